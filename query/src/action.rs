@@ -1,0 +1,289 @@
+//! Joining the records of one action, and what follows from their headers alone.
+
+use std::{fmt, ops::ControlFlow};
+
+use deedbook_proto::{
+    Hash, Word,
+    v1::{Flag, Header, Kind, Outcome},
+};
+use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    QueryError, Record, Scan, View,
+    governance::Grade,
+    index::{Effect, Manner, Term},
+};
+
+/// Names an action. It is written `agent/run/action`, with `/` and `%` in the ids escaped.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ActionRef {
+    pub agent: String,
+    pub run: String,
+    pub action: String,
+}
+
+impl ActionRef {
+    pub fn of(header: &Header) -> Self {
+        Self { agent: header.agent.clone(), run: header.run.clone(), action: header.action.clone() }
+    }
+
+    fn names(&self, header: &Header) -> bool {
+        self.action == header.action && self.run == header.run && self.agent == header.agent
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let mut ids =
+            text.split('/').map(|id| Some(percent_decode_str(id).decode_utf8().ok()?.into_owned()));
+        let parsed = Self { agent: ids.next()??, run: ids.next()??, action: ids.next()?? };
+        ids.next().is_none().then_some(parsed)
+    }
+
+    /// Appends the written form of the action that `header` belongs to.
+    pub(crate) fn write(header: &Header, text: &mut String) {
+        write_ids([&header.agent, &header.run, &header.action], text);
+    }
+}
+
+fn write_ids(ids: [&str; 3], text: &mut String) {
+    for (position, id) in ids.into_iter().enumerate() {
+        if position > 0 {
+            text.push('/');
+        }
+        match id.bytes().any(|byte| byte == b'%' || byte == b'/') {
+            true => text.push_str(&id.replace('%', "%25").replace('/', "%2F")),
+            false => text.push_str(id),
+        }
+    }
+}
+
+impl fmt::Display for ActionRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = String::new();
+        write_ids([&self.agent, &self.run, &self.action], &mut text);
+        f.write_str(&text)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Status {
+    Succeeded,
+    Failed,
+    Denied,
+    /// No result says how it ended.
+    Unknown,
+}
+
+impl Word for Status {
+    const WORDS: &'static [(Self, &'static str)] = &[
+        (Self::Succeeded, "succeeded"),
+        (Self::Failed, "failed"),
+        (Self::Denied, "denied"),
+        (Self::Unknown, "unknown"),
+    ];
+}
+
+/// What the signers of one grade said of an action's outcome.
+#[derive(Clone, Copy, Debug, Default)]
+struct Account {
+    commands: u32,
+    successes: u32,
+    failed: bool,
+    denied: bool,
+    /// A result that says neither, such as "still running".
+    open: bool,
+}
+
+/// An action's status, folded from its headers. Their order does not matter.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Tally {
+    accounts: [Account; 3],
+    granted: bool,
+    refused: bool,
+    ran_for_real: bool,
+}
+
+impl Tally {
+    pub fn add(&mut self, header: &Header, grade: Grade) {
+        let account = &mut self.accounts[grade as usize];
+        match (header.kind(), header.meaningful_outcome()) {
+            (Kind::Command, _) => {
+                account.commands = account.commands.saturating_add(1);
+                self.ran_for_real |= !header.has(Flag::DryRun);
+            }
+            (Kind::Result, Outcome::Succeeded) => {
+                account.successes = account.successes.saturating_add(1)
+            }
+            (Kind::Result, Outcome::Failed) => account.failed = true,
+            (Kind::Result, Outcome::Denied) => account.denied = true,
+            (Kind::Result, _) => account.open = true,
+            (Kind::Approval, Outcome::Denied) => self.refused = true,
+            (Kind::Approval, Outcome::Granted | Outcome::Waived) => self.granted = true,
+            _ => {}
+        }
+    }
+
+    pub fn ran(&self) -> bool {
+        self.accounts.iter().any(|account| account.commands > 0)
+    }
+
+    /// The best-graded account decides. In it, one failure or one command without a result is
+    /// enough to withhold success.
+    pub fn status(&self) -> Status {
+        let spoke = |account: &&Account| {
+            account.successes > 0 || account.failed || account.denied || account.open
+        };
+        match self.accounts.iter().rev().find(spoke) {
+            Some(account) if account.failed => Status::Failed,
+            Some(account) if account.denied => Status::Denied,
+            Some(account) if account.successes >= account.commands.max(1) => Status::Succeeded,
+            None if self.refused && !self.granted && !self.ran() => Status::Denied,
+            _ => Status::Unknown,
+        }
+    }
+
+    /// Whether one of this action's touches took effect. A dry run's never do.
+    pub fn carried_out(&self, touch: Manner) -> bool {
+        match touch.effect() {
+            Effect::AsAction => {
+                self.status() == Status::Succeeded && (self.ran_for_real || !self.ran())
+            }
+            Effect::Done => true,
+            Effect::Tried => false,
+        }
+    }
+}
+
+/// An action's status, and the record that its class, environment and time are taken from.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Summary {
+    pub tally: Tally,
+    class: String,
+    environment: String,
+    time: i64,
+}
+
+impl Summary {
+    pub fn class(&self) -> &str {
+        &self.class
+    }
+
+    pub fn environment(&self) -> &str {
+        &self.environment
+    }
+
+    pub fn time(&self) -> i64 {
+        self.time
+    }
+}
+
+/// What a command should cite.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Citations {
+    /// The action's latest proposal.
+    pub proposal: Option<Hash>,
+    /// The approvals of that proposal, denials included.
+    pub approvals: Vec<Hash>,
+}
+
+impl View<'_> {
+    pub fn citations(&self, action: ActionRef) -> Result<Citations, QueryError> {
+        let action = Action::load(self, action)?;
+        let proposal = action.of_kind(Kind::Proposal).next_back().map(Record::hash);
+        let cited = proposal.as_ref().map_or(&[][..], |hash| hash);
+        let approvals =
+            action.of_kind(Kind::Approval).filter(|approval| approval.header.proposal == cited);
+        Ok(Citations { proposal, approvals: approvals.map(Record::hash).collect() })
+    }
+}
+
+pub(crate) struct Action {
+    pub reference: ActionRef,
+    /// In ledger order.
+    pub records: Vec<Record>,
+    pub summary: Summary,
+    lead: Option<usize>,
+}
+
+impl Action {
+    pub fn load(view: &View, reference: ActionRef) -> Result<Self, QueryError> {
+        let terms = [Term::action(&reference.action), Term::run(&reference.run)];
+        let records = view
+            .collect(Scan::terms(&terms), usize::MAX, |record| reference.names(&record.header))?;
+        Ok(Self::join(view, reference, records))
+    }
+
+    pub fn join(view: &View, reference: ActionRef, records: Vec<Record>) -> Self {
+        let mut summary = Summary::default();
+        let mut best = None;
+        for (position, record) in records.iter().enumerate() {
+            let (header, grade) = (&record.header, view.grade(record));
+            summary.tally.add(header, grade);
+            // Whoever ran it knows best what it was; the ledger's order only breaks ties.
+            let is_labelled = !header.class.is_empty() || !header.environment.is_empty();
+            let nearness = [Kind::Proposal, Kind::Result, Kind::Command]
+                .iter()
+                .position(|kind| *kind == header.kind());
+            let is_doer = matches!(header.kind(), Kind::Command | Kind::Result);
+            best = best.max(Some((
+                is_labelled,
+                is_doer.then_some(grade),
+                nearness,
+                std::cmp::Reverse(position),
+            )));
+        }
+        let lead = best.map(|(.., position)| position.0);
+        if let Some(record) = lead.map(|position| &records[position]) {
+            summary.class.clone_from(&record.header.class);
+            summary.environment.clone_from(&record.header.environment);
+            summary.time = record.time();
+        }
+        Self { reference, records, summary, lead }
+    }
+
+    /// Finds the one action that a written reference or a bare action id names.
+    pub fn resolve(
+        view: &View,
+        text: &str,
+        in_filter: impl Fn(&Record) -> bool,
+    ) -> Result<Self, QueryError> {
+        const CANDIDATES_MAX: usize = 5;
+        if let Some(reference) = ActionRef::parse(text) {
+            let action = Self::load(view, reference)?;
+            if action.records.first().is_some_and(&in_filter) {
+                return Ok(action);
+            }
+        }
+        let mut found: Vec<ActionRef> = Vec::new();
+        view.scan(Scan::terms(&[Term::action(text)]), |record| {
+            let is_new = !found.iter().any(|known| known.names(&record.header));
+            if !text.is_empty() && record.header.action == text && is_new && in_filter(&record) {
+                found.push(ActionRef::of(&record.header));
+            }
+            Ok(if found.len() < CANDIDATES_MAX {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            })
+        })?;
+        match &found[..] {
+            [] => Err(QueryError::UnknownAction(text.to_owned())),
+            [only] => Self::load(view, only.clone()),
+            several => Err(QueryError::Ambiguous {
+                id: text.to_owned(),
+                candidates: several.iter().map(ActionRef::to_string).collect(),
+            }),
+        }
+    }
+
+    pub fn of_kind(&self, kind: Kind) -> impl DoubleEndedIterator<Item = &Record> {
+        self.records.iter().filter(move |record| record.header.kind() == kind)
+    }
+
+    /// The record that stands for the action: its best-graded command, if it has one.
+    pub fn lead(&self) -> Option<&Record> {
+        self.records.get(self.lead?)
+    }
+}

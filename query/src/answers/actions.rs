@@ -1,0 +1,168 @@
+//! `actions` and `who`.
+
+use std::{collections::BTreeSet, ops::ControlFlow};
+
+use deedbook_proto::{
+    Word,
+    v1::{Kind, details::Body},
+};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{non_empty, touched::SHELL_CLASS};
+use crate::{
+    Answer, ContentState, Query, QueryError, Question, Reader, Scan, Status, View,
+    action::Action,
+    governance::Grade,
+    index::{Basis, Term},
+    page::Page,
+    resource, step, time,
+};
+
+/// Keeps a page small whatever its records hold. `why` has the whole text.
+const SUMMARY_CHARS_MAX: usize = 300;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ActionRow {
+    #[serde(rename = "ref")]
+    pub reference: String,
+    pub agent: String,
+    pub run: String,
+    pub action: String,
+    pub class: String,
+    pub environment: String,
+    /// The tool that was called, or the program that was run.
+    pub tool: Option<String>,
+    pub status: Status,
+    /// The start of what ran, or else of what was proposed.
+    pub summary: Option<String>,
+    /// These four are of the record that stands for the action: its command, if it has one.
+    pub time: Timestamp,
+    pub index: u64,
+    pub grade: Grade,
+    pub content: ContentState,
+}
+
+impl ActionRow {
+    pub(super) fn of(view: &View, action: &Action) -> Result<Self, QueryError> {
+        let lead =
+            action.lead().ok_or_else(|| QueryError::UnknownAction(action.reference.to_string()))?;
+        let described = match lead.header.kind() {
+            Kind::Command => lead,
+            _ => action
+                .of_kind(Kind::Command)
+                .chain(action.of_kind(Kind::Proposal))
+                .next()
+                .unwrap_or(lead),
+        };
+        let (details, content) = view.details(described)?;
+        let step = match &details.body {
+            Some(Body::Command(command)) => command.step.as_ref(),
+            Some(Body::Proposal(proposal)) => proposal.steps.first(),
+            _ => None,
+        };
+        Ok(Self {
+            reference: action.reference.to_string(),
+            agent: action.reference.agent.clone(),
+            run: action.reference.run.clone(),
+            action: action.reference.action.clone(),
+            class: action.summary.class().to_owned(),
+            environment: action.summary.environment().to_owned(),
+            tool: step
+                .and_then(|step| non_empty(&step.tool).or_else(|| step.argv.first().cloned()))
+                .map(shorten),
+            status: action.summary.tally.status(),
+            summary: step.map(|step| shorten(step::describe(step, &details))),
+            time: time::timestamp(action.summary.time()),
+            index: lead.index,
+            grade: view.grade(lead),
+            content,
+        })
+    }
+}
+
+pub(super) fn shorten(mut text: String) -> String {
+    if let Some((end, _)) = text.char_indices().nth(SUMMARY_CHARS_MAX) {
+        text.truncate(end);
+        text.push('…');
+    }
+    text
+}
+
+fn page_of<Row>(
+    page: Page,
+    mut row: impl FnMut(&Page, &Action) -> Result<Row, QueryError>,
+) -> Result<Answer<Row>, QueryError> {
+    let (mut rows, mut next) = (Vec::new(), None);
+    page.filter.walk(&page.view, page.start, |position, action| {
+        if rows.len() == page.limit {
+            next = Some(position);
+            return Ok(ControlFlow::Break(()));
+        }
+        rows.push(row(&page, &action)?);
+        Ok(ControlFlow::Continue(()))
+    })?;
+    Ok(page.finish(rows, next))
+}
+
+impl Question for ActionRow {
+    const NAME: &'static str = "actions";
+
+    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
+        page_of(Page::open(reader, query)?, |page, action| Self::of(&page.view, action))
+    }
+}
+
+/// An action that concerned a resource, and how.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct WhoRow {
+    #[serde(flatten)]
+    pub action: ActionRow,
+    pub verbs: Vec<String>,
+    pub bases: Vec<Basis>,
+    /// False if it was only planned or tried.
+    pub touched: bool,
+}
+
+impl Question for WhoRow {
+    const NAME: &'static str = "who";
+
+    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
+        let mut page = Page::open(reader, query)?;
+        let Some(ancestor) =
+            page.filter.within.clone().filter(|_| query.resource.as_deref() != Some(""))
+        else {
+            return Err(QueryError::BadQuery("`who` needs a resource: a path or a URI".to_owned()));
+        };
+        let mut terms = page.filter.terms();
+        terms.push(Term::class(SHELL_CLASS));
+        if !page
+            .view
+            .collect(Scan::terms(&terms), 1, |record| record.header.class == SHELL_CLASS)?
+            .is_empty()
+        {
+            page.notes.push("shell commands are listed only where a record names the resource; `actions --class shell` shows them all".to_owned());
+        }
+        page_of(page, |page, action| {
+            let (mut verbs, mut bases, mut touched) = (BTreeSet::new(), BTreeSet::new(), false);
+            for record in &action.records {
+                page.view.touches(record, |uri, manner| {
+                    if resource::is_within(uri, &ancestor) {
+                        verbs.insert(manner.verb());
+                        bases.insert(manner.basis());
+                        touched |= manner.basis() != Basis::Declared
+                            && action.summary.tally.carried_out(manner);
+                    }
+                })?;
+            }
+            Ok(Self {
+                action: ActionRow::of(&page.view, action)?,
+                verbs: verbs.into_iter().map(|verb| verb.word().to_owned()).collect(),
+                bases: bases.into_iter().collect(),
+                touched,
+            })
+        })
+    }
+}

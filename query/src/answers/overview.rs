@@ -1,0 +1,173 @@
+//! `runs` and `agents`.
+
+use std::{collections::BTreeMap, ops::ControlFlow};
+
+use deedbook_proto::v1::Outcome;
+use foldhash::HashMap;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{actions::shorten, story::run_facts};
+use crate::{
+    Answer, Query, QueryError, Question, Reader, Record, Status, action::Tally, index::Term,
+    page::Page, time,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RunRow {
+    pub agent: String,
+    pub run: String,
+    /// The start of the goal.
+    pub goal: Option<String>,
+    pub owner: Option<String>,
+    pub model: Option<String>,
+    pub parent_run: Option<String>,
+    /// Whether a record says that the run ended.
+    pub ended: bool,
+    pub first: Timestamp,
+    pub last: Timestamp,
+    pub actions: u64,
+    pub failed: u64,
+    pub denied: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct AgentRow {
+    pub agent: String,
+    /// As its latest run states them.
+    pub owner: Option<String>,
+    pub model: Option<String>,
+    pub first: Timestamp,
+    pub last: Timestamp,
+    pub runs: u64,
+    pub actions: u64,
+    pub failed: u64,
+    pub denied: u64,
+}
+
+struct Activity {
+    first_index: u64,
+    first: i64,
+    last: i64,
+    actions: HashMap<String, Tally>,
+}
+
+impl Activity {
+    fn count(&self, status: Status) -> u64 {
+        self.actions.values().filter(|tally| tally.status() == status).count() as u64
+    }
+}
+
+/// Agent, run and activity.
+type Run = (String, String, Activity);
+
+/// The runs with a record or an action that passes, in the order in which the ledger heard of them.
+fn gather(page: &Page) -> Result<Vec<Run>, QueryError> {
+    let (view, filter) = (&page.view, &page.filter);
+    let mut runs: HashMap<(String, String), Activity> = HashMap::default();
+    let mut add = |record: Record| {
+        let (time, grade, mut header) = (record.time(), view.grade(&record), record.header);
+        let ids = (std::mem::take(&mut header.agent), std::mem::take(&mut header.run));
+        let fresh = || Activity {
+            first_index: record.index,
+            first: time,
+            last: time,
+            actions: HashMap::default(),
+        };
+        let run = runs.entry(ids).or_insert_with(fresh);
+        run.first_index = run.first_index.min(record.index);
+        (run.first, run.last) = (run.first.min(time), run.last.max(time));
+        if !header.action.is_empty() {
+            run.actions.entry(std::mem::take(&mut header.action)).or_default().add(&header, grade);
+        }
+    };
+    let mut terms = filter.terms();
+    let in_one_scan = filter.names_only_agent_and_run() && filter.within.is_none();
+    if !in_one_scan {
+        filter.walk(view, 0, |_, action| {
+            action.records.into_iter().for_each(&mut add);
+            Ok(ControlFlow::Continue(()))
+        })?;
+        terms.push(Term::action(""));
+    }
+    if filter.within.is_none() {
+        view.scan(filter.scan(&terms), |record| {
+            if filter.passes_record(&record) && (in_one_scan || record.header.action.is_empty()) {
+                add(record);
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+    }
+    let mut runs: Vec<Run> =
+        runs.into_iter().map(|((agent, run), activity)| (agent, run, activity)).collect();
+    runs.sort_unstable_by_key(|(.., activity)| activity.first_index);
+    Ok(runs)
+}
+
+impl Question for RunRow {
+    const NAME: &'static str = "runs";
+    const IS_AGGREGATE: bool = true;
+
+    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
+        let page = Page::open(reader, query)?;
+        let (runs, next) = page.slice(gather(&page)?);
+        let mut rows = Vec::with_capacity(runs.len());
+        for (agent, run, activity) in runs {
+            let facts = run_facts(&page.view, &agent, &run)?;
+            rows.push(Self {
+                goal: facts.iter().find_map(|run| run.goal.clone()).map(shorten),
+                owner: facts.iter().find_map(|run| run.owner.clone()),
+                model: facts.iter().find_map(|run| run.model.clone()),
+                parent_run: facts.iter().find_map(|run| run.parent_run.clone()),
+                ended: facts
+                    .iter()
+                    .any(|run| run.event == deedbook_proto::Word::word(Outcome::Ended)),
+                first: time::timestamp(activity.first),
+                last: time::timestamp(activity.last),
+                actions: activity.actions.len() as u64,
+                failed: activity.count(Status::Failed),
+                denied: activity.count(Status::Denied),
+                agent,
+                run,
+            });
+        }
+        Ok(page.finish(rows, next))
+    }
+}
+
+impl Question for AgentRow {
+    const NAME: &'static str = "agents";
+    const IS_AGGREGATE: bool = true;
+
+    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
+        let page = Page::open(reader, query)?;
+        let mut agents: BTreeMap<String, Vec<(String, Activity)>> = BTreeMap::new();
+        for (agent, run, activity) in gather(&page)? {
+            agents.entry(agent).or_default().push((run, activity));
+        }
+        let (agents, next) = page.slice(agents.into_iter().collect());
+        let mut rows = Vec::with_capacity(agents.len());
+        for (agent, runs) in agents {
+            let latest = runs.iter().max_by_key(|(_, activity)| activity.last);
+            let facts = latest
+                .map(|(run, _)| run_facts(&page.view, &agent, run))
+                .transpose()?
+                .unwrap_or_default();
+            let activities = || runs.iter().map(|(_, activity)| activity);
+            rows.push(Self {
+                owner: facts.iter().find_map(|run| run.owner.clone()),
+                model: facts.iter().find_map(|run| run.model.clone()),
+                first: time::timestamp(activities().map(|run| run.first).min().unwrap_or_default()),
+                last: time::timestamp(activities().map(|run| run.last).max().unwrap_or_default()),
+                runs: runs.len() as u64,
+                actions: activities().map(|run| run.actions.len() as u64).sum(),
+                failed: activities().map(|run| run.count(Status::Failed)).sum(),
+                denied: activities().map(|run| run.count(Status::Denied)).sum(),
+                agent,
+            });
+        }
+        Ok(page.finish(rows, next))
+    }
+}

@@ -1,0 +1,200 @@
+//! `why`: one action's story.
+
+use deedbook_proto::v1::{Flag, Kind, details::Body};
+use serde::{Deserialize, Serialize};
+
+use super::{ActionRow, fact::*};
+use crate::{
+    Answer, Query, QueryError, Question, Reader, Record, Scan, View,
+    action::Action,
+    index::{Tags, Term},
+    page::Page,
+};
+
+/// How much of a run's own context is shown for an action that cites none.
+const RUN_CONTEXT_MAX: usize = 10;
+/// A run has a start and an end, perhaps from a few parties.
+const RUN_RECORDS_MAX: usize = 16;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Story {
+    #[serde(flatten)]
+    pub action: ActionRow,
+    /// The latest prompt that led to the action, or else the run's goal.
+    pub goal: Option<String>,
+    pub owner: Option<String>,
+    /// These two are of the proposal that was carried out, or else of the latest.
+    pub rationale: Option<String>,
+    pub confidence: Option<f64>,
+    pub run_records: Vec<Fact<Run>>,
+    pub context: Vec<Fact<Context>>,
+    pub proposals: Vec<Fact<Proposal>>,
+    pub validations: Vec<Fact<Validation>>,
+    pub approvals: Vec<Fact<Approval>>,
+    pub commands: Vec<Fact<Command>>,
+    pub nested_calls: Vec<Fact<NestedCall>>,
+    pub egress: Vec<Fact<Egress>>,
+    pub results: Vec<Fact<CommandResult>>,
+    pub health: Vec<Fact<Health>>,
+    pub rollbacks: Vec<Fact<Rollback>>,
+    pub incidents: Vec<Fact<Incident>>,
+    pub unknown_records: Vec<Fact<Unknown>>,
+    /// Empty: no checks are made yet.
+    pub findings: Vec<String>,
+}
+
+fn facts<'a, T: Statement>(
+    view: &View,
+    records: impl IntoIterator<Item = &'a Record>,
+) -> Result<Vec<Fact<T>>, QueryError> {
+    records.into_iter().map(|record| fact(view, record)).collect()
+}
+
+/// Records of one kind that are about a whole run.
+fn about_run(
+    view: &View,
+    agent: &str,
+    run: &str,
+    kind: Kind,
+    most: usize,
+    newest_before: Option<u64>,
+) -> Result<Vec<Record>, QueryError> {
+    let terms = [Term::run(run), Term::action("")];
+    let scan = Scan {
+        tags: Tags::of(&[kind]),
+        indexes: 0..newest_before.unwrap_or(u64::MAX),
+        newest_first: newest_before.is_some(),
+        ..Scan::terms(&terms)
+    };
+    view.collect(scan, most, |Record { header, .. }| {
+        header.kind() == kind
+            && header.action.is_empty()
+            && header.run == run
+            && header.agent == agent
+    })
+}
+
+/// A run's own records, best-graded first.
+pub(super) fn run_facts(view: &View, agent: &str, run: &str) -> Result<Vec<Fact<Run>>, QueryError> {
+    let mut found: Vec<Fact<Run>> =
+        facts(view, &about_run(view, agent, run, Kind::Run, RUN_RECORDS_MAX, None)?)?;
+    found.sort_by_key(|fact| std::cmp::Reverse(fact.grade));
+    Ok(found)
+}
+
+/// What the action cites from outside itself. If it cites nothing, what its run was last told.
+fn outside_context(page: &mut Page, action: &Action) -> Result<Vec<Record>, QueryError> {
+    let mut hashes: Vec<_> =
+        action.records.iter().flat_map(|record| &record.header.context).collect();
+    hashes.sort();
+    hashes.dedup();
+    let mut records = Vec::new();
+    if hashes.is_empty() {
+        let (ids, before) = (&action.reference, action.lead().map(|lead| lead.index));
+        records = about_run(
+            &page.view,
+            &ids.agent,
+            &ids.run,
+            Kind::Context,
+            RUN_CONTEXT_MAX + 1,
+            before,
+        )?;
+        if records.len() > RUN_CONTEXT_MAX {
+            records.pop();
+            page.notes.push(format!(
+                "only the last {RUN_CONTEXT_MAX} things that the run was told are shown"
+            ));
+        }
+    }
+    for hash in &hashes {
+        records.extend(page.view.cited(hash)?);
+    }
+    if let absent @ 1.. = hashes.len().saturating_sub(records.len()) {
+        page.notes.push(format!("it cites {absent} context record(s) that the ledger does not have, or that you may not read"));
+    }
+    records.retain(|record| action.records.iter().all(|own| own.index != record.index));
+    Ok(records)
+}
+
+fn is_nested_call(view: &View, record: &Record) -> Result<bool, QueryError> {
+    // Only importers write them, so other context is not read twice.
+    Ok(!record.header.source.is_empty()
+        && matches!(view.details(record)?.0.body, Some(Body::Context(context)) if context.nested_call.is_some()))
+}
+
+fn approvals(view: &View, action: &Action) -> Result<Vec<Fact<Approval>>, QueryError> {
+    let link = |record: &Record| {
+        let mut approval: Fact<Approval> = fact(view, record)?;
+        let hash = record.hash();
+        let decided = action
+            .of_kind(Kind::Proposal)
+            .find(|proposal| record.header.proposal[..] == proposal.hash());
+        approval.says.proposal = decided.map(|proposal| proposal.index);
+        approval.says.cited = action
+            .of_kind(Kind::Command)
+            .any(|command| command.header.approvals.iter().any(|cited| cited[..] == hash));
+        Ok(approval)
+    };
+    action.of_kind(Kind::Approval).map(link).collect()
+}
+
+impl Question for Story {
+    const NAME: &'static str = "why";
+
+    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
+        let mut page = Page::open(reader, query)?;
+        let Some(reference) = &query.reference else {
+            return Err(QueryError::BadQuery(
+                "`why` needs a ref: an action's reference or id".to_owned(),
+            ));
+        };
+        let action =
+            Action::resolve(&page.view, reference, |record| page.filter.passes_ids(record))?;
+        let outside = outside_context(&mut page, &action)?;
+        let view = &page.view;
+
+        let (mut context, mut nested): (Vec<&Record>, _) = (outside.iter().collect(), Vec::new());
+        for record in action.of_kind(Kind::Context) {
+            if is_nested_call(view, record)? { &mut nested } else { &mut context }.push(record);
+        }
+        context.sort_by_key(|record| record.index);
+        let prompt = context.iter().rposition(|record| record.header.has(Flag::Prompt));
+        let context: Vec<Fact<Context>> = facts(view, context)?;
+
+        let cited = action.lead().map(|lead| &lead.header.proposal[..]);
+        let carried_out =
+            action.of_kind(Kind::Proposal).position(|proposal| cited == Some(&proposal.hash()));
+        let proposals: Vec<Fact<Proposal>> = facts(view, action.of_kind(Kind::Proposal))?;
+        let plan = carried_out.map(|position| &proposals[position]).or(proposals.last());
+
+        let mut run_records = run_facts(view, &action.reference.agent, &action.reference.run)?;
+        if !action.reference.action.is_empty() {
+            run_records.extend(facts(view, action.of_kind(Kind::Run))?);
+        }
+        let story = Self {
+            action: ActionRow::of(view, &action)?,
+            goal: prompt
+                .and_then(|position| context[position].text.clone())
+                .or_else(|| run_records.iter().find_map(|run| run.goal.clone())),
+            owner: run_records.iter().find_map(|run| run.owner.clone()),
+            rationale: plan.and_then(|plan| plan.rationale.clone()),
+            confidence: plan.and_then(|plan| plan.confidence),
+            run_records,
+            context,
+            validations: facts(view, action.of_kind(Kind::Validation))?,
+            approvals: approvals(view, &action)?,
+            commands: facts(view, action.of_kind(Kind::Command))?,
+            nested_calls: facts(view, nested)?,
+            egress: facts(view, action.of_kind(Kind::Egress))?,
+            results: facts(view, action.of_kind(Kind::Result))?,
+            health: facts(view, action.of_kind(Kind::Health))?,
+            rollbacks: facts(view, action.of_kind(Kind::Rollback))?,
+            incidents: facts(view, action.of_kind(Kind::Incident))?,
+            unknown_records: facts(view, action.of_kind(Kind::Unspecified))?,
+            proposals,
+            findings: Vec::new(),
+        };
+        Ok(page.finish(vec![story], None))
+    }
+}

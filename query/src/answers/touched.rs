@@ -1,0 +1,154 @@
+//! `touched`: every resource that the chosen actions concerned.
+
+use std::ops::ControlFlow;
+
+use deedbook_proto::{
+    Word,
+    v1::{Kind, Verb},
+};
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    ActionRef, Answer, Query, QueryError, Question, Reader, Record, Scan,
+    action::Tally,
+    index::{Basis, Manner, Tags},
+    page::Page,
+    resource,
+};
+
+pub(super) const SHELL_CLASS: &str = "shell";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TouchedRow {
+    pub resource: String,
+    pub verb: String,
+    pub basis: Basis,
+    /// True if any of the actions succeeded. Otherwise it was only tried.
+    pub succeeded: bool,
+    /// The actions, in the order in which the ledger first heard of them.
+    pub refs: Vec<String>,
+}
+
+/// Gives each distinct text a small number, in order of appearance.
+#[derive(Default)]
+struct Numbering(HashMap<String, usize>);
+
+impl Numbering {
+    fn number(&mut self, text: &str) -> usize {
+        self.0.get(text).copied().unwrap_or_else(|| {
+            let number = self.0.len();
+            self.0.insert(text.to_owned(), number);
+            number
+        })
+    }
+
+    fn into_texts(self) -> Vec<String> {
+        let mut texts = vec![String::new(); self.0.len()];
+        self.0.into_iter().for_each(|(text, number)| texts[number] = text);
+        texts
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Seen {
+    tally: Tally,
+    ran_shell: bool,
+    observed: bool,
+}
+
+#[derive(Default)]
+struct Gathered {
+    references: Numbering,
+    actions: Vec<Seen>,
+    resources: Numbering,
+    /// Resource, manner and action.
+    touches: Vec<(usize, Manner, usize)>,
+    scratch: String,
+}
+
+impl Gathered {
+    fn add(&mut self, page: &Page, record: &Record) -> Result<(), QueryError> {
+        let header = &record.header;
+        self.scratch.clear();
+        ActionRef::write(header, &mut self.scratch);
+        let action = self.references.number(&self.scratch);
+        self.actions.resize(self.actions.len().max(action + 1), Seen::default());
+        let seen = &mut self.actions[action];
+        if matches!(header.kind(), Kind::Command | Kind::Result) {
+            seen.tally.add(header, page.view.grade(record));
+            seen.ran_shell |= header.kind() == Kind::Command && header.class == SHELL_CLASS;
+        }
+        page.view.touches(record, |uri, manner| {
+            seen.observed |= manner.basis() == Basis::Observed;
+            if page.filter.within.as_ref().is_none_or(|ancestor| resource::is_within(uri, ancestor))
+            {
+                self.touches.push((self.resources.number(uri), manner, action));
+            }
+        })
+    }
+}
+
+fn gather(page: &Page) -> Result<Gathered, QueryError> {
+    let mut gathered = Gathered::default();
+    let (view, filter) = (&page.view, &page.filter);
+    let terms = filter.terms();
+    let in_one_scan = filter.names_only_agent_and_run();
+    if !in_one_scan {
+        let mut whole = filter.clone();
+        whole.within = None;
+        whole.walk(view, 0, |_, action| {
+            action.records.iter().try_for_each(|record| gathered.add(page, record))?;
+            Ok(ControlFlow::Continue(()))
+        })?;
+    }
+    // After a walk, only the records outside any action are left, such as a proxy's.
+    let tags = if in_one_scan { Tags::TOUCHING } else { Tags::of(&[Kind::Egress, Kind::Rollback]) };
+    view.scan(Scan { tags, ..filter.scan(&terms) }, |record| {
+        if filter.passes_record(&record) && (in_one_scan || record.header.action.is_empty()) {
+            gathered.add(page, &record)?;
+        }
+        Ok(ControlFlow::Continue(()))
+    })?;
+    Ok(gathered)
+}
+
+impl Question for TouchedRow {
+    const NAME: &'static str = "touched";
+    const IS_AGGREGATE: bool = true;
+
+    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
+        let mut page = Page::open(reader, query)?;
+        let Gathered { references, actions, resources, mut touches, .. } = gather(&page)?;
+        let opaque = actions.iter().filter(|action| action.ran_shell && !action.observed).count();
+        if opaque > 0 {
+            page.notes.push(format!("{opaque} shell command(s) ran with no record of what they touched; `actions --class shell` lists them"));
+        }
+
+        let (references, resources) = (references.into_texts(), resources.into_texts());
+        let row_of = |(resource, manner, _): &(usize, Manner, usize)| -> (usize, Verb, Basis) {
+            (*resource, manner.verb(), manner.basis())
+        };
+        touches.sort_unstable_by_key(|touch| (row_of(touch), touch.2));
+        let mut groups: Vec<_> = touches.chunk_by(|a, b| row_of(a) == row_of(b)).collect();
+        groups.sort_by_key(|group| &resources[group[0].0]);
+        let (groups, next) = page.slice(groups);
+        let rows = groups.into_iter().map(|group| {
+            let (resource, verb, basis) = row_of(&group[0]);
+            Self {
+                resource: resources[resource].clone(),
+                verb: verb.word().to_owned(),
+                basis,
+                succeeded: group
+                    .iter()
+                    .any(|(_, manner, action)| actions[*action].tally.carried_out(*manner)),
+                refs: group
+                    .chunk_by(|a, b| a.2 == b.2)
+                    .map(|same| references[same[0].2].clone())
+                    .collect(),
+            }
+        });
+        Ok(page.finish(rows.collect(), next))
+    }
+}

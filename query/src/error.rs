@@ -1,0 +1,15 @@
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum QueryError {
+    #[error("{0}")]
+    BadQuery(String),
+    #[error("no action is known as `{0}`")]
+    UnknownAction(String),
+    #[error("`{id}` names several actions, among them {}", candidates.join(", "))]
+    Ambiguous { id: String, candidates: Vec<String> },
+    #[error("this needs a token that is not limited to some agents")]
+    OutOfScope,
+    /// The records could not be read, so any answer might be wrong.
+    #[error("{0}")]
+    Unreadable(String),
+}

@@ -1,0 +1,152 @@
+//! Who may write and read what: a pure fold over the governance records.
+//!
+//! Admission, recovery and verification all run this fold, so they cannot disagree.
+
+mod denial;
+mod key;
+mod rules;
+
+use std::sync::Arc;
+
+use deedbook_proto::{
+    Hash, KeyId, LedgerId, Word, hash,
+    note::NoteKey,
+    v1::{self, Header, Role},
+};
+pub use denial::Denial;
+pub use key::Key;
+use rpds::{HashTrieMapSync, HashTrieSetSync};
+use serde::{Deserialize, Serialize};
+
+/// How far a fact can be trusted, from least to most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Grade {
+    /// Unsigned at its source.
+    Imported,
+    /// The agent's own word.
+    Claimed,
+    /// Signed by a principal other than the agent's.
+    Attested,
+}
+
+impl Word for Grade {
+    const WORDS: &'static [(Self, &'static str)] =
+        &[(Self::Imported, "imported"), (Self::Claimed, "claimed"), (Self::Attested, "attested")];
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Token {
+    pub grant: v1::Token,
+    pub issued_at: u64,
+    pub revoked: bool,
+}
+
+/// The log key and origin from one record on.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct LogEpoch {
+    /// Checkpoints larger than this are the epoch's, up to the next epoch.
+    pub from_index: u64,
+    pub key: NoteKey,
+}
+
+/// The state after some prefix of the ledger. The maps are persistent, so a clone is cheap.
+#[derive(Clone, Debug)]
+pub struct Governance {
+    ledger: LedgerId,
+    log: LogEpoch,
+    earlier_logs: Vec<LogEpoch>,
+    keys: HashTrieMapSync<KeyId, Arc<Key>>,
+    /// The latest key of each name.
+    names: HashTrieMapSync<String, KeyId>,
+    /// For each principal that holds an agent key, its agents. The empty id stands for all.
+    agents_of: HashTrieMapSync<String, HashTrieSetSync<String>>,
+    tokens: HashTrieMapSync<Hash, Token>,
+    /// Part numbers by record index. `None` stands for all parts.
+    erased_parts: HashTrieSetSync<(u64, Option<u32>)>,
+    /// Agents by run. The empty id stands for all.
+    erased_runs: HashTrieMapSync<String, HashTrieSetSync<String>>,
+}
+
+fn covers(agents: Option<&HashTrieSetSync<String>>, agent: &str) -> bool {
+    agents.is_some_and(|agents| agents.contains("") || agents.contains(agent))
+}
+
+impl Governance {
+    pub fn ledger(&self) -> LedgerId {
+        self.ledger
+    }
+
+    /// The key that signs checkpoints now. Its name is the origin.
+    pub fn log_key(&self) -> &NoteKey {
+        &self.log.key
+    }
+
+    /// Oldest first.
+    pub fn log_epochs(&self) -> impl DoubleEndedIterator<Item = &LogEpoch> {
+        self.earlier_logs.iter().chain([&self.log])
+    }
+
+    /// The key that signs the checkpoint of this size.
+    pub fn log_key_at(&self, size: u64) -> &NoteKey {
+        &self.log_epochs().rfind(|epoch| epoch.from_index < size).unwrap_or(&self.log).key
+    }
+
+    pub fn key(&self, id: KeyId) -> Option<&Key> {
+        self.keys.get(&id).map(Arc::as_ref)
+    }
+
+    /// The latest key enrolled under this name, even if it is revoked.
+    pub fn key_named(&self, name: &str) -> Option<&Key> {
+        self.key(*self.names.get(name)?)
+    }
+
+    /// In no particular order.
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.keys.values().map(Arc::as_ref)
+    }
+
+    /// In no particular order.
+    pub fn tokens(&self) -> impl Iterator<Item = &Token> {
+        self.tokens.values()
+    }
+
+    /// The agents that the bearer of `token` may read about at `now`. None means all.
+    pub fn reader_scope(&self, token: &str, now: i64) -> Result<&[String], Denial> {
+        // Looking up the hash leaks nothing through timing that would help to guess a token.
+        match self.tokens.get(&hash::token(token)) {
+            None => Err(Denial::BadToken("not known to this ledger")),
+            Some(token) if token.revoked => Err(Denial::BadToken("revoked")),
+            Some(token) if (1..=now).contains(&token.grant.expires) => {
+                Err(Denial::BadToken("expired"))
+            }
+            Some(token) => Ok(&token.grant.agents),
+        }
+    }
+
+    pub fn grade(&self, header: &Header) -> Grade {
+        let Some(key) = KeyId::from_slice(&header.key).and_then(|id| self.key(id)) else {
+            return Grade::Claimed;
+        };
+        let principal = &key.enrolment().principal;
+        match key.role() {
+            Role::Importer => Grade::Imported,
+            Role::Agent | Role::Unspecified => Grade::Claimed,
+            _ if key.enrolment().local || *principal == header.agent => Grade::Claimed,
+            _ if covers(self.agents_of.get(principal), &header.agent) => Grade::Claimed,
+            _ => Grade::Attested,
+        }
+    }
+
+    /// Whether an erasure record covers this content part. Governance content is never erased.
+    pub fn is_erased(&self, index: u64, header: &Header, part: usize) -> bool {
+        if header.is_governance() || (self.erased_parts.is_empty() && self.erased_runs.is_empty()) {
+            return false;
+        }
+        self.erased_parts.contains(&(index, None))
+            || self.erased_parts.contains(&(index, u32::try_from(part).ok()))
+            || covers(self.erased_runs.get(&header.run), &header.agent)
+    }
+}

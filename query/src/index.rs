@@ -1,0 +1,260 @@
+//! What a store should index for a record. The store keeps these values without reading them.
+
+use deedbook_proto::{
+    Hash, Word,
+    v1::{Details, Header, Kind, Outcome, Verb, details::Body},
+};
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::resource;
+
+/// Raise this with any change to what [`IndexEntry::of`] returns: stored indexes are then rebuilt.
+pub const RULES_VERSION: u32 = 1;
+
+/// A hashed search key. Terms can collide, so a scan's results are checked again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Term(pub u64);
+
+impl Term {
+    fn new(field: u8, value: &[u8]) -> Self {
+        Self(xxh3_64_with_seed(value, field.into()))
+    }
+
+    pub fn governance() -> Self {
+        Self::new(b'g', b"")
+    }
+
+    pub(crate) fn agent(agent: &str) -> Self {
+        Self::new(b'a', agent.as_bytes())
+    }
+
+    pub(crate) fn run(run: &str) -> Self {
+        Self::new(b'r', run.as_bytes())
+    }
+
+    /// The empty id finds the records that are about a whole run.
+    pub(crate) fn action(action: &str) -> Self {
+        Self::new(b'i', action.as_bytes())
+    }
+
+    pub(crate) fn class(class: &str) -> Self {
+        Self::new(b'c', class.as_bytes())
+    }
+
+    pub(crate) fn environment(environment: &str) -> Self {
+        Self::new(b'e', environment.as_bytes())
+    }
+
+    pub(crate) fn header_hash(hash: &[u8]) -> Self {
+        Self::new(b'h', hash)
+    }
+
+    pub(crate) fn source(digest: &[u8]) -> Self {
+        Self::new(b's', digest)
+    }
+
+    /// For a store's own filter of what lies below a resource.
+    pub fn within(ancestor: &str) -> Self {
+        Self::new(b'w', ancestor.as_bytes())
+    }
+}
+
+/// A small number for a record's sort, by which a scan skips records unread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tag(pub u8);
+
+impl Tag {
+    const NESTED_CALL: Self = Self(14);
+    const GOVERNANCE: Self = Self(15);
+}
+
+/// A set of tags.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tags(u16);
+
+impl Tags {
+    pub const ALL: Self = Self(u16::MAX);
+    pub(crate) const ABOUT_AGENTS: Self = Self(!(1 << Tag::GOVERNANCE.0));
+    /// All that can name a resource or settle whether it was touched.
+    pub(crate) const TOUCHING: Self = Self(
+        Self::of(&[Kind::Proposal, Kind::Command, Kind::Result, Kind::Egress, Kind::Rollback]).0
+            | 1 << Tag::NESTED_CALL.0,
+    );
+
+    pub(crate) const fn of(mut kinds: &[Kind]) -> Self {
+        let mut bits = 0;
+        while let [kind, rest @ ..] = kinds {
+            bits |= 1 << *kind as u16;
+            kinds = rest;
+        }
+        Self(bits)
+    }
+
+    pub fn contains(self, tag: Tag) -> bool {
+        self.0 & 1 << (tag.0 & 15) != 0
+    }
+}
+
+/// How it is known that an action concerned a resource.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Basis {
+    /// Planned.
+    Declared,
+    /// Named by a result or a structured tool call.
+    Observed,
+    /// Read out of a shell command.
+    Inferred,
+}
+
+impl Word for Basis {
+    const WORDS: &'static [(Self, &'static str)] =
+        &[(Self::Declared, "declared"), (Self::Observed, "observed"), (Self::Inferred, "inferred")];
+}
+
+/// Whether a touch took effect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Effect {
+    /// If its action succeeded.
+    AsAction,
+    Done,
+    Tried,
+}
+
+/// The verb, basis and effect of a touch, in one byte.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Manner(pub u8);
+
+impl Manner {
+    fn new(verb: Verb, basis: Basis, effect: Effect) -> Self {
+        Self(verb as u8 | (basis as u8) << 4 | (effect as u8) << 6)
+    }
+
+    pub(crate) fn verb(self) -> Verb {
+        Verb::try_from(i32::from(self.0 & 15)).unwrap_or_default()
+    }
+
+    pub(crate) fn basis(self) -> Basis {
+        match self.0 >> 4 & 3 {
+            0 => Basis::Declared,
+            1 => Basis::Observed,
+            _ => Basis::Inferred,
+        }
+    }
+
+    pub(crate) fn effect(self) -> Effect {
+        match self.0 >> 6 {
+            0 => Effect::AsAction,
+            1 => Effect::Done,
+            _ => Effect::Tried,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Touch {
+    /// A normal URI. This is erasable text.
+    pub resource: String,
+    pub manner: Manner,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct IndexEntry {
+    pub tag: Tag,
+    /// The producer's clock, or 0.
+    pub time: i64,
+    pub terms: SmallVec<[Term; 7]>,
+    pub touches: Vec<Touch>,
+}
+
+impl IndexEntry {
+    /// `hash` gives the header's hash, which only some records need.
+    pub fn of(header: &Header, hash: impl FnOnce() -> Hash, details: Option<&Details>) -> Self {
+        let mut entry = Self {
+            tag: Tag::GOVERNANCE,
+            time: header.time,
+            terms: SmallVec::new(),
+            touches: Vec::new(),
+        };
+        if header.is_governance() {
+            entry.terms.push(Term::governance());
+            return entry;
+        }
+        entry.tag = match details.and_then(|details| details.body.as_ref()) {
+            Some(Body::Context(context))
+                if header.kind() == Kind::Context && context.nested_call.is_some() =>
+            {
+                Tag::NESTED_CALL
+            }
+            _ => Tag(header.kind() as u8),
+        };
+        entry.terms.extend([
+            Term::agent(&header.agent),
+            Term::run(&header.run),
+            Term::action(&header.action),
+        ]);
+        if !header.class.is_empty() {
+            entry.terms.push(Term::class(&header.class));
+        }
+        if !header.environment.is_empty() {
+            entry.terms.push(Term::environment(&header.environment));
+        }
+        let imported = !header.source.is_empty();
+        if imported {
+            entry.terms.push(Term::source(&header.source));
+        }
+        // What other actions may cite as context. Citations within an action need no index.
+        if header.kind() == Kind::Context || (imported && header.kind() == Kind::Command) {
+            entry.terms.push(Term::header_hash(&hash()));
+        }
+        entry.touches = details.map(|details| touches(header, details)).unwrap_or_default();
+        entry
+    }
+}
+
+fn touches(header: &Header, details: &Details) -> Vec<Touch> {
+    let done_if = |done| if done { Effect::Done } else { Effect::Tried };
+    let outcome = header.meaningful_outcome();
+    let mut cwd = &details.cwd;
+    let (basis, effect) = match (header.kind(), &details.body) {
+        (Kind::Proposal, _) => (Basis::Declared, Effect::AsAction),
+        (Kind::Command, Some(Body::Command(command))) => {
+            let step = command.step.as_ref();
+            cwd = step.map(|step| &step.cwd).filter(|_| cwd.is_empty()).unwrap_or(cwd);
+            let structured = step.is_some_and(|step| !step.tool.is_empty());
+            (if structured { Basis::Observed } else { Basis::Declared }, Effect::AsAction)
+        }
+        (Kind::Command, _) => (Basis::Declared, Effect::AsAction),
+        (Kind::Result, _) => (Basis::Observed, Effect::AsAction),
+        (Kind::Egress, _) => (Basis::Observed, done_if(outcome == Outcome::Allowed)),
+        (Kind::Rollback, _) => (Basis::Observed, done_if(outcome == Outcome::Succeeded)),
+        (Kind::Context, Some(Body::Context(context))) => match &context.nested_call {
+            Some(call) => (Basis::Observed, done_if(call.outcome() == Outcome::Succeeded)),
+            None => return Vec::new(),
+        },
+        _ => return Vec::new(),
+    };
+    let touch = |name: &str, verb| Touch {
+        resource: resource::normalise(name, cwd),
+        manner: Manner::new(verb, basis, effect),
+    };
+    let named = details.resources.iter().filter(|resource| !resource.uri.is_empty());
+    let mut touches: Vec<Touch> =
+        named.map(|resource| touch(&resource.uri, resource.verb())).collect();
+    match &details.body {
+        Some(Body::Egress(egress)) if egress.url.contains("://") => {
+            touches.push(touch(&egress.url, Verb::Connect))
+        }
+        Some(Body::Egress(egress)) if !egress.host.is_empty() => {
+            touches.push(touch(&format!("tcp://{}", egress.host), Verb::Connect))
+        }
+        _ => {}
+    }
+    touches.sort_unstable();
+    touches.dedup();
+    touches
+}

@@ -1,0 +1,23 @@
+//! What Deedbook's records mean: who may write them, how they join into actions, and the answers
+//! that reviewers ask for.
+//!
+//! Everything reads through [`Snapshot`]. Nothing here writes, prints or knows the storage.
+
+mod action;
+pub mod answers;
+mod error;
+mod filter;
+pub mod governance;
+pub mod index;
+mod page;
+pub mod resource;
+mod snapshot;
+mod step;
+pub mod time;
+mod view;
+
+pub use action::{ActionRef, Citations, Status};
+pub use error::QueryError;
+pub use page::{Answer, Query, Question, Reader};
+pub use snapshot::{Part, Record, Scan, Snapshot, Visit};
+pub use view::{ContentState, View};
