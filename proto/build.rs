@@ -5,7 +5,7 @@ use prost::Message;
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo:rerun-if-changed=schema");
     let descriptors =
-        protox::compile(["deedbook/v1/record.proto", "deedbook/v1/sink.proto"], ["schema"])?;
+        protox::compile(["deedbook/v1/record.proto", "deedbook/v1/proof.proto"], ["schema"])?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;
 

@@ -1,1 +1,17 @@
+//! Deedbook: an append-only, signed ledger of what AI agents did and why.
 
+pub mod clock;
+mod error;
+pub mod fault;
+pub mod folder;
+mod input;
+pub mod keys;
+pub mod ledger;
+mod metrics;
+pub mod store;
+pub mod verify;
+
+pub use clock::Clock;
+pub use deedbook_proto as proto;
+pub use deedbook_query as query;
+pub use error::{Error, ErrorKind, Result};

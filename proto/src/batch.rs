@@ -64,8 +64,12 @@ pub struct Envelope {
 
 impl Envelope {
     pub fn of(batch: &Batch) -> Result<Self, BatchError> {
+        Self::counting(batch, batch.records.len())
+    }
+
+    /// For a batch that comes without its `count` records.
+    pub(crate) fn counting(batch: &Batch, count: usize) -> Result<Self, BatchError> {
         use BatchError::Malformed;
-        let count = batch.records.len();
         if count > BATCH_RECORDS_MAX {
             return Err(BatchError::TooLarge {
                 unit: "records",
@@ -99,6 +103,17 @@ impl Envelope {
             Err(BatchError::Malformed("a stream must start from the zero link"))
         } else {
             Ok(())
+        }
+    }
+
+    pub fn to_batch(&self, records: Vec<Record>) -> Batch {
+        Batch {
+            key: self.key.to_bytes(),
+            stream: self.stream.to_bytes(),
+            first: self.first,
+            start_link: Bytes::copy_from_slice(&self.start_link),
+            signature: Bytes::copy_from_slice(&self.signature),
+            records,
         }
     }
 

@@ -13,8 +13,10 @@ pub mod leaf;
 mod limits;
 pub mod lookup;
 pub mod note;
+pub mod proof;
 pub mod stream;
 pub mod tree;
+pub mod trust;
 mod vocabulary;
 
 pub use ed25519_dalek::{SigningKey, VerifyingKey};

@@ -124,13 +124,6 @@ impl Stream {
         let last_link = envelope.last_link(hashes);
         let signature = self.key.sign(&envelope.signed_message(self.ledger, &last_link));
         (self.first, self.start_link) = (envelope.end(), last_link);
-        Batch {
-            key: envelope.key.to_bytes(),
-            stream: envelope.stream.to_bytes(),
-            first: envelope.first,
-            start_link: Bytes::copy_from_slice(&envelope.start_link),
-            signature: Bytes::copy_from_slice(&signature.to_bytes()),
-            records,
-        }
+        Envelope { signature: signature.to_bytes(), ..envelope }.to_batch(records)
     }
 }

@@ -1,0 +1,148 @@
+//! A ledger's folder on this machine: its locks, its socket and its own keys.
+
+use std::{
+    fs::{self, File, OpenOptions, Permissions, TryLockError},
+    io::{self, Write},
+    os::unix::fs::{OpenOptionsExt, PermissionsExt},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use crate::{
+    Error, ErrorKind, Result, clock, input,
+    keys::Identity,
+    store::{self, Disk, History, LocalDisk, create_private_folder, naming, secrets},
+};
+
+#[derive(Clone, Debug)]
+pub struct Folder {
+    path: PathBuf,
+}
+
+/// Held until it is dropped, or its process ends in any way.
+pub struct Lock(File);
+
+/// A path to the server's socket that fits a socket address, however long the folder's own is.
+pub(crate) struct SocketPath {
+    pub path: PathBuf,
+    _folder: Option<File>,
+}
+
+impl Folder {
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into() }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn disk(&self) -> Arc<dyn Disk> {
+        LocalDisk::at(&self.path)
+    }
+
+    pub fn has_ledger(&self) -> Result<bool> {
+        store::exists(&*self.disk()).map_err(|error| match error.kind() {
+            io::ErrorKind::NotADirectory => {
+                Error::invalid(format!("{} is not a folder", self.path.display()))
+            }
+            _ => error.into(),
+        })
+    }
+
+    pub fn require_ledger(&self) -> Result<()> {
+        if self.has_ledger()? {
+            return Ok(());
+        }
+        Err(Error::new(
+            ErrorKind::NotFound,
+            format!("there is no ledger in {}", self.path.display()),
+        )
+        .then("create one with `deedbook init`, or name another folder with --dir"))
+    }
+
+    /// The ledger as it is now. This needs no lock and no write access.
+    pub fn history(&self) -> Result<History> {
+        self.require_ledger()?;
+        History::open(self.disk())
+    }
+
+    /// Creates the ledger unless there is one, and says whether it did.
+    pub fn create_if_missing(&self) -> Result<bool> {
+        if self.has_ledger()? {
+            return Ok(false);
+        }
+        self.make_private()?;
+        let creating = self.lock_file("create.lock")?;
+        creating.lock().map_err(naming(&self.path))?;
+        if self.has_ledger()? {
+            return Ok(false);
+        }
+        store::create(&*self.disk(), clock::now())?;
+        Ok(true)
+    }
+
+    /// A folder that holds other things keeps its mode. All that the ledger adds is private.
+    pub(crate) fn make_private(&self) -> Result<()> {
+        create_private_folder(&self.path).map_err(|error| input::unusable(&self.path, &error))?;
+        if fs::read_dir(&self.path).map_err(naming(&self.path))?.next().is_none() {
+            // A mounted volume may belong to someone else.
+            let _ = fs::set_permissions(&self.path, Permissions::from_mode(0o700));
+        }
+        Ok(())
+    }
+
+    pub fn admin_key(&self) -> Result<Identity> {
+        secrets::read_key(&*self.disk(), secrets::ADMIN_KEY)?.ok_or_else(|| {
+            Error::invalid(format!("there is no admin key in {}", self.path.display()))
+                .then("name one with --key FILE")
+        })
+    }
+
+    fn lock_file(&self, name: &str) -> io::Result<File> {
+        let path = self.path.join("run").join(name);
+        create_private_folder(&self.path.join("run"))?;
+        let mut options = OpenOptions::new();
+        options.write(true).create(true).mode(0o600).open(&path).map_err(naming(&path))
+    }
+
+    fn try_lock(&self, name: &str) -> Result<Option<Lock>> {
+        let file = self.lock_file(name)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Lock(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(naming(&self.path)(error).into()),
+        }
+    }
+
+    /// The right to write, unless another process has it.
+    pub fn try_writer_lock(&self) -> Result<Option<Lock>> {
+        self.try_lock("writer.lock")
+    }
+
+    /// The right to be the folder's one server.
+    pub(crate) fn server_lock(&self) -> Result<Lock> {
+        let Some(Lock(mut file)) = self.try_lock("server.lock")? else {
+            let holder = fs::read_to_string(self.path.join("run/server.lock")).unwrap_or_default();
+            let message =
+                format!("another server (process {}) holds {}", holder.trim(), self.path.display());
+            return Err(Error::invalid(message).then("stop it, or serve another folder with --dir"));
+        };
+        // Only a courtesy to the next server, so a full disk does not stop this one.
+        let _ = file.set_len(0).and_then(|()| writeln!(file, "{}", std::process::id()));
+        Ok(Lock(file))
+    }
+
+    pub(crate) fn socket(&self) -> io::Result<SocketPath> {
+        const ADDRESS_BYTES_MAX: usize = 100;
+        let run = self.path.join("run");
+        let path = run.join("serve.sock");
+        if path.as_os_str().len() <= ADDRESS_BYTES_MAX || !cfg!(target_os = "linux") {
+            return Ok(SocketPath { path, _folder: None });
+        }
+        let folder = File::open(&run).map_err(naming(&run))?;
+        let descriptor = std::os::fd::AsRawFd::as_raw_fd(&folder);
+        let path = format!("/proc/self/fd/{descriptor}/serve.sock").into();
+        Ok(SocketPath { path, _folder: Some(folder) })
+    }
+}

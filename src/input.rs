@@ -1,0 +1,129 @@
+//! Reading users' files as people really save them: with a byte-order mark, as UTF-16, with CRLF.
+
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, Read},
+    path::Path,
+};
+
+use deedbook_proto::NESTING_MAX;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use crate::{Error, ErrorKind, Result};
+
+/// A wrong path is the user's to fix. Any other failure may pass.
+pub(crate) fn unusable(path: &Path, error: &io::Error) -> Error {
+    use io::ErrorKind::*;
+    let kind = match error.kind() {
+        NotFound | AlreadyExists | IsADirectory | NotADirectory | PermissionDenied
+        | InvalidFilename => ErrorKind::Invalid,
+        _ => ErrorKind::Unavailable,
+    };
+    Error::new(kind, format!("{}: {error}", path.display()))
+}
+
+/// The bytes as UTF-8 with no byte-order mark. `-` is standard input.
+fn open(path: &Path) -> Result<impl BufRead + use<>> {
+    let source: Box<dyn Read> = match path.to_str() {
+        Some("-") => Box::new(io::stdin()),
+        _ => Box::new(File::open(path).map_err(|error| unusable(path, &error))?),
+    };
+    let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
+    Ok(BufReader::with_capacity(1 << 16, decoded))
+}
+
+fn too_large(what: &str, limit: u64) -> Error {
+    Error::new(ErrorKind::TooLarge, format!("the {what} is past the limit of {limit} bytes"))
+}
+
+/// A small text file, with `\n` line ends.
+pub(crate) fn read_text(path: &Path, limit: u64) -> Result<String> {
+    let mut bytes = Vec::new();
+    open(path)?.take(limit + 1).read_to_end(&mut bytes).map_err(|error| unusable(path, &error))?;
+    if bytes.len() as u64 > limit {
+        return Err(too_large("file", limit).at(path.display()));
+    }
+    match String::from_utf8(bytes) {
+        Ok(text) => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
+        Err(error) => Err(Error::invalid(format!("it is not text: {error}")).at(path.display())),
+    }
+}
+
+pub(crate) struct Line {
+    /// From 1.
+    pub number: u64,
+    /// An error if the line is past the limit or not UTF-8.
+    pub text: Result<String>,
+    /// False for a last line with no line end, which may be half written.
+    pub is_ended: bool,
+    /// With its line end.
+    pub bytes: u64,
+}
+
+/// The lines of a file that are not blank.
+pub(crate) struct Lines<'a> {
+    path: &'a Path,
+    reader: Box<dyn BufRead>,
+    limit: u64,
+    number: u64,
+    /// The rest of an overlong line is skipped only if the caller reads on.
+    is_mid_line: bool,
+}
+
+impl<'a> Lines<'a> {
+    pub fn open(path: &'a Path, limit: u64) -> Result<Self> {
+        Ok(Self { path, reader: Box::new(open(path)?), limit, number: 0, is_mid_line: false })
+    }
+
+    fn read(&mut self) -> io::Result<Option<Line>> {
+        if std::mem::take(&mut self.is_mid_line) {
+            self.reader.skip_until(b'\n')?;
+        }
+        let mut bytes = Vec::new();
+        while bytes.trim_ascii().is_empty() && bytes.len() as u64 <= self.limit {
+            bytes.clear();
+            if (&mut self.reader).take(self.limit + 1).read_until(b'\n', &mut bytes)? == 0 {
+                return Ok(None);
+            }
+            self.number += 1;
+        }
+        let (length, has_end) = (bytes.len() as u64, bytes.ends_with(b"\n"));
+        self.is_mid_line = !has_end && length > self.limit;
+        let text = match self.is_mid_line {
+            true => Err(too_large("line", self.limit)),
+            false => String::from_utf8(bytes)
+                .map_err(|error| Error::invalid(format!("it is not UTF-8: {error}")))
+                // Files that were joined together have a mark at the start of each.
+                .map(|text| text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text)),
+        };
+        let is_ended = has_end || self.is_mid_line;
+        Ok(Some(Line { number: self.number, text, is_ended, bytes: length }))
+    }
+}
+
+impl Iterator for Lines<'_> {
+    type Item = Result<Line>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.read().map_err(|error| unusable(self.path, &error)).transpose()
+    }
+}
+
+/// Refuses JSON that nests past the limit, before a recursive parser sees it.
+pub(crate) fn check_nesting(json: &str) -> Result<()> {
+    let (mut depth, mut in_string, mut bytes) = (0_usize, false, json.bytes());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' if in_string => drop(bytes.next()),
+            b'"' => in_string = !in_string,
+            b'[' | b'{' if !in_string => depth += 1,
+            b']' | b'}' if !in_string => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        if depth > NESTING_MAX {
+            let message = format!("it nests deeper than the limit of {NESTING_MAX}");
+            return Err(Error::new(ErrorKind::TooLarge, message));
+        }
+    }
+    Ok(())
+}

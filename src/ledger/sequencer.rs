@@ -1,0 +1,160 @@
+//! The thread that owns the writer: all that queued during one sync shares the next.
+
+use std::{
+    sync::{
+        Arc,
+        mpsc::{Receiver, RecvTimeoutError},
+    },
+    time::{Duration, Instant},
+};
+
+use deedbook_proto::v1::Receipt;
+use tokio::sync::oneshot;
+
+use super::Shared;
+use crate::{
+    ErrorKind, Result,
+    folder::{Folder, Lock},
+    query::Snapshot,
+    store::{Admitted, Stored, Writer, WriterOptions},
+};
+
+/// How long to wait between attempts to recover from a failed write.
+const RECOVERY_PAUSE: Duration = Duration::from_millis(500);
+/// A tail this long is sealed on closing, so that the next command opens quickly.
+const SEALED_ON_CLOSE: usize = 4096;
+
+type Reply = oneshot::Sender<Result<Receipt>>;
+
+pub(super) enum Job {
+    Append(Admitted, Reply),
+    Halt { origin: String, reason: String },
+    Close,
+}
+
+pub(super) struct Sequencer {
+    folder: Folder,
+    options: WriterOptions,
+    writer: Result<Writer>,
+    opened: Instant,
+    /// An origin and a reason that the disk has yet to take.
+    halt: Option<(String, String)>,
+    shared: Arc<Shared>,
+    _lock: Lock,
+}
+
+impl Sequencer {
+    pub fn new(
+        folder: &Folder,
+        lock: Lock,
+        options: WriterOptions,
+        writer: Result<Writer>,
+        shared: Arc<Shared>,
+    ) -> Self {
+        let (folder, opened) = (folder.clone(), Instant::now());
+        let sequencer = Self { folder, options, writer, opened, halt: None, shared, _lock: lock };
+        sequencer.publish();
+        sequencer
+    }
+
+    pub fn run(mut self, queue: &Receiver<Job>) {
+        let mut is_closing = false;
+        while !is_closing {
+            let first = queue.recv_timeout(RECOVERY_PAUSE);
+            is_closing = matches!(first, Err(RecvTimeoutError::Disconnected));
+            let (mut batches, mut replies) = (Vec::new(), Vec::new());
+            for job in first.into_iter().chain(queue.try_iter()) {
+                match job {
+                    Job::Append(batch, reply) => {
+                        batches.push(batch);
+                        replies.push(reply);
+                    }
+                    Job::Halt { origin, reason } => self.halt = Some((origin, reason)),
+                    Job::Close => is_closing = true,
+                }
+            }
+            self.recover();
+            self.apply_halt();
+            self.commit(&batches, replies);
+        }
+        self.tidy();
+    }
+
+    /// Damage does not mend by itself, but a full disk may.
+    fn recover(&mut self) {
+        let is_broken = match &self.writer {
+            Ok(writer) => writer.has_failed(),
+            Err(error) => error.kind() == ErrorKind::Unavailable,
+        };
+        if is_broken && self.opened.elapsed() >= RECOVERY_PAUSE {
+            self.writer = Writer::open(self.folder.disk(), self.options.clone());
+            self.opened = Instant::now();
+        }
+    }
+
+    fn apply_halt(&mut self) {
+        if let (Ok(writer), Some((origin, reason))) = (&mut self.writer, &self.halt) {
+            let is_current = writer.history().governance().log_key().name() == origin;
+            if !is_current || writer.halt(reason).is_ok() {
+                self.halt = None;
+            }
+        }
+    }
+
+    fn commit(&mut self, batches: &[Admitted], replies: Vec<Reply>) {
+        let started = Instant::now();
+        let answers = match &mut self.writer {
+            Ok(writer) => writer.commit(batches),
+            Err(error) => vec![Err(error.clone()); batches.len()],
+        };
+        // Before any receipt, so that an acknowledged record is visible to the next query.
+        let checkpoint = self.publish();
+        if !batches.is_empty() {
+            self.shared.metrics.commit_seconds.observe(started.elapsed().as_secs_f64());
+        }
+        for (answer, reply) in answers.into_iter().zip(replies) {
+            let receipt = answer.map(|Stored { indexes, new_records, late }| {
+                self.shared.metrics.appended.inc_by(new_records.into());
+                Receipt { indexes, new_records, late, checkpoint: checkpoint.clone() }
+            });
+            // A producer that has gone will send again.
+            let _ = reply.send(receipt.map_err(|error| self.shared.count_refusal(error)));
+        }
+    }
+
+    /// Returns the latest checkpoint's text.
+    fn publish(&self) -> String {
+        let shared = &self.shared;
+        let obstacle =
+            self.writer.as_ref().map_or_else(|error| Some(error.clone()), Writer::obstacle);
+        shared.metrics.ready.set(obstacle.is_none().into());
+        match (std::mem::replace(&mut *shared.obstacle.lock(), obstacle.clone()), obstacle) {
+            (None, Some(error)) => tracing::error!(%error, "batches are not being stored"),
+            (Some(_), None) => tracing::info!("batches are being stored again"),
+            _ => {}
+        }
+        let Ok(writer) = &self.writer else { return String::new() };
+        *shared.history.write() = Arc::new(writer.history().clone());
+        let checkpoint = writer.history().checkpoint();
+        checkpoint.map_or_else(String::new, |checkpoint| {
+            shared.known_roots.lock().put(checkpoint.claim().size, checkpoint.claim().root);
+            checkpoint.to_string()
+        })
+    }
+
+    fn tidy(&mut self) {
+        let Ok(writer) = &mut self.writer else { return };
+        let mut tidy = || {
+            if writer.tail_records() >= SEALED_ON_CLOSE {
+                writer.seal()?;
+            }
+            // Bounded, so that a backlog delays no shutdown. The next writer goes on with it.
+            let started = Instant::now();
+            while started.elapsed() < Duration::from_secs(2) && writer.history().pack_one()? {}
+            Ok::<_, crate::Error>(())
+        };
+        if let Err(error) = tidy() {
+            tracing::warn!(%error, "could not seal or pack a segment");
+        }
+    }
+}

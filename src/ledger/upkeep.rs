@@ -1,0 +1,78 @@
+//! A server's background work on sealed segments: packing them, and listing them in the catalog.
+
+use std::{
+    io,
+    sync::{
+        Arc,
+        mpsc::{self, RecvTimeoutError},
+    },
+    thread::JoinHandle,
+    time::Duration,
+};
+
+use super::{Ledger, catalog::Catalog};
+
+const PAUSE: Duration = Duration::from_millis(200);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(30);
+
+/// Dropping it stops the work, after the segment in hand.
+pub(crate) struct Upkeep {
+    stop: mpsc::Sender<()>,
+    thread: Option<JoinHandle<()>>,
+}
+
+/// Starts a thread that yields the processor to ingest and queries.
+pub(crate) fn run_at_low_priority(
+    name: &str,
+    work: impl FnOnce() + Send + 'static,
+) -> io::Result<JoinHandle<()>> {
+    std::thread::Builder::new().name(name.into()).spawn(|| {
+        // Elsewhere the priority is the whole process's.
+        if cfg!(target_os = "linux") {
+            let _ = rustix::process::nice(19);
+        }
+        work();
+    })
+}
+
+impl Upkeep {
+    pub fn start(ledger: Arc<Ledger>) -> io::Result<Self> {
+        let catalog = Catalog::open(&ledger.folder().path().join("catalog"));
+        if let Some(checkpoint) = catalog.as_ref().and_then(Catalog::last_checkpoint) {
+            // The error, if any, is now the ledger's obstacle.
+            let _ = ledger.check_known(&ledger.history(), &checkpoint, "its catalog");
+        }
+        let (stop, stopped) = mpsc::channel();
+        let thread = run_at_low_priority("upkeep", move || {
+            let (mut pause, mut listed) = (Duration::ZERO, None);
+            while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+                pause = PAUSE;
+                let history = ledger.history();
+                if ledger.obstacle().is_some() || listed == Some(history.tail_start()) {
+                    continue;
+                }
+                if let Some(Err(error)) = catalog.as_ref().map(|catalog| catalog.update(&history)) {
+                    tracing::warn!(%error, "could not update the catalog");
+                }
+                match history.pack_one() {
+                    Ok(true) => pause = Duration::ZERO,
+                    Ok(false) => listed = Some(history.tail_start()),
+                    Err(error) => {
+                        tracing::warn!(%error, "could not pack a segment");
+                        pause = PAUSE_AFTER_FAILURE;
+                    }
+                }
+            }
+        })?;
+        Ok(Self { stop, thread: Some(thread) })
+    }
+}
+
+impl Drop for Upkeep {
+    fn drop(&mut self) {
+        let _ = self.stop.send(());
+        if let Some(thread) = self.thread.take() {
+            let _ = thread.join();
+        }
+    }
+}

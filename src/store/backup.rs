@@ -1,0 +1,66 @@
+//! Copying a ledger, also while it is being written.
+
+use std::{io, sync::Arc};
+
+use super::{
+    Disk, DiskFile,
+    disk::found,
+    files::{Files, index_name, log_name, packed_name, raw_name},
+    open::{FORMAT_FILE, FORMAT_LINE, exists, open},
+};
+use crate::{Error, Result};
+
+fn copy(
+    from: &(dyn DiskFile + 'static),
+    to: &(dyn Disk + 'static),
+    name: &str,
+    size: u64,
+) -> io::Result<()> {
+    const STRIDE_BYTES: u64 = 4 << 20;
+    let size = size.min(from.size()?);
+    to.put_with(name, |file| {
+        (0..size).step_by(STRIDE_BYTES as usize).try_for_each(|start| {
+            file.write_at(start, &from.read(start..size.min(start + STRIDE_BYTES))?)
+        })
+    })
+}
+
+/// Copies the records as they are now, and the files of `folders`. The first log comes last, so
+/// that a copy that was cut short never opens.
+pub(crate) fn copy_ledger(
+    from: &Arc<dyn Disk>,
+    to: &(dyn Disk + 'static),
+    folders: &[&str],
+) -> Result<()> {
+    if exists(to)? {
+        return Err(
+            Error::invalid("the destination holds a ledger already").then("name a new folder")
+        );
+    }
+    let opened =
+        open(&Arc::new(Files::new(from.clone(), false)), false)?.map_err(Error::damaged)?;
+    let copy_if_present = |name: &str| match found(from.open(name))? {
+        Some(file) => copy(&*file, to, name, u64::MAX).map(|()| true),
+        None => Ok(false),
+    };
+    for folder in folders {
+        for name in from.list(folder)? {
+            copy_if_present(&format!("{folder}/{name}"))?;
+        }
+    }
+    for (newer, segment) in opened.history.records.segments.iter().rev().enumerate() {
+        let (first, end) = (segment.first, opened.tail.end);
+        let log_bytes = if newer == 0 { end.log } else { u64::MAX };
+        if newer == 0 {
+            // The tail may have been sealed and packed since, but in the copy it is raw.
+            to.put(&raw_name(first), &segment.files.read_content(first, 0..end.content)?)?;
+        } else {
+            if !copy_if_present(&raw_name(first))? {
+                copy_if_present(&packed_name(first))?;
+            }
+            copy_if_present(&index_name(first))?;
+        }
+        copy(&*from.open(&log_name(first))?, to, &log_name(first), log_bytes)?;
+    }
+    Ok(to.put(FORMAT_FILE, FORMAT_LINE.as_bytes())?)
+}

@@ -1,0 +1,92 @@
+//! The names of a segment's files, and a bounded cache of open ones.
+
+use std::{io, num::NonZeroUsize, ops::Range, sync::Arc};
+
+use lru::LruCache;
+use parking_lot::Mutex;
+
+use super::{
+    content::{Content, Unpacker},
+    disk::{Disk, DiskFile, found},
+};
+
+pub(super) const SEGMENTS: &str = "segments";
+pub(super) const INDEXES: &str = "index";
+/// Of each sort. Two caches together stay under the common limit of 1,024 descriptors.
+const OPEN_MAX: NonZeroUsize = NonZeroUsize::new(200).expect("not zero");
+
+/// A segment is named after the index of its first record.
+pub(crate) fn log_name(first: u64) -> String {
+    format!("{SEGMENTS}/{first:020}.log")
+}
+
+pub(super) fn raw_name(first: u64) -> String {
+    format!("{SEGMENTS}/{first:020}.content")
+}
+
+pub(super) fn packed_name(first: u64) -> String {
+    format!("{SEGMENTS}/{first:020}.packed")
+}
+
+pub(crate) fn index_name(first: u64) -> String {
+    format!("{INDEXES}/{first:020}.index")
+}
+
+/// The segments that have a file with this suffix, in order.
+pub(super) fn numbered(disk: &dyn Disk, folder: &str, suffix: &str) -> io::Result<Vec<u64>> {
+    let number = |name: &String| {
+        let digits = name.strip_suffix(suffix).filter(|digits| digits.len() == 20)?;
+        digits.parse::<u64>().ok().filter(|first| *first < 1 << 63)
+    };
+    let mut firsts: Vec<u64> = disk.list(folder)?.iter().filter_map(number).collect();
+    firsts.sort_unstable();
+    Ok(firsts)
+}
+
+pub(super) struct Files {
+    pub disk: Arc<dyn Disk>,
+    /// Whether this process holds the folder, and so may store the indexes that it rebuilds.
+    pub is_writer: bool,
+    logs: Mutex<LruCache<u64, Arc<dyn DiskFile>>>,
+    contents: Mutex<LruCache<u64, Arc<Content>>>,
+    /// Idle ones. The last used comes out first, often still holding the block that is wanted.
+    unpackers: Mutex<Vec<Unpacker>>,
+}
+
+impl Files {
+    pub fn new(disk: Arc<dyn Disk>, is_writer: bool) -> Self {
+        Self {
+            disk,
+            is_writer,
+            logs: Mutex::new(LruCache::new(OPEN_MAX)),
+            contents: Mutex::new(LruCache::new(OPEN_MAX)),
+            unpackers: Mutex::default(),
+        }
+    }
+
+    pub fn log(&self, first: u64) -> io::Result<Arc<dyn DiskFile>> {
+        self.logs.lock().try_get_or_insert(first, || self.disk.open(&log_name(first))).cloned()
+    }
+
+    pub fn content(&self, first: u64) -> io::Result<Arc<Content>> {
+        // Raw first: it is removed only after the packed file is in place.
+        let open = || match found(self.disk.open(&raw_name(first)))? {
+            Some(raw) => Ok(Content::Raw(raw)),
+            None => found(self.disk.open(&packed_name(first)))?
+                .map_or(Ok(Content::Lost), Content::packed),
+        };
+        self.contents.lock().try_get_or_insert(first, || open().map(Arc::new)).cloned()
+    }
+
+    pub fn read_content(&self, first: u64, range: Range<u64>) -> io::Result<Vec<u8>> {
+        let mut unpacker = self.unpackers.lock().pop().unwrap_or_default();
+        let bytes = self.content(first)?.read(first, range, &mut unpacker);
+        self.unpackers.lock().push(unpacker);
+        bytes
+    }
+
+    /// A removed file keeps its space until it is closed.
+    pub fn close_content(&self, first: u64) {
+        self.contents.lock().pop(&first);
+    }
+}

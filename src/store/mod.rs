@@ -1,0 +1,42 @@
+//! Segment files, which are the truth, and the indexes derived from them. See `docs/storage.md`.
+
+mod admit;
+mod audit;
+mod backup;
+mod bloom;
+mod content;
+mod create;
+mod disk;
+mod files;
+mod frame;
+mod growing;
+mod history;
+mod index_file;
+mod local_disk;
+mod open;
+mod packing;
+mod proofs;
+mod replay;
+mod sealed;
+pub(crate) mod secrets;
+mod segment;
+mod sequence;
+mod table;
+mod tail;
+mod tip;
+mod verify;
+mod writer;
+
+pub use admit::Admitted;
+pub(crate) use backup::copy_ledger;
+pub use create::create;
+pub(crate) use create::lone_batch;
+pub(crate) use disk::found;
+pub use disk::{Disk, DiskFile};
+pub use history::History;
+pub use local_disk::LocalDisk;
+pub(crate) use local_disk::{create_private_folder, naming, sync_folder};
+pub use open::exists;
+pub use sequence::Stored;
+pub(crate) use verify::{Checked, verify};
+pub use writer::{Writer, WriterOptions};

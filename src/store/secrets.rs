@@ -1,0 +1,52 @@
+//! The keys that a ledger keeps in its own folder, and the mark that stops it from signing.
+
+use deedbook_proto::{KeyId, note::NoteKey};
+
+use super::Disk;
+use crate::{Error, ErrorKind, Result, keys::Identity};
+
+pub const ADMIN_KEY: &str = "keys/admin.key";
+const HALT_FILE: &str = "HALTED";
+
+fn log_key_name(id: KeyId) -> String {
+    format!("keys/log-{id}.key")
+}
+
+pub(crate) fn read_key(disk: &(dyn Disk + 'static), name: &str) -> Result<Option<Identity>> {
+    let parse = |bytes: Vec<u8>| Identity::parse(&String::from_utf8_lossy(&bytes));
+    disk.read(name)?.map(parse).transpose().map_err(|error| error.at(name))
+}
+
+pub(crate) fn put_log_key(disk: &(dyn Disk + 'static), key: &Identity) -> Result<()> {
+    Ok(disk.put(&log_key_name(key.id()), key.to_text().as_bytes())?)
+}
+
+/// `None` if the secret is lost or damaged.
+pub(super) fn log_secret(disk: &(dyn Disk + 'static), key: &NoteKey) -> Result<Option<Identity>> {
+    let id = KeyId::of(key.public_key().as_bytes());
+    match read_key(disk, &log_key_name(id)) {
+        Err(error) if error.kind() == ErrorKind::Invalid => Ok(None),
+        other => Ok(other?.filter(|secret| secret.id() == id)),
+    }
+}
+
+/// The mark names its origin, so the succession that starts a new origin voids it.
+pub(crate) fn put_halt(disk: &(dyn Disk + 'static), origin: &str, reason: &str) -> Result<()> {
+    Ok(disk.put(HALT_FILE, format!("{origin}\n{reason}\n").as_bytes())?)
+}
+
+pub(super) fn halt_reason(disk: &(dyn Disk + 'static), origin: &str) -> Result<Option<String>> {
+    let text = String::from_utf8_lossy(&disk.read(HALT_FILE)?.unwrap_or_default()).into_owned();
+    Ok(text.strip_prefix(&format!("{origin}\n")).map(|reason| reason.trim().to_owned()))
+}
+
+pub(crate) fn history_lost(reason: &str) -> Error {
+    Error::new(ErrorKind::Halted, format!("the ledger has stopped signing: {reason}")).then(
+        "put the missing records back and delete HALTED, or run `deedbook succession history-lost`",
+    )
+}
+
+pub(super) fn key_lost() -> Error {
+    Error::new(ErrorKind::Halted, "the ledger cannot sign: its log key is missing from keys/")
+        .then("put the key back, or run `deedbook succession key-lost`")
+}

@@ -1,0 +1,219 @@
+//! One segment: its index in whichever form it has, and its records by ordinal.
+
+use std::{
+    io,
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
+};
+
+use bytes::Bytes;
+use deedbook_query::index::Term;
+use parking_lot::{Mutex, RwLock};
+
+use super::{
+    bloom,
+    disk::found,
+    files::{Files, index_name},
+    frame::{self, CHECKPOINT_FRAME_BYTES, Frame, Seal},
+    growing::Growing,
+    index_file::{self, Ending, Section, Summary},
+    replay::{Bounds, Flaws, Replayed, Unaudited, replay},
+    sealed::Sealed,
+    table::{Span, Table},
+    tip::Tip,
+};
+use crate::fault::Fault;
+
+/// Loading an index costs about as much as this many reads of its filter.
+const PROBES_BEFORE_LOADING: u32 = 64;
+
+enum State {
+    /// The tail, or a sealed segment too damaged to be given an index file.
+    Growing(Box<Growing>),
+    Unloaded(Box<Summary>),
+    Sealed(Arc<Sealed>),
+}
+
+pub(crate) struct Segment {
+    pub first: u64,
+    /// The tip before its first record, unless damage hides it.
+    pub(super) start: Option<Tip>,
+    pub(super) files: Arc<Files>,
+    pub(super) flaws: Mutex<Flaws>,
+    state: RwLock<State>,
+    probes: AtomicU32,
+}
+
+impl Segment {
+    fn new(files: &Arc<Files>, first: u64, start: Option<Tip>, state: State) -> Arc<Self> {
+        Arc::new(Self {
+            first,
+            start,
+            files: files.clone(),
+            flaws: Mutex::default(),
+            state: RwLock::new(state),
+            probes: AtomicU32::new(0),
+        })
+    }
+
+    pub(super) fn unloaded(files: &Arc<Files>, start: Option<Tip>, summary: Summary) -> Arc<Self> {
+        Self::new(files, summary.first, start, State::Unloaded(Box::new(summary)))
+    }
+
+    pub(super) fn growing(
+        files: &Arc<Files>,
+        first: u64,
+        start: Option<Tip>,
+        table: Growing,
+    ) -> Arc<Self> {
+        Self::new(files, first, start, State::Growing(Box::new(table)))
+    }
+
+    pub(super) fn rebuilt(
+        files: &Arc<Files>,
+        first: u64,
+        start: Option<Tip>,
+        replayed: Replayed,
+    ) -> Arc<Self> {
+        let segment = Self::growing(files, first, start, Growing::default());
+        *segment.state.write() = segment.state_from(replayed);
+        segment
+    }
+
+    fn state_from(&self, replayed: Replayed) -> State {
+        // An index without the touches of lost content would later hide that loss.
+        let is_whole = replayed.flaws.missing.is_empty();
+        let sealed = replayed.ending().and_then(|end| self.index(&replayed.table, &end, is_whole));
+        *self.flaws.lock() = replayed.flaws;
+        sealed.map_or(State::Growing(Box::new(replayed.table)), State::Sealed)
+    }
+
+    fn index(&self, table: &Growing, ending: &Ending, may_store: bool) -> Option<Arc<Sealed>> {
+        let built = index_file::build(self.first, table, ending);
+        let (disk, name) = (&self.files.disk, index_name(self.first));
+        let stored = (may_store && self.files.is_writer).then(|| {
+            let stored = disk.put(&name, &built).and_then(|()| disk.open(&name)?.map());
+            // The index is derived, so one kept in memory serves as well.
+            stored.inspect_err(|error| tracing::warn!(%error, "could not store an index")).ok()
+        });
+        stored.flatten().and_then(Sealed::open).or_else(|| Sealed::open(built.into())).map(Arc::new)
+    }
+
+    /// Turns the tail into a sealed segment.
+    pub(super) fn seal(&self, ending: &Ending) {
+        let sealed = match &*self.state.read() {
+            State::Growing(table) => self.index(table, ending, true),
+            _ => None,
+        };
+        if let Some(sealed) = sealed {
+            let _freed_outside_the_lock =
+                std::mem::replace(&mut *self.state.write(), State::Sealed(sealed));
+        }
+    }
+
+    /// Does nothing unless this is the tail.
+    pub(super) fn grow(&self, add: impl FnOnce(&mut Growing)) {
+        if let State::Growing(table) = &mut *self.state.write() {
+            add(table);
+        }
+    }
+
+    fn stored_index(&self, summary: &Summary) -> io::Result<Option<Sealed>> {
+        let Some(file) = found(self.files.disk.open(&index_name(self.first)))? else {
+            return Ok(None);
+        };
+        // Ending in the same checkpoint ties the index to this history of the segment.
+        let at = summary.log_bytes.saturating_sub(CHECKPOINT_FRAME_BYTES as u64);
+        let last = Bytes::from(self.files.log(self.first)?.read(at..summary.log_bytes)?);
+        let Ok((Frame::Checkpoint(seal), _)) = frame::parse(&last, at) else { return Ok(None) };
+        Ok(Sealed::open(file.map()?).filter(|sealed| sealed.summary.seal() == Some(seal)))
+    }
+
+    fn load(&self) -> io::Result<()> {
+        let mut state = self.state.write();
+        if let State::Unloaded(summary) = &*state {
+            *state = match self.stored_index(summary)? {
+                Some(sealed) => State::Sealed(Arc::new(sealed)),
+                None => {
+                    let bounds = Bounds::whole(self.first, Some(summary.end), self.start.clone());
+                    self.state_from(replay(&self.files, bounds, &mut Unaudited)?)
+                }
+            };
+        }
+        Ok(())
+    }
+
+    pub(super) fn with_table<T>(&self, read: impl FnOnce(&dyn Table) -> T) -> io::Result<T> {
+        loop {
+            match &*self.state.read() {
+                State::Growing(table) => return Ok(read(&**table)),
+                State::Sealed(table) => return Ok(read(&**table)),
+                State::Unloaded(_) => {}
+            }
+            self.load()?;
+        }
+    }
+
+    /// `None` for the tail.
+    pub(super) fn last_seal(&self) -> Option<Seal> {
+        match &*self.state.read() {
+            State::Growing(_) => None,
+            State::Unloaded(summary) => summary.seal(),
+            State::Sealed(sealed) => sealed.summary.seal(),
+        }
+    }
+
+    /// Sorted by stream, then by number.
+    pub(super) fn sorted_spans(&self) -> io::Result<Box<dyn Iterator<Item = Span>>> {
+        self.load()?;
+        Ok(match &*self.state.read() {
+            State::Sealed(sealed) => {
+                let sealed = sealed.clone();
+                Box::new((0..).map_while(move |nth| sealed.span(nth)))
+            }
+            State::Growing(table) => Box::new(table.sorted_spans().into_iter()),
+            State::Unloaded(_) => Box::new(std::iter::empty()),
+        })
+    }
+
+    /// False only if no record here has all of `terms` and a time in `time`.
+    pub(super) fn may_hold(&self, terms: &[Term], time: &Range<i64>) -> bool {
+        let overlaps =
+            |summary: &Summary| summary.earliest < time.end && summary.latest >= time.start;
+        match &*self.state.read() {
+            State::Growing(_) => true,
+            State::Sealed(sealed) => {
+                overlaps(&sealed.summary) && terms.iter().all(|term| sealed.may_hold(*term))
+            }
+            State::Unloaded(summary) if terms == [Term::governance()] => summary.has_governance,
+            State::Unloaded(summary) => {
+                overlaps(summary)
+                    && (self.probes.fetch_add(1, Ordering::Relaxed) >= PROBES_BEFORE_LOADING
+                        || self.probe(summary, terms).unwrap_or(true))
+            }
+        }
+    }
+
+    fn probe(&self, summary: &Summary, terms: &[Term]) -> Option<bool> {
+        let file = self.files.disk.open(&index_name(self.first)).ok()?;
+        let filter = summary.section(Section::Bloom);
+        for term in terms {
+            let number = bloom::block_number(*term, filter.len() / bloom::BLOCK_BYTES);
+            let mut block = [0; bloom::BLOCK_BYTES];
+            file.read_at((filter.start + number * bloom::BLOCK_BYTES) as u64, &mut block).ok()?;
+            bloom::is_intact(&block, number).then_some(())?;
+            if !bloom::may_hold(&block, *term) {
+                return Some(false);
+            }
+        }
+        Some(true)
+    }
+
+    /// Notes damage that was met while reading.
+    pub(super) fn report(&self, fault: Fault) {
+        self.flaws.lock().fault.get_or_insert(fault);
+    }
+}

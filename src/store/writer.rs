@@ -1,0 +1,348 @@
+//! The one writer of a ledger: group commit, checkpoints and the turn to a new segment.
+
+use std::{ops::ControlFlow, sync::Arc};
+
+use deedbook_proto::{
+    Limits,
+    checkpoint::Checkpoint,
+    v1::{Recovery, governance::Body},
+};
+use deedbook_query::{Scan, governance::Governance, index::Term};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{
+    Disk,
+    admit::Admitted,
+    content::Content,
+    create::lone_batch,
+    files::{Files, INDEXES, index_name, numbered},
+    frame::{CommitHead, FrameBuilder, Seal},
+    growing::{Growing, Placement},
+    history::History,
+    index_file::Ending,
+    open::{Opened, open},
+    secrets,
+    segment::Segment,
+    sequence::{Sequence, Sequenced, Stored, StreamHeads},
+    table::{SEGMENT_RECORDS_MAX, stream_term},
+    tail::{ASIDE, ASIDE_SUFFIX, Tail},
+    tip::Tip,
+};
+use crate::{Clock, Error, Result, clock, keys::Identity};
+
+/// A commit takes batches until it reaches one of these.
+const COMMIT_RECORDS: usize = 8192;
+const COMMIT_BYTES: usize = 16 << 20;
+/// A segment is sealed once it reaches one of these, which keep offsets within 32 bits and the
+/// tail's index small.
+const LOG_BYTES: u64 = 32 << 20;
+const CONTENT_BYTES: u64 = 256 << 20;
+const RESOURCE_BYTES: usize = 16 << 20;
+
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct WriterOptions {
+    pub clock: Clock,
+    /// A segment is sealed once it holds this many records, and holds at most 65,536.
+    pub segment_records: usize,
+}
+
+impl Default for WriterOptions {
+    fn default() -> Self {
+        Self { clock: Arc::new(clock::now), segment_records: SEGMENT_RECORDS_MAX }
+    }
+}
+
+/// The caller must make sure that a disk has one writer at a time.
+pub struct Writer {
+    options: WriterOptions,
+    history: History,
+    tip: Tip,
+    tail: Tail,
+    heads: StreamHeads,
+    log_secret: Option<Identity>,
+    halt_reason: Option<String>,
+    /// Set by a failed write or sync, after which only the disk knows what is stored.
+    failure: Option<Error>,
+    frame: Vec<u8>,
+    content: Vec<u8>,
+}
+
+impl Writer {
+    /// Recovers from a crash if there was one. Refuses a ledger whose history is damaged.
+    pub fn open(disk: Arc<dyn Disk>, options: WriterOptions) -> Result<Self> {
+        let files = Arc::new(Files::new(disk.clone(), true));
+        let Opened { history, tail: replayed, .. } =
+            open(&files, false)?.map_err(Error::damaged)?;
+        let first = history.tail_start();
+        let tip = match (history.faults().first(), &replayed.tip) {
+            (None, Some(tip)) => tip.clone(),
+            (Some(fault), _) => return Err(Error::damaged(fault).at("refusing to append")),
+            (None, None) => return Err(Error::damaged("refusing to append: the chain is broken")),
+        };
+        if matches!(*files.content(first)?, Content::Packed { .. }) {
+            let size = tip.size();
+            return Err(Error::damaged(format!(
+                "the segment that starts at record {size} is missing"
+            )));
+        }
+        for stale in numbered(&*disk, INDEXES, ".index")?.into_iter().filter(|at| *at >= first) {
+            disk.remove(&index_name(stale))?;
+        }
+        let key = history.governance.log_key();
+        let mut writer = Self {
+            tail: Tail::recover(&*disk, first, &replayed, tip.size())?,
+            log_secret: secrets::log_secret(&*disk, key)?,
+            halt_reason: secrets::halt_reason(&*disk, key.name())?,
+            heads: StreamHeads::default(),
+            failure: None,
+            frame: Vec::new(),
+            content: Vec::new(),
+            options,
+            history,
+            tip,
+        };
+        files.close_content(first);
+        if writer.obstacle().is_none() {
+            if !writer.is_signed() {
+                writer.history.seal = Some(writer.sign()?);
+            }
+            writer.record_torn_writes()?;
+        }
+        Ok(writer)
+    }
+
+    /// The ledger with every record that [`Writer::commit`] has acknowledged.
+    pub fn history(&self) -> &History {
+        &self.history
+    }
+
+    /// If so, drop this writer and open another. A failed sync is never retried.
+    pub fn has_failed(&self) -> bool {
+        self.failure.is_some()
+    }
+
+    /// Why batches are not being stored, if they are not.
+    pub fn obstacle(&self) -> Option<Error> {
+        let halt = self.halt_reason.as_deref().map(secrets::history_lost);
+        self.failure.clone().or(halt).or_else(|| self.log_secret.is_none().then(secrets::key_lost))
+    }
+
+    /// Signs nothing more under this origin, now or after a restart.
+    pub fn halt(&mut self, reason: &str) -> Result<()> {
+        let origin = self.history.governance.log_key().name();
+        let reason = self.halt_reason.get_or_insert_with(|| reason.to_owned());
+        secrets::put_halt(&*self.history.records.segments[0].files.disk, origin, reason)
+    }
+
+    fn files(&self) -> &Arc<Files> {
+        &self.history.records.segments[0].files
+    }
+
+    fn segment(&self) -> &Segment {
+        self.history.records.locate(u64::MAX).0
+    }
+
+    fn is_signed(&self) -> bool {
+        self.history.seal.as_ref().is_some_and(|seal| seal.size == self.tip.size())
+    }
+
+    /// Each set-aside file gets a record. Doing it from the folder's listing survives a crash.
+    fn record_torn_writes(&mut self) -> Result<()> {
+        let disk = self.files().disk.clone();
+        let mut unrecorded = disk.list(ASIDE)?;
+        unrecorded.retain(|name| name.ends_with(ASIDE_SUFFIX));
+        let Some(key) = self.log_secret.clone().filter(|_| !unrecorded.is_empty()) else {
+            return Ok(());
+        };
+        self.history.records.scan(&Scan::terms(&[Term::governance()]), &mut |record| {
+            if let Some(Body::Recovery(recovery)) = record.header.governance_body() {
+                unrecorded.retain(|name| *name != recovery.file);
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        unrecorded.sort();
+        for file in unrecorded {
+            let bytes = disk.size_of(&format!("{ASIDE}/{file}"))?;
+            tracing::warn!(file, bytes, "set aside a write that was never acknowledged");
+            let batch = lone_batch(&key, Body::Recovery(Recovery { file, bytes }), "")?;
+            let admitted = Admitted::check(batch, &self.history.governance, &Limits::default())?;
+            self.commit(&[admitted]).remove(0)?;
+        }
+        Ok(())
+    }
+
+    /// Stores the batches with as few syncs as it can, and answers for each in order.
+    pub fn commit(&mut self, mut batches: &[Admitted]) -> Vec<Result<Stored>> {
+        let mut answers = Vec::with_capacity(batches.len());
+        while !batches.is_empty() {
+            let (mut records, mut bytes) = (0, 0);
+            let fits = |batch: &&Admitted| {
+                let had_room = records < COMMIT_RECORDS && bytes < COMMIT_BYTES;
+                (records, bytes) = (records + batch.records(), bytes + batch.bytes());
+                had_room
+            };
+            let group;
+            (group, batches) = batches.split_at(batches.iter().take_while(fits).count());
+            match self.guarded(|writer| writer.commit_group(group)) {
+                Ok(stored) => answers.extend(stored),
+                Err(error) => answers.extend(group.iter().map(|_| Err(error.clone()))),
+            }
+        }
+        answers
+    }
+
+    fn guarded<T>(&mut self, write: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        }
+        write(self).inspect_err(|error| self.failure = Some(error.clone()))
+    }
+
+    fn commit_group(&mut self, group: &[Admitted]) -> Result<Vec<Result<Stored>>> {
+        if self.is_full(group.iter().map(Admitted::records).sum()) {
+            self.start_segment()?;
+        }
+        let (time, before) = ((self.options.clock)(), self.history.clone());
+        let mut heads = std::mem::take(&mut self.heads);
+        let mut sequence =
+            Sequence::new(&before.records, &mut heads, before.governance.clone(), time);
+        let answers: Vec<_> =
+            group.iter().map(|batch| sequence.add(batch, |after| self.may_sign(after))).collect();
+        let Sequence { batches, governance, .. } = sequence;
+        if !batches.is_empty() {
+            self.store(&batches, governance, time)?;
+        }
+        self.heads = heads;
+        Ok(answers)
+    }
+
+    /// Only a succession gets a halted ledger, or one with no log key, going again.
+    fn may_sign(&self, after: &Governance) -> Result<()> {
+        let (old, new) = (self.history.governance.log_key(), after.log_key());
+        match &self.halt_reason {
+            Some(reason) if old.name() == new.name() => Err(secrets::history_lost(reason)),
+            _ if old == new && self.log_secret.is_none() => Err(secrets::key_lost()),
+            _ if old != new && secrets::log_secret(&*self.files().disk, new)?.is_none() => {
+                Err(Error::invalid("the succession's new log key is not in the ledger's keys/"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn store(&mut self, batches: &[Sequenced], governance: Governance, time: i64) -> Result<()> {
+        let (start, mut tiles) = (self.tail.end, Vec::new());
+        self.content.clear();
+        for (_, record) in batches.iter().flat_map(Sequenced::new_records) {
+            record.sent.parts.iter().for_each(|part| self.content.extend_from_slice(part));
+        }
+        let head = CommitHead {
+            first: self.tip.size(),
+            time,
+            previous: self.tip.chain,
+            content: start.content..start.content + self.content.len() as u64,
+            content_checksum: xxh3_64(&self.content),
+        };
+        let mut frame = FrameBuilder::commit(&mut self.frame, start.log, &head);
+        let mut slots = Vec::new();
+        for batch in batches {
+            let (envelope, records) =
+                (batch.admitted.batch.envelope(), batch.admitted.batch.records());
+            let envelope_hash = envelope.hash();
+            frame.batch(batch.standing, envelope);
+            for (record, index) in records.iter().zip(&batch.indexes) {
+                if *index < batch.first_new {
+                    frame.duplicate(&record.hash);
+                } else {
+                    slots.push(frame.record(*index, &record.sent));
+                    self.tip.push(time, batch.standing, record.hash, envelope_hash, &mut tiles);
+                }
+            }
+        }
+        self.tail.append(frame.finish(), &self.content)?;
+
+        if governance.log_key() != self.history.governance.log_key() {
+            self.log_secret = secrets::log_secret(&*self.files().disk, governance.log_key())?;
+            self.halt_reason = None;
+        }
+        let seal = self.sign_as(governance.log_key().name())?;
+        self.segment().grow(|table| {
+            table.start_commit(start.log, time);
+            table.tiles.extend(tiles);
+            index_records(table, batches, slots, start.content);
+        });
+        self.history.records.size = self.tip.size();
+        (self.history.governance, self.history.seal) = (governance, Some(seal));
+        Ok(())
+    }
+
+    fn sign(&mut self) -> Result<Seal> {
+        let key = self.history.governance.log_key().clone();
+        self.sign_as(key.name())
+    }
+
+    /// Call this only when every record is synced.
+    fn sign_as(&mut self, origin: &str) -> Result<Seal> {
+        let key = self.log_secret.as_ref().ok_or_else(secrets::key_lost)?;
+        let (size, root) = (self.tip.size(), self.tip.frontier.root());
+        let signature = Checkpoint { origin: origin.to_owned(), size, root }.signature(&key.secret);
+        let seal = Seal { size, root, signature };
+        self.tail.append_checkpoint(&seal)?;
+        Ok(seal)
+    }
+
+    /// How many records a reader must replay to open the ledger.
+    pub(crate) fn tail_records(&self) -> usize {
+        (self.tip.size() - self.segment().first) as usize
+    }
+
+    /// Leaves room for one more commit, so that a halted ledger can always take its succession.
+    fn is_full(&self, arriving: usize) -> bool {
+        let (records, mut resource_bytes) = (self.tail_records(), 0);
+        self.segment().grow(|table| resource_bytes = table.resource_bytes);
+        records >= self.options.segment_records
+            || records + arriving >= SEGMENT_RECORDS_MAX
+            || self.tail.end.log >= LOG_BYTES
+            || self.tail.end.content >= CONTENT_BYTES
+            || resource_bytes >= RESOURCE_BYTES
+    }
+
+    /// Seals the tail, if it has records.
+    pub fn seal(&mut self) -> Result<()> {
+        self.guarded(Self::start_segment)
+    }
+
+    fn start_segment(&mut self) -> Result<()> {
+        let seal =
+            self.history.seal.clone().filter(|_| self.is_signed() && self.tail_records() > 0);
+        let Some(seal) = seal else { return Ok(()) };
+        self.tail.sync()?;
+        let ending = Ending { tip: self.tip.clone(), seal, log_bytes: self.tail.end.log };
+        let (files, first) = (self.files().clone(), self.tip.size());
+        self.tail = Tail::create(&*files.disk, first)?;
+        self.segment().seal(&ending);
+        let next = Segment::growing(&files, first, Some(ending.tip), Growing::default());
+        let sealed = self.history.records.segments.iter().cloned();
+        self.history.records.segments = sealed.chain([next]).collect();
+        Ok(())
+    }
+}
+
+fn index_records(
+    table: &mut Growing,
+    batches: &[Sequenced],
+    slots: Vec<std::ops::Range<u64>>,
+    mut content_offset: u64,
+) {
+    let mut slots = slots.into_iter();
+    for batch in batches {
+        let (stream, standing) = (stream_term(batch.admitted.batch.envelope()), batch.standing);
+        for ((number, record), slot) in batch.new_records().zip(&mut slots) {
+            table.push(
+                Placement { slot, content_offset, stream, number, standing },
+                &record.kept.entry,
+            );
+            content_offset += (record.sent.size() - record.sent.header.len()) as u64;
+        }
+    }
+}

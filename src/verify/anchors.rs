@@ -1,0 +1,178 @@
+//! Holding a ledger to what its operator cannot change: a kept checkpoint, and witnesses.
+
+use std::io;
+
+use deedbook_proto::{
+    checkpoint::{Checkpoint, SignedCheckpoint},
+    note::NoteKey,
+    trust::{Trust, Witness},
+};
+use serde::{Deserialize, Serialize};
+
+use super::Verdict;
+use crate::{
+    Result,
+    fault::{Fault, Rule},
+    query::Snapshot,
+    store::{Disk, History},
+};
+
+/// The folder with each witness's latest cosigned checkpoint.
+pub(crate) const WITNESSED: &str = "witnessed";
+
+const UNANCHORED: &str = "unanchored: with no checkpoint from outside, this cannot rule out that the last records were dropped, or that whoever holds the ledger's keys rebuilt it; keep the output of `deedbook checkpoint` elsewhere, and pass it to --checkpoint";
+
+/// What the verifier got from somewhere else than the ledger's folder.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Anchors {
+    pub checkpoint: Option<SignedCheckpoint>,
+    pub trust: Option<Trust>,
+    /// The latest checkpoints that witnesses themselves gave out.
+    pub from_witnesses: Vec<SignedCheckpoint>,
+}
+
+/// What a ledger says of its own keys and checkpoints, as text.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct LogView {
+    /// Oldest first.
+    pub log_keys: Vec<String>,
+    pub checkpoint: Option<String>,
+    pub witnessed: Vec<String>,
+}
+
+impl LogView {
+    pub fn of(history: &History, disk: &(dyn Disk + 'static)) -> io::Result<Self> {
+        let mut witnessed = Vec::new();
+        for name in disk.list(WITNESSED)? {
+            let bytes = disk.read(&format!("{WITNESSED}/{name}"))?;
+            witnessed.extend(bytes.and_then(|bytes| String::from_utf8(bytes).ok()));
+        }
+        Ok(Self {
+            log_keys: history
+                .governance()
+                .log_epochs()
+                .map(|epoch| epoch.key.to_string())
+                .collect(),
+            checkpoint: history.checkpoint().map(|checkpoint| checkpoint.to_string()),
+            witnessed,
+        })
+    }
+
+    pub fn keys(&self) -> Vec<NoteKey> {
+        self.log_keys.iter().filter_map(|key| key.parse().ok()).collect()
+    }
+
+    pub fn latest(&self) -> Option<SignedCheckpoint> {
+        self.checkpoint.as_ref()?.parse().ok()
+    }
+
+    pub fn latest_size(&self) -> u64 {
+        self.latest().map_or(0, |latest| latest.claim().size)
+    }
+
+    pub fn cosigned(&self) -> Vec<SignedCheckpoint> {
+        self.witnessed.iter().filter_map(|text| text.parse().ok()).collect()
+    }
+}
+
+type Contains<'a> = &'a dyn Fn(&Checkpoint) -> Result<bool>;
+
+fn not_contained(records: u64, checkpoint: &Checkpoint, whose: &str) -> Fault {
+    match checkpoint.size {
+        size if size > records => {
+            let what =
+                format!("{whose} checkpoint covers {size} records, and the ledger has {records}");
+            Fault::new(records, Rule::Anchor, what)
+        }
+        size => {
+            let what = format!("the first {size} records are not those of {whose} checkpoint");
+            Fault::new(0, Rule::Anchor, what)
+        }
+    }
+}
+
+impl Anchors {
+    pub(crate) fn judge(
+        &self,
+        verdict: &mut Verdict,
+        log: &LogView,
+        contains: Contains,
+    ) -> Result<()> {
+        let records = verdict.records;
+        let by_holder = self.held(records, log, contains)?;
+        let by_witnesses = self.witnessed(verdict, log, contains)?;
+        match by_holder.and_then(|held| Ok(held.max(by_witnesses?))) {
+            Err(fault) => *verdict = Verdict::new(records, Some(fault)),
+            Ok(0) => verdict.notes.push(UNANCHORED.to_owned()),
+            Ok(size) => {
+                (verdict.anchored, verdict.anchored_records) = (true, size);
+                if size < records {
+                    let later = records - size;
+                    verdict.notes.push(format!("the last {later} record(s) came after the anchor, so more may have been dropped behind them"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// How many records the supplied checkpoint vouches for.
+    fn held(&self, records: u64, log: &LogView, contains: Contains) -> Result<Result<u64, Fault>> {
+        let Some(held) = &self.checkpoint else { return Ok(Ok(0)) };
+        if !contains(held.claim())? {
+            return Ok(Err(not_contained(records, held.claim(), "the supplied")));
+        }
+        Ok(held.verify_any(&log.keys()).map(|held| held.size).map_err(|error| {
+            Fault::new(
+                0,
+                Rule::Anchor,
+                format!("the supplied checkpoint is not this ledger's: {error}"),
+            )
+        }))
+    }
+
+    /// How many records a quorum of the trust file's witnesses vouches for.
+    fn witnessed(
+        &self,
+        verdict: &mut Verdict,
+        log: &LogView,
+        contains: Contains,
+    ) -> Result<Result<u64, Fault>> {
+        let Some(trust) = &self.trust else { return Ok(Ok(0)) };
+        let Some(latest) = log.latest().and_then(|latest| latest.verify_any(trust.logs()).ok())
+        else {
+            let key = log.log_keys.last().map_or("", String::as_str);
+            let what =
+                format!("the trust file does not list the key that this ledger signs with, {key}");
+            return Ok(Err(Fault::new(0, Rule::Trust, what)));
+        };
+        let (stored, keys, mut sizes) = (log.cosigned(), log.keys(), Vec::new());
+        for witness in trust.witnesses() {
+            let is_cosigned = |cosigned: &&SignedCheckpoint| {
+                cosigned.claim().origin == latest.origin
+                    && cosigned.note().verify(&witness.key).is_ok()
+                    && cosigned.verify_any(keys.iter().chain(trust.logs())).is_ok()
+            };
+            let all = self.from_witnesses.iter().chain(&stored).chain(&self.checkpoint);
+            for cosigned in all.filter(is_cosigned).map(SignedCheckpoint::claim) {
+                if !contains(cosigned)? {
+                    let whose = format!("witness {}'s", witness.name);
+                    return Ok(Err(not_contained(verdict.records, cosigned, &whose)));
+                }
+                sizes.push((witness, cosigned.size));
+            }
+            if !self.from_witnesses.iter().any(|cosigned| is_cosigned(&cosigned)) {
+                verdict.notes.push(format!("witness {} was not heard from, so it may have cosigned a later checkpoint than the ledger shows", witness.name));
+            }
+        }
+        if !trust.demands_quorum() {
+            return Ok(Ok(0));
+        }
+        let vouches =
+            |who: &Witness, least| sizes.iter().any(|(by, size)| *by == who && *size >= least);
+        let candidates = sizes.iter().map(|(_, size)| *size);
+        let agreed = candidates.filter(|least| trust.is_quorum(|who| vouches(who, *least))).max();
+        let what = "too few of the trust file's witnesses have cosigned this ledger";
+        Ok(agreed.ok_or_else(|| Fault::new(0, Rule::Trust, what)))
+    }
+}

@@ -1,0 +1,64 @@
+//! Verification: of stored bytes, against what the verifier holds, and of offline proofs.
+
+mod anchors;
+mod offline;
+
+use std::sync::Arc;
+
+pub use anchors::Anchors;
+pub(crate) use anchors::{LogView, WITNESSED};
+pub use offline::verify_proof;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Result,
+    fault::Fault,
+    query::Snapshot,
+    store::{self, Checked, Disk},
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Verdict {
+    pub ok: bool,
+    pub records: u64,
+    /// True only if a supplied checkpoint or a quorum of witnesses matched.
+    pub anchored: bool,
+    /// How many records, from the first, that match vouches for.
+    pub anchored_records: u64,
+    /// The first bad record, and the rule that it breaks.
+    pub fault: Option<Fault>,
+    /// What could not be ruled out.
+    pub notes: Vec<String>,
+}
+
+impl Verdict {
+    fn new(records: u64, fault: Option<Fault>) -> Self {
+        Self { ok: fault.is_none(), records, fault, ..Self::default() }
+    }
+}
+
+/// Recomputes everything from the stored bytes, and writes nothing. `progress` hears how many
+/// records are done, and of how many.
+pub fn verify(
+    disk: Arc<dyn Disk>,
+    anchors: &Anchors,
+    progress: &(dyn Fn(u64, u64) + Sync),
+) -> Result<Verdict> {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let Checked { history, fault, torn_bytes } = store::verify(disk.clone(), threads, progress)?;
+    let mut verdict = Verdict::new(history.as_ref().map_or(0, Snapshot::size), fault);
+    let Some(history) = history.filter(|_| verdict.ok) else { return Ok(verdict) };
+    if torn_bytes > 0 {
+        verdict.notes.push(format!(
+            "{torn_bytes} bytes of an unfinished write follow the last record, as after a crash or beside a live writer"
+        ));
+    }
+    let log = LogView::of(&history, &*disk)?;
+    let unsigned = verdict.records - log.latest_size();
+    if unsigned > 0 {
+        verdict.notes.push(format!("no checkpoint covers the last {unsigned} record(s) yet"));
+    }
+    anchors.judge(&mut verdict, &log, &|checkpoint| history.contains(checkpoint))?;
+    Ok(verdict)
+}
