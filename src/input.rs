@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-use deedbook_proto::NESTING_MAX;
+use deedbook_proto::{NESTING_MAX, note::NOTE_BYTES_MAX};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::{Error, ErrorKind, Result};
@@ -47,6 +47,12 @@ pub(crate) fn read_text(path: &Path, limit: u64) -> Result<String> {
         Ok(text) => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
         Err(error) => Err(Error::invalid(format!("it is not text: {error}")).at(path.display())),
     }
+}
+
+/// A checkpoint or a proof, without the blank lines and edge spaces that pasting adds or drops.
+pub(crate) fn read_note(path: &Path) -> Result<String> {
+    let text = read_text(path, NOTE_BYTES_MAX as u64)?;
+    Ok(text.trim().lines().flat_map(|line| [line.trim(), "\n"]).collect())
 }
 
 pub(crate) struct Line {

@@ -1,5 +1,6 @@
 //! Deedbook: an append-only, signed ledger of what AI agents did and why.
 
+pub mod client;
 pub mod clock;
 mod error;
 pub mod fault;
@@ -8,8 +9,11 @@ mod input;
 pub mod keys;
 pub mod ledger;
 mod metrics;
+pub mod net;
+pub mod server;
 pub mod store;
 pub mod verify;
+pub mod witness;
 
 pub use clock::Clock;
 pub use deedbook_proto as proto;

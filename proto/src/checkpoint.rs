@@ -75,6 +75,11 @@ impl SignedCheckpoint {
         self.note.add(cosignature);
     }
 
+    /// Drops every signature line that none of `keys` claims.
+    pub fn keep_signatures_of(&mut self, keys: &[NoteKey]) {
+        self.note.keep_signatures_of(keys);
+    }
+
     /// `log` must be a log key named after the checkpoint's origin.
     pub fn verify(&self, log: &NoteKey) -> Result<VerifiedCheckpoint, NoteError> {
         if log.usage() != KeyUse::Log || log.name() != self.claim.origin {

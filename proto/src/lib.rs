@@ -15,6 +15,7 @@ pub mod lookup;
 pub mod note;
 pub mod proof;
 pub mod stream;
+pub mod tile;
 pub mod tree;
 pub mod trust;
 mod vocabulary;

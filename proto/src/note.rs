@@ -183,6 +183,14 @@ impl Note {
         &self.text
     }
 
+    pub fn signatures(&self) -> &[SignatureLine] {
+        &self.signatures
+    }
+
+    pub(crate) fn keep_signatures_of(&mut self, keys: &[NoteKey]) {
+        self.signatures.retain(|line| keys.iter().any(|key| line.signature_by(key).is_some()));
+    }
+
     pub fn add(&mut self, signature: SignatureLine) {
         self.signatures.push(signature);
     }

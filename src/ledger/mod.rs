@@ -149,15 +149,14 @@ impl Ledger {
             return Ok(());
         }
         let (size, held) = (claim.size, history.size());
-        Err(self.halt(&format!(
+        Err(self.halt(&claim.origin, &format!(
             "{holder} holds its checkpoint of {size} records, which its {held} records do not contain"
         )))
     }
 
     /// Signs nothing that is queued after this, until a succession. Returns the error to give.
-    pub(crate) fn halt(&self, reason: &str) -> Error {
-        let origin = self.history().governance().log_key().name().to_owned();
-        let _ = self.jobs.send(Job::Halt { origin, reason: reason.to_owned() });
+    pub(crate) fn halt(&self, origin: &str, reason: &str) -> Error {
+        let _ = self.jobs.send(Job::Halt { origin: origin.to_owned(), reason: reason.to_owned() });
         let error = secrets::history_lost(reason);
         *self.shared.obstacle.lock() = Some(error.clone());
         error

@@ -2,9 +2,10 @@
 
 use std::{cell::RefCell, ops::Range};
 
+use bytes::Bytes;
 use deedbook_proto::{
     Hash,
-    checkpoint::Checkpoint,
+    checkpoint::{Checkpoint, SignedCheckpoint},
     leaf::{EncodedLeaf, Leaf},
     tree::{self, Subtrees},
     v1::RecordEvidence,
@@ -13,8 +14,8 @@ use foldhash::HashMap;
 
 use super::{
     files::log_name,
-    frame::{self, Commit, Frame, HEAD_BYTES, Slot},
-    history::History,
+    frame::{self, CHECKPOINT_FRAME_BYTES, Commit, Frame, HEAD_BYTES, Seal, Slot},
+    history::{History, signed_checkpoint},
     tip::TILE_LEAVES,
 };
 use crate::{Error, Result};
@@ -55,15 +56,20 @@ impl History {
         }
     }
 
-    fn commit_of(&self, index: u64) -> Result<Commit> {
+    /// The commit that holds a record, and the checkpoint that follows it.
+    fn commit_of(&self, index: u64) -> Result<(Commit, Option<Seal>)> {
         let (segment, ordinal) = self.records.locate(index);
         let log = segment.files.log(segment.first)?;
         if let Some(row) = segment.with_table(|table| table.commit_of(ordinal))? {
             let at = u64::from(row.offset);
             let length = frame::frame_length(&log.read(at..at + HEAD_BYTES as u64)?, at);
-            let bytes = log.read(at..at + length.unwrap_or(0) as u64)?;
-            if let Ok((Frame::Commit(commit), _)) = frame::parse(&bytes.into(), at) {
-                return Ok(commit);
+            let both = length.unwrap_or(0) + CHECKPOINT_FRAME_BYTES;
+            let bytes = Bytes::from(log.read(at..at + both as u64)?);
+            if let Ok((Frame::Commit(commit), length)) = frame::parse(&bytes, at) {
+                return Ok(match frame::parse(&bytes.slice(length..), at + length as u64) {
+                    Ok((Frame::Checkpoint(seal), _)) => (commit, Some(seal)),
+                    _ => (commit, None),
+                });
             }
         }
         Err(Error::damaged(format!("record {index} is damaged in {}", log_name(segment.first))))
@@ -73,7 +79,7 @@ impl History {
         self.require(indexes.end)?;
         let (mut leaves, mut wanted) = (Vec::new(), indexes);
         while !wanted.is_empty() {
-            let (start, Commit { head, batches }) = (wanted.start, self.commit_of(wanted.start)?);
+            let (start, Commit { head, batches }) = (wanted.start, self.commit_of(wanted.start)?.0);
             let (mut index, time, mut previous) = (head.first, head.time, head.previous);
             for batch in &batches {
                 let (standing, envelope) = (batch.standing, batch.envelope.hash());
@@ -110,6 +116,15 @@ impl History {
         subtrees.map(|nth| prover.full_subtree(nth * width..(nth + 1) * width)).collect()
     }
 
+    /// The checkpoint that was signed at this size. There is one after each commit.
+    pub fn checkpoint_at(&self, size: u64) -> Result<SignedCheckpoint> {
+        self.require(size)?;
+        let seal = self.commit_of(size.saturating_sub(1))?.1.filter(|seal| seal.size == size);
+        let seal =
+            seal.ok_or_else(|| Error::invalid(format!("no checkpoint of size {size} was signed")))?;
+        Ok(signed_checkpoint(&self.governance, &seal))
+    }
+
     /// The root that the tree had at `size`.
     pub fn root_at(&self, size: u64) -> Result<Hash> {
         tree::root_at(&self.require(size)?, size)
@@ -131,7 +146,7 @@ impl History {
     /// All that an offline check of one record needs, beside its inclusion proof.
     pub fn evidence(&self, index: u64) -> Result<RecordEvidence> {
         let leaf = self.leaves(index..index.saturating_add(1))?;
-        let Commit { head, batches } = self.commit_of(index)?;
+        let Commit { head, batches } = self.commit_of(index)?.0;
         let slots =
             batches.iter().flat_map(|batch| batch.slots.iter().map(move |slot| (batch, slot)));
         let mut records = slots.filter_map(|(batch, slot)| match slot {

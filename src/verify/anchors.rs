@@ -1,18 +1,19 @@
 //! Holding a ledger to what its operator cannot change: a kept checkpoint, and witnesses.
 
-use std::io;
+use std::{io, path::Path};
 
 use deedbook_proto::{
     checkpoint::{Checkpoint, SignedCheckpoint},
-    note::NoteKey,
+    note::{NOTE_BYTES_MAX, NoteKey},
     trust::{Trust, Witness},
 };
 use serde::{Deserialize, Serialize};
 
 use super::Verdict;
 use crate::{
-    Result,
+    Error, Result,
     fault::{Fault, Rule},
+    input,
     query::Snapshot,
     store::{Disk, History},
 };
@@ -32,6 +33,22 @@ pub struct Anchors {
     pub from_witnesses: Vec<SignedCheckpoint>,
 }
 
+pub fn load_trust(path: &Path) -> Result<Trust> {
+    input::read_text(path, NOTE_BYTES_MAX as u64)?.parse().map_err(|error| {
+        Error::invalid(error)
+            .at(path.display())
+            .then("`deedbook trust` prints a trust file to start from")
+    })
+}
+
+pub fn load_checkpoint(path: &Path) -> Result<SignedCheckpoint> {
+    input::read_note(path)?.parse().map_err(|error| {
+        Error::invalid(format!("this is not a checkpoint: {error}"))
+            .at(path.display())
+            .then("give a file that holds the output of `deedbook checkpoint`")
+    })
+}
+
 /// What a ledger says of its own keys and checkpoints, as text.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct LogView {
@@ -44,7 +61,7 @@ pub(crate) struct LogView {
 impl LogView {
     pub fn of(history: &History, disk: &(dyn Disk + 'static)) -> io::Result<Self> {
         let mut witnessed = Vec::new();
-        for name in disk.list(WITNESSED)? {
+        for name in disk.list(WITNESSED)?.into_iter().filter(|name| !name.contains('.')) {
             let bytes = disk.read(&format!("{WITNESSED}/{name}"))?;
             witnessed.extend(bytes.and_then(|bytes| String::from_utf8(bytes).ok()));
         }
@@ -57,6 +74,11 @@ impl LogView {
             checkpoint: history.checkpoint().map(|checkpoint| checkpoint.to_string()),
             witnessed,
         })
+    }
+
+    pub fn trust_file(&self) -> String {
+        let logs: String = self.log_keys.iter().map(|key| format!("log {key}\n")).collect();
+        format!("{logs}quorum none\n")
     }
 
     pub fn keys(&self) -> Vec<NoteKey> {

@@ -2,12 +2,14 @@
 
 mod anchors;
 mod offline;
+mod prove;
 
 use std::sync::Arc;
 
-pub use anchors::Anchors;
+pub use anchors::{Anchors, load_checkpoint, load_trust};
 pub(crate) use anchors::{LogView, WITNESSED};
 pub use offline::verify_proof;
+pub(crate) use prove::{ProofRequest, best_checkpoint, latest_checkpoint};
 use serde::{Deserialize, Serialize};
 
 use crate::{

@@ -1,0 +1,103 @@
+//! Where batches go: to a server, or straight into a folder that no server holds.
+
+use std::{
+    error::Error as _,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use deedbook_proto::v1::{
+    AppendRequest, LookupRequest, LookupResponse, Receipt, sink_client::SinkClient,
+};
+use tokio::time::{sleep, timeout};
+use tonic::{Response, Status, transport::Channel};
+
+use crate::{
+    Error, Result,
+    folder::Folder,
+    ledger::{Ledger, LedgerOptions},
+    net::Address,
+};
+
+const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a writer waits for its turn at a folder.
+const TURN_TIMEOUT: Duration = Duration::from_secs(120);
+
+#[derive(Clone)]
+pub struct Sink(Way);
+
+#[derive(Clone)]
+enum Way {
+    Direct(Arc<Ledger>),
+    Grpc(Address, SinkClient<Channel>),
+}
+
+impl Sink {
+    /// Connects on first use. Call it inside a Tokio runtime.
+    pub fn at(address: &Address) -> Self {
+        Self(Way::Grpc(address.clone(), address.grpc()))
+    }
+
+    /// Goes through the folder's server if it has one. Otherwise it waits for the folder's lock,
+    /// and holds it until the sink and its clones are dropped.
+    pub async fn in_folder(folder: &Folder) -> Result<Self> {
+        folder.require_ledger()?;
+        let (started, server) = (Instant::now(), Address::of_folder(folder));
+        while started.elapsed() < TURN_TIMEOUT {
+            if let Some(lock) = folder.try_writer_lock()? {
+                let ledger = Ledger::open(folder, lock, LedgerOptions::default())?;
+                return Ok(Self(Way::Direct(Arc::new(ledger))));
+            }
+            if server.is_listening().await {
+                return Ok(Self::at(&server));
+            }
+            sleep(Duration::from_millis(rand::random_range(1..10))).await;
+        }
+        Err(Error::unavailable(format!(
+            "another process is still writing to {}",
+            folder.path().display()
+        ))
+        .then(
+            "try again when it has ended, or run `deedbook serve` so that writers share the folder",
+        ))
+    }
+
+    pub async fn append(&self, request: AppendRequest) -> Result<Receipt> {
+        match &self.0 {
+            Way::Direct(ledger) => ledger.append(request).await,
+            Way::Grpc(address, client) => answer(address, client.clone().append(request)).await,
+        }
+    }
+
+    pub async fn lookup(&self, request: LookupRequest) -> Result<LookupResponse> {
+        match &self.0 {
+            Way::Direct(ledger) => ledger.lookup(request),
+            Way::Grpc(address, client) => {
+                let mut client = client.clone().max_decoding_message_size(64 << 20);
+                answer(address, client.lookup(request)).await
+            }
+        }
+    }
+
+    /// Whether an attempt that failed may go better in a moment.
+    pub(super) fn is_remote(&self) -> bool {
+        matches!(self.0, Way::Grpc(..))
+    }
+}
+
+async fn answer<T>(
+    address: &Address,
+    call: impl Future<Output = Result<Response<T>, Status>>,
+) -> Result<T> {
+    match timeout(CALL_TIMEOUT, call).await {
+        Ok(Ok(response)) => Ok(response.into_inner()),
+        // Only a status made on this side has a cause, and it says nothing of the batch.
+        Ok(Err(status)) => {
+            match std::iter::successors(status.source(), |cause| (*cause).source()).last() {
+                Some(cause) => Err(address.unreachable(cause)),
+                None => Err(status.into()),
+            }
+        }
+        Err(_) => Err(address.unreachable("timed out")),
+    }
+}

@@ -1,0 +1,138 @@
+//! Where answers come from: a folder's files, or a server's HTTP API.
+
+use std::{cell::RefCell, time::Duration};
+
+use axum::http::Method;
+use bytes::Bytes;
+use deedbook_proto::{checkpoint::Checkpoint, proof::ConsistencyProof};
+use deedbook_query::{Answer, Query, Question, Reader};
+use serde::{Serialize, de::DeserializeOwned};
+use tokio::runtime::Runtime;
+
+use crate::{
+    Error, Result, clock,
+    folder::Folder,
+    net::{Address, HttpClient, status},
+    store::History,
+    verify::{Anchors, LogView, ProofRequest, Verdict},
+};
+
+/// Long enough for a server to verify a large ledger.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(900);
+
+/// Its methods block, so call them outside an asynchronous runtime.
+pub struct Source(Way);
+
+enum Way {
+    Files(Folder, Box<History>),
+    Server(Box<Remote>),
+}
+
+struct Remote {
+    runtime: Runtime,
+    client: RefCell<HttpClient>,
+}
+
+impl Remote {
+    fn get(&self, route: &str, parameters: &impl Serialize) -> Result<Bytes> {
+        let query = serde_urlencoded::to_string(parameters).map_err(Error::invalid)?;
+        let (mut client, path) = (self.client.borrow_mut(), format!("/v1/{route}?{query}"));
+        let (status, body) =
+            self.runtime.block_on(client.send(Method::GET, &path, String::new()))?;
+        if status.is_success() { Ok(body) } else { Err(status::from_http(status, &body)) }
+    }
+
+    fn json<T: DeserializeOwned>(&self, route: &str, parameters: &impl Serialize) -> Result<T> {
+        serde_json::from_slice(&self.get(route, parameters)?).map_err(malformed)
+    }
+}
+
+fn malformed(cause: impl std::fmt::Display) -> Error {
+    Error::unavailable(format!("the server's answer is malformed: {cause}"))
+}
+
+impl Source {
+    /// The ledger as it is now, whether or not a server holds the folder.
+    pub fn in_folder(folder: &Folder) -> Result<Self> {
+        Ok(Self(Way::Files(folder.clone(), Box::new(folder.history()?))))
+    }
+
+    pub fn at(address: Address, token: Option<&str>) -> Result<Self> {
+        let mut client =
+            token.into_iter().try_fold(HttpClient::new(address), HttpClient::with_token)?;
+        (client.timeout, client.answer_bytes_max) = (ANSWER_TIMEOUT, usize::MAX);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        Ok(Self(Way::Server(Box::new(Remote { runtime, client: RefCell::new(client) }))))
+    }
+
+    /// One page. A server cuts pages to its own limit, so follow [`Answer::next`].
+    pub fn ask<Q: Question>(&self, query: &Query) -> Result<Answer<Q>> {
+        match &self.0 {
+            Way::Files(_, history) => Ok(Q::answer(
+                Reader { snapshot: &**history, agents: &[], now: clock::now() },
+                query,
+            )?),
+            Way::Server(remote) => remote.json(Q::NAME, query),
+        }
+    }
+
+    pub(crate) fn log(&self) -> Result<LogView> {
+        match &self.0 {
+            Way::Files(folder, history) => Ok(LogView::of(history, &*folder.disk())?),
+            Way::Server(remote) => remote.json("log", &()),
+        }
+    }
+
+    pub(crate) fn prove(&self, request: ProofRequest) -> Result<String> {
+        match &self.0 {
+            Way::Files(folder, history) => request.prove(history, &*folder.disk()),
+            Way::Server(remote) => {
+                String::from_utf8(remote.get("prove", &request)?.into()).map_err(malformed)
+            }
+        }
+    }
+
+    /// The damage met so far in a folder's files.
+    pub(crate) fn damage(&self) -> Vec<String> {
+        match &self.0 {
+            Way::Files(_, history) => deedbook_query::Snapshot::damage(&**history),
+            Way::Server(_) => Vec::new(),
+        }
+    }
+
+    /// A server checks its own records. The anchors are checked here, by consistency proofs.
+    pub fn verify(
+        &self,
+        anchors: &Anchors,
+        progress: &(dyn Fn(u64, u64) + Sync),
+    ) -> Result<Verdict> {
+        let remote = match &self.0 {
+            Way::Files(folder, _) => {
+                return crate::verify::verify(folder.disk(), anchors, progress);
+            }
+            Way::Server(remote) => remote,
+        };
+        let mut verdict: Verdict = remote.json("verify", &())?;
+        if !verdict.ok {
+            return Ok(verdict);
+        }
+        verdict.notes = vec![
+            "the server checked its own records; to rely on no one, verify a copy of its folder"
+                .into(),
+        ];
+        let log = self.log()?;
+        let latest = log.latest().ok_or_else(|| malformed("it has no checkpoint"))?;
+        let latest = latest.verify_any(&log.keys()).map_err(malformed)?;
+        let contains = |old: &Checkpoint| {
+            if old.size > latest.size {
+                return Ok(false);
+            }
+            let request = ProofRequest { from: Some(old.size), to: Some(latest.size), index: None };
+            let proof: ConsistencyProof = self.prove(request)?.parse().map_err(malformed)?;
+            Ok(latest.extends(old, &proof.hashes))
+        };
+        verdict.records = latest.size;
+        anchors.judge(&mut verdict, &log, &contains)?;
+        Ok(verdict)
+    }
+}

@@ -1,0 +1,117 @@
+//! Where a server is, and opening a connection to it.
+
+use std::{fmt, io, sync::Arc, time::Duration};
+
+use axum::http::Uri;
+use deedbook_proto::v1::sink_client::SinkClient;
+use hyper_util::rt::TokioIo;
+use tokio::net::{TcpStream, UnixStream};
+use tokio_rustls::{
+    TlsConnector,
+    rustls::{ClientConfig, pki_types::ServerName},
+};
+use tonic::transport::{Channel, Endpoint};
+
+use super::{ClientTls, Socket};
+use crate::{Error, Result, folder::Folder};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub struct Address(Way);
+
+#[derive(Clone)]
+enum Way {
+    /// The server that holds a folder.
+    Socket(Folder),
+    Network {
+        uri: Uri,
+        tls: Option<Arc<ClientConfig>>,
+    },
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Way::Socket(folder) => write!(f, "the server of {}", folder.path().display()),
+            Way::Network { uri, .. } => f.write_str(uri.to_string().trim_end_matches('/')),
+        }
+    }
+}
+
+impl Address {
+    /// An `http://` or `https://` URL.
+    pub fn parse(url: &str, tls: &ClientTls) -> Result<Self> {
+        let uri = url.trim().parse::<Uri>().ok().filter(|uri| {
+            matches!(uri.scheme_str(), Some("http" | "https"))
+                && uri.host().is_some_and(|host| !host.is_empty())
+        });
+        let uri = uri.ok_or_else(|| {
+            Error::invalid(format!("`{url}` is not a server's URL"))
+                .then("write it like http://127.0.0.1:7457")
+        })?;
+        let tls =
+            (uri.scheme_str() == Some("https")).then(|| tls.config().map(Arc::new)).transpose()?;
+        Ok(Self(Way::Network { uri, tls }))
+    }
+
+    pub(crate) fn of_folder(folder: &Folder) -> Self {
+        Self(Way::Socket(folder.clone()))
+    }
+
+    /// The host and port, and the path that all routes lie under.
+    pub(super) fn authority_and_prefix(&self) -> (&str, &str) {
+        match &self.0 {
+            Way::Socket(_) => ("localhost", ""),
+            Way::Network { uri, .. } => (
+                uri.authority().map_or("", |authority| authority.as_str()),
+                uri.path().trim_end_matches('/'),
+            ),
+        }
+    }
+
+    pub(super) async fn dial(&self, protocol: &[u8]) -> io::Result<Box<dyn Socket>> {
+        tokio::time::timeout(CONNECT_TIMEOUT, self.connect(protocol)).await?
+    }
+
+    async fn connect(&self, protocol: &[u8]) -> io::Result<Box<dyn Socket>> {
+        let (uri, tls) = match &self.0 {
+            Way::Socket(folder) => {
+                return Ok(Box::new(UnixStream::connect(&folder.socket()?.path).await?));
+            }
+            Way::Network { uri, tls } => (uri, tls),
+        };
+        let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
+        let port = uri.port_u16().unwrap_or(if tls.is_some() { 443 } else { 80 });
+        let stream = TcpStream::connect((host, port)).await?;
+        stream.set_nodelay(true)?;
+        let Some(tls) = tls else { return Ok(Box::new(stream)) };
+        let mut config = ClientConfig::clone(tls);
+        config.alpn_protocols = vec![protocol.to_vec()];
+        let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
+        Ok(Box::new(TlsConnector::from(Arc::new(config)).connect(name, stream).await?))
+    }
+
+    pub(crate) async fn is_listening(&self) -> bool {
+        self.dial(b"h2").await.is_ok()
+    }
+
+    /// A plain gRPC client. It connects on first use, and again after a break.
+    pub fn grpc(&self) -> SinkClient<Channel> {
+        let address = self.clone();
+        let connector = tower::service_fn(move |_| {
+            let address = address.clone();
+            async move { address.dial(b"h2").await.map(TokioIo::new) }
+        });
+        let mut endpoint = Endpoint::from_static("http://localhost");
+        if let Way::Network { uri, .. } = &self.0 {
+            endpoint = endpoint.origin(uri.clone());
+        }
+        SinkClient::new(endpoint.connect_with_connector_lazy(connector))
+    }
+
+    pub(crate) fn unreachable(&self, cause: impl fmt::Display) -> Error {
+        Error::unavailable(format!("no answer from {self}: {cause}"))
+            .then("check that the server is running, and that the address is right")
+    }
+}

@@ -1,0 +1,84 @@
+//! A small HTTP/1.1 client that keeps its connection.
+
+use std::time::Duration;
+
+use axum::http::{HeaderValue, Method, Request, StatusCode, header};
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper_util::rt::TokioIo;
+
+use super::Address;
+use crate::{Error, Result};
+
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+pub(crate) struct HttpClient {
+    address: Address,
+    authorization: Option<HeaderValue>,
+    connection: Option<SendRequest<Full<Bytes>>>,
+    pub timeout: Duration,
+    pub answer_bytes_max: usize,
+}
+
+impl HttpClient {
+    /// For short answers, as from a witness.
+    pub fn new(address: Address) -> Self {
+        let timeout = Duration::from_secs(5);
+        Self { address, authorization: None, connection: None, timeout, answer_bytes_max: 1 << 20 }
+    }
+
+    pub fn with_token(self, token: &str) -> Result<Self> {
+        let value = HeaderValue::from_str(&format!("Bearer {}", token.trim()));
+        let value =
+            value.map_err(|_| Error::invalid("the token holds a character that no token has"))?;
+        Ok(Self { authorization: Some(value), ..self })
+    }
+
+    pub async fn send(
+        &mut self,
+        method: Method,
+        path: &str,
+        body: String,
+    ) -> Result<(StatusCode, Bytes)> {
+        let (authority, prefix) = self.address.authority_and_prefix();
+        let mut request = Request::builder().method(method).uri(format!("{prefix}{path}"));
+        request = request.header(header::HOST, authority);
+        if let Some(value) = &self.authorization {
+            request = request.header(header::AUTHORIZATION, value);
+        }
+        let request = request.body(Full::from(body)).map_err(Error::invalid)?;
+        match tokio::time::timeout(self.timeout, self.exchange(request)).await {
+            Ok(answer) => answer.map_err(|error| self.address.unreachable(error)),
+            Err(_) => Err(self.address.unreachable("timed out")),
+        }
+    }
+
+    async fn exchange(
+        &mut self,
+        request: Request<Full<Bytes>>,
+    ) -> Result<(StatusCode, Bytes), Failure> {
+        // The server may have closed a kept connection. Every request here is safe to repeat.
+        if let Some(kept) = self.connection.take()
+            && let Ok(answer) = self.exchange_on(kept, request.clone()).await
+        {
+            return Ok(answer);
+        }
+        let socket = self.address.dial(b"http/1.1").await?;
+        let (fresh, driver) = http1::handshake(TokioIo::new(socket)).await?;
+        tokio::spawn(driver);
+        self.exchange_on(fresh, request).await
+    }
+
+    async fn exchange_on(
+        &mut self,
+        mut connection: SendRequest<Full<Bytes>>,
+        request: Request<Full<Bytes>>,
+    ) -> Result<(StatusCode, Bytes), Failure> {
+        connection.ready().await?;
+        let (head, body) = connection.send_request(request).await?.into_parts();
+        let body = Limited::new(body, self.answer_bytes_max).collect().await?.to_bytes();
+        self.connection = Some(connection);
+        Ok((head.status, body))
+    }
+}

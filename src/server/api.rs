@@ -1,0 +1,182 @@
+//! The HTTP routes. See `docs/api.md`.
+
+use std::sync::Arc;
+
+use axum::{
+    Json, Router,
+    extract::{FromRequestParts, RawQuery, State},
+    http::{StatusCode, Uri, header, request::Parts},
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use deedbook_query::{
+    Query, QueryError, Question, Reader, Snapshot,
+    answers::{ActionRow, AgentRow, KeyRow, RunRow, Story, TokenRow, TouchedRow, WhoRow},
+};
+use serde::de::DeserializeOwned;
+
+use super::{tiles, workers::Workers};
+use crate::{
+    Error, ErrorKind, Result, clock,
+    ledger::Ledger,
+    store::History,
+    verify::{self, Anchors, LogView, ProofRequest, Verdict},
+};
+
+const PAGE_ROWS: usize = 1_000;
+const PAGE_ROWS_MAX: usize = 10_000;
+
+#[derive(Clone)]
+pub(super) struct Api {
+    pub ledger: Arc<Ledger>,
+    pub workers: Arc<Workers>,
+}
+
+/// Marks a request that came over the folder's own socket, which only its owner can reach.
+#[derive(Clone, Copy)]
+pub(super) struct FromOwner;
+
+/// Proof that the request may read. No route can reach the history without one.
+pub(super) struct Access {
+    pub history: Arc<History>,
+    /// None means all.
+    agents: Vec<String>,
+}
+
+impl Access {
+    pub fn require_all_agents(&self) -> Result<()> {
+        if self.agents.is_empty() { Ok(()) } else { Err(QueryError::OutOfScope.into()) }
+    }
+}
+
+impl FromRequestParts<Api> for Access {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Self> {
+        let history = api.ledger.history();
+        if parts.extensions.get::<FromOwner>().is_some() {
+            return Ok(Self { history, agents: Vec::new() });
+        }
+        let given = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+        let bearer = given.and_then(|value| value.split_once(' '));
+        let scope = match bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
+            Some((_, token)) => {
+                history.governance().reader_scope(token.trim(), clock::now()).map_err(Error::from)
+            }
+            None => Err(Error::new(ErrorKind::Unauthenticated, "reading needs a token")),
+        };
+        let next_step = "make one with `deedbook token new NAME`, and give it as --token or `Authorization: Bearer`";
+        let agents = scope.map_err(|error| error.then(next_step))?.to_vec();
+        Ok(Self { history, agents })
+    }
+}
+
+pub(super) fn routes(api: Api) -> Router {
+    fn question<Q: Question>(router: Router<Api>) -> Router<Api> {
+        router.route(&format!("/v1/{}", Q::NAME), get(answer::<Q>))
+    }
+    let questions = [
+        question::<AgentRow>,
+        question::<RunRow>,
+        question::<ActionRow>,
+        question::<TouchedRow>,
+        question::<WhoRow>,
+        question::<Story>,
+        question::<KeyRow>,
+        question::<TokenRow>,
+    ];
+    let router = questions.into_iter().fold(Router::new(), |router, add| add(router));
+    router
+        .route("/v1/checkpoint", get(checkpoint))
+        .route("/v1/trust", get(trust))
+        .route("/v1/log", get(log))
+        .route("/v1/prove", get(prove))
+        .route("/v1/verify", get(verify))
+        .route("/checkpoint", get(checkpoint))
+        .route("/tile/{*path}", get(tiles::tile))
+        .route("/metrics", get(metrics))
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(ready))
+        .method_not_allowed_fallback(async || {
+            (StatusCode::METHOD_NOT_ALLOWED, Error::invalid("this route takes only GET"))
+        })
+        .fallback(async |uri: Uri| {
+            Error::new(ErrorKind::NotFound, format!("there is no route {}", uri.path()))
+        })
+        .with_state(api)
+}
+
+fn parameters<T: DeserializeOwned>(RawQuery(text): RawQuery) -> Result<T> {
+    let text = text.unwrap_or_default();
+    let pairs = serde_urlencoded::Deserializer::new(form_urlencoded::parse(text.as_bytes()));
+    serde_path_to_error::deserialize(pairs)
+        .map_err(|error| Error::invalid(format!("bad parameter {error}")))
+}
+
+async fn answer<Q: Question>(
+    State(api): State<Api>,
+    access: Access,
+    text: RawQuery,
+) -> Result<Response> {
+    let mut query: Query = parameters(text)?;
+    let most = if Q::IS_AGGREGATE { usize::MAX } else { PAGE_ROWS_MAX };
+    query.limit = Some(query.limit.unwrap_or(PAGE_ROWS).min(most));
+    let is_long = Q::IS_AGGREGATE && query.run.is_none();
+    let work = move || {
+        let reader =
+            Reader { snapshot: &*access.history, agents: &access.agents, now: clock::now() };
+        Ok(Json(Q::answer(reader, &query)?).into_response())
+    };
+    if is_long { api.workers.long(work).await } else { api.workers.quick(work).await }
+}
+
+async fn checkpoint(access: Access) -> Result<String> {
+    Ok(verify::latest_checkpoint(&access.history)?.to_string())
+}
+
+async fn log(State(api): State<Api>, access: Access) -> Result<Json<LogView>> {
+    let disk = api.ledger.folder().disk();
+    api.workers.quick(move || Ok(Json(LogView::of(&access.history, &*disk)?))).await
+}
+
+async fn trust(api: State<Api>, access: Access) -> Result<String> {
+    Ok(log(api, access).await?.trust_file())
+}
+
+async fn prove(State(api): State<Api>, access: Access, text: RawQuery) -> Result<String> {
+    let request: ProofRequest = parameters(text)?;
+    if request.index.is_some() {
+        access.require_all_agents()?;
+    }
+    let disk = api.ledger.folder().disk();
+    api.workers.quick(move || request.prove(&access.history, &*disk)).await
+}
+
+async fn verify(State(api): State<Api>, access: Access) -> Result<Json<Verdict>> {
+    access.require_all_agents()?;
+    let disk = api.ledger.folder().disk();
+    api.workers.long(move || verify::verify(disk, &Anchors::default(), &|_, _| ()).map(Json)).await
+}
+
+async fn metrics(State(api): State<Api>, access: Access) -> Result<impl IntoResponse> {
+    access.require_all_agents()?;
+    let metrics = api.ledger.metrics();
+    metrics.records.set(access.history.size() as i64);
+    let is_damaged = api.ledger.obstacle().is_some_and(|error| error.kind() == ErrorKind::Damaged);
+    if is_damaged || !access.history.faults().is_empty() {
+        metrics.damaged.set(1);
+    }
+    let format = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    Ok(([(header::CONTENT_TYPE, format)], metrics.render()))
+}
+
+/// Anyone may ask, so the answer names no path and no record.
+async fn ready(State(api): State<Api>) -> Result<&'static str> {
+    match api.ledger.obstacle() {
+        Some(error) => {
+            Err(Error::new(error.kind(), "batches are not being stored")
+                .then("see the server's log"))
+        }
+        None => Ok("ready\n"),
+    }
+}

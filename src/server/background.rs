@@ -1,0 +1,95 @@
+//! What a server does unasked: gathering cosignatures, scrubbing, and reporting its health.
+
+use std::{sync::Arc, time::Duration};
+
+use deedbook_proto::{trust::Trust, v1::sink_server::SERVICE_NAME};
+use futures_util::future::join_all;
+use tokio::{
+    sync::oneshot,
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+use tonic_health::{ServingStatus, server::HealthReporter};
+
+use super::cosigning::Cosigner;
+use crate::{
+    Result,
+    ledger::{Ledger, run_at_low_priority},
+    store,
+};
+
+/// How long a start waits to hear whether a witness is ahead.
+const FIRST_ROUND_TIMEOUT: Duration = Duration::from_secs(2);
+/// So that a server that restarts daily still scrubs.
+const FIRST_SCRUB_WITHIN: Duration = Duration::from_secs(600);
+
+pub(super) async fn start_cosigning(
+    tasks: &mut JoinSet<()>,
+    ledger: &Arc<Ledger>,
+    trust: &Trust,
+    every: Duration,
+) -> Result<()> {
+    let mut first_rounds = Vec::new();
+    for witness in trust.witnesses() {
+        let Some(url) = &witness.url else { continue };
+        let mut cosigner = Cosigner::new(ledger, witness, url)?;
+        let (done, first_round) = oneshot::channel();
+        first_rounds.push(first_round);
+        tasks.spawn(async move {
+            cosigner.round().await;
+            let _ = done.send(());
+            loop {
+                sleep(every).await;
+                cosigner.round().await;
+            }
+        });
+    }
+    let _ = timeout(FIRST_ROUND_TIMEOUT, join_all(first_rounds)).await;
+    Ok(())
+}
+
+pub(super) async fn scrub(ledger: Arc<Ledger>, every: Duration) {
+    sleep(every.min(FIRST_SCRUB_WITHIN)).await;
+    loop {
+        let (disk, (done, checked)) = (ledger.folder().disk(), oneshot::channel());
+        let started = run_at_low_priority("scrub", move || {
+            drop(done.send(store::verify(disk, 1, &|_, _| ()).map(|checked| checked.fault)));
+        });
+        match (started, checked.await) {
+            (Ok(_), Ok(Ok(fault))) => {
+                ledger.metrics().scrubs.inc();
+                ledger.metrics().damaged.set(fault.is_some().into());
+                if let Some(fault) = fault {
+                    tracing::error!(index = fault.index, rule = ?fault.rule, "a scrub found damage; run `deedbook verify`");
+                }
+            }
+            (_, outcome) => {
+                ledger.metrics().damaged.set(1);
+                let error = outcome.ok().and_then(Result::err).map(|error| error.to_string());
+                tracing::error!(error, "a scrub could not read the ledger");
+            }
+        }
+        sleep(every).await;
+    }
+}
+
+pub(super) async fn report_health(ledger: &Ledger, reporter: &HealthReporter) {
+    let status = match ledger.obstacle() {
+        None => ServingStatus::Serving,
+        Some(_) => ServingStatus::NotServing,
+    };
+    for service in ["", SERVICE_NAME] {
+        reporter.set_service_status(service, status).await;
+    }
+}
+
+pub(super) async fn follow_health(ledger: Arc<Ledger>, reporter: HealthReporter) {
+    let mut was_serving = None;
+    loop {
+        let is_serving = Some(ledger.obstacle().is_none());
+        if std::mem::replace(&mut was_serving, is_serving) != is_serving {
+            report_health(&ledger, &reporter).await;
+        }
+        sleep(Duration::from_millis(250)).await;
+    }
+}

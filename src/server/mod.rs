@@ -1,0 +1,111 @@
+//! The server: the gRPC sink and the HTTP API, on one port and on the folder's own socket.
+
+mod api;
+mod background;
+mod budget;
+mod config;
+mod connection;
+mod cosigning;
+mod sink;
+mod tiles;
+mod workers;
+
+use std::{sync::Arc, time::Duration};
+
+pub use config::ServerConfig;
+use connection::Services;
+use tokio::{net::UnixListener, sync::watch, task::JoinSet};
+
+use crate::{
+    Error, Result,
+    folder::{Folder, Lock},
+    ledger::{Ledger, Upkeep},
+    net::{Listener, accept_until, bind},
+    store::{found, naming},
+    verify::load_trust,
+};
+
+pub struct Server {
+    url: String,
+    ledger: Arc<Ledger>,
+    stop: watch::Sender<bool>,
+    listeners: JoinSet<()>,
+    background: JoinSet<()>,
+    upkeep: Upkeep,
+    _lock: Lock,
+}
+
+impl Server {
+    /// Creates the ledger if there is none, and returns once connections are being accepted.
+    pub async fn start(folder: &Folder, config: &ServerConfig) -> Result<Self> {
+        let options = config.ledger_options()?;
+        let witnesses =
+            config.witnesses.as_deref().map(load_trust).transpose()?.unwrap_or_default();
+        // A second server should hear of the first, and not only that its port is taken.
+        let lock = folder.has_ledger()?.then(|| folder.server_lock()).transpose()?;
+        let (network, url) = bind(config.listen, config.tls.as_ref(), config.insecure).await?;
+        folder.create_if_missing()?;
+        let lock = lock.map_or_else(|| folder.server_lock(), Ok)?;
+        let writer_lock = loop {
+            match folder.try_writer_lock()? {
+                Some(lock) => break lock,
+                None => tokio::time::sleep(Duration::from_millis(5)).await,
+            }
+        };
+        let ledger = Arc::new(Ledger::open(folder, writer_lock, options)?);
+        let upkeep = Upkeep::start(ledger.clone())?;
+
+        let (stop, stopped) = watch::channel(false);
+        let (services, health) = Services::new(&ledger, stopped.clone())?;
+        let mut background = JoinSet::new();
+        background::start_cosigning(&mut background, &ledger, &witnesses, config.witness_every)
+            .await?;
+        background::report_health(&ledger, &health).await;
+        background.spawn(background::follow_health(ledger.clone(), health));
+        background.spawn(background::scrub(ledger.clone(), config.scrub_every));
+
+        let mut listeners = JoinSet::new();
+        for (listener, is_owners) in [(network, false), (bind_socket(folder)?, true)] {
+            let services = services.clone();
+            let accepted = move || services.connection(is_owners);
+            listeners.spawn(accept_until(
+                listener,
+                config.max_connections,
+                stopped.clone(),
+                accepted,
+            ));
+        }
+        Ok(Self { url, ledger, stop, listeners, background, upkeep, _lock: lock })
+    }
+
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    pub fn ledger(&self) -> &Arc<Ledger> {
+        &self.ledger
+    }
+
+    /// Takes no more requests, answers those in hand, and lets go of the folder.
+    pub async fn stop(mut self) -> Result<()> {
+        let _ = self.stop.send(true);
+        self.listeners.join_all().await;
+        self.background.shutdown().await;
+        let (ledger, upkeep) = (self.ledger, self.upkeep);
+        let close = move || {
+            drop(upkeep);
+            // A socket that stays is harmless, but trips up tools that copy the folder.
+            let _ = ledger.folder().socket().and_then(|socket| std::fs::remove_file(&socket.path));
+            ledger.close();
+        };
+        tokio::task::spawn_blocking(close).await.map_err(Error::unavailable)
+    }
+}
+
+fn bind_socket(folder: &Folder) -> Result<Listener> {
+    let socket = folder.socket()?;
+    found(std::fs::remove_file(&socket.path)).map_err(naming(&socket.path))?;
+    let listener = UnixListener::bind(&socket.path).map_err(naming(&socket.path))?;
+    std::fs::set_permissions(&socket.path, std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+    Ok(Listener::Socket(listener))
+}

@@ -1,0 +1,51 @@
+//! Threads for reads, in two bounded lanes, so that long questions never hold up short ones.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::{sync::Semaphore, time::timeout};
+
+use crate::{Error, Result};
+
+const QUEUE_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(super) struct Workers {
+    quick: Arc<Semaphore>,
+    long: Arc<Semaphore>,
+}
+
+impl Workers {
+    pub fn new() -> Arc<Self> {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let lane = |places| Arc::new(Semaphore::new(places));
+        Arc::new(Self { quick: lane(cores * 4), long: lane(cores) })
+    }
+
+    pub async fn quick<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        run(&self.quick, work).await
+    }
+
+    /// For work whose time and memory grow with the ledger.
+    pub async fn long<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        run(&self.long, work).await
+    }
+}
+
+async fn run<T: Send + 'static>(
+    lane: &Arc<Semaphore>,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let Ok(Ok(place)) = timeout(QUEUE_TIMEOUT, lane.clone().acquire_owned()).await else {
+        return Err(
+            Error::unavailable("the server is busy with other reads").then("ask again later")
+        );
+    };
+    // The work keeps its place even if its caller hangs up.
+    let work = move || (work(), place).0;
+    tokio::task::spawn_blocking(work).await.map_err(Error::unavailable)?
+}
