@@ -73,8 +73,7 @@ impl Folder {
             return Ok(false);
         }
         self.make_private()?;
-        let creating = self.lock_file("create.lock")?;
-        creating.lock().map_err(naming(&self.path))?;
+        let _creating = self.wait_for_lock("create.lock")?;
         if self.has_ledger()? {
             return Ok(false);
         }
@@ -113,6 +112,17 @@ impl Folder {
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(naming(&self.path)(error).into()),
         }
+    }
+
+    fn wait_for_lock(&self, name: &str) -> Result<Lock> {
+        let file = self.lock_file(name)?;
+        file.lock().map_err(naming(&self.path))?;
+        Ok(Lock(file))
+    }
+
+    /// Imports take turns: two at once would each find the same event new.
+    pub(crate) fn wait_for_import_lock(&self) -> Result<Lock> {
+        self.wait_for_lock("import.lock")
     }
 
     /// The right to write, unless another process has it.

@@ -133,3 +133,10 @@ pub(crate) fn check_nesting(json: &str) -> Result<()> {
     }
     Ok(())
 }
+
+/// A parser's complaint about one line, without its own count of lines.
+pub(crate) fn json_fault(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    let cause = text.rsplit_once(" at line ").map_or(&text[..], |(cause, _)| cause);
+    format!("it is not JSON: {cause}, at column {}", error.column())
+}

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result, input, store::sync_folder};
 
-const KEY_FILE_BYTES_MAX: u64 = 16 << 10;
+pub(crate) const KEY_FILE_BYTES_MAX: u64 = 16 << 10;
 
 /// A signing key for one ledger.
 #[derive(Clone)]

@@ -1,16 +1,21 @@
 //! Deedbook: an append-only, signed ledger of what AI agents did and why.
 
+pub mod admin;
+pub mod cli;
 pub mod client;
 pub mod clock;
 mod error;
 pub mod fault;
 pub mod folder;
+pub mod import;
 mod input;
 pub mod keys;
 pub mod ledger;
 mod metrics;
 pub mod net;
+pub mod record;
 pub mod server;
+mod ssh;
 pub mod store;
 pub mod verify;
 pub mod witness;

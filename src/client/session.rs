@@ -24,7 +24,7 @@ const RETRY_PAUSES: [Duration; 3] =
 pub struct Session {
     sink: Sink,
     key: Identity,
-    stream: Stream,
+    pub(crate) stream: Stream,
     log_key: Option<NoteKey>,
     known: Option<SignedCheckpoint>,
     /// The folder where `known` outlives the process.
@@ -81,9 +81,13 @@ impl Session {
     }
 
     /// Adds a record to the stream, and returns the hash to cite it by. Nothing is sent yet.
-    pub fn push(&mut self, mut draft: Draft) -> Result<Hash> {
+    pub fn push(&mut self, draft: Draft) -> Result<Hash> {
+        Ok(self.stream.push(self.stamped(draft), rand::random)?)
+    }
+
+    pub(crate) fn stamped(&self, mut draft: Draft) -> Draft {
         draft.header.seen = self.known.as_ref().map_or(0, |known| known.claim().size);
-        Ok(self.stream.push(draft, rand::random)?)
+        draft
     }
 
     pub(super) fn sign(&mut self) -> Vec<Batch> {

@@ -29,13 +29,13 @@ pub struct Sink(Way);
 #[derive(Clone)]
 enum Way {
     Direct(Arc<Ledger>),
-    Grpc(Address, SinkClient<Channel>),
+    Grpc(Address, Box<SinkClient<Channel>>),
 }
 
 impl Sink {
     /// Connects on first use. Call it inside a Tokio runtime.
     pub fn at(address: &Address) -> Self {
-        Self(Way::Grpc(address.clone(), address.grpc()))
+        Self(Way::Grpc(address.clone(), Box::new(address.grpc())))
     }
 
     /// Goes through the folder's server if it has one. Otherwise it waits for the folder's lock,

@@ -8,6 +8,7 @@ use std::{
 use serde::Deserialize;
 use tokio_rustls::rustls::{
     ClientConfig, RootCertStore, ServerConfig,
+    crypto::{CryptoProvider, ring},
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     server::WebPkiClientVerifier,
 };
@@ -35,6 +36,12 @@ pub struct ClientTls {
     pub identity: Option<(PathBuf, PathBuf)>,
 }
 
+/// `ring` builds with only a C compiler. It is deprecated for having no post-quantum key exchange.
+#[allow(deprecated)]
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(ring::default_provider())
+}
+
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
     let text = input::read_text(path, PEM_BYTES_MAX)?;
     let all = CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>().ok();
@@ -56,12 +63,17 @@ fn authorities(certificates: Vec<CertificateDer<'static>>) -> Arc<RootCertStore>
 impl ServerTls {
     pub(super) fn config(&self) -> Result<Arc<ServerConfig>> {
         let verifier = match &self.client_ca {
-            Some(path) => WebPkiClientVerifier::builder(authorities(certificates(path)?))
-                .build()
-                .map_err(|error| Error::invalid(error).at(path.display()))?,
+            Some(path) => WebPkiClientVerifier::builder_with_provider(
+                authorities(certificates(path)?),
+                provider(),
+            )
+            .build()
+            .map_err(|error| Error::invalid(error).at(path.display()))?,
             None => WebPkiClientVerifier::no_client_auth(),
         };
-        let mut config = ServerConfig::builder()
+        let mut config = ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .map_err(Error::invalid)?
             .with_client_cert_verifier(verifier)
             .with_single_cert(certificates(&self.cert)?, private_key(&self.key)?)
             .map_err(|error| Error::invalid(error).at(self.key.display()))?;
@@ -76,7 +88,10 @@ impl ClientTls {
             Some(path) => certificates(path)?,
             None => rustls_native_certs::load_native_certs().certs,
         };
-        let builder = ClientConfig::builder().with_root_certificates(authorities(trusted));
+        let builder = ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .map_err(Error::invalid)?
+            .with_root_certificates(authorities(trusted));
         match &self.identity {
             Some((cert, key)) => builder
                 .with_client_auth_cert(certificates(cert)?, private_key(key)?)

@@ -6,7 +6,7 @@ use super::{
     Disk, DiskFile,
     disk::found,
     files::{Files, index_name, log_name, packed_name, raw_name},
-    open::{FORMAT_FILE, FORMAT_LINE, exists, open},
+    open::{FORMAT_FILE, FORMAT_LINE, open},
 };
 use crate::{Error, Result};
 
@@ -25,6 +25,20 @@ fn copy(
     })
 }
 
+fn copy_if_present(from: &dyn Disk, to: &(dyn Disk + 'static), name: &str) -> io::Result<bool> {
+    found(from.open(name))?
+        .map_or(Ok(false), |file| copy(&*file, to, name, u64::MAX).map(|()| true))
+}
+
+pub(crate) fn copy_folder(
+    from: &dyn Disk,
+    to: &(dyn Disk + 'static),
+    folder: &str,
+) -> io::Result<()> {
+    let mut names = from.list(folder)?.into_iter();
+    names.try_for_each(|name| copy_if_present(from, to, &format!("{folder}/{name}")).map(drop))
+}
+
 /// Copies the records as they are now, and the files of `folders`. The first log comes last, so
 /// that a copy that was cut short never opens.
 pub(crate) fn copy_ledger(
@@ -32,22 +46,10 @@ pub(crate) fn copy_ledger(
     to: &(dyn Disk + 'static),
     folders: &[&str],
 ) -> Result<()> {
-    if exists(to)? {
-        return Err(
-            Error::invalid("the destination holds a ledger already").then("name a new folder")
-        );
-    }
     let opened =
         open(&Arc::new(Files::new(from.clone(), false)), false)?.map_err(Error::damaged)?;
-    let copy_if_present = |name: &str| match found(from.open(name))? {
-        Some(file) => copy(&*file, to, name, u64::MAX).map(|()| true),
-        None => Ok(false),
-    };
-    for folder in folders {
-        for name in from.list(folder)? {
-            copy_if_present(&format!("{folder}/{name}"))?;
-        }
-    }
+    let copy_if_present = |name: &str| copy_if_present(&**from, to, name);
+    folders.iter().try_for_each(|folder| copy_folder(&**from, to, folder))?;
     for (newer, segment) in opened.history.records.segments.iter().rev().enumerate() {
         let (first, end) = (segment.first, opened.tail.end);
         let log_bytes = if newer == 0 { end.log } else { u64::MAX };

@@ -28,9 +28,8 @@ mod verify;
 mod writer;
 
 pub use admit::Admitted;
-pub(crate) use backup::copy_ledger;
+pub(crate) use backup::{copy_folder, copy_ledger};
 pub use create::create;
-pub(crate) use create::lone_batch;
 pub(crate) use disk::found;
 pub use disk::{Disk, DiskFile};
 pub use history::History;

@@ -1,8 +1,8 @@
 //! The keys that a ledger keeps in its own folder, and the mark that stops it from signing.
 
-use deedbook_proto::{KeyId, note::NoteKey};
+use deedbook_proto::{KeyId, VerifyingKey, note::NoteKey};
 
-use super::Disk;
+use super::{Disk, found};
 use crate::{Error, ErrorKind, Result, keys::Identity};
 
 pub const ADMIN_KEY: &str = "keys/admin.key";
@@ -21,6 +21,11 @@ pub(crate) fn put_log_key(disk: &(dyn Disk + 'static), key: &Identity) -> Result
     Ok(disk.put(&log_key_name(key.id()), key.to_text().as_bytes())?)
 }
 
+pub(crate) fn remove_log_key(disk: &dyn Disk, key: &VerifyingKey) -> Result<()> {
+    found(disk.remove(&log_key_name(KeyId::of(key.as_bytes()))))?;
+    Ok(())
+}
+
 /// `None` if the secret is lost or damaged.
 pub(super) fn log_secret(disk: &(dyn Disk + 'static), key: &NoteKey) -> Result<Option<Identity>> {
     let id = KeyId::of(key.public_key().as_bytes());
@@ -33,6 +38,11 @@ pub(super) fn log_secret(disk: &(dyn Disk + 'static), key: &NoteKey) -> Result<O
 /// The mark names its origin, so the succession that starts a new origin voids it.
 pub(crate) fn put_halt(disk: &(dyn Disk + 'static), origin: &str, reason: &str) -> Result<()> {
     Ok(disk.put(HALT_FILE, format!("{origin}\n{reason}\n").as_bytes())?)
+}
+
+pub(crate) fn remove_halt(disk: &dyn Disk) -> Result<()> {
+    found(disk.remove(HALT_FILE))?;
+    Ok(())
 }
 
 pub(super) fn halt_reason(disk: &(dyn Disk + 'static), origin: &str) -> Result<Option<String>> {

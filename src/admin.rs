@@ -1,0 +1,113 @@
+//! An operator's work on a ledger's folder: successions, backups and restores.
+
+use deedbook_proto::{
+    stream::Draft,
+    v1::{Role, Succession, SuccessionCause, governance::Body},
+};
+use deedbook_query::Snapshot;
+
+use crate::{
+    Error, ErrorKind, Result,
+    client::{Session, Sink},
+    folder::Folder,
+    keys::Identity,
+    store::{self, secrets},
+    verify::{self, Anchors, Verdict, WITNESSED},
+};
+
+const IMPORTER_KEY: &str = "keys/importer.key";
+
+/// Stores one governance record, and returns its index.
+pub async fn govern(session: &mut Session, body: Body, reason: &str) -> Result<u64> {
+    session.push(Draft::governance(body, reason))?;
+    Ok(session.send().await?.indexes.first().copied().unwrap_or_default())
+}
+
+/// The folder's own importer key, which is made and enrolled on first use.
+pub async fn local_importer(folder: &Folder, sink: &Sink) -> Result<Identity> {
+    let (disk, history) = (folder.disk(), folder.history()?);
+    let key = match secrets::read_key(&*disk, IMPORTER_KEY)? {
+        Some(key) => key,
+        None => {
+            let key = Identity::generate(history.governance().ledger(), "local-importer");
+            disk.put(IMPORTER_KEY, key.to_text().as_bytes())?;
+            key
+        }
+    };
+    if history.governance().key(key.id()).is_none() {
+        let mut enrolment = key.enrolment(Role::Importer);
+        enrolment.local = true;
+        govern(
+            &mut Session::new(sink.clone(), folder.admin_key()?),
+            Body::Enrolment(enrolment),
+            "",
+        )
+        .await?;
+    }
+    Ok(key)
+}
+
+/// Gives the ledger a new log key, and a new origin if history was lost. Returns the record's index.
+pub async fn succeed(
+    folder: &Folder,
+    admin: Identity,
+    cause: SuccessionCause,
+    reason: &str,
+) -> Result<u64> {
+    let sink = Sink::in_folder(folder).await?;
+    let (disk, history) = (folder.disk(), folder.history()?);
+    let (last, old) = (verify::latest_checkpoint(&history)?, history.governance().log_key());
+    let key = Identity::generate(history.governance().ledger(), "ledger");
+    let origin = match cause {
+        // Random, as a restored ledger cannot know which origins its lost part used.
+        SuccessionCause::HistoryLost => {
+            format!("deedbook/{}/{}", key.ledger, hex::encode(rand::random::<[u8; 8]>()))
+        }
+        _ => old.name().to_owned(),
+    };
+    secrets::put_log_key(&*disk, &key)?;
+    let succession = Succession {
+        cause: cause.into(),
+        checkpoint_size: last.claim().size,
+        checkpoint_root: last.claim().root.to_vec().into(),
+        origin,
+        log_key: key.enrolment(Role::Ledger).public_key,
+    };
+    let outcome =
+        govern(&mut Session::new(sink, admin), Body::Succession(succession), reason).await;
+    match &outcome {
+        Ok(_) => secrets::remove_log_key(&*disk, old.public_key())?,
+        // After any other error the record may be stored, and the new key needed.
+        Err(error) if error.kind() != ErrorKind::Unavailable => {
+            secrets::remove_log_key(&*disk, &key.secret.verifying_key())?
+        }
+        Err(_) => {}
+    }
+    outcome
+}
+
+/// Copies a ledger, live or not, and verifies the copy. The copy signs nothing until it is restored.
+pub fn back_up(
+    from: &Folder,
+    to: &Folder,
+    with_keys: bool,
+    progress: &(dyn Fn(u64, u64) + Sync),
+) -> Result<Verdict> {
+    let origin = from.history()?.governance().log_key().name().to_owned();
+    if to.has_ledger()? {
+        return Err(Error::invalid(format!("{} holds a ledger already", to.path().display()))
+            .then("name a new folder"));
+    }
+    to.make_private()?;
+    let (source, copy) = (from.disk(), to.disk());
+    secrets::put_halt(&*copy, &origin, "it is a backup, and later records may exist elsewhere")?;
+    // Before the records, so that no cosignature is newer than they are.
+    store::copy_folder(&*source, &*copy, WITNESSED)?;
+    store::copy_ledger(&source, &*copy, if with_keys { &["aside", "keys"] } else { &["aside"] })?;
+    verify::verify(copy, &Anchors::default(), progress)
+}
+
+/// Lets a copy go on under its old origin. That is right only if no later record was ever signed.
+pub fn resume_copy(folder: &Folder) -> Result<()> {
+    secrets::remove_halt(&*folder.disk())
+}

@@ -1,0 +1,165 @@
+//! The flags that every command shares, and the ledger that they point to.
+
+use std::{
+    env,
+    io::IsTerminal,
+    path::{Path, PathBuf},
+};
+
+use clap::Args;
+use deedbook_proto::{
+    LedgerId,
+    v1::{Lookup, LookupRequest},
+};
+
+use super::output;
+use crate::{
+    Error, Result,
+    client::{Session, Sink, Source},
+    folder::Folder,
+    input,
+    keys::{Identity, KEY_FILE_BYTES_MAX},
+    net::{Address, ClientTls},
+    ssh,
+};
+
+#[derive(Args, Default)]
+pub(super) struct Context {
+    /// A local ledger's folder [env: DEEDBOOK_DIR] [default: deedbook in your data folder]
+    #[arg(long, global = true, value_name = "DIR")]
+    dir: Option<PathBuf>,
+    /// A remote ledger [env: DEEDBOOK_SERVER]
+    #[arg(long, global = true, value_name = "URL")]
+    server: Option<String>,
+    /// A token for reading from a server [env: DEEDBOOK_TOKEN]
+    #[arg(long, global = true)]
+    token: Option<String>,
+    /// Trust this authority for TLS, and not the system's [env: DEEDBOOK_CA]
+    #[arg(long, global = true, value_name = "PEM")]
+    ca: Option<PathBuf>,
+    /// A certificate for a server that demands mutual TLS
+    #[arg(long, global = true, value_name = "PEM", requires = "client_key")]
+    client_cert: Option<PathBuf>,
+    /// That certificate's private key
+    #[arg(long, global = true, value_name = "PEM", requires = "client_cert")]
+    client_key: Option<PathBuf>,
+    /// Print JSON Lines, with every row
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+fn variable(name: &str) -> Option<std::ffi::OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
+}
+
+fn text_variable(name: &str) -> Option<String> {
+    variable(name).map(|value| value.to_string_lossy().into_owned())
+}
+
+pub(super) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
+}
+
+pub(super) fn confirm(question: &str, is_confirmed: bool) -> Result<()> {
+    if is_confirmed {
+        return Ok(());
+    }
+    if !std::io::stdin().is_terminal() {
+        return Err(
+            Error::invalid(format!("there is no terminal to ask on: {question}")).then("add --yes")
+        );
+    }
+    output::note(&format!("{question} [y/N]"));
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    match answer.trim().to_lowercase().as_str() {
+        "y" | "yes" => Ok(()),
+        _ => Err(Error::invalid("not confirmed, so nothing was done")),
+    }
+}
+
+impl Context {
+    pub fn tls(&self) -> ClientTls {
+        let ca = self.ca.clone().or_else(|| variable("DEEDBOOK_CA").map(PathBuf::from));
+        ClientTls { ca, identity: self.client_cert.clone().zip(self.client_key.clone()) }
+    }
+
+    /// A flag beats a variable, and of two alike the server wins.
+    pub fn server(&self) -> Result<Option<Address>> {
+        let url = self
+            .server
+            .clone()
+            .or_else(|| text_variable("DEEDBOOK_SERVER").filter(|_| self.dir.is_none()));
+        url.map(|url| Address::parse(&url, &self.tls())).transpose()
+    }
+
+    pub fn folder(&self) -> Result<Folder> {
+        if self.server.is_some() {
+            return Err(Error::invalid("this command works on a folder, not through a server")
+                .then("run it on the server's machine, with --dir"));
+        }
+        let named = self.dir.clone().or_else(|| variable("DEEDBOOK_DIR").map(PathBuf::from));
+        let path = named.or_else(|| dirs::data_dir().map(|data| data.join("deedbook")));
+        path.map(Folder::new).ok_or_else(|| {
+            Error::invalid("there is no home folder").then("name a folder with --dir")
+        })
+    }
+
+    pub fn source(&self) -> Result<Source> {
+        match self.server()? {
+            Some(address) => Source::at(
+                address,
+                self.token.clone().or_else(|| text_variable("DEEDBOOK_TOKEN")).as_deref(),
+            ),
+            None => Source::in_folder(&self.folder()?),
+        }
+    }
+
+    pub async fn sink(&self) -> Result<Sink> {
+        match self.server()? {
+            Some(address) => Ok(Sink::at(&address)),
+            None => Sink::in_folder(&self.folder()?).await,
+        }
+    }
+
+    /// The named key, or else the folder's admin key.
+    pub async fn key(&self, path: Option<&Path>) -> Result<Identity> {
+        let Some(path) = path else {
+            if self.server()?.is_some() {
+                return Err(Error::invalid("writing to a server needs a key")
+                    .then("name one with --key FILE"));
+            }
+            let folder = self.folder()?;
+            return folder.require_ledger().and_then(|()| folder.admin_key());
+        };
+        let (text, at) =
+            (input::read_text(path, KEY_FILE_BYTES_MAX)?, |error: Error| error.at(path.display()));
+        if !ssh::is_private_key(&text) {
+            return Identity::parse(&text).map_err(at);
+        }
+        // An OpenSSH key does not say which ledger it is for, so the ledger is asked.
+        let secret = ssh::secret(&text).map_err(at)?;
+        let answer =
+            self.sink().await?.lookup(LookupRequest::sign(&Lookup::default(), &secret)).await?;
+        let ledger = LedgerId::from_slice(&answer.ledger)
+            .ok_or_else(|| Error::unavailable("the sink gave no ledger id"))?;
+        Ok(Identity { ledger, secret, name: answer.enrolment.unwrap_or_default().name })
+    }
+
+    /// A server's checkpoints are remembered between commands. A folder is its own memory.
+    pub fn session_on(&self, sink: Sink, key: Identity) -> Session {
+        let state = dirs::state_dir()
+            .or_else(dirs::data_local_dir)
+            .filter(|_| matches!(self.server(), Ok(Some(_))));
+        let session = Session::new(sink, key);
+        match state {
+            Some(state) => session.remembering(&state.join("deedbook-checkpoints")),
+            None => session,
+        }
+    }
+
+    pub async fn session(&self, key: Option<&Path>) -> Result<Session> {
+        let key = self.key(key).await?;
+        Ok(self.session_on(self.sink().await?, key))
+    }
+}

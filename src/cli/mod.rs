@@ -1,0 +1,162 @@
+//! The `deedbook` command.
+
+mod access;
+mod context;
+mod demo;
+mod operate;
+mod output;
+mod prove;
+mod read;
+mod story;
+mod tables;
+mod write;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use context::Context;
+use deedbook_query::answers::{ActionRow, AgentRow, RunRow, TouchedRow};
+
+use crate::Result;
+
+/// An append-only, signed ledger of what AI agents did and why
+#[derive(Parser)]
+#[command(
+    name = "deedbook",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Examples:
+  deedbook demo
+  deedbook import ~/.claude/projects && deedbook touched --since 2h
+
+Exit status: 0 yes or done, 1 no, 2 bad usage or input, 3 could not tell."
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten, next_help_heading = "Ledger and output")]
+    context: Context,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Play a few deploys, one of them bad, into a ledger of its own, and question it
+    #[command(after_help = "Example:\n  deedbook demo")]
+    Demo,
+    /// Create a ledger and its admin key
+    #[command(after_help = "Example:\n  deedbook init --dir ./ledger")]
+    Init,
+    /// Run the gRPC sink and the HTTP API
+    #[command(after_help = "Example:\n  deedbook serve --listen 127.0.0.1:7457")]
+    Serve(operate::Serve),
+    /// Make, list and revoke the keys that sign records
+    #[command(
+        subcommand,
+        after_help = "Example:\n  deedbook key new ci --role executor --out ci.key"
+    )]
+    Key(access::KeyCommand),
+    /// Make, list and revoke the tokens that read over HTTP
+    #[command(subcommand, after_help = "Example:\n  deedbook token new reviewer --expires 30d")]
+    Token(access::TokenCommand),
+    /// Sign and store records given as JSON Lines
+    #[command(after_help = write::RECORD_HELP)]
+    Record(write::Record),
+    /// Import Claude Code transcripts, adding only what is new
+    #[command(after_help = "Example:\n  deedbook import ~/.claude/projects")]
+    Import(write::Import),
+    /// List the agents
+    #[command(after_help = "Example:\n  deedbook agents --since 7d")]
+    Agents(read::Filters),
+    /// List the runs and their goals
+    #[command(after_help = "Example:\n  deedbook runs --agent deployer")]
+    Runs(read::Filters),
+    /// List the actions and how they ended
+    #[command(after_help = "Example:\n  deedbook actions --class shell --since 2h")]
+    Actions(read::Filters),
+    /// List what was touched, and what was only tried
+    #[command(after_help = "Example:\n  deedbook touched --agent deployer --since 2h")]
+    Touched(read::Filters),
+    /// List the actions that concerned a resource, or anything below it
+    #[command(after_help = "Examples:\n  deedbook who ./src\n  deedbook who postgres://prod/shop")]
+    Who(read::Who),
+    /// Tell one action's story
+    #[command(after_help = "Example:\n  deedbook why deployer/release-1.7/migrate-1.7")]
+    Why(read::Why),
+    /// Print the latest signed checkpoint, to be kept somewhere else
+    #[command(after_help = "Example:\n  deedbook checkpoint > today.checkpoint")]
+    Checkpoint(prove::Checkpoint),
+    /// Print a trust file with this ledger's log keys
+    #[command(after_help = "Example:\n  deedbook trust > ledger.trust")]
+    Trust,
+    /// Print an offline proof of one record, or of consistency with an older checkpoint
+    #[command(
+        after_help = "Examples:\n  deedbook prove 42 > record.tlog-proof\n  deedbook prove --from old.checkpoint > growth.proof"
+    )]
+    Prove(prove::Prove),
+    /// Recompute every signature, hash and index, or check a proof
+    #[command(
+        after_help = "Examples:\n  deedbook verify --checkpoint today.checkpoint\n  deedbook verify --proof record.tlog-proof --trust ledger.trust"
+    )]
+    Verify(prove::Verify),
+    /// Run a witness, which cosigns other ledgers' checkpoints
+    #[command(
+        after_help = "Examples:\n  deedbook witness --state ./witness --print-key\n  deedbook witness --state ./witness --trust ledger.trust"
+    )]
+    Witness(operate::Witness),
+    /// Copy a ledger, also a live one, and verify the copy
+    #[command(after_help = "Example:\n  deedbook backup /mnt/backups/monday")]
+    Backup(operate::Backup),
+    /// Make a working ledger from a backup
+    #[command(after_help = "Example:\n  deedbook restore /mnt/backups/monday --dir ./ledger --yes")]
+    Restore(operate::Restore),
+    /// Give the ledger a new log key
+    #[command(
+        after_help = "Example:\n  deedbook succession rotation --reason 'yearly rotation' --yes"
+    )]
+    Succession(operate::Succession),
+}
+
+/// How a command that ran to its end answers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Exit {
+    Yes = 0,
+    No = 1,
+    BadInput = 2,
+    CouldNotTell = 3,
+}
+
+fn run(Arguments { command, context }: Arguments) -> Result<Exit> {
+    match command {
+        Command::Demo => demo::run(&context),
+        Command::Init => operate::init(&context),
+        Command::Serve(serve) => serve.run(&context),
+        Command::Key(key) => key.run(&context),
+        Command::Token(token) => token.run(&context),
+        Command::Record(record) => record.run(&context),
+        Command::Import(import) => import.run(&context),
+        Command::Agents(filters) => filters.list::<AgentRow>(&context),
+        Command::Runs(filters) => filters.list::<RunRow>(&context),
+        Command::Actions(filters) => filters.list::<ActionRow>(&context),
+        Command::Touched(filters) => filters.list::<TouchedRow>(&context),
+        Command::Who(who) => who.run(&context),
+        Command::Why(why) => why.run(&context),
+        Command::Checkpoint(checkpoint) => checkpoint.run(&context),
+        Command::Trust => prove::trust(&context),
+        Command::Prove(prove) => prove.run(&context),
+        Command::Verify(verify) => verify.run(&context),
+        Command::Witness(witness) => witness.run(),
+        Command::Backup(backup) => backup.run(&context),
+        Command::Restore(restore) => restore.run(&context),
+        Command::Succession(succession) => succession.run(&context),
+    }
+}
+
+/// Runs the command that the process was started with.
+pub fn main() -> ExitCode {
+    let exit = run(Arguments::parse()).unwrap_or_else(|error| {
+        output::report(&error);
+        if error.kind().is_refusal() { Exit::BadInput } else { Exit::CouldNotTell }
+    });
+    ExitCode::from(exit as u8)
+}

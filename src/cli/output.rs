@@ -1,0 +1,149 @@
+//! All that reaches the terminal goes through here, where recorded text is made inert.
+
+use std::{
+    borrow::Cow,
+    fmt::Write as _,
+    io::{self, Write},
+    time::Duration,
+};
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use serde::Serialize;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use crate::{Error, Result};
+
+const DEFAULT_WIDTH: usize = 120;
+
+/// Controls, line separators, and the invisible characters that reorder or hide text.
+fn is_unsafe(c: char) -> bool {
+    c.is_control()
+        || matches!(
+            c,
+            '\u{ad}' | '\u{61c}' | '\u{180e}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}'
+        )
+        || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{fff9}'..='\u{fffb}' | '\u{e0000}'..='\u{e007f}')
+}
+
+/// One line, with each unsafe character spelled out.
+pub(super) fn inert(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    let mut spelled = String::new();
+    for c in text.chars() {
+        if is_unsafe(c) { spelled.extend(c.escape_default()) } else { spelled.push(c) }
+    }
+    spelled.into()
+}
+
+/// Inert, and no wider than `width` columns.
+pub(super) fn clipped(text: &str, width: usize) -> String {
+    // Characters of no width must not make a clipped text long.
+    let start = &text[..text.floor_char_boundary(width.saturating_mul(8))];
+    let shown = inert(start);
+    if start.len() == text.len() && shown.width() <= width {
+        return shown.into_owned();
+    }
+    let mut used = 0;
+    let fits = |c: &char| {
+        used += c.width().unwrap_or(0);
+        used < width
+    };
+    shown.chars().take_while(fits).chain(['…']).collect()
+}
+
+pub(super) fn width() -> usize {
+    let terminal =
+        rustix::termios::tcgetwinsize(io::stdout()).ok().map(|size| usize::from(size.ws_col));
+    terminal.filter(|columns| *columns >= 60).unwrap_or(DEFAULT_WIDTH)
+}
+
+/// A reader that has had enough, such as `head`, is no failure.
+fn write(text: &str) -> Result<bool> {
+    let mut out = io::stdout().lock();
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        other => other.map(|()| true).map_err(|error| Error::from(error).at("standard output")),
+    }
+}
+
+/// Prints each text as one line.
+pub(super) fn lines<T: AsRef<str>>(lines: impl IntoIterator<Item = T>) -> Result<()> {
+    write(&lines.into_iter().map(|line| format!("{}\n", inert(line.as_ref()))).collect::<String>())
+        .map(drop)
+}
+
+pub(super) fn line(line: impl AsRef<str>) -> Result<()> {
+    lines([line])
+}
+
+/// Says whether anyone is still reading. Unsafe characters are escaped, which parsers undo.
+pub(super) fn json<T: Serialize>(rows: &[T]) -> Result<bool> {
+    let mut text = String::new();
+    for row in rows {
+        let row = serde_json::to_string(row).map_err(Error::unavailable)?;
+        for piece in row.split_inclusive(is_unsafe) {
+            let last = piece.chars().next_back().filter(|last| is_unsafe(*last));
+            text.push_str(&piece[..piece.len() - last.map_or(0, char::len_utf8)]);
+            for unit in last.into_iter().flat_map(utf16) {
+                let _ = write!(text, "\\u{unit:04x}");
+            }
+        }
+        text.push('\n');
+    }
+    write(&text)
+}
+
+fn utf16(c: char) -> Vec<u16> {
+    c.encode_utf16(&mut [0; 2]).to_vec()
+}
+
+/// One JSON object for scripts, or a sentence for people.
+pub(super) fn either(
+    as_json: bool,
+    object: serde_json::Value,
+    sentence: impl AsRef<str>,
+) -> Result<()> {
+    if as_json { json(&[object]).map(drop) } else { line(sentence) }
+}
+
+pub(super) fn note(text: &str) {
+    // With standard error closed there is nowhere left to complain.
+    let _ = writeln!(io::stderr(), "{}", inert(text));
+}
+
+pub(super) fn notes(label: &str, texts: &[String]) {
+    texts.iter().for_each(|text| note(&format!("{label}: {text}")));
+}
+
+pub(super) fn report(error: &Error) {
+    note(&format!("error: {error}"));
+    if let Some(next_step) = error.next_step() {
+        note(&format!("next: {next_step}"));
+    }
+}
+
+/// Shown only on a terminal. `amounts` is a template such as `{pos}/{len}`.
+pub(super) fn progress_bar(amounts: &str) -> ProgressBar {
+    let bar = ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr_with_hz(10));
+    if let Ok(style) = ProgressStyle::with_template(&format!("{{bar:40}} {amounts}, {{eta}} left"))
+    {
+        bar.set_style(style);
+    }
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(Duration::from_millis(250));
+    }
+    bar
+}
+
+/// Runs `work` under a bar that counts records.
+pub(super) fn with_progress<T>(work: impl FnOnce(&(dyn Fn(u64, u64) + Sync)) -> T) -> T {
+    let bar = progress_bar("{human_pos} of {human_len} records");
+    let outcome = work(&|done, all| {
+        bar.set_length(all);
+        bar.set_position(done);
+    });
+    bar.finish_and_clear();
+    outcome
+}

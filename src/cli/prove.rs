@@ -1,0 +1,172 @@
+//! The commands that an auditor uses.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use deedbook_proto::trust::Trust;
+use futures_util::future::join_all;
+use serde_json::json;
+
+use super::{Context, Exit, context::block_on, output, read::caveats};
+use crate::{
+    Error, Result, input,
+    verify::{self, Anchors, ProofRequest, Verdict, best_checkpoint, load_checkpoint, load_trust},
+    witness,
+};
+
+#[derive(Args)]
+pub(super) struct Checkpoint {
+    /// The latest one that witnesses have cosigned, with their signatures
+    #[arg(long)]
+    witnessed: bool,
+}
+
+#[derive(Args)]
+pub(super) struct Prove {
+    /// The record to prove
+    #[arg(required_unless_present = "from", conflicts_with = "from")]
+    index: Option<u64>,
+    /// Prove instead that the ledger extends this older checkpoint
+    #[arg(long, value_name = "FILE")]
+    from: Option<PathBuf>,
+    /// Prove against this checkpoint [default: the latest witnessed one, or else the latest]
+    #[arg(long, value_name = "FILE")]
+    to: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(super) struct Verify {
+    /// A checkpoint that was kept elsewhere, which the ledger must contain
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Option<PathBuf>,
+    /// The log keys and witnesses to trust. Witnesses that have a URL are asked
+    #[arg(long, value_name = "FILE")]
+    trust: Option<PathBuf>,
+    /// Check this output of `prove`, with no ledger
+    #[arg(long, value_name = "FILE", requires = "trust")]
+    proof: Option<PathBuf>,
+}
+
+fn print_text(context: &Context, text: &str, object: serde_json::Value) -> Result<()> {
+    if context.json { output::json(&[object]).map(drop) } else { output::lines(text.lines()) }
+}
+
+impl Checkpoint {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let source = context.source()?;
+        let checkpoint =
+            best_checkpoint(&source.log()?, if self.witnessed { 0 } else { u64::MAX })?;
+        if self.witnessed && checkpoint.note().signatures().len() == 1 {
+            output::note(
+                "No witness has cosigned this ledger yet; `deedbook serve --witnesses FILE` asks them.",
+            );
+            return Ok(Exit::No);
+        }
+        let (claim, note) = (checkpoint.claim(), checkpoint.to_string());
+        let object = json!({"origin": claim.origin, "size": claim.size, "root": hex::encode(claim.root), "note": note});
+        print_text(context, &note, object)?;
+        Ok(caveats(&[], &source.damage()))
+    }
+}
+
+pub(super) fn trust(context: &Context) -> Result<Exit> {
+    let source = context.source()?;
+    let log = source.log()?;
+    let text = log.trust_file();
+    print_text(context, &text, json!({"logs": log.log_keys, "text": text}))?;
+    Ok(caveats(&[], &source.damage()))
+}
+
+impl Prove {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let [from, to] =
+            [self.from, self.to].map(|path| path.as_deref().map(load_checkpoint).transpose());
+        let (from, to) = (from?, to?);
+        let [old_size, size] = [&from, &to].map(|held| held.as_ref().map(|held| held.claim().size));
+        let text = context.source()?.prove(ProofRequest {
+            index: self.index,
+            from: old_size,
+            to: size,
+        })?;
+        if let Some(old) = from {
+            let proof: deedbook_proto::proof::ConsistencyProof =
+                text.parse().map_err(Error::unavailable)?;
+            if !proof.follows(old.claim()) {
+                output::note("There is no proof: the ledger does not extend that checkpoint.");
+                return Ok(Exit::No);
+            }
+        }
+        print_text(context, &text, json!({"proof": text})).map(|()| Exit::Yes)
+    }
+}
+
+impl Verify {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let checkpoint = self.checkpoint.as_deref().map(load_checkpoint).transpose()?;
+        let trust = self.trust.as_deref().map(load_trust).transpose()?;
+        if let (Some(path), Some(trust)) = (&self.proof, &trust) {
+            let verdict =
+                verify::verify_proof(&input::read_note(path)?, trust, checkpoint.as_ref());
+            return announce(
+                &verdict.map_err(|error| error.at(path.display()))?,
+                context.json,
+                "the proof holds",
+            );
+        }
+        // Witnesses first: a live ledger is then at least as large as what they say.
+        let from_witnesses = trust
+            .as_ref()
+            .map(|trust| ask_witnesses(trust, context))
+            .transpose()?
+            .unwrap_or_default();
+        let anchors = Anchors { checkpoint, trust, from_witnesses };
+        let verdict = output::with_progress(|progress| match context.server()? {
+            Some(_) => context.source()?.verify(&anchors, progress),
+            None => {
+                let folder = context.folder()?;
+                folder
+                    .require_ledger()
+                    .and_then(|()| verify::verify(folder.disk(), &anchors, progress))
+            }
+        })?;
+        announce_ledger(&verdict, context.json)
+    }
+}
+
+fn ask_witnesses(
+    trust: &Trust,
+    context: &Context,
+) -> Result<Vec<deedbook_proto::checkpoint::SignedCheckpoint>> {
+    let (tls, origins) =
+        (context.tls(), itertools::Itertools::unique(trust.logs().iter().map(|log| log.name())));
+    let urls = || trust.witnesses().filter_map(|witness| witness.url.as_deref());
+    let asked = origins.flat_map(|origin| urls().map(move |url| (url, origin)));
+    let answers = join_all(asked.map(|(url, origin)| witness::ask_last(url, origin, &tls)));
+    block_on(async { Ok(answers.await.into_iter().flatten().collect()) })
+}
+
+pub(super) fn announce_ledger(verdict: &Verdict, json: bool) -> Result<Exit> {
+    let anchor = match verdict.anchored {
+        true => format!("; the first {} match what you hold", verdict.anchored_records),
+        false => String::new(),
+    };
+    let checked = "every signature, key, commitment, hash, checkpoint and index is right";
+    announce(verdict, json, &format!("{} records: {checked}{anchor}", verdict.records))
+}
+
+fn announce(verdict: &Verdict, json: bool, success: &str) -> Result<Exit> {
+    if json {
+        output::json(&[verdict])?;
+    } else {
+        output::line(
+            verdict
+                .fault
+                .as_ref()
+                .map_or(format!("OK: {success}."), |fault| format!("FAILED at {fault}")),
+        )?;
+        for note in &verdict.notes {
+            output::lines(textwrap::wrap(&format!("Note: {note}."), output::width()))?;
+        }
+    }
+    Ok(if verdict.ok { Exit::Yes } else { Exit::No })
+}

@@ -1,0 +1,161 @@
+//! The commands that ask questions.
+
+use std::num::NonZeroUsize;
+
+use clap::Args;
+use deedbook_query::{
+    Query,
+    answers::{Story, WhoRow},
+    resource,
+};
+
+use super::{
+    Context, Exit, output, story,
+    tables::{self, Tabular},
+};
+use crate::{Error, Result, client::Source};
+
+/// A table stops here unless asked for more. JSON never does.
+const TABLE_ROWS: usize = 500;
+const PAGE_ROWS: usize = 10_000;
+
+#[derive(Args, Default)]
+pub(super) struct Filters {
+    /// Only this agent
+    #[arg(long)]
+    agent: Option<String>,
+    /// Only this run
+    #[arg(long)]
+    run: Option<String>,
+    /// Only this class of action, such as shell or deploy
+    #[arg(long)]
+    class: Option<String>,
+    /// Only this environment, such as prod
+    #[arg(long)]
+    environment: Option<String>,
+    /// From this time: RFC 3339, a date (UTC), or a span before now such as 2h
+    #[arg(long, value_name = "TIME")]
+    since: Option<String>,
+    /// Up to this time, exclusive
+    #[arg(long, value_name = "TIME")]
+    until: Option<String>,
+    /// At most this many rows [default: 500 in a table, all with --json]
+    #[arg(long, value_name = "ROWS")]
+    limit: Option<NonZeroUsize>,
+}
+
+#[derive(Args)]
+pub(super) struct Who {
+    /// A path or a URI
+    resource: String,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+#[derive(Args)]
+pub(super) struct Why {
+    /// A row's ref (agent/run/action), or an action id that is unambiguous
+    #[arg(value_name = "REF")]
+    reference: String,
+    /// Look for the id only under this agent
+    #[arg(long)]
+    agent: Option<String>,
+    /// Look for the id only in this run
+    #[arg(long)]
+    run: Option<String>,
+    /// Show long texts whole
+    #[arg(long)]
+    full: bool,
+}
+
+/// Tells what an answer could not see. With damage the answer may be wrong, so it is no "yes".
+pub(super) fn caveats(notes: &[String], damage: &[String]) -> Exit {
+    output::notes("note", notes);
+    if damage.is_empty() {
+        return Exit::Yes;
+    }
+    output::notes("damage", damage);
+    output::note("next: this answer may be incomplete; run `deedbook verify`");
+    Exit::CouldNotTell
+}
+
+/// Follows the pages of one answer up to `limit`.
+pub(super) fn print<Row: Tabular>(
+    source: &Source,
+    mut query: Query,
+    limit: Option<usize>,
+    json: bool,
+) -> Result<Exit> {
+    let mut wanted = limit.unwrap_or(if json { usize::MAX } else { TABLE_ROWS });
+    let (mut rows, mut notes, mut damage) = (Vec::new(), Vec::new(), Vec::new());
+    while wanted > 0 {
+        query.limit = Some(if Row::IS_AGGREGATE { wanted } else { wanted.min(PAGE_ROWS) });
+        let page = source.ask::<Row>(&query)?;
+        wanted = wanted.saturating_sub(page.rows.len());
+        for (all, new) in [(&mut notes, page.notes), (&mut damage, page.damage)] {
+            let unseen: Vec<String> = new.into_iter().filter(|text| !all.contains(text)).collect();
+            all.extend(unseen);
+        }
+        let is_read = !json || output::json(&page.rows)?;
+        rows.extend(page.rows.into_iter().filter(|_| !json));
+        query.cursor = page.next.filter(|_| is_read);
+        if query.cursor.is_none() {
+            break;
+        }
+    }
+    match rows.is_empty() {
+        true if !json => output::line("Nothing matches.")?,
+        true => {}
+        false => output::lines(tables::render(&rows))?,
+    }
+    if query.cursor.is_some() {
+        notes.push(
+            "more rows follow; narrow the question, raise --limit, or use --json alone for all"
+                .into(),
+        );
+    }
+    Ok(caveats(&notes, &damage))
+}
+
+impl Filters {
+    fn print<Row: Tabular>(self, context: &Context, resource: Option<String>) -> Result<Exit> {
+        let mut query = Query::default();
+        (query.agent, query.run, query.class) = (self.agent, self.run, self.class);
+        (query.environment, query.since, query.until) = (self.environment, self.since, self.until);
+        query.resource = resource;
+        print::<Row>(&context.source()?, query, self.limit.map(NonZeroUsize::get), context.json)
+    }
+
+    pub fn list<Row: Tabular>(self, context: &Context) -> Result<Exit> {
+        self.print::<Row>(context, None)
+    }
+}
+
+impl Who {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        if self.resource.is_empty() {
+            return Err(Error::invalid("the resource is empty")
+                .then("name a path or a URI, or `.` for this folder"));
+        }
+        let here = std::env::current_dir().unwrap_or_default();
+        let resource = resource::normalise(&self.resource, &here.to_string_lossy());
+        self.filters.print::<WhoRow>(context, Some(resource))
+    }
+}
+
+impl Why {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let mut query = Query::default();
+        (query.reference, query.agent, query.run) = (Some(self.reference), self.agent, self.run);
+        tell(&context.source()?, &query, context.json, self.full)
+    }
+}
+
+pub(super) fn tell(source: &Source, query: &Query, json: bool, is_full: bool) -> Result<Exit> {
+    let answer = source.ask::<Story>(query)?;
+    match json {
+        true => drop(output::json(&answer.rows)?),
+        false => output::lines(answer.rows.iter().flat_map(|told| story::render(told, is_full)))?,
+    }
+    Ok(caveats(&answer.notes, &answer.damage))
+}

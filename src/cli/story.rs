@@ -1,0 +1,282 @@
+//! One action's story on a screen.
+//!
+//! Each fact has a line that starts with its index, signer and grade. Recorded text of several
+//! lines goes below it behind a bar, so that it cannot pose as another fact.
+
+use deedbook_proto::Word;
+use deedbook_query::{
+    ContentState,
+    answers::{Approval, Command, Context, Fact, Proposal, Resource, Run, Story},
+    resource,
+};
+use itertools::Itertools;
+use unicode_width::UnicodeWidthStr;
+
+use super::{
+    output::{self, clipped, inert},
+    tables::when,
+};
+
+const LABEL_WIDTH: usize = 10;
+const QUOTED_LINES: usize = 6;
+
+/// What one fact says: a headline, and texts to quote below it.
+#[derive(Default)]
+struct Said {
+    headline: Vec<String>,
+    quotes: Vec<String>,
+}
+
+impl Said {
+    fn new(headline: impl Into<String>) -> Self {
+        Self::default().and(Some(headline))
+    }
+
+    fn and(mut self, part: Option<impl Into<String>>) -> Self {
+        self.headline.extend(part.map(Into::into).filter(|part: &String| !part.is_empty()));
+        self
+    }
+
+    fn when(self, is_so: bool, part: &str) -> Self {
+        self.and(is_so.then_some(part))
+    }
+
+    fn named(self, name: &str, value: &Option<impl ToString>) -> Self {
+        self.and(value.as_ref().map(|value| format!("{name} {}", value.to_string())))
+    }
+
+    fn quoting<T: Into<String>>(mut self, texts: impl IntoIterator<Item = T>) -> Self {
+        self.quotes.extend(texts.into_iter().map(Into::into));
+        self
+    }
+
+    fn listing(self, verb_form: &str, resources: &[Resource]) -> Self {
+        let list = resources
+            .iter()
+            .map(|it| format!("{verb_form}{} {}", it.verb, resource::display(&it.uri)));
+        self.quoting((!resources.is_empty()).then(|| list.format("\n").to_string()))
+    }
+}
+
+struct Screen {
+    lines: Vec<String>,
+    width: usize,
+    is_full: bool,
+    has_clipped: bool,
+}
+
+fn signature<T>(fact: &Fact<T>) -> String {
+    let doubts = [(fact.late, ", late"), (fact.compromised, ", KEY COMPROMISED")];
+    let doubts: String =
+        doubts.into_iter().filter(|(is_so, _)| *is_so).map(|(_, word)| word).collect();
+    format!("#{} {} ({}{doubts})", fact.index, inert(&fact.signer), fact.grade.word())
+}
+
+impl Screen {
+    /// A section with no facts is left out, unless its absence is worth saying.
+    fn section<'a, T: 'a>(
+        &mut self,
+        mut label: &str,
+        absent: Option<&str>,
+        facts: impl IntoIterator<Item = &'a Fact<T>>,
+        say: impl Fn(&Fact<T>) -> Said,
+    ) {
+        for fact in facts {
+            let said = say(fact);
+            let is_told = |note: &&String| {
+                said.quotes.iter().chain(&said.headline).any(|text| text.contains(*note))
+            };
+            let note = fact
+                .note
+                .as_ref()
+                .filter(|note| !is_told(note))
+                .map(|note| format!("note: {note}"));
+            let mut said = said.quoting(note);
+            if fact.content != ContentState::Present {
+                said = said.and(Some(format!("content {:?}", fact.content).to_lowercase()));
+            }
+            let cuts = fact
+                .cut
+                .iter()
+                .map(|(field, bytes)| format!("({field} was cut from {bytes} bytes)"));
+            let said = said
+                .quoting(cuts)
+                .quoting(fact.attachments.iter().map(|name| format!("attached: {name}")));
+            let lead = format!("{:LABEL_WIDTH$}{}  ", std::mem::take(&mut label), signature(fact));
+            self.headline(lead, &said.headline.join(", "));
+            said.quotes.iter().for_each(|text| self.quote(text));
+        }
+        if let Some(absent) = absent.filter(|_| !label.is_empty()) {
+            self.lines.push(format!("{label:LABEL_WIDTH$}{absent}"));
+        }
+    }
+
+    fn headline(&mut self, lead: String, text: &str) {
+        let room =
+            if self.is_full { usize::MAX } else { self.width.saturating_sub(lead.width()).max(40) };
+        let shown = clipped(text, room);
+        self.has_clipped |= shown != inert(text);
+        self.lines.push((lead + &shown).trim_end().to_owned());
+    }
+
+    fn quote(&mut self, text: &str) {
+        let (most, room) =
+            (if self.is_full { usize::MAX } else { QUOTED_LINES }, self.width - LABEL_WIDTH - 2);
+        let lines = text.lines().filter(|line| self.is_full || !line.trim().is_empty());
+        let mut wrapped = lines.flat_map(|line| {
+            let line = clipped(&line.replace('\t', "    "), most.saturating_mul(room * 2));
+            textwrap::wrap(&line, room).into_iter().map(String::from).collect::<Vec<_>>()
+        });
+        let mut shown: Vec<String> = wrapped.by_ref().take(most).collect();
+        if wrapped.next().is_some() {
+            shown.push("…".into());
+            self.has_clipped = true;
+        }
+        self.lines.extend(shown.iter().map(|line| format!("{:LABEL_WIDTH$}│ {line}", "")));
+    }
+}
+
+fn dollars(micros: &Option<u64>) -> Option<String> {
+    micros.map(|micros| format!("${}", micros as f64 / 1e6))
+}
+
+fn run(fact: &Fact<Run>) -> Said {
+    let said = Said::new(format!("run {}", fact.event));
+    if fact.event == "ended" {
+        return said.quoting(fact.goal.clone());
+    }
+    said.and(Some(format!("owner {}", fact.owner.as_deref().unwrap_or("not recorded"))))
+        .named("for", &fact.on_behalf_of)
+        .named("model", &fact.model)
+        .named("started by run", &fact.parent_run)
+        .named("cost cap", &dollars(&fact.cost_cap_micros))
+        .named("action cap", &fact.action_cap)
+        .quoting([fact.goal.as_deref().unwrap_or("(goal not recorded)")])
+}
+
+fn read(fact: &Fact<Context>, is_full: bool) -> Said {
+    let source = if fact.compaction {
+        Some("earlier context was dropped here".into())
+    } else {
+        fact.source.clone()
+    };
+    Said::default()
+        .when(fact.trusted == Some(false), "UNTRUSTED")
+        .when(fact.truncated, "seen only in part")
+        .and(source)
+        .quoting(
+            fact.text
+                .clone()
+                .filter(|_| is_full || fact.trusted == Some(false) || fact.source.is_none()),
+        )
+}
+
+fn plan(fact: &Fact<Proposal>) -> Said {
+    let confidence =
+        fact.confidence.map_or("not recorded".into(), |confidence| confidence.to_string());
+    Said::new(format!("confidence {confidence}"))
+        .and(fact.reversible.map(|can| if can { "can be undone" } else { "CANNOT BE UNDONE" }))
+        .named("estimated cost", &dollars(&fact.cost_micros))
+        .quoting([fact.rationale.as_deref().unwrap_or("(rationale not recorded)")])
+        .quoting(fact.steps.iter().map(|step| format!("step: {}", step.text)))
+        .listing("to ", &fact.resources)
+        .quoting(fact.alternatives.iter().map(|other| format!("instead of: {other}")))
+}
+
+fn approval(fact: &Fact<Approval>, has_run: bool) -> Said {
+    let by = fact.person.as_ref().unwrap_or(&fact.principal);
+    Said::new(format!("{} by {by}", fact.decision))
+        .when(fact.automatic, "automatically")
+        .and(Some(
+            fact.proposal
+                .map_or("for no recorded plan".into(), |index| format!("for plan #{index}")),
+        ))
+        .named("until", &fact.expires.map(when))
+        .when(has_run && !fact.cited, "NOT cited by the command")
+}
+
+fn command(fact: &Fact<Command>) -> Said {
+    let arguments = fact.step.arguments.clone().filter(|_| fact.step.script.is_none());
+    let place = Said::default()
+        .when(fact.dry_run, "dry run")
+        .named("in", &fact.step.cwd)
+        .named("sandbox", &fact.sandbox)
+        .named("credential", &fact.credential)
+        .named("snapshot", &fact.snapshot)
+        .named("permission mode", &fact.labels.get("permission_mode"));
+    let is_placed = fact.step.cwd.is_some() || fact.sandbox.is_some();
+    let said = place.when(!is_placed, "place not recorded").quoting([fact.step.text.as_str()]);
+    said.quoting(arguments.filter(|arguments| !fact.step.text.contains(arguments)))
+}
+
+pub(super) fn render(story: &Story, is_full: bool) -> Vec<String> {
+    const NOT_RECORDED: Option<&str> = Some("not recorded");
+    let action = &story.action;
+    let labels =
+        [&action.class, &action.environment].iter().filter(|label| !label.is_empty()).join(" in ");
+    let summary = Said::new(action.status.word())
+        .and(Some(labels))
+        .and(Some(format!("{} UTC", when(action.time))));
+    let lines = vec![action.reference.clone(), summary.headline.join(", "), String::new()];
+    let mut screen = Screen { lines, width: output::width(), is_full, has_clipped: false };
+    let (prompts, reads): (Vec<_>, Vec<_>) = story.context.iter().partition(|fact| fact.prompt);
+    let run_goal = story.run_records.iter().find_map(|run| run.goal.as_ref());
+
+    screen.section("Goal", NOT_RECORDED, &story.run_records, run);
+    screen.section("Asked", None, prompts, |fact| match fact.text.as_ref() == run_goal {
+        true => Said::default().named("by", &fact.source).and(Some("as the goal above")),
+        false => Said::default().named("by", &fact.source).quoting(fact.text.clone()),
+    });
+    screen.section("Had read", NOT_RECORDED, reads, |fact| read(fact, is_full));
+    screen.section("Plan", NOT_RECORDED, &story.proposals, plan);
+    screen.section("Checks", NOT_RECORDED, &story.validations, |fact| {
+        Said::new(format!("{}: {}", fact.name, fact.result))
+            .when(fact.model_judged, "judged by a model")
+            .when(fact.dry_run, "dry run")
+    });
+    screen.section("Approval", NOT_RECORDED, &story.approvals, |fact| {
+        approval(fact, !story.commands.is_empty())
+    });
+    // A denied call was asked for and never ran.
+    let is_denied =
+        story.results.iter().all(|result| result.status == "denied") && !story.results.is_empty();
+    screen.section(if is_denied { "Tried" } else { "Ran" }, NOT_RECORDED, &story.commands, command);
+    screen.section("Subagent", None, &story.nested_calls, |fact| {
+        Said::new(format!("{}: {}", fact.status, fact.step.text))
+    });
+    screen.section("Egress", None, &story.egress, |fact| {
+        Said::new(&fact.verdict)
+            .and(fact.method.clone())
+            .and(fact.url.clone().or(fact.host.clone()))
+            .named("secret", &fact.secret)
+    });
+    screen.section("Result", NOT_RECORDED, &story.results, |fact| {
+        let said = Said::new(&fact.status)
+            .named("exit code", &fact.exit_code)
+            .named("cost", &dollars(&fact.cost_micros));
+        said.listing("effect: ", &fact.resources).quoting(fact.output.clone())
+    });
+    screen.section("Health", NOT_RECORDED, &story.health, |fact| {
+        Said::new(format!("{}: {}", fact.probe, fact.status))
+    });
+    screen.section("Rollback", None, &story.rollbacks, |fact| {
+        let said = Said::new(&fact.status)
+            .when(fact.automatic, "automatic")
+            .named("to snapshot", &fact.snapshot);
+        said.listing("effect: ", &fact.resources)
+    });
+    screen.section("Incident", None, &story.incidents, |fact| {
+        Said::new(format!("{} {}", fact.incident, fact.event))
+            .and(Some(format!("severity {}", fact.severity)))
+    });
+    screen.section("Unknown", None, &story.unknown_records, |fact| {
+        Said::new(format!("a record of kind {}, which this release does not know", fact.kind))
+    });
+    if screen.has_clipped {
+        screen.lines.extend([
+            String::new(),
+            "Long texts are cut at …; add --full to see them whole.".into(),
+        ]);
+    }
+    screen.lines
+}

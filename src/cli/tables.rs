@@ -1,0 +1,208 @@
+//! Answers as tables for people.
+
+use deedbook_proto::Word;
+use deedbook_query::{
+    ContentState, Question,
+    answers::{ActionRow, AgentRow, KeyRow, RunRow, TokenRow, TouchedRow, WhoRow},
+    index::Basis,
+    resource,
+};
+use itertools::Itertools;
+use jiff::Timestamp;
+use unicode_width::UnicodeWidthStr;
+
+use super::output::{self, clipped, inert};
+
+/// The last column gets at least this, however wide the others are.
+const LAST_COLUMN_WIDTH: usize = 48;
+/// One outlier must not push every row's later columns out of sight.
+const ALIGNED_WIDTH_MAX: usize = 90;
+
+pub(super) trait Tabular: Question {
+    const HEADINGS: &'static [&'static str];
+    /// Whether the last column is prose that may be cut. Ids and names never are.
+    const ENDS_IN_PROSE: bool = false;
+
+    fn cells(&self) -> Vec<String>;
+
+    /// Rows in a stretch that share this are printed under it.
+    fn group(&self) -> Option<String> {
+        None
+    }
+}
+
+pub(super) fn render<Row: Tabular>(rows: &[Row]) -> Vec<String> {
+    let headings = Row::HEADINGS.iter().map(ToString::to_string).collect();
+    let all: Vec<(Option<String>, Vec<String>)> = [(None, headings)]
+        .into_iter()
+        .chain(rows.iter().map(|row| (row.group(), row.cells())))
+        .collect();
+    let aligned = 0..Row::HEADINGS.len() - 1;
+    let width_of = |column: usize| {
+        let widths = all.iter().map(|(_, cells)| inert(&cells[column]).width());
+        widths.filter(|width| *width <= ALIGNED_WIDTH_MAX).max().unwrap_or(0) + 2
+    };
+    let widths: Vec<usize> = aligned.map(width_of).collect();
+    let room = output::width().saturating_sub(widths.iter().sum()).max(LAST_COLUMN_WIDTH);
+    let (mut lines, mut group) = (Vec::new(), &None);
+    for (own_group, cells) in &all {
+        if std::mem::replace(&mut group, own_group) != own_group {
+            lines.extend(own_group.iter().map(|name| format!("── {name}")));
+        }
+        let mut line = String::new();
+        for (cell, width) in cells.iter().map(|cell| inert(cell)).zip(&widths) {
+            line += &cell;
+            line += &" ".repeat(width.saturating_sub(cell.width()).max(2));
+        }
+        let last = cells.last().map_or("", String::as_str);
+        line += &if Row::ENDS_IN_PROSE { clipped(last, room) } else { last.to_owned() };
+        lines.push(line.trim_end().to_owned());
+    }
+    lines
+}
+
+pub(super) fn when(time: Timestamp) -> String {
+    time.strftime("%Y-%m-%d %H:%M:%S").to_string()
+}
+
+fn or_dash(text: Option<&str>) -> String {
+    text.filter(|text| !text.is_empty()).unwrap_or("-").to_owned()
+}
+
+fn scope(agents: &[String]) -> String {
+    if agents.is_empty() { "all".into() } else { agents.join(",") }
+}
+
+fn expiry(time: Option<Timestamp>) -> String {
+    time.map_or("never".into(), when)
+}
+
+impl Tabular for AgentRow {
+    const HEADINGS: &[&str] =
+        &["AGENT", "LAST SEEN (UTC)", "RUNS", "ACTIONS", "FAILED", "DENIED", "MODEL", "OWNER"];
+    const ENDS_IN_PROSE: bool = true;
+
+    fn cells(&self) -> Vec<String> {
+        let counts =
+            [self.runs, self.actions, self.failed, self.denied].map(|count| count.to_string());
+        let stated = [clipped(&or_dash(self.model.as_deref()), 40), or_dash(self.owner.as_deref())];
+        [self.agent.clone(), when(self.last)].into_iter().chain(counts).chain(stated).collect()
+    }
+}
+
+impl Tabular for RunRow {
+    const HEADINGS: &[&str] = &["STARTED (UTC)", "RUN", "ACTIONS", "FAILED", "DENIED", "GOAL"];
+    const ENDS_IN_PROSE: bool = true;
+
+    fn cells(&self) -> Vec<String> {
+        let counts = [self.actions, self.failed, self.denied].map(|count| count.to_string());
+        [when(self.first), self.run.clone()]
+            .into_iter()
+            .chain(counts)
+            .chain([or_dash(self.goal.as_deref())])
+            .collect()
+    }
+
+    fn group(&self) -> Option<String> {
+        Some(format!("agent {}", self.agent))
+    }
+}
+
+fn what(action: &ActionRow) -> String {
+    match (&action.summary, action.content) {
+        (Some(summary), _) => summary.clone(),
+        (None, ContentState::Present) => "-".into(),
+        (None, state) => format!("(content {})", format!("{state:?}").to_lowercase()),
+    }
+}
+
+impl Tabular for ActionRow {
+    const HEADINGS: &[&str] = &["TIME (UTC)", "ACTION", "CLASS", "STATUS", "WHAT"];
+    const ENDS_IN_PROSE: bool = true;
+
+    fn cells(&self) -> Vec<String> {
+        let class =
+            [&self.class, &self.environment].iter().filter(|label| !label.is_empty()).join(" in ");
+        vec![
+            when(self.time),
+            or_dash(Some(&self.action)),
+            or_dash(Some(&class)),
+            self.status.word().into(),
+            what(self),
+        ]
+    }
+
+    fn group(&self) -> Option<String> {
+        Some(format!("agent {}, run {}", self.agent, self.run))
+    }
+}
+
+impl Tabular for WhoRow {
+    const HEADINGS: &[&str] = &["TIME (UTC)", "ACTION", "VERB", "EFFECT", "STATUS", "WHAT"];
+    const ENDS_IN_PROSE: bool = true;
+
+    fn cells(&self) -> Vec<String> {
+        let action = &self.action;
+        let effect = if self.touched { "touched" } else { "tried" };
+        vec![
+            when(action.time),
+            or_dash(Some(&action.action)),
+            self.verbs.join(","),
+            effect.into(),
+            action.status.word().into(),
+            what(action),
+        ]
+    }
+
+    fn group(&self) -> Option<String> {
+        self.action.group()
+    }
+}
+
+impl Tabular for TouchedRow {
+    const HEADINGS: &[&str] = &["VERB", "BASIS", "EFFECT", "ACTIONS", "LAST ACTION", "RESOURCE"];
+
+    fn cells(&self) -> Vec<String> {
+        let effect = match (self.basis, self.succeeded) {
+            (Basis::Declared, true) => "planned",
+            (_, true) => "touched",
+            (_, false) => "tried",
+        };
+        let last = self.refs.last().and_then(|reference| reference.rsplit('/').next());
+        // An id with an escape in it works only as part of its whole reference.
+        let last = last
+            .filter(|id| !id.is_empty() && !id.contains('%'))
+            .or(self.refs.last().map(String::as_str));
+        let resource = resource::display(&self.resource).into_owned();
+        vec![
+            self.verb.clone(),
+            self.basis.word().into(),
+            effect.into(),
+            self.refs.len().to_string(),
+            or_dash(last),
+            resource,
+        ]
+    }
+}
+
+impl Tabular for KeyRow {
+    const HEADINGS: &[&str] =
+        &["NAME", "ROLE", "PRINCIPAL", "STATE", "EXPIRES (UTC)", "ID", "AGENTS"];
+
+    fn cells(&self) -> Vec<String> {
+        let run = self.run.as_ref().map(|run| format!(" (run {run})")).unwrap_or_default();
+        let named = [&self.name, &self.role, &self.principal, &self.state].map(String::clone);
+        named
+            .into_iter()
+            .chain([expiry(self.expires), self.id.clone(), scope(&self.agents) + &run])
+            .collect()
+    }
+}
+
+impl Tabular for TokenRow {
+    const HEADINGS: &[&str] = &["NAME", "STATE", "EXPIRES (UTC)", "AGENTS"];
+
+    fn cells(&self) -> Vec<String> {
+        vec![self.name.clone(), self.state.clone(), expiry(self.expires), scope(&self.agents)]
+    }
+}
