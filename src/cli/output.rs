@@ -53,6 +53,17 @@ pub(super) fn clipped(text: &str, width: usize) -> String {
     shown.chars().take_while(fits).chain(['…']).collect()
 }
 
+/// As [`clipped`], but a path that ends the text loses its start, and keeps its file's name.
+pub(super) fn clipped_keeping_name(text: &str, width: usize) -> String {
+    let (start, path) = text.split_once(" /").unwrap_or_default();
+    let mut tails = path.match_indices('/').map(|(at, _)| &path[at..]);
+    let fitting = tails.find(|tail| start.len() + tail.len() + 2 <= width);
+    match fitting.filter(|_| text.len() > width && !path.contains(char::is_whitespace)) {
+        Some(tail) => clipped(&format!("{start} …{tail}"), width),
+        None => clipped(text, width),
+    }
+}
+
 pub(super) fn width() -> usize {
     let terminal =
         rustix::termios::tcgetwinsize(io::stdout()).ok().map(|size| usize::from(size.ws_col));

@@ -10,6 +10,7 @@ use deedbook_query::{
     resource,
 };
 use itertools::Itertools;
+use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
 use super::{
@@ -18,6 +19,7 @@ use super::{
 };
 
 const LABEL_WIDTH: usize = 10;
+const ARGUMENT_WIDTH: usize = 180;
 const QUOTED_LINES: usize = 6;
 
 /// What one fact says: a headline, and texts to quote below it.
@@ -114,7 +116,7 @@ impl Screen {
     fn headline(&mut self, lead: String, text: &str) {
         let room =
             if self.is_full { usize::MAX } else { self.width.saturating_sub(lead.width()).max(40) };
-        let shown = clipped(text, room);
+        let shown = output::clipped_keeping_name(text, room);
         self.has_clipped |= shown != inert(text);
         self.lines.push((lead + &shown).trim_end().to_owned());
     }
@@ -122,11 +124,13 @@ impl Screen {
     fn quote(&mut self, text: &str) {
         let (most, room) =
             (if self.is_full { usize::MAX } else { QUOTED_LINES }, self.width - LABEL_WIDTH - 2);
-        let lines = text.lines().filter(|line| self.is_full || !line.trim().is_empty());
+        let is_full = self.is_full;
+        let lines = text.lines().filter(|line| is_full || !line.trim().is_empty());
         let mut wrapped = lines.flat_map(|line| {
             let line = clipped(&line.replace('\t', "    "), most.saturating_mul(room * 2));
             textwrap::wrap(&line, room).into_iter().map(String::from).collect::<Vec<_>>()
         });
+        self.has_clipped |= !self.is_full && text.contains('…');
         let mut shown: Vec<String> = wrapped.by_ref().take(most).collect();
         if wrapped.next().is_some() {
             shown.push("…".into());
@@ -195,18 +199,42 @@ fn approval(fact: &Fact<Approval>, has_run: bool) -> Said {
         .when(has_run && !fact.cited, "NOT cited by the command")
 }
 
-fn command(fact: &Fact<Command>) -> Said {
-    let arguments = fact.step.arguments.clone().filter(|_| fact.step.script.is_none());
-    let place = Said::default()
+/// A tool's arguments, one to a line, without those that `told` already shows.
+fn arguments(json: &str, told: &str, is_full: bool) -> Vec<String> {
+    let Ok(Value::Object(fields)) = serde_json::from_str(json) else {
+        return vec![json.to_owned()];
+    };
+    let line = |(name, value): (&String, &Value)| {
+        let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let value = if is_full { value } else { clipped(&value, ARGUMENT_WIDTH) };
+        format!("  {name}: {value}")
+    };
+    let is_new = |(_, value): &(&String, &Value)| {
+        !value.as_str().is_some_and(|text| !text.is_empty() && told.ends_with(text))
+    };
+    vec![fields.iter().filter(is_new).map(line).join("\n")]
+}
+
+fn command(fact: &Fact<Command>, is_full: bool) -> Said {
+    let json = fact
+        .step
+        .arguments
+        .as_ref()
+        .filter(|json| fact.step.script.is_none() && !fact.step.text.contains(*json));
+    Said::default()
         .when(fact.dry_run, "dry run")
         .named("in", &fact.step.cwd)
         .named("sandbox", &fact.sandbox)
+        .when(fact.step.cwd.is_none() && fact.sandbox.is_none(), "place not recorded")
         .named("credential", &fact.credential)
         .named("snapshot", &fact.snapshot)
-        .named("permission mode", &fact.labels.get("permission_mode"));
-    let is_placed = fact.step.cwd.is_some() || fact.sandbox.is_some();
-    let said = place.when(!is_placed, "place not recorded").quoting([fact.step.text.as_str()]);
-    said.quoting(arguments.filter(|arguments| !fact.step.text.contains(arguments)))
+        .quoting([fact.step.text.as_str()])
+        .quoting(json.into_iter().flat_map(|json| arguments(json, &fact.step.text, is_full)))
+        .quoting(
+            fact.labels
+                .get("permission_mode")
+                .map(|mode| format!("(permission mode last stated: {mode})")),
+        )
 }
 
 pub(super) fn render(story: &Story, is_full: bool) -> Vec<String> {
@@ -240,7 +268,12 @@ pub(super) fn render(story: &Story, is_full: bool) -> Vec<String> {
     // A denied call was asked for and never ran.
     let is_denied =
         story.results.iter().all(|result| result.status == "denied") && !story.results.is_empty();
-    screen.section(if is_denied { "Tried" } else { "Ran" }, NOT_RECORDED, &story.commands, command);
+    screen.section(
+        if is_denied { "Tried" } else { "Ran" },
+        NOT_RECORDED,
+        &story.commands,
+        |fact| command(fact, is_full),
+    );
     screen.section("Subagent", None, &story.nested_calls, |fact| {
         Said::new(format!("{}: {}", fact.status, fact.step.text))
     });

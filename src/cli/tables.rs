@@ -25,6 +25,11 @@ pub(super) trait Tabular: Question {
 
     fn cells(&self) -> Vec<String>;
 
+    /// Rows of a lower rank come first.
+    fn rank(&self) -> u8 {
+        0
+    }
+
     /// Rows in a stretch that share this are printed under it.
     fn group(&self) -> Option<String> {
         None
@@ -35,7 +40,7 @@ pub(super) fn render<Row: Tabular>(rows: &[Row]) -> Vec<String> {
     let headings = Row::HEADINGS.iter().map(ToString::to_string).collect();
     let all: Vec<(Option<String>, Vec<String>)> = [(None, headings)]
         .into_iter()
-        .chain(rows.iter().map(|row| (row.group(), row.cells())))
+        .chain(rows.iter().sorted_by_key(|row| row.rank()).map(|row| (row.group(), row.cells())))
         .collect();
     let aligned = 0..Row::HEADINGS.len() - 1;
     let width_of = |column: usize| {
@@ -55,7 +60,11 @@ pub(super) fn render<Row: Tabular>(rows: &[Row]) -> Vec<String> {
             line += &" ".repeat(width.saturating_sub(cell.width()).max(2));
         }
         let last = cells.last().map_or("", String::as_str);
-        line += &if Row::ENDS_IN_PROSE { clipped(last, room) } else { last.to_owned() };
+        line += &if Row::ENDS_IN_PROSE {
+            output::clipped_keeping_name(last, room)
+        } else {
+            last.to_owned()
+        };
         lines.push(line.trim_end().to_owned());
     }
     lines
@@ -161,6 +170,12 @@ impl Tabular for WhoRow {
 
 impl Tabular for TouchedRow {
     const HEADINGS: &[&str] = &["VERB", "BASIS", "EFFECT", "ACTIONS", "LAST ACTION", "RESOURCE"];
+
+    /// What changed is what a reviewer looks for first.
+    fn rank(&self) -> u8 {
+        let is_change = !matches!(&self.verb[..], "read" | "connect");
+        u8::from(!is_change) * 2 + u8::from(!self.succeeded || self.basis == Basis::Declared)
+    }
 
     fn cells(&self) -> Vec<String> {
         let effect = match (self.basis, self.succeeded) {

@@ -46,7 +46,8 @@ struct Run {
     prompt: Option<Hash>,
     compaction: Option<Hash>,
     recent_reads: VecDeque<Hash>,
-    last_read_of: HashMap<String, Hash>,
+    /// Files that were read or written, with the last call that read each.
+    known_files: HashMap<String, Option<Hash>>,
     /// A response comes in several lines: its id, and its reasoning so far.
     response: String,
     reasoning: Vec<String>,
@@ -54,9 +55,17 @@ struct Run {
 
 struct OpenCall {
     source: Hash,
-    header: Header,
+    run: String,
+    class: &'static str,
     informs: bool,
-    file_read: Option<String>,
+    changes_mode: bool,
+    file: Option<String>,
+}
+
+struct Ended {
+    event: Event,
+    /// Whether the file that was written is new.
+    verb: Option<Verb>,
 }
 
 #[derive(Default)]
@@ -66,6 +75,8 @@ pub(super) struct Transcript {
     permission_mode: String,
     runs: HashMap<String, Run>,
     calls: HashMap<String, OpenCall>,
+    /// Results whose calls have not come yet.
+    early: HashMap<String, Ended>,
     /// Echoed calls that have no result yet.
     nested: HashMap<String, Event>,
     nested_seen: HashSet<String>,
@@ -79,6 +90,10 @@ fn event(source: Hash, base: &Header, kind: Kind, details: Details) -> Event {
         context: Vec::new(),
         proposal: None,
     }
+}
+
+fn in_time_order(events: impl Iterator<Item = Event>) -> impl Iterator<Item = Event> {
+    events.sorted_by_key(|event| (event.draft.header.time, event.source))
 }
 
 fn derived(source: &Hash, part: &str) -> Hash {
@@ -309,10 +324,9 @@ impl Transcript {
             Header { action: event::id(call.id), class: call.class().into(), ..base.clone() };
         let (source, (step, mut details)) = (call.source(), call.describe(text(line, "cwd")));
         let run = self.run(line, base);
-        let earlier_read = call.resource().and_then(|(name, _)| run.last_read_of.get(name));
-        if let (Some(file), "Write", None) =
-            (details.resources.first_mut(), call.tool, earlier_read)
-        {
+        let known = call.resource().and_then(|(name, _)| run.known_files.get(name));
+        let earlier_read = known.and_then(Option::as_ref);
+        if let (Some(file), "Write", None) = (details.resources.first_mut(), call.tool, known) {
             // Claude Code overwrites only what it has read. The result may still say otherwise.
             file.set_verb(Verb::Create);
         }
@@ -337,57 +351,79 @@ impl Transcript {
             proposal,
             ..event(source, &header, Kind::Command, details)
         });
-        let file_read =
-            call.resource().filter(|_| call.class() == "read").map(|(name, _)| name.to_owned());
-        self.calls.insert(
-            call.id.to_owned(),
-            OpenCall { source, header, informs: call.informs(), file_read },
-        );
+        let open = OpenCall {
+            source,
+            run: header.run,
+            class: call.class(),
+            informs: call.informs(),
+            changes_mode: call.tool.ends_with("PlanMode"),
+            file: call.resource().map(|(name, _)| name.to_owned()),
+        };
+        self.calls.insert(call.id.to_owned(), open);
+        if let Some(ended) = self.early.remove(call.id) {
+            self.end_call(call.id, ended);
+        }
     }
 
+    /// Parallel calls can put a result before its call, so it waits for that.
     fn result(&mut self, block: &Value, line: &Value, base: &Header) {
-        let (id, outcome) = (text(block, "tool_use_id"), tools::outcome(block, line));
-        // With its call on a damaged line, the result still shows that something ran.
-        let (header, call) = match self.calls.get(id) {
-            Some(call) => (Header { time: base.time, ..call.header.clone() }, Some(call)),
-            None if id.is_empty() => return,
-            None => (Header { action: event::id(id), ..base.clone() }, None),
-        };
+        let id = text(block, "tool_use_id");
         let source = hash::source(&["claude-code result", id, &block["content"].to_string()]);
-        let mut ended = event(source, &header, Kind::Result, tools::result(block, line));
-        ended.draft.header.set_outcome(outcome);
-        if let (Some(call), Some(run), Outcome::Succeeded) =
-            (call, self.runs.get_mut(&header.run), outcome)
-        {
-            run.last_read_of.extend(call.file_read.clone().map(|file| (file, call.source)));
+        let header = Header { action: event::id(id), ..base.clone() };
+        let mut event = event(source, &header, Kind::Result, tools::result(block, line));
+        event.draft.header.set_outcome(tools::outcome(block, line));
+        let ended = Ended { event, verb: tools::written_as(line) };
+        if self.calls.contains_key(id) {
+            self.end_call(id, ended);
+        } else if !id.is_empty() {
+            self.early.insert(id.to_owned(), ended);
+        }
+    }
+
+    fn end_call(&mut self, id: &str, Ended { mut event, verb }: Ended) {
+        let Some(call) = self.calls.get(id) else { return };
+        let (header, source) = (&mut event.draft.header, call.source);
+        (header.run, header.class) = (call.run.clone(), call.class.into());
+        if let (Some(run), Outcome::Succeeded) = (self.runs.get_mut(&call.run), header.outcome()) {
+            match (&call.file, call.class) {
+                (Some(file), "read") => drop(run.known_files.insert(file.clone(), Some(source))),
+                (Some(file), "edit") => drop(run.known_files.entry(file.clone()).or_default()),
+                _ => {}
+            }
             if call.informs {
-                run.has_read(call.source);
+                run.has_read(source);
+            }
+            if call.changes_mode {
+                self.permission_mode.clear();
             }
         }
-        let verb = match text(&line["toolUseResult"], "type") {
-            "create" => Some(Verb::Create),
-            "update" => Some(Verb::Update),
-            _ => None,
-        };
-        if let Some((verb, command)) =
-            verb.zip(call.map(|call| call.source).and_then(|source| self.unsent(&source)))
-        {
+        if let Some((verb, command)) = verb.zip(self.unsent(&source)) {
             command.details.resources.iter_mut().for_each(|file| file.set_verb(verb));
         }
-        self.events.push(ended);
         // The subagent has ended, so its calls that have no result will get none.
-        let unanswered =
-            self.nested.extract_if(|_, nested| nested.draft.header.action == header.action);
-        self.events.extend(
-            unanswered.map(|(_, nested)| nested).sorted_by_key(|nested| nested.draft.header.time),
-        );
+        let action = &event.draft.header.action;
+        let unanswered = self.nested.extract_if(|_, nested| nested.draft.header.action == *action);
+        self.events.extend(in_time_order(unanswered.map(|(_, nested)| nested)));
+        self.events.push(event);
+    }
+
+    /// With its call on a damaged line, a result still shows that something ran.
+    pub fn finish(&mut self) {
+        self.events.extend(in_time_order(self.early.drain().map(|(_, ended)| ended.event)));
     }
 
     /// A subagent's call is kept with the action that started the subagent, and is no action itself.
     fn echo(&mut self, line: &Value, base: &Header) {
         let Some(parent) = self.calls.get(text(line, "parentToolUseID")) else { return };
-        let (header, echoed) =
-            (Header { time: base.time, ..parent.header.clone() }, &line["data"]["message"]);
+        let (header, echoed) = (
+            Header {
+                run: parent.run.clone(),
+                class: parent.class.into(),
+                action: event::id(text(line, "parentToolUseID")),
+                ..base.clone()
+            },
+            &line["data"]["message"],
+        );
         for block in blocks(&echoed["message"]["content"]) {
             if block["type"] == "tool_use" && self.nested_seen.insert(text(block, "id").to_owned())
             {

@@ -122,3 +122,11 @@ pub(super) fn result(block: &Value, line: &Value) -> Details {
     }
     Details { body: Some(Body::Result(ResultDetails { exit_code, output })), ..details }
 }
+
+pub(super) fn written_as(line: &Value) -> Option<Verb> {
+    match text(&line["toolUseResult"], "type") {
+        "create" => Some(Verb::Create),
+        "update" => Some(Verb::Update),
+        _ => None,
+    }
+}

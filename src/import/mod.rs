@@ -121,6 +121,10 @@ impl<'a> Importer<'a> {
                 pending_bytes = 0;
             }
         }
+        // The call of a waiting result may be on the half-written line.
+        if !report.unfinished {
+            transcript.finish();
+        }
         report.new_records += self.store(std::mem::take(&mut transcript.events)).await?;
         (report.tool_calls, report.nested_calls) = transcript.counts();
         report.format = match transcript.is_recognised() {
