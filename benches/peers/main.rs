@@ -21,7 +21,7 @@ use report::{
     Timings,
 };
 use serde_json::Value;
-use workload::{Shape, Subject, Workload, count};
+use workload::{SINGLE_PRODUCERS, Shape, Subject, Workload, count};
 
 type Outcome<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -124,6 +124,17 @@ impl Bench {
         );
         self.report.figure("ceiling-hashes", ceiling::hashes(batches), "records/s");
         self.report.figure("ceiling-disk", ceiling::disk(record_bytes)?, "records/s");
+        // The measure by which the text was matched to real transcripts.
+        let sample: Vec<u8> =
+            all().take(20_000).flat_map(|record| record.parts[0].to_vec()).collect();
+        let blocks = sample
+            .chunks(16 << 10)
+            .map(|block| zstd::bulk::compress(block, 1).map(|packed| packed.len()));
+        self.report.figure(
+            "text-compression",
+            sample.len() as f64 / blocks.sum::<Result<usize, _>>()? as f64,
+            "times",
+        );
         Ok(all().map(|record| record.parts[0].len()).sum::<usize>() as f64)
     }
 
@@ -219,7 +230,7 @@ impl Bench {
             workload.signing.as_secs_f64() * 1e6 / records,
             "µs/record",
         );
-        let ingest = records / ours.ingest(batches, 64)?.as_secs_f64();
+        let ingest = records / ours.ingest(batches, SINGLE_PRODUCERS)?.as_secs_f64();
         self.report.compare("ingest-single", "records/s", ingest, ceiling, AtLeast(0.5, 0.75));
         Ok(())
     }
@@ -272,7 +283,7 @@ impl Bench {
                     (0..cores()).map(|core| scope.spawn(move || make(core))).collect();
                 makers.into_iter().flat_map(|maker| maker.join().expect("records")).collect()
             });
-            ours.ingest(batches, 64)?;
+            ours.ingest(batches, SINGLE_PRODUCERS)?;
         }
         self.report.compare(
             "memory-all-unique",

@@ -1,12 +1,12 @@
 //! Deedbook's release binary as a server, driven over loopback.
 
 use std::{
+    collections::HashMap,
     fs,
     io::{BufRead, BufReader, Read, Write},
     net::TcpStream,
     path::Path,
     process::{Child, Command, Stdio},
-    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -16,7 +16,6 @@ use deedbook::{
     proto::v1::{AppendRequest, Batch, append_response::Answer},
 };
 use futures_util::{future::join_all, stream};
-use parking_lot::Mutex;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
@@ -107,13 +106,15 @@ impl Ours {
     pub fn ingest(&mut self, batches: Vec<Batch>, producers: usize) -> Outcome<Duration> {
         let (address, records) =
             (Address::parse(&self.url, &ClientTls::default())?, crate::workload::count(&batches));
-        let (queue, pid) = (
-            Arc::new(Mutex::new(batches.into_iter())),
-            self.server.as_ref().ok_or("no server")?.id(),
-        );
-        let producer = async |_| -> Outcome<usize> {
-            let queue = queue.clone();
-            let requests = std::iter::from_fn(move || queue.lock().next()).map(request);
+        let pid = self.server.as_ref().ok_or("no server")?.id();
+        // A stream belongs to one producer, as it would in use.
+        let (mut queues, mut owners) = (vec![Vec::new(); producers], HashMap::new());
+        for batch in batches {
+            let next = owners.len() % producers;
+            queues[*owners.entry(batch.stream.clone()).or_insert(next)].push(batch);
+        }
+        let producer = async |queue: Vec<Batch>| -> Outcome<usize> {
+            let requests = queue.into_iter().map(request);
             let mut answers =
                 address.grpc().append_stream(stream::iter(requests)).await?.into_inner();
             let mut stored = 0;
@@ -133,7 +134,7 @@ impl Ours {
             }
         };
         let stored = self.runtime.block_on(async {
-            tokio::select! { stored = join_all((0..producers).map(producer)) => stored, never = watch_memory => never }
+            tokio::select! { stored = join_all(queues.into_iter().map(producer)) => stored, never = watch_memory => never }
         });
         let elapsed = started.elapsed();
         assert_eq!(stored.into_iter().sum::<Outcome<usize>>()?, records);

@@ -17,6 +17,8 @@ use rand::{Rng, SeedableRng, rngs::SmallRng};
 use crate::text::{Vocabulary, skewed};
 
 pub const ROLES: [Role; 4] = [Role::Agent, Role::Monitor, Role::Approver, Role::Executor];
+/// With one signature a record, this many streams share the work.
+pub const SINGLE_PRODUCERS: usize = 64;
 const AGENTS: usize = 20;
 const RESOURCES: usize = 100_000;
 const CLASSES: [&str; 8] =
@@ -77,7 +79,12 @@ impl Workload {
     pub fn new(shape: Shape, batch_records: usize, keys: &[Identity], seed: u64) -> Self {
         let mut random = SmallRng::seed_from_u64(seed);
         Self {
-            streams: keys.iter().map(|key| stream(key, &mut random)).collect(),
+            streams: keys
+                .iter()
+                .cycle()
+                .take(if batch_records == 1 { SINGLE_PRODUCERS } else { keys.len() })
+                .map(|key| stream(key, &mut random))
+                .collect(),
             keys: keys.to_vec(),
             vocabulary: Vocabulary::new(),
             run: Header { time: 1_790_000_000_000_000, ..Header::default() },
@@ -111,6 +118,7 @@ impl Workload {
 
     fn push(&mut self, role: Role, mut header: Header, mut details: Details) -> Bytes {
         let signer = ROLES.iter().position(|known| *known == role).expect("a known role");
+        let signer = signer + self.made % (self.streams.len() / ROLES.len()) * ROLES.len();
         self.run.time += self.random.random_range(0..40_000);
         (header.time, header.seen) = (self.run.time, self.made as u64);
         if self.shape == Shape::AllUnique {
@@ -119,7 +127,7 @@ impl Workload {
                 .resources
                 .iter_mut()
                 .for_each(|resource| resource.uri += &format!("/{}", self.made));
-            self.streams[signer] = stream(&self.keys[signer], &mut self.random);
+            self.streams[signer] = stream(&self.keys[signer % ROLES.len()], &mut self.random);
         }
         let (started, (stream, waiting)) = (Instant::now(), &mut self.streams[signer]);
         let draft = Draft { header, details, attachments: Vec::new() };

@@ -7,7 +7,11 @@ mod upkeep;
 
 use std::{
     num::NonZeroUsize,
-    sync::{Arc, mpsc},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+        mpsc,
+    },
     thread::JoinHandle,
 };
 
@@ -18,7 +22,7 @@ use deedbook_proto::{
 };
 use lru::LruCache;
 use parking_lot::{Mutex, RwLock};
-use sequencer::{Job, Sequencer};
+use sequencer::{Job, Sequencer, Slot};
 use tokio::sync::oneshot;
 pub(crate) use upkeep::{Upkeep, run_at_low_priority};
 
@@ -53,7 +57,9 @@ pub struct Ledger {
     limits: Limits,
     shared: Arc<Shared>,
     jobs: mpsc::Sender<Job>,
-    sequencer: Mutex<Option<JoinHandle<()>>>,
+    queued: Arc<AtomicUsize>,
+    sequencer: Arc<Slot>,
+    thread: Mutex<Option<JoinHandle<()>>>,
 }
 
 fn closed() -> Error {
@@ -77,9 +83,25 @@ impl Ledger {
         });
         let (jobs, queue) = mpsc::channel();
         let sequencer = Sequencer::new(folder, lock, options.writer, writer, shared.clone());
+        let (sequencer, queued) = (Arc::new(Slot::new(Some(sequencer))), Arc::default());
+        let (slot, count) = (sequencer.clone(), Arc::clone(&queued));
         let thread = std::thread::Builder::new().name("sequencer".into());
-        let sequencer = Mutex::new(Some(thread.spawn(move || sequencer.run(&queue))?));
-        Ok(Self { folder: folder.clone(), limits: options.limits, shared, jobs, sequencer })
+        let thread = Mutex::new(Some(thread.spawn(move || Sequencer::run(&slot, &queue, &count))?));
+        Ok(Self {
+            folder: folder.clone(),
+            limits: options.limits,
+            shared,
+            jobs,
+            queued,
+            sequencer,
+            thread,
+        })
+    }
+
+    /// After a close the job is dropped, and its reply with it.
+    fn send(&self, job: Job) {
+        self.queued.fetch_add(1, SeqCst);
+        let _ = self.jobs.send(job);
     }
 
     /// The ledger with every record that has been acknowledged.
@@ -107,9 +129,34 @@ impl Ledger {
     /// Checks the batch on this thread and queues it. Batches are stored in the order of these
     /// calls, and the future gives the receipt once the records are durable.
     pub fn append(&self, request: AppendRequest) -> impl Future<Output = Result<Receipt>> + use<> {
+        self.submit(request, false)
+    }
+
+    /// For a caller that sends nothing more until it has the receipt. While the ledger is calm, the
+    /// commit runs on this thread, as waking two threads would take as long as the sync.
+    pub(crate) fn append_alone(
+        &self,
+        request: AppendRequest,
+    ) -> impl Future<Output = Result<Receipt>> + use<> {
+        self.submit(request, true)
+    }
+
+    fn submit(
+        &self,
+        request: AppendRequest,
+        may_commit: bool,
+    ) -> impl Future<Output = Result<Receipt>> + use<> {
         let (reply, receipt) = oneshot::channel();
         match self.admit(request) {
-            Ok(admitted) => drop(self.jobs.send(Job::Append(admitted, reply))),
+            Ok(admitted) => {
+                let mut slot = may_commit.then(|| self.sequencer.try_lock()).flatten();
+                match slot.as_deref_mut().and_then(Option::as_mut) {
+                    Some(idle) if idle.is_calm() && self.queued.load(SeqCst) == 0 => {
+                        idle.commit(&[admitted], vec![reply])
+                    }
+                    _ => self.send(Job::Append(admitted, reply)),
+                }
+            }
             Err(error) => drop(reply.send(Err(self.shared.count_refusal(error)))),
         }
         async { receipt.await.unwrap_or_else(|_| Err(closed())) }
@@ -156,7 +203,7 @@ impl Ledger {
 
     /// Signs nothing that is queued after this, until a succession. Returns the error to give.
     pub(crate) fn halt(&self, origin: &str, reason: &str) -> Error {
-        let _ = self.jobs.send(Job::Halt { origin: origin.to_owned(), reason: reason.to_owned() });
+        self.send(Job::Halt { origin: origin.to_owned(), reason: reason.to_owned() });
         let error = secrets::history_lost(reason);
         *self.shared.obstacle.lock() = Some(error.clone());
         error
@@ -164,8 +211,8 @@ impl Ledger {
 
     /// Stores what is queued, then lets go of the folder.
     pub fn close(&self) {
-        let _ = self.jobs.send(Job::Close);
-        if let Some(thread) = self.sequencer.lock().take() {
+        self.send(Job::Close);
+        if let Some(thread) = self.thread.lock().take() {
             let _ = thread.join();
         }
     }

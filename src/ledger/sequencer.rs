@@ -3,6 +3,7 @@
 use std::{
     sync::{
         Arc,
+        atomic::{AtomicUsize, Ordering::SeqCst},
         mpsc::{Receiver, RecvTimeoutError},
     },
     time::{Duration, Instant},
@@ -24,6 +25,11 @@ const RECOVERY_PAUSE: Duration = Duration::from_millis(500);
 /// A tail this long is sealed on closing, so that the next command opens quickly.
 const SEALED_ON_CLOSE: usize = 4096;
 
+const IDLE_AFTER: Duration = Duration::from_secs(5);
+const QUICK_COMMIT: Duration = Duration::from_millis(1);
+
+/// Empty once the ledger is closed.
+pub(super) type Slot = parking_lot::Mutex<Option<Sequencer>>;
 type Reply = oneshot::Sender<Result<Receipt>>;
 
 pub(super) enum Job {
@@ -37,6 +43,8 @@ pub(super) struct Sequencer {
     options: WriterOptions,
     writer: Result<Writer>,
     opened: Instant,
+    committed: Instant,
+    is_calm: bool,
     /// An origin and a reason that the disk has yet to take.
     halt: Option<(String, String)>,
     shared: Arc<Shared>,
@@ -52,32 +60,57 @@ impl Sequencer {
         shared: Arc<Shared>,
     ) -> Self {
         let (folder, opened) = (folder.clone(), Instant::now());
-        let sequencer = Self { folder, options, writer, opened, halt: None, shared, _lock: lock };
+        let sequencer = Self {
+            folder,
+            options,
+            writer,
+            opened,
+            committed: opened,
+            is_calm: false,
+            halt: None,
+            shared,
+            _lock: lock,
+        };
         sequencer.publish();
         sequencer
     }
 
-    pub fn run(mut self, queue: &Receiver<Job>) {
+    /// `queued` counts the jobs that were sent and are not done.
+    pub fn run(slot: &Slot, queue: &Receiver<Job>, queued: &AtomicUsize) {
         let mut is_closing = false;
         while !is_closing {
             let first = queue.recv_timeout(RECOVERY_PAUSE);
             is_closing = matches!(first, Err(RecvTimeoutError::Disconnected));
-            let (mut batches, mut replies) = (Vec::new(), Vec::new());
+            let Some(sequencer) = &mut *slot.lock() else { return };
+            let (mut batches, mut replies, mut jobs) = (Vec::new(), Vec::new(), 0);
             for job in first.into_iter().chain(queue.try_iter()) {
+                jobs += 1;
                 match job {
                     Job::Append(batch, reply) => {
                         batches.push(batch);
                         replies.push(reply);
                     }
-                    Job::Halt { origin, reason } => self.halt = Some((origin, reason)),
+                    Job::Halt { origin, reason } => sequencer.halt = Some((origin, reason)),
                     Job::Close => is_closing = true,
                 }
             }
-            self.recover();
-            self.apply_halt();
-            self.commit(&batches, replies);
+            sequencer.recover();
+            sequencer.apply_halt();
+            sequencer.commit(&batches, replies);
+            queued.fetch_sub(jobs, SeqCst);
+            if let (Ok(writer), true) =
+                (&mut sequencer.writer, sequencer.committed.elapsed() > IDLE_AFTER)
+            {
+                // A failure is now the writer's, and is recovered from like any other.
+                let _ = writer.rest();
+            }
         }
-        self.tidy();
+        slot.lock().take().iter_mut().for_each(Self::tidy);
+    }
+
+    /// Whether commits come one at a time, and the disk is quick.
+    pub fn is_calm(&self) -> bool {
+        self.is_calm && self.halt.is_none()
     }
 
     /// Damage does not mend by itself, but a full disk may.
@@ -101,7 +134,7 @@ impl Sequencer {
         }
     }
 
-    fn commit(&mut self, batches: &[Admitted], replies: Vec<Reply>) {
+    pub fn commit(&mut self, batches: &[Admitted], replies: Vec<Reply>) {
         let started = Instant::now();
         let answers = match &mut self.writer {
             Ok(writer) => writer.commit(batches),
@@ -110,6 +143,8 @@ impl Sequencer {
         // Before any receipt, so that an acknowledged record is visible to the next query.
         let checkpoint = self.publish();
         if !batches.is_empty() {
+            (self.committed, self.is_calm) =
+                (Instant::now(), batches.len() == 1 && started.elapsed() < QUICK_COMMIT);
             self.shared.metrics.commit_seconds.observe(started.elapsed().as_secs_f64());
         }
         for (answer, reply) in answers.into_iter().zip(replies) {
@@ -145,6 +180,7 @@ impl Sequencer {
     fn tidy(&mut self) {
         let Ok(writer) = &mut self.writer else { return };
         let mut tidy = || {
+            writer.rest()?;
             if writer.tail_records() >= SEALED_ON_CLOSE {
                 writer.seal()?;
             }

@@ -20,6 +20,8 @@ use crate::{Error, Result, ledger::Ledger};
 
 /// A larger batch is checked on another thread, as it would hold up this one's connections.
 const INLINE_BYTES_MAX: usize = 1 << 20;
+/// A connection's limit on streams bounds what requests this small can hold.
+const SMALL_BYTES_MAX: usize = 4 << 10;
 /// How many batches of one stream may await their receipts.
 const PIPELINE_DEPTH: usize = 256;
 
@@ -116,8 +118,11 @@ impl sink_server::Sink for Sink {
     type AppendStreamStream = Pin<Box<dyn Stream<Item = Result<AppendResponse, Status>> + Send>>;
 
     async fn append(&self, request: Request<AppendRequest>) -> Result<Response<Receipt>, Status> {
-        let budget = budget_of(&request)?;
-        Ok(Response::new(self.queue(request.into_inner(), &budget).await.await?))
+        let (budget, request) = (budget_of(&request)?, request.into_inner());
+        if request.encoded_len() <= SMALL_BYTES_MAX {
+            return Ok(Response::new(self.ledger.append_alone(request).await?));
+        }
+        Ok(Response::new(self.queue(request, &budget).await.await?))
     }
 
     async fn append_stream(

@@ -2,7 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::{sync::Semaphore, time::timeout};
+use tokio::{
+    runtime::{Handle, RuntimeFlavor},
+    sync::Semaphore,
+    time::timeout,
+};
 
 use crate::{Error, Result};
 
@@ -47,5 +51,9 @@ async fn run<T: Send + 'static>(
     };
     // The work keeps its place even if its caller hangs up.
     let work = move || (work(), place).0;
+    if Handle::current().runtime_flavor() == RuntimeFlavor::MultiThread {
+        // Here it is the other tasks that move, so the answer waits for no thread to wake.
+        return tokio::task::block_in_place(work);
+    }
     tokio::task::spawn_blocking(work).await.map_err(Error::unavailable)?
 }

@@ -46,8 +46,7 @@ pub(crate) fn copy_ledger(
     to: &(dyn Disk + 'static),
     folders: &[&str],
 ) -> Result<()> {
-    let opened =
-        open(&Arc::new(Files::new(from.clone(), false)), false)?.map_err(Error::damaged)?;
+    let opened = open(Files::new(from.clone(), false), false)?.map_err(Error::damaged)?;
     let copy_if_present = |name: &str| copy_if_present(&**from, to, name);
     folders.iter().try_for_each(|folder| copy_folder(&**from, to, folder))?;
     for (newer, segment) in opened.history.records.segments.iter().rev().enumerate() {
@@ -62,7 +61,7 @@ pub(crate) fn copy_ledger(
             }
             copy_if_present(&index_name(first))?;
         }
-        copy(&*from.open(&log_name(first))?, to, &log_name(first), log_bytes)?;
+        copy(&*segment.files.log(first)?, to, &log_name(first), log_bytes)?;
     }
     Ok(to.put(FORMAT_FILE, FORMAT_LINE.as_bytes())?)
 }

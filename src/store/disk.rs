@@ -48,16 +48,21 @@ pub trait DiskFile: Send + Sync {
 impl dyn DiskFile {
     /// Shorter than asked for if the file ends first.
     pub(crate) fn read(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.read_into(range, &mut bytes).map(|()| bytes)
+    }
+
+    pub(crate) fn read_into(&self, range: Range<u64>, bytes: &mut Vec<u8>) -> io::Result<()> {
         // A damaged length must not become a huge allocation.
         const UNCHECKED_MAX: u64 = 1 << 20;
         let mut length = range.end.saturating_sub(range.start);
         if length > UNCHECKED_MAX {
             length = length.min(self.size()?.saturating_sub(range.start));
         }
-        let mut bytes = vec![0; length as usize];
-        let read = self.read_at(range.start, &mut bytes)?;
+        bytes.resize(length as usize, 0);
+        let read = self.read_at(range.start, bytes)?;
         bytes.truncate(read);
-        Ok(bytes)
+        Ok(())
     }
 }
 
@@ -96,4 +101,17 @@ pub(crate) fn found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         other => other.map(Some),
     }
+}
+
+/// Large writes bypass the page cache if their address and their offset agree up to this.
+pub(super) const PAGE_BYTES: usize = 4096;
+
+/// Empties `buffer` and pads it, so that up to `bytes` more lie in memory as they will at `offset`
+/// in a file. Returns the length of the padding.
+pub(super) fn align_like(buffer: &mut Vec<u8>, offset: u64, bytes: usize) -> usize {
+    buffer.clear();
+    buffer.reserve(PAGE_BYTES + bytes);
+    let padding = (offset as usize).wrapping_sub(buffer.as_ptr().addr()) % PAGE_BYTES;
+    buffer.resize(padding, 0);
+    padding
 }

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use super::{
     content::{Content, Unpacker},
     disk::{Disk, DiskFile, found},
+    journal,
 };
 
 pub(super) const SEGMENTS: &str = "segments";
@@ -47,6 +48,7 @@ pub(super) struct Files {
     pub disk: Arc<dyn Disk>,
     /// Whether this process holds the folder, and so may store the indexes that it rebuilds.
     pub is_writer: bool,
+    patched: Option<(u64, Arc<dyn DiskFile>, Arc<Content>)>,
     logs: Mutex<LruCache<u64, Arc<dyn DiskFile>>>,
     contents: Mutex<LruCache<u64, Arc<Content>>>,
     /// Idle ones. The last used comes out first, often still holding the block that is wanted.
@@ -58,17 +60,38 @@ impl Files {
         Self {
             disk,
             is_writer,
+            patched: None,
             logs: Mutex::new(LruCache::new(OPEN_MAX)),
             contents: Mutex::new(LruCache::new(OPEN_MAX)),
             unpackers: Mutex::default(),
         }
     }
 
+    /// Makes the tail whole after a power cut: on disk for a writer, and in memory for a reader.
+    pub fn apply_journal(&mut self, tail: u64) -> io::Result<()> {
+        if self.is_writer {
+            return journal::redo(&*self.disk, tail);
+        }
+        if let Some([log, content]) = journal::read(&*self.disk, tail)?
+            && let Some(raw) = found(self.disk.open(&raw_name(tail)))?
+        {
+            let log = log.over(self.disk.open(&log_name(tail))?);
+            self.patched = Some((tail, log, Arc::new(Content::Raw(content.over(raw)))));
+        }
+        Ok(())
+    }
+
     pub fn log(&self, first: u64) -> io::Result<Arc<dyn DiskFile>> {
+        if let Some((_, log, _)) = self.patched.as_ref().filter(|patched| patched.0 == first) {
+            return Ok(log.clone());
+        }
         self.logs.lock().try_get_or_insert(first, || self.disk.open(&log_name(first))).cloned()
     }
 
     pub fn content(&self, first: u64) -> io::Result<Arc<Content>> {
+        if let Some((.., content)) = self.patched.as_ref().filter(|patched| patched.0 == first) {
+            return Ok(content.clone());
+        }
         // Raw first: it is removed only after the packed file is in place.
         let open = || match found(self.disk.open(&raw_name(first)))? {
             Some(raw) => Ok(Content::Raw(raw)),
@@ -80,7 +103,7 @@ impl Files {
 
     pub fn read_content(&self, first: u64, range: Range<u64>) -> io::Result<Vec<u8>> {
         let mut unpacker = self.unpackers.lock().pop().unwrap_or_default();
-        let bytes = self.content(first)?.read(first, range, &mut unpacker);
+        let bytes = self.content(first)?.read(first, range, &mut unpacker).map(<[u8]>::to_vec);
         self.unpackers.lock().push(unpacker);
         bytes
     }

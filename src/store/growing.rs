@@ -104,7 +104,12 @@ impl Growing {
 
     fn extend_span(&mut self, stream: Term, number: u64, ordinal: u16) {
         let spans = self.spans.entry(stream).or_default();
-        match spans.last_mut() {
+        // Sorted by number. Batches seldom arrive out of order, so this is nearly always the end.
+        let after = match spans.last() {
+            Some(last) if last.first > number => spans.partition_point(|span| span.first <= number),
+            _ => spans.len(),
+        };
+        match spans[..after].last_mut() {
             Some(span)
                 if span.end() == number
                     && span.count < SPAN_RECORDS_MAX
@@ -112,7 +117,7 @@ impl Growing {
             {
                 span.count += 1;
             }
-            _ => spans.push(Span { stream, first: number, ordinal, count: 1 }),
+            _ => spans.insert(after, Span { stream, first: number, ordinal, count: 1 }),
         }
     }
 }
@@ -151,8 +156,12 @@ impl Table for Growing {
     }
 
     fn spans(&self, stream: Term, numbers: &Range<u64>) -> Vec<Span> {
-        let all = self.spans.get(&stream).into_iter().flatten();
-        all.filter(|span| span.first < numbers.end && span.end() > numbers.start).copied().collect()
+        let spans = self.spans.get(&stream).map_or(&[][..], |spans| spans);
+        let from = numbers.start.saturating_sub(SPAN_RECORDS_MAX.into());
+        let near = spans[spans.partition_point(|span| span.first < from)..].iter().copied();
+        near.take_while(|span| span.first < numbers.end)
+            .filter(|span| span.end() > numbers.start)
+            .collect()
     }
 
     fn tile(&self, nth: usize) -> Option<Hash> {

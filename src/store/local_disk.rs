@@ -6,12 +6,12 @@ use std::{
     ops::Range,
     os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt},
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use bytes::Bytes;
 
-use super::disk::{Disk, DiskFile, found};
+use super::disk::{Disk, DiskFile, PAGE_BYTES, found};
 
 pub struct LocalDisk {
     root: PathBuf,
@@ -20,7 +20,12 @@ pub struct LocalDisk {
 struct LocalFile {
     file: File,
     path: PathBuf,
+    /// A second descriptor that bypasses the page cache, if the file system has that.
+    direct: OnceLock<Option<File>>,
 }
+
+/// Below this, the page cache is the quicker way.
+const DIRECT_BYTES_MIN: usize = 128 << 10;
 
 /// The operating system's errors do not say which file they are about.
 pub(crate) fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
@@ -53,7 +58,7 @@ impl Disk for LocalDisk {
     fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
         let path = self.root.join(name);
         let file = File::open(&path).map_err(naming(&path))?;
-        Ok(Arc::new(LocalFile { file, path }))
+        Ok(Arc::new(LocalFile { file, path, direct: OnceLock::new() }))
     }
 
     fn open_to_write(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
@@ -62,7 +67,7 @@ impl Disk for LocalDisk {
         let mut options = OpenOptions::new();
         options.read(true).write(true).create(true).mode(0o600);
         let file = options.open(&path).map_err(naming(&path))?;
-        Ok(Arc::new(LocalFile { file, path }))
+        Ok(Arc::new(LocalFile { file, path, direct: OnceLock::new() }))
     }
 
     fn size_of(&self, name: &str) -> io::Result<u64> {
@@ -92,6 +97,34 @@ impl Disk for LocalDisk {
     }
 }
 
+impl LocalFile {
+    fn direct(&self) -> Option<&File> {
+        #[cfg(target_os = "linux")]
+        let open =
+            || OpenOptions::new().write(true).custom_flags(libc::O_DIRECT).open(&self.path).ok();
+        #[cfg(not(target_os = "linux"))]
+        let open = || None;
+        self.direct.get_or_init(open).as_ref()
+    }
+
+    /// Filling the cache with bulk content costs more than writing it, and pushes out the indexes.
+    /// Only whole pages bypass it, so that no page is written both ways.
+    fn write_past_cache(&self, direct: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        let (head, rest) = bytes.split_at((offset as usize).wrapping_neg() % PAGE_BYTES);
+        let (pages, tail) = rest.split_at(rest.len() / PAGE_BYTES * PAGE_BYTES);
+        let at = offset + head.len() as u64;
+        self.file.write_all_at(head, offset)?;
+        match direct.write_all_at(pages, at) {
+            // The device wants a coarser alignment.
+            Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
+                self.file.write_all_at(pages, at)?
+            }
+            other => other?,
+        }
+        self.file.write_all_at(tail, at + pages.len() as u64)
+    }
+}
+
 impl DiskFile for LocalFile {
     fn size(&self) -> io::Result<u64> {
         Ok(self.file.metadata().map_err(naming(&self.path))?.len())
@@ -118,7 +151,15 @@ impl DiskFile for LocalFile {
     }
 
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        self.file.write_all_at(bytes, offset).map_err(naming(&self.path))
+        let is_aligned = bytes.as_ptr().addr() % PAGE_BYTES == offset as usize % PAGE_BYTES;
+        let written = match (is_aligned && bytes.len() >= DIRECT_BYTES_MIN)
+            .then(|| self.direct())
+            .flatten()
+        {
+            Some(direct) => self.write_past_cache(direct, offset, bytes),
+            None => self.file.write_all_at(bytes, offset),
+        };
+        written.map_err(naming(&self.path))
     }
 
     #[cfg(target_os = "linux")]

@@ -12,6 +12,7 @@ mod frame;
 mod growing;
 mod history;
 mod index_file;
+mod journal;
 mod local_disk;
 mod open;
 mod packing;

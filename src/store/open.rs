@@ -39,7 +39,7 @@ pub(super) struct Opened {
 impl History {
     /// Takes no lock and writes nothing, so it is safe beside a writer and on a read-only copy.
     pub fn open(disk: Arc<dyn Disk>) -> Result<Self> {
-        match open(&Arc::new(Files::new(disk, false)), false)? {
+        match open(Files::new(disk, false), false)? {
             Ok(opened) => Ok(opened.history),
             Err(fault) => Err(Error::damaged(fault)),
         }
@@ -47,11 +47,13 @@ impl History {
 }
 
 /// The inner error is damage that leaves nothing to read: record 0 is lost.
-pub(super) fn open(files: &Arc<Files>, keeps_timeline: bool) -> Result<Result<Opened, Fault>> {
+pub(super) fn open(mut files: Files, keeps_timeline: bool) -> Result<Result<Opened, Fault>> {
     let firsts = segment_list(&*files.disk)?;
     let Some((&last, _)) = firsts.split_last().filter(|_| firsts[0] == 0) else {
         return Ok(Err(Fault::new(0, Rule::Order, format!("{} is missing", log_name(0)))));
     };
+    files.apply_journal(last)?;
+    let files = &Arc::new(files);
     let (mut segments, mut tip, mut seal) = (Vec::new(), Some(Tip::empty()), None);
     for pair in firsts.windows(2) {
         let segment;

@@ -129,7 +129,6 @@ pub(super) fn replay(
     let log = Bytes::from(files.log(bounds.first)?.read(0..bounds.log_bytes)?);
     let mut replay = Replay {
         content: files.content(bounds.first)?,
-        unpacker: Unpacker::default(),
         done: Replayed { tip: bounds.start.clone(), ..Replayed::default() },
         bounds,
         log,
@@ -143,14 +142,13 @@ struct Replay<'a, A> {
     bounds: Bounds,
     log: Bytes,
     content: Arc<Content>,
-    unpacker: Unpacker,
     audit: &'a mut A,
     done: Replayed,
 }
 
 /// One commit's content while its records are read.
-struct CommitContent {
-    bytes: Vec<u8>,
+struct CommitContent<'a> {
+    bytes: &'a [u8],
     start: u64,
     taken: u64,
     is_trusted: bool,
@@ -175,6 +173,7 @@ impl<A: Audit> Replay<'_, A> {
     }
 
     fn frames(&mut self) -> io::Result<()> {
+        let mut unpacker = Unpacker::default();
         while (self.done.end.log as usize) < self.log.len() {
             let at = self.done.end.log as usize;
             let next = match frame::parse(&self.log.slice(at..), at as u64) {
@@ -183,7 +182,7 @@ impl<A: Audit> Replay<'_, A> {
                     at + length
                 }
                 Ok((Frame::Commit(commit), length)) => {
-                    let content = self.content_of(&commit.head)?;
+                    let content = self.content_of(&commit.head, &mut unpacker)?;
                     if !content.is_trusted && self.may_be_unsynced(at + length) {
                         return Ok(());
                     }
@@ -245,10 +244,13 @@ impl<A: Audit> Replay<'_, A> {
         self.done.proven = self.done.end;
     }
 
-    fn content_of(&mut self, head: &CommitHead) -> io::Result<CommitContent> {
-        let bytes =
-            self.content.read(self.bounds.first, head.content.clone(), &mut self.unpacker)?;
-        let is_trusted = xxh3_64(&bytes) == head.content_checksum;
+    fn content_of<'a>(
+        &self,
+        head: &CommitHead,
+        unpacker: &'a mut Unpacker,
+    ) -> io::Result<CommitContent<'a>> {
+        let bytes = self.content.read(self.bounds.first, head.content.clone(), unpacker)?;
+        let is_trusted = xxh3_64(bytes) == head.content_checksum;
         Ok(CommitContent { bytes, start: head.content.start, taken: 0, is_trusted })
     }
 

@@ -8,43 +8,80 @@ use super::{
     Disk, DiskFile,
     files::{SEGMENTS, log_name, raw_name},
     frame::{FrameBuilder, Seal},
+    journal::Journal,
     replay::{Extent, Replayed},
 };
 
 pub(super) const ASIDE: &str = "aside";
 pub(super) const ASIDE_SUFFIX: &str = ".torn";
 
+/// A commit is small if it takes at most this part of the journal.
+const SMALL_COMMIT_SHARE: usize = 16;
+/// The journal is made only after this many small commits in a row, which a one-shot writer never has.
+const SMALL_COMMITS_BEFORE_JOURNAL: u32 = 8;
+
 pub(super) struct Tail {
     pub end: Extent,
+    disk: Arc<dyn Disk>,
+    first: u64,
     log: Arc<dyn DiskFile>,
     content: Arc<dyn DiskFile>,
+    journal: Option<Journal>,
+    journal_bytes: usize,
+    small_commits: u32,
+    /// The end of the log that is neither synced nor in the journal: a checkpoint frame.
+    undurable: Vec<u8>,
 }
 
 impl Tail {
     /// The log comes last, as it is the log that makes a segment exist.
-    pub fn create(disk: &dyn Disk, first: u64) -> io::Result<Self> {
+    fn open(
+        disk: &Arc<dyn Disk>,
+        first: u64,
+        end: Extent,
+        journal_bytes: usize,
+    ) -> io::Result<Self> {
         let content = disk.open_to_write(&raw_name(first))?;
-        content.truncate(0)?;
+        if end.log == 0 {
+            disk.sync_folder(SEGMENTS)?;
+        }
         let log = disk.open_to_write(&log_name(first))?;
-        disk.sync_folder(SEGMENTS)?;
-        Ok(Self { end: Extent::default(), log, content })
+        if end.log == 0 {
+            disk.sync_folder(SEGMENTS)?;
+        }
+        let (disk, undurable) = (disk.clone(), Vec::new());
+        Ok(Self {
+            end,
+            disk,
+            first,
+            log,
+            content,
+            journal: None,
+            journal_bytes,
+            small_commits: 0,
+            undurable,
+        })
+    }
+
+    /// Makes this segment durable, and then starts the next.
+    pub fn next(&mut self, first: u64) -> io::Result<Self> {
+        self.sync()?;
+        self.retire_journal()?;
+        Self::open(&self.disk, first, Extent::default(), self.journal_bytes)
     }
 
     /// Sets a torn write aside, and makes all that stays durable.
     pub fn recover(
-        disk: &(dyn Disk + 'static),
+        disk: &Arc<dyn Disk>,
         first: u64,
         replayed: &Replayed,
         size: u64,
+        journal_bytes: usize,
     ) -> io::Result<Self> {
         let (end, proven) = (replayed.end, replayed.proven);
-        let content = disk.open_to_write(&raw_name(first))?;
-        let tail = Self { end, content, log: disk.open_to_write(&log_name(first))? };
-        if end.log == 0 {
-            disk.sync_folder(SEGMENTS)?;
-        }
+        let mut tail = Self::open(disk, first, end, journal_bytes)?;
         if replayed.torn_bytes > 0 {
-            tail.set_aside(disk, size)?;
+            tail.set_aside(size)?;
         }
         let is_cut = tail.log.size()? > end.log || tail.content.size()? > end.content;
         if is_cut {
@@ -62,32 +99,42 @@ impl Tail {
     }
 
     /// The file is named after its bytes, so a second crash here makes no second copy.
-    fn set_aside(&self, disk: &(dyn Disk + 'static), size: u64) -> io::Result<()> {
+    fn set_aside(&self, size: u64) -> io::Result<()> {
         let log = self.log.read(self.end.log..u64::MAX)?;
         let content = self.content.read(self.end.content..u64::MAX)?;
         let mut hasher = Xxh3::new();
         hasher.update(&log);
         hasher.update(&content);
         let name = format!("{ASIDE}/{size:020}-{:016x}{ASIDE_SUFFIX}", hasher.digest());
-        disk.put(&name, &[log, content].concat())
+        self.disk.put(&name, &[log, content].concat())
     }
 
-    /// Both files are written out at once. The frame names its content's checksum, so recovery
-    /// can tell if only one of them arrived.
+    /// Returns once both are durable. The frame names its content's checksum, so recovery can tell
+    /// if only one of them arrived.
     pub fn append(&mut self, frame: &[u8], content: &[u8]) -> io::Result<()> {
-        let start = self.end;
+        let (start, bytes) = (self.end, frame.len() + content.len());
+        let is_small = bytes <= self.journal_bytes / SMALL_COMMIT_SHARE;
+        self.small_commits = if is_small { self.small_commits.saturating_add(1) } else { 0 };
         self.end.log += frame.len() as u64;
         self.end.content += content.len() as u64;
-        if !content.is_empty() {
-            self.content.write_at(start.content, content)?;
-            self.content.start_sync(start.content..self.end.content);
-        }
+        self.content.write_at(start.content, content)?;
         self.log.write_at(start.log, frame)?;
-        if !content.is_empty() {
-            self.log.start_sync(start.log..self.end.log);
-            self.content.sync()?;
+        let journal = self
+            .journal
+            .as_mut()
+            .filter(|journal| is_small && journal.has_room(self.undurable.len() + bytes));
+        if let Some(journal) = journal {
+            let at = Extent { log: start.log - self.undurable.len() as u64, ..start };
+            self.undurable.extend_from_slice(frame);
+            return journal.append(at, &std::mem::take(&mut self.undurable), content);
         }
-        self.log.sync()
+        self.content.start_sync(start.content..self.end.content);
+        self.log.start_sync(start.log..self.end.log);
+        self.sync()?;
+        if self.journal.is_none() && self.small_commits == SMALL_COMMITS_BEFORE_JOURNAL {
+            self.journal = Some(Journal::create(&*self.disk, self.first, self.journal_bytes)?);
+        }
+        Ok(())
     }
 
     /// Not synced: if it is lost, recovery signs the same tree again.
@@ -96,11 +143,25 @@ impl Tail {
         let frame = FrameBuilder::checkpoint(&mut bytes, self.end.log, seal).finish();
         self.log.write_at(self.end.log, frame)?;
         self.end.log += frame.len() as u64;
+        self.undurable.extend_from_slice(frame);
         Ok(())
     }
 
-    pub fn sync(&self) -> io::Result<()> {
+    fn sync(&mut self) -> io::Result<()> {
         self.content.sync()?;
-        self.log.sync()
+        self.log.sync()?;
+        self.undurable.clear();
+        self.journal.iter_mut().for_each(Journal::restart);
+        Ok(())
+    }
+
+    /// Leaves the segment's own files as the only copy.
+    pub fn retire_journal(&mut self) -> io::Result<()> {
+        if self.journal.take().is_some() {
+            self.small_commits = 0;
+            self.sync()?;
+            Journal::remove(&*self.disk)?;
+        }
+        Ok(())
     }
 }

@@ -46,7 +46,7 @@ pub(crate) fn verify(
     threads: usize,
     progress: &(dyn Fn(u64, u64) + Sync),
 ) -> Result<Checked> {
-    let opened = match open(&Arc::new(Files::new(disk, false)), true)? {
+    let opened = match open(Files::new(disk, false), true)? {
         Ok(opened) => opened,
         Err(fault) => return Ok(Checked { history: None, fault: Some(fault), torn_bytes: 0 }),
     };

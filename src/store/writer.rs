@@ -15,11 +15,13 @@ use super::{
     admit::Admitted,
     content::Content,
     create::lone_batch,
+    disk::align_like,
     files::{Files, INDEXES, index_name, numbered},
     frame::{CommitHead, FrameBuilder, Seal},
     growing::{Growing, Placement},
     history::History,
     index_file::Ending,
+    journal::JOURNAL_BYTES_MAX,
     open::{Opened, open},
     secrets,
     segment::Segment,
@@ -45,11 +47,17 @@ pub struct WriterOptions {
     pub clock: Clock,
     /// A segment is sealed once it holds this many records, and holds at most 65,536.
     pub segment_records: usize,
+    /// The size of the journal for small commits, at most 1 MiB. Zero means none.
+    pub journal_bytes: usize,
 }
 
 impl Default for WriterOptions {
     fn default() -> Self {
-        Self { clock: Arc::new(clock::now), segment_records: SEGMENT_RECORDS_MAX }
+        Self {
+            clock: Arc::new(clock::now),
+            segment_records: SEGMENT_RECORDS_MAX,
+            journal_bytes: JOURNAL_BYTES_MAX,
+        }
     }
 }
 
@@ -71,10 +79,9 @@ pub struct Writer {
 impl Writer {
     /// Recovers from a crash if there was one. Refuses a ledger whose history is damaged.
     pub fn open(disk: Arc<dyn Disk>, options: WriterOptions) -> Result<Self> {
-        let files = Arc::new(Files::new(disk.clone(), true));
         let Opened { history, tail: replayed, .. } =
-            open(&files, false)?.map_err(Error::damaged)?;
-        let first = history.tail_start();
+            open(Files::new(disk.clone(), true), false)?.map_err(Error::damaged)?;
+        let (first, files) = (history.tail_start(), history.records.segments[0].files.clone());
         let tip = match (history.faults().first(), &replayed.tip) {
             (None, Some(tip)) => tip.clone(),
             (Some(fault), _) => return Err(Error::damaged(fault).at("refusing to append")),
@@ -91,7 +98,13 @@ impl Writer {
         }
         let key = history.governance.log_key();
         let mut writer = Self {
-            tail: Tail::recover(&*disk, first, &replayed, tip.size())?,
+            tail: Tail::recover(
+                &disk,
+                first,
+                &replayed,
+                tip.size(),
+                options.journal_bytes.min(JOURNAL_BYTES_MAX),
+            )?,
             log_secret: secrets::log_secret(&*disk, key)?,
             halt_reason: secrets::halt_reason(&*disk, key.name())?,
             heads: StreamHeads::default(),
@@ -232,16 +245,21 @@ impl Writer {
 
     fn store(&mut self, batches: &[Sequenced], governance: Governance, time: i64) -> Result<()> {
         let (start, mut tiles) = (self.tail.end, Vec::new());
-        self.content.clear();
+        let lead = align_like(
+            &mut self.content,
+            start.content,
+            batches.iter().map(|batch| batch.admitted.bytes()).sum(),
+        );
         for (_, record) in batches.iter().flat_map(Sequenced::new_records) {
             record.sent.parts.iter().for_each(|part| self.content.extend_from_slice(part));
         }
+        let content = &self.content[lead..];
         let head = CommitHead {
             first: self.tip.size(),
             time,
             previous: self.tip.chain,
-            content: start.content..start.content + self.content.len() as u64,
-            content_checksum: xxh3_64(&self.content),
+            content: start.content..start.content + content.len() as u64,
+            content_checksum: xxh3_64(content),
         };
         let mut frame = FrameBuilder::commit(&mut self.frame, start.log, &head);
         let mut slots = Vec::new();
@@ -259,7 +277,7 @@ impl Writer {
                 }
             }
         }
-        self.tail.append(frame.finish(), &self.content)?;
+        self.tail.append(frame.finish(), content)?;
 
         if governance.log_key() != self.history.governance.log_key() {
             self.log_secret = secrets::log_secret(&*self.files().disk, governance.log_key())?;
@@ -307,6 +325,11 @@ impl Writer {
             || resource_bytes >= RESOURCE_BYTES
     }
 
+    /// Syncs the tail and removes the journal, as is right before closing or when idle.
+    pub fn rest(&mut self) -> Result<()> {
+        self.guarded(|writer| Ok(writer.tail.retire_journal()?))
+    }
+
     /// Seals the tail, if it has records.
     pub fn seal(&mut self) -> Result<()> {
         self.guarded(Self::start_segment)
@@ -316,10 +339,9 @@ impl Writer {
         let seal =
             self.history.seal.clone().filter(|_| self.is_signed() && self.tail_records() > 0);
         let Some(seal) = seal else { return Ok(()) };
-        self.tail.sync()?;
         let ending = Ending { tip: self.tip.clone(), seal, log_bytes: self.tail.end.log };
         let (files, first) = (self.files().clone(), self.tip.size());
-        self.tail = Tail::create(&*files.disk, first)?;
+        self.tail = self.tail.next(first)?;
         self.segment().seal(&ending);
         let next = Segment::growing(&files, first, Some(ending.tip), Growing::default());
         let sealed = self.history.records.segments.iter().cloned();
