@@ -9,6 +9,7 @@ mod codec;
 pub mod hash;
 mod header;
 mod ids;
+mod lanes;
 pub mod leaf;
 mod limits;
 pub mod lookup;

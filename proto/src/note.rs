@@ -192,7 +192,9 @@ impl Note {
     }
 
     pub fn add(&mut self, signature: SignatureLine) {
-        self.signatures.push(signature);
+        if !self.signatures.contains(&signature) {
+            self.signatures.push(signature);
+        }
     }
 
     /// Passes if the key has a line here and every line of that key is right.

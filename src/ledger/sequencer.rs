@@ -26,6 +26,10 @@ const RECOVERY_PAUSE: Duration = Duration::from_millis(500);
 const SEALED_ON_CLOSE: usize = 4096;
 
 const IDLE_AFTER: Duration = Duration::from_secs(5);
+/// After a commit of more than a few batches, the next waits about as long as checking that many
+/// signatures takes. Otherwise syncs and checkpoints take the time that the checks need.
+const GATHERING_PER_BATCH: Duration = Duration::from_micros(25);
+const FEW_BATCHES: usize = 4;
 const QUICK_COMMIT: Duration = Duration::from_millis(1);
 
 /// Empty once the ledger is closed.
@@ -77,8 +81,9 @@ impl Sequencer {
 
     /// `queued` counts the jobs that were sent and are not done.
     pub fn run(slot: &Slot, queue: &Receiver<Job>, queued: &AtomicUsize) {
-        let mut is_closing = false;
+        let (mut is_closing, mut gathering) = (false, Duration::ZERO);
         while !is_closing {
+            std::thread::sleep(gathering);
             let first = queue.recv_timeout(RECOVERY_PAUSE);
             is_closing = matches!(first, Err(RecvTimeoutError::Disconnected));
             let Some(sequencer) = &mut *slot.lock() else { return };
@@ -97,6 +102,8 @@ impl Sequencer {
             sequencer.recover();
             sequencer.apply_halt();
             sequencer.commit(&batches, replies);
+            gathering =
+                GATHERING_PER_BATCH * batches.len().saturating_sub(FEW_BATCHES).min(64) as u32;
             queued.fetch_sub(jobs, SeqCst);
             if let (Ok(writer), true) =
                 (&mut sequencer.writer, sequencer.committed.elapsed() > IDLE_AFTER)

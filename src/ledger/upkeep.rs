@@ -11,8 +11,13 @@ use std::{
 };
 
 use super::{Ledger, catalog::Catalog};
+use crate::query::Snapshot;
 
 const PAUSE: Duration = Duration::from_millis(200);
+/// With more than this arriving in one pause, packing waits: even at low priority it slows ingest.
+const BURST_RECORDS: u64 = 2_000;
+/// It waits no longer once this many segments are raw.
+const BACKLOG_SEGMENTS: usize = 32;
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(30);
 
 /// Dropping it stops the work, after the segment in hand.
@@ -44,15 +49,22 @@ impl Upkeep {
         }
         let (stop, stopped) = mpsc::channel();
         let thread = run_at_low_priority("upkeep", move || {
-            let (mut pause, mut listed) = (Duration::ZERO, None);
+            let (mut pause, mut listed, mut size) = (Duration::ZERO, None, ledger.history().size());
             while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
                 pause = PAUSE;
                 let history = ledger.history();
+                let is_burst =
+                    history.size() - std::mem::replace(&mut size, history.size()) > BURST_RECORDS;
                 if ledger.obstacle().is_some() || listed == Some(history.tail_start()) {
                     continue;
                 }
                 if let Some(Err(error)) = catalog.as_ref().map(|catalog| catalog.update(&history)) {
                     tracing::warn!(%error, "could not update the catalog");
+                }
+                if is_burst
+                    && history.unpacked().is_ok_and(|waiting| waiting.len() < BACKLOG_SEGMENTS)
+                {
+                    continue;
                 }
                 match history.pack_one() {
                     Ok(true) => pause = Duration::ZERO,

@@ -127,7 +127,11 @@ async fn answer<Q: Question>(
             Reader { snapshot: &*access.history, agents: &access.agents, now: clock::now() };
         Ok(Json(Q::answer(reader, &query)?).into_response())
     };
-    if is_long { api.workers.long(work).await } else { api.workers.quick(work).await }
+    match Q::NAME {
+        name if name == Story::NAME => api.workers.brief(work).await,
+        _ if is_long => api.workers.long(work).await,
+        _ => api.workers.quick(work).await,
+    }
 }
 
 async fn checkpoint(access: Access) -> Result<String> {
@@ -173,9 +177,8 @@ async fn metrics(State(api): State<Api>, access: Access) -> Result<impl IntoResp
 /// Anyone may ask, so the answer names no path and no record.
 async fn ready(State(api): State<Api>) -> Result<&'static str> {
     match api.ledger.obstacle() {
-        Some(error) => {
-            Err(Error::new(error.kind(), "batches are not being stored")
-                .then("see the server's log"))
+        Some(_) => {
+            Err(Error::unavailable("batches are not being stored").then("see the server's log"))
         }
         None => Ok("ready\n"),
     }

@@ -22,6 +22,9 @@ use crate::{Error, Result, ledger::Ledger};
 const INLINE_BYTES_MAX: usize = 1 << 20;
 /// A connection's limit on streams bounds what requests this small can hold.
 const SMALL_BYTES_MAX: usize = 4 << 10;
+/// A stream whose next message is always ready gives up the thread after about half a millisecond.
+const RECORDS_PER_TURN: usize = 200;
+const SIGNATURE_AS_RECORDS: usize = 12;
 /// How many batches of one stream may await their receipts.
 const PIPELINE_DEPTH: usize = 256;
 
@@ -69,6 +72,8 @@ struct Pipeline {
     budget: Arc<Budget>,
     requests: Option<Streaming<AppendRequest>>,
     receipts: FuturesOrdered<BoxFuture<'static, Result<Receipt>>>,
+    /// The work done since this stream last let others have the thread.
+    turn_records: usize,
     /// Sent after the last receipt.
     ending: Option<Status>,
 }
@@ -86,9 +91,13 @@ impl Pipeline {
             };
             match request {
                 Ok(Some(request)) => {
+                    self.turn_records += SIGNATURE_AS_RECORDS
+                        + request.batch.as_ref().map_or(0, |batch| batch.records.len());
                     self.receipts.push_back(self.sink.queue(request, &self.budget).await);
-                    // A stream whose next message is always ready must not keep the thread.
-                    tokio::task::yield_now().await;
+                    if self.turn_records >= RECORDS_PER_TURN {
+                        self.turn_records = 0;
+                        tokio::task::yield_now().await;
+                    }
                 }
                 ended => (self.requests, self.ending) = (None, ended.err()),
             }
@@ -134,6 +143,7 @@ impl sink_server::Sink for Sink {
             budget: budget_of(&request)?,
             requests: Some(request.into_inner()),
             receipts: FuturesOrdered::new(),
+            turn_records: 0,
             ending: None,
         };
         let responses = stream::unfold(pipeline, |mut pipeline| async move {

@@ -67,9 +67,7 @@ impl Audit for Auditor<'_> {
                 "its standing does not match the key's expiry",
             ));
         }
-        (self.progress)(
-            batch.slots.iter().filter(|slot| matches!(slot, Slot::New(_))).count() as u64
-        );
+        (self.progress)(batch.new_records().count() as u64);
         self.check_duplicates(index, batch, hashes)
             .map_err(|what| Fault::new(index, Rule::Order, what))
     }

@@ -73,12 +73,23 @@ pub(super) struct BadFrame {
     pub record: Option<u64>,
 }
 
-impl Slot {
-    pub fn header_hash(&self) -> Hash {
-        match self {
-            Self::Duplicate(hash) => *hash,
-            Self::New(record) => hash::header(&record.header),
-        }
+impl StoredBatch {
+    pub fn new_records(&self) -> impl Iterator<Item = &StoredRecord> {
+        self.slots.iter().filter_map(|slot| match slot {
+            Slot::New(record) => Some(record),
+            Slot::Duplicate(_) => None,
+        })
+    }
+
+    /// One for each slot.
+    pub fn header_hashes(&self) -> Vec<Hash> {
+        let headers: Vec<&[u8]> = self.new_records().map(|record| &record.header[..]).collect();
+        let mut computed = hash::headers(&headers).into_iter();
+        let hash = |slot: &Slot| match slot {
+            Slot::Duplicate(hash) => Some(*hash),
+            Slot::New(_) => computed.next(),
+        };
+        self.slots.iter().filter_map(hash).collect()
     }
 }
 
@@ -176,7 +187,11 @@ fn take_commit(body: &mut Bytes, body_end: u64) -> Result<Commit, Option<u64>> {
     let (mut batches, mut index) = (Vec::new(), head.first);
     while !body.is_empty() {
         let mut batch = take_batch_head(body).ok_or(Some(index))?;
+        let first = index;
         for _ in 0..batch.envelope.count {
+            if body.is_empty() {
+                return Err(Some(first));
+            }
             let slot = if body.first() == Some(&0) {
                 body.advance(1);
                 take_array(body).map(Slot::Duplicate)

@@ -8,13 +8,19 @@ use super::{
 use crate::Result;
 
 impl History {
+    /// The sealed segments that are still raw, oldest first.
+    pub(crate) fn unpacked(&self) -> Result<Vec<u64>> {
+        let mut raw = numbered(&*self.records.segments[0].files.disk, SEGMENTS, ".content")?;
+        raw.retain(|first| *first < self.tail_start());
+        Ok(raw)
+    }
+
     /// Packs the oldest sealed segment that is still raw, and says whether there was one. Only
     /// the holder of the ledger's writer may call this.
     pub fn pack_one(&self) -> Result<bool> {
-        let (tail, _) = self.records.locate(u64::MAX);
-        let (files, disk) = (&tail.files, &tail.files.disk);
-        let oldest = numbered(&**disk, SEGMENTS, ".content")?.first().copied();
-        let Some(first) = oldest.filter(|first| *first < tail.first) else { return Ok(false) };
+        let Some(&first) = self.unpacked()?.first() else { return Ok(false) };
+        let files = &self.records.segments[0].files;
+        let disk = &files.disk;
         let raw = disk.open(&raw_name(first))?;
         disk.put_with(&packed_name(first), |packed| content::pack(&*raw, packed))?;
         disk.remove(&raw_name(first))?;

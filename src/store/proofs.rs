@@ -83,9 +83,9 @@ impl History {
             let (mut index, time, mut previous) = (head.first, head.time, head.previous);
             for batch in &batches {
                 let (standing, envelope) = (batch.standing, batch.envelope.hash());
-                let new = batch.slots.iter().filter(|slot| matches!(slot, Slot::New(_)));
-                for slot in new.take(wanted.end.saturating_sub(index) as usize) {
-                    let header = slot.header_hash();
+                let slots = batch.slots.iter().zip(batch.header_hashes());
+                let new = slots.filter(|(slot, _)| matches!(slot, Slot::New(_)));
+                for (_, header) in new.take(wanted.end.saturating_sub(index) as usize) {
                     let leaf = Leaf { index, time, standing, header, envelope, previous }.encode();
                     previous = leaf.chain();
                     if index == wanted.start {
@@ -147,12 +147,8 @@ impl History {
     pub fn evidence(&self, index: u64) -> Result<RecordEvidence> {
         let leaf = self.leaves(index..index.saturating_add(1))?;
         let Commit { head, batches } = self.commit_of(index)?.0;
-        let slots =
-            batches.iter().flat_map(|batch| batch.slots.iter().map(move |slot| (batch, slot)));
-        let mut records = slots.filter_map(|(batch, slot)| match slot {
-            Slot::New(record) => Some((batch, record)),
-            Slot::Duplicate(_) => None,
-        });
+        let mut records =
+            batches.iter().flat_map(|batch| batch.new_records().map(move |record| (batch, record)));
         let mut evidence = || {
             let (batch, record) = records.nth(index.checked_sub(head.first)? as usize)?;
             Some(RecordEvidence {
@@ -162,9 +158,9 @@ impl History {
                 public_key: self.governance.key(batch.envelope.key)?.enrolment().public_key.clone(),
                 envelope: Some(batch.envelope.to_batch(Vec::new())),
                 header_hashes: batch
-                    .slots
+                    .header_hashes()
                     .iter()
-                    .map(|slot| slot.header_hash().to_vec().into())
+                    .map(|hash| hash.to_vec().into())
                     .collect(),
             })
         };

@@ -4,7 +4,7 @@ use std::{io, sync::Arc};
 
 use bytes::Bytes;
 use deedbook_proto::{
-    Hash,
+    Hash, hash,
     v1::{Details, Header},
 };
 use deedbook_query::index::IndexEntry;
@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{
     content::{Content, Unpacker},
     files::{Files, log_name},
-    frame::{self, BadFrame, Commit, CommitHead, Frame, Seal, Slot, StoredBatch, StoredRecord},
+    frame::{self, BadFrame, Commit, CommitHead, Frame, Seal, Slot, StoredBatch},
     growing::{Growing, Placement},
     index_file::Ending,
     table::{SEGMENT_RECORDS_MAX, stream_term},
@@ -154,6 +154,18 @@ struct CommitContent<'a> {
     is_trusted: bool,
 }
 
+impl<'a> CommitContent<'a> {
+    /// The parts of the next batch. One that the file is too short for is empty.
+    fn parts(&self, batch: &StoredBatch) -> Vec<&'a [u8]> {
+        let mut place = 0..self.taken as usize;
+        let part = |length: &u32| {
+            place = place.end..place.end + *length as usize;
+            self.bytes.get(place.clone()).unwrap_or_default()
+        };
+        batch.new_records().flat_map(|record| &record.part_lengths).map(part).collect()
+    }
+}
+
 impl<A: Audit> Replay<'_, A> {
     fn next_index(&self) -> u64 {
         self.bounds.first + self.done.table.rows.len() as u64
@@ -256,8 +268,7 @@ impl<A: Audit> Replay<'_, A> {
 
     fn commit(&mut self, commit: Commit, mut content: CommitContent) {
         let Commit { head, batches } = commit;
-        let slots = batches.iter().flat_map(|batch| &batch.slots);
-        let count = slots.filter(|slot| matches!(slot, Slot::New(_))).count() as u64;
+        let count = batches.iter().flat_map(StoredBatch::new_records).count() as u64;
         let limit = self.bounds.first + SEGMENT_RECORDS_MAX as u64;
         let next = self.next_index();
         if head.first != next || count == 0 || head.first + count > limit {
@@ -281,7 +292,10 @@ impl<A: Audit> Replay<'_, A> {
     }
 
     fn batch(&mut self, time: i64, batch: &StoredBatch, content: &mut CommitContent) {
-        let hashes: Vec<Hash> = batch.slots.iter().map(Slot::header_hash).collect();
+        let (hashes, parts) = (batch.header_hashes(), content.parts(batch));
+        let commitments =
+            (A::CHECKS_COMMITMENTS || !content.is_trusted).then(|| hash::commitments(&parts));
+        let mut own_parts = 0..0;
         let outcome = self.audit.batch(self.next_index(), time, batch, &hashes);
         self.report(outcome);
         let (envelope, standing) = (&batch.envelope, batch.standing);
@@ -289,6 +303,7 @@ impl<A: Audit> Replay<'_, A> {
         for (position, (slot, hash)) in batch.slots.iter().zip(hashes).enumerate() {
             let Slot::New(record) = slot else { continue };
             let (index, content_offset) = (self.next_index(), content.start + content.taken);
+            own_parts = own_parts.end..own_parts.end + record.part_lengths.len();
             if let Some(tip) = &mut self.done.tip {
                 tip.push(time, standing, hash, envelope_hash, &mut self.done.table.tiles);
             }
@@ -296,7 +311,8 @@ impl<A: Audit> Replay<'_, A> {
                 Ok(header) => {
                     let outcome = self.audit.record(index, time, &header);
                     self.report(outcome);
-                    let details = self.details(index, &header, record, content);
+                    let computed = commitments.as_ref().map(|all| &all[own_parts.clone()]);
+                    let details = self.details(index, &header, &parts[own_parts.clone()], computed);
                     let entry = IndexEntry::of(&header, || hash, details.as_ref());
                     let (slot, number) = (record.place.clone(), header.number);
                     let place = Placement { slot, content_offset, stream, number, standing };
@@ -311,29 +327,25 @@ impl<A: Audit> Replay<'_, A> {
         }
     }
 
+    /// With no `computed` commitments, the parts are taken on trust.
     fn details(
         &mut self,
         index: u64,
         header: &Header,
-        record: &StoredRecord,
-        content: &CommitContent,
+        parts: &[&[u8]],
+        computed: Option<&[Hash]>,
     ) -> Option<Details> {
-        let (mut details, mut missing, mut at) = (None, Vec::new(), content.taken as usize);
-        let is_trusted = content.is_trusted && !A::CHECKS_COMMITMENTS;
-        for number in 0..header.commitments.len().max(record.part_lengths.len()) {
-            let length = record.part_lengths.get(number).map_or(0, |length| *length as usize);
-            let part = content.bytes.get(at..at + length);
-            match part.filter(|part| is_trusted || header.commits_to(number, part)) {
-                Some(part) if number == 0 => details = Details::from_salted(part).ok(),
-                Some(_) => {}
-                None => missing.push(number),
-            }
-            at += length;
-        }
+        let is_missing = |number: &usize| match (parts.get(*number), computed) {
+            (Some(part), Some(computed)) => !header.names_part(*number, part, &computed[*number]),
+            (part, _) => part.is_none(),
+        };
+        let missing: Vec<usize> =
+            (0..header.commitments.len().max(parts.len())).filter(is_missing).collect();
+        let details = parts.first().filter(|_| !missing.contains(&0));
         if !missing.is_empty() {
             self.done.flaws.missing.push((index, missing));
         }
-        details
+        Details::from_salted(details?).ok()
     }
 
     fn finish(mut self) -> io::Result<Replayed> {

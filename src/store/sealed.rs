@@ -147,8 +147,21 @@ impl Table for Sealed {
 
     fn postings(&self, term: Term) -> &[Posting] {
         let terms = self.entries::<TERM_BYTES>(Section::Terms);
-        match terms.binary_search_by_key(&term.0, |entry| (&entry[..]).get_u64()) {
-            Ok(number) => self.run(terms, number, 8, Section::TermPostings).as_chunks().0,
+        let key = |entry: &[u8; TERM_BYTES]| (&entry[..]).get_u64();
+        // Terms are hashes, so a term's value says nearly where it lies, and few cache lines are read.
+        let (guess, mut reach) = (bloom::block_number(term, terms.len()), 16);
+        let near = loop {
+            let near = guess.saturating_sub(reach)..terms.len().min(guess + reach);
+            let starts_below = near.start == 0 || key(&terms[near.start]) <= term.0;
+            if starts_below && terms.get(near.end).is_none_or(|next| key(next) > term.0) {
+                break near;
+            }
+            reach *= 4;
+        };
+        match terms[near.clone()].binary_search_by_key(&term.0, key) {
+            Ok(found) => {
+                self.run(terms, near.start + found, 8, Section::TermPostings).as_chunks().0
+            }
             Err(_) => &[],
         }
     }

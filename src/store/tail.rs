@@ -83,8 +83,7 @@ impl Tail {
         if replayed.torn_bytes > 0 {
             tail.set_aside(size)?;
         }
-        let is_cut = tail.log.size()? > end.log || tail.content.size()? > end.content;
-        if is_cut {
+        if tail.log.size()? > end.log || tail.content.size()? > end.content {
             tail.log.truncate(end.log)?;
             tail.content.truncate(end.content)?;
         }
@@ -92,10 +91,9 @@ impl Tail {
         // would write. Writing them again is the only way to be sure.
         tail.content.write_at(proven.content, &tail.content.read(proven.content..end.content)?)?;
         tail.log.write_at(proven.log, &tail.log.read(proven.log..end.log)?)?;
-        if is_cut || replayed.seal.as_ref().map_or(first, |seal| seal.size) < size {
-            tail.sync()?;
-        }
-        Ok(tail)
+        // Always: an earlier recovery may have cut the files and failed to sync that, and a new frame
+        // written over the old torn one could then come back as a mix of the two.
+        tail.sync().map(|()| tail)
     }
 
     /// The file is named after its bytes, so a second crash here makes no second copy.

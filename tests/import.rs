@@ -1,0 +1,200 @@
+//! Importing Claude Code transcripts.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::support::{home::Home, outside_data};
+
+fn turn(role: &str, uuid: &str, content: Value) -> String {
+    let message =
+        json!({"role": role, "id": format!("m-{uuid}"), "model": "m-1", "content": content});
+    let line = json!({"type": role, "uuid": uuid, "parentUuid": null, "sessionId": "s", "cwd": "/w", "timestamp": "2026-01-02T03:04:05.678Z", "message": message});
+    format!("{line}\n")
+}
+
+fn call(id: &str, tool: &str, input: Value) -> String {
+    let blocks = json!([{"type": "thinking", "thinking": format!("why {id}")}, {"type": "tool_use", "id": id, "name": tool, "input": input}]);
+    turn("assistant", id, blocks)
+}
+
+fn answer(id: &str, output: &str, is_error: bool) -> String {
+    turn(
+        "user",
+        &format!("{id}-result"),
+        json!([{"type": "tool_result", "tool_use_id": id, "content": output, "is_error": is_error}]),
+    )
+}
+
+fn session() -> [String; 7] {
+    [
+        turn("user", "p", json!("fix the bug")),
+        call("read", "Read", json!({"file_path": "a.rs"})),
+        answer("read", "fn main() {}", false),
+        call("edit", "Edit", json!({"file_path": "a.rs"})),
+        answer("edit", "done", false),
+        call("test", "Bash", json!({"command": "cargo test"})),
+        answer("test", "Exit code 101\nfailed", true),
+    ]
+}
+
+fn import(home: &Home, text: impl AsRef<[u8]>) -> Value {
+    home.write("t.jsonl", text);
+    home.rows("import t.jsonl").remove(0)
+}
+
+fn statuses(home: &Home) -> Vec<Value> {
+    home.rows("actions").iter().map(|row| row["status"].clone()).collect()
+}
+
+#[test]
+fn real_transcripts_give_their_expected_counts() {
+    let Some(traces) = outside_data("traces") else { return };
+    let table = std::fs::read_to_string(traces.join("EXPECTED.tsv")).unwrap();
+    let rows: Vec<Vec<&str>> = table
+        .lines()
+        .filter(|line| line.starts_with("claude-code/"))
+        .map(|line| line.split('\t').collect())
+        .collect();
+    assert_eq!(rows.len(), std::fs::read_dir(traces.join("claude-code")).unwrap().count());
+    for row in rows {
+        let (home, command) =
+            (Home::empty(), format!("import '{}'", traces.join(row[0]).display()));
+        let (report, actions) = (home.rows(&command).remove(0), home.rows("actions"));
+        let count = |field: &str, value: &str| {
+            actions.iter().filter(|action| action[field] == value).count()
+        };
+        let denied = count("status", "denied");
+        let nested = report["nested_calls"].as_u64().unwrap() as usize;
+        let found = [
+            actions.len(),
+            count("class", "shell"),
+            count("status", "failed") + denied,
+            denied,
+            count("status", "unknown"),
+            nested,
+        ];
+        assert_eq!(
+            found,
+            [1, 2, 3, 5, 6, 7].map(|column| row[column].parse::<usize>().unwrap()),
+            "{}",
+            row[0]
+        );
+
+        let writes: Vec<Value> = home
+            .rows("touched")
+            .into_iter()
+            .filter(|row| row["verb"] == "create" || row["verb"] == "update")
+            .collect();
+        let paths = |succeeded: bool| -> BTreeSet<String> {
+            let rows = writes.iter().filter(|row| row["succeeded"] == succeeded);
+            rows.map(|row| {
+                deedbook::query::resource::display(row["resource"].as_str().unwrap()).into_owned()
+            })
+            .collect()
+        };
+        assert_eq!(
+            [paths(true), &paths(false) - &paths(true)],
+            [4, 8].map(|column| serde_json::from_str(row[column]).unwrap())
+        );
+        assert_eq!(
+            (&report["skipped_lines"], &home.rows(&command)[0]["new_records"]),
+            (&json!(0), &json!(0))
+        );
+    }
+}
+
+#[test]
+fn a_call_has_the_prompt_reasoning_and_reads_that_led_to_it() {
+    let home = Home::empty();
+    import(&home, session().concat());
+    let story = home.rows("why edit").remove(0);
+    assert_eq!(
+        [&story["goal"], &story["rationale"], &story["grade"]],
+        ["fix the bug", "why edit", "imported"]
+    );
+    assert_eq!(
+        (&story["context"][1]["source"], &story["approvals"]),
+        (&json!("Read /w/a.rs"), &json!([]))
+    );
+    assert_eq!(home.rows("why test")[0]["results"][0]["exit_code"], 101);
+    home.ok("touched").says("1 shell command(s) ran with no record");
+}
+
+#[test]
+fn a_file_that_grows_by_any_steps_ends_as_one_imported_whole() {
+    let (whole, text) = (Home::empty(), session().concat());
+    let expected = import(&whole, &text)["new_records"].as_u64().unwrap();
+    let (home, mut records) = (Home::empty(), 0);
+    for length in (0..text.len()).step_by(97).chain([text.len() - 1, text.len()]) {
+        let report = import(&home, &text[..length]);
+        assert_eq!(report["skipped_lines"], 0);
+        records += report["new_records"].as_u64().unwrap();
+    }
+    assert_eq!((records, home.rows("actions")), (expected, whole.rows("actions")));
+    // A fork repeats the calls under another session.
+    import(&home, text.replace("\"s\"", "\"fork\""));
+    assert_eq!(statuses(&home), ["succeeded", "succeeded", "failed"]);
+}
+
+#[test]
+fn a_damaged_line_is_named_and_the_rest_is_imported() {
+    let (home, mut lines) = (Home::empty(), session().map(String::into_bytes));
+    lines[2] = b"{\"type\": \xff\n".to_vec();
+    lines[5] = [&lines[5][..40], b"\n"].concat();
+    assert_eq!(import(&home, lines.concat())["skipped_lines"], 2);
+    home.ok("import t.jsonl").says("t.jsonl, line 3").says("t.jsonl, line 6");
+    assert_eq!(statuses(&home), ["unknown", "succeeded", "failed"]);
+}
+
+#[test]
+fn odd_but_real_lines_lose_no_action() {
+    let home = Home::empty();
+    let lines = [
+        answer("early", "ok", false),
+        call("early", "Write", json!({"file_path": "/new"})),
+        call("half", "Bash", json!({"command": "echo"})),
+        answer("half", "cut HALF \\ud83d", false).replace("HALF", "\\ud83d"),
+        call("huge", "Bash", json!({"command": "é".repeat(2 << 20)})),
+        answer("huge", "The user doesn't want to proceed with this tool use.", true),
+        call("id\u{7}", "mcp__db__query", json!("not an object")),
+    ];
+    assert_eq!(
+        import(&home, format!("\u{feff}{}", lines.concat().replace('\n', "\r\n")))["skipped_lines"],
+        0
+    );
+    assert_eq!(statuses(&home), ["succeeded", "succeeded", "denied", "unknown"]);
+    let [early, half, huge] =
+        ["early", "half", "huge"].map(|id| home.rows(&format!("why {id}")).remove(0));
+    assert!(early["results"][0]["index"].as_u64() > early["commands"][0]["index"].as_u64());
+    assert_eq!(half["results"][0]["output"], "cut \u{fffd} \\ud83d");
+    assert_eq!(huge["commands"][0]["cut"]["script"], 4 << 20);
+}
+
+#[test]
+fn a_foreign_file_is_refused_when_named_and_passed_over_in_a_folder() {
+    let home = Home::empty();
+    home.write("all/other.jsonl", "{\"event\":1}\n");
+    home.write("all/deep/er/s.jsonl", session().concat());
+    home.run("import all/other.jsonl").exits(2).says("not a Claude Code transcript");
+    home.run("import absent").exits(2).says("absent");
+    assert!(
+        home.rows("import all").iter().map(|row| &row["format"]).eq(["claude-code", "unknown"])
+    );
+}
+
+#[test]
+fn imports_at_once_or_through_a_server_store_each_event_once() {
+    let home = Home::empty();
+    home.write("t.jsonl", session().concat());
+    let imports: Vec<_> = (0..6).map(|_| home.command("import t.jsonl").spawn().unwrap()).collect();
+    assert!(imports.into_iter().all(|import| import.wait_with_output().unwrap().status.success()));
+    assert_eq!(home.size(), 13);
+    let server = home.serve("");
+    ["importer", "agent"]
+        .iter()
+        .for_each(|role| drop(home.ok(&format!("key new {role} --role {role} --out {role}"))));
+    let remote = format!("import t.jsonl --server {} --key", server.url);
+    assert_eq!(home.rows(&format!("{remote} importer"))[0]["new_records"], 0);
+    home.run(&format!("{remote} agent")).exits(2).says("role importer");
+}

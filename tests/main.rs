@@ -1,0 +1,22 @@
+//! Every test that goes through the public API or the command, in one binary.
+
+#![allow(clippy::unwrap_used)]
+
+mod access;
+mod api;
+mod cli;
+mod client;
+mod crash;
+mod golden;
+mod import;
+mod operate;
+mod overload;
+mod parsers;
+mod record;
+mod simulation;
+mod sink;
+mod store;
+mod support;
+mod tamper;
+mod vectors;
+mod witness;
