@@ -1,6 +1,6 @@
 //! What this machine's signatures, hashes and disk allow, in records a second.
 
-use std::{hint::black_box, io::Write, time::Instant};
+use std::{hint::black_box, time::Instant};
 
 use deedbook::{
     keys::Identity,
@@ -8,8 +8,9 @@ use deedbook::{
         hash,
         leaf::{Leaf, Standing},
         tree::Frontier,
-        v1::Batch,
+        v1::{Batch, Record},
     },
+    store::LocalDisk,
 };
 use ed25519_dalek::Signer;
 
@@ -31,14 +32,18 @@ pub fn signatures(key: &Identity) -> f64 {
     })
 }
 
-/// Every hash that storing a record takes, one at a time.
+/// Every hash that storing a record takes.
 pub fn hashes(batches: &[Batch]) -> f64 {
     on_every_core(count(batches), || {
         let (mut frontier, mut link, mut previous) = (Frontier::default(), hash::ZERO, hash::ZERO);
-        for (index, record) in (0..).zip(batches.iter().flat_map(|batch| &batch.records)) {
-            let header = hash::header(&record.header);
+        let headers = batches.iter().flat_map(|batch| {
+            let of_each =
+                |bytes: fn(&Record) -> &[u8]| batch.records.iter().map(bytes).collect::<Vec<_>>();
+            black_box(hash::commitments(&of_each(|record| &record.parts[0])));
+            hash::headers(&of_each(|record| &record.header))
+        });
+        for (index, header) in (0..).zip(headers) {
             link = hash::link(&link, &header);
-            black_box(hash::commitment(&record.parts[0]));
             let leaf = Leaf {
                 index,
                 time: 0,
@@ -55,15 +60,16 @@ pub fn hashes(batches: &[Batch]) -> f64 {
     })
 }
 
-/// Appending 4 MiB and syncing, over and over.
+/// Appending 4 MiB and syncing, over and over, in the way that the store writes content.
 pub fn disk(record_bytes: f64) -> Outcome<f64> {
-    const ROUNDS: usize = 64;
-    let (home, block) = (crate::scratch()?, vec![1; 4 << 20]);
-    let mut file = std::fs::File::create(home.path().join("appended"))?;
-    let started = Instant::now();
-    for _ in 0..ROUNDS {
-        file.write_all(&block)?;
-        file.sync_data()?;
+    const ROUNDS: usize = 128;
+    const BLOCK_BYTES: usize = 4 << 20;
+    let (home, memory) = (crate::scratch()?, vec![1_u8; BLOCK_BYTES + 4096]);
+    let block = &memory[memory.as_ptr().align_offset(4096)..][..BLOCK_BYTES];
+    let (file, started) = (LocalDisk::at(home.path()).open_to_write("appended")?, Instant::now());
+    for round in 0..ROUNDS {
+        file.write_at((round * BLOCK_BYTES) as u64, block)?;
+        file.sync()?;
     }
-    Ok((ROUNDS * block.len()) as f64 / record_bytes / started.elapsed().as_secs_f64())
+    Ok((ROUNDS * BLOCK_BYTES) as f64 / record_bytes / started.elapsed().as_secs_f64())
 }

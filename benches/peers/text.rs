@@ -41,9 +41,9 @@ impl Vocabulary {
         let mut text = String::with_capacity(length + 100);
         while text.len() < length {
             match random.random_range(0..100) {
-                0..20 => text += &format!("{:x}", random.random::<u32>()),
-                20..56 => text += &self.words[skewed(random, WORDS)],
-                56..85 => text += &self.phrases[skewed(random, 40)],
+                0..24 => text += &format!("{:x}", random.random::<u32>()),
+                24..62 => text += &self.words[skewed(random, WORDS)],
+                62..86 => text += &self.phrases[skewed(random, 40)],
                 _ => text += &self.phrases[skewed(random, PHRASES)],
             }
             text.push(if random.random_ratio(1, 6) { '\n' } else { ' ' });

@@ -29,11 +29,9 @@ pub enum HeaderError {
 
 /// Ids are shown and matched everywhere, so they are short and hold no control characters.
 pub fn check_id(field: &'static str, id: &str) -> Result<(), HeaderError> {
-    let has_control = if id.is_ascii() {
-        id.bytes().any(|byte| byte.is_ascii_control())
-    } else {
-        id.chars().any(char::is_control)
-    };
+    // Without an early exit, the usual case compiles to vector code.
+    let is_plain = id.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~'));
+    let has_control = !is_plain && id.chars().any(char::is_control);
     if id.len() > ID_BYTES_MAX || has_control {
         return Err(HeaderError::BadId(field));
     }

@@ -7,6 +7,7 @@ mod bloom;
 mod content;
 mod create;
 mod disk;
+mod encode;
 mod files;
 mod frame;
 mod growing;

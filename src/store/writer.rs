@@ -8,17 +8,16 @@ use deedbook_proto::{
     v1::{Recovery, governance::Body},
 };
 use deedbook_query::{Scan, governance::Governance, index::Term};
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
     Disk,
     admit::Admitted,
     content::Content,
     create::lone_batch,
-    disk::align_like,
+    encode::Encoder,
     files::{Files, INDEXES, index_name, numbered},
-    frame::{CommitHead, FrameBuilder, Seal},
-    growing::{Growing, Placement},
+    frame::Seal,
+    growing::Growing,
     history::History,
     index_file::Ending,
     journal::JOURNAL_BYTES_MAX,
@@ -26,7 +25,7 @@ use super::{
     secrets,
     segment::Segment,
     sequence::{Sequence, Sequenced, Stored, StreamHeads},
-    table::{SEGMENT_RECORDS_MAX, stream_term},
+    table::SEGMENT_RECORDS_MAX,
     tail::{ASIDE, ASIDE_SUFFIX, Tail},
     tip::Tip,
 };
@@ -35,6 +34,8 @@ use crate::{Clock, Error, Result, clock, keys::Identity};
 /// A commit takes batches until it reaches one of these.
 const COMMIT_RECORDS: usize = 8192;
 const COMMIT_BYTES: usize = 16 << 20;
+/// From about this size on, hashing and indexing a commit during its sync is worth a thread.
+const OVERLAPPED_FRAME_BYTES: usize = 48 << 10;
 /// A segment is sealed once it reaches one of these, which keep offsets within 32 bits and the
 /// tail's index small.
 const LOG_BYTES: u64 = 32 << 20;
@@ -72,8 +73,7 @@ pub struct Writer {
     halt_reason: Option<String>,
     /// Set by a failed write or sync, after which only the disk knows what is stored.
     failure: Option<Error>,
-    frame: Vec<u8>,
-    content: Vec<u8>,
+    encoder: Encoder,
 }
 
 impl Writer {
@@ -109,8 +109,7 @@ impl Writer {
             halt_reason: secrets::halt_reason(&*disk, key.name())?,
             heads: StreamHeads::default(),
             failure: None,
-            frame: Vec::new(),
-            content: Vec::new(),
+            encoder: Encoder::default(),
             options,
             history,
             tip,
@@ -244,51 +243,26 @@ impl Writer {
     }
 
     fn store(&mut self, batches: &[Sequenced], governance: Governance, time: i64) -> Result<()> {
-        let (start, mut tiles) = (self.tail.end, Vec::new());
-        let lead = align_like(
-            &mut self.content,
-            start.content,
-            batches.iter().map(|batch| batch.admitted.bytes()).sum(),
-        );
-        for (_, record) in batches.iter().flat_map(Sequenced::new_records) {
-            record.sent.parts.iter().for_each(|part| self.content.extend_from_slice(part));
+        let commit = self.encoder.encode(batches, &self.tip, self.tail.end, time);
+        let (tail, segment) = (&mut self.tail, self.history.records.locate(u64::MAX).0);
+        let mut write = || tail.append(commit.frame, commit.content);
+        if commit.frame.len() < OVERLAPPED_FRAME_BYTES {
+            write()?;
+            commit.derive(&mut self.tip, segment);
+        } else {
+            std::thread::scope(|scope| {
+                let writing = std::thread::Builder::new().spawn_scoped(scope, write)?;
+                commit.derive(&mut self.tip, segment);
+                writing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })?;
         }
-        let content = &self.content[lead..];
-        let head = CommitHead {
-            first: self.tip.size(),
-            time,
-            previous: self.tip.chain,
-            content: start.content..start.content + content.len() as u64,
-            content_checksum: xxh3_64(content),
-        };
-        let mut frame = FrameBuilder::commit(&mut self.frame, start.log, &head);
-        let mut slots = Vec::new();
-        for batch in batches {
-            let (envelope, records) =
-                (batch.admitted.batch.envelope(), batch.admitted.batch.records());
-            let envelope_hash = envelope.hash();
-            frame.batch(batch.standing, envelope);
-            for (record, index) in records.iter().zip(&batch.indexes) {
-                if *index < batch.first_new {
-                    frame.duplicate(&record.hash);
-                } else {
-                    slots.push(frame.record(*index, &record.sent));
-                    self.tip.push(time, batch.standing, record.hash, envelope_hash, &mut tiles);
-                }
-            }
-        }
-        self.tail.append(frame.finish(), content)?;
 
+        // The commit point has passed: the records are durable.
         if governance.log_key() != self.history.governance.log_key() {
             self.log_secret = secrets::log_secret(&*self.files().disk, governance.log_key())?;
             self.halt_reason = None;
         }
         let seal = self.sign_as(governance.log_key().name())?;
-        self.segment().grow(|table| {
-            table.start_commit(start.log, time);
-            table.tiles.extend(tiles);
-            index_records(table, batches, slots, start.content);
-        });
         self.history.records.size = self.tip.size();
         (self.history.governance, self.history.seal) = (governance, Some(seal));
         Ok(())
@@ -347,24 +321,5 @@ impl Writer {
         let sealed = self.history.records.segments.iter().cloned();
         self.history.records.segments = sealed.chain([next]).collect();
         Ok(())
-    }
-}
-
-fn index_records(
-    table: &mut Growing,
-    batches: &[Sequenced],
-    slots: Vec<std::ops::Range<u64>>,
-    mut content_offset: u64,
-) {
-    let mut slots = slots.into_iter();
-    for batch in batches {
-        let (stream, standing) = (stream_term(batch.admitted.batch.envelope()), batch.standing);
-        for ((number, record), slot) in batch.new_records().zip(&mut slots) {
-            table.push(
-                Placement { slot, content_offset, stream, number, standing },
-                &record.kept.entry,
-            );
-            content_offset += (record.sent.size() - record.sent.header.len()) as u64;
-        }
     }
 }
