@@ -138,5 +138,8 @@ pub(crate) fn check_nesting(json: &str) -> Result<()> {
 pub(crate) fn json_fault(error: &serde_json::Error) -> String {
     let text = error.to_string();
     let cause = text.rsplit_once(" at line ").map_or(&text[..], |(cause, _)| cause);
-    format!("it is not JSON: {cause}, at column {}", error.column())
+    match error.is_eof() {
+        true => "it is not JSON: it ends too soon".into(),
+        false => format!("it is not JSON: {cause}, at column {}", error.column()),
+    }
 }

@@ -177,6 +177,8 @@ fn a_foreign_file_is_refused_when_named_and_passed_over_in_a_folder() {
     home.write("all/other.jsonl", "{\"event\":1}\n");
     home.write("all/deep/er/s.jsonl", session().concat());
     home.run("import all/other.jsonl").exits(2).says("not a Claude Code transcript");
+    home.write("none/other.jsonl", "{}\n");
+    home.run("import none").exits(2).says("none of these files");
     home.run("import absent").exits(2).says("absent");
     assert!(
         home.rows("import all").iter().map(|row| &row["format"]).eq(["claude-code", "unknown"])
@@ -197,4 +199,25 @@ fn imports_at_once_or_through_a_server_store_each_event_once() {
     let remote = format!("import t.jsonl --server {} --key", server.url);
     assert_eq!(home.rows(&format!("{remote} importer"))[0]["new_records"], 0);
     home.run(&format!("{remote} agent")).exits(2).says("role importer");
+}
+
+#[test]
+fn the_persons_decisions_are_context_until_the_next_prompt() {
+    let with = |line: String, field: &str| line.replacen('{', &format!("{{{field},"), 1);
+    let (home, approved) = (Home::empty(), "User has approved your plan.");
+    let lines = [
+        turn("user", "p", json!("plan it")),
+        with(turn("user", "skill", json!("Steps of a skill")), r#""isMeta":true"#),
+        call("echo", "Bash", json!({"command": "echo"})),
+        answer("echo", approved, false),
+        call("plan", "ExitPlanMode", json!({})),
+        with(answer("plan", approved, false), r#""toolUseResult":{"plan":"p"}"#),
+        call("edit", "Edit", json!({"file_path": "a.rs"})),
+        turn("user", "q", json!("something else")),
+        call("later", "Edit", json!({"file_path": "a.rs"})),
+    ];
+    import(&home, lines.concat());
+    let told = home.ok("why edit --full").says("Steps of a skill").says("Approval  not recorded");
+    assert_eq!(told.out.matches("the person approved the plan").count(), 1);
+    assert!(!home.ok("why later").out.contains("approved the plan"));
 }

@@ -196,7 +196,7 @@ fn proofs_hold_with_no_ledger_and_fail_when_changed() {
     assert_eq!(home.rows(&format!("verify --checkpoint old {remote}"))[0]["anchored_records"], 2);
     home.write("foreign", other.ok("checkpoint").out);
     home.write("foreign.trust", other.ok("trust").out);
-    home.run(&format!("verify --checkpoint foreign {remote}")).exits(1);
+    home.run(&format!("verify --checkpoint foreign {remote}")).exits(1).says("another origin");
     home.run("prove --from foreign").exits(1);
     home.write("moved", home.ok("prove 2").out.replace("index 2", "index 3"));
 

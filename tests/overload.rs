@@ -63,7 +63,7 @@ async fn half_sent_messages_hit_a_limit_and_starve_no_one() {
     // The pool of 72 MiB holds at most four of the twelve.
     for _ in 0..8 {
         let response = answered.recv().await.unwrap().unwrap();
-        assert_eq!((&response.headers()["grpc-status"]).to_str().unwrap(), "14");
+        assert_eq!(response.headers()["grpc-status"], "14");
         assert!(response.headers()["grpc-message"].to_str().unwrap().contains("overloaded"));
     }
     let mut session = server.session(&home.key("executor"));

@@ -165,3 +165,51 @@ fn fifty_writers_with_no_server_take_turns() {
     assert!(writers.into_iter().all(|writer| writer.wait_with_output().unwrap().status.success()));
     assert_eq!(home.rows("verify")[0]["records"], 52);
 }
+
+#[test]
+fn an_agents_word_neither_hides_nor_poses_as_an_attested_fact() {
+    let home = Home::with_keys(&["agent", "executor"]);
+    let deleted = |id: &str| {
+        line(
+            id,
+            json!({"kind": "result", "status": "succeeded", "resources": [{"uri": format!("/{id}"), "verb": "delete"}]}),
+        )
+    };
+    let command = |id, dry_run: bool| {
+        line(id, json!({"kind": "command", "argv": ["ls"], "dry_run": dry_run}))
+    };
+    home.record("executor", [deleted("a"), command("b", false), command("c", true), deleted("c")])
+        .exits(0);
+    home.record("agent", [command("a", true), deleted("b")]).exits(0);
+    let pairs = |question, fields: [&str; 2]| {
+        json!(
+            home.rows(question)
+                .iter()
+                .map(|row| fields.map(|field| row[field].clone()))
+                .collect::<Vec<_>>()
+        )
+    };
+    let expected = json!([[true, "attested"], [true, "claimed"], [false, "attested"]]);
+    assert_eq!(pairs("touched", ["succeeded", "grade"]), expected);
+    assert_eq!(
+        pairs("who /", ["touched", "touched_grade"]),
+        json!([expected[0], expected[2], expected[1]])
+    );
+    assert_eq!(
+        pairs("actions", ["action", "grade"]),
+        json!([["a", "claimed"], ["b", "claimed"], ["c", "attested"]])
+    );
+}
+
+#[test]
+fn a_window_holds_an_action_that_ended_in_it() {
+    let home = Home::with_keys(&["executor"]);
+    let started = json!({"kind": "command", "argv": ["rm"], "time": "2026-01-01T10:00:00Z"});
+    let ended = json!({"kind": "result", "status": "succeeded", "time": "2026-01-01T12:00:00Z", "resources": [{"uri": "/late", "verb": "delete"}]});
+    home.record("executor", [line("x", started), line("x", ended)]).exits(0);
+    for question in ["actions", "touched", "who /late"] {
+        let rows = |hour| home.rows(&format!("{question} --since 2026-01-01T{hour}:00:00Z")).len();
+        assert_eq!([10, 11, 13].map(rows), [1, 1, 0], "{question}");
+    }
+    home.ok("who late.example --run x").says("tcp://HOST").says("given whole");
+}

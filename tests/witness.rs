@@ -111,3 +111,25 @@ fn the_witness_follows_the_protocol_and_remembers_across_a_restart() {
     let [witness] = witnesses(&home);
     assert_eq!(add(&witness, &format!("old 0\n\n{old}")), (409, b"3\n".to_vec()));
 }
+
+#[test]
+fn a_succession_does_not_hide_what_a_witness_saw() {
+    let home = Home::with_keys(&["executor"]);
+    let [first] = witnesses(&home);
+    home.ok("backup copy");
+    let server = home.serve(GATHER);
+    record(&home, "lost").exits(0);
+    wait_until_witnessed(&home);
+    drop((server, first));
+    std::fs::remove_dir_all(home.path("ledger")).unwrap();
+    home.ok("restore copy --yes");
+
+    let _again = witnesses::<1>(&home);
+    let policy = std::fs::read_to_string(home.path("policy")).unwrap();
+    home.write("with-old-origin", &policy);
+    home.write("policy", policy.split_once('\n').unwrap().1);
+    let _server = home.serve(GATHER);
+    wait_until_witnessed(&home);
+    home.ok("verify --trust policy").says("record 2 declares history lost");
+    home.run("verify --trust with-old-origin").exits(1).says("witness w0's checkpoint");
+}

@@ -129,13 +129,18 @@ impl Tally {
         self.accounts.iter().any(|account| account.commands > 0)
     }
 
+    /// The best grade at which a result was given.
+    pub fn deciding_grade(&self) -> Option<Grade> {
+        [Grade::Attested, Grade::Claimed, Grade::Imported].into_iter().find(|grade| {
+            let account = &self.accounts[*grade as usize];
+            account.successes > 0 || account.failed || account.denied || account.open
+        })
+    }
+
     /// The best-graded account decides. In it, one failure or one command without a result is
     /// enough to withhold success.
     pub fn status(&self) -> Status {
-        let spoke = |account: &&Account| {
-            account.successes > 0 || account.failed || account.denied || account.open
-        };
-        match self.accounts.iter().rev().find(spoke) {
+        match self.deciding_grade().map(|grade| &self.accounts[grade as usize]) {
             Some(account) if account.failed => Status::Failed,
             Some(account) if account.denied => Status::Denied,
             Some(account) if account.successes >= account.commands.max(1) => Status::Succeeded,
@@ -144,15 +149,26 @@ impl Tally {
         }
     }
 
+    /// No party can call an action a dry run against a better-graded result.
+    fn was_dry_run(&self) -> bool {
+        let from = self.deciding_grade().map_or(0, |grade| grade as usize);
+        !self.ran_for_real && self.accounts[from..].iter().any(|account| account.commands > 0)
+    }
+
     /// Whether one of this action's touches took effect. A dry run's never do.
-    pub fn carried_out(&self, touch: Manner) -> bool {
+    fn carried_out(&self, touch: Manner) -> bool {
         match touch.effect() {
-            Effect::AsAction => {
-                self.status() == Status::Succeeded && (self.ran_for_real || !self.ran())
-            }
+            Effect::AsAction => self.status() == Status::Succeeded && !self.was_dry_run(),
             Effect::Done => true,
             Effect::Tried => false,
         }
+    }
+
+    /// The same, with the weaker of two grades: of the record that names the touch, and of the
+    /// result that settles it.
+    pub fn weigh(&self, touch: Manner, named_by: Grade) -> (bool, Grade) {
+        let settled_by = self.deciding_grade().filter(|_| touch.effect() == Effect::AsAction);
+        (self.carried_out(touch), settled_by.map_or(named_by, |grade| grade.min(named_by)))
     }
 }
 

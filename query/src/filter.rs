@@ -2,11 +2,12 @@
 
 use std::ops::{ControlFlow, Range};
 
+use deedbook_proto::v1::Kind;
 use foldhash::HashSet;
 
 use crate::{
     Query, QueryError, Record, Scan, View, Visit,
-    action::{Action, ActionRef, Summary},
+    action::{Action, ActionRef},
     index::Term,
     resource, time,
 };
@@ -79,8 +80,19 @@ impl Filter {
             && self.passes_labels(&record.header.class, &record.header.environment, record.time())
     }
 
-    fn passes_summary(&self, summary: &Summary) -> bool {
-        self.passes_labels(summary.class(), summary.environment(), summary.time())
+    /// An action is in a time window if it started there, or had an effect there.
+    fn passes_action(&self, action: &Action) -> bool {
+        let is_effect = |record: &&Record| {
+            matches!(
+                record.header.kind(),
+                Kind::Command | Kind::Result | Kind::Egress | Kind::Rollback
+            )
+        };
+        let summary = &action.summary;
+        let mut times = [summary.time()]
+            .into_iter()
+            .chain(action.records.iter().filter(is_effect).map(Record::time));
+        times.any(|time| self.passes_labels(summary.class(), summary.environment(), time))
     }
 
     fn passes_labels(&self, class: &str, environment: &str, time: i64) -> bool {
@@ -150,7 +162,7 @@ impl Filter {
                     return Ok(ControlFlow::Continue(()));
                 }
             }
-            match self.passes_summary(&action.summary) {
+            match self.passes_action(&action) {
                 true => visit(index, action),
                 false => Ok(ControlFlow::Continue(())),
             }

@@ -326,7 +326,12 @@ impl KeyCommand {
             Self::Compromise { name, from, signer } => {
                 let body =
                     Body::Compromise(Compromise { key: key_id(context, &name)?, from_index: from });
-                done(context, &name, signer.sign(context, body)?, "Marked as compromised the key")
+                done(
+                    context,
+                    &name,
+                    signer.sign(context, body)?,
+                    "Recorded the compromise of the key",
+                )
             }
             Self::List => read::print::<KeyRow>(
                 &context.source()?,

@@ -24,7 +24,7 @@ use crate::Result;
 #[command(
     name = "deedbook",
     version,
-    max_term_width = 100,
+    max_term_width = 110,
     after_help = "\
 Examples:
   deedbook demo

@@ -298,7 +298,15 @@ impl Restore {
             SuccessionCause::HistoryLost,
             &self.signer.reason,
         ))?;
-        succeeded(context, &folder, index, &format!("Restored {} records. ", verdict.records))
+        succeeded(
+            context,
+            &folder,
+            index,
+            &format!(
+                "Restored {} records under a new origin, with any later ones declared lost. ",
+                verdict.records
+            ),
+        )
     }
 }
 

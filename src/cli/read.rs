@@ -79,6 +79,18 @@ pub(super) fn caveats(notes: &[String], damage: &[String]) -> Exit {
     Exit::CouldNotTell
 }
 
+/// The usual reasons for an empty answer that the asker did not expect.
+fn near_misses(query: &Query) -> impl Iterator<Item = String> {
+    let ids = query.run.as_ref().or(query.agent.as_ref());
+    let ids = ids.map(|_| "ids must be given whole; `deedbook runs` lists them".to_owned());
+    let resource = query.resource.as_ref().map(|uri| {
+        format!(
+            "looked for {uri} and all below it; a host that was recorded with no URL is tcp://HOST"
+        )
+    });
+    ids.into_iter().chain(resource)
+}
+
 /// Follows the pages of one answer up to `limit`.
 pub(super) fn print<Row: Tabular>(
     source: &Source,
@@ -104,7 +116,10 @@ pub(super) fn print<Row: Tabular>(
         }
     }
     match rows.is_empty() {
-        true if !json => output::line("Nothing matches.")?,
+        true if !json => {
+            output::line("Nothing matches.")?;
+            notes.extend(near_misses(&query));
+        }
         true => {}
         false => output::lines(tables::render(&rows))?,
     }

@@ -152,10 +152,10 @@ fn run(fact: &Fact<Run>) -> Said {
     said.and(Some(format!("owner {}", fact.owner.as_deref().unwrap_or("not recorded"))))
         .named("for", &fact.on_behalf_of)
         .named("model", &fact.model)
-        .named("started by run", &fact.parent_run)
         .named("cost cap", &dollars(&fact.cost_cap_micros))
         .named("action cap", &fact.action_cap)
         .quoting([fact.goal.as_deref().unwrap_or("(goal not recorded)")])
+        .quoting(fact.parent_run.iter().map(|parent| format!("(started by run {parent})")))
 }
 
 fn read(fact: &Fact<Context>, is_full: bool) -> Said {
@@ -168,10 +168,14 @@ fn read(fact: &Fact<Context>, is_full: bool) -> Said {
         .when(fact.trusted == Some(false), "UNTRUSTED")
         .when(fact.truncated, "seen only in part")
         .and(source)
+        .when(
+            !is_full && fact.text.is_some() && fact.trusted.is_none() && fact.source.is_some(),
+            "text with --full",
+        )
         .quoting(
             fact.text
                 .clone()
-                .filter(|_| is_full || fact.trusted == Some(false) || fact.source.is_none()),
+                .filter(|_| is_full || fact.trusted.is_some() || fact.source.is_none()),
         )
 }
 

@@ -126,7 +126,7 @@ fn what(action: &ActionRow) -> String {
 }
 
 impl Tabular for ActionRow {
-    const HEADINGS: &[&str] = &["TIME (UTC)", "ACTION", "CLASS", "STATUS", "WHAT"];
+    const HEADINGS: &[&str] = &["TIME (UTC)", "ACTION", "CLASS", "STATUS", "GRADE", "WHAT"];
     const ENDS_IN_PROSE: bool = true;
 
     fn cells(&self) -> Vec<String> {
@@ -137,6 +137,7 @@ impl Tabular for ActionRow {
             or_dash(Some(&self.action)),
             or_dash(Some(&class)),
             self.status.word().into(),
+            self.grade.word().into(),
             what(self),
         ]
     }
@@ -147,7 +148,8 @@ impl Tabular for ActionRow {
 }
 
 impl Tabular for WhoRow {
-    const HEADINGS: &[&str] = &["TIME (UTC)", "ACTION", "VERB", "EFFECT", "STATUS", "WHAT"];
+    const HEADINGS: &[&str] =
+        &["TIME (UTC)", "ACTION", "VERB", "EFFECT", "GRADE", "STATUS", "WHAT"];
     const ENDS_IN_PROSE: bool = true;
 
     fn cells(&self) -> Vec<String> {
@@ -158,6 +160,7 @@ impl Tabular for WhoRow {
             or_dash(Some(&action.action)),
             self.verbs.join(","),
             effect.into(),
+            self.touched_grade.word().into(),
             action.status.word().into(),
             what(action),
         ]
@@ -169,7 +172,8 @@ impl Tabular for WhoRow {
 }
 
 impl Tabular for TouchedRow {
-    const HEADINGS: &[&str] = &["VERB", "BASIS", "EFFECT", "ACTIONS", "LAST ACTION", "RESOURCE"];
+    const HEADINGS: &[&str] =
+        &["VERB", "BASIS", "EFFECT", "GRADE", "ACTIONS", "LAST ACTION", "RESOURCE"];
 
     /// What changed is what a reviewer looks for first.
     fn rank(&self) -> u8 {
@@ -193,6 +197,7 @@ impl Tabular for TouchedRow {
             self.verb.clone(),
             self.basis.word().into(),
             effect.into(),
+            self.grade.word().into(),
             self.refs.len().to_string(),
             or_dash(last),
             resource,

@@ -13,8 +13,9 @@ use crate::{
     record::Input,
 };
 
-pub(super) const RECORD_HELP: &str = r#"Each line is one JSON object with `kind`, `agent` and `run`. A line about an action also has `action`,
-`class` and `environment`. All input is checked before any is stored. The other fields, by kind:
+pub(super) const RECORD_HELP: &str = r#"Each line is one JSON object with `kind`, `agent` and `run`. A line about an
+action also has `action`, `class` and `environment`. All input is checked before
+any is stored. The other fields, by kind:
 
   run         event goal owner on_behalf_of model model_version parent_run loop_location
               cost_cap_micros action_cap
@@ -32,7 +33,8 @@ pub(super) const RECORD_HELP: &str = r#"Each line is one JSON object with `kind`
   any         time note labels attachments model_epoch
 
 Example:
-  echo '{"kind":"run","agent":"deployer","run":"r1","goal":"ship 1.4"}' | deedbook record --key agent.key -"#;
+  echo '{"kind":"run","agent":"deployer","run":"r1","goal":"ship 1.4"}' |
+    deedbook record --key agent.key -"#;
 
 #[derive(Args)]
 pub(super) struct Record {
@@ -159,6 +161,10 @@ async fn import_all(session: &mut Session, files: &[(bool, PathBuf)], json: bool
         }
     }
     bar.finish_and_clear();
+    if transcripts == 0 && !files.is_empty() && exit == Exit::Yes {
+        return Err(Error::invalid("none of these files is a Claude Code transcript")
+            .then("they are under ~/.claude/projects"));
+    }
     if !json && transcripts > 0 {
         output::line(format!(
             "Read {transcripts} transcript(s) with {calls} tool calls, and stored {records} new records."

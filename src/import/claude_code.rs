@@ -23,8 +23,8 @@ use super::{
 use crate::{Error, Result};
 
 const AGENT: &str = "claude-code";
-/// How many of the latest things that the agent read a command cites.
-const RECENT_READS: usize = 6;
+/// How many of the latest reads a command cites, and how many instructions.
+const CITED_MAX: usize = 6;
 /// Lines that only Claude Code writes, and that may be all that a young file holds.
 const BOOKKEEPING: [&str; 4] =
     ["file-history-snapshot", "queue-operation", "permission-mode", "last-prompt"];
@@ -45,6 +45,7 @@ struct Run {
     source: Hash,
     prompt: Option<Hash>,
     compaction: Option<Hash>,
+    instructions: VecDeque<Hash>,
     recent_reads: VecDeque<Hash>,
     /// Files that were read or written, with the last call that read each.
     known_files: HashMap<String, Option<Hash>>,
@@ -230,6 +231,7 @@ impl Transcript {
         let source = self.told(line, base, Flag::Prompt, from, words);
         let run = self.run(line, base);
         run.prompt = Some(source);
+        run.instructions.clear();
         let started = run.source;
         if let Some(Draft { details, .. }) = self.unsent(&started)
             && let Some(Body::Run(mut run)) = details.body.take()
@@ -255,9 +257,25 @@ impl Transcript {
                 "summary of dropped context",
                 &texts(content).join("\n"),
             );
-            self.run(line, base).has_read(source);
-        } else if line["isMeta"] != true && results.is_empty() {
+            keep_latest(&mut self.run(line, base).recent_reads, source);
+        } else if results.is_empty() && line["isMeta"] == true {
+            self.instruct(
+                line,
+                base,
+                Flag::Unspecified,
+                "instructions that Claude Code added, as for a skill",
+                &typed(content),
+            );
+        } else if results.is_empty() {
             self.prompt(line, base, &typed(content));
+        }
+    }
+
+    /// What the agent was told besides the prompt. It holds until the next prompt.
+    fn instruct(&mut self, line: &Value, base: &Header, flag: Flag, from: &str, words: &str) {
+        if !words.is_empty() {
+            let source = self.told(line, base, flag, from, words);
+            keep_latest(&mut self.run(line, base).instructions, source);
         }
     }
 
@@ -268,7 +286,7 @@ impl Transcript {
             "file" | "nested_memory" => {
                 let path = attachment["filename"].as_str().unwrap_or(text(attachment, "path"));
                 let source = self.told(line, base, Flag::Unspecified, path, "");
-                self.run(line, base).has_read(source);
+                keep_latest(&mut self.run(line, base).recent_reads, source);
             }
             _ => {}
         }
@@ -330,8 +348,13 @@ impl Transcript {
             // Claude Code overwrites only what it has read. The result may still say otherwise.
             file.set_verb(Verb::Create);
         }
-        let cited =
-            run.prompt.iter().chain(&run.compaction).chain(earlier_read).chain(&run.recent_reads);
+        let cited = run
+            .prompt
+            .iter()
+            .chain(&run.instructions)
+            .chain(&run.compaction)
+            .chain(earlier_read)
+            .chain(&run.recent_reads);
         let (context, rationale) = (cited.copied().unique().collect(), run.reasoning.join("\n\n"));
         let proposal = (!rationale.is_empty()).then(|| {
             let mut details = Details::default();
@@ -372,6 +395,9 @@ impl Transcript {
         let header = Header { action: event::id(id), ..base.clone() };
         let mut event = event(source, &header, Kind::Result, tools::result(block, line));
         event.draft.header.set_outcome(tools::outcome(block, line));
+        if let Some(from) = tools::decision(block, line) {
+            self.instruct(line, base, Flag::Trusted, from, &texts(&block["content"]).join("\n"));
+        }
         let ended = Ended { event, verb: tools::written_as(line) };
         if self.calls.contains_key(id) {
             self.end_call(id, ended);
@@ -391,7 +417,7 @@ impl Transcript {
                 _ => {}
             }
             if call.informs {
-                run.has_read(source);
+                keep_latest(&mut run.recent_reads, source);
             }
             if call.changes_mode {
                 self.permission_mode.clear();
@@ -458,11 +484,9 @@ fn nested_details(run: String, action: &str, step: Step, details: Details) -> De
     Details { body: Some(Body::Context(context)), ..details }
 }
 
-impl Run {
-    fn has_read(&mut self, source: Hash) {
-        if self.recent_reads.len() == RECENT_READS {
-            self.recent_reads.pop_front();
-        }
-        self.recent_reads.push_back(source);
+fn keep_latest(sources: &mut VecDeque<Hash>, source: Hash) {
+    if sources.len() == CITED_MAX {
+        sources.pop_front();
     }
+    sources.push_back(source);
 }

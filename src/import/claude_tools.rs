@@ -130,3 +130,21 @@ pub(super) fn written_as(line: &Value) -> Option<Verb> {
         _ => None,
     }
 }
+
+/// Names the person's decision, if the result is one. It concerns a plan or a question, so it is
+/// no approval of any one action.
+pub(super) fn decision(block: &Value, line: &Value) -> Option<&'static str> {
+    // Only Claude Code writes the structured result, where any tool could print such words.
+    let structured = &line["toolUseResult"];
+    let is_plan = structured.get("plan").is_some()
+        && texts(&block["content"])
+            .next()
+            .is_some_and(|text| text.starts_with("User has approved"));
+    match block["is_error"] == true {
+        false if is_plan => Some("the person approved the plan"),
+        false if structured["answers"].is_object() && structured["questions"].is_array() => {
+            Some("the person's answers")
+        }
+        _ => None,
+    }
+}

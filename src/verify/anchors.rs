@@ -7,6 +7,7 @@ use deedbook_proto::{
     note::{NOTE_BYTES_MAX, NoteKey},
     trust::{Trust, Witness},
 };
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::Verdict;
@@ -56,6 +57,8 @@ pub(crate) struct LogView {
     pub log_keys: Vec<String>,
     pub checkpoint: Option<String>,
     pub witnessed: Vec<String>,
+    /// The indexes of the successions that declared history lost.
+    pub history_lost_at: Vec<u64>,
 }
 
 impl LogView {
@@ -73,6 +76,13 @@ impl LogView {
                 .collect(),
             checkpoint: history.checkpoint().map(|checkpoint| checkpoint.to_string()),
             witnessed,
+            history_lost_at: history
+                .governance()
+                .log_epochs()
+                .tuple_windows()
+                .filter(|(old, new)| old.key.name() != new.key.name())
+                .map(|(_, new)| new.from_index)
+                .collect(),
         })
     }
 
@@ -122,6 +132,9 @@ impl Anchors {
         contains: Contains,
     ) -> Result<()> {
         let records = verdict.records;
+        for index in &log.history_lost_at {
+            verdict.notes.push(format!("record {index} declares history lost: other records may once have followed the first {index}"));
+        }
         let by_holder = self.held(records, log, contains)?;
         let by_witnesses = self.witnessed(verdict, log, contains)?;
         match by_holder.and_then(|held| Ok(held.max(by_witnesses?))) {
@@ -141,6 +154,11 @@ impl Anchors {
     /// How many records the supplied checkpoint vouches for.
     fn held(&self, records: u64, log: &LogView, contains: Contains) -> Result<Result<u64, Fault>> {
         let Some(held) = &self.checkpoint else { return Ok(Ok(0)) };
+        let origin = &held.claim().origin;
+        if log.keys().iter().all(|key| key.name() != origin) {
+            let what = format!("the supplied checkpoint is for another origin, {origin}");
+            return Ok(Err(Fault::new(0, Rule::Anchor, what)));
+        }
         if !contains(held.claim())? {
             return Ok(Err(not_contained(records, held.claim(), "the supplied")));
         }
@@ -171,7 +189,10 @@ impl Anchors {
         let (stored, keys, mut sizes) = (log.cosigned(), log.keys(), Vec::new());
         for witness in trust.witnesses() {
             let is_cosigned = |cosigned: &&SignedCheckpoint| {
-                cosigned.claim().origin == latest.origin
+                let is_listed =
+                    |logs: &[NoteKey]| logs.iter().any(|log| log.name() == cosigned.claim().origin);
+                is_listed(trust.logs())
+                    && is_listed(&keys)
                     && cosigned.note().verify(&witness.key).is_ok()
                     && cosigned.verify_any(keys.iter().chain(trust.logs())).is_ok()
             };
@@ -179,11 +200,19 @@ impl Anchors {
             for cosigned in all.filter(is_cosigned).map(SignedCheckpoint::claim) {
                 if !contains(cosigned)? {
                     let whose = format!("witness {}'s", witness.name);
-                    return Ok(Err(not_contained(verdict.records, cosigned, &whose)));
+                    let mut fault = not_contained(verdict.records, cosigned, &whose);
+                    if cosigned.origin != latest.origin {
+                        fault.detail += "; the ledger has declared that history lost, and to accept that, take the old origin's `log` lines out of the trust file";
+                    }
+                    return Ok(Err(fault));
                 }
                 sizes.push((witness, cosigned.size));
             }
-            if !self.from_witnesses.iter().any(|cosigned| is_cosigned(&cosigned)) {
+            if !self
+                .from_witnesses
+                .iter()
+                .any(|cosigned| is_cosigned(&cosigned) && cosigned.claim().origin == latest.origin)
+            {
                 verdict.notes.push(format!("witness {} was not heard from, so it may have cosigned a later checkpoint than the ledger shows", witness.name));
             }
         }

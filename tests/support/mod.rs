@@ -15,7 +15,7 @@ pub fn outside_data(name: &str) -> Option<PathBuf> {
     let path = std::env::var_os("DEEDBOOK_TEST_DATA").map_or(beside, PathBuf::from).join(name);
     if !path.exists() {
         // Past the harness's capture, so that a skip is never silent.
-        writeln!(std::io::stderr(), "SKIPPED: {} is not there", path.display()).unwrap();
+        let _ = writeln!(std::io::stderr(), "SKIPPED: {} is not there", path.display());
     }
     Some(path).filter(|path| path.exists())
 }

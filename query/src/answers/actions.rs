@@ -37,10 +37,12 @@ pub struct ActionRow {
     pub status: Status,
     /// The start of what ran, or else of what was proposed.
     pub summary: Option<String>,
-    /// These four are of the record that stands for the action: its command, if it has one.
+    /// These two are of the record that stands for the action: its command, if it has one.
     pub time: Timestamp,
     pub index: u64,
+    /// The weaker of the grades behind `summary` and `status`.
     pub grade: Grade,
+    /// Of the record behind `summary`.
     pub content: ContentState,
 }
 
@@ -76,7 +78,12 @@ impl ActionRow {
             summary: step.map(|step| shorten(step::describe(step, &details))),
             time: time::timestamp(action.summary.time()),
             index: lead.index,
-            grade: view.grade(lead),
+            grade: action
+                .summary
+                .tally
+                .deciding_grade()
+                .into_iter()
+                .fold(view.grade(described), Grade::min),
             content,
         })
     }
@@ -124,6 +131,8 @@ pub struct WhoRow {
     pub bases: Vec<Basis>,
     /// False if it was only planned or tried.
     pub touched: bool,
+    /// The best grade at which `touched` is known.
+    pub touched_grade: Grade,
 }
 
 impl Question for WhoRow {
@@ -146,14 +155,17 @@ impl Question for WhoRow {
             page.notes.push("shell commands are listed only where a record names the resource; `actions --class shell` shows them all".to_owned());
         }
         page_of(page, |page, action| {
-            let (mut verbs, mut bases, mut touched) = (BTreeSet::new(), BTreeSet::new(), false);
+            let (mut verbs, mut bases, mut touched) =
+                (BTreeSet::new(), BTreeSet::new(), (false, Grade::Imported));
             for record in &action.records {
                 page.view.touches(record, |uri, manner| {
                     if resource::is_within(uri, &ancestor) {
                         verbs.insert(manner.verb());
                         bases.insert(manner.basis());
-                        touched |= manner.basis() != Basis::Declared
-                            && action.summary.tally.carried_out(manner);
+                        let (is_done, grade) =
+                            action.summary.tally.weigh(manner, page.view.grade(record));
+                        touched =
+                            touched.max((is_done && manner.basis() != Basis::Declared, grade));
                     }
                 })?;
             }
@@ -161,7 +173,8 @@ impl Question for WhoRow {
                 action: ActionRow::of(&page.view, action)?,
                 verbs: verbs.into_iter().map(|verb| verb.word().to_owned()).collect(),
                 bases: bases.into_iter().collect(),
-                touched,
+                touched: touched.0,
+                touched_grade: touched.1,
             })
         })
     }

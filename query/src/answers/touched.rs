@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     ActionRef, Answer, Query, QueryError, Question, Reader, Record, Scan,
     action::Tally,
+    governance::Grade,
     index::{Basis, Manner, Tags},
     page::Page,
     resource,
@@ -27,6 +28,8 @@ pub struct TouchedRow {
     pub basis: Basis,
     /// True if any of the actions succeeded. Otherwise it was only tried.
     pub succeeded: bool,
+    /// The best grade at which that is known.
+    pub grade: Grade,
     /// The actions, in the order in which the ledger first heard of them.
     pub refs: Vec<String>,
 }
@@ -63,28 +66,28 @@ struct Gathered {
     references: Numbering,
     actions: Vec<Seen>,
     resources: Numbering,
-    /// Resource, manner and action.
-    touches: Vec<(usize, Manner, usize)>,
+    /// Resource, manner, action, and the grade of the record that names it.
+    touches: Vec<(usize, Manner, usize, Grade)>,
     scratch: String,
 }
 
 impl Gathered {
     fn add(&mut self, page: &Page, record: &Record) -> Result<(), QueryError> {
-        let header = &record.header;
+        let (header, grade) = (&record.header, page.view.grade(record));
         self.scratch.clear();
         ActionRef::write(header, &mut self.scratch);
         let action = self.references.number(&self.scratch);
         self.actions.resize(self.actions.len().max(action + 1), Seen::default());
         let seen = &mut self.actions[action];
         if matches!(header.kind(), Kind::Command | Kind::Result) {
-            seen.tally.add(header, page.view.grade(record));
+            seen.tally.add(header, grade);
             seen.ran_shell |= header.kind() == Kind::Command && header.class == SHELL_CLASS;
         }
         page.view.touches(record, |uri, manner| {
             seen.observed |= manner.basis() == Basis::Observed;
             if page.filter.within.as_ref().is_none_or(|ancestor| resource::is_within(uri, ancestor))
             {
-                self.touches.push((self.resources.number(uri), manner, action));
+                self.touches.push((self.resources.number(uri), manner, action, grade));
             }
         })
     }
@@ -127,22 +130,26 @@ impl Question for TouchedRow {
         }
 
         let (references, resources) = (references.into_texts(), resources.into_texts());
-        let row_of = |(resource, manner, _): &(usize, Manner, usize)| -> (usize, Verb, Basis) {
-            (*resource, manner.verb(), manner.basis())
-        };
+        let row_of =
+            |(resource, manner, ..): &(usize, Manner, usize, Grade)| -> (usize, Verb, Basis) {
+                (*resource, manner.verb(), manner.basis())
+            };
         touches.sort_unstable_by_key(|touch| (row_of(touch), touch.2));
         let mut groups: Vec<_> = touches.chunk_by(|a, b| row_of(a) == row_of(b)).collect();
         groups.sort_by_key(|group| &resources[group[0].0]);
         let (groups, next) = page.slice(groups);
         let rows = groups.into_iter().map(|group| {
             let (resource, verb, basis) = row_of(&group[0]);
+            let weighed = group
+                .iter()
+                .map(|(_, manner, action, grade)| actions[*action].tally.weigh(*manner, *grade));
+            let (succeeded, grade) = weighed.fold((false, Grade::Imported), Ord::max);
             Self {
                 resource: resources[resource].clone(),
                 verb: verb.word().to_owned(),
                 basis,
-                succeeded: group
-                    .iter()
-                    .any(|(_, manner, action)| actions[*action].tally.carried_out(*manner)),
+                succeeded,
+                grade,
                 refs: group
                     .chunk_by(|a, b| a.2 == b.2)
                     .map(|same| references[same[0].2].clone())
