@@ -62,7 +62,7 @@ impl Budget {
 
     /// If so, streams wait for their receipts before they read on.
     pub fn is_tight(&self) -> bool {
-        self.pool.held.load(Relaxed) > self.pool.limit / 4
+        self.pool.held.load(Relaxed) > self.pool.limit / 6
     }
 
     fn is_spent(&self) -> bool {

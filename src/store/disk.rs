@@ -110,7 +110,10 @@ pub(super) const PAGE_BYTES: usize = 4096;
 /// in a file. Returns the length of the padding.
 pub(super) fn align_like(buffer: &mut Vec<u8>, offset: u64, bytes: usize) -> usize {
     buffer.clear();
-    buffer.reserve(PAGE_BYTES + bytes);
+    if buffer.capacity() < PAGE_BYTES + bytes {
+        // Growing in place would copy, and so touch, bytes that are not needed.
+        *buffer = Vec::with_capacity((PAGE_BYTES + bytes).next_power_of_two());
+    }
     let padding = (offset as usize).wrapping_sub(buffer.as_ptr().addr()) % PAGE_BYTES;
     buffer.resize(padding, 0);
     padding

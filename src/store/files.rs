@@ -13,7 +13,7 @@ use super::{
 
 pub(super) const SEGMENTS: &str = "segments";
 pub(super) const INDEXES: &str = "index";
-/// Of each sort. Two caches together stay under the common limit of 1,024 descriptors.
+/// Of each sort. The three together stay under the common limit of 1,024 descriptors.
 const OPEN_MAX: NonZeroUsize = NonZeroUsize::new(200).expect("not zero");
 
 /// A segment is named after the index of its first record.
@@ -50,6 +50,7 @@ pub(super) struct Files {
     pub is_writer: bool,
     patched: Option<(u64, Arc<dyn DiskFile>, Arc<Content>)>,
     logs: Mutex<LruCache<u64, Arc<dyn DiskFile>>>,
+    indexes: Mutex<LruCache<u64, Arc<dyn DiskFile>>>,
     contents: Mutex<LruCache<u64, Arc<Content>>>,
     /// Idle ones. The last used comes out first, often still holding the block that is wanted.
     unpackers: Mutex<Vec<Unpacker>>,
@@ -62,6 +63,7 @@ impl Files {
             is_writer,
             patched: None,
             logs: Mutex::new(LruCache::new(OPEN_MAX)),
+            indexes: Mutex::new(LruCache::new(OPEN_MAX)),
             contents: Mutex::new(LruCache::new(OPEN_MAX)),
             unpackers: Mutex::default(),
         }
@@ -86,6 +88,11 @@ impl Files {
             return Ok(log.clone());
         }
         self.logs.lock().try_get_or_insert(first, || self.disk.open(&log_name(first))).cloned()
+    }
+
+    /// For reading its summary and its filter, without loading it.
+    pub fn index(&self, first: u64) -> io::Result<Arc<dyn DiskFile>> {
+        self.indexes.lock().try_get_or_insert(first, || self.disk.open(&index_name(first))).cloned()
     }
 
     pub fn content(&self, first: u64) -> io::Result<Arc<Content>> {

@@ -7,7 +7,7 @@ use deedbook_query::{Scan, governance::Governance, index::Term};
 use super::{
     Disk,
     disk::found,
-    files::{Files, SEGMENTS, index_name, log_name, numbered},
+    files::{Files, SEGMENTS, log_name, numbered},
     frame::Seal,
     history::{History, Records},
     index_file::{SUMMARY_BYTES, Summary},
@@ -93,7 +93,7 @@ fn segment_list(disk: &(dyn Disk + 'static)) -> Result<Vec<u64>> {
 }
 
 fn stored_summary(files: &Files, first: u64, end: u64) -> io::Result<Option<Summary>> {
-    let Some(file) = found(files.disk.open(&index_name(first)))? else { return Ok(None) };
+    let Some(file) = found(files.index(first))? else { return Ok(None) };
     let log_bytes = files.disk.size_of(&log_name(first))?;
     Ok(Summary::parse(&file.read(0..SUMMARY_BYTES as u64)?).filter(|summary| {
         summary.is_current()

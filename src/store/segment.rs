@@ -198,7 +198,7 @@ impl Segment {
     }
 
     fn probe(&self, summary: &Summary, terms: &[Term]) -> Option<bool> {
-        let file = self.files.disk.open(&index_name(self.first)).ok()?;
+        let file = self.files.index(self.first).ok()?;
         let filter = summary.section(Section::Bloom);
         for term in terms {
             let number = bloom::block_number(*term, filter.len() / bloom::BLOCK_BYTES);
