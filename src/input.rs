@@ -95,14 +95,18 @@ impl<'a> Lines<'a> {
         }
         let (length, has_end) = (bytes.len() as u64, bytes.ends_with(b"\n"));
         self.is_mid_line = !has_end && length > self.limit;
+        let has_bare_returns = !has_end && bytes.windows(3).any(|three| three == b"}\r{");
         let text = match self.is_mid_line {
             true => Err(too_large("line", self.limit)),
+            false if has_bare_returns => {
+                Err(Error::invalid("its lines end in CR alone; save it with LF or CRLF"))
+            }
             false => String::from_utf8(bytes)
                 .map_err(|error| Error::invalid(format!("it is not UTF-8: {error}")))
                 // Files that were joined together have a mark at the start of each.
                 .map(|text| text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text)),
         };
-        let is_ended = has_end || self.is_mid_line;
+        let is_ended = has_end || self.is_mid_line || has_bare_returns;
         Ok(Some(Line { number: self.number, text, is_ended, bytes: length }))
     }
 }

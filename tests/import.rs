@@ -179,6 +179,8 @@ fn a_foreign_file_is_refused_when_named_and_passed_over_in_a_folder() {
     home.run("import all/other.jsonl").exits(2).says("not a Claude Code transcript");
     home.write("none/other.jsonl", "{}\n");
     home.run("import none").exits(2).says("none of these files");
+    home.write("mac.jsonl", session().concat().replace('\n', "\r"));
+    home.run("import mac.jsonl").exits(2).says("CR alone");
     home.run("import absent").exits(2).says("absent");
     assert!(
         home.rows("import all").iter().map(|row| &row["format"]).eq(["claude-code", "unknown"])
