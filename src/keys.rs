@@ -8,7 +8,8 @@ use std::{
 };
 
 use deedbook_proto::{
-    KeyId, LedgerId, SigningKey,
+    KeyId, LedgerId, Limits, SigningKey, StreamId,
+    stream::Stream,
     v1::{Enrolment, Role},
 };
 use serde::{Deserialize, Serialize};
@@ -36,6 +37,10 @@ pub(crate) fn new_secret() -> SigningKey {
     SigningKey::from_bytes(&rand::random())
 }
 
+pub(crate) fn secret_from_hex(seed: &str) -> Option<SigningKey> {
+    Some(SigningKey::from_bytes(&hex::decode(seed).ok()?.try_into().ok()?))
+}
+
 impl Identity {
     pub fn generate(ledger: LedgerId, name: &str) -> Self {
         Self { ledger, name: name.to_owned(), secret: new_secret() }
@@ -43,6 +48,10 @@ impl Identity {
 
     pub fn id(&self) -> KeyId {
         KeyId::of(self.secret.verifying_key().as_bytes())
+    }
+
+    pub(crate) fn new_stream(&self, limits: Limits) -> Stream {
+        Stream::new(self.ledger, self.secret.clone(), StreamId(rand::random()), limits)
     }
 
     /// For all agents, with no expiry, and with its name as its principal.
@@ -62,7 +71,7 @@ impl Identity {
             let file: KeyFile = serde_json::from_str(text).ok()?;
             Some(Self {
                 ledger: LedgerId::from_slice(&hex::decode(file.ledger).ok()?)?,
-                secret: SigningKey::from_bytes(&hex::decode(file.seed).ok()?.try_into().ok()?),
+                secret: secret_from_hex(&file.seed)?,
                 name: file.name,
             })
         };

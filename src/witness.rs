@@ -26,7 +26,7 @@ use tower::ServiceExt;
 use crate::{
     Error, Result, clock,
     folder::{Folder, Lock},
-    keys::new_secret,
+    keys::{new_secret, secret_from_hex},
     net::{Accepted, Address, ClientTls, HttpClient, ServerTls, accept_until, bind},
     store::Disk,
 };
@@ -66,9 +66,10 @@ impl Witness {
         folder.make_private()?;
         if let Some(stored) = disk.read(KEY_FILE)? {
             let stored = String::from_utf8_lossy(&stored);
-            let parsed = stored.trim().split_once(' ').and_then(|(name, seed)| {
-                Some((name, SigningKey::from_bytes(&hex::decode(seed).ok()?.try_into().ok()?)))
-            });
+            let parsed = stored
+                .trim()
+                .split_once(' ')
+                .and_then(|(name, seed)| Some((name, secret_from_hex(seed)?)));
             let damaged =
                 || Error::invalid("it is not a witness's key").at(path.join(KEY_FILE).display());
             let (name, stored) = parsed.ok_or_else(damaged)?;

@@ -85,12 +85,14 @@ impl Context {
     }
 
     /// A flag beats a variable, and of two alike the server wins.
-    pub fn server(&self) -> Result<Option<Address>> {
-        let url = self
-            .server
+    fn url(&self) -> Option<String> {
+        self.server
             .clone()
-            .or_else(|| text_variable("DEEDBOOK_SERVER").filter(|_| self.dir.is_none()));
-        url.map(|url| Address::parse(&url, &self.tls())).transpose()
+            .or_else(|| text_variable("DEEDBOOK_SERVER").filter(|_| self.dir.is_none()))
+    }
+
+    pub fn server(&self) -> Result<Option<Address>> {
+        self.url().map(|url| Address::parse(&url, &self.tls())).transpose()
     }
 
     pub fn folder(&self) -> Result<Folder> {
@@ -148,9 +150,8 @@ impl Context {
 
     /// A server's checkpoints are remembered between commands. A folder is its own memory.
     pub fn session_on(&self, sink: Sink, key: Identity) -> Session {
-        let state = dirs::state_dir()
-            .or_else(dirs::data_local_dir)
-            .filter(|_| matches!(self.server(), Ok(Some(_))));
+        let state =
+            dirs::state_dir().or_else(dirs::data_local_dir).filter(|_| self.url().is_some());
         let session = Session::new(sink, key);
         match state {
             Some(state) => session.remembering(&state.join("deedbook-checkpoints")),

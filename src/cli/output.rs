@@ -94,20 +94,18 @@ pub(super) fn json<T: Serialize>(rows: &[T]) -> Result<bool> {
     let mut text = String::new();
     for row in rows {
         let row = serde_json::to_string(row).map_err(Error::unavailable)?;
-        for piece in row.split_inclusive(is_unsafe) {
-            let last = piece.chars().next_back().filter(|last| is_unsafe(*last));
-            text.push_str(&piece[..piece.len() - last.map_or(0, char::len_utf8)]);
-            for unit in last.into_iter().flat_map(utf16) {
-                let _ = write!(text, "\\u{unit:04x}");
+        for c in row.chars() {
+            if is_unsafe(c) {
+                for unit in c.encode_utf16(&mut [0; 2]) {
+                    let _ = write!(text, "\\u{unit:04x}");
+                }
+            } else {
+                text.push(c);
             }
         }
         text.push('\n');
     }
     write(&text)
-}
-
-fn utf16(c: char) -> Vec<u16> {
-    c.encode_utf16(&mut [0; 2]).to_vec()
 }
 
 /// One JSON object for scripts, or a sentence for people.

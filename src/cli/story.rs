@@ -15,7 +15,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{
     output::{self, clipped, inert},
-    tables::when,
+    tables::{class_in_environment, when},
 };
 
 const LABEL_WIDTH: usize = 10;
@@ -244,8 +244,7 @@ fn command(fact: &Fact<Command>, is_full: bool) -> Said {
 pub(super) fn render(story: &Story, is_full: bool) -> Vec<String> {
     const NOT_RECORDED: Option<&str> = Some("not recorded");
     let action = &story.action;
-    let labels =
-        [&action.class, &action.environment].iter().filter(|label| !label.is_empty()).join(" in ");
+    let labels = class_in_environment(action);
     let summary = Said::new(action.status.word())
         .and(Some(labels))
         .and(Some(format!("{} UTC", when(action.time))));

@@ -117,6 +117,10 @@ impl Tabular for RunRow {
     }
 }
 
+pub(super) fn class_in_environment(action: &ActionRow) -> String {
+    [&action.class, &action.environment].iter().filter(|label| !label.is_empty()).join(" in ")
+}
+
 fn what(action: &ActionRow) -> String {
     match (&action.summary, action.content) {
         (Some(summary), _) => summary.clone(),
@@ -130,8 +134,7 @@ impl Tabular for ActionRow {
     const ENDS_IN_PROSE: bool = true;
 
     fn cells(&self) -> Vec<String> {
-        let class =
-            [&self.class, &self.environment].iter().filter(|label| !label.is_empty()).join(" in ");
+        let class = class_in_environment(self);
         vec![
             when(self.time),
             or_dash(Some(&self.action)),

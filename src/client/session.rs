@@ -3,7 +3,7 @@
 use std::{path::Path, sync::Arc, time::Duration};
 
 use deedbook_proto::{
-    Hash, Limits, StreamId,
+    Hash, Limits,
     checkpoint::SignedCheckpoint,
     note::NoteKey,
     stream::{Draft, Stream},
@@ -43,15 +43,13 @@ fn went_backwards(known: &SignedCheckpoint, now: &SignedCheckpoint) -> Error {
 
 impl Session {
     pub fn new(sink: Sink, key: Identity) -> Self {
-        let id = StreamId(rand::random());
-        let stream = Stream::new(key.ledger, key.secret.clone(), id, Limits::default());
+        let stream = key.new_stream(Limits::default());
         Self { sink, key, stream, log_key: None, known: None, memory: None, notices: Vec::new() }
     }
 
     /// For a sink that is configured with other limits. Call it before the first record.
     pub fn with_limits(self, limits: Limits) -> Self {
-        let id = StreamId(rand::random());
-        Self { stream: Stream::new(self.key.ledger, self.key.secret.clone(), id, limits), ..self }
+        Self { stream: self.key.new_stream(limits), ..self }
     }
 
     /// Keeps the latest checkpoint in `folder`, and starts from the one that is there.

@@ -1,11 +1,11 @@
 //! Creating a ledger: its first keys and record 0.
 
 use deedbook_proto::{
-    LedgerId, Limits, StreamId,
+    LedgerId, Limits,
     batch::Envelope,
     checkpoint::Checkpoint,
     leaf::Standing,
-    stream::{Draft, Stream},
+    stream::Draft,
     v1::{Batch, Genesis, Role, governance::Body},
 };
 use xxhash_rust::xxh3::xxh3_64;
@@ -21,10 +21,9 @@ use super::{
 use crate::{Error, Result, keys::Identity};
 
 /// One governance record, signed in a stream of its own.
-pub(crate) fn lone_batch(key: &Identity, body: Body, reason: &str) -> Result<Batch> {
-    let id = StreamId(rand::random());
-    let mut stream = Stream::new(key.ledger, key.secret.clone(), id, Limits::default());
-    let mut draft = Draft::governance(body, reason);
+pub(crate) fn lone_batch(key: &Identity, body: Body) -> Result<Batch> {
+    let mut stream = key.new_stream(Limits::default());
+    let mut draft = Draft::governance(body, "");
     draft.header.set(deedbook_proto::v1::Flag::Last);
     stream.push(draft, rand::random)?;
     Ok(stream.sign().remove(0))
@@ -47,7 +46,7 @@ pub fn create(disk: &(dyn Disk + 'static), time: i64) -> Result<Identity> {
         log_key: log.enrolment(Role::Ledger).public_key,
         admin: Some(admin.enrolment(Role::Admin)),
     };
-    let batch = lone_batch(&admin, Body::Genesis(genesis), "")?;
+    let batch = lone_batch(&admin, Body::Genesis(genesis))?;
     let (envelope, record, mut tip) = (Envelope::of(&batch)?, &batch.records[0], Tip::empty());
     let head = CommitHead {
         first: 0,

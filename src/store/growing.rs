@@ -10,7 +10,7 @@ use deedbook_query::{
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::table::{CommitRow, Posting, Row, SPAN_RECORDS_MAX, Span, Table};
+use super::table::{CommitRow, Posting, Row, SPAN_RECORDS_MAX, Span, Table, spans_holding};
 
 pub(super) type Postings = SmallVec<[Posting; 8]>;
 
@@ -157,11 +157,7 @@ impl Table for Growing {
 
     fn spans(&self, stream: Term, numbers: &Range<u64>) -> Vec<Span> {
         let spans = self.spans.get(&stream).map_or(&[][..], |spans| spans);
-        let from = numbers.start.saturating_sub(SPAN_RECORDS_MAX.into());
-        let near = spans[spans.partition_point(|span| span.first < from)..].iter().copied();
-        near.take_while(|span| span.first < numbers.end)
-            .filter(|span| span.end() > numbers.start)
-            .collect()
+        spans_holding(spans, |span| *span, stream, numbers)
     }
 
     fn tile(&self, nth: usize) -> Option<Hash> {

@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{
     bloom,
     index_file::{SUMMARY_BYTES, Section, Summary},
-    table::{CommitRow, Posting, Row, SPAN_RECORDS_MAX, Span, Table},
+    table::{CommitRow, Posting, Row, Span, Table, spans_holding},
 };
 
 const ROW_BYTES: usize = 17;
@@ -191,13 +191,7 @@ impl Table for Sealed {
     }
 
     fn spans(&self, stream: Term, numbers: &Range<u64>) -> Vec<Span> {
-        let spans = self.entries(Section::Spans);
-        let from = (stream, numbers.start.saturating_sub(SPAN_RECORDS_MAX.into()));
-        let start = spans.partition_point(|entry| (span(entry).stream, span(entry).first) < from);
-        let near = spans[start..].iter().map(span);
-        near.take_while(|span| span.stream == stream && span.first < numbers.end)
-            .filter(|span| span.end() > numbers.start)
-            .collect()
+        spans_holding(self.entries(Section::Spans), span, stream, numbers)
     }
 
     fn tile(&self, nth: usize) -> Option<Hash> {

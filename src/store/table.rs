@@ -52,6 +52,21 @@ impl Span {
     }
 }
 
+/// The spans of `stream` that hold any of `numbers`, among entries sorted by stream and number.
+pub(super) fn spans_holding<T>(
+    entries: &[T],
+    span: impl Fn(&T) -> Span,
+    stream: Term,
+    numbers: &Range<u64>,
+) -> Vec<Span> {
+    let from = (stream, numbers.start.saturating_sub(SPAN_RECORDS_MAX.into()));
+    let start = entries.partition_point(|entry| (span(entry).stream, span(entry).first) < from);
+    let near = entries[start..].iter().map(span);
+    near.take_while(|span| span.stream == stream && span.first < numbers.end)
+        .filter(|span| span.end() > numbers.start)
+        .collect()
+}
+
 /// Two streams may share a term. That costs a comparison of hashes, never a wrong answer.
 pub(super) fn stream_term(envelope: &Envelope) -> Term {
     let id = [envelope.key.0, envelope.stream.0];

@@ -177,7 +177,7 @@ impl Writer {
         for file in unrecorded {
             let bytes = disk.size_of(&format!("{ASIDE}/{file}"))?;
             tracing::warn!(file, bytes, "set aside a write that was never acknowledged");
-            let batch = lone_batch(&key, Body::Recovery(Recovery { file, bytes }), "")?;
+            let batch = lone_batch(&key, Body::Recovery(Recovery { file, bytes }))?;
             let admitted = Admitted::check(batch, &self.history.governance, &Limits::default())?;
             self.commit(&[admitted]).remove(0)?;
         }
