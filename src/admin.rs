@@ -135,6 +135,10 @@ pub fn back_up(
     progress: &(dyn Fn(u64, u64) + Sync),
 ) -> Result<Verdict> {
     let origin = from.history()?.governance().log_key().name().to_owned();
+    if to.is_node() {
+        return Err(Error::invalid(format!("{} is a node of a cluster", to.path().display()))
+            .then("name a new folder, and then `deedbook migrate` that"));
+    }
     if to.has_ledger()? {
         return Err(Error::invalid(format!("{} holds a ledger already", to.path().display()))
             .then("name a new folder"));

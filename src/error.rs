@@ -132,6 +132,7 @@ impl From<QueryError> for Error {
             }
             QueryError::OutOfScope => Self::new(ErrorKind::Forbidden, error),
             QueryError::Outdated => Self::unavailable(error),
+            QueryError::Unreachable(_) => Self::unavailable(error),
             QueryError::Unreadable(_) => Self::damaged(error),
             _ => Self::invalid(error),
         }

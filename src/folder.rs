@@ -15,9 +15,20 @@ use crate::{
     store::{self, Disk, History, LocalDisk, create_private_folder, naming, secrets},
 };
 
-#[derive(Clone, Debug)]
+/// A folder that holds this file is a node of a cluster, which holds the ledger.
+pub(crate) const CLUSTER_FILE: &str = "cluster.toml";
+
+#[derive(Clone)]
 pub struct Folder {
     path: PathBuf,
+    #[cfg(feature = "cluster")]
+    cluster: Arc<std::sync::OnceLock<Result<Option<Arc<crate::cluster::Cluster>>>>>,
+}
+
+impl std::fmt::Debug for Folder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Folder").field(&self.path).finish()
+    }
 }
 
 /// Held until it is dropped, or its process ends in any way.
@@ -31,18 +42,49 @@ pub(crate) struct SocketPath {
 
 impl Folder {
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into() }
+        Self {
+            path: path.into(),
+            #[cfg(feature = "cluster")]
+            cluster: Arc::default(),
+        }
     }
 
     pub fn path(&self) -> &Path {
         &self.path
     }
 
+    /// The cluster that this folder is a node of, if it is one.
+    #[cfg(feature = "cluster")]
+    pub fn cluster(&self) -> Result<Option<&Arc<crate::cluster::Cluster>>> {
+        let open =
+            || self.is_node().then(|| crate::cluster::Cluster::of_node(&self.path)).transpose();
+        self.cluster.get_or_init(open).as_ref().map(Option::as_ref).map_err(Error::clone)
+    }
+
+    pub(crate) fn is_node(&self) -> bool {
+        self.path.join(CLUSTER_FILE).symlink_metadata().is_ok()
+    }
+
+    /// A cluster's files are as of the last [`Folder::has_ledger`], or later.
     pub fn disk(&self) -> Arc<dyn Disk> {
+        #[cfg(feature = "cluster")]
+        if let Ok(Some(cluster)) = self.cluster() {
+            return cluster.clone();
+        }
         LocalDisk::at(&self.path)
     }
 
     pub fn has_ledger(&self) -> Result<bool> {
+        #[cfg(feature = "cluster")]
+        self.cluster()?.map(|cluster| cluster.pull()).transpose()?;
+        #[cfg(not(feature = "cluster"))]
+        if self.is_node() {
+            let what = format!(
+                "{} is a node of a cluster, and this build has no clusters",
+                self.path.display()
+            );
+            return Err(Error::invalid(what).then("build Deedbook with `--features cluster`"));
+        }
         store::exists(&*self.disk()).map_err(|error| match error.kind() {
             io::ErrorKind::NotADirectory => {
                 Error::invalid(format!("{} is not a folder", self.path.display()))
@@ -72,6 +114,10 @@ impl Folder {
     pub fn create_if_missing(&self) -> Result<bool> {
         if self.has_ledger()? {
             return Ok(false);
+        }
+        #[cfg(feature = "cluster")]
+        if let Some(cluster) = self.cluster()? {
+            return cluster.create(clock::now());
         }
         self.make_private()?;
         let _creating = self.wait_for_lock("create.lock")?;

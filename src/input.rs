@@ -62,6 +62,16 @@ pub(crate) fn read_note(path: &Path) -> Result<String> {
     Ok(text.trim().lines().flat_map(|line| [line.trim(), "\n"]).collect())
 }
 
+/// A file of settings. An error names the line, and never repeats it.
+pub(crate) fn read_toml<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
+    let text = read_text(path, 1 << 20)?;
+    toml::from_str(&text).map_err(|error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        let line = before.matches('\n').count() + 1;
+        Error::invalid(error.message()).at(format!("{}:{line}", path.display()))
+    })
+}
+
 pub(crate) struct Line {
     /// From 1.
     pub number: u64,

@@ -6,6 +6,8 @@ mod capture;
 pub mod cli;
 pub mod client;
 pub mod clock;
+#[cfg(feature = "cluster")]
+pub mod cluster;
 mod console;
 pub mod erase;
 mod error;

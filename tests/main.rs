@@ -7,6 +7,7 @@ mod api;
 mod capture;
 mod cli;
 mod client;
+mod conformance;
 mod console;
 mod crash;
 mod erase;

@@ -3,6 +3,8 @@
 //! `cargo bench --bench peers -- [--json] [--quick] [PART]...`, where a part is one of `PARTS`.
 
 mod ceiling;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod console;
 mod export;
 mod hook;
@@ -342,7 +344,9 @@ fn main() -> Outcome<()> {
     let (flags, parts): (Vec<String>, Vec<String>) =
         std::env::args().skip(1).partition(|word| word.starts_with('-'));
     let known = |word: &&String| {
-        PARTS.contains(&&word[..]) || ["--bench", "--json", "--quick"].contains(&&word[..])
+        PARTS.contains(&&word[..])
+            || (cfg!(feature = "cluster") && *word == "cluster")
+            || ["--bench", "--json", "--quick"].contains(&&word[..])
     };
     if let Some(unknown) = flags.iter().chain(&parts).find(|word| !known(word)) {
         return Err(format!("`{unknown}` is not --json, --quick or one of {PARTS:?}").into());
@@ -358,6 +362,10 @@ fn main() -> Outcome<()> {
     }
     if wants("review") {
         review::measure(&bench.report, bench.records)?;
+    }
+    #[cfg(feature = "cluster")]
+    if parts.iter().any(|part| part == "cluster") {
+        bench.cluster()?;
     }
     if wants("hook") {
         hook::measure(&bench.report)?;

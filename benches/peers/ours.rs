@@ -53,10 +53,19 @@ pub const WHO_PAGE: i64 = 50;
 
 impl Ours {
     pub fn start() -> Outcome<Self> {
+        Self::start_as(None)
+    }
+
+    /// As a node of a cluster, if it is given a `cluster.toml`.
+    pub fn start_as(node: Option<&str>) -> Outcome<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (home, url, token, keys) =
             (crate::scratch()?, String::new(), String::new(), Vec::new());
         let mut ours = Self { home, server: None, url, token, runtime, keys, peak_bytes: 0 };
+        if let Some(settings) = node {
+            fs::create_dir(ours.home.path().join("ledger"))?;
+            fs::write(ours.home.path().join("ledger/cluster.toml"), settings)?;
+        }
         ours.run(&["init"])?;
         for role in ROLES.map(deedbook::proto::Word::word) {
             ours.run(&["key", "new", role, "--role", role, "--out", role])?;

@@ -141,10 +141,18 @@ impl Postgres {
         Ok(elapsed)
     }
 
+    #[cfg(feature = "cluster")]
+    pub fn address(&self) -> String {
+        format!("postgres://bench@127.0.0.1:{}/postgres", self.port)
+    }
+
+    pub fn number(&mut self, query: &str) -> Outcome<i64> {
+        Ok(self.client.query_one(query, &[])?.get(0))
+    }
+
     /// The table and its indexes. The write-ahead log is left out.
     pub fn disk_bytes(&mut self) -> Outcome<u64> {
-        Ok(self.client.query_one("select pg_total_relation_size('records')", &[])?.get::<_, i64>(0)
-            as u64)
+        Ok(self.number("select pg_total_relation_size('records')")? as u64)
     }
 
     /// A call that chains one row and waits for its commit.

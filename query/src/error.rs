@@ -14,4 +14,7 @@ pub enum QueryError {
     /// The records could not be read, so any answer might be wrong.
     #[error("{0}")]
     Unreadable(String),
+    /// What holds the records is away, and asking again may help.
+    #[error("{0}")]
+    Unreachable(String),
 }

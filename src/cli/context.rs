@@ -31,7 +31,7 @@ pub(super) struct Context {
     /// A local ledger's folder [env: DEEDBOOK_DIR] [default: deedbook in your data folder]
     #[arg(long, global = true, value_name = "DIR")]
     dir: Option<PathBuf>,
-    /// A remote ledger [env: DEEDBOOK_SERVER]
+    /// A remote ledger, or a cluster's nodes with commas between them [env: DEEDBOOK_SERVER]
     #[arg(long, global = true, value_name = "URL")]
     server: Option<String>,
     /// Ask an exported bundle, with no ledger

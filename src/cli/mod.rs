@@ -13,6 +13,8 @@ mod gate_screen;
 mod impact;
 mod import;
 mod incident;
+#[cfg(feature = "cluster")]
+mod migrate;
 mod operate;
 mod output;
 mod prove;
@@ -154,6 +156,10 @@ enum Command {
     /// Make a working ledger from a backup
     #[command(after_help = "Example:\n  deedbook restore /mnt/backups/monday --dir ./ledger --yes")]
     Restore(operate::Restore),
+    /// Move a ledger from a folder to a cluster, or back. After an interruption, run it again
+    #[cfg(feature = "cluster")]
+    #[command(after_help = "Example:\n  deedbook migrate ./node --dir ./ledger --yes")]
+    Migrate(migrate::Migrate),
     /// Give the ledger a new log key
     #[command(
         after_help = "Example:\n  deedbook succession rotation --reason 'yearly rotation' --yes"
@@ -221,6 +227,8 @@ fn run(Arguments { command, context }: Arguments) -> Result<Exit> {
         Command::Witness(witness) => witness.run(),
         Command::Backup(backup) => backup.run(&context),
         Command::Restore(restore) => restore.run(&context),
+        #[cfg(feature = "cluster")]
+        Command::Migrate(migrate) => migrate.run(&context),
         Command::Succession(succession) => succession.run(&context),
         Command::Completions { shell } => {
             let mut script = Vec::new();

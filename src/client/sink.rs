@@ -31,6 +31,8 @@ pub struct Sink(Access);
 enum Access {
     Kept(Way),
     ByTurns(Folder),
+    /// A cluster's nodes, and the one in use until it fails.
+    Several(Address, Arc<parking_lot::Mutex<Option<Way>>>),
 }
 
 #[derive(Clone)]
@@ -70,7 +72,10 @@ impl Way {
 impl Sink {
     /// Connects on first use. Call it inside a Tokio runtime.
     pub fn at(address: &Address) -> Self {
-        Self(Access::Kept(Way::at(address)))
+        match address.is_several() {
+            true => Self(Access::Several(address.clone(), Arc::default())),
+            false => Self(Access::Kept(Way::at(address))),
+        }
     }
 
     /// For the process that holds the ledger open.
@@ -97,13 +102,34 @@ impl Sink {
         match &self.0 {
             Access::Kept(way) => Ok(way.clone()),
             Access::ByTurns(folder) => Way::in_folder(folder, TURN_TIMEOUT).await,
+            Access::Several(nodes, chosen) => {
+                if let Some(way) = chosen.lock().clone() {
+                    return Ok(way);
+                }
+                let node = nodes.choose().await;
+                let client = Box::new(node.channel(true));
+                Ok(chosen.lock().insert(Way::Grpc(node, client)).clone())
+            }
         }
+    }
+
+    /// After a node has failed, the next call chooses again.
+    async fn answer<T>(
+        &self,
+        address: &Address,
+        call: impl Future<Output = Result<Response<T>, Status>>,
+    ) -> Result<T> {
+        answer(address, call).await.inspect_err(|error| {
+            if let (Access::Several(_, chosen), false) = (&self.0, error.kind().is_refusal()) {
+                *chosen.lock() = None;
+            }
+        })
     }
 
     pub async fn append(&self, request: AppendRequest) -> Result<Receipt> {
         match self.way().await? {
             Way::Direct(ledger) => ledger.append(request).await,
-            Way::Grpc(address, mut client) => answer(&address, client.append(request)).await,
+            Way::Grpc(address, mut client) => self.answer(&address, client.append(request)).await,
         }
     }
 
@@ -112,7 +138,7 @@ impl Sink {
             Way::Direct(ledger) => ledger.lookup(request),
             Way::Grpc(address, client) => {
                 let mut client = client.max_decoding_message_size(64 << 20);
-                answer(&address, client.lookup(request)).await
+                self.answer(&address, client.lookup(request)).await
             }
         }
     }
@@ -120,13 +146,15 @@ impl Sink {
     pub async fn authorize(&self, request: AuthorizeRequest) -> Result<Authorization> {
         match self.way().await? {
             Way::Direct(ledger) => ledger.authorize(request),
-            Way::Grpc(address, mut client) => answer(&address, client.authorize(request)).await,
+            Way::Grpc(address, mut client) => {
+                self.answer(&address, client.authorize(request)).await
+            }
         }
     }
 
     /// Whether an attempt that failed may go better in a moment.
     pub(super) fn is_remote(&self) -> bool {
-        matches!(self.0, Access::Kept(Way::Grpc(..)))
+        matches!(self.0, Access::Kept(Way::Grpc(..)) | Access::Several(..))
     }
 }
 

@@ -162,7 +162,7 @@ impl Source {
             out.write_all(chunk)
         };
         let path = format!("/v1/export?{query}");
-        let headers = remote.runtime.block_on(remote.client.borrow().download(&path, keep))?;
+        let headers = remote.runtime.block_on(remote.client.borrow_mut().download(&path, keep))?;
         let id = headers.get(ID_HEADER).and_then(|id| id.to_str().ok()).map(String::from);
         let wanted = ManifestRequest { sha256: hex::encode(hasher.finalize()), id };
         let text = remote.get("export/manifest", &wanted)?;

@@ -69,10 +69,16 @@ fn wait_until(mut is_finished: impl FnMut() -> Result<bool>) -> Result<()> {
 pub fn finish_in(folder: &Folder) -> Result<()> {
     let history = folder.history()?;
     wait_until(|| {
+        // A cluster's node learns here of what the keeper has done.
+        folder.require_ledger()?;
         if !history.has_unfinished_erasure()? {
             return Ok(true);
         }
         let Some(_lock) = folder.try_writer_lock()? else { return Ok(false) };
+        #[cfg(feature = "cluster")]
+        if let Some(cluster) = folder.cluster()? {
+            return cluster.finish_erasures();
+        }
         Writer::open(folder.disk(), WriterOptions::default())?.finish_erasures().map(|()| true)
     })
 }

@@ -38,7 +38,7 @@ pub(super) struct Gatekeeper {
     spending: Mutex<()>,
 }
 
-pub(super) fn check_level_change(history: &History, header: &Header) -> Result<()> {
+fn check_level_change(history: &History, header: &Header) -> Result<()> {
     let Some(Body::Level(change)) = header.governance_body() else { return Ok(()) };
     let (origin, size) = (history.governance().log_key().name().to_owned(), change.checkpoint_size);
     let pinned =
@@ -59,6 +59,21 @@ fn undamaged(history: &History) -> Result<()> {
 }
 
 impl Ledger {
+    pub(super) fn check_level_change(&self, header: &Header) -> Result<()> {
+        self.catch_up()?;
+        check_level_change(&self.history(), header)
+    }
+
+    /// Runs `judge`, whose argument says whether it may write. In a cluster it is first tried
+    /// without, so that only a judgement that has to be recorded holds up the other nodes.
+    fn judged<T>(&self, judge: impl Fn(bool) -> Result<Option<T>>) -> Result<T> {
+        let judged = match self.is_shared().then(|| judge(false)).transpose()?.flatten() {
+            None => self.alone(|| judge(true))?,
+            judged => judged,
+        };
+        judged.ok_or_else(|| Error::unavailable("the judgement was not recorded"))
+    }
+
     fn sign_own(&self, history: &History, stream: StreamId, mut draft: Draft) -> Result<()> {
         let governance = history.governance();
         let key = secrets::log_secret(&*self.folder.disk(), governance.log_key())?;
@@ -99,7 +114,10 @@ impl Ledger {
     /// records are looked at again.
     pub(crate) fn demote(&self) -> bool {
         let _alone = self.gatekeeper.demoting.lock();
-        let outcome = self.has_unwatched().then(|| self.try_demote()).transpose();
+        let outcome = self
+            .has_unwatched()
+            .then(|| self.judged(|may_write| self.try_demote(may_write)))
+            .transpose();
         outcome
             .inspect_err(
                 |error| tracing::warn!(%error, "could not record the demotions that are due"),
@@ -107,14 +125,17 @@ impl Ledger {
             .is_ok()
     }
 
-    fn try_demote(&self) -> Result<()> {
+    fn try_demote(&self, may_write: bool) -> Result<Option<()>> {
         let history = self.history();
         let checkpoint =
             history.checkpoint().filter(|signed| signed.claim().size == history.size());
-        let Some(checkpoint) = checkpoint else { return Ok(()) };
+        let Some(checkpoint) = checkpoint else { return Ok(Some(())) };
         for due in
             gate::due_demotions(&View::new(&*history, &[]), self.watched(&history), clock::now())?
         {
+            if !may_write {
+                return Ok(None);
+            }
             self.sign_own(&history, StreamId(rand::random()), due.draft(&checkpoint.claim().root))?;
             tracing::warn!(
                 agent = due.remit.agent,
@@ -126,7 +147,7 @@ impl Ledger {
         self.gatekeeper.watched.store(history.size(), SeqCst);
         let path = self.folder.path().join(WATCHED_FILE);
         path.parent().map(fs::create_dir_all).transpose()?;
-        Ok(fs::write(path, format!("{} {}", history.size(), checkpoint.claim().origin))?)
+        Ok(Some(fs::write(path, format!("{} {}", history.size(), checkpoint.claim().origin))?))
     }
 
     fn open_intent(
@@ -163,6 +184,7 @@ impl Ledger {
 
     /// Reads from disk and may sync, on this thread.
     pub fn authorize(&self, request: AuthorizeRequest) -> Result<Authorization> {
+        self.catch_up()?;
         let known = self.history();
         let id = KeyId::from_slice(&request.key)
             .ok_or_else(|| Error::invalid("`key` is not 16 bytes"))?;
@@ -175,14 +197,24 @@ impl Ledger {
         let stream = StreamId(std::array::from_fn(|at| digest.as_bytes()[at]));
 
         let _alone = self.gatekeeper.spending.lock();
-        // A command that cannot be recorded must not be allowed.
-        self.obstacle().map_or(Ok(()), Err)?;
-        let (watched, history) = (self.watched(&known), self.history());
-        let view = View::new(&*history, &[]);
-        let cleared =
-            gate::authorize(&view, key, (&header, &details), &stream.0, (watched, clock::now()))?;
-        undamaged(&history)?;
-        cleared.spending.map(|draft| self.sign_own(&history, stream, draft)).transpose()?;
-        Ok(cleared.answer)
+        self.judged(|may_write| {
+            // A command that cannot be recorded must not be allowed.
+            self.obstacle().map_or(Ok(()), Err)?;
+            let (watched, history) = (self.watched(&known), self.history());
+            let view = View::new(&*history, &[]);
+            let cleared = gate::authorize(
+                &view,
+                key,
+                (&header, &details),
+                &stream.0,
+                (watched, clock::now()),
+            )?;
+            undamaged(&history)?;
+            if cleared.spending.is_some() && !may_write {
+                return Ok(None);
+            }
+            cleared.spending.map(|draft| self.sign_own(&history, stream, draft)).transpose()?;
+            Ok(Some(cleared.answer))
+        })
     }
 }

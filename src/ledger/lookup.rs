@@ -60,6 +60,7 @@ fn open(request: LookupRequest, key: &Key) -> Result<Lookup> {
 impl Ledger {
     /// Reads from disk on this thread.
     pub fn lookup(&self, request: LookupRequest) -> Result<LookupResponse> {
+        self.catch_up()?;
         let history = self.history();
         let governance = history.governance();
         let id = KeyId::from_slice(&request.key)

@@ -4,6 +4,10 @@ mod catalog;
 mod gatekeeper;
 mod lookup;
 mod sequencer;
+#[cfg(feature = "cluster")]
+mod sharing;
+#[cfg(not(feature = "cluster"))]
+mod unshared;
 mod upkeep;
 
 use std::{
@@ -46,6 +50,11 @@ pub struct LedgerOptions {
 
 /// What the sequencer publishes.
 struct Shared {
+    #[cfg(feature = "cluster")]
+    cluster: Option<Arc<crate::cluster::Cluster>>,
+    /// The cluster's commit that `history` is level with.
+    #[cfg(feature = "cluster")]
+    stamp: Mutex<Option<i64>>,
     history: RwLock<Arc<History>>,
     obstacle: Mutex<Option<Error>>,
     /// Recent checkpoints, so that the one that a producer sends back costs no reads.
@@ -75,12 +84,24 @@ impl Ledger {
     /// A ledger that cannot be written to still opens for reading: see [`Ledger::obstacle`].
     pub fn open(folder: &Folder, lock: Lock, options: LedgerOptions) -> Result<Self> {
         folder.require_ledger()?;
-        let writer = Writer::open(folder.disk(), options.writer.clone());
+        let open = || Writer::open(folder.disk(), options.writer.clone());
+        #[cfg(not(feature = "cluster"))]
+        let writer = open();
+        #[cfg(feature = "cluster")]
+        let (node, writer) = match folder.cluster()? {
+            Some(cluster) => crate::cluster::Node::join(cluster, &options.writer)
+                .map(|(node, writer)| (Some(node), writer))?,
+            None => (None, open()),
+        };
         let history = match &writer {
             Ok(writer) => writer.history().clone(),
             Err(_) => folder.history()?,
         };
         let shared = Arc::new(Shared {
+            #[cfg(feature = "cluster")]
+            cluster: folder.cluster()?.cloned(),
+            #[cfg(feature = "cluster")]
+            stamp: Mutex::default(),
             history: RwLock::new(Arc::new(history)),
             obstacle: Mutex::new(None),
             known_roots: Mutex::new(LruCache::new(KNOWN_ROOTS_MAX)),
@@ -89,6 +110,8 @@ impl Ledger {
         });
         let (jobs, queue) = mpsc::channel();
         let sequencer = Sequencer::new(folder, lock, options.writer, writer, shared.clone());
+        #[cfg(feature = "cluster")]
+        let sequencer = sequencer.on(node);
         let (sequencer, queued) = (Arc::new(Slot::new(Some(sequencer))), Arc::default());
         let (slot, count) = (sequencer.clone(), Arc::clone(&queued));
         let thread = std::thread::Builder::new().name("sequencer".into());
@@ -171,6 +194,7 @@ impl Ledger {
 
     fn admit(&self, request: AppendRequest) -> Result<Admitted> {
         let batch = request.batch.ok_or_else(|| Error::invalid("the request holds no batch"))?;
+        self.catch_up_for(&batch, &request.known_checkpoint)?;
         let history = self.history();
         // A ledger that went back may not know the key, and should still learn that it went back.
         self.check_known(&history, &request.known_checkpoint, "a producer")?;
@@ -180,9 +204,7 @@ impl Ledger {
                 let is_unknown = error.kind() == ErrorKind::Unauthenticated;
                 self.obstacle().filter(|_| is_unknown).unwrap_or(error)
             })?;
-        admitted
-            .governance()
-            .try_for_each(|header| gatekeeper::check_level_change(&history, header))?;
+        admitted.governance().try_for_each(|header| self.check_level_change(header))?;
         Ok(admitted)
     }
 
@@ -225,6 +247,8 @@ impl Ledger {
     pub fn close(&self) {
         if self.thread.lock().is_some() {
             self.demote();
+            #[cfg(feature = "cluster")]
+            self.shared.cluster.iter().for_each(|cluster| cluster.mark_on_closing(self));
         }
         self.send(Job::Close);
         if let Some(thread) = self.thread.lock().take() {

@@ -52,6 +52,8 @@ pub(super) struct Sequencer {
     /// An origin and a reason that the disk has yet to take.
     halt: Option<(String, String)>,
     shared: Arc<Shared>,
+    #[cfg(feature = "cluster")]
+    node: Option<crate::cluster::Node>,
     _lock: Lock,
 }
 
@@ -73,6 +75,8 @@ impl Sequencer {
             is_calm: false,
             halt: None,
             shared,
+            #[cfg(feature = "cluster")]
+            node: None,
             _lock: lock,
         };
         sequencer.publish();
@@ -82,10 +86,14 @@ impl Sequencer {
     /// `queued` counts the jobs that were sent and are not done.
     pub fn run(slot: &Slot, queue: &Receiver<Job>, queued: &AtomicUsize) {
         let (mut is_closing, mut gathering) = (false, Duration::ZERO);
+        #[cfg(feature = "cluster")]
+        let cluster = slot.lock().as_ref().and_then(|sequencer| sequencer.shared.cluster.clone());
         while !is_closing {
             std::thread::sleep(gathering);
             let first = queue.recv_timeout(RECOVERY_PAUSE);
             is_closing = matches!(first, Err(RecvTimeoutError::Disconnected));
+            #[cfg(feature = "cluster")]
+            let _gate = cluster.as_ref().map(|cluster| cluster.gate());
             let Some(sequencer) = &mut *slot.lock() else { return };
             let (mut batches, mut replies, mut jobs) = (Vec::new(), Vec::new(), 0);
             for job in first.into_iter().chain(queue.try_iter()) {
@@ -117,7 +125,32 @@ impl Sequencer {
 
     /// Whether commits come one at a time, and the disk is quick.
     pub fn is_calm(&self) -> bool {
-        self.is_calm && self.halt.is_none()
+        self.is_calm && self.halt.is_none() && !self.is_node()
+    }
+
+    #[cfg(not(feature = "cluster"))]
+    fn is_node(&self) -> bool {
+        false
+    }
+
+    /// In a cluster, `work` runs in this node's turn. A node that `is_idle` only catches up.
+    #[cfg_attr(not(feature = "cluster"), allow(unused_variables))]
+    fn write<T: Default>(
+        &mut self,
+        is_idle: bool,
+        work: impl FnOnce(&mut Writer) -> T,
+    ) -> Result<T> {
+        #[cfg(feature = "cluster")]
+        if let Some(node) = &mut self.node {
+            if is_idle && self.halt.is_none() {
+                return node.catch_up(&mut self.writer).map(|()| T::default());
+            }
+            return node.write(&mut self.writer, |writer| {
+                apply_halt(writer, &mut self.halt);
+                work(writer)
+            });
+        }
+        self.writer.as_mut().map(work).map_err(|error| error.clone())
     }
 
     /// Damage does not mend by itself, but a full disk may.
@@ -127,6 +160,7 @@ impl Sequencer {
             Err(error) => error.kind() == ErrorKind::Unavailable,
         };
         if is_broken
+            && !self.is_node()
             && self.opened.elapsed() >= RECOVERY_PAUSE
             && let Some(_alone) = self.shared.rewriting.try_lock()
         {
@@ -137,25 +171,20 @@ impl Sequencer {
     }
 
     fn apply_halt(&mut self) {
-        if let (Ok(writer), Some((origin, reason))) = (&mut self.writer, &self.halt) {
-            let is_current = writer.history().governance().log_key().name() == origin;
-            if !is_current || writer.halt(reason).is_ok() {
-                self.halt = None;
-            }
+        if let (false, Ok(writer)) = (self.is_node(), &mut self.writer) {
+            apply_halt(writer, &mut self.halt);
         }
     }
 
     pub fn commit(&mut self, batches: &[Admitted], replies: Vec<Reply>) {
         let started = Instant::now();
-        let answers = match &mut self.writer {
-            Ok(writer) => {
-                let answers = writer.commit(batches);
-                // A failure is now the writer's, and is recovered from like any other.
-                let _ = writer.seal_erased();
-                answers
-            }
-            Err(error) => vec![Err(error.clone()); batches.len()],
-        };
+        let answers = self.write(batches.is_empty(), |writer| {
+            let answers = writer.commit(batches);
+            // A failure is now the writer's, and is recovered from like any other.
+            let _ = writer.seal_erased();
+            answers
+        });
+        let answers = answers.unwrap_or_else(|error| vec![Err(error); batches.len()]);
         // Before any receipt, so that an acknowledged record is visible to the next query.
         let checkpoint = self.publish();
         if !batches.is_empty() {
@@ -194,6 +223,10 @@ impl Sequencer {
         }
         let Ok(writer) = &self.writer else { return String::new() };
         *shared.history.write() = Arc::new(writer.history().clone());
+        #[cfg(feature = "cluster")]
+        if let Some(node) = &self.node {
+            *shared.stamp.lock() = node.stamp();
+        }
         let checkpoint = writer.history().checkpoint();
         checkpoint.map_or_else(String::new, |checkpoint| {
             shared.known_roots.lock().put(checkpoint.claim().size, checkpoint.claim().root);
@@ -202,7 +235,8 @@ impl Sequencer {
     }
 
     fn tidy(&mut self) {
-        let Ok(writer) = &mut self.writer else { return };
+        // A cluster's keeper does this work.
+        let (false, Ok(writer)) = (self.is_node(), &mut self.writer) else { return };
         let mut tidy = || {
             writer.rest()?;
             if writer.tail_records() >= SEALED_ON_CLOSE {
@@ -221,5 +255,35 @@ impl Sequencer {
         if let Err(error) = tidy() {
             tracing::warn!(%error, "could not seal, pack or erase from a segment");
         }
+    }
+}
+
+fn apply_halt(writer: &mut Writer, halt: &mut Option<(String, String)>) {
+    if let Some((origin, reason)) = halt {
+        let is_current = writer.history().governance().log_key().name() == origin;
+        if !is_current || writer.halt(reason).is_ok() {
+            *halt = None;
+        }
+    }
+}
+
+#[cfg(feature = "cluster")]
+impl Sequencer {
+    pub fn on(mut self, node: Option<crate::cluster::Node>) -> Self {
+        self.node = node;
+        self
+    }
+
+    fn is_node(&self) -> bool {
+        self.node.is_some()
+    }
+
+    pub fn catch_up(&mut self) -> Result<()> {
+        (self.write(true, |_| ()), self.publish()).0
+    }
+
+    /// Catches up, and does what another node left undone: signing a commit, or sealing for an erasure.
+    pub fn commit_nothing(&mut self) -> Result<()> {
+        (self.write(false, |writer| drop(writer.seal_erased())), self.publish()).0
     }
 }

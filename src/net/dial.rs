@@ -16,6 +16,8 @@ use super::{ClientTls, Socket};
 use crate::{Error, Result, folder::Folder};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const PING_EVERY: Duration = Duration::from_secs(2);
+const PING_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Address(Way);
@@ -28,6 +30,8 @@ enum Way {
         uri: Uri,
         tls: Option<Arc<ClientConfig>>,
     },
+    /// The nodes of a cluster, of which any will do.
+    Several(Arc<[Address]>),
 }
 
 impl fmt::Display for Address {
@@ -35,13 +39,18 @@ impl fmt::Display for Address {
         match &self.0 {
             Way::Socket(folder) => write!(f, "the server of {}", folder.path().display()),
             Way::Network { uri, .. } => f.write_str(uri.to_string().trim_end_matches('/')),
+            Way::Several(nodes) => f.write_str(&itertools::join(nodes.iter(), ",")),
         }
     }
 }
 
 impl Address {
-    /// An `http://` or `https://` URL.
+    /// An `http://` or `https://` URL, or those of a cluster's nodes with commas between them.
     pub fn parse(url: &str, tls: &ClientTls) -> Result<Self> {
+        if url.contains(',') {
+            let nodes = url.split(',').map(|url| Self::parse(url, tls));
+            return Ok(Self(Way::Several(nodes.collect::<Result<_>>()?)));
+        }
         let uri = url.trim().parse::<Uri>().ok().filter(|uri| {
             matches!(uri.scheme_str(), Some("http" | "https"))
                 && uri.host().is_some_and(|host| !host.is_empty())
@@ -59,10 +68,29 @@ impl Address {
         Self(Way::Socket(folder.clone()))
     }
 
+    pub(crate) fn is_several(&self) -> bool {
+        matches!(self.0, Way::Several(_))
+    }
+
+    /// Of several nodes, one that works now.
+    pub(crate) async fn choose(&self) -> Self {
+        match &self.0 {
+            Way::Several(nodes) => super::failover::choose(nodes).await,
+            _ => self.clone(),
+        }
+    }
+
+    fn first(&self) -> &Way {
+        match &self.0 {
+            Way::Several(nodes) => nodes[0].first(),
+            one => one,
+        }
+    }
+
     /// The host and port, and the path that all routes lie under.
     pub(super) fn authority_and_prefix(&self) -> (&str, &str) {
-        match &self.0 {
-            Way::Socket(_) => ("localhost", ""),
+        match self.first() {
+            Way::Socket(_) | Way::Several(_) => ("localhost", ""),
             Way::Network { uri, .. } => (
                 uri.authority().map_or("", |authority| authority.as_str()),
                 uri.path().trim_end_matches('/'),
@@ -70,7 +98,7 @@ impl Address {
         }
     }
 
-    pub(super) async fn dial(&self, protocol: &[u8]) -> io::Result<Box<dyn Socket>> {
+    pub(crate) async fn dial(&self, protocol: &[u8]) -> io::Result<Box<dyn Socket>> {
         tokio::time::timeout(CONNECT_TIMEOUT, self.connect(protocol)).await?
     }
 
@@ -80,6 +108,7 @@ impl Address {
                 return Ok(Box::new(UnixStream::connect(&folder.socket()?.path).await?));
             }
             Way::Network { uri, tls } => (uri, tls),
+            Way::Several(_) => return Err(io::Error::other("one node must be chosen first")),
         };
         let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
         let port = uri.port_u16().unwrap_or(if tls.is_some() { 443 } else { 80 });
@@ -93,19 +122,28 @@ impl Address {
     }
 
     pub(crate) async fn is_listening(&self) -> bool {
-        self.dial(b"h2").await.is_ok()
+        self.choose().await.dial(b"h2").await.is_ok()
     }
 
     /// A plain gRPC client. It connects on first use, and again after a break.
     pub fn grpc(&self) -> SinkClient<Channel> {
+        self.channel(self.is_several())
+    }
+
+    /// With `pings`, a call fails soon after its server stops answering.
+    pub(crate) fn channel(&self, pings: bool) -> SinkClient<Channel> {
         let address = self.clone();
         let connector = tower::service_fn(move |_| {
             let address = address.clone();
-            async move { address.dial(b"h2").await.map(TokioIo::new) }
+            async move { address.choose().await.dial(b"h2").await.map(TokioIo::new) }
         });
         let mut endpoint = Endpoint::from_static("http://localhost");
-        if let Way::Network { uri, .. } = &self.0 {
+        if let Way::Network { uri, .. } = self.first() {
             endpoint = endpoint.origin(uri.clone());
+        }
+        if pings {
+            endpoint =
+                endpoint.http2_keep_alive_interval(PING_EVERY).keep_alive_timeout(PING_TIMEOUT);
         }
         SinkClient::new(endpoint.connect_with_connector_lazy(connector))
     }

@@ -16,6 +16,8 @@ const ERROR_BYTES_MAX: usize = 1 << 20;
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 pub(crate) struct HttpClient {
+    /// If these are several, `address` is the one in use.
+    nodes: Address,
     address: Address,
     authorization: Option<HeaderValue>,
     connection: Option<SendRequest<Full<Bytes>>>,
@@ -27,7 +29,14 @@ impl HttpClient {
     /// For short answers, as from a witness.
     pub fn new(address: Address) -> Self {
         let timeout = Duration::from_secs(5);
-        Self { address, authorization: None, connection: None, timeout, answer_bytes_max: 1 << 20 }
+        Self {
+            nodes: address.clone(),
+            address,
+            authorization: None,
+            connection: None,
+            timeout,
+            answer_bytes_max: 1 << 20,
+        }
     }
 
     pub fn with_token(self, token: &str) -> Result<Self> {
@@ -63,10 +72,11 @@ impl HttpClient {
 
     /// A GET of any length, sent only once. The timeout is for each wait, not for the whole.
     pub async fn download(
-        &self,
+        &mut self,
         path: &str,
         mut keep: impl FnMut(&[u8]) -> io::Result<()>,
     ) -> Result<HeaderMap> {
+        self.choose().await;
         let request = self.request(Method::GET, path, String::new())?;
         let mut connection = self.in_time(self.connect()).await?;
         let answer = self.in_time(async { Ok(connection.send_request(request).await?) }).await?;
@@ -87,6 +97,28 @@ impl HttpClient {
     }
 
     pub async fn send(
+        &mut self,
+        method: Method,
+        path: &str,
+        body: String,
+    ) -> Result<(StatusCode, Bytes)> {
+        if !self.address.is_several() {
+            let answer = self.send_once(method.clone(), path, body.clone()).await;
+            let is_served =
+                answer.as_ref().is_ok_and(|(status, _)| *status != StatusCode::SERVICE_UNAVAILABLE);
+            if is_served || !self.nodes.is_several() {
+                return answer;
+            }
+        }
+        self.choose().await;
+        self.send_once(method, path, body).await
+    }
+
+    async fn choose(&mut self) {
+        (self.address, self.connection) = (self.nodes.choose().await, None);
+    }
+
+    async fn send_once(
         &mut self,
         method: Method,
         path: &str,

@@ -1,6 +1,7 @@
 //! Connections, over a Unix socket, TCP or TLS, and the errors that cross them.
 
 mod dial;
+mod failover;
 mod http;
 mod listen;
 pub(crate) mod status;

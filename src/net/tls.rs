@@ -83,7 +83,7 @@ impl ServerTls {
 }
 
 impl ClientTls {
-    pub(super) fn config(&self) -> Result<ClientConfig> {
+    pub(crate) fn config(&self) -> Result<ClientConfig> {
         let trusted = match &self.ca {
             Some(path) => certificates(path)?,
             None => rustls_native_certs::load_native_certs().certs,

@@ -60,6 +60,7 @@ impl FromRequestParts<Api> for Access {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Self> {
+        api.ledger.freshen().await?;
         let history = api.ledger.history();
         if parts.extensions.get::<FromOwner>().is_some() {
             return Ok(Self { history, agents: Vec::new() });

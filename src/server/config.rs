@@ -87,12 +87,7 @@ impl Default for ServerConfig {
 impl ServerConfig {
     /// Paths in the file start from the file's own folder.
     pub fn load(path: &Path) -> Result<Self> {
-        let text = input::read_text(path, 1 << 20)?;
-        let mut config: Self = toml::from_str(&text).map_err(|error| {
-            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-            let line = before.matches('\n').count() + 1;
-            Error::invalid(error.message()).at(format!("{}:{line}", path.display()))
-        })?;
+        let mut config: Self = input::read_toml(path)?;
         let of_tls = config
             .tls
             .iter_mut()

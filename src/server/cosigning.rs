@@ -71,6 +71,10 @@ impl Cosigner {
             let (status, body) =
                 self.client.send(Method::POST, "/add-checkpoint", request.to_string()).await?;
             let body = String::from_utf8_lossy(&body);
+            if status == StatusCode::CONFLICT {
+                // The witness may have heard from another node.
+                self.ledger.freshen().await?;
+            }
             match (status, body.trim().parse::<u64>()) {
                 (StatusCode::OK, _) => return self.keep(request.checkpoint, &body).await,
                 (StatusCode::CONFLICT, Ok(its)) if its > self.ledger.history().size() => {

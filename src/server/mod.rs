@@ -35,7 +35,7 @@ pub struct Server {
     stop: watch::Sender<bool>,
     listeners: JoinSet<()>,
     background: JoinSet<()>,
-    upkeep: Upkeep,
+    upkeep: Box<dyn Send + Sync>,
     _lock: Lock,
 }
 
@@ -57,7 +57,7 @@ impl Server {
             }
         };
         let ledger = Arc::new(Ledger::open(folder, writer_lock, options)?);
-        let upkeep = Upkeep::start(ledger.clone())?;
+        let upkeep = start_upkeep(&ledger)?;
 
         let (stop, stopped) = watch::channel(false);
         let scrubbed = crate::console::LastVerification::default();
@@ -106,6 +106,15 @@ impl Server {
         };
         tokio::task::spawn_blocking(close).await.map_err(Error::unavailable)
     }
+}
+
+/// The work goes on until the result is dropped.
+fn start_upkeep(ledger: &Arc<Ledger>) -> Result<Box<dyn Send + Sync>> {
+    #[cfg(feature = "cluster")]
+    if let Some(cluster) = ledger.folder().cluster()? {
+        return Ok(Box::new(crate::cluster::Keeper::start(cluster, ledger)?));
+    }
+    Ok(Box::new(Upkeep::start(ledger.clone())?))
 }
 
 fn bind_socket(folder: &Folder) -> Result<Listener> {

@@ -57,7 +57,10 @@ pub struct History {
 }
 
 fn unreadable(error: io::Error) -> QueryError {
-    QueryError::Unreadable(error.to_string())
+    match error.kind() {
+        io::ErrorKind::NotConnected => QueryError::Unreachable(error.to_string()),
+        _ => QueryError::Unreadable(error.to_string()),
+    }
 }
 
 impl Records {

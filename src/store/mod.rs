@@ -41,6 +41,10 @@ pub use history::History;
 pub use local_disk::LocalDisk;
 pub(crate) use local_disk::{create_private_folder, naming, sync_folder};
 pub use open::exists;
+#[cfg(feature = "cluster")]
+pub(crate) use purge::MARKER as ERASED_MARKER;
 pub use sequence::Stored;
 pub(crate) use verify::{Checked, verify};
+#[cfg(feature = "cluster")]
+pub(crate) use writer::follow::Followed;
 pub use writer::{Writer, WriterOptions};

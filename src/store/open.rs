@@ -101,7 +101,7 @@ fn stored_summary(files: &Files, first: u64, end: u64) -> io::Result<Option<Summ
     }))
 }
 
-fn open_sealed(
+pub(super) fn open_sealed(
     files: &Arc<Files>,
     first: u64,
     end: u64,

@@ -22,7 +22,7 @@ use super::{
 use crate::{Error, Result};
 
 /// Holds the index and the hash of the last erasure record that is finished.
-const MARKER: &str = "index/erased";
+pub(crate) const MARKER: &str = "index/erased";
 const STRIDE_BYTES: u64 = 1 << 20;
 
 /// A segment's content as it reads with some ranges, sorted and apart, made zeros.

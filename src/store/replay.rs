@@ -1,5 +1,8 @@
 //! Reading one segment from its start: the one path of opening, rebuilding and verifying.
 
+#[cfg(feature = "cluster")]
+pub(super) mod resume;
+
 use std::{io, sync::Arc};
 
 use bytes::Bytes;

@@ -6,7 +6,7 @@ use super::{Disk, found};
 use crate::{Error, ErrorKind, Result, keys::Identity};
 
 pub const ADMIN_KEY: &str = "keys/admin.key";
-const HALT_FILE: &str = "HALTED";
+pub const HALT_FILE: &str = "HALTED";
 
 fn log_key_name(id: KeyId) -> String {
     format!("keys/log-{id}.key")
@@ -45,7 +45,7 @@ pub(crate) fn remove_halt(disk: &dyn Disk) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn halt_reason(disk: &(dyn Disk + 'static), origin: &str) -> Result<Option<String>> {
+pub(crate) fn halt_reason(disk: &(dyn Disk + 'static), origin: &str) -> Result<Option<String>> {
     let text = String::from_utf8_lossy(&disk.read(HALT_FILE)?.unwrap_or_default()).into_owned();
     Ok(text.strip_prefix(&format!("{origin}\n")).map(|reason| reason.trim().to_owned()))
 }

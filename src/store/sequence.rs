@@ -36,6 +36,16 @@ impl Default for StreamHeads {
     }
 }
 
+#[cfg(feature = "cluster")]
+impl StreamHeads {
+    /// For a batch that another writer has stored.
+    pub fn raise(&mut self, envelope: &Envelope) {
+        if let Some(head) = self.0.peek_mut(&stream_term(envelope)) {
+            *head = envelope.end().max(*head);
+        }
+    }
+}
+
 pub(super) struct Sequenced<'a> {
     pub admitted: &'a Admitted,
     pub standing: Standing,

@@ -35,7 +35,7 @@ pub(super) struct Tail {
 
 impl Tail {
     /// The log comes last, as it is the log that makes a segment exist.
-    fn open(
+    pub fn open(
         disk: &Arc<dyn Disk>,
         first: u64,
         end: Extent,

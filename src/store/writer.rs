@@ -1,5 +1,8 @@
 //! The one writer of a ledger: group commit, checkpoints and the turn to a new segment.
 
+#[cfg(feature = "cluster")]
+pub(super) mod follow;
+
 use std::{ops::ControlFlow, sync::Arc};
 
 use deedbook_proto::{

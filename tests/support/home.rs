@@ -90,6 +90,13 @@ impl Home {
             .env("HOME", self.0.path())
             .env("TMPDIR", self.0.path())
             .env("DEEDBOOK_DIR", "ledger");
+        let credentials = ["DEEDBOOK_CLUSTER_", "DEEDBOOK_POSTGRES_", "DEEDBOOK_S3_"];
+        if cfg!(feature = "cluster") {
+            command.envs(
+                std::env::vars()
+                    .filter(|(name, _)| credentials.iter().any(|it| name.starts_with(it))),
+            );
+        }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

@@ -1,4 +1,5 @@
 pub mod cast;
+pub mod conformance;
 pub mod faulty_disk;
 pub mod frames;
 pub mod home;

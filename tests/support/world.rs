@@ -18,7 +18,7 @@ use deedbook::{
     },
     query::{Answer, Query, Question, Reader, Record, Scan, Snapshot},
     record::parse_line,
-    store::{self, Admitted, History, Stored, Writer, WriterOptions},
+    store::{self, Admitted, Disk, History, Stored, Writer, WriterOptions},
     verify::{Anchors, Verdict},
 };
 use serde_json::{Value, json};
@@ -81,16 +81,38 @@ pub fn ask<Q: Question>(history: &History, query: Value) -> Answer<Q> {
     Q::answer(Reader { snapshot: history, agents: &[], now: START }, &query).unwrap()
 }
 
-pub fn verify(disk: &FaultyDisk) -> Verdict {
+/// A back end of the store.
+pub trait Medium {
+    fn fresh() -> Self;
+
+    fn shared(&self) -> Arc<dyn Disk>;
+
+    /// As another process finds it.
+    fn reader(&self) -> Arc<dyn Disk> {
+        self.shared()
+    }
+}
+
+impl Medium for FaultyDisk {
+    fn fresh() -> Self {
+        Self::new(0)
+    }
+
+    fn shared(&self) -> Arc<dyn Disk> {
+        FaultyDisk::shared(self)
+    }
+}
+
+pub fn verify(disk: &impl Medium) -> Verdict {
     verify_against(disk, &Anchors::default())
 }
 
-pub fn verify_against(disk: &FaultyDisk, anchors: &Anchors) -> Verdict {
-    deedbook::verify::verify(disk.shared(), anchors, &|_, _| ()).unwrap()
+pub fn verify_against(disk: &impl Medium, anchors: &Anchors) -> Verdict {
+    deedbook::verify::verify(disk.reader(), anchors, &|_, _| ()).unwrap()
 }
 
-pub struct World {
-    pub disk: FaultyDisk,
+pub struct World<D = FaultyDisk> {
+    pub disk: D,
     pub writer: Writer,
     pub options: WriterOptions,
     pub clock: Arc<AtomicI64>,
@@ -99,9 +121,15 @@ pub struct World {
 }
 
 impl World {
-    /// Its first two records are the genesis and the executor's key.
     pub fn new(seed: u64, segment_records: usize) -> Self {
-        let (disk, clock) = (FaultyDisk::new(seed), Arc::new(AtomicI64::new(START)));
+        Self::on(FaultyDisk::new(seed), segment_records)
+    }
+}
+
+impl<D: Medium> World<D> {
+    /// Its first two records are the genesis and the executor's key.
+    pub fn on(disk: D, segment_records: usize) -> Self {
+        let clock = Arc::new(AtomicI64::new(START));
         let admin = store::create(&*disk.shared(), START).unwrap();
         let (mut options, reading) = (WriterOptions::default(), clock.clone());
         (options.segment_records, options.journal_bytes) = (segment_records, 0);

@@ -70,7 +70,7 @@ impl Receiver {
 
     async fn export(self, signal: Signal, budget: Arc<Budget>, request: Request) -> Response {
         // Before the message is read.
-        let (scope, limit) = match self.scope(request.headers()) {
+        let (scope, limit) = match self.scope(request.headers()).await {
             Ok(scope) => (scope, self.bytes_max),
             Err(error) => return Status::from(error).into_http(),
         };

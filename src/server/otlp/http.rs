@@ -105,7 +105,7 @@ impl Receiver {
         let is_supported = matches!(&media_type[..], PROTOBUF | JSON)
             && matches!(&encoding[..], "" | "identity" | "gzip");
         let outcome = async {
-            let (scope, mut charge) = (self.scope(&head.headers)?, budget.charge(0));
+            let (scope, mut charge) = (self.scope(&head.headers).await?, budget.charge(0));
             if !is_supported {
                 return Err(Error::invalid(format!(
                     "send {PROTOBUF} or {JSON}, plain or with gzip"

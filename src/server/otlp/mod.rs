@@ -47,7 +47,8 @@ impl Receiver {
         Self { ledger, bytes_max, turn: Arc::default() }
     }
 
-    fn scope(&self, headers: &HeaderMap) -> Result<Scope> {
+    async fn scope(&self, headers: &HeaderMap) -> Result<Scope> {
+        self.ledger.freshen().await?;
         let given = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
         let bearer = given.and_then(|value| value.split_once(' '));
         let history = self.ledger.history();
@@ -79,7 +80,8 @@ impl Receiver {
                     format!("all {} {scope}", tally.out_of_scope),
                 ));
             }
-            Handle::current().block_on(intake.store(ledger, events)).map_err(|error| {
+            let store = || Handle::current().block_on(intake.store(ledger.clone(), events));
+            ledger.importing(store).map_err(|error| {
                 tracing::warn!(%error, "telemetry was not stored");
                 // Senders drop an export for any other status, and the fault is not theirs.
                 if error.kind() == ErrorKind::TooLarge { error } else { Error::unavailable(error) }

@@ -1,0 +1,213 @@
+//! Connections to PostgreSQL. One that has failed in any way is never used again.
+
+use std::{io, time::Duration};
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tokio_postgres::{
+    Client, Row, Statement,
+    config::{Host, SslMode, TargetSessionAttrs},
+    error::SqlState,
+    types::ToSql,
+};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::{
+    blocking::{away, failure, wait, within},
+    config::{Config, optional_credential, refuse, trusting},
+};
+use crate::Result;
+
+const PASSWORD: &str = "DEEDBOOK_POSTGRES_PASSWORD";
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const PATIENCE: Duration = Duration::from_secs(20);
+const IDLE_MAX: usize = 4;
+/// The tables are small at first and plans are kept, so a plan must not depend on their size.
+const SESSION: &str = "
+    set lock_timeout = '5s'; set enable_seqscan = off; set jit = off; set work_mem = '64MB';
+    set plan_cache_mode = force_generic_plan; set default_transaction_isolation = 'read committed';
+    select set_config('synchronous_commit', 'on', false)
+        where current_setting('synchronous_commit') in ('off', 'local')";
+const STATE: &str = "select current_setting('fsync') = 'on',
+    exists (select from pg_tables where schemaname = $1 and tablename = 'litter'),
+    exists (select from pg_namespace where nspname = $1)";
+
+pub(super) type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
+
+pub(super) struct Database {
+    settings: tokio_postgres::Config,
+    tls: MakeRustlsConnect,
+    schema: String,
+    idle: Mutex<Vec<Link>>,
+    /// Driven by the server's own runtime, which spares each read two thread switches.
+    idle_of_server: Mutex<Vec<Link>>,
+}
+
+pub(super) struct Link {
+    client: Client,
+    driver: tokio::task::AbortHandle,
+    statements: HashMap<&'static str, Statement>,
+}
+
+fn named(error: io::Error) -> io::Error {
+    away(format!("PostgreSQL: {error}"))
+}
+
+impl Database {
+    pub fn new(config: &Config) -> Result<Self> {
+        // The parser's error could repeat a password.
+        let mut settings: tokio_postgres::Config = config.postgres.parse().map_err(|_| {
+            refuse("postgres", "is not like postgres://USER@HOST:PORT/DATABASE?sslmode=require")
+        })?;
+        if settings.get_password().is_some() {
+            return Err(refuse("postgres", "holds a password")
+                .then(format!("give it in {PASSWORD} or {PASSWORD}_FILE")));
+        }
+        if settings.get_hosts().is_empty() {
+            return Err(refuse("postgres", "names no host"));
+        }
+        let hosts = settings.get_hosts().iter().filter_map(|host| match host {
+            Host::Tcp(name) => Some(name.clone()),
+            Host::Unix(_) => None,
+        });
+        let mut hosts = hosts.chain(settings.get_hostaddrs().iter().map(ToString::to_string));
+        let plain = hosts.try_for_each(|host| config.allow_plain_text("postgres", &host));
+        // `prefer`, the default, would fall back to plain text when asked to.
+        let mode = match settings.get_ssl_mode() {
+            SslMode::Disable => plain.map(|()| SslMode::Disable)?,
+            SslMode::Prefer if plain.is_ok() && config.postgres_ca.is_none() => SslMode::Disable,
+            _ => SslMode::Require,
+        };
+        if let Some(password) = optional_credential(PASSWORD)? {
+            settings.password(password);
+        }
+        settings
+            .ssl_mode(mode)
+            .application_name("deedbook")
+            .connect_timeout(CONNECT_TIMEOUT)
+            .target_session_attrs(TargetSessionAttrs::ReadWrite);
+        Ok(Self {
+            settings,
+            tls: MakeRustlsConnect::new(trusting(&config.postgres_ca).config()?),
+            schema: config.name.clone(),
+            idle: Mutex::default(),
+            idle_of_server: Mutex::default(),
+        })
+    }
+
+    async fn open(&self) -> io::Result<Link> {
+        let (client, driver) = self.settings.connect(self.tls.clone()).await.map_err(failure)?;
+        let driver = tokio::spawn(driver).abort_handle();
+        let link = Link { client, driver, statements: HashMap::default() };
+        let (client, schema) = (&link.client, &self.schema);
+        let session = format!("set search_path = \"{schema}\"; {SESSION}");
+        client.batch_execute(&session).await.map_err(failure)?;
+        let state = || async move { client.query_one(STATE, &[schema]).await.map_err(failure) };
+        let found = state().await?;
+        if !found.get::<_, bool>(0) {
+            return Err(io::Error::other("`fsync` is off, so nothing that it stores is durable"));
+        }
+        if !found.get::<_, bool>(1) {
+            let begin = format!("begin; select pg_advisory_xact_lock(hashtext('{schema}'))");
+            client.batch_execute(&begin).await.map_err(failure)?;
+            let found = state().await?;
+            let steps = [
+                (!found.get::<_, bool>(2)).then(|| format!("create schema \"{schema}\";")),
+                (!found.get::<_, bool>(1)).then(|| include_str!("schema.sql").to_owned()),
+                Some("commit".to_owned()),
+            ];
+            let script: String = steps.into_iter().flatten().collect();
+            client.batch_execute(&script).await.map_err(failure)?;
+        }
+        Ok(link)
+    }
+
+    pub fn connect(&self) -> io::Result<Link> {
+        wait(PATIENCE, self.open()).map_err(named)
+    }
+
+    async fn query_on(
+        &self,
+        idle: &Mutex<Vec<Link>>,
+        sql: &'static str,
+        parameters: Parameters<'_>,
+    ) -> io::Result<Vec<Row>> {
+        let kept = std::iter::from_fn(|| idle.lock().pop()).find(Link::is_open);
+        let mut link = match kept {
+            Some(link) => link,
+            None => self.open().await?,
+        };
+        let rows = link.ask(sql, parameters).await?;
+        let mut idle = idle.lock();
+        if idle.len() < IDLE_MAX {
+            idle.push(link);
+        }
+        Ok(rows)
+    }
+
+    /// On any connection.
+    pub fn query(&self, sql: &'static str, parameters: Parameters) -> io::Result<Vec<Row>> {
+        wait(PATIENCE, self.query_on(&self.idle, sql, parameters)).map_err(named)
+    }
+
+    /// The stamp of the latest commit.
+    pub async fn stamp(&self) -> io::Result<Option<i64>> {
+        static PLACES: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(IDLE_MAX);
+        let rows = within(PATIENCE, async {
+            let _place = PLACES.acquire().await;
+            self.query_on(&self.idle_of_server, "select stamp from head", &[]).await
+        });
+        Ok(rows.await.map_err(named)?.first().map(|row| row.get(0)))
+    }
+}
+
+impl Link {
+    pub fn is_open(&self) -> bool {
+        !self.client.is_closed()
+    }
+
+    async fn prepared(&mut self, sql: &'static str) -> io::Result<Statement> {
+        if let Some(statement) = self.statements.get(sql) {
+            return Ok(statement.clone());
+        }
+        let statement = self.client.prepare(sql).await.map_err(failure)?;
+        self.statements.insert(sql, statement.clone());
+        Ok(statement)
+    }
+
+    async fn ask(&mut self, sql: &'static str, parameters: Parameters<'_>) -> io::Result<Vec<Row>> {
+        let statement = self.prepared(sql).await?;
+        self.client.query(&statement, parameters).await.map_err(failure)
+    }
+
+    pub fn query(&mut self, sql: &'static str, parameters: Parameters) -> io::Result<Vec<Row>> {
+        wait(PATIENCE, self.ask(sql, parameters)).map_err(named)
+    }
+
+    /// Two transactions in one round trip. The first has no rows if it waited too long for a lock.
+    pub fn query_both(
+        &mut self,
+        first: (&'static str, Parameters),
+        second: (&'static str, Parameters),
+    ) -> io::Result<(Vec<Row>, Vec<Row>)> {
+        let both = async {
+            let (one, two) = (self.prepared(first.0).await?, self.prepared(second.0).await?);
+            let (one, two) = (self.client.query(&one, first.1), self.client.query(&two, second.1));
+            // Requests go out in the order in which they are first polled, which this keeps.
+            let (one, two) = futures_util::future::join(one, two).await;
+            let one = match one {
+                Err(error) if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => Vec::new(),
+                other => other.map_err(failure)?,
+            };
+            Ok((one, two.map_err(failure)?))
+        };
+        wait(PATIENCE, both).map_err(named)
+    }
+}
+
+impl Drop for Link {
+    /// The driver would otherwise wait for answers, and the session keep its locks meanwhile.
+    fn drop(&mut self) {
+        self.driver.abort();
+    }
+}

@@ -1,0 +1,201 @@
+//! Keeping one node's writer level with the cluster, and noticing a database that went back.
+
+use std::{
+    io,
+    sync::{Arc, atomic::Ordering::SeqCst},
+};
+
+use deedbook_proto::checkpoint::{Checkpoint, SignedCheckpoint};
+use deedbook_query::Snapshot;
+
+use super::{Cluster, objects::MARK};
+use crate::{
+    Error, ErrorKind, Result,
+    store::{self, Disk, Followed, History, Writer, WriterOptions, secrets},
+};
+
+pub(crate) struct Node {
+    cluster: Arc<Cluster>,
+    options: WriterOptions,
+    epoch: Option<u64>,
+    contents: u64,
+    /// The latest checkpoint that the cluster is known to have given out.
+    known: Option<Checkpoint>,
+    /// The commit that the writer is level with.
+    stamp: Option<i64>,
+}
+
+/// Whether `known`, which the ledger signed, is in its history or was declared lost.
+pub(super) fn accounts_for(history: &History, known: &Checkpoint) -> Result<bool> {
+    let governance = history.governance();
+    match known.origin == governance.log_key().name() {
+        true => history.contains(known),
+        false => Ok(governance.log_epochs().any(|epoch| epoch.key.name() == known.origin)),
+    }
+}
+
+pub(super) fn went_back(history: &History, known: &Checkpoint) -> String {
+    let (held, signed) = (history.size(), known.size);
+    format!("the database went back in time: its {held} records lack a checkpoint of {signed}")
+}
+
+impl Cluster {
+    /// A recent checkpoint, kept in the object store so that it outlives the database's memory.
+    pub(super) fn mark(&self) -> io::Result<Option<Checkpoint>> {
+        let Some(bytes) = self.objects.mark()? else { return Ok(None) };
+        let text = self.vault.open(MARK, bytes.into())?;
+        let signed = String::from_utf8_lossy(&text).parse::<SignedCheckpoint>();
+        Ok(Some(signed.map_err(io::Error::other)?.claim().clone()))
+    }
+
+    pub(super) fn put_mark(&self, history: &History) -> io::Result<()> {
+        let Some(checkpoint) = history.checkpoint() else { return Ok(()) };
+        self.objects.put_mark(self.vault.close(MARK, checkpoint.to_string().into())?)
+    }
+
+    /// Creates the ledger unless there is one, and says whether it did.
+    pub(crate) fn create(&self, time: i64) -> Result<bool> {
+        let (mark, turn) = (self.mark()?, self.turn()?);
+        if store::exists(self)? {
+            return Ok(false);
+        }
+        if let Some(Checkpoint { origin, size, .. }) = mark {
+            let what = format!(
+                "the database has no ledger, but the object store has one of {size} records, {origin}"
+            );
+            return Err(Error::new(ErrorKind::Halted, what)
+                .then("restore the database, or give the new ledger another `name`"));
+        }
+        if self.list("")?.iter().any(|name| name == secrets::HALT_FILE) {
+            return Err(Error::invalid("a migration into this cluster is unfinished")
+                .then("run the same `deedbook migrate` again"));
+        }
+        store::create(self, time)?;
+        turn.end()?;
+        self.put_mark(&History::open(self.shared())?)?;
+        Ok(true)
+    }
+}
+
+impl Cluster {
+    /// For a node with no server. It takes over as the keeper meanwhile.
+    pub(crate) fn finish_erasures(&self) -> Result<bool> {
+        let (mut node, mut writer) = Node::join(&self.shared(), &WriterOptions::default())?;
+        self.keep(|| {
+            node.write(&mut writer, Writer::seal_erased)??;
+            writer?.history().purge(&|| true)
+        })
+    }
+}
+
+impl Node {
+    /// The inner error leaves the ledger open for reading.
+    pub fn join(cluster: &Arc<Cluster>, options: &WriterOptions) -> Result<(Self, Result<Writer>)> {
+        let mut options = options.clone();
+        options.journal_bytes = 0;
+        // The mark first, so that it is never the newer of the two.
+        let known = cluster.mark()?;
+        cluster.pull()?;
+        // Fills the cache, so that opening holds the turn for less long.
+        History::open(cluster.clone())?;
+        let cluster = cluster.clone();
+        let mut node = Self { cluster, options, epoch: None, contents: 0, known, stamp: None };
+        let mut writer = Err(Error::unavailable("the ledger is not open"));
+        match node.write(&mut writer, |_| ()) {
+            Err(error) if error.kind() == ErrorKind::Unavailable => Err(error),
+            _ => Ok((node, writer)),
+        }
+    }
+
+    pub fn stamp(&self) -> Option<i64> {
+        self.stamp
+    }
+
+    /// `None` if the ledger must be opened again.
+    fn follow(&mut self, writer: &mut Result<Writer>) -> Option<Followed> {
+        let (cluster, turns) = (&self.cluster, &self.cluster.turns);
+        let writer = writer.as_mut().ok().filter(|writer| !writer.has_failed())?;
+        if self.epoch != Some(turns.epoch.load(SeqCst)) {
+            return None;
+        }
+        let contents = turns.contents.load(SeqCst);
+        if std::mem::replace(&mut self.contents, contents) != contents {
+            writer.close_contents();
+        }
+        let followed = writer.follow().inspect_err(|error| {
+            tracing::warn!(%error, "could not follow the other nodes");
+            cluster.turns.epoch.fetch_add(1, SeqCst);
+        });
+        followed.ok().filter(|followed| *followed != Followed::NewLogKey)
+    }
+
+    fn reopen(&mut self) -> Result<Writer> {
+        let turns = &self.cluster.turns;
+        (self.epoch, self.contents) = (Some(turns.epoch.load(SeqCst)), turns.contents.load(SeqCst));
+        self.cluster.mapped_bytes.store(0, SeqCst);
+        // At most this signs a whole commit that was stored, as any later history began with it.
+        let mut writer = Writer::open(self.cluster.clone(), self.options.clone())?;
+        if let Some(known) = &self.known
+            && !accounts_for(writer.history(), known)?
+        {
+            writer.halt(&went_back(writer.history(), known))?;
+        }
+        Ok(writer)
+    }
+
+    /// After an error the writer is of no use, as its memory may be ahead of the cluster.
+    fn conclude<T>(&mut self, writer: &mut Result<Writer>, outcome: Result<T>) -> Result<T> {
+        match (&outcome, &*writer) {
+            (Ok(_), Ok(writer)) => {
+                self.known = writer.history().checkpoint().map(|signed| signed.claim().clone());
+                self.stamp = Some(self.cluster.stamp());
+            }
+            (Ok(_), Err(_)) => {}
+            (Err(error), _) => (*writer, self.stamp) = (Err(error.clone()), None),
+        }
+        outcome
+    }
+
+    /// Runs `work` in this node's turn. Once this returns, every node sees what it wrote.
+    pub fn write<T>(
+        &mut self,
+        writer: &mut Result<Writer>,
+        work: impl FnOnce(&mut Writer) -> T,
+    ) -> Result<T> {
+        let cluster = self.cluster.clone();
+        let _gate = cluster.gate();
+        let write = || {
+            let turn = cluster.turn()?;
+            if self.follow(writer) != Some(Followed::Level) {
+                *writer = self.reopen();
+            }
+            let writer = writer.as_mut().map_err(|error| error.clone())?;
+            let outcome = work(writer);
+            if let Some(failure) = writer.obstacle().filter(|_| writer.has_failed()) {
+                return Err(failure);
+            }
+            Ok(turn.end().map(|()| outcome)?)
+        };
+        let outcome = write();
+        self.conclude(writer, outcome)
+    }
+
+    /// Adds to the writer's history all that any node has acknowledged.
+    pub fn catch_up(&mut self, writer: &mut Result<Writer>) -> Result<()> {
+        let cluster = self.cluster.clone();
+        let _gate = cluster.gate();
+        if let Err(error) = cluster.pull() {
+            return self.conclude(writer, Err(error.into()));
+        }
+        let is_damaged = writer.as_ref().is_err_and(|error| error.kind() == ErrorKind::Damaged);
+        if is_damaged && self.epoch == Some(cluster.turns.epoch.load(SeqCst)) {
+            return Ok(());
+        }
+        let has_room = cluster.mapped_bytes.load(SeqCst) <= cluster.mapped_bytes_max;
+        cluster.turns.epoch.fetch_add((!has_room).into(), SeqCst);
+        match self.follow(writer) {
+            Some(_) => self.conclude(writer, Ok(())),
+            None => self.write(writer, |_| ()),
+        }
+    }
+}

@@ -1,0 +1,36 @@
+-- One row. `version` counts commits. `stamp` is random for each, so it also tells histories apart.
+create table head (
+    version bigint not null,
+    stamp bigint not null,
+    -- The node that may pack, upload and delete, and when it last said so.
+    keeper bigint not null,
+    kept timestamptz not null
+);
+insert into head values (0, 0, 0, '-infinity');
+
+-- A file only ever grows under one id. A removed one has no id.
+create table files (
+    name text collate "C" primary key,
+    version bigint not null,
+    id bigint,
+    size bigint not null,
+    -- Set if the bytes are in the object store, and not in `chunks`.
+    object bigint,
+    hashes bytea
+);
+create index on files (version);
+
+create table chunks (
+    file bigint,
+    start bigint,
+    bytes bytea not null,
+    primary key (file, start)
+);
+alter table chunks alter bytes set storage external;
+
+-- Chunks and objects that no file has, until they are deleted.
+create table litter (
+    id bigint primary key,
+    is_object boolean not null,
+    since timestamptz not null default now()
+);

@@ -1,0 +1,246 @@
+//! Nodes and engines that die, stand still, forget or lie.
+
+use std::{
+    collections::BTreeMap,
+    sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
+    time::Duration,
+};
+
+use deedbook::{
+    ErrorKind,
+    client::Sink,
+    keys::Identity,
+    net::{Address, ClientTls},
+    proto::{Hash, hash, v1::AppendRequest},
+    store::{Writer, WriterOptions},
+};
+use futures_util::future::join_all;
+use itertools::Itertools;
+use rustix::process::{Signal, kill_process};
+
+use crate::{
+    engines::{Away, Site, engine},
+    support::{
+        assert_has, eventually,
+        home::{Ran, Running},
+        rounds,
+        world::{all_records, append, line, result, signed, stream},
+    },
+};
+
+const SEGMENT_RECORDS: usize = 300;
+
+#[derive(Default)]
+struct Load {
+    acknowledged: AtomicUsize,
+    is_over: AtomicBool,
+}
+
+impl Load {
+    /// Sends each batch until it has a receipt. Returns where its records are, and a checkpoint.
+    async fn produce(&self, key: &Identity, urls: String) -> (Vec<(u64, Hash)>, String) {
+        let sink = Sink::at(&Address::parse(&urls, &ClientTls::default()).unwrap());
+        let (mut stream, mut stored, mut known) = (stream(key), Vec::new(), String::new());
+        while !self.is_over.load(SeqCst) {
+            let batch = signed(
+                &mut stream,
+                (0..rand::random_range(1..4)).map(|_| result(rand::random::<u32>())),
+            );
+            let request = AppendRequest { batch: Some(batch.clone()), known_checkpoint: known };
+            let mut attempts = 0..600;
+            let receipt = loop {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+                match sink.append(request.clone()).await {
+                    Ok(receipt) => break receipt,
+                    Err(error)
+                        if error.kind() == ErrorKind::Unavailable && attempts.next().is_some() => {}
+                    Err(error) => panic!("{error}"),
+                }
+            };
+            let hashes = batch.records.iter().map(|record| hash::header(&record.header));
+            stored.extend(receipt.indexes.into_iter().zip(hashes));
+            known = receipt.checkpoint;
+            self.acknowledged.fetch_add(batch.records.len(), SeqCst);
+        }
+        (stored, known)
+    }
+
+    fn goes_on(&self, when: &str, records: usize) {
+        let before = self.acknowledged.load(SeqCst);
+        eventually(when, || self.acknowledged.load(SeqCst) >= before + records);
+    }
+}
+
+/// Ends the load even if the test fails.
+struct Ending<'a>(&'a Load);
+
+impl Drop for Ending<'_> {
+    fn drop(&mut self) {
+        self.0.is_over.store(true, SeqCst);
+    }
+}
+
+fn restart(site: &Site, node: &mut Running) {
+    let (host, folder) = (node.host().to_owned(), format!("again-{:x}", rand::random::<u64>()));
+    site.add_node(&folder);
+    *node = site.start(&format!("serve --listen {host} --config server.toml --dir {folder}"));
+}
+
+#[test]
+fn three_nodes_under_load_lose_nothing_and_repeat_nothing() {
+    let (site, load) = (Site::with_keys(&["executor"]), Load::default());
+    let (key, mut nodes) = (site.key("executor"), [(); 3].map(|()| site.node(SEGMENT_RECORDS)));
+    let urls = |first| nodes.iter().cycle().skip(first).take(3).map(|node| &node.url).join(",");
+    let urls = (0..18).map(urls).collect_vec();
+    let produced = std::thread::scope(|scope| {
+        let producers = scope.spawn(|| {
+            let runtime =
+                tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+            runtime.block_on(join_all(urls.into_iter().map(|urls| load.produce(&key, urls))))
+        });
+        let ending = Ending(&load);
+        for round in 0..rounds("CLUSTER_KILL_ROUNDS", 9) as usize {
+            load.goes_on("at full strength", 100);
+            kill_process(nodes[round % 3].pid(), Signal::KILL).unwrap();
+            load.goes_on("with a node dead", 100);
+            restart(&site, &mut nodes[round % 3]);
+        }
+        for node in &nodes {
+            kill_process(node.pid(), Signal::STOP).unwrap();
+            load.goes_on("with a node paused", 600);
+            kill_process(node.pid(), Signal::CONT).unwrap();
+        }
+        for _ in 0..2 {
+            engine(&["restart-postgres"]);
+            load.goes_on("after the database crashed", 400);
+        }
+        let away = Away::now();
+        load.goes_on("with the object store away", 3 * SEGMENT_RECORDS);
+        drop(away);
+        load.goes_on("with the object store back", 100);
+        drop(ending);
+        producers.join().unwrap()
+    });
+    site.settle();
+    let acknowledged = produced.iter().flat_map(|(stored, _)| stored.clone()).sorted();
+    let stored = all_records(&site.folder().history().unwrap());
+    let stored = stored.iter().filter(|record| !record.header.is_governance());
+    let stored: BTreeMap<u64, Hash> = stored.map(|record| (record.index, record.hash())).collect();
+    eprintln!("{} records were acknowledged", acknowledged.len());
+    assert!(stored.into_iter().eq(acknowledged));
+    for (_, checkpoint) in produced.iter().step_by(6) {
+        site.write("held", checkpoint);
+        assert_eq!(site.rows("verify --checkpoint held")[0]["anchored"], true);
+    }
+    assert_eq!(site.objects().len().to_string(), site.sql("select count(object) from files"));
+}
+
+fn record_on(site: &Site, place: &str, action: &str) -> Ran {
+    let fields = serde_json::json!({"kind": "result", "status": "succeeded"});
+    site.record(&format!("executor {place}"), [line(action, fields)])
+}
+
+#[test]
+fn a_node_that_stands_still_in_its_turn_is_cut_off_and_changes_nothing() {
+    let site = Site::with_keys(&["executor"]);
+    let folder = site.folder();
+    let mut options = WriterOptions::default();
+    options.journal_bytes = 0;
+    let turn = folder.cluster().unwrap().unwrap().turn().unwrap();
+    let mut writer = Writer::open(folder.disk(), options).unwrap();
+    let mut stream = stream(&site.key("executor"));
+    // Stored, but its checkpoint has not left the node.
+    append(&mut writer, &signed(&mut stream, [result("before")])).unwrap();
+    record_on(&site, "", "meanwhile").exits(0);
+    let late = append(&mut writer, &signed(&mut stream, [result("after")]));
+    assert_eq!(late.unwrap_err().kind(), ErrorKind::Unavailable);
+    assert!(turn.end().is_err());
+    assert!(site.rows("actions").iter().map(|row| &row["action"]).eq(["before", "meanwhile"]));
+    site.ok("verify");
+}
+
+#[test]
+fn a_keeper_that_was_replaced_changes_nothing() {
+    let site = Site::with_keys(&["executor"]);
+    let [old, new] = [site.folder(), site.folder()];
+    let name = "segments/00000000000000000000.content";
+    let outcome = old.cluster().unwrap().unwrap().keep(|| {
+        new.cluster()?.unwrap().keep(|| Ok(()))?;
+        Ok(old.disk().remove(name)?)
+    });
+    assert_has(outcome.unwrap_err(), "lost its turn");
+    assert!(old.has_ledger().unwrap() && old.disk().open(name).is_ok());
+}
+
+#[test]
+fn a_database_that_went_back_is_noticed_by_a_survivor_and_by_a_new_node() {
+    let [watched, deserted] = [(); 2].map(|()| Site::with_keys(&["executor"]));
+    engine(&["save-postgres"]);
+    let (survivor, vanished) = (watched.node(100), Site::with_keys(&[]));
+    let remote = format!("--server {}", survivor.url);
+    record_on(&watched, &remote, "lost").exits(0);
+    record_on(&deserted, "", "lost").exits(0);
+    // Neither a producer's memory nor the object store's may be what tells.
+    std::fs::remove_dir_all(watched.path(".local")).unwrap();
+    let away = Away::now();
+    engine(&["revert-postgres"]);
+    record_on(&watched, &remote, "next").exits(3).says("went back in time");
+    drop((survivor, away));
+
+    for site in [&watched, &deserted] {
+        record_on(site, "", "next").exits(3).says("went back in time");
+        assert_eq!(site.size(), 2);
+        site.ok("succession history-lost --yes");
+        record_on(site, "", "next").exits(0);
+        site.ok("verify");
+    }
+    vanished.run("init").exits(3).says("restore the database");
+}
+
+#[test]
+fn an_altered_object_gives_no_answer() {
+    let site = Site::with_keys(&["executor"]);
+    let node = site.node(2);
+    ["x", "y", "z"]
+        .iter()
+        .for_each(|it| drop(record_on(&site, &format!("--server {}", node.url), it).exits(0)));
+    site.settle();
+    node.stop();
+    let id = site.sql("select lpad(to_hex(object), 16, '0') from files where name like '%02.log'");
+    let path = format!("/{}/files/{id}", site.name);
+    let mut bytes = engine(&["s3", &path]);
+    bytes[40] ^= 1;
+    site.write("altered", bytes);
+    engine(&["s3", &path, "-T", site.path("altered").to_str().unwrap()]);
+    for command in ["actions", "verify"] {
+        site.run(command).exits(3).says(&format!("{id} is altered"));
+    }
+}
+
+#[test]
+fn commands_pass_over_a_dead_node_and_a_paused_one() {
+    let site = Site::with_keys(&["executor"]);
+    let (token, nodes) = (site.token("t"), [(); 3].map(|()| site.node(100)));
+    let remote = format!("--server {} --token {token}", nodes.iter().map(|it| &it.url).join(","));
+    kill_process(nodes[0].pid(), Signal::KILL).unwrap();
+    kill_process(nodes[1].pid(), Signal::STOP).unwrap();
+    record_on(&site, &remote, "x").exits(0);
+    assert_eq!(site.rows(&format!("actions {remote}")).len(), 1);
+    site.ok(&format!("export --format jsonl --out rows {remote}"));
+    site.ok(&format!("verify {remote}"));
+}
+
+#[test]
+fn an_object_store_that_is_away_is_not_taken_for_damage() {
+    let site = Site::with_keys(&["executor"]);
+    let (token, node) = (site.token("t"), site.node(2));
+    for action in ["w", "x", "y", "z"] {
+        record_on(&site, &format!("--server {}", node.url), action).exits(0);
+    }
+    site.settle();
+    let (cold, away) = (site.node(2), Away::now());
+    let (status, body) = cold.get("/v1/why?ref=x", &token);
+    assert_eq!(status, 503, "{body}");
+    drop(away);
+    eventually("an answer", || cold.get("/v1/why?ref=x", &token).0 == 200);
+}

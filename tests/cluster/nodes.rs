@@ -1,0 +1,147 @@
+//! What holds on every node at once.
+
+use deedbook::{
+    ErrorKind,
+    client::Sink,
+    proto::v1::{AppendRequest, Batch, Ruling},
+};
+use futures_util::future::join_all;
+use itertools::Itertools;
+use serde_json::json;
+
+use crate::{
+    engines::Site,
+    support::{
+        assert_has,
+        cast::fields,
+        eventually,
+        home::Running,
+        world::{draft, line, result, signed, stream},
+    },
+};
+
+fn request(batch: &Batch, known: &str) -> AppendRequest {
+    AppendRequest { batch: Some(batch.clone()), known_checkpoint: known.into() }
+}
+
+fn play(site: &Site, node: &Running, action: &str, script: &str) {
+    for (party, text) in script.split("; ").map(|turn| turn.split_once(' ').unwrap()) {
+        site.record(&format!("{party} --server {}", node.url), [line(action, fields(text))])
+            .exits(0);
+    }
+}
+
+fn under(policy: &str) -> Site {
+    let site = Site::with_keys(&["agent", "executor", "approver", "monitor"]);
+    site.write("policy.toml", policy);
+    site.ok("policy set policy.toml");
+    site
+}
+
+#[tokio::test]
+async fn a_receipt_is_good_on_every_node_and_a_retry_elsewhere_stores_nothing() {
+    let site = Site::with_keys(&["executor"]);
+    let (token, nodes) = (site.token("t"), [(); 3].map(|()| site.node(7)));
+    let sinks = nodes.each_ref().map(|node| Sink::at(&node.address()));
+    let (mut stream, mut known) = (stream(&site.key("executor")), String::new());
+    for nth in 0..30 {
+        let batch = signed(&mut stream, [result(format!("x{nth}")), result(format!("y{nth}"))]);
+        let first = sinks[nth % 3].append(request(&batch, &known)).await.unwrap();
+        let reader = &nodes[(nth + 1) % 3];
+        assert_has(
+            reader.json(&format!("/v1/why?ref=y{nth}"), &token),
+            &format!("output of y{nth}"),
+        );
+        assert_eq!(reader.get("/checkpoint", &token).1, first.checkpoint);
+        let again = sinks[(nth + 2) % 3].append(request(&batch, &first.checkpoint)).await.unwrap();
+        assert_eq!((first.new_records, again.new_records, again.indexes), (2, 0, first.indexes));
+        known = again.checkpoint;
+    }
+    site.settle();
+    assert_eq!(site.objects().len().to_string(), site.sql("select count(object) from files"));
+    for node in &nodes {
+        assert_eq!(site.rows(&format!("actions --server {} --token {token}", node.url)).len(), 60);
+    }
+    site.write("held", known);
+    assert_eq!(site.rows("verify --checkpoint held")[0]["anchored"], true);
+}
+
+#[tokio::test]
+async fn keys_tokens_and_a_new_log_key_count_at_once() {
+    let site = Site::with_keys(&[]);
+    let nodes = [(); 2].map(|()| site.node(100));
+    for (nth, node) in nodes.iter().cycle().take(4).enumerate() {
+        let (name, sink) = (format!("k{nth}"), Sink::at(&node.address()));
+        site.ok(&format!("key new {name} --role executor --out {name}"));
+        let mut stream = stream(&site.key(&name));
+        sink.append(request(&signed(&mut stream, [result(nth)]), "")).await.unwrap();
+        site.ok(&format!("key revoke {name}"));
+        let refused = sink.append(request(&signed(&mut stream, [result("late")]), "")).await;
+        assert_eq!(refused.unwrap_err().kind(), ErrorKind::Forbidden);
+        let token = site.token(&name);
+        assert_eq!(node.get("/v1/runs", &token).0, 200);
+        site.ok(&format!("token revoke {name}"));
+        assert_eq!(node.get("/v1/runs", &token).0, 401);
+        site.ok("succession rotation --yes");
+    }
+    site.ok("verify");
+}
+
+#[tokio::test]
+async fn executors_racing_on_three_nodes_spend_an_approval_once_and_a_freeze_stops_all() {
+    let site = under("[[rule]]\nstart_level = 'approve'");
+    let nodes = [(); 3].map(|()| site.node(10));
+    let ask = async |node: &Running, action: &str| {
+        let mut command = draft(action, fields("command"));
+        node.session(&site.key("executor")).authorize(&mut command).await.unwrap()
+    };
+    for action in ["v", "w", "x", "y"] {
+        play(&site, &nodes[0], action, "agent plan; approver granted");
+        let answers = join_all(nodes.iter().cycle().take(12).map(|node| ask(node, action))).await;
+        assert_eq!(answers.iter().filter(|it| it.ruling() == Ruling::Allow).count(), 1);
+    }
+    play(&site, &nodes[0], "z", "agent plan; approver granted");
+    site.ok("freeze --agent a");
+    for node in &nodes {
+        assert_eq!(ask(node, "z").await.objections[0].code, "frozen");
+    }
+}
+
+#[test]
+fn three_nodes_record_a_demotion_once() {
+    let site = under("[[rule]]\nstart_level = 'autonomous'");
+    let (token, nodes) = (site.token("t"), [(); 3].map(|()| site.node(100)));
+    play(&site, &nodes[1], "x", "agent plan; executor command; monitor opened");
+    let levels = || site.rows(&format!("gate history --server {} --token {token}", nodes[2].url));
+    eventually("the demotion", || !levels().is_empty());
+    nodes.into_iter().for_each(Running::stop);
+    assert_eq!(site.rows("gate history").len(), 1);
+}
+
+#[test]
+fn telemetry_sent_to_two_nodes_at_once_is_stored_once() {
+    let site = Site::with_keys(&[]);
+    let (token, nodes) = (site.token("t --write"), [(); 2].map(|()| site.node(100)));
+    let text = |key: &str, value: &str| json!({"key": key, "value": {"stringValue": value}});
+    for nth in 1..=5 {
+        let span = json!({"traceId": "ab".repeat(16), "spanId": format!("{nth:016x}"), "name": "execute_tool ls",
+            "startTimeUnixNano": "1800000000000000000", "endTimeUnixNano": "1800000001000000000",
+            "attributes": [text("gen_ai.operation.name", "execute_tool"), text("gen_ai.tool.name", "ls")]});
+        let export = json!({"resourceSpans": [{"resource": {"attributes": [text("service.name", "a")]},
+            "scopeSpans": [{"spans": [span]}]}]});
+        // The header rides on the token's line.
+        let (headers, export) =
+            (format!("{token}\r\nContent-Type: application/json"), export.to_string());
+        std::thread::scope(|scope| {
+            for node in &nodes {
+                scope.spawn(|| {
+                    assert_eq!(node.http("POST", "/v1/traces", &headers, &export).0, 200)
+                });
+            }
+        });
+    }
+    let records = crate::support::world::all_records(&site.folder().history().unwrap());
+    let sources =
+        records.iter().map(|it| &it.header.source).filter(|it| !it.is_empty()).collect_vec();
+    assert!(sources.len() >= 5 && sources.iter().all_unique());
+}
