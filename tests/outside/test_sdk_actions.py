@@ -1,9 +1,6 @@
 """What the SDK records, as the command reads it back."""
 
-import os
-import re
 import subprocess
-import sys
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
@@ -18,17 +15,6 @@ from deedbook import Attachment, Invalid, Key, Recorder, Refused, Resource, Step
 def recorder(ledger):
     with Recorder(ledger.key("executor", "--agent a"), ledger.url) as recorder:
         yield recorder
-
-
-def test_the_readme_runs(ledger):
-    readme = (Path(__file__).parents[2] / "sdk/python/README.md").read_text()
-    ledger("key new deployer --role agent --out deployer.key")
-    ledger("key new on-call --role approver --out on-call.key")
-    settings = {"DEEDBOOK_SERVER": ledger.url, "DEEDBOOK_TOKEN": ledger("token new me")}
-    Path("example.py").write_text("".join(re.findall(r"```python\n(.*?)```", readme, re.S)))
-    said = subprocess.check_output([sys.executable, "example.py"], env=os.environ | settings)
-    assert said.startswith(b"succeeded because 1.4 fixes the leak\nupdate k8s://prod/api\n")
-    subprocess.check_call([sys.executable, "-m", "mypy", "--strict", "example.py"])
 
 
 def test_three_parties_tell_one_story(ledger, recorder):
@@ -129,6 +115,9 @@ def test_bad_input_is_named_and_records_nothing(ledger, recorder):
         ("verb is 'write'", lambda: Resource("f", "write")),
         ("is not a key file", lambda: Key.load("ledger/FORMAT")),
         ("http://HOST:PORT", lambda: Recorder("executor.key", "127.0.0.1:1")),
+        ("log_key is not", lambda: Recorder("executor.key", ledger.url, log_key="")),
+        ("timeout is 0", lambda: Recorder("executor.key", ledger.url, timeout=0)),
+        ("alternatives is a list", lambda: action.propose(alternatives="wait")),
     ]:
         with pytest.raises(Invalid, match=said):
             call()

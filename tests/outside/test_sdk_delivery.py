@@ -110,10 +110,15 @@ def test_with_require_receipt_nothing_runs_in_an_outage(ledger):
     assert (story["status"], story["results"][0]["note"][:8]) == ("denied", "Not run.")
 
 
-def test_nothing_runs_while_the_spool_cannot_be_written(ledger):
+@pytest.mark.parametrize("failed_before", [False, True])
+def test_nothing_runs_while_the_spool_cannot_be_written(ledger, failed_before):
     with Recorder(ledger.key("agent"), ledger.url) as recorder:
         recorder.spool.rename("away")
-        action = recorder.join("a", "r").action("c", "x", tool="t")
+        if failed_before:
+            with pytest.raises(SpoolError):
+                recorder.run("a", "r")
+        rationale = "why not" if failed_before else None
+        action = recorder.join("a", "r").action("c", "x", tool="t", rationale=rationale)
         with pytest.raises(SpoolError, match=recorder.spool.name), action:
             pytest.fail("it ran")
         Path("away").rename(recorder.spool)

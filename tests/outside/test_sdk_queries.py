@@ -37,6 +37,22 @@ def test_answers_match_the_commands_across_pages(ledger, reader):
         reader.get("actions")
 
 
+def test_a_relative_path_is_found_as_it_was_recorded(ledger, reader):
+    names = ["src/a.py", "~/b", "C:\\c", "\\\\host\\d", "k8s://prod/e"]
+    with Recorder(ledger.key("executor"), ledger.url) as recorder:
+        run = recorder.run("a", "r")
+        for name in names:
+            run.action("edit").result(resources=[Resource(name, "update")])
+        run.action("undo").rollback("succeeded", resources=[Resource("undone", "update")])
+        run.action("send").egress("allowed", resources=[Resource("sent", "read")])
+    for name in *names, "./src", "src/*.py", Path("src"), "undone", "sent":
+        assert len(ledger.rows(f"who {name}")) == 1
+        assert reader.who(name).rows == ledger.rows(f"who {name}")
+    assert len(reader.query("actions", resource="src")) == 1
+    with pytest.raises(Invalid, match="empty"):
+        reader.who("")
+
+
 def test_errors_keep_their_codes(ledger, reader):
     for code, ask in [
         ("not-found", lambda: reader.why("nothing")),
@@ -108,3 +124,10 @@ ENDLESS = json.dumps({"rows": [], "next": "1", "ledger_size": 1, "notes": [], "d
 def test_a_broken_proxy_gives_no_rows(status, headers, body, error, said):
     with answering(status, headers, body) as reader, pytest.raises(error, match=said):
         reader.actions()
+
+
+def test_damage_that_took_every_row_is_kept():
+    page = {"rows": [], "next": None, "ledger_size": 9, "notes": [], "damage": ["record 3"]}
+    with answering(200, {}, json.dumps(page)) as reader, pytest.raises(Damaged) as raised:
+        reader.actions()
+    assert (raised.value.answer.damage, raised.value.answer.ledger_size) == (["record 3"], 9)

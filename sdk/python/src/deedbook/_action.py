@@ -29,7 +29,6 @@ from ._values import (
     micros,
     outcome,
     text,
-    wire_resources,
     wire_step,
 )
 
@@ -66,7 +65,7 @@ class Action(Subject):
         run_context: deque[bytes],
         require_receipt: bool,
     ) -> None:
-        super().__init__(producer, ids)
+        super().__init__(producer, ids, command.cwd)
         self.id = ids.action
         #: What `why` takes.
         self.ref = "/".join(
@@ -102,6 +101,8 @@ class Action(Subject):
         """
         if confidence is not None and not 0 <= confidence <= 1:
             raise Invalid(f"confidence is {confidence}, and must be from 0 to 1")
+        if isinstance(alternatives, str):
+            raise Invalid("alternatives is a list of texts")
         command = self._command
         if steps is None:
             steps = [command.step] if command.step else []
@@ -313,12 +314,6 @@ class Action(Subject):
 
     def _known_context(self) -> list[bytes]:
         return [*self._run_context.copy(), *self._context.copy()]
-
-    def _details(self, resources: Iterable[Resource]) -> pb.Details:
-        details = pb.Details(resources=wire_resources(resources))
-        if details.resources:
-            details.cwd = text(os.path.abspath(self._command.cwd))
-        return details
 
 
 def _hash(value: bytes) -> bytes:

@@ -1,6 +1,8 @@
 """Where a server is, and how to trust it."""
 
+import http.client
 import os
+import socket
 import ssl
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,19 +27,19 @@ class Tls:
 class Address:
     """`http://HOST:PORT`, `https://HOST:PORT`, or `unix:PATH` for a ledger folder's socket."""
 
-    def __init__(self, server: str | None, tls: Tls | None) -> None:
-        url = server or os.environ.get("DEEDBOOK_SERVER")
-        if not url:
-            raise Invalid("no server: pass its URL, or set DEEDBOOK_SERVER")
+    def __init__(self, url: str, tls: Tls | None) -> None:
         try:
-            parts = urlsplit(url.strip())
-            self.port = parts.port or (443 if parts.scheme == "https" else 80)
+            parts = urlsplit(url)
+            usual_port = 443 if parts.scheme == "https" else 80
+            self.port = usual_port if parts.port is None else parts.port
+            self.host = (parts.hostname or "").encode("idna").decode()
         except ValueError:
             raise Invalid("the server's URL has a malformed host or port") from None
-        self.host = parts.hostname or ""
-        self.socket = os.path.abspath(url.removeprefix("unix:")) if parts.scheme == "unix" else None
-        extra = parts.path.strip("/") or parts.query or parts.username
-        if not self.socket and (parts.scheme not in ("http", "https") or not self.host or extra):
+        path = url.removeprefix("unix:") if url.startswith("unix:") else ""
+        self.socket = path and os.path.abspath(path)
+        extra = parts.path.strip("/") or parts.query or parts.fragment or "@" in parts.netloc
+        is_network = parts.scheme in ("http", "https") and self.host and self.port and not extra
+        if not (self.socket or is_network):
             raise Invalid("a server is http://HOST:PORT, https://HOST:PORT or unix:PATH")
         if tls and parts.scheme != "https":
             raise Invalid(f"TLS files were given, but {url} is not an https:// URL")
@@ -54,6 +56,20 @@ class Address:
         except OSError as error:
             raise Invalid(f"cannot load {tls}: {error}") from None
         return context
+
+    def connect(self, timeout: float) -> http.client.HTTPConnection:
+        """http.client follows no redirect, so a token goes to this server alone."""
+        if self.context:
+            return http.client.HTTPSConnection(
+                self.host, self.port, timeout=timeout, context=self.context
+            )
+        connection = http.client.HTTPConnection(self.host or "localhost", self.port, timeout)
+        if self.socket:
+            with socket.socket(socket.AF_UNIX) as local:
+                local.settimeout(timeout)
+                local.connect(self.socket)
+                connection.sock = local.dup()
+        return connection
 
     def pem_files(self) -> list[bytes | None]:
         """The authorities, the client's key and its certificate, as gRPC takes them."""

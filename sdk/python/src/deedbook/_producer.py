@@ -14,10 +14,10 @@ from _deedbook_schema import sink_pb2
 
 from . import _content
 from ._courier import Courier
-from ._errors import DeedbookError, Halted, Invalid, Unavailable
+from ._errors import DeedbookError, Halted, Invalid, Refused, Unavailable
 from ._key import Key
 from ._redact import Redactor
-from ._rules import check_enrolment, identifier
+from ._rules import KNOWN_ROLES, identifier, objection
 from ._sink import Sink, log
 from ._spool import Spool
 from ._stream import Batch, Stream
@@ -44,27 +44,19 @@ class Producer:
         self.spool, self.sink, self.redactor = spool, sink, redactor
         self._key = key
         self._closed = False
-        self._courier = Courier(sink, spool)
+        self._start()
         with _registry_lock:
             _open.add(self)
         try:
-            self._greet()
-            self._start_stream()
+            with contextlib.suppress(Unavailable):
+                self._courier.lookup(insist=True)
             self._courier.enqueue(*spool.names())
         except BaseException:
             self._release()
             raise
 
-    def _greet(self) -> None:
-        try:
-            self._courier.lookup(insist=True)
-        except Unavailable:
-            # An OpenSSH key does not name its ledger, and nothing can be signed without that.
-            if self.sink.ledger is None:
-                raise
-
-    def _start_stream(self) -> None:
-        assert self.sink.ledger
+    def _start(self) -> None:
+        self._courier = Courier(self.sink, self.spool)
         self._stream = Stream(self._key, self.sink.ledger, self.spool, self._courier.enqueue)
 
     def id(self, name: str, value: str, *, required: bool = True) -> str:
@@ -76,8 +68,10 @@ class Producer:
         if unknown := extras.keys() - Extras.__optional_keys__:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         self.check_open()
-        if self.sink.enrolment:
-            check_enrolment(self.sink.enrolment, header)
+        key = self.sink.enrolment
+        # What a later release's role may write is for the ledger to say.
+        if key and key.role in KNOWN_ROLES and (why := objection(key, header)):
+            raise Refused(why)
         header.time = micros("time", extras.get("time")) or time.time_ns() // 1000
         header.seen = self.sink.checkpoint.size if self.sink.checkpoint else 0
         details.note = text(extras.get("note", ""))
@@ -166,13 +160,16 @@ class Producer:
     def leave_parent(self) -> None:
         """In a forked child. The parent keeps its stream, and what it had yet to sync or send."""
         self.sink.lock = threading.RLock()
-        self._courier = Courier(self.sink, self.spool)
-        if self.sink.ledger:
-            self._start_stream()
+        self._start()
 
 
 _open: set[Producer] = set()
 _registry_lock = threading.Lock()
+
+
+def delaying_forks() -> contextlib.AbstractContextManager[object]:
+    """For a gRPC call that no producer makes."""
+    return _registry_lock
 
 
 def _before_fork() -> None:

@@ -5,7 +5,6 @@ import http.client
 import json
 import os
 import re
-import socket
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -16,10 +15,15 @@ from typing_extensions import Unpack
 
 from ._address import Address, Tls
 from ._errors import DeedbookError, Halted, Invalid, QueryError, Unavailable
+from ._nodes import Nodes
 from ._sink import log
+from ._values import text
 
 Row = dict[str, Any]
 Parameter = str | int | float | bool | datetime | None
+
+# A URI, or a path from the root, the home folder, a Windows drive or a share.
+_ROOTED = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://|/|~(/|$)|[A-Za-z]:([/\\]|$)|\\\\")
 
 
 class Filters(TypedDict, total=False):
@@ -58,11 +62,15 @@ class Damaged(DeedbookError):
     def __init__(self, message: str, answer: Answer | None = None) -> None:
         super().__init__(message)
         #: What could be read.
-        self.answer = answer or Answer()
+        self.answer = Answer() if answer is None else answer
 
 
 class Reader:
-    """Asks a server. `server` and `token` default to `DEEDBOOK_SERVER` and `DEEDBOOK_TOKEN`."""
+    """Asks a server, or a cluster whose URLs `server` gives with commas between them.
+
+    `server` and `token` default to `DEEDBOOK_SERVER` and `DEEDBOOK_TOKEN`. `timeout` is in seconds,
+    for each wait on a node.
+    """
 
     def __init__(
         self,
@@ -72,7 +80,7 @@ class Reader:
         tls: Tls | None = None,
         timeout: float = 120.0,
     ) -> None:
-        self._address, self._timeout = Address(server, tls), timeout
+        self._nodes = Nodes(server, tls, timeout)
         token = (token or os.environ.get("DEEDBOOK_TOKEN", "")).strip()
         if not re.fullmatch("[!-~]*", token):
             raise Invalid("the token is malformed; `deedbook token new` prints one")
@@ -91,9 +99,11 @@ class Reader:
         return self._whole("touched", {**filters})
 
     def who(self, resource: str | os.PathLike[str], **filters: Unpack[Filters]) -> Answer:
-        """The actions that concerned a path or URI, or anything below it."""
-        name = resource if isinstance(resource, str) else os.path.abspath(resource)
-        return self._whole("who", {"resource": name, **filters})
+        """The actions that concerned a path or URI, or anything below it.
+
+        A relative path starts from the working folder, as it does when it is recorded.
+        """
+        return self._whole("who", {"resource": os.fspath(resource), **filters})
 
     def why(self, ref: str) -> Row:
         """One action's story."""
@@ -167,31 +177,21 @@ class Reader:
         given = {
             k.removesuffix("_"): _parameter(k, v) for k, v in parameters.items() if v is not None
         }
-        # http.client follows no redirect, so the token goes to this server alone.
+        path = f"/v1/{route}?{urlencode(given)}"
+        # A query may take minutes, so only a probe can tell soon that its node has stopped.
+        return self._nodes.ask(lambda node: self._get(node, route, path), choose_again=True)
+
+    def _get(self, node: Address, route: str, path: str) -> bytes:
         try:
-            with contextlib.closing(self._connect()) as connection:
-                connection.request("GET", f"/v1/{route}?{urlencode(given)}", headers=self._headers)
+            with contextlib.closing(node.connect(self._nodes.timeout)) as connection:
+                connection.request("GET", path, headers=self._headers)
                 response = connection.getresponse()
                 body = response.read()
         except (OSError, http.client.HTTPException) as error:
-            raise Unavailable(f"cannot read from {self._address.url}: {error!r}") from None
+            raise Unavailable(f"cannot read from {node.url}: {error!r}") from None
         if response.status != 200:
-            raise _failure(route, response.status, body)
+            raise _failure(f"{route} at {node.url}", response.status, body)
         return body
-
-    def _connect(self) -> http.client.HTTPConnection:
-        address, timeout = self._address, self._timeout
-        if address.context:
-            return http.client.HTTPSConnection(
-                address.host, address.port, timeout=timeout, context=address.context
-            )
-        connection = http.client.HTTPConnection(address.host or "localhost", address.port, timeout)
-        if address.socket:
-            with socket.socket(socket.AF_UNIX) as local:
-                local.settimeout(timeout)
-                local.connect(address.socket)
-                connection.sock = local.dup()
-        return connection
 
 
 def _parameter(name: str, value: object) -> str:
@@ -199,7 +199,16 @@ def _parameter(name: str, value: object) -> str:
         if value.utcoffset() is None:
             raise Invalid(f"{name} has no time zone")
         return value.isoformat()
-    return str(value).lower() if isinstance(value, bool) else str(value)
+    if name == "resource":
+        value = _rooted(str(value))
+    return str(value).lower() if isinstance(value, bool) else text(str(value))
+
+
+def _rooted(resource: str) -> str:
+    """The server does not know this process's working folder."""
+    if not resource:
+        raise Invalid("the resource is empty: name a path or a URI")
+    return resource if _ROOTED.match(resource) else os.path.join(os.getcwd(), resource)
 
 
 def _page(route: str, value: Any) -> Answer:
@@ -221,14 +230,14 @@ def _undamaged(answer: Answer) -> Answer:
     return answer
 
 
-def _failure(route: str, status: int, body: bytes) -> DeedbookError:
+def _failure(asked: str, status: int, body: bytes) -> DeedbookError:
     try:
         said = json.loads(body)
-        code, message = str(said["code"]), f"{route}: {said['error']!r}"
+        code, message = str(said["code"]), f"{asked}: {said['error']!r}"
         if said.get("next_step"):
             message += f"; {said['next_step']!r}"
     except (ValueError, KeyError, TypeError):
-        code, message = "", f"{route}: HTTP status {status}"
+        code, message = "", f"{asked}: HTTP status {status}"
     if code == "damaged":
         return Damaged(message)
     if code == "halted":

@@ -10,14 +10,17 @@ from types import TracebackType
 from _deedbook_schema import record_pb2 as pb
 from typing_extensions import Self, Unpack
 
-from ._address import Address, Tls
-from ._errors import DeedbookError
+from ._address import Tls
+from ._channel import Channel
+from ._errors import DeedbookError, Invalid
 from ._key import Key
-from ._producer import Producer
+from ._nodes import Nodes
+from ._note import LogKey
+from ._producer import Producer, delaying_forks
 from ._redact import Redactor
 from ._redact.own import users_patterns
 from ._run import Run
-from ._sink import Sink, log
+from ._sink import Sink, ledger_of, log
 from ._spool import Spool, default_root
 from ._values import Extras, amount, text
 
@@ -28,9 +31,10 @@ class Recorder:
     Each record is synced to the spool before its call returns, and sent in the background.
     Opening a recorder also sends what earlier ones left in the spool.
 
-    `server` defaults to `DEEDBOOK_SERVER`. `redact` gives more kinds of secret, each with its
-    regular expression. With `log_key`, from `deedbook trust`, no other key's receipt is believed.
-    With `require_receipt`, no action runs during an outage. `timeout` is in seconds, for each call.
+    `server` defaults to `DEEDBOOK_SERVER`, and may give a cluster's URLs with commas between them.
+    `redact` gives more kinds of secret, each with its regular expression. With `log_key`, from
+    `deedbook trust`, no other key's receipt is believed. With `require_receipt`, no action runs
+    during an outage. `timeout` is in seconds, for each call to a node.
     """
 
     def __init__(
@@ -46,12 +50,20 @@ class Recorder:
         timeout: float = 10.0,
     ) -> None:
         key = key if isinstance(key, Key) else Key.load(key)
-        address = Address(server, tls)
+        channel = Channel(Nodes(server, tls, timeout))
+        if log_key is not None:
+            try:
+                LogKey.parse(log_key)
+            except ValueError as error:
+                raise Invalid(f"log_key is not one from `deedbook trust`: {error}") from None
         redactor = Redactor([*users_patterns().items(), *(redact or {}).items()], os.environ)
-        # An OpenSSH key can be enrolled in many ledgers, which must not share a spool.
-        ledger = key.ledger or uuid.uuid5(uuid.NAMESPACE_URL, address.url).bytes
+        ledger = key.ledger
+        if ledger is None:
+            # An OpenSSH key does not name its ledger, and nothing can be signed without that.
+            with delaying_forks():
+                ledger = ledger_of(channel, key)
         folder = Spool(Path(spool or default_root(), f"{ledger[:8].hex()}-{key.id.hex()}"))
-        sink = Sink(address, key, folder, log_key, timeout)
+        sink = Sink(channel, key, ledger, folder, log_key)
         self._producer = Producer(key, folder, sink, redactor)
         self._require_receipt = require_receipt
 

@@ -5,53 +5,40 @@ import os
 import threading
 from collections.abc import Sequence
 
-import grpc
 from _deedbook_schema import governance_pb2, record_pb2, sink_pb2
-from google.protobuf.message import DecodeError, Message
 
-from ._address import Address
-from ._errors import BadReceipt, Halted, Refused, Unavailable, WentBackwards
+from ._channel import Channel
+from ._errors import BadReceipt, Refused, WentBackwards
 from ._key import Key
 from ._spool import Spool
 from .format1 import Checkpoint
 
 log = logging.getLogger("deedbook")
 
-_REFUSED = {"INVALID_ARGUMENT", "OUT_OF_RANGE", "UNAUTHENTICATED", "PERMISSION_DENIED"}
-_HALTED = {"FAILED_PRECONDITION", "DATA_LOSS"}
-
 
 class Sink:
     def __init__(
-        self, address: Address, key: Key, spool: Spool, log_key: str | None, timeout: float
+        self, channel: Channel, key: Key, ledger: bytes, spool: Spool, log_key: str | None
     ) -> None:
         # One call at a time, so that the checkpoints held form one proven chain.
         self.lock = threading.RLock()
-        self.ledger = key.ledger
+        self.ledger = ledger
         self.checkpoint = spool.checkpoint()
         self.enrolment: governance_pb2.Enrolment | None = None
-        self._address, self._key, self._spool, self._timeout = address, key, spool, timeout
+        self._channel, self._key, self._spool = channel, key, spool
         self._pinned_key = log_key
         self._log_key: str | None = None
-        self._credentials = address.context and grpc.ssl_channel_credentials(*address.pem_files())
-        self._channel: grpc.Channel | None = None
 
     def lookup(self, actions: Sequence[sink_pb2.ActionId] = ()) -> Sequence[sink_pb2.Citations]:
         """Also moves the held checkpoint forward, if the ledger proves that it only grew."""
         with self.lock:
             asked = sink_pb2.Lookup(actions=actions, known_checkpoint=self._known())
-            lookup = asked.SerializeToString()
-            signature = self._key.sign(b"deedbook v1 lookup\0" + lookup)
-            request = sink_pb2.LookupRequest(key=self._key.id, lookup=lookup, signature=signature)
-            answer = sink_pb2.LookupResponse()
-            self._call("Lookup", request, answer)
-            if len(answer.ledger) != 32 or self.ledger not in (None, answer.ledger):
-                raise BadReceipt(f"{self._address.url} serves another ledger than this key's")
+            answer = _look_up(self._channel, self._key, self.ledger, asked)
             if len(answer.actions) != len(actions):
                 raise BadReceipt("the server did not answer for each action asked about")
             log_key = self._pinned_key or answer.log_key
             self._advance(_verified(answer.checkpoint, log_key), answer.consistency)
-            self.ledger, self.enrolment, self._log_key = answer.ledger, answer.enrolment, log_key
+            self.enrolment, self._log_key = answer.enrolment, log_key
             return answer.actions
 
     def authorize(self, header: record_pb2.Header, details: bytes) -> sink_pb2.Authorization:
@@ -64,7 +51,7 @@ class Sink:
         request = sink_pb2.AuthorizeRequest(key=self._key.id, intent=intent, signature=signature)
         answer = sink_pb2.Authorization()
         with self.lock:
-            self._call("Authorize", request, answer)
+            self._channel.call("Authorize", request, answer)
         return answer
 
     def append(self, batch: sink_pb2.Batch) -> Checkpoint:
@@ -72,7 +59,7 @@ class Sink:
         with self.lock:
             held, receipt = self.checkpoint, sink_pb2.Receipt()
             request = sink_pb2.AppendRequest(batch=batch, known_checkpoint=self._known())
-            self._call("Append", request, receipt)
+            self._channel.call("Append", request, receipt)
             try:
                 checkpoint = _verified(receipt.checkpoint, self._log_key or "")
             except BadReceipt:
@@ -101,9 +88,7 @@ class Sink:
 
     def disconnect(self) -> None:
         with self.lock:
-            if self._channel:
-                self._channel.close()
-                self._channel = None
+            self._channel.disconnect()
 
     def _refresh(self) -> None:
         try:
@@ -138,38 +123,26 @@ class Sink:
             f" {older.size} that it signed before; keep {self._spool.folder} as evidence"
         )
 
-    def _call(self, method: str, request: Message, answer: Message) -> None:
-        self._channel = self._channel or self._connect()
-        call: grpc.UnaryUnaryMultiCallable[bytes, bytes]
-        call = self._channel.unary_unary(f"/deedbook.v1.Sink/{method}")
-        try:
-            answer.ParseFromString(call(request.SerializeToString(), timeout=self._timeout))
-        except DecodeError:
-            raise BadReceipt(f"{self._address.url} gave a malformed answer") from None
-        except grpc.RpcError as error:
-            code = error.code().name
-            said = f"{code}: {error.details()!r}"
-            if code in _REFUSED:
-                raise Refused(f"refused by {self._address.url}: {said}") from None
-            # A channel that has failed would wait out a backoff of its own.
-            self.disconnect()
-            if code in _HALTED:
-                raise Halted(f"{self._address.url} needs its operator: {said}") from None
-            raise Unavailable(f"cannot reach {self._address.url}: {said}") from None
 
-    def _connect(self) -> grpc.Channel:
-        address = self._address
-        options: list[tuple[str, int | str]] = [
-            ("grpc.enable_http_proxy", 0),
-            ("grpc.use_local_subchannel_pool", 1),
-        ]
-        if address.socket:
-            options.append(("grpc.default_authority", "localhost"))
-            return grpc.insecure_channel(f"unix:{address.socket}", options)
-        host = f"[{address.host}]" if ":" in address.host else address.host
-        if self._credentials:
-            return grpc.secure_channel(f"{host}:{address.port}", self._credentials, options)
-        return grpc.insecure_channel(f"{host}:{address.port}", options)
+def ledger_of(channel: Channel, key: Key) -> bytes:
+    """The id of the ledger that the server holds."""
+    try:
+        return _look_up(channel, key, None, sink_pb2.Lookup()).ledger
+    finally:
+        channel.disconnect()
+
+
+def _look_up(
+    channel: Channel, key: Key, ledger: bytes | None, asked: sink_pb2.Lookup
+) -> sink_pb2.LookupResponse:
+    lookup = asked.SerializeToString()
+    signature = key.sign(b"deedbook v1 lookup\0" + lookup)
+    request = sink_pb2.LookupRequest(key=key.id, lookup=lookup, signature=signature)
+    answer = sink_pb2.LookupResponse()
+    url = channel.call("Lookup", request, answer)
+    if len(answer.ledger) != 32 or ledger not in (None, answer.ledger):
+        raise BadReceipt(f"{url} serves another ledger than this key's")
+    return answer
 
 
 def _verified(note: str, log_key: str) -> Checkpoint:

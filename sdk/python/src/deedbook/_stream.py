@@ -14,6 +14,7 @@ from ._spool import Spool
 _BATCH_RECORDS_MAX = 1024
 # A quarter of the limit, so that a batch crosses a slow link within the timeout.
 _BATCH_BYTES_WANTED = 4 << 20
+_DENIED_RESULT = record_pb2.KIND_RESULT, record_pb2.OUTCOME_DENIED
 
 
 class Batch:
@@ -42,7 +43,9 @@ class Stream:
         self, header: record_pb2.Header, parts: list[bytes], weight: int
     ) -> tuple[bytes, Batch]:
         """Returns the header's hash, and the batch to `sync`."""
-        if len(self._signed) > 1:
+        # A command that waits here did not run, and must not reach the ledger without that word.
+        is_denial = (header.kind, header.outcome) == _DENIED_RESULT
+        if len(self._signed) > 1 and not is_denial:
             # Raises while the spool cannot be written, which bounds what waits in memory.
             self._write_signed()
         salted = [os.urandom(16) + part for part in parts]

@@ -1,5 +1,6 @@
 """The records that may be about a whole run or about one action."""
 
+import os
 from collections import deque
 from collections.abc import Iterable
 from typing import Literal
@@ -14,8 +15,8 @@ _CONTEXT_CITED_MAX = 64
 
 
 class Subject:
-    def __init__(self, producer: Producer, ids: pb.Header) -> None:
-        self._producer, self._ids = producer, ids
+    def __init__(self, producer: Producer, ids: pb.Header, cwd: Text = "") -> None:
+        self._producer, self._ids, self._cwd = producer, ids, cwd
         self._context: deque[bytes] = deque(maxlen=_CONTEXT_CITED_MAX)
 
     def context(
@@ -54,12 +55,13 @@ class Subject:
         header = pb.Header(
             kind=pb.KIND_EGRESS, outcome=outcome("verdict", verdict, "allowed", "denied")
         )
-        details = pb.EgressDetails(
-            host=text(host), method=text(method), url=text(url), secret=text(secret)
+        details = self._details(resources)
+        details.egress.CopyFrom(
+            pb.EgressDetails(
+                host=text(host), method=text(method), url=text(url), secret=text(secret)
+            )
         )
-        self._record(
-            header, pb.Details(egress=details, resources=wire_resources(resources)), extras
-        )
+        self._record(header, details, extras)
 
     def health(
         self,
@@ -90,10 +92,8 @@ class Subject:
             outcome=outcome("status", status, "succeeded", "failed"),
             flags=pb.FLAG_AUTOMATIC * automatic,
         )
-        details = pb.Details(
-            rollback=pb.RollbackDetails(snapshot=text(snapshot)),
-            resources=wire_resources(resources),
-        )
+        details = self._details(resources)
+        details.rollback.CopyFrom(pb.RollbackDetails(snapshot=text(snapshot)))
         self._record(header, details, extras)
 
     def incident(
@@ -114,6 +114,12 @@ class Subject:
             severity=f"SEVERITY_{level}",
         )
         self._record(header, pb.Details(person=text(person)), extras)
+
+    def _details(self, resources: Iterable[Resource]) -> pb.Details:
+        details = pb.Details(resources=wire_resources(resources))
+        if details.resources:
+            details.cwd = text(os.path.abspath(self._cwd))
+        return details
 
     def _record(self, header: pb.Header, details: pb.Details, extras: Extras) -> bytes:
         header.MergeFrom(self._ids)

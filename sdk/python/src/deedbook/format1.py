@@ -1,19 +1,18 @@
 """The hashes, signatures and checkpoints of format 1, as docs/format.md defines them."""
 
-import base64
 import hashlib
+import re
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from blake3 import blake3
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+from ._note import LogKey, Note, from_base64, verifies
+
+__all__ = ["ZERO", "Checkpoint", "Envelope", "key_id", "keyed", "leaf", "root", "verifies"]
 
 ZERO = bytes(32)
-
-_FIELD = 2**255 - 19
-_CURVE_D = -121665 * pow(121666, -1, _FIELD)
 
 
 def keyed(domain: str, data: bytes) -> bytes:
@@ -24,23 +23,6 @@ def keyed(domain: str, data: bytes) -> bytes:
 
 def key_id(public_key: bytes) -> bytes:
     return keyed("key", public_key)[:16]
-
-
-def verifies(public_key: bytes, signature: bytes, message: bytes) -> bool:
-    """The strict Ed25519 check: OpenSSL alone accepts points of small order."""
-    if _has_small_order(public_key) or _has_small_order(signature[:32]):
-        return False
-    try:
-        Ed25519PublicKey.from_public_bytes(public_key).verify(signature, message)
-    except (InvalidSignature, ValueError):
-        return False
-    return True
-
-
-def _has_small_order(point: bytes) -> bool:
-    y = int.from_bytes(point, "little") % 2**255
-    # The factors' roots are the points of order 4, of order 1 or 2, and of order 8.
-    return y * (y**2 - 1) * (_CURVE_D * y**4 + 2 * y**2 - 1) % _FIELD == 0
 
 
 @dataclass(frozen=True)
@@ -100,29 +82,21 @@ class Checkpoint:
     @classmethod
     def parse(cls, note: str) -> "Checkpoint":
         """Reads a signed note and checks no signature. Raises `ValueError`."""
-        origin, size, encoded, *_ = note.rpartition("\n\n")[0].split("\n")
-        root_hash = base64.b64decode(encoded, validate=True)
-        if not (size.isascii() and size.isdigit()) or len(root_hash) != 32:
+        lines = Note(note).lines
+        if len(lines) < 3 or "" in lines:
+            raise ValueError("a checkpoint starts with an origin, a size and a root")
+        origin, size, root_hash = lines[0], lines[1], from_base64(lines[2])
+        if not re.fullmatch("0|[1-9][0-9]{0,18}", size) or len(root_hash) != 32:
             raise ValueError("the checkpoint's size or root is malformed")
         return cls(origin, int(size), root_hash, note)
 
     @classmethod
     def verify(cls, note: str, log_key: str) -> "Checkpoint":
         """Reads a note that `log_key` signed. Raises `ValueError` for any other."""
-        checkpoint = cls.parse(note)
-        name, id_in_hex, encoded = log_key.split("+", 2)
-        public_key = base64.b64decode(encoded, validate=True)[1:]
-        text, _, lines = note.rpartition("\n\n")
-        start = f"— {name} "
-        for line in lines.split("\n"):
-            if checkpoint.origin != name or not line.startswith(start):
-                continue
-            signed = base64.b64decode(line.removeprefix(start), validate=True)
-            if signed[:4].hex() == id_in_hex and verifies(
-                public_key, signed[4:], f"{text}\n".encode()
-            ):
-                return checkpoint
-        raise ValueError(f"the checkpoint is not signed by {name}+{id_in_hex}")
+        checkpoint, key = cls.parse(note), LogKey.parse(log_key)
+        if checkpoint.origin != key.name or not Note(note).is_signed_by(key):
+            raise ValueError(f"the checkpoint is not signed by {key.name}+{key.id.hex()}")
+        return checkpoint
 
     def extends(self, older: "Checkpoint", proof: Sequence[bytes]) -> bool:
         """Whether an RFC 6962 consistency proof shows that this tree starts with `older`."""

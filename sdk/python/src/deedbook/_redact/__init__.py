@@ -12,12 +12,12 @@ from typing import Any
 
 from blake3 import blake3
 
+from .._rules import ID_BYTES_MAX
 from . import names
 from .names import MARKER_START, Span
 from .own import Own
 from .rules import Test, candidates
 
-_ID_BYTES_MAX = 256
 _MARKER = re.compile(re.escape(MARKER_START) + rb"[a-z0-9_-]*\]")
 # An escaped line end, a percent escape, the end of a terminal's colour code, or no word.
 _BEFORE_A_TOKEN = re.compile(rb"(?s)(?:\\[nrt]|%..|[\[0-9]m|[^A-Za-z0-9]|^)\Z")
@@ -56,7 +56,7 @@ class Redactor:
         if redacted == id:
             return id
         tag = f" {blake3(id.encode()).hexdigest()[:8]}"
-        return redacted.encode()[: _ID_BYTES_MAX - len(tag)].decode(errors="ignore") + tag
+        return redacted.encode()[: ID_BYTES_MAX - len(tag)].decode(errors="ignore") + tag
 
     def data(self, data: bytes) -> bytes:
         """A zero byte marks a binary file, which a marker would break."""
