@@ -2,47 +2,48 @@
 
     python -m deedbook.bundle BUNDLE TRUST [CHECKPOINT]
 
-Of governance it folds keys, log keys and erasures. It does not judge what an issuer may enrol,
-or tokens, levels, holds, retention and successions. It does not count witnesses.
+It counts no witnesses, and does not check that a freeze's globs are well formed.
 """
 
-import base64
 import hashlib
-import itertools
 import json
 import struct
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
-from _deedbook_schema import governance_pb2 as gov
 from _deedbook_schema import record_pb2 as pb
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 from . import format1
+from ._errors import DeedbookError
+from ._governance import LATE, Governance, Record
+from ._note import LogKey, Note
+from ._rules import check_header, is_governance
+
+__all__ = ["BundleError", "Verdict", "verify"]
 
 _FIRST_LINE = b"deedbook bundle 1\n"
 _HEAD = struct.Struct(">qB16s16sQH32s64s")
+_BATCH_RECORDS_MAX = 1024
 _IDS = ("agent", "run", "class", "environment")
-_FILTER_FIELDS = {*_IDS, "since", "until", "resource", "opaque"}
-_OWN_WORK = {"run", "context", "proposal", "validation", "command", "result"}
-_WRITES: dict[int, set[str]] = {
-    gov.ROLE_AGENT: _OWN_WORK | {"unknown"},
-    gov.ROLE_EXECUTOR: _OWN_WORK | {"unknown", "egress", "rollback"},
-    gov.ROLE_SANDBOX: _OWN_WORK | {"unknown", "egress", "rollback"},
-    gov.ROLE_APPROVER: {"unknown", "approval", "incident", "level"},
-    gov.ROLE_MONITOR: {"unknown", "validation", "health", "incident"},
-    gov.ROLE_ISSUER: {"key"},
-    gov.ROLE_LEDGER: {"recovery", "level", "export", "validation"},
+_FILTER_TYPES: dict[str, tuple[type, ...]] = {
+    **dict.fromkeys([*_IDS, "resource"], (str, NoneType)),
+    **dict.fromkeys(["since", "until"], (int, NoneType)),
+    "opaque": (bool,),
 }
-_KINDS = {
-    value.number: value.name.removeprefix("KIND_").lower()
-    for value in pb.Header.DESCRIPTOR.file.enum_types_by_name["Kind"].values
+_MANIFEST_TYPES = {
+    **dict.fromkeys(["format", "sha256", "checkpoint"], str),
+    **dict.fromkeys(["rows", "bytes", "time"], int),
+    **dict.fromkeys(["agents", "witnessed", "notes"], list),
+    "filter": dict,
 }
 
 
-class BundleError(Exception):
+class BundleError(DeedbookError):
     """The bundle does not hold what it claims, or no trusted key signed it."""
 
 
@@ -57,99 +58,27 @@ class Verdict:
     anchored: bool
 
 
-@dataclass(frozen=True)
-class _Record:
-    header: pb.Header
-    time: int
-    carried: list[bool]
-
-    @property
-    def ids(self) -> tuple[str, str, str]:
-        return self.header.agent, self.header.run, self.header.action
-
-    @property
-    def is_governance(self) -> bool:
-        return self.header.kind >= pb.KIND_GENESIS
-
-
 def _require(holds: object, otherwise: str) -> None:
     if not holds:
         raise BundleError(otherwise)
 
 
-@dataclass
-class _Governance:
-    ledger: bytes = b""
-    log_key: bytes = b""
-    keys: dict[bytes, gov.Enrolment] = field(default_factory=dict)
-    issuers: dict[bytes, bytes] = field(default_factory=dict)
-    erased_parts: set[tuple[int, int | None]] = field(default_factory=set)
-    erased_runs: set[tuple[str, str]] = field(default_factory=set)
-
-    def enrol(self, key: gov.Enrolment, by: bytes) -> None:
-        key_id = format1.key_id(key.public_key)
-        _require(key_id not in self.issuers, "a public key is enrolled twice")
-        self.keys.pop(key.replaces, None)
-        self.keys[key_id], self.issuers[key_id] = key, by
-
-    def set_log_key(self, public_key: bytes) -> None:
-        old, self.log_key = format1.key_id(self.log_key), public_key
-        self.enrol(gov.Enrolment(public_key=public_key, role=gov.ROLE_LEDGER, replaces=old), b"")
-
-    def begin(self, genesis: gov.Genesis) -> None:
-        self.ledger = genesis.ledger
-        self.enrol(genesis.admin, b"")
-        self.set_log_key(genesis.log_key)
-
-    def fold(self, index: int, header: pb.Header) -> None:
-        body = header.governance
-        sort = body.WhichOneof("body") if all(1 <= n <= 30 for n in header.critical) else None
-        if sort == "enrolment":
-            self.enrol(body.enrolment, header.key)
-        elif sort == "revocation":
-            self.keys.pop(body.revocation.key, None)
-        elif sort == "compromise":
-            marked = self.keys.pop(body.compromise.key, None)
-            if marked and marked.role == gov.ROLE_ISSUER:
-                issued = {key for key, by in self.issuers.items() if by == body.compromise.key}
-                self.keys = {key: it for key, it in self.keys.items() if key not in issued}
-        elif sort == "succession":
-            self.set_log_key(body.succession.log_key)
-        elif sort == "erasure":
-            for named in body.erasure.parts:
-                numbers: list[int | None] = [*named.parts] or [None]
-                indexes = range(named.index, named.index + named.following + 1)
-                _require(indexes.stop <= index, f"record {index} erases a later record")
-                self.erased_parts.update(itertools.product(indexes, numbers))
-            self.erased_runs.update((it.agent, it.run) for it in body.erasure.runs)
-
-    def is_erased(self, index: int, record: _Record, number: int) -> bool:
-        by_index = not self.erased_parts.isdisjoint({(index, None), (index, number)})
-        return not record.is_governance and (by_index or record.ids[:2] in self.erased_runs)
-
-
-def _may_write(key: gov.Enrolment, header: pb.Header) -> bool:
-    is_governance = header.kind >= pb.KIND_GENESIS
-    if key.role in (gov.ROLE_ADMIN, gov.ROLE_IMPORTER):
-        fits_role = is_governance == (key.role == gov.ROLE_ADMIN)
-    else:
-        kind = _KINDS.get(header.kind, "" if is_governance else "unknown")
-        fits_role = kind in _WRITES.get(key.role, set())
-    in_scope = (not key.agents or header.agent in key.agents) and key.run in ("", header.run)
-    return fits_role and (in_scope or header.kind == pb.KIND_KEY)
-
-
-def _standing(key: gov.Enrolment, time: int) -> int | None:
-    if key.expires == 0 or time < key.expires:
-        return 1
-    return 2 if time < key.expires + key.grace_seconds * 1_000_000 else None
+def _check_wire_types(message: Message) -> None:
+    """This runtime takes a known field of the wrong type for an unknown one. Others refuse it."""
+    known, unknown = message.DESCRIPTOR.fields_by_number, UnknownFieldSet(message)
+    if any(unknown[at].field_number in known for at in range(len(unknown))):
+        raise ValueError("a field has the wrong wire type")
+    for field, value in message.ListFields():
+        if field.type == field.TYPE_MESSAGE:
+            for each in [value] if isinstance(value, Message) else value:
+                _check_wire_types(each)
 
 
 class _Replay:
     def __init__(self, body: memoryview) -> None:
         self.rest = body
-        self.governance = _Governance()
-        self.records: list[_Record] = []
+        self.governance: Governance | None = None
+        self.records: list[Record] = []
         self.leaves: list[bytes] = []
         self.hashes: set[bytes] = set()
 
@@ -164,35 +93,49 @@ class _Replay:
     def batch(self) -> None:
         head = self.take(_HEAD.size)
         time, standing, key_id, stream, first, count, link, signature = _HEAD.unpack(head)
-        envelope, start = format1.keyed("envelope", head[9:]), len(self.records)
+        batch = f"the batch at record {len(self.records)}"
+        is_in_range = 1 <= count <= _BATCH_RECORDS_MAX and first < 2**63
+        _require(is_in_range and (first or link == format1.ZERO), f"{batch} is malformed")
+        envelope, new = format1.keyed("envelope", head[9:]), list[Record]()
         for number in range(first, first + count):
-            at, encoded = f"record {len(self.records)}", self.piece()
+            at, encoded = f"record {len(self.leaves)}", self.piece()
             digest = format1.keyed("header", encoded) if encoded else self.take(32)
             _require((digest in self.hashes) != bool(encoded), f"{at} is left out or repeated")
             self.hashes.add(digest)
             link = format1.keyed("link", link + digest)
             if encoded:
                 header = pb.Header.FromString(encoded)
-                place = header.version, header.key, header.stream, header.number
-                _require(place == (1, key_id, stream, number), f"{at} is out of place")
+                place = header.key, header.stream, header.number
+                _require(place == (key_id, stream, number), f"{at} is out of place")
                 previous = format1.keyed("chain", self.leaves[-1]) if self.leaves else format1.ZERO
                 leaf = format1.leaf(
-                    len(self.leaves), time, encoded, envelope, previous, late=standing == 2
+                    len(self.leaves), time, encoded, envelope, previous, late=standing == LATE
                 )
                 self.leaves.append(leaf)
-                self.records.append(_Record(header, header.time or time, self.parts(header, at)))
-        if start == 0 and self.records:
-            self.governance.begin(self.records[0].header.governance.genesis)
-        key, at = self.governance.keys.get(key_id), f"the batch at record {start}"
-        if key is None or _standing(key, time) != standing:
-            raise BundleError(f"the key of {at} is unknown, revoked or expired")
+                new.append(Record(header, time, self.parts(header, at)))
+        if not self.records and new:
+            # Record 0 is judged by the state that it creates.
+            self.admit(new.pop(0))
+        key = self.governance.keys.get(key_id) if self.governance else None
+        if not self.governance or not key or key.standing(time) != standing:
+            raise BundleError(f"the key of {batch} is unknown, revoked or expired")
         message = b"deedbook v1 batch\0" + self.governance.ledger + head[9:51] + link
-        _require(format1.verifies(key.public_key, signature, message), f"{at} is not signed")
-        for index, record in enumerate(self.records[start:], start):
-            _require(_may_write(key, record.header), f"{at} is outside its key's role or scope")
-            if record.is_governance:
-                _require(standing == 1, f"{at} governs with an expired key")
-                self.governance.fold(index, record.header)
+        is_signed = format1.verifies(key.enrolment.public_key, signature, message)
+        _require(is_signed, f"{batch} is not signed")
+        for record in new:
+            self.admit(record)
+
+    def admit(self, record: Record) -> None:
+        try:
+            _check_wire_types(record.header)
+            check_header(record.header)
+            if self.governance:
+                self.governance.admit(record.header, record.ledger_time, self.records)
+            else:
+                self.governance = Governance(record.header)
+        except ValueError as error:
+            raise BundleError(f"record {len(self.records)}: {error}") from None
+        self.records.append(record)
 
     def parts(self, header: pb.Header, at: str) -> list[bool]:
         parts = [self.piece() for _ in header.commitments]
@@ -202,66 +145,90 @@ class _Replay:
         return [bool(part) for part in parts]
 
 
-def _check_selection(replay: _Replay, wanted: dict[str, Any], by_content: bool) -> int:
+def _check_selection(
+    records: list[Record], governance: Governance, wanted: dict[str, Any], by_content: bool
+) -> int:
     """Returns how many actions are chosen."""
 
-    def passes(record: _Record) -> bool:
+    def passes(record: Record) -> bool:
         since, until = wanted.get("since"), wanted.get("until")
+        time = record.header.time or record.ledger_time
         return (
             not by_content
             and all(wanted.get(name) in (None, getattr(record.header, name)) for name in _IDS)
-            and (since is None or record.time >= since)
-            and (until is None or record.time < until)
+            and (since is None or time >= since)
+            and (until is None or time < until)
         )
 
-    of_actions = (it for it in replay.records if it.header.action and not it.is_governance)
+    of_actions = (it for it in records if it.header.action and not is_governance(it.header))
     chosen = {it.ids for it in of_actions if passes(it) or (by_content and any(it.carried))}
     with_runs = chosen | {(agent, run, "") for agent, run, _ in chosen}
-    for index, record in enumerate(replay.records):
-        if record.is_governance:
+    for index, record in enumerate(records):
+        if is_governance(record.header):
             is_selected = record.header.kind != pb.KIND_EXPORT
         else:
             is_selected = record.ids in with_runs or passes(record)
         for number, is_carried in enumerate(record.carried):
-            is_due = is_selected and not replay.governance.is_erased(index, record, number)
+            is_due = is_selected and not governance.is_erased(index, record, number)
             how = "should not be there" if is_carried else "is left out"
             _require(is_carried == is_due, f"part {number} of record {index} {how}")
     return len(chosen)
 
 
-def _signer(note: str, trust: str) -> str:
-    """The trusted log key that signed a manifest."""
-    lines = [line.split() for line in trust.lstrip("\ufeff").splitlines()]
-    _require(["quorum", "none"] in lines, "this verifier needs a trust file with `quorum none`")
-    text, _, signatures = note.rpartition("\n\n")
-    for log_key in (words[1] for words in lines if words[:1] == ["log"] and len(words) > 1):
-        name, id_in_hex, _ = log_key.split("+", 2)
-        for line in signatures.split("\n"):
-            if line.startswith(f"— {name} "):
-                signed = base64.b64decode(line.rpartition(" ")[2], validate=True)
-                is_valid = format1.verifies(_public(log_key), signed[4:], f"{text}\n".encode())
-                if is_valid and signed[:4].hex() == id_in_hex:
-                    return log_key
-    raise BundleError("no log key of the trust file signed the manifest")
+def _trusted(trust: str) -> list[LogKey]:
+    lines = [line.split() for line in trust.lstrip("\ufeff").split("\n")]
+    rules = [words for words in lines if words and not words[0].startswith("#")]
+    logs = [words for words in rules if words[0] == "log" and len(words) in (2, 3)]
+    others = [words for words in rules if words not in logs]
+    _require(others == [["quorum", "none"]], "the trust file must hold only logs and `quorum none`")
+    keys = [LogKey.parse(words[1]) for words in logs]
+    _require(len({key.public_key for key in keys}) == len(keys), "a log key is listed twice")
+    return keys
 
 
-def _public(log_key: str) -> bytes:
-    return base64.b64decode(log_key.split("+", 2)[2], validate=True)[1:]
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    _require(len(fields) == len(pairs), "the manifest gives a field twice")
+    return fields
+
+
+def _manifest(note: Note) -> dict[str, Any]:
+    _require(note.lines[0] == "deedbook export 1", "the manifest is of another version")
+    manifest: dict[str, Any] = json.loads("\n".join(note.lines[1:]), object_pairs_hook=_object)
+    for name, kind in _MANIFEST_TYPES.items():
+        value = manifest.get(name)
+        fits = type(value) is kind and (kind is not list or {*map(type, manifest[name])} <= {str})
+        _require(fits, f"the manifest's `{name}` is missing or malformed")
+    wanted = manifest["filter"]
+    _require(wanted.keys() <= _FILTER_TYPES.keys(), "the filter has an unknown field")
+    for name, kinds in _FILTER_TYPES.items():
+        _require(
+            name not in wanted or type(wanted[name]) in kinds, f"the filter's `{name}` is malformed"
+        )
+    since, until = wanted.get("since"), wanted.get("until")
+    times = [it for it in (manifest["time"], since, until) if it is not None]
+    _require(all(abs(it) < 2**63 for it in times), "a time in the manifest is out of range")
+    _require(None in (since, until) or since < until, "the filter's period is empty")
+    return manifest
+
+
+def _check_held(held: str, log_keys: list[LogKey], leaves: list[bytes]) -> None:
+    older, note = format1.Checkpoint.parse(held), Note(held)
+    is_within = 0 < older.size <= len(leaves) and format1.root(leaves[: older.size]) == older.root
+    _require(is_within, "the bundle does not contain the supplied checkpoint")
+    verdicts = {it for key in log_keys if key.name == older.origin for it in note.verdicts(key)}
+    _require(verdicts == {True}, "this ledger did not sign the supplied checkpoint")
 
 
 def _verify(bundle: memoryview, trust: str, held: str | None) -> Verdict:
     _require(bundle[: len(_FIRST_LINE)] == _FIRST_LINE, "this is not a bundle of format 1")
     end = len(bundle) - 4 - int.from_bytes(bundle[-4:], "big")
     _require(end >= len(_FIRST_LINE), "the bundle does not end in a manifest")
-    note = bytes(bundle[end:-4]).decode()
-    log_key, (title, line, *_) = _signer(note, trust), note.split("\n")
-    _require(title == "deedbook export 1", "the manifest is of another version")
-    manifest = json.loads(line)
-    checkpoint, wanted = (
-        format1.Checkpoint.verify(manifest["checkpoint"], log_key),
-        manifest["filter"],
-    )
-    _require(wanted.keys() <= _FILTER_FIELDS, "the filter has an unknown field")
+    note = Note(bytes(bundle[end:-4]).decode())
+    log_key = next(filter(note.is_signed_by, _trusted(trust)), None)
+    _require(log_key, "no log key of the trust file signed the manifest")
+    manifest = _manifest(note)
+    checkpoint = format1.Checkpoint.verify(manifest["checkpoint"], str(log_key))
     stated = manifest["format"], manifest["bytes"], manifest["sha256"]
     found = "bundle", end, hashlib.sha256(bundle[:end]).hexdigest()
     _require(stated == found, "the manifest is that of another file")
@@ -269,17 +236,16 @@ def _verify(bundle: memoryview, trust: str, held: str | None) -> Verdict:
     replay = _Replay(bundle[len(_FIRST_LINE) : end])
     while replay.rest:
         replay.batch()
-    tree = len(replay.leaves), format1.root(replay.leaves)
-    _require(tree == (checkpoint.size, checkpoint.root), "the records are not the checkpoint's")
-    _require(replay.governance.log_key == _public(log_key), "the records name another log key")
-    by_content = wanted.get("resource") is not None or bool(wanted.get("opaque"))
-    rows = _check_selection(replay, wanted, by_content)
+    governance, tree = replay.governance, (len(replay.leaves), format1.root(replay.leaves))
+    if not governance or tree != (checkpoint.size, checkpoint.root):
+        raise BundleError("the records are not the checkpoint's")
+    _require(governance.log_keys[-1] == log_key, "the records name another log key")
+    wanted = manifest["filter"]
+    by_content = wanted.get("resource") is not None or wanted.get("opaque", False)
+    rows = _check_selection(replay.records, governance, wanted, by_content)
     _require(rows == manifest["rows"], "the manifest miscounts the actions")
     if held is not None:
-        older = format1.Checkpoint.parse(held)
-        is_within = 0 < older.size <= checkpoint.size
-        is_within = is_within and format1.root(replay.leaves[: older.size]) == older.root
-        _require(is_within, "the bundle does not contain the supplied checkpoint")
+        _check_held(held, governance.log_keys, replay.leaves)
     return Verdict(checkpoint.size, rows, wanted, not by_content, held is not None)
 
 
@@ -287,7 +253,7 @@ def verify(bundle: bytes, trust: str, checkpoint: str | None = None) -> Verdict:
     """Takes the texts of a trust file and of a kept checkpoint. Raises `BundleError`."""
     try:
         return _verify(memoryview(bundle), trust, checkpoint)
-    except (ValueError, KeyError, TypeError, AttributeError, DecodeError) as error:
+    except (ValueError, TypeError, AttributeError, RecursionError, DecodeError) as error:
         raise BundleError(f"malformed input: {error}") from error
 
 
