@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::{Args, Subcommand};
+use clap::{Args, Subcommand, builder::NonEmptyStringValueParser};
 use deedbook_proto::v1::{Freeze, governance::Body};
 use deedbook_query::{
     POLICY_BYTES_MAX, Policy, Query,
@@ -63,28 +63,25 @@ pub(super) enum PolicyCommand {
     Check { file: PathBuf },
 }
 
+// An unset variable in a script must not lift the freeze on everything, so none may be empty.
 #[derive(Args)]
 pub(super) struct Scope {
     /// Only this agent; globs are allowed
-    #[arg(long)]
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     agent: Option<String>,
     /// Only this class. Without it, commands that only read are spared
-    #[arg(long)]
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     class: Option<String>,
     /// Only this environment
-    #[arg(long)]
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     environment: Option<String>,
     #[command(flatten)]
     signer: Signer,
-    /// Accepted for scripts; nothing is asked
-    #[arg(long, hide = true)]
-    yes: bool,
 }
 
 /// The file's text, which is known to parse.
 pub(super) fn read_policy(path: &Path) -> Result<(String, Policy)> {
-    let text =
-        input::read_text(path, POLICY_BYTES_MAX as u64)?.replace("\r\n", "\n").replace('\r', "\n");
+    let text = input::read_text(path, POLICY_BYTES_MAX as u64)?;
     if text.trim().is_empty() {
         return Err(Error::invalid("the file is empty")
             .at(path.display())

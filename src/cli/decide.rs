@@ -26,20 +26,27 @@ use super::{
 use crate::{Error, Result, clock};
 
 #[derive(Args)]
+pub(super) struct Approve {
+    #[command(flatten)]
+    decision: Decide,
+    /// When the approval lapses: a time, or a span from now such as 1h
+    #[arg(long, value_name = "TIME", value_parser = expiry, default_value = "never")]
+    expires: i64,
+}
+
+#[derive(Args)]
 pub(super) struct Decide {
     #[command(flatten)]
     action: Named,
     /// An approver's key: a file from `key new`, or an enrolled OpenSSH private key
     #[arg(long, value_name = "FILE")]
     key: PathBuf,
-    /// When an approval lapses: a time, or a span from now such as 1h
-    #[arg(long, value_name = "TIME", value_parser = expiry, default_value = "never")]
-    expires: i64,
+
     /// Why, for the record
-    #[arg(long, default_value = "", hide_default_value = true)]
+    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
     reason: String,
     /// Your name, for the record. Unlike the key's, it can be erased
-    #[arg(long, default_value = "", hide_default_value = true)]
+    #[arg(long, value_name = "NAME", default_value = "", hide_default_value = true)]
     person: String,
     /// Decide only if this record is still the latest plan, as `pending --json` gave it
     #[arg(long, value_name = "INDEX")]
@@ -133,8 +140,21 @@ fn show(plan: &ShownPlan, index: u64, story: &Story) -> Vec<String> {
     lines
 }
 
+impl Approve {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        if (1..=clock::now()).contains(&self.expires) {
+            return Err(Error::invalid("--expires lies in the past"));
+        }
+        self.decision.sign(context, Outcome::Granted, self.expires)
+    }
+}
+
 impl Decide {
-    pub fn run(self, context: &Context, decision: Outcome) -> Result<Exit> {
+    pub fn deny(self, context: &Context) -> Result<Exit> {
+        self.sign(context, Outcome::Denied, 0)
+    }
+
+    fn sign(self, context: &Context, decision: Outcome, expires: i64) -> Result<Exit> {
         let (source, query) = (context.source()?, self.action.query());
         let ((sealed, _), (story, answer)) =
             (read::one::<SealedPlan>(&source, &query)?, read::one::<Story>(&source, &query)?);
@@ -150,9 +170,6 @@ impl Decide {
                 sealed.index
             )));
         }
-        if (1..=clock::now()).contains(&self.expires) {
-            return Err(Error::invalid("--expires lies in the past"));
-        }
         // On standard error, so that it is seen beside the question wherever the output goes.
         show(&plan, sealed.index, &story).iter().for_each(|line| output::note(line));
         let verb = if decision == Outcome::Granted { "Approve" } else { "Deny" };
@@ -164,7 +181,7 @@ impl Decide {
             outcome: decision.into(),
             proposal: plan.hash().to_vec().into(),
             time: clock::now(),
-            expires: self.expires,
+            expires,
             seen: answer.ledger_size,
             ..Header { agent, run, action, class, environment, ..Header::default() }
         };

@@ -9,11 +9,16 @@ use clap::Args;
 use deedbook_query::text::counted;
 use serde_json::json;
 
-use super::{Context, Exit, context::block_on, output, read::resource_here};
+use super::{
+    Context, Exit,
+    context::block_on,
+    output,
+    read::{Choice, resource_here},
+};
 use crate::{
     Error, Result,
     export::{Format, Job, OutputFile, Request, SignedManifest, manifest_path},
-    folder::Folder,
+    folder::{CLUSTER_FILE, Folder},
 };
 
 /// Write the chosen actions to a signed file for an auditor, and record that in the ledger
@@ -26,31 +31,53 @@ pub(super) struct Export {
     /// The file to write. Except for a bundle, FILE.manifest is written beside it
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
+    /// What kind of file to write
+    #[arg(long, value_enum)]
+    format: Format,
     #[command(flatten)]
-    request: Request,
+    choice: Choice,
+    /// Only actions that concerned this path, URI or glob. A bundle cannot prove that complete
+    #[arg(long)]
+    resource: Option<String>,
+    /// Only actions with a command that could not be read in full. Nor can it prove that
+    #[arg(long)]
+    opaque: bool,
 }
 
 /// An export must not replace a ledger's file, nor lie among them where no erasure looks.
 fn refuse_inside(ledger: &Folder, out: &OutputFile, path: &Path) -> Result<()> {
     let root = ledger.path().canonicalize()?;
     let is_own = |name| out.folder().starts_with(root.join(name));
-    let is_marker =
-        out.folder() == root && ["FORMAT", "HALTED"].iter().any(|it| path.ends_with(it));
-    match is_marker || ["segments", "index", "keys", "run", "witnessed"].into_iter().any(is_own) {
+    let is_marker = out.folder() == root
+        && ["FORMAT", "HALTED", CLUSTER_FILE].iter().any(|it| path.ends_with(it));
+    let folders = ["aside", "catalog", "index", "keys", "run", "segments", "spool", "witnessed"];
+    match is_marker || folders.into_iter().any(is_own) {
         true => Err(Error::invalid("this is among the ledger's own files").at(path.display())),
         false => Ok(()),
     }
 }
 
 impl Export {
-    fn write(&self, context: &Context, out: &mut OutputFile) -> Result<SignedManifest> {
+    fn request(&self) -> Result<Request> {
+        let mut query = self.choice.query();
+        query.resource = self.resource.as_deref().map(resource_here).transpose()?;
+        query.opaque = Some(self.opaque);
+        Ok(Request::new(self.format, query))
+    }
+
+    fn write(
+        &self,
+        context: &Context,
+        request: Request,
+        out: &mut OutputFile,
+    ) -> Result<SignedManifest> {
         if context.server()?.is_some() {
             let bar = indicatif::ProgressBar::no_length();
             bar.set_style(
                 indicatif::ProgressStyle::with_template("{spinner} {bytes}, {bytes_per_sec}")
                     .map_err(Error::invalid)?,
             );
-            let manifest = context.source()?.download(&self.request, &mut bar.wrap_write(out));
+            let manifest = context.source()?.download(&request, &mut bar.wrap_write(out));
             bar.finish_and_clear();
             return manifest;
         }
@@ -58,18 +85,17 @@ impl Export {
         context.catch_up();
         let history = folder.history()?;
         refuse_inside(&folder, out, &self.out)?;
-        let job = Job::prepare(history, &*folder.disk(), Vec::new(), self.request.clone())?;
+        let job = Job::prepare(history, &*folder.disk(), Vec::new(), request)?;
         let append = |request| block_on(async { context.sink().await?.append(request).await });
         output::with_progress(|progress| job.run(out, progress, &append))
     }
 
-    pub fn run(mut self, context: &Context) -> Result<Exit> {
-        self.request.resource = self.request.resource.as_deref().map(resource_here).transpose()?;
-        let format = self.request.format;
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let (format, request) = (self.format, self.request()?);
         let beside = (format != Format::Bundle).then(|| manifest_path(&self.out));
         let mut out = OutputFile::create(&self.out)?;
         let manifest_file = beside.as_deref().map(OutputFile::create).transpose()?;
-        let manifest = self.write(context, &mut out)?;
+        let manifest = self.write(context, request, &mut out)?;
         if let Some(mut file) = manifest_file {
             file.write_all(manifest.to_string().as_bytes())?;
             file.publish()?;

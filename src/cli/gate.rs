@@ -17,7 +17,7 @@ use super::{
     controls::read_policy,
     gate_screen::{named, render},
     output,
-    read::{self, Filters},
+    read::{self, Choice, Filters},
     review::word,
     tables::{self, Tabular},
 };
@@ -70,7 +70,7 @@ pub(super) enum GateCommand {
         /// Only the change with this record index
         index: Option<u64>,
         #[command(flatten)]
-        filters: Filters,
+        choice: Choice,
     },
 }
 
@@ -168,23 +168,15 @@ impl Change {
 }
 
 fn replay(context: &Context, mut query: Query) -> Result<Exit> {
-    let (source, mut rows, mut damage) = (context.source()?, Vec::new(), Vec::new());
-    loop {
-        let page = source.ask::<ReplayRow>(&query)?;
-        rows.extend(page.rows);
-        damage.extend(page.damage);
-        query.cursor = page.next;
-        if query.cursor.is_none() {
-            break;
-        }
-    }
+    // With no limit there is one page.
+    let Answer { rows, notes, damage, .. } = context.source()?.ask::<ReplayRow>(&query)?;
     match &rows[..] {
         _ if context.json => drop(output::json(&rows)?),
         [] => output::line(ReplayRow::IF_NONE)?,
         _ => output::lines(tables::render(&rows))?,
     }
     let has = |agrees| rows.iter().any(|row| row.agrees == agrees);
-    Ok(match read::caveats(&[], &damage) {
+    Ok(match read::caveats(&notes, &damage) {
         _ if has(Some(false)) => Exit::No,
         _ if has(None) => Exit::CouldNotTell,
         exit => exit,
@@ -205,8 +197,8 @@ impl GateCommand {
             Self::Promote { change, is_override } => change.promote(context, is_override),
             Self::Demote(change) => change.demote(context),
             Self::History(filters) => filters.list::<LevelRow>(context),
-            Self::Replay { index, filters } => {
-                let mut query = filters.query();
+            Self::Replay { index, choice } => {
+                let mut query = choice.query();
                 query.index = index;
                 replay(context, query)
             }

@@ -67,7 +67,7 @@ pub(super) enum IncidentCommand {
 #[derive(Args)]
 pub(super) struct Witness {
     /// What happened, or how it was resolved
-    #[arg(long, visible_alias = "summary", default_value = "", hide_default_value = true)]
+    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
     reason: String,
     /// An approver's or a monitor's key [default: one that the local ledger makes, which never attests]
     #[arg(long, value_name = "FILE")]

@@ -31,7 +31,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use context::Context;
-use deedbook_proto::v1::Outcome;
+
 use deedbook_query::answers::{AgentRow, RunRow};
 
 use crate::Result;
@@ -109,7 +109,7 @@ enum Command {
     #[command(
         after_help = "Example:\n  deedbook approve deploy-1.8 --key on-call.key --expires 1h"
     )]
-    Approve(decide::Decide),
+    Approve(decide::Approve),
     /// Show a plan, and sign a denial of exactly that
     #[command(
         after_help = "Example:\n  deedbook deny deploy-1.8 --key on-call.key --reason 'not today'"
@@ -213,8 +213,8 @@ fn run(Arguments { command, context }: Arguments) -> Result<Exit> {
         Command::Who(who) => who.run(&context),
         Command::Why(why) => why.run(&context),
         Command::Review(review) => review.run(&context),
-        Command::Approve(decide) => decide.run(&context, Outcome::Granted),
-        Command::Deny(decide) => decide.run(&context, Outcome::Denied),
+        Command::Approve(approve) => approve.run(&context),
+        Command::Deny(decide) => decide.deny(&context),
         Command::Incident(incident) => incident.run(&context),
         Command::Controls(controls) => controls.run(&context),
         Command::Gate(gate) => gate.run(&context),

@@ -99,7 +99,7 @@ pub(super) struct Restore {
     /// A folder that `backup` made
     backup: PathBuf,
     /// Keep the origin. Right only if the ledger stored nothing after this backup
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["key", "reason"])]
     nothing_lost: bool,
     /// Do not ask
     #[arg(long)]

@@ -19,8 +19,9 @@ use crate::{Error, Result, client::Source};
 const TABLE_ROWS: usize = 500;
 const PAGE_ROWS: usize = 10_000;
 
+/// Which actions are meant.
 #[derive(Args, Default)]
-pub(super) struct Filters {
+pub(super) struct Choice {
     /// Only this agent
     #[arg(long)]
     agent: Option<String>,
@@ -39,6 +40,12 @@ pub(super) struct Filters {
     /// Up to this time, exclusive
     #[arg(long, value_name = "TIME")]
     until: Option<String>,
+}
+
+#[derive(Args, Default)]
+pub(super) struct Filters {
+    #[command(flatten)]
+    choice: Choice,
     /// At most this many rows [default: 500 in a table, all with --json]
     #[arg(long, value_name = "ROWS")]
     pub limit: Option<NonZeroUsize>,
@@ -156,13 +163,19 @@ pub(super) fn print<Row: Tabular>(
     Ok(caveats(&notes, &damage))
 }
 
-impl Filters {
+impl Choice {
     pub fn query(&self) -> Query {
         let mut query = Query::default();
         (query.agent, query.run) = (self.agent.clone(), self.run.clone());
         (query.class, query.environment) = (self.class.clone(), self.environment.clone());
         (query.since, query.until) = (self.since.clone(), self.until.clone());
         query
+    }
+}
+
+impl Filters {
+    pub fn query(&self) -> Query {
+        self.choice.query()
     }
 
     /// Prints the answer to these filters, and to what `narrow` adds.

@@ -57,39 +57,28 @@ impl Format {
 }
 
 /// The parameters of `/v1/export`. Those of [`Query`] that an export would ignore are refused.
-#[derive(Clone, Debug, Serialize, Deserialize, clap::Args)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Request {
-    #[arg(long, value_enum)]
     pub format: Format,
-    /// Only this agent
-    #[arg(long)]
     agent: Option<String>,
-    /// Only this run
-    #[arg(long)]
     run: Option<String>,
-    /// Only this class of action, such as shell or deploy
-    #[arg(long)]
     class: Option<String>,
-    /// Only this environment, such as prod
-    #[arg(long)]
     environment: Option<String>,
-    /// From this time: RFC 3339, a date (UTC), or a span before now such as 90d
-    #[arg(long, value_name = "TIME")]
     since: Option<String>,
-    /// Up to this time, exclusive
-    #[arg(long, value_name = "TIME")]
     until: Option<String>,
-    /// Only actions that concerned this path, URI or glob. A bundle cannot prove that complete
-    #[arg(long)]
-    pub resource: Option<String>,
-    /// Only actions with a command that could not be read in full. Nor that
-    #[arg(long)]
+    resource: Option<String>,
     #[serde(default)]
     opaque: bool,
 }
 
 impl Request {
+    pub fn new(format: Format, query: Query) -> Self {
+        let Query { agent, run, class, environment, since, until, resource, opaque, .. } = query;
+        let opaque = opaque == Some(true);
+        Self { format, agent, run, class, environment, since, until, resource, opaque }
+    }
+
     fn query(self) -> Query {
         let mut query = Query::default();
         (query.agent, query.run, query.class) = (self.agent, self.run, self.class);

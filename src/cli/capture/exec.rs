@@ -52,7 +52,7 @@ pub(in crate::cli) struct Exec {
     #[command(flatten)]
     actor: Actor,
     /// The action, whose proposal and approvals the command cites [default: a new one]
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "REF")]
     action: Option<String>,
     /// Why it is run
     #[arg(long, value_name = "TEXT")]
@@ -75,7 +75,7 @@ pub(in crate::cli) struct Exec {
     #[arg(long, value_name = "TEXT", requires = "credential")]
     credential_scope: Option<String>,
     /// When it should have finished: a time, or a span such as 15m. It is not stopped then
-    #[arg(long, value_name = "WHEN")]
+    #[arg(long, value_name = "TIME")]
     deadline: Option<String>,
     /// Another file to record the digest of, such as an artifact
     #[arg(long, value_name = "FILE")]
@@ -93,7 +93,7 @@ pub(in crate::cli) struct Exec {
     #[arg(long, value_name = "SCRIPT", requires = "health")]
     rollback: Option<String>,
     /// A folder in which to look for files that the command changes
-    #[arg(long, value_name = "FOLDER")]
+    #[arg(long, value_name = "DIR")]
     watch: Vec<PathBuf>,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "ARGV")]
