@@ -12,6 +12,7 @@ use std::{
 
 use clap::Args;
 use deedbook_proto::Limits;
+use deedbook_query::text::counted;
 use foldhash::HashMap;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
@@ -59,6 +60,7 @@ struct Progress {
     transcripts: u64,
     foreign_files: u64,
     calls: u64,
+    undated_calls: u64,
     records: u64,
 }
 
@@ -105,6 +107,12 @@ impl Import {
         let Progress { transcripts, foreign_files, calls, records, has_bad_input, .. } = progress;
         if let more @ 1.. = foreign_files.saturating_sub(FOREIGN_FILES_LISTED) {
             output::note(&format!("note: {more} more files in no known format were left alone"));
+        }
+        if progress.undated_calls > 0 && !self.follow {
+            let calls = counted(progress.undated_calls, "call");
+            output::note(&format!(
+                "note: no time is given for {calls}, so answers and filters use that of the import"
+            ));
         }
         if transcripts == 0 && foreign_files > 0 && !has_bad_input && !self.follow {
             return Err(Error::invalid("none of these files is in a format that `import` knows")
@@ -247,6 +255,7 @@ impl Import {
         } else {
             progress.transcripts += 1;
             progress.calls += report.tool_calls;
+            progress.undated_calls += report.undated_calls;
             progress.records += report.new_records;
             report
                 .problems

@@ -134,8 +134,9 @@ pub(super) fn class_in_environment(action: &ActionRow) -> String {
 }
 
 pub(super) fn what(action: &ActionRow) -> String {
-    let mark = if action.opaque { "(opaque) " } else { "" };
-    format!("{mark}{}", summary_or_state(&action.summary, action.content))
+    let undated = if action.undated { "(undated) " } else { "" };
+    let opaque = if action.opaque { "(opaque) " } else { "" };
+    format!("{undated}{opaque}{}", summary_or_state(&action.summary, action.content))
 }
 
 pub(super) fn summary_or_state(summary: &Option<String>, content: ContentState) -> String {

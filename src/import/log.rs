@@ -61,6 +61,7 @@ struct KnownCall {
 pub(super) struct Counts {
     pub calls: u64,
     pub answered: u64,
+    pub undated: u64,
     pub nested: u64,
     /// Results that are no longer waiting for their calls.
     stray: u64,
@@ -320,6 +321,7 @@ impl Log {
         }
         self.events.push(command);
         self.counts.calls += 1;
+        self.counts.undated += u64::from(header.time == 0);
         header.model_epoch.clear();
         let (run, informs) = (at.digest(&["run"]), call.informs());
         self.calls

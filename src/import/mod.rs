@@ -59,6 +59,8 @@ pub struct FileReport {
     pub tool_calls: u64,
     /// Those of them that the file shows no result for.
     pub unanswered_calls: u64,
+    /// Those of them that the file gives no time for.
+    pub undated_calls: u64,
     /// Calls of subagents that the file only echoes.
     pub nested_calls: u64,
     /// Results whose calls the file does not hold.
@@ -122,7 +124,8 @@ impl Reading {
         }
         let counts = self.log.counts;
         (report.tool_calls, report.nested_calls) = (counts.calls, counts.nested);
-        report.unanswered_calls = counts.calls - counts.answered;
+        (report.unanswered_calls, report.undated_calls) =
+            (counts.calls - counts.answered, counts.undated);
         let unnamed = items.format().unwrap_or(if self.items == 0 { "empty" } else { "unknown" });
         report.format = self.format.as_ref().map_or(unnamed, |(name, _)| name);
     }

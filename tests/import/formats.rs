@@ -151,3 +151,16 @@ fn obot_keeps_calls_and_looks_past_the_gateways_success() {
     assert_eq!(statuses(&home), ["succeeded", "failed", "denied", "failed", "unknown"]);
     home.ok("why event-2 --json").says("filtered").says("key-4821");
 }
+
+#[test]
+fn a_call_with_no_time_is_marked_as_having_that_of_its_import() {
+    let home = Home::empty();
+    let steps = json!([{"action": "rm /a", "observation": ""}]);
+    home.write("a.traj", json!({"trajectory": steps, "info": {}}).to_string());
+    home.write("b.jsonl", PLAIN.codex("dated", false));
+    let imported = home.ok("import a.traj b.jsonl --json").says("no time is given for 1 call,");
+    assert!(imported.rows().iter().map(|row| &row["undated_calls"]).eq([1, 0].iter()));
+    assert!(home.rows("actions").iter().map(|row| &row["undated"]).eq([true, false].iter()));
+    home.ok("who /a").says("(undated) rm /a");
+    home.ok("why step-1").says("the time of its import");
+}

@@ -40,6 +40,8 @@ pub struct ActionRow {
     /// These two are of the record that stands for the action: its command, if it has one.
     pub time: Timestamp,
     pub index: u64,
+    /// It was imported from a source that gives no time, so `time` is that of the import.
+    pub undated: bool,
     /// The weaker of the grades behind `summary` and `status`.
     pub grade: Grade,
     /// Of the record behind `summary`.
@@ -85,6 +87,7 @@ impl ActionRow {
             summary: step.map(|step| shorten(step::describe(step, &details))),
             time: time::timestamp(action.summary.time()),
             index: lead.index,
+            undated: lead.header.time == 0 && !lead.header.source.is_empty(),
             grade: action
                 .summary
                 .tally

@@ -81,6 +81,10 @@ fn action_cell(row: &ActionRow) -> Cell {
         .below(format!("{}{opaque}", labels(&row.class, &row.environment)))
 }
 
+fn time_cell(row: &ActionRow) -> Cell {
+    Cell::time(&row.time).below(row.undated.then(|| "time of import".to_owned()))
+}
+
 impl Listed for AgentRow {
     const HEADINGS: &[&str] =
         &["Agent", "Owner", "Model", "Runs", "Actions", "Failed", "Denied", "Last seen (UTC)"];
@@ -130,7 +134,7 @@ impl Listed for ActionRow {
             Cell::badge(self.status.word()),
             Cell::grade(self.grade),
             run_cell(&self.agent, &self.run),
-            Cell::time(&self.time),
+            time_cell(self),
         ]
     }
 }
@@ -153,7 +157,7 @@ impl Listed for WhoRow {
             effect,
             Cell::grade(self.touched_grade),
             run_cell(&action.agent, &action.run),
-            Cell::time(&action.time),
+            time_cell(action),
         ]
     }
 }
