@@ -1,6 +1,6 @@
 //! What an importer makes of a transcript, kept within the ledger's limits.
 
-use std::{borrow::Cow, sync::LazyLock};
+use std::borrow::Cow;
 
 use deedbook_proto::{
     FORMAT_VERSION, Hash, check_id, hash,
@@ -8,7 +8,7 @@ use deedbook_proto::{
     v1::{Cut, Details, Header, Kind},
 };
 
-use crate::redact::{self, Redactor};
+use crate::redact;
 
 /// A few texts of this size still fit a record's details.
 pub(super) const TEXT_BYTES_MAX: usize = 256 << 10;
@@ -80,10 +80,9 @@ pub(super) fn derived(source: &Hash, part: &str) -> Hash {
 }
 
 /// Words that can go into a digest. Beside the stored text, a digest of a secret would confirm
-/// guesses at it. Only the built-in rules apply, so that every process names an event alike.
+/// guesses at it, and no erasure reaches a header.
 pub(super) fn guess_proof(words: &str) -> Cow<'_, str> {
-    static BUILT_IN: LazyLock<Redactor> = LazyLock::new(Redactor::default);
-    BUILT_IN.json(words)
+    redact::json(words)
 }
 
 /// An id for something that its source gives none, made of what it holds.

@@ -42,7 +42,7 @@ fn count(bytes: &[u8], word: &str) -> usize {
     memchr::memmem::find_iter(bytes, word).count()
 }
 
-/// Searches every file, each record as it is after decompressing, and the answers.
+/// Searches every file, each record as it is after decompressing, the answers and the exports.
 #[track_caller]
 fn assert_clean(home: &Home, witnesses: usize) {
     for action in home.rows("actions") {
@@ -59,6 +59,12 @@ fn assert_clean(home: &Home, witnesses: usize) {
     }
     assert_eq!(count(&stored, CANARY), 0, "{}", String::from_utf8_lossy(&stored));
     assert!(count(&stored, WITNESS) >= witnesses, "{}", count(&stored, WITNESS));
+    for format in ["bundle", "csv", "jsonl", "ocsf", "html"] {
+        home.ok(&format!("export --format {format} --out export.{format}"));
+        let exported = fs::read(home.path(&format!("export.{format}"))).unwrap();
+        // The formats that show only a summary may cut the witness off, and not the marker.
+        assert!(count(&exported, WITNESS) + count(&exported, "[REDACTED:") > 0, "{format}");
+    }
     assert_no_file_has_one(home);
 }
 

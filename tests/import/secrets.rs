@@ -76,15 +76,22 @@ fn a_secret_across_the_cut_of_a_long_text_is_removed() {
 
 #[test]
 fn no_digest_or_id_could_confirm_a_guess_at_a_secret() {
-    let import = |home: &Home, password: &str| {
-        let text = format!("use https://me:{password}@h.example/");
-        Story { prompt: &text, command: &text, ..PLAIN }.texts().iter().for_each(|(name, text)| {
-            home.write(&format!("all/{name}"), text);
-        });
-        home.rows("import all").iter().filter(|report| report["new_records"] != 0).count()
-    };
-    let home = Home::empty();
-    assert_eq!([import(&home, "hunter2x"), import(&home, "hunter3y")], [PLAIN.texts().len(), 0]);
+    for template in ["use https://me:*@h.example/", "use PIN-*", "use * as it is"] {
+        let home = Home::empty();
+        home.write(".config/deedbook/redact.toml", "pin = 'PIN-\\w+'");
+        let import = |secret: &str| {
+            let text = template.replace('*', secret);
+            for (name, text) in (Story { prompt: &text, command: &text, ..PLAIN }).texts() {
+                home.write(&format!("all/{name}"), text);
+            }
+            let variable = template.ends_with("it is").then_some(("MY_TOKEN", secret));
+            assert!(home.command("import all").envs(variable).output().unwrap().status.success());
+            home.size()
+        };
+        let size = import("hunter2x");
+        assert!(home.rows("actions").len() >= PLAIN.texts().len());
+        assert_eq!(import("hunter3y"), size, "{template}");
+    }
 }
 
 #[test]
