@@ -145,13 +145,13 @@ pub(super) fn refuse_usage(error: &clap::Error) -> Exit {
         let flag = word.to_str().and_then(|word| word.strip_prefix("--"));
         let mut flags = all.get_arguments().filter(|known| known.get_action().takes_values());
         match word.to_str() {
-            Some("hook") => return hook::FAILED,
+            Some("hook") => return hook::refuse_usage(words),
             Some("exec") => return exec::NOT_RUN,
             _ if all.find_subcommand(&word).is_some() => break,
             // Unless the value is missing, as when a variable in the host's settings is empty.
             _ if flag.is_some() && flags.any(|known| known.get_long() == flag) => {
                 match words.next().as_ref().and_then(|value| value.to_str()) {
-                    Some("hook") => return hook::FAILED,
+                    Some("hook") => return hook::refuse_usage(words),
                     Some("exec") => return exec::NOT_RUN,
                     _ => {}
                 }

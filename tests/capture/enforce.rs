@@ -191,6 +191,12 @@ fn all_three_fail_closed() {
     for input in ["{", "{}"] {
         home.feed("hook codex --enforce", input.as_bytes()).exits(2);
     }
+    for words in ["hook hermes --enforce --wait soon", "--dir hook hermes --enforce"] {
+        assert_eq!(home.run(words).exits(1).rows()[0]["action"], "block");
+    }
+    for words in ["hook hermes --typo", "hook install hermes --enforce --typo"] {
+        assert_eq!(home.run(words).exits(1).out, "");
+    }
 
     let mut wire = Wire::start(&home, &format!("--key executor {stopped}"));
     wire.client_writes(&call(json!(1), "wipe", json!({})));

@@ -21,7 +21,7 @@ use crate::{
     cli::{Context, Exit, output},
     clock,
     import::{
-        Event,
+        BLOCKED, Event,
         hooks::{self, Host},
         parse_json,
     },
@@ -29,7 +29,7 @@ use crate::{
 };
 
 /// Hosts show it as a warning, and go on. Only 2 blocks.
-pub(super) const FAILED: Exit = Exit::Status(1);
+const FAILED: Exit = Exit::Status(1);
 const PAYLOAD_BYTES_MAX: u64 = 256 << 20;
 
 /// Record an agent's tool calls as its host makes them
@@ -95,6 +95,18 @@ impl Hook {
             FAILED
         })
     }
+}
+
+/// `words` follow `hook` in a command line that does not parse. Hermes has no shell that could turn
+/// this failure into a block, so an enforcing hook asks for one on standard output.
+pub(super) fn refuse_usage(words: impl Iterator<Item = OsString>) -> Exit {
+    let words: Vec<_> = words.map(|word| word.to_string_lossy().into_owned()).collect();
+    let has = |wanted: &str| words.iter().any(|word| word.split('=').next() == Some(wanted));
+    if has("hermes") && has("--enforce") && !has("install") {
+        let message = format!("{BLOCKED}: the hook's command line is wrong");
+        let _ = output::json(&[json!({"action": "block", "message": message})]);
+    }
+    FAILED
 }
 
 /// Checked here, or the ledger would refuse each event long after its hook had ended.
