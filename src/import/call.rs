@@ -15,6 +15,8 @@ use super::{
 const PATH_FIELDS: [&str; 6] =
     ["file_path", "notebook_path", "path", "filePath", "absolute_path", "target_file"];
 const PATCH_START: &str = "*** Begin Patch";
+const PATCHERS: [&str; 2] = ["apply_patch", "applypatch"];
+const SHELLS: [&str; 6] = ["sh", "bash", "dash", "zsh", "ksh", "pwsh"];
 
 /// How far a call's id can be relied on to name it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -95,6 +97,29 @@ pub(super) fn patched_files(patch: &str) -> Vec<(String, Verb)> {
     files
 }
 
+/// The text that a script gives to `apply_patch`, if it can run nothing else. An edit keeps only its
+/// patch, so any other script must stay a command.
+fn lone_patch(script: &str) -> Option<&str> {
+    let given =
+        PATCHERS.iter().find_map(|name| script.trim().strip_prefix(name))?.trim_start_matches(' ');
+    let is_inert = |text: &&str| !text.contains("$(") && !text.contains('`');
+    let Some(document) = given.strip_prefix("<<") else {
+        let inside =
+            |quote| given.strip_prefix(quote)?.strip_suffix(quote).filter(|it| !it.contains(quote));
+        return inside('\'').or(inside('"').filter(is_inert));
+    };
+    let (opening, rest) = document.split_once('\n')?;
+    let (opening, (text, last)) = (opening.trim(), rest.rsplit_once('\n')?);
+    let end = opening.trim_matches(['\'', '"']);
+    let is_word = end.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    let ends_last = last == end && text.lines().all(|line| line != end);
+    Some(text).filter(|text| is_word && ends_last && (end != opening || is_inert(text)))
+}
+
+fn is_shell(program: &str) -> bool {
+    SHELLS.contains(&program.rsplit('/').next().unwrap_or_default())
+}
+
 /// Model providers' ids hold a long random part. Local models often count from 0 in each response,
 /// perhaps after the tool's name, as in `functions.getCurrentWeather:0`.
 fn looks_random(id: &str) -> bool {
@@ -161,13 +186,12 @@ impl Call {
             None => {}
         }
         let command = self.command();
-        // A command that goes on after its patch stays a command.
-        let after = command.rsplit_once("*** End Patch").map_or("", |(_, after)| after);
-        if ["apply_patch", "applypatch"].iter().any(|name| command.trim_start().starts_with(name))
-            && after.split_whitespace().count() <= 1
-            && let Some(start) = command.find(PATCH_START)
-        {
-            self.take_patch(&command[start..command.len() - after.len()]);
+        let patch = match &self.argv[..] {
+            [program, patch] if PATCHERS.contains(&&program[..]) => Some(patch.clone()),
+            _ => lone_patch(&command).map(String::from),
+        };
+        if let Some(patch) = patch.filter(|patch| patch.trim_start().starts_with(PATCH_START)) {
+            self.take_patch(&patch);
         }
     }
 
@@ -188,9 +212,7 @@ impl Call {
     fn command(&self) -> String {
         match &self.argv[..] {
             [] => self.script.clone(),
-            [shell, flag, script] if shell.ends_with("sh") && flag.starts_with('-') => {
-                script.clone()
-            }
+            [shell, flag, script] if is_shell(shell) && flag.starts_with('-') => script.clone(),
             argv => argv.join(" "),
         }
     }

@@ -111,9 +111,23 @@ impl Reading {
             match self.format.as_mut().map(|(_, reader)| reader.read(value, &mut self.log)) {
                 Some(Ok(true)) => {}
                 Some(Err(error)) => report.skip(&item.place, &error),
-                Some(Ok(false)) | None => report.ignored_lines += 1,
+                Some(Ok(false)) | None => match self.other_format(value, path) {
+                    Some(other) => {
+                        let cause =
+                            format!("it is of the format {other}, which needs a file of its own");
+                        report.skip(&item.place, &Error::invalid(cause));
+                    }
+                    None => report.ignored_lines += 1,
+                },
             }
         }
+    }
+
+    /// As when files were joined. Not every hook's payload shows which host it is from.
+    fn other_format(&self, value: &Value, path: &Path) -> Option<&'static str> {
+        let ((own, _), (found, _)) = (self.format.as_ref()?, formats::detect(value, path)?);
+        let are_payloads = [own, &found].iter().all(|name| name.ends_with("-hooks"));
+        (found != *own && !are_payloads).then_some(found)
     }
 
     fn pause(&mut self, items: &Items, report: &mut FileReport) {

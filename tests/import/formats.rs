@@ -164,3 +164,35 @@ fn a_call_with_no_time_is_marked_as_having_that_of_its_import() {
     home.ok("who /a").says("(undated) rm /a");
     home.ok("why step-1").says("the time of its import");
 }
+
+#[test]
+fn a_script_that_does_more_than_patch_stays_a_command() {
+    let (home, patch) = (Home::empty(), "*** Begin Patch\n*** Add File: a\n+1\n*** End Patch");
+    let scripts = [
+        ("apply_patch <<'EOF'\n@\nEOF\n", "edit"),
+        ("apply_patch << EOF\n@\nEOF", "edit"),
+        ("apply_patch '@'", "edit"),
+        ("apply_patch; reboot; echo '@'", "shell"),
+        ("apply_patch '@';reboot", "shell"),
+        ("apply_patch <<'EOF' && reboot\n@\nEOF", "shell"),
+        ("apply_patch <<'EOF'\n@\nEOF\nreboot\n@\nEOF", "shell"),
+        ("apply_patch <<EOF\n@$(reboot)\nEOF", "shell"),
+        ("apply_patch \"@`reboot`\"", "shell"),
+    ];
+    let calls = scripts.iter().enumerate().map(|(number, (script, _))| {
+        let input = json!({"cmd": script.replace('@', patch)});
+        codex_call(&format!("c{number}"), "exec_command", input, "")
+    });
+    import(&home, codex_header(json!({"id": "r"})) + &calls.collect::<String>());
+    let classes: Vec<_> = home.rows("actions").iter().map(|row| row["class"].clone()).collect();
+    assert_eq!(classes, scripts.map(|(_, class)| class));
+    assert_eq!(home.rows("search reboot").len(), 6);
+}
+
+#[test]
+fn lines_of_a_second_format_are_named_and_not_passed_over() {
+    let (home, second) = (Home::empty(), PLAIN.codex("joined", false));
+    let report = import(&home, super::session().concat() + &second);
+    assert_eq!(report["skipped_lines"], second.lines().count());
+    home.ok("import t.jsonl").says("line 8: it is of the format codex");
+}
