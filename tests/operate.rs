@@ -198,6 +198,8 @@ fn proofs_hold_with_no_ledger_and_fail_when_changed() {
     home.write("foreign.trust", other.ok("trust").out);
     home.run(&format!("verify --checkpoint foreign {remote}")).exits(1).says("another origin");
     home.run("prove --from foreign").exits(1);
+    home.run("prove 0 --to foreign").exits(1);
+    home.ok("prove 0 --to old");
     home.write("moved", home.ok("prove 2").out.replace("index 2", "index 3"));
 
     let offline = |flags| home.run(&format!("verify --dir nowhere --proof {flags}"));

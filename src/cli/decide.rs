@@ -161,7 +161,7 @@ impl Decide {
         let plan = sealed
             .open()
             .ok_or_else(|| Error::damaged("the plan does not match its commitment"))?;
-        if read::caveats(&[], &answer.damage) != Exit::Yes {
+        if read::caveats(&answer.notes, &answer.damage) != Exit::Yes {
             return Ok(Exit::CouldNotTell);
         }
         if let Some(expected) = self.plan.filter(|expected| *expected != sealed.index) {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use deedbook_proto::Word;
 use deedbook_query::{
-    Level, Query,
+    Answer, Level, Query,
     gate::{GateRow, LevelRow, ReplayRow, StatusRow, Verdict},
 };
 use serde_json::json;
@@ -167,7 +167,7 @@ impl Change {
     }
 }
 
-fn replay(context: &Context, mut query: Query) -> Result<Exit> {
+fn replay(context: &Context, query: Query) -> Result<Exit> {
     // With no limit there is one page.
     let Answer { rows, notes, damage, .. } = context.source()?.ask::<ReplayRow>(&query)?;
     match &rows[..] {

@@ -1,18 +1,17 @@
 //! All that reaches the terminal goes through here, where recorded text is made inert.
 
 use std::{
-    fmt::Write as _,
     io::{self, Write},
     time::Duration,
 };
 
 pub(super) use deedbook_query::text::inert;
-use deedbook_query::text::is_unsafe;
+
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::{Error, Result};
+use crate::{Error, Result, export::json::write_line};
 
 const DEFAULT_WIDTH: usize = 120;
 
@@ -50,9 +49,9 @@ pub(super) fn width() -> usize {
 }
 
 /// A reader that has had enough, such as `head`, is no failure.
-fn write(text: &str) -> Result<bool> {
+fn write(text: impl AsRef<[u8]>) -> Result<bool> {
     let mut out = io::stdout().lock();
-    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+    match out.write_all(text.as_ref()).and_then(|()| out.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
         other => other.map(|()| true).map_err(|error| Error::from(error).at("standard output")),
     }
@@ -66,12 +65,12 @@ pub(super) fn lines<T: AsRef<str>>(lines: impl IntoIterator<Item = T>) -> Result
 /// Prints a text of several lines, which keeps its tabs.
 pub(super) fn document(text: &str) -> Result<()> {
     let line = |line: &str| line.split('\t').map(inert).collect::<Vec<_>>().join("\t") + "\n";
-    write(&text.lines().map(line).collect::<String>()).map(drop)
+    write(text.lines().map(line).collect::<String>()).map(drop)
 }
 
 /// As [`lines`], and says whether anyone is still reading.
 pub(super) fn lines_while_read<T: AsRef<str>>(lines: impl IntoIterator<Item = T>) -> Result<bool> {
-    write(&lines.into_iter().map(|line| format!("{}\n", inert(line.as_ref()))).collect::<String>())
+    write(lines.into_iter().map(|line| format!("{}\n", inert(line.as_ref()))).collect::<String>())
 }
 
 pub(super) fn line(line: impl AsRef<str>) -> Result<()> {
@@ -80,21 +79,9 @@ pub(super) fn line(line: impl AsRef<str>) -> Result<()> {
 
 /// Says whether anyone is still reading. Unsafe characters are escaped, which parsers undo.
 pub(super) fn json<T: Serialize>(rows: &[T]) -> Result<bool> {
-    let mut text = String::new();
-    for row in rows {
-        let row = serde_json::to_string(row).map_err(Error::unavailable)?;
-        for c in row.chars() {
-            if is_unsafe(c) {
-                for unit in c.encode_utf16(&mut [0; 2]) {
-                    let _ = write!(text, "\\u{unit:04x}");
-                }
-            } else {
-                text.push(c);
-            }
-        }
-        text.push('\n');
-    }
-    write(&text)
+    let mut lines = Vec::new();
+    rows.iter().try_for_each(|row| write_line(&mut lines, row))?;
+    write(lines)
 }
 
 /// One JSON object for scripts, or a sentence for people.

@@ -3,7 +3,10 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use deedbook_proto::trust::Trust;
+use deedbook_proto::{
+    proof::{ConsistencyProof, RecordProof},
+    trust::Trust,
+};
 use futures_util::future::join_all;
 use serde_json::json;
 
@@ -104,13 +107,17 @@ impl Prove {
             from: old_size,
             to: size,
         })?;
-        if let Some(old) = from {
-            let proof: deedbook_proto::proof::ConsistencyProof =
-                text.parse().map_err(Error::unavailable)?;
-            if !proof.follows(old.claim()) {
-                output::note("There is no proof: the ledger does not extend that checkpoint.");
-                return Ok(Exit::No);
+        // Only sizes were asked with, and another history may have the same ones.
+        let against = match from {
+            Some(old) => {
+                let proof: ConsistencyProof = text.parse().map_err(Error::unavailable)?;
+                proof.follows(old.claim()).then_some(proof.checkpoint)
             }
+            None => Some(text.parse::<RecordProof>().map_err(Error::unavailable)?.checkpoint),
+        };
+        if !against.is_some_and(|own| to.is_none_or(|to| to.claim() == own.claim())) {
+            output::note("There is no proof: the ledger does not extend that checkpoint.");
+            return Ok(Exit::No);
         }
         print_text(context, &text, json!({"proof": text})).map(|()| Exit::Yes)
     }
@@ -201,7 +208,8 @@ fn announce(verdict: &Verdict, json: bool, success: &str) -> Result<Exit> {
                 .map_or(format!("OK: {success}."), |fault| format!("FAILED at {fault}")),
         )?;
         for note in &verdict.notes {
-            output::lines(textwrap::wrap(&format!("Note: {note}."), output::width()))?;
+            let note = format!("Note: {}.", output::inert(note));
+            output::lines(textwrap::wrap(&note, output::width()))?;
         }
     }
     Ok(if verdict.ok { Exit::Yes } else { Exit::No })

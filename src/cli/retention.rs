@@ -149,10 +149,12 @@ impl RetentionCommand {
                 output::either(context.json, row, terms(minimum_days, maximum_days))?;
             }
             Self::Show => {
-                let row = in_force(context)?;
+                let (row, answer) =
+                    read::one::<RetentionRow>(&context.source()?, &Query::default())?;
                 let sentence = terms(row.minimum_days, row.maximum_days);
                 let row = serde_json::to_value(row).map_err(Error::unavailable)?;
                 output::either(context.json, row, sentence)?;
+                return Ok(read::caveats(&answer.notes, &answer.damage));
             }
             Self::Apply(mut going) => {
                 if let ("", Some(days)) =

@@ -12,7 +12,7 @@ use super::{
     text,
     visit::{Shown, Visit},
 };
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, export::json};
 
 /// The file is made in memory.
 const ROWS_MAX: usize = 100_000;
@@ -77,8 +77,9 @@ pub(super) fn rows<Q: Question>(visit: &Visit, format: &str) -> Result<Response>
     Ok(match format {
         "csv" => file(&name, "text/csv", spreadsheet(&rows).map_err(Error::unavailable)?),
         _ => {
-            let lines = rows.iter().map(|row| format!("{row}\n"));
-            file(&name, "application/jsonl", lines.collect::<String>().into())
+            let mut lines = Vec::new();
+            rows.iter().try_for_each(|row| json::write_line(&mut lines, row))?;
+            file(&name, "application/jsonl", lines)
         }
     })
 }

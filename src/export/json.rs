@@ -26,7 +26,7 @@ impl Formatter for Inert {
     }
 }
 
-pub(super) fn write_line(out: &mut impl Write, row: &impl Serialize) -> io::Result<()> {
+pub(crate) fn write_line(out: &mut impl Write, row: &impl Serialize) -> io::Result<()> {
     row.serialize(&mut Serializer::with_formatter(&mut *out, Inert))?;
     out.write_all(b"\n")
 }

@@ -1,7 +1,7 @@
 //! Exports: files for an auditor, each with a signed manifest and a record in the ledger.
 
 mod job;
-mod json;
+pub(crate) mod json;
 mod manifest;
 mod output_file;
 mod pipe;

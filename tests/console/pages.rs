@@ -173,3 +173,16 @@ fn the_overview_of_a_large_ledger_says_where_it_starts_and_keeps_old_incidents()
     let page = Browser::on_local(&ui).get("/ui/").says(&format!("starts at {new}"));
     page.says("long-ago").says("Show all time").omits("unhealthy");
 }
+
+#[test]
+fn a_command_with_no_result_is_not_said_to_have_only_been_tried() {
+    let home = Home::with_keys(&["executor"]);
+    let command = json!({"kind": "command", "script": "rm /a # \u{202e}"});
+    home.record("executor", [line("x", command)]).exits(0);
+    let ui = home.start("ui");
+    let mut browser = Browser::on_local(&ui);
+    for page in ["/ui/touched", "/ui/who?resource=/a"] {
+        browser.get(page).is(200).says("outcome unknown").omits("only tried");
+    }
+    browser.get("/ui/actions?format=jsonl").says("\\u202e").omits("\u{202e}");
+}

@@ -3,8 +3,10 @@
 use askama::Template;
 use deedbook_proto::Word;
 use deedbook_query::{
+    Status,
     answers::{ActionRow, AgentRow, IncidentRow, PendingRow, RecordRow, RunRow, SearchRow, WhoRow},
     findings::Finding,
+    index::Basis,
     resource,
     text::counted,
 };
@@ -148,7 +150,9 @@ impl Listed for WhoRow {
         let effect = match (self.touched, self.certain) {
             (true, true) => Cell::toned("touched", "accent"),
             (true, false) => Cell::toned("perhaps touched", "warn"),
-            (false, _) => Cell::toned("planned or tried", "plain"),
+            _ if self.bases == [Basis::Declared] => Cell::toned("only planned", "plain"),
+            _ if action.status == Status::Unknown => Cell::toned("outcome unknown", "warn"),
+            _ => Cell::toned("only tried", "plain"),
         };
         vec![
             action_cell(action),
