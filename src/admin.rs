@@ -18,10 +18,27 @@ use crate::{
     verify::{self, Anchors, Verdict, WITNESSED},
 };
 
+pub(crate) struct Stored {
+    /// Of the first record.
+    pub index: u64,
+    /// The key had expired.
+    pub is_late: bool,
+}
+
+pub(crate) async fn store(
+    session: &mut Session,
+    drafts: impl IntoIterator<Item = Draft>,
+) -> Result<Stored> {
+    drafts.into_iter().try_for_each(|draft| session.push(draft).map(drop))?;
+    let receipt = session.send().await?;
+    let index =
+        receipt.indexes.first().ok_or_else(|| Error::invalid("there is no record to store"))?;
+    Ok(Stored { index: *index, is_late: receipt.late })
+}
+
 /// Stores one governance record, and returns its index.
-pub async fn govern(session: &mut Session, body: Body, reason: &str) -> Result<u64> {
-    session.push(Draft::governance(body, reason))?;
-    Ok(session.send().await?.indexes.first().copied().unwrap_or_default())
+pub(crate) async fn govern(session: &mut Session, body: Body, reason: &str) -> Result<u64> {
+    Ok(store(session, [Draft::governance(body, reason)]).await?.index)
 }
 
 /// The record that sets a policy. The ledger refuses one that does not parse.
@@ -58,16 +75,11 @@ pub async fn change_level(
     let mut draft = Draft::governance(Body::Level(change), reason);
     gate.remit.label(&mut draft.header);
     draft.header.model_epoch = gate.model_epoch.clone().unwrap_or_default();
-    session.push(draft)?;
-    Ok(session.send().await?.indexes.first().copied().unwrap_or_default())
+    Ok(store(session, [draft]).await?.index)
 }
 
-/// The folder's own importer key, which is made and enrolled on first use.
-pub async fn local_importer(folder: &Folder, sink: &Sink) -> Result<Identity> {
-    local_key(folder, sink, Role::Importer).await
-}
-
-/// The same for any role. Whoever runs the tool can read the key, so it never attests.
+/// The folder's own key of this role, which is made and enrolled on first use. Whoever runs the tool
+/// can read it, so it never attests.
 pub(crate) async fn local_key(folder: &Folder, sink: &Sink, role: Role) -> Result<Identity> {
     let (name, file) = (format!("local-{}", role.word()), format!("keys/{}.key", role.word()));
     let _making = folder.wait_for_key_lock(&name)?;
@@ -89,7 +101,7 @@ pub(crate) async fn local_key(folder: &Folder, sink: &Sink, role: Role) -> Resul
 }
 
 /// Gives the ledger a new log key, and a new origin if history was lost. Returns the record's index.
-pub async fn succeed(
+pub(crate) async fn succeed(
     folder: &Folder,
     admin: Identity,
     cause: SuccessionCause,
@@ -128,7 +140,7 @@ pub async fn succeed(
 }
 
 /// Copies a ledger, live or not, and verifies the copy. The copy signs nothing until it is restored.
-pub fn back_up(
+pub(crate) fn back_up(
     from: &Folder,
     to: &Folder,
     with_keys: bool,
@@ -153,6 +165,6 @@ pub fn back_up(
 }
 
 /// Lets a copy go on under its old origin. That is right only if no later record was ever signed.
-pub fn resume_copy(folder: &Folder) -> Result<()> {
+pub(crate) fn resume_copy(folder: &Folder) -> Result<()> {
     secrets::remove_halt(&*folder.disk())
 }

@@ -1,6 +1,7 @@
 //! Key files: a secret, with the ledger and the name that it was made for.
 
 use std::{
+    fmt,
     fs::{File, OpenOptions},
     io::Write,
     os::unix::fs::OpenOptionsExt,
@@ -20,10 +21,20 @@ pub(crate) const KEY_FILE_BYTES_MAX: u64 = 16 << 10;
 
 /// A signing key for one ledger.
 #[derive(Clone)]
+#[non_exhaustive]
 pub struct Identity {
     pub ledger: LedgerId,
     pub name: String,
     pub secret: SigningKey,
+}
+
+impl fmt::Debug for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Identity")
+            .field("ledger", &self.ledger)
+            .field("name", &self.name)
+            .finish_non_exhaustive()
+    }
 }
 
 #[derive(Serialize, Deserialize)]

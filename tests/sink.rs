@@ -69,8 +69,8 @@ async fn a_bad_batch_is_refused_whole_and_by_name() {
         })
     };
     let stranger = deedbook::keys::Identity::generate(key.ledger, "stranger");
-    let elsewhere =
-        deedbook::keys::Identity { ledger: deedbook::proto::LedgerId([0; 32]), ..key.clone() };
+    let mut elsewhere = key.clone();
+    elsewhere.ledger = deedbook::proto::LedgerId([0; 32]);
     let approval = draft("1", json!({"kind": "approval", "decision": "granted"}));
     let many_names = json!({"kind": "result", "status": "failed", "cwd": "/d".repeat(100_000), "resources": vec![json!({"uri": "x", "verb": "read"}); 1000]});
     let cases = [

@@ -17,6 +17,7 @@ use deedbook_proto::{
 use super::output;
 use crate::{
     Error, Result,
+    admin::{self, Stored},
     capture::deliver::Target,
     client::{Session, Sink, Source},
     folder::Folder,
@@ -93,14 +94,13 @@ pub(super) async fn store_in(
     mut session: Session,
     drafts: impl IntoIterator<Item = Draft>,
 ) -> Result<u64> {
-    drafts.into_iter().try_for_each(|draft| session.push(draft).map(drop))?;
-    let receipt = session.send().await;
+    let stored = admin::store(&mut session, drafts).await;
     output::notes("warning", &session.take_notices());
-    let receipt = receipt?;
-    if receipt.late {
+    let Stored { index, is_late } = stored?;
+    if is_late {
         output::note("warning: the key has expired, so this can count only against the agent");
     }
-    Ok(receipt.indexes.first().copied().unwrap_or_default())
+    Ok(index)
 }
 
 impl Context {

@@ -80,7 +80,7 @@ pub(super) struct Scope {
 }
 
 /// The file's text, which is known to parse.
-pub(super) fn read_policy(path: &Path) -> Result<(String, Policy)> {
+fn read_policy(path: &Path) -> Result<(String, Policy)> {
     let text = input::read_text(path, POLICY_BYTES_MAX as u64)?;
     if text.trim().is_empty() {
         return Err(Error::invalid("the file is empty")
@@ -92,6 +92,11 @@ pub(super) fn read_policy(path: &Path) -> Result<(String, Policy)> {
     })?;
     output::notes("warning", &policy.warnings());
     Ok((text, policy))
+}
+
+/// The text of the file that a `--policy` flag names.
+pub(super) fn trial(policy: Option<PathBuf>) -> Result<Option<String>> {
+    Ok(policy.as_deref().map(read_policy).transpose()?.map(|(text, _)| text))
 }
 
 impl PolicyCommand {

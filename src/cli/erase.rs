@@ -9,12 +9,7 @@ use deedbook_query::{
 };
 use serde_json::{Value, json};
 
-use super::{
-    Context, Exit,
-    access::Signer,
-    context::{block_on, confirm, store_in},
-    output, read,
-};
+use super::{Context, Exit, access::Signer, context::confirm, output, read};
 use crate::{
     Error, ErrorKind, Result,
     erase::{self, Swept},
@@ -203,7 +198,7 @@ impl Going {
             self.check(&plan, skips_held)?;
             let drafts = erase::drafts(&plan, &self.signer.reason)?;
             let key = self.signer.key.as_deref();
-            let index = block_on(async { store_in(context.session(key).await?, drafts).await })?;
+            let index = context.store(key, drafts)?;
             done.first_index.get_or_insert(index);
             done.records += plan.records;
             done.parts += plan.parts;

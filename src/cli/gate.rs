@@ -14,7 +14,7 @@ use super::{
     Context, Exit,
     access::Signer,
     context::{block_on, confirm},
-    controls::read_policy,
+    controls::trial,
     gate_screen::{named, render},
     output,
     read::{self, Choice, Filters},
@@ -99,10 +99,6 @@ pub(super) struct Change {
     /// Do not ask
     #[arg(long)]
     yes: bool,
-}
-
-fn trial(policy: Option<PathBuf>) -> Result<Option<String>> {
-    Ok(policy.as_deref().map(read_policy).transpose()?.map(|(text, _)| text))
 }
 
 impl Step {

@@ -11,7 +11,7 @@ use std::{
 };
 
 use clap::Args;
-use deedbook_proto::Limits;
+use deedbook_proto::{Limits, v1::Role};
 use deedbook_query::text::counted;
 use foldhash::HashMap;
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -172,7 +172,7 @@ impl Import {
             return Ok((turn, context.session(self.key.as_deref()).await?));
         }
         let sink = context.sink().await?;
-        let key = admin::local_importer(&folder, &sink).await?;
+        let key = admin::local_key(&folder, &sink, Role::Importer).await?;
         Ok((turn, context.session_on(sink, key)))
     }
 
@@ -202,7 +202,7 @@ impl Import {
             // Taken first, so that what is added during the reading shows as a change.
             let stamp = stamp(file);
             let bookmarks = self.follow.then_some(&mut progress.bookmarks);
-            outcome = match importer.import_on(file, bookmarks, advance).await {
+            outcome = match importer.import(file, bookmarks, advance).await {
                 Ok(report) => bar.suspend(|| self.tell(report, file, progress, context.json)),
                 Err(error) if error.kind() == ErrorKind::Invalid => {
                     bar.suspend(|| progress.refuse(&error));

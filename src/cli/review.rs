@@ -15,7 +15,7 @@ use deedbook_query::{
 
 use super::{
     Context, Exit,
-    controls::read_policy,
+    controls::trial,
     impact::ImpactCommand,
     output,
     read::{self, Filters},
@@ -109,7 +109,7 @@ impl Review {
     pub fn run(self, context: &Context) -> Result<Exit> {
         match self {
             Self::Findings { code, severity, policy, filters } => {
-                let policy = policy.as_deref().map(read_policy).transpose()?.map(|(text, _)| text);
+                let policy = trial(policy)?;
                 filters.print::<Finding>(context, |query| {
                     (query.code, query.severity, query.policy) = (code, severity, policy);
                 })

@@ -25,7 +25,7 @@ const PATIENCE: Duration = Duration::from_secs(600);
 const PAUSE: Duration = Duration::from_millis(100);
 
 /// A reason is permanent, so it must not hold what is being erased.
-pub fn check_reason(selector: &Selector, reason: &str) -> Result<()> {
+pub(crate) fn check_reason(selector: &Selector, reason: &str) -> Result<()> {
     if reason.len() > REASON_BYTES_MAX {
         return Err(input::too_large("reason", REASON_BYTES_MAX as u64));
     }
@@ -66,7 +66,7 @@ fn wait_until(mut is_finished: impl FnMut() -> Result<bool>) -> Result<()> {
 
 /// Returns once no erased content is left in the folder's ledger. A server that holds the folder
 /// does the work by itself.
-pub fn finish_in(folder: &Folder) -> Result<()> {
+pub(crate) fn finish_in(folder: &Folder) -> Result<()> {
     let history = folder.history()?;
     wait_until(|| {
         // A cluster's node learns here of what the keeper has done.
@@ -84,7 +84,7 @@ pub fn finish_in(folder: &Folder) -> Result<()> {
 }
 
 /// Returns once a server says that it has finished the erasures that it has now.
-pub fn wait_for(server: &Source) -> Result<()> {
+pub(crate) fn wait_for(server: &Source) -> Result<()> {
     let (mut query, mut last) = (Query::default(), None);
     wait_until(|| {
         loop {

@@ -46,8 +46,7 @@ const PROBLEMS_LISTED: usize = 20;
 const BOOKMARKS_MAX: usize = 32;
 
 #[derive(Clone, Debug, Default, Serialize)]
-#[non_exhaustive]
-pub struct FileReport {
+pub(crate) struct FileReport {
     pub path: String,
     /// A format's name, `empty`, or `unknown` for a file that was left alone.
     pub format: &'static str,
@@ -145,7 +144,7 @@ impl Reading {
     }
 }
 
-pub struct Importer<'a> {
+pub(crate) struct Importer<'a> {
     session: &'a mut Session,
 }
 
@@ -166,15 +165,7 @@ impl<'a> Importer<'a> {
 
     /// `progress` hears how many more bytes have been read. An error of the kind `Invalid` is the
     /// file's own, and what came before the fault has been stored.
-    pub async fn import(&mut self, path: &Path, progress: impl Fn(u64)) -> Result<FileReport> {
-        let progress = |bytes| {
-            progress(bytes);
-            ControlFlow::Continue(())
-        };
-        self.import_on(path, None, progress).await
-    }
-
-    pub(crate) async fn import_on(
+    pub async fn import(
         &mut self,
         path: &Path,
         mut bookmarks: Option<&mut Bookmarks>,

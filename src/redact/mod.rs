@@ -41,7 +41,7 @@ pub(crate) fn json(json: &str) -> Cow<'_, str> {
 impl Redactor {
     /// The one that signing uses: this process's environment, and the patterns in the file that
     /// `DEEDBOOK_REDACT` names, or else in `deedbook/redact.toml` in the user's settings folder.
-    pub fn of_process() -> Result<&'static Self> {
+    pub(crate) fn of_process() -> Result<&'static Self> {
         OF_PROCESS.as_ref().map_err(Clone::clone)
     }
 

@@ -12,7 +12,7 @@ use super::Redactor;
 
 impl Redactor {
     /// Redacts all but a governance record's header and policy, which must mean what they say.
-    pub fn draft(&self, draft: &mut Draft) {
+    pub(crate) fn draft(&self, draft: &mut Draft) {
         if !draft.header.is_governance() {
             self.header(&mut draft.header);
         }

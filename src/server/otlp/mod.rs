@@ -112,7 +112,9 @@ impl Intake {
             Some(session) => session,
             None => {
                 let sink = Sink::direct(ledger.clone());
-                let key = admin::local_importer(ledger.folder(), &sink).await?;
+                let key =
+                    admin::local_key(ledger.folder(), &sink, deedbook_proto::v1::Role::Importer)
+                        .await?;
                 Session::new(sink, key).with_limits(*ledger.limits())
             }
         };
