@@ -22,6 +22,7 @@ mod read;
 mod retention;
 mod review;
 mod review_tables;
+mod serve;
 mod story;
 mod tables;
 mod ui;
@@ -66,7 +67,7 @@ enum Command {
     Init,
     /// Run the gRPC sink, the HTTP API and the console
     #[command(after_help = "Example:\n  deedbook serve --listen 127.0.0.1:7457")]
-    Serve(operate::Serve),
+    Serve(serve::Serve),
     Ui(ui::Ui),
     /// Make, list and revoke the keys that sign records
     #[command(
@@ -149,7 +150,7 @@ enum Command {
     #[command(
         after_help = "Examples:\n  deedbook witness --state ./witness --print-key\n  deedbook witness --state ./witness --trust ledger.trust"
     )]
-    Witness(operate::Witness),
+    Witness(serve::Witness),
     /// Copy a ledger, also a live one, and verify the copy
     #[command(after_help = "Example:\n  deedbook backup /mnt/backups/monday")]
     Backup(operate::Backup),
