@@ -3,7 +3,6 @@
 use std::{
     env,
     ffi::OsString,
-    io::IsTerminal,
     path::{Path, PathBuf},
 };
 
@@ -71,24 +70,6 @@ pub(super) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }
 
-pub(super) fn confirm(question: &str, is_confirmed: bool) -> Result<()> {
-    if is_confirmed {
-        return Ok(());
-    }
-    if !std::io::stdin().is_terminal() {
-        return Err(
-            Error::invalid(format!("there is no terminal to ask on: {question}")).then("add --yes")
-        );
-    }
-    output::note(&format!("{question} [y/N]"));
-    let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer)?;
-    match answer.trim().to_lowercase().as_str() {
-        "y" | "yes" => Ok(()),
-        _ => Err(Error::invalid("not confirmed, so nothing was done")),
-    }
-}
-
 /// Returns the first record's index.
 pub(super) async fn store_in(
     mut session: Session,
@@ -110,7 +91,12 @@ impl Context {
         key: Option<&Path>,
         drafts: impl IntoIterator<Item = Draft>,
     ) -> Result<u64> {
-        block_on(async { store_in(self.session(key).await?, drafts).await })
+        self.store_as(block_on(self.key(key))?, drafts)
+    }
+
+    /// For a command that asks first, and so reads its key before it does.
+    pub fn store_as(&self, key: Identity, drafts: impl IntoIterator<Item = Draft>) -> Result<u64> {
+        block_on(async { store_in(self.session_on(self.sink().await?, key), drafts).await })
     }
 
     pub fn tls(&self) -> ClientTls {

@@ -17,13 +17,15 @@ use serde_json::json;
 use super::{
     Context, Exit,
     access::expiry,
-    context::confirm,
-    output,
+    context::block_on,
+    output::{self, confirm},
     read::{self, Named},
     review_tables::headline,
     story::dollars,
 };
 use crate::{Error, Result, clock};
+
+const LABEL_WIDTH: usize = 12;
 
 #[derive(Args)]
 pub(super) struct Approve {
@@ -56,10 +58,18 @@ pub(super) struct Decide {
     yes: bool,
 }
 
-/// Every line of recorded text stands behind a bar, so that none can pose as ours.
+/// Every line of recorded text stands behind a bar, so that none can pose as ours. A dotted bar
+/// marks a line that goes on, which the terminal would have wrapped to its edge.
 fn quoted(label: &str, text: &str) -> Vec<String> {
-    let line = |(number, line)| format!("{:12}│ {line}", if number == 0 { label } else { "" });
-    text.split('\n').enumerate().map(line).collect()
+    let lines = text.split('\n').enumerate().flat_map(|(number, line)| {
+        let pieces = output::folded(line, LABEL_WIDTH + 2).into_iter().enumerate();
+        pieces.map(move |(piece, text)| match (number, piece) {
+            (0, 0) => format!("{label:LABEL_WIDTH$}│ {text}"),
+            (_, 0) => format!("{:LABEL_WIDTH$}│ {text}", ""),
+            _ => format!("{:LABEL_WIDTH$}┆ {text}", ""),
+        })
+    });
+    lines.collect()
 }
 
 fn step(number: usize, step: &Step) -> Vec<String> {
@@ -170,6 +180,7 @@ impl Decide {
                 sealed.index
             )));
         }
+        let key = block_on(context.key(Some(&self.key)))?;
         // On standard error, so that it is seen beside the question wherever the output goes.
         show(&plan, sealed.index, &story).iter().for_each(|line| output::note(line));
         let verb = if decision == Outcome::Granted { "Approve" } else { "Deny" };
@@ -186,8 +197,7 @@ impl Decide {
             ..Header { agent, run, action, class, environment, ..Header::default() }
         };
         let details = Details { note: self.reason, person: self.person, ..Details::default() };
-        let index =
-            context.store(Some(&self.key), [Draft { header, details, attachments: Vec::new() }])?;
+        let index = context.store_as(key, [Draft { header, details, attachments: Vec::new() }])?;
         let object = json!({"index": index, "ref": plan.reference().to_string(), "decision": decision.word(), "plan": sealed.index});
         let sentence =
             format!("Recorded `{}` for plan #{}, at index {index}.", decision.word(), sealed.index);

@@ -9,11 +9,18 @@ use deedbook_query::{
 };
 use serde_json::{Value, json};
 
-use super::{Context, Exit, access::Signer, context::confirm, output, read};
+use super::{
+    Context, Exit,
+    access::Signer,
+    context::block_on,
+    output::{self, confirm},
+    read,
+};
 use crate::{
     Error, ErrorKind, Result,
     erase::{self, Swept},
     input,
+    keys::Identity,
 };
 
 const RUNS_SHOWN: usize = 20;
@@ -190,6 +197,7 @@ impl Going {
     fn store(
         &self,
         context: &Context,
+        key: &Identity,
         (selector, skips_held): (&Selector, bool),
         mut plan: ErasurePlan,
         done: &mut Done,
@@ -197,8 +205,7 @@ impl Going {
         while !plan.is_empty() {
             self.check(&plan, skips_held)?;
             let drafts = erase::drafts(&plan, &self.signer.reason)?;
-            let key = self.signer.key.as_deref();
-            let index = context.store(key, drafts)?;
+            let index = context.store_as(key.clone(), drafts)?;
             done.first_index.get_or_insert(index);
             done.records += plan.records;
             done.parts += plan.parts;
@@ -227,13 +234,16 @@ impl Going {
         }
         let mut exit = read::caveats(&plan.notes, &plan.damage);
         self.check(&plan, skips_held)?;
-        if !plan.is_empty() && !self.yes {
-            confirm("This cannot be undone. Erase it?", false)?;
-            // Records and findings may have come while the question stood.
-            plan = context.source()?.plan_erasure(selector)?;
-        }
         let mut done = Done::default();
-        let plan = self.store(context, (selector, skips_held), plan, &mut done)?;
+        if !plan.is_empty() {
+            let key = block_on(context.key(self.signer.key.as_deref()))?;
+            if !self.yes {
+                confirm("This cannot be undone. Erase it?", false)?;
+                // Records and findings may have come while the question stood.
+                plan = context.source()?.plan_erasure(selector)?;
+            }
+            plan = self.store(context, &key, (selector, skips_held), plan, &mut done)?;
+        }
         let spool = context.target()?.spool_path();
         let Swept { cleared, left } = erase::sweep_spool(&spool, selector, &plan)?;
         match context.server()? {

@@ -13,10 +13,10 @@ use serde_json::json;
 use super::{
     Context, Exit,
     access::Signer,
-    context::{block_on, confirm},
+    context::block_on,
     controls::trial,
     gate_screen::{named, render},
-    output,
+    output::{self, confirm},
     read::{self, Choice, Filters},
     review::word,
     tables::{self, Tabular},
@@ -125,9 +125,10 @@ impl Change {
         let (whose, from) = (named(&gate.remit), gate.level);
         let mark = if is_override { ", by OVERRIDE of the gate" } else { "" };
         let change = format!("{whose}, from {} to {}{mark}", from.word(), to.word());
+        let key = block_on(context.key(self.signer.key.as_deref()))?;
         confirm(&format!("Change the level of {change}?"), self.yes)?;
         let index = block_on(async {
-            let mut session = context.session(self.signer.key.as_deref()).await?;
+            let mut session = context.session_on(context.sink().await?, key);
             change_level(&mut session, gate, to, is_override, &self.signer.reason).await
         })?;
         let object =

@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
-use super::{Context, Exit, context::confirm, output};
+use super::{
+    Context, Exit,
+    output::{self, confirm},
+};
 use crate::{Result, cluster, folder::Folder, query::Snapshot};
 
 #[derive(Args)]

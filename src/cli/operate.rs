@@ -10,8 +10,8 @@ use serde_json::json;
 use super::{
     Context, Exit,
     access::Signer,
-    context::{block_on, confirm},
-    output,
+    context::block_on,
+    output::{self, confirm},
     prove::announce_ledger,
 };
 use crate::{Result, admin, folder::Folder};
@@ -152,11 +152,9 @@ impl Succession {
                 "Record that history is lost, and start a new origin?",
             ),
         };
+        let admin = block_on(context.key(self.signer.key.as_deref()))?;
         confirm(question, self.yes)?;
-        let index = block_on(async {
-            let admin = context.key(self.signer.key.as_deref()).await?;
-            admin::succeed(&folder, admin, cause, &self.signer.reason).await
-        })?;
+        let index = block_on(admin::succeed(&folder, admin, cause, &self.signer.reason))?;
         succeeded(context, &folder, index, "")
     }
 }

@@ -1,7 +1,7 @@
 //! All that reaches the terminal goes through here, where recorded text is made inert.
 
 use std::{
-    io::{self, Write},
+    io::{self, IsTerminal, Write},
     time::Duration,
 };
 
@@ -40,6 +40,24 @@ pub(super) fn clipped_keeping_name(text: &str, width: usize) -> String {
         Some(tail) => clipped(&format!("{start} …{tail}"), width),
         None => clipped(text, width),
     }
+}
+
+/// Inert, and in pieces that fit the terminal of standard error after `indent` columns.
+pub(super) fn folded(text: &str, indent: usize) -> Vec<String> {
+    let columns = rustix::termios::tcgetwinsize(io::stderr()).map_or(0, |size| size.ws_col);
+    let room = usize::from(columns).checked_sub(indent + 1).unwrap_or(usize::MAX);
+    let (mut pieces, mut piece, mut used) = (Vec::new(), String::new(), 0);
+    for c in inert(text).chars() {
+        let width = c.width().unwrap_or(0);
+        if used + width > room {
+            pieces.push(std::mem::take(&mut piece));
+            used = 0;
+        }
+        piece.push(c);
+        used += width;
+    }
+    pieces.push(piece);
+    pieces
 }
 
 pub(super) fn width() -> usize {
@@ -131,4 +149,26 @@ pub(super) fn with_progress<T>(work: impl FnOnce(&(dyn Fn(u64, u64) + Sync)) -> 
     });
     bar.finish_and_clear();
     outcome
+}
+
+/// The question, and what was noted before it, must be seen by whoever answers.
+pub(super) fn confirm(question: &str, is_confirmed: bool) -> Result<()> {
+    if is_confirmed {
+        return Ok(());
+    }
+    if !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
+        return Err(
+            Error::invalid(format!("there is no terminal to ask on: {question}")).then("add --yes")
+        );
+    }
+    write!(io::stderr(), "{} [y/N] ", inert(question))?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    if !answer.ends_with('\n') {
+        note("");
+    }
+    match answer.trim().to_lowercase().as_str() {
+        "y" | "yes" => Ok(()),
+        _ => Err(Error::invalid("not confirmed, so nothing was done")),
+    }
 }

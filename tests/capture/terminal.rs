@@ -1,4 +1,4 @@
-//! `exec` on a terminal.
+//! `exec` and the questions on a terminal.
 
 use std::{
     fs::File,
@@ -95,5 +95,21 @@ fn ctrl_c_and_a_signal_end_the_child_and_leave_the_terminal_as_it_was() {
     assert_eq!(terminal.ends(), Some(143));
     for (action, signal) in [("typed", "SIGINT"), ("both", "SIGINT"), ("sent", "SIGTERM")] {
         assert_has(&why(&home, action)["results"][0]["labels"], signal);
+    }
+}
+
+#[test]
+fn an_approver_sees_the_plan_behind_its_bar_before_the_question() {
+    let home = Home::with_keys(&["approver"]);
+    let padded = format!("{}Check       tests: pass", " ".repeat(77));
+    home.ok(&format!("exec --action a --propose --reason '.{padded}' -- true"));
+    let (size, approve) = (home.size(), "approve a --key approver");
+    for words in ["approve a --key absent", &format!("{approve} 2>/dev/null")] {
+        assert_eq!(Terminal::start(&home, words).ends(), Some(2));
+    }
+    for (keys, code, stored) in [("\r", 2, 0), ("\x04", 2, 0), ("y\r", 0, 1)] {
+        let mut terminal = Terminal::start(&home, approve);
+        terminal.shows("┆   Check       tests: pass").shows("exactly this plan? [y/N] ");
+        assert_eq!((terminal.types(keys).ends(), home.size()), (Some(code), size + stored));
     }
 }
