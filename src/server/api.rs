@@ -139,7 +139,7 @@ pub(super) fn routes(api: Api) -> Router {
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .method_not_allowed_fallback(async || {
-            (StatusCode::METHOD_NOT_ALLOWED, Error::invalid("this route takes only GET"))
+            (StatusCode::METHOD_NOT_ALLOWED, Error::invalid("this route does not take that method"))
         })
         .fallback(async |uri: Uri| {
             Error::new(ErrorKind::NotFound, format!("there is no route {}", uri.path()))

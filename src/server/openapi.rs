@@ -1,11 +1,17 @@
 //! The OpenAPI document, made from the same types that the routes answer with.
 
-use deedbook_query::{Answer, Query, Question};
-use schemars::{SchemaGenerator, generate::SchemaSettings};
+use deedbook_query::{
+    Answer, Query, Question,
+    erasure::{ErasurePlan, ErasureRequest},
+};
+use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
+
+use crate::verify::{LogView, Verdict};
 
 const FILTERS: &str = "agent run class environment since until";
 const TEXT: &str = "text/plain";
+const JSON: &str = "application/json";
 
 pub(super) struct Document {
     generator: SchemaGenerator,
@@ -23,30 +29,38 @@ impl Document {
         let mut settings = SchemaSettings::draft2020_12().for_serialize();
         settings.definitions_path = "/components/schemas".into();
         let mut generator = settings.into_generator();
-        let parameters =
-            <Query as schemars::JsonSchema>::json_schema(&mut generator).to_value()["properties"]
-                .take();
+        let parameters = Query::json_schema(&mut generator).to_value()["properties"].take();
         Self { generator, parameters, paths: Map::new() }
     }
 
+    /// Returns the operation, so that the caller can say what is special about it.
     fn add(
         &mut self,
-        name: &str,
+        (method, path): (&str, &str),
         summary: &str,
-        parameters: Vec<Value>,
         (media_type, schema): (&str, Value),
-    ) {
-        let error = json!({"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}});
-        let operation = json!({
-            "operationId": name.replace('/', "_"),
+    ) -> &mut Value {
+        let error = json!({JSON: {"schema": {"$ref": "#/components/schemas/Error"}}});
+        let id = path.strip_prefix("/v1/").map_or_else(|| format!("root{path}"), String::from);
+        let item = self.paths.entry(path).or_insert(Value::Null);
+        item[method] = json!({
+            "operationId": id.replace("/{path}", "").replace(['/', '.'], "_"),
             "summary": summary,
-            "parameters": parameters,
             "responses": {
                 "200": {"description": summary, "content": {media_type: {"schema": schema}}},
                 "default": {"description": "An error", "content": error},
             },
         });
-        self.paths.insert(format!("/v1/{name}"), json!({"get": operation}));
+        &mut item[method]
+    }
+
+    fn add_text(&mut self, path: &str, summary: &str) -> &mut Value {
+        self.add(("get", path), summary, (TEXT, json!({"type": "string"})))
+    }
+
+    fn add_json<T: JsonSchema>(&mut self, route: (&str, &str), summary: &str) -> &mut Value {
+        let schema = self.generator.subschema_for::<T>().to_value();
+        self.add(route, summary, (JSON, schema))
     }
 
     pub fn add_question<Q: Question>(&mut self, summary: &str, parameters: &str) {
@@ -56,8 +70,8 @@ impl Document {
             in_query(name, name != word, &self.parameters[name])
         };
         let parameters = names.split_whitespace().map(parameter).collect();
-        let schema = self.generator.subschema_for::<Answer<Q>>().to_value();
-        self.add(Q::NAME, summary, parameters, ("application/json", schema));
+        self.add_json::<Answer<Q>>(("get", &format!("/v1/{}", Q::NAME)), summary)["parameters"] =
+            parameters;
     }
 
     fn add_exports(&mut self) {
@@ -66,38 +80,68 @@ impl Document {
         let filters = FILTERS.split(' ').chain(["resource", "opaque"]);
         let filters = filters.map(|name| in_query(name, false, &self.parameters[name]));
         let parameters = [in_query("format", true, &formats)].into_iter().chain(filters).collect();
-        self.add(
-            "export",
-            "An export, which is recorded in the ledger",
-            parameters,
-            ("*/*", json!({})),
-        );
-        let parameters = vec![in_query("sha256", true, &text), in_query("id", false, &text)];
-        self.add("export/manifest", "An export's signed manifest", parameters, (TEXT, text));
+        let summary = "An export, which is recorded in the ledger";
+        self.add(("get", "/v1/export"), summary, ("*/*", json!({})))["parameters"] = parameters;
+        self.add_text("/v1/export/manifest", "An export's signed manifest")["parameters"] =
+            json!([in_query("sha256", true, &text), in_query("id", false, &text)]);
+    }
+
+    fn add_erasure_plan(&mut self) {
+        // What is read may leave out fields that what is written has.
+        let mut settings = SchemaSettings::draft2020_12().for_deserialize();
+        settings.inline_subschemas = true;
+        let request = settings.into_generator().subschema_for::<ErasureRequest>();
+        let summary = "What an erasure would reach. It changes nothing";
+        self.add_json::<ErasurePlan>(("post", "/v1/erasures/plan"), summary)["requestBody"] =
+            json!({"required": true, "content": {JSON: {"schema": request}}});
+    }
+
+    fn add_proofs(&mut self) {
+        let number = json!({"type": "integer", "minimum": 0});
+        self.add_text("/v1/checkpoint", "The latest signed checkpoint");
+        self.add_text("/v1/trust", "A trust file with the log keys");
+        self.add_text("/v1/prove", "A proof of one record, or of consistency")["parameters"] =
+            json!(["index", "from", "to"].map(|name| in_query(name, false, &number)));
+        self.add_json::<LogView>(("get", "/v1/log"), "The log keys and cosigned checkpoints");
+        self.add_json::<Verdict>(("get", "/v1/verify"), "The server's verdict on its own files");
+        self.add_text("/checkpoint", "The latest signed checkpoint, where C2SP clients look");
+        let tile = ("application/octet-stream", json!({}));
+        self.add(("get", "/tile/{path}"), "A C2SP tile or entry bundle", tile)["parameters"] = json!([{
+            "name": "path", "in": "path", "required": true, "schema": {"type": "string"},
+            "description": "As in c2sp.org/tlog-tiles, such as `0/x001/234`, with its slashes unescaped",
+        }]);
+    }
+
+    /// OTLP defines these bodies, those of errors too.
+    fn add_telemetry(&mut self) {
+        let content = json!({JSON: {"schema": {"type": "object"}}, "application/x-protobuf": {}});
+        for signal in ["traces", "logs"] {
+            let summary = format!("Receives OTLP {signal}. It needs a write token");
+            let operation =
+                self.add(("post", &format!("/v1/{signal}")), &summary, (JSON, json!({})));
+            operation["requestBody"] = json!({"required": true, "content": content});
+            for status in ["200", "default"] {
+                operation["responses"][status]["content"] = content.clone();
+            }
+        }
+    }
+
+    fn add_upkeep(&mut self) {
+        let metrics = ("application/openmetrics-text", json!({"type": "string"}));
+        self.add(("get", "/metrics"), "The server's metrics", metrics);
+        self.add_text("/healthz", "Whether the server is up")["security"] = json!([]);
+        self.add_text("/readyz", "Whether it is storing batches")["security"] = json!([]);
+        let document = (JSON, json!({"type": "object"}));
+        self.add(("get", "/v1/openapi.json"), "This document", document)["security"] = json!([]);
     }
 
     pub fn finish(mut self) -> Value {
         self.add_exports();
-        let (text, number) = (json!({"type": "string"}), json!({"type": "integer", "minimum": 0}));
-        let sizes = ["index", "from", "to"].map(|name| in_query(name, false, &number));
-        self.add("checkpoint", "The latest signed checkpoint", Vec::new(), (TEXT, text.clone()));
-        self.add("trust", "A trust file with the log keys", Vec::new(), (TEXT, text.clone()));
-        self.add(
-            "prove",
-            "A proof of one record, or of consistency",
-            sizes.into(),
-            (TEXT, text.clone()),
-        );
-        let log = ("application/json", json!({"type": "object"}));
-        self.add("log", "The log keys and cosigned checkpoints", Vec::new(), log);
-        let verdict =
-            json!({"type": "object", "properties": {"ok": {"type": "boolean"}, "records": number}});
-        self.add(
-            "verify",
-            "The server's verdict on its own files",
-            Vec::new(),
-            ("application/json", verdict),
-        );
+        self.add_erasure_plan();
+        self.add_proofs();
+        self.add_telemetry();
+        self.add_upkeep();
+        let text = json!({"type": "string"});
         let mut schemas = self.generator.take_definitions(true);
         let error = json!({"error": text, "code": text, "next_step": {"type": ["string", "null"]}});
         schemas.insert(

@@ -52,7 +52,7 @@ pub fn load_checkpoint(path: &Path) -> Result<SignedCheckpoint> {
 }
 
 /// What a ledger says of its own keys and checkpoints, as text.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub(crate) struct LogView {
     /// Oldest first.
     pub log_keys: Vec<String>,

@@ -21,7 +21,8 @@ use crate::{
     store::{self, Checked, Disk},
 };
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[schemars(rename = "Verification")]
 #[non_exhaustive]
 pub struct Verdict {
     pub ok: bool,
@@ -36,6 +37,7 @@ pub struct Verdict {
     pub notes: Vec<String>,
     /// For an export that passed, what it holds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
     pub export: Option<Coverage>,
 }
 

@@ -40,12 +40,20 @@ def test_the_demos_answers_match_the_document(tmp_path):
             validate(document)
             with_rows = 0
             for path, item in document["paths"].items():
-                content = item["get"]["responses"]["200"]["content"]
+                content = item["get"]["responses"]["200"]["content"] if "get" in item else {}
                 if "application/json" in content:
                     answer = json.load(opener.open(f"{url}{path}?{PARAMETERS.get(path[4:], '')}"))
                     schema = content["application/json"]["schema"]
                     Draft202012Validator({**schema, **document}).validate(answer)
                     with_rows += bool(answer.get("rows"))
             assert with_rows >= 22
+
+            plan = document["paths"]["/v1/erasures/plan"]["post"]
+            request = {"selector": {"run": {"run": "release-1.7"}}}
+            answer = json.load(opener.open(f"{url}/v1/erasures/plan", json.dumps(request).encode()))
+            assert answer["records"] > 0
+            for body, value in [(plan["requestBody"], request), (plan["responses"]["200"], answer)]:
+                schema = body["content"]["application/json"]["schema"]
+                Draft202012Validator({**schema, **document}).validate(value)
         finally:
             server.terminate()
