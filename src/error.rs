@@ -58,6 +58,12 @@ impl Error {
             .then("run `deedbook verify`, and restore from a backup if it fails")
     }
 
+    /// `found` and `known` are first lines, such as `deedbook ledger 1`.
+    pub(crate) fn other_format(what: &str, found: &str, known: &str) -> Self {
+        Self::invalid(format!("the {what}'s format is `{found}`, not `{known}`"))
+            .then("use the release that wrote it, or a later one")
+    }
+
     /// Says what the user can do about it.
     pub(crate) fn then(self, next_step: impl fmt::Display) -> Self {
         Self { next_step: Some(next_step.to_string()), ..self }

@@ -85,12 +85,14 @@ impl Folder {
             );
             return Err(Error::invalid(what).then("build Deedbook with `--features cluster`"));
         }
-        store::exists(&*self.disk()).map_err(|error| match error.kind() {
+        let exists = store::exists(&*self.disk()).map_err(|error| match error.kind() {
             io::ErrorKind::NotADirectory => {
                 Error::invalid(format!("{} is not a folder", self.path.display()))
             }
             _ => error.into(),
-        })
+        })?;
+        // Every command asks this before it takes a lock or spools, so a newer folder stays as it is.
+        store::check_format(&*self.disk()).map(|()| exists)
     }
 
     pub fn require_ledger(&self) -> Result<()> {

@@ -94,8 +94,12 @@ impl Cursor {
         let mut start = [0; FIRST_LINE.len()];
         match cursor.fill(&mut start) {
             Err(error) if error.kind() != io::ErrorKind::InvalidData => Err(unusable(error)),
-            _ if start != FIRST_LINE => Err(not_one()),
-            _ => Ok(cursor),
+            _ if start == FIRST_LINE => Ok(cursor),
+            _ if start.starts_with(b"deedbook bundle ") => {
+                let [found, known] = [&start[..], FIRST_LINE].map(String::from_utf8_lossy);
+                Err(Error::other_format("bundle", found.trim(), known.trim()).at(path.display()))
+            }
+            _ => Err(not_one()),
         }
     }
 

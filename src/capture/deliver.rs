@@ -12,6 +12,7 @@ use std::{
 
 use bytes::Bytes;
 use deedbook_proto::{
+    FORMAT_VERSION, HeaderError,
     stream::Draft,
     v1::{Details, Header, Lookup, Role},
 };
@@ -62,6 +63,19 @@ pub(crate) struct SpooledEvent {
     pub details: Details,
     #[prost(bytes = "vec", repeated, tag = "3")]
     pub attachments: Vec<Vec<u8>>,
+}
+
+impl Spooled {
+    /// Signing would stamp a newer release's event as one of this format.
+    fn parse(bytes: Vec<u8>) -> Result<Self> {
+        let file = Self::decode(Bytes::from(bytes)).map_err(Error::invalid)?;
+        match file.events.iter().map(|event| event.header.version).max() {
+            Some(newer) if newer > FORMAT_VERSION => {
+                Err(Error::invalid(HeaderError::Version(newer)))
+            }
+            _ => Ok(file),
+        }
+    }
 }
 
 impl Target {
@@ -116,6 +130,8 @@ impl Target {
     /// Empties the spool, and waits up to `patience` for each lock. `key` stands in for the keys
     /// that hooks named. Returns what the user should hear.
     pub async fn deliver(&self, key: Option<&Path>, patience: Duration) -> Result<Vec<String>> {
+        // Not even a lock is made in a ledger of a newer format.
+        self.folder.has_ledger()?;
         // Two at once, or an import, would each find the same event new.
         let _turn = self.folder.import_lock_within(patience)?;
         let outcome = match self.waiting()? {
@@ -147,11 +163,9 @@ impl Target {
         for names in spool.waiting(&[EVENTS])?.chunks(FILES_AT_ONCE) {
             let mut files = Vec::new();
             for name in names {
-                match spool.read(name)?.map(|bytes| Spooled::decode(Bytes::from(bytes))) {
+                match spool.read(name)?.map(Spooled::parse) {
                     Some(Ok(file)) => files.push((file.key.clone(), (&name[..], file))),
-                    Some(Err(error)) => {
-                        refused.push((spool.set_aside(name)?, Error::invalid(error)))
-                    }
+                    Some(Err(error)) => refused.push((spool.set_aside(name)?, error)),
                     None => {}
                 }
             }

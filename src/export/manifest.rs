@@ -88,6 +88,12 @@ impl FromStr for SignedManifest {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
+        let (first, known) = (text.lines().next().unwrap_or_default(), FIRST_LINE.trim());
+        if first.strip_prefix("deedbook export ").is_some_and(|it| it.parse::<u32>().is_ok())
+            && first != known
+        {
+            return Err(Error::other_format("manifest", first, known));
+        }
         let note: Note = text.parse().map_err(malformed)?;
         let body = note.text().strip_prefix(FIRST_LINE);
         let body = body.ok_or_else(|| malformed("it does not start with `deedbook export 1`"))?;

@@ -40,6 +40,7 @@ pub use disk::{Disk, DiskFile};
 pub use history::History;
 pub use local_disk::LocalDisk;
 pub(crate) use local_disk::{create_private_folder, naming, sync_folder};
+pub(crate) use open::check_format;
 pub use open::exists;
 #[cfg(feature = "cluster")]
 pub(crate) use purge::MARKER as ERASED_MARKER;

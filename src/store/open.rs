@@ -76,20 +76,23 @@ pub(super) fn open(mut files: Files, keeps_timeline: bool) -> Result<Result<Open
     Ok(Ok(Opened { history, tail, timeline }))
 }
 
-fn segment_list(disk: &(dyn Disk + 'static)) -> Result<Vec<u64>> {
-    let (format, firsts) = (disk.read(FORMAT_FILE)?, numbered(disk, SEGMENTS, ".log")?);
-    match format.as_deref().map(String::from_utf8_lossy) {
-        None if firsts.is_empty() => Err(Error::new(ErrorKind::NotFound, "there is no ledger")),
-        Some(line) if line.trim() != FORMAT_LINE.trim() => {
-            let line: String = line.trim().chars().take(40).collect();
-            Err(Error::invalid(format!(
-                "the ledger's format is `{line}`, not `{}`",
-                FORMAT_LINE.trim()
-            ))
-            .then("use the release that wrote it, or a later one"))
-        }
-        _ => Ok(firsts),
+/// Refuses a ledger of a format that this release does not know.
+pub(crate) fn check_format(disk: &(dyn Disk + 'static)) -> Result<()> {
+    let Some(line) = disk.read(FORMAT_FILE)? else { return Ok(()) };
+    let line: String = String::from_utf8_lossy(&line).trim().chars().take(40).collect();
+    match FORMAT_LINE.trim() {
+        known if known == line => Ok(()),
+        known => Err(Error::other_format("ledger", &line, known)),
     }
+}
+
+fn segment_list(disk: &(dyn Disk + 'static)) -> Result<Vec<u64>> {
+    check_format(disk)?;
+    let firsts = numbered(disk, SEGMENTS, ".log")?;
+    if firsts.is_empty() && !exists(disk)? {
+        return Err(Error::new(ErrorKind::NotFound, "there is no ledger"));
+    }
+    Ok(firsts)
 }
 
 fn stored_summary(files: &Files, first: u64, end: u64) -> io::Result<Option<Summary>> {

@@ -17,7 +17,11 @@ use crate::{
 /// Checks what `deedbook prove` printed. A proof of consistency needs the `old` checkpoint too.
 pub fn verify_proof(text: &str, trust: &Trust, old: Option<&SignedCheckpoint>) -> Result<Verdict> {
     let malformed = |error| Error::invalid(format!("this is not a proof: {error}"));
-    let outcome = if text.starts_with(RECORD_PROOF_FIRST_LINE) {
+    let first: String = text.lines().next().unwrap_or_default().chars().take(40).collect();
+    if first.starts_with("c2sp.org/tlog-proof@") && first != RECORD_PROOF_FIRST_LINE {
+        return Err(Error::other_format("proof", &first, RECORD_PROOF_FIRST_LINE));
+    }
+    let outcome = if first == RECORD_PROOF_FIRST_LINE {
         check_record(&text.parse().map_err(malformed)?, trust, old)
     } else {
         let proof = text.parse().map_err(malformed)?;
