@@ -16,6 +16,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .codec_path("crate::codec::Codec")
         .bytes(".")
         .btree_map(".")
+        .enum_attribute(".", "#[non_exhaustive]")
         .boxed(".deedbook.v1.Header.governance")
         .boxed(".deedbook.v1.ContextDetails.nested_call")
         .compile_fds(descriptors)?;

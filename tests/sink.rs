@@ -149,6 +149,7 @@ async fn a_stream_answers_in_order_and_outlives_a_refusal() {
     let index = |answer| match answer {
         Answer::Receipt(receipt) => Ok(receipt.indexes[0]),
         Answer::Refusal(refusal) => Err(Code::from(refusal.code)),
+        other => panic!("{other:?}"),
     };
     let answers: Vec<_> =
         answers.map(|response| index(response.unwrap().answer.unwrap())).collect().await;

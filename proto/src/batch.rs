@@ -43,6 +43,7 @@ pub enum RecordError {
 }
 
 impl BatchError {
+    #[doc(hidden)]
     pub fn is_past_limit(&self) -> bool {
         matches!(
             self,
@@ -251,7 +252,7 @@ impl Record {
         self.header.len() + self.parts.iter().map(Bytes::len).sum::<usize>()
     }
 
-    pub fn check_size(&self, limits: &Limits) -> Result<(), RecordError> {
+    pub(crate) fn check_size(&self, limits: &Limits) -> Result<(), RecordError> {
         let within = |unit, found, limit| match found > limit {
             true => Err(RecordError::TooLarge { unit, found, limit }),
             false => Ok(()),
@@ -296,6 +297,7 @@ impl Header {
     }
 
     /// The same, for a caller that has already computed the `commitment` to `salted`.
+    #[doc(hidden)]
     pub fn names_part(&self, number: usize, salted: &[u8], commitment: &Hash) -> bool {
         salted.len() >= SALT_BYTES
             && self.commitments.get(number).is_some_and(|named| named[..] == *commitment)

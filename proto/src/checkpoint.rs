@@ -76,6 +76,7 @@ impl SignedCheckpoint {
     }
 
     /// Drops every signature line that none of `keys` claims.
+    #[doc(hidden)]
     pub fn keep_signatures_of(&mut self, keys: &[NoteKey]) {
         self.note.keep_signatures_of(keys);
     }

@@ -38,11 +38,13 @@ pub fn commitment(salted: &[u8]) -> Hash {
 }
 
 /// [`header`] of each. Many at once take a fraction of the time.
+#[doc(hidden)]
 pub fn headers(encoded: &[&[u8]]) -> Vec<Hash> {
     crate::lanes::keyed_many(&HEADER, encoded)
 }
 
 /// [`commitment`] to each.
+#[doc(hidden)]
 pub fn commitments(salted: &[&[u8]]) -> Vec<Hash> {
     crate::lanes::keyed_many(&CONTENT, salted)
 }
@@ -53,6 +55,7 @@ pub fn link(previous: &Hash, header: &Hash) -> Hash {
 }
 
 /// What a read token is stored as.
+#[doc(hidden)]
 pub fn token(token: &str) -> Hash {
     keyed(&TOKEN, token.as_bytes())
 }

@@ -7,6 +7,7 @@ const LEAF_VERSION: u8 = 1;
 
 /// How the signing key stood when the record arrived.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Standing {
     Current = 1,
     /// Expired, but within its grace period.
@@ -14,6 +15,7 @@ pub enum Standing {
 }
 
 impl Standing {
+    #[doc(hidden)]
     pub fn from_byte(byte: u8) -> Option<Self> {
         [Self::Current, Self::Late].into_iter().find(|standing| *standing as u8 == byte)
     }

@@ -1,6 +1,22 @@
 //! What Deedbook records say and how they are proved. `docs/format.md` describes the bytes.
 //!
-//! Nothing here touches a disk, a clock or a source of randomness.
+//! A producer signs records with a [`stream::Stream`]. A verifier checks them with [`batch`],
+//! [`leaf`], [`tree`], [`checkpoint`], [`proof`] and [`trust`]. Nothing here touches a disk, a clock
+//! or a source of randomness. The feature `grpc` adds the sink's client and server to [`v1`].
+//!
+//! # What is promised
+//!
+//! A program that uses what these pages show keeps compiling in later releases, if it leaves room
+//! for the format to grow:
+//!
+//! - The messages of [`v1`], and [`stream::Draft`], may gain fields. End each literal with
+//!   `..Default::default()`, and each pattern with `..`.
+//! - Enums and oneofs may gain values, and are `#[non_exhaustive]`. A value that a release does not
+//!   know reads as `Unspecified`, or as no body.
+//! - The service may gain calls, so the trait `Sink` is for Deedbook's own server to implement.
+//!
+//! Items that are hidden from these pages serve Deedbook's other crates, and may change in any
+//! release.
 
 pub mod batch;
 pub mod checkpoint;
@@ -16,6 +32,7 @@ pub mod lookup;
 pub mod note;
 pub mod proof;
 pub mod stream;
+#[doc(hidden)]
 pub mod tile;
 pub mod tree;
 pub mod trust;
@@ -25,7 +42,9 @@ pub use ed25519_dalek::{SigningKey, VerifyingKey};
 pub use hash::Hash;
 pub use header::{FORMAT_VERSION, HeaderError, ID_BYTES_MAX, check_id};
 pub use ids::{KeyId, LedgerId, StreamId};
-pub use limits::{BATCH_RECORDS_MAX, Limits, NESTING_MAX, RECORD_PARTS_MAX};
+#[doc(hidden)]
+pub use limits::NESTING_MAX;
+pub use limits::{BATCH_RECORDS_MAX, Limits, RECORD_PARTS_MAX};
 pub use vocabulary::Word;
 
 /// The protobuf messages of package `deedbook.v1`.

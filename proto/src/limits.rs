@@ -32,6 +32,6 @@ impl Default for Limits {
 impl Limits {
     /// The largest gRPC message: a full batch and its protobuf framing.
     pub fn message_bytes(&self) -> usize {
-        self.batch_bytes + (2 << 20)
+        self.batch_bytes.saturating_add(2 << 20)
     }
 }

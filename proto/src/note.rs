@@ -26,6 +26,7 @@ pub enum NoteError {
 use NoteError::Malformed;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum KeyUse {
     /// A plain signature over the text.
     Log = 0x01,

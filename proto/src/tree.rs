@@ -73,6 +73,7 @@ pub trait Subtrees {
     fn full_subtree(&self, leaves: Range<u64>) -> Result<Hash, Self::Error>;
 }
 
+/// Over leaf hashes. It panics if a size is asked for that is more than their count.
 impl Subtrees for [Hash] {
     type Error = std::convert::Infallible;
 

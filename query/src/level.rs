@@ -62,6 +62,7 @@ pub struct Remit {
 
 impl Remit {
     /// Makes a record be about this remit.
+    #[doc(hidden)]
     pub fn label(&self, header: &mut Header) {
         let Self { agent, class, environment } = self.clone();
         (header.agent, header.class, header.environment) = (agent, class, environment);

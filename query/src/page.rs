@@ -87,11 +87,14 @@ pub trait Question: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     /// Its command, and its route under `/v1/`.
     const NAME: &'static str;
     /// Whether every page costs as much as the whole answer, so that large pages are best.
+    #[doc(hidden)]
     const IS_AGGREGATE: bool = false;
 
     /// Whether one page may have to read the whole ledger.
+    #[doc(hidden)]
     const IS_LONG: bool = Self::IS_AGGREGATE;
 
+    #[doc(hidden)]
     fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError>;
 }
 

@@ -1,10 +1,23 @@
 //! Describing and comparing steps.
 
 use deedbook_proto::v1::{Details, Step};
-
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{findings::Difference, resource};
+use crate::resource;
+
+/// One way in which a command differs from the nearest step of the plan.
+#[derive(
+    Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[non_exhaustive]
+pub struct Difference {
+    /// `command`, `cwd`, or `digest of NAME`.
+    pub field: String,
+    pub planned: Option<String>,
+    pub ran: Option<String>,
+}
 
 /// The script, the quoted argument vector, or the tool with what it names.
 pub(crate) fn describe(step: &Step, details: &Details) -> String {

@@ -24,6 +24,10 @@ pub fn inert(text: &str) -> Cow<'_, str> {
     spelled.into()
 }
 
+pub(crate) fn non_empty(text: impl Into<String>) -> Option<String> {
+    Some(text.into()).filter(|text| !text.is_empty())
+}
+
 /// Keeps a page small whatever its records hold. `why` has the whole text.
 pub(crate) fn shorten(mut text: String) -> String {
     const CHARS_MAX: usize = 300;

@@ -28,7 +28,7 @@ pub fn parse_instant(text: &str) -> Result<Timestamp, String> {
 }
 
 /// An instant, or a span before `now`.
-pub fn parse_past(text: &str, now: i64) -> Result<i64, String> {
+pub(crate) fn parse_past(text: &str, now: i64) -> Result<i64, String> {
     parse_relative(text, now, -1)
 }
 

@@ -80,6 +80,8 @@ impl Redactor {
         body.iter_mut().for_each(|body| self.body(body));
     }
 
+    // A body that the format gains must get an arm of its own.
+    #[deny(clippy::wildcard_enum_match_arm)]
     fn body(&self, body: &mut Body) {
         match body {
             Body::Run(v1::RunDetails {
@@ -125,6 +127,7 @@ impl Redactor {
             }
             Body::Rollback(v1::RollbackDetails { snapshot }) => self.each([snapshot]),
             Body::Policy(_) => {}
+            _ => {}
         }
     }
 

@@ -5,8 +5,9 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::non_empty;
-use crate::{Answer, Query, QueryError, Question, Reader, governance::Key, page::Page, time};
+use crate::{
+    Answer, Query, QueryError, Question, Reader, governance::Key, page::Page, text::non_empty, time,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{blind_spots, non_empty};
+use super::blind_spots;
 use crate::{
     Answer, ContentState, Query, QueryError, Question, Reader, Status, View,
     action::Action,
@@ -18,7 +18,7 @@ use crate::{
     index::{Basis, Effect},
     page::{Page, required},
     step,
-    text::shorten,
+    text::{non_empty, shorten},
     time,
 };
 

@@ -11,10 +11,9 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::non_empty;
 use crate::{
     ContentState, QueryError, Record, View, erasure::Erased, governance::Grade, resource, step,
-    time,
+    text::non_empty, time,
 };
 
 /// One record's statement, with its signer.

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ActionRow, RecordRow, blind_spots, non_empty};
+use super::{ActionRow, RecordRow, blind_spots};
 use crate::{
     Answer, Query, QueryError, Question, Reader, Record, Scan, Status, View,
     action::Action,
@@ -19,7 +19,9 @@ use crate::{
     index::{Basis, Effect, Manner, Tags, Term, sweep},
     page::Page,
     pattern::Selector,
-    resource, time,
+    resource,
+    text::non_empty,
+    time,
 };
 
 const AFFECTED_MAX: usize = 10_000;

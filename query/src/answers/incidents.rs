@@ -5,11 +5,11 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::non_empty;
 use crate::{
     ActionRef, Answer, Query, QueryError, Question, Reader, View,
     incident::{Opening, openings},
     page::Page,
+    text::non_empty,
     time,
 };
 

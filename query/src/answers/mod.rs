@@ -23,7 +23,10 @@ pub use access::{KeyRow, TokenRow};
 pub use actions::{ActionRow, WhoRow};
 pub use activity::ActivityRow;
 pub use controls::{FreezeRow, PolicyRow};
-pub use fact::*;
+pub use fact::{
+    Approval, Command, CommandResult, Context, Egress, Fact, Health, Incident, NestedCall,
+    Proposal, Resource, Rollback, Run, Step, Unknown, Validation,
+};
 pub use impact::{Affected, Change, Impact, Undo};
 pub use incidents::{IncidentRow, Subject};
 pub use overview::{AgentRow, RunRow};
@@ -35,7 +38,3 @@ pub(crate) use search::fields;
 pub use story::Story;
 pub use timeline::TimelineRow;
 pub use touched::TouchedRow;
-
-pub(crate) fn non_empty(text: impl Into<String>) -> Option<String> {
-    Some(text.into()).filter(|text| !text.is_empty())
-}

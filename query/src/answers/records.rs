@@ -10,10 +10,14 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::non_empty;
 use crate::{
     ActionRef, Answer, ContentState, Level, Query, QueryError, Question, Reader, Record, Scan,
-    View, governance::Grade, page::Page, step, text::shorten, time,
+    View,
+    governance::Grade,
+    page::Page,
+    step,
+    text::{non_empty, shorten},
+    time,
 };
 
 /// What a record's header says, and on whose word.

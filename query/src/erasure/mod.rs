@@ -7,6 +7,11 @@ mod rows;
 mod select;
 mod verdicts;
 
-pub use needle::{Needle, TEXT_BYTES_MAX};
-pub use plan::{ErasurePlan, ErasureRequest, RunId, RunShare, Selector};
+pub use plan::RunId;
 pub use rows::{Erased, ErasureRow, HoldRow, RetentionRow};
+
+#[doc(hidden)]
+pub use self::{
+    needle::{Needle, TEXT_BYTES_MAX},
+    plan::{ErasurePlan, ErasureRequest, RunShare, Selector},
+};

@@ -8,10 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::RunId;
 use crate::{
     Answer, Query, QueryError, Question, Reader, Record, View,
-    answers::non_empty,
     governance::Decided,
     page::Page,
-    text::{counted, shorten},
+    text::{counted, non_empty, shorten},
     time,
 };
 

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ActionRef, Record, answers::non_empty, time};
+use crate::{ActionRef, Record, step::Difference, text::non_empty, time};
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
@@ -78,18 +78,6 @@ codes! {
     CredentialShared "credential-shared" Medium "Its credential also served another run.",
 }
 
-/// One way in which a command differs from the nearest step of the plan.
-#[derive(
-    Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-#[non_exhaustive]
-pub struct Difference {
-    /// `command`, `cwd`, or `digest of NAME`.
-    pub field: String,
-    pub planned: Option<String>,
-    pub ran: Option<String>,
-}
-
 /// Something that is wrong with an action or a stream, by a check that anyone can repeat.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
@@ -158,7 +146,7 @@ impl Finding {
     }
 
     /// What an erasure record keeps of it. That holds no content.
-    pub fn to_kept(&self) -> v1::KeptFinding {
+    pub(crate) fn to_kept(&self) -> v1::KeptFinding {
         // So that any finding fits a header.
         const INDEXES_MAX: usize = 1000;
         v1::KeptFinding {

@@ -15,11 +15,12 @@ mod streams;
 use std::cell::Cell;
 
 pub(crate) use case::{Case, Decision, Plan, Ran, approvers};
-pub use finding::{Code, Difference, Finding, Severity};
+pub use finding::{Code, Finding, Severity};
 pub(crate) use rules::Terms;
 pub(crate) use runs::Caps;
 pub(crate) use streams::Breaks;
 
+pub use crate::step::Difference;
 use crate::{Policy, QueryError, View, action::Action, text::counted};
 
 /// Judges actions as of one time, and remembers what it has learnt of their runs.

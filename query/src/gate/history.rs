@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 use super::{GateRow, RULES_VERSION, Verdict, demotion, model};
 use crate::{
     Answer, Level, Query, QueryError, Question, Reader, Remit, View,
-    answers::non_empty,
     findings::{Breaks, Checker},
     governance::LevelSet,
     page::Page,
+    text::non_empty,
     time,
 };
 

@@ -12,17 +12,23 @@ mod status;
 mod verdict;
 mod weight;
 
-pub use authorize::{Clearance, authorize};
-pub use demotion::{Demotion, due_demotions};
 pub use evidence::Group;
-pub use history::{LevelRow, ReplayRow, check_level_change};
+pub use history::{LevelRow, ReplayRow};
 pub use oversight::{Approver, Oversight};
-pub use ratio::successes_needed;
 pub use status::StatusRow;
 pub use verdict::{GateRow, Reason, Verdict};
 
+#[doc(hidden)]
+pub use self::{
+    authorize::{Clearance, authorize},
+    demotion::{Demotion, due_demotions},
+    history::check_level_change,
+    ratio::successes_needed,
+};
+
 /// Every level change names this. Raise it with any change to what a gate decides, and keep the
 /// old rules for replay.
+#[doc(hidden)]
 pub const RULES_VERSION: u32 = 1;
 
 /// What is decided about one agent must not hang on who asks, so a scope only says whether to answer.

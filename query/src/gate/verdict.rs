@@ -13,11 +13,10 @@ use super::{
 };
 use crate::{
     Answer, Level, Query, QueryError, Question, Reader, Remit,
-    answers::non_empty,
     findings::{Breaks, Checker, Terms},
     page::{Page, required},
     policy::Rule,
-    text::counted,
+    text::{counted, non_empty},
     time,
 };
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use deedbook_proto::v1::{self, Header, Role};
 use rpds::{HashTrieMapSync, VectorSync};
 
-use super::{Denial, Governance, Key};
+use super::{Denial, Governance, Key, denial::invalid};
 use crate::{Level, Policy, Remit, pattern::IdPattern};
 
 #[derive(Debug)]
@@ -151,7 +151,6 @@ impl Governance {
         header: &Header,
         change: &v1::LevelChange,
     ) -> Result<(), Denial> {
-        let invalid = |message: &str| Err(Denial::Invalid(message.to_owned()));
         let (Some(from), Some(to)) = (Level::numbered(change.from), Level::numbered(change.to))
         else {
             return invalid("a level change needs two known levels");

@@ -23,3 +23,11 @@ pub enum Denial {
     #[error("the token is {0}")]
     BadToken(&'static str),
 }
+
+pub(super) fn invalid<T>(message: impl Into<String>) -> Result<T, Denial> {
+    Err(Denial::Invalid(message.into()))
+}
+
+pub(super) fn forbidden<T>(message: impl Into<String>) -> Result<T, Denial> {
+    Err(Denial::Forbidden(message.into()))
+}

@@ -8,7 +8,11 @@ use std::{
 use deedbook_proto::v1::{self, Header, governance::Body};
 use rpds::{HashTrieMapSync, HashTrieSetSync, RedBlackTreeMapSync, VectorSync};
 
-use super::{Denial, Governance, key::require_id};
+use super::{
+    Denial, Governance,
+    denial::{forbidden, invalid},
+    key::require_id,
+};
 use crate::{
     QueryError, Record, Scan, Visit,
     index::{IndexEntry, Term},
@@ -16,7 +20,7 @@ use crate::{
 };
 
 /// Six months.
-pub const USUAL_MINIMUM_DAYS: u32 = 183;
+const USUAL_MINIMUM_DAYS: u32 = 183;
 
 /// Runs a scan, as [`Snapshot::scan`](crate::Snapshot::scan) does.
 pub type Scanner<'a> = &'a dyn Fn(&Scan, &mut dyn FnMut(Record) -> Visit) -> Result<(), QueryError>;
@@ -51,10 +55,6 @@ pub(super) struct Erasures {
     retention: Option<Decided<v1::Retention>>,
     /// How many torn writes were set aside since the last erasure, which deleted those before it.
     pub torn_writes: u64,
-}
-
-fn invalid<T>(message: impl Into<String>) -> Result<T, Denial> {
-    Err(Denial::Invalid(message.into()))
 }
 
 fn indexes(erased: &v1::ErasedParts) -> Range<u64> {
@@ -149,7 +149,7 @@ impl Erasures {
             }
             if !states_reason(header) {
                 let why = "erasing a run needs a reason, as it also covers what has yet to arrive";
-                return Err(Denial::Forbidden(why.into()));
+                return forbidden(why);
             }
         }
         self.add(index, erasure);

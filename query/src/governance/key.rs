@@ -75,15 +75,15 @@ impl Key {
         self.enrolment.role()
     }
 
-    pub fn is_compromised_at(&self, index: u64) -> bool {
+    pub(crate) fn is_compromised_at(&self, index: u64) -> bool {
         self.compromised_from.is_some_and(|from| index >= from)
     }
 
-    pub fn enrolled_at(&self) -> u64 {
+    pub(crate) fn enrolled_at(&self) -> u64 {
         self.enrolled_at
     }
 
-    pub fn enrolled_by(&self) -> Option<KeyId> {
+    pub(crate) fn enrolled_by(&self) -> Option<KeyId> {
         self.enrolled_by
     }
 
@@ -91,7 +91,7 @@ impl Key {
         self.revoked_at
     }
 
-    pub fn compromised_from(&self) -> Option<u64> {
+    pub(crate) fn compromised_from(&self) -> Option<u64> {
         self.compromised_from
     }
 
@@ -182,6 +182,6 @@ fn role_writes(role: Role, header: &Header) -> bool {
         Role::Issuer => kind == Key,
         Role::Admin => header.is_governance(),
         Role::Ledger => matches!(kind, Recovery | Level | Export | Validation),
-        Role::Unspecified => false,
+        _ => false,
     }
 }

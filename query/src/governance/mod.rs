@@ -17,7 +17,7 @@ use deedbook_proto::{
     v1::{self, Header, Role},
 };
 pub use denial::Denial;
-pub use erasures::{Decided, Named, Scanner, USUAL_MINIMUM_DAYS};
+pub use erasures::{Decided, Named, Scanner};
 pub(crate) use erasures::{hold_covers, is_younger};
 pub use key::Key;
 use rpds::{HashTrieMapSync, HashTrieSetSync};
@@ -106,7 +106,7 @@ impl Governance {
     }
 
     /// The latest key enrolled under this name, even if it is revoked.
-    pub fn key_named(&self, name: &str) -> Option<&Key> {
+    fn key_named(&self, name: &str) -> Option<&Key> {
         self.key(*self.names.get(name)?)
     }
 

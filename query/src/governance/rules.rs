@@ -12,18 +12,14 @@ use deedbook_proto::{
 };
 use rpds::{HashTrieMapSync, HashTrieSetSync};
 
-use super::{Denial, Governance, Key, LogEpoch, Token, key::require_id};
+use super::{
+    Denial, Governance, Key, LogEpoch, Token,
+    denial::{forbidden, invalid},
+    key::require_id,
+};
 use crate::Policy;
 
 const LOG_KEY_NAME: &str = "ledger";
-
-fn invalid<T>(message: impl Into<String>) -> Result<T, Denial> {
-    Err(Denial::Invalid(message.into()))
-}
-
-fn forbidden<T>(message: impl Into<String>) -> Result<T, Denial> {
-    Err(Denial::Forbidden(message.into()))
-}
 
 /// The log key, both as a signer of the ledger's own records and as a signer of checkpoints.
 fn log_key(
@@ -263,7 +259,7 @@ impl Governance {
             SuccessionCause::Rotation | SuccessionCause::KeyLost => {
                 succession.origin == self.log_key().name()
             }
-            SuccessionCause::Unspecified => return invalid("a succession needs a known cause"),
+            _ => return invalid("a succession needs a known cause"),
         };
         if !origin_fits {
             return invalid("a succession starts a new origin exactly when history was lost");
