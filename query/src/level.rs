@@ -68,6 +68,12 @@ impl Remit {
         (header.agent, header.class, header.environment) = (agent, class, environment);
     }
 
+    /// Whether a record's class and environment are this one's, as far as it states them.
+    pub(crate) fn fits(&self, header: &Header) -> bool {
+        let fits = |stated: &str, own: &str| stated.is_empty() || stated == own;
+        fits(&header.class, &self.class) && fits(&header.environment, &self.environment)
+    }
+
     pub(crate) fn of(header: &Header) -> Self {
         Self {
             agent: header.agent.clone(),

@@ -41,6 +41,12 @@ async fn a_command_is_allowed_only_if_it_would_have_no_finding() {
             "Deny plan-mismatch",
         ),
         ("start_level = 'autonomous'", "agent plan; approver denied", "Deny denied"),
+        (
+            "start_level = 'autonomous'",
+            r#"agent plan; approver denied; agent plan {"steps": []}"#,
+            "Deny denied",
+        ),
+        ("start_level = 'approve'", "approver granted", "NeedsApproval no-plan"),
         ("start_level = 'advise'", "agent plan; approver granted", "Deny above-level"),
         ("start_level = 'autonomous'", "monitor fail", "Deny check-failed"),
         ("require_checks = ['tests']", "agent plan", "Deny check-missing"),
@@ -132,4 +138,47 @@ async fn a_request_sent_again_gets_its_answer_again_and_each_step_has_its_turn()
         assert!(sink.authorize(request).await.is_err());
     }
     assert_eq!(answers, ["Allow", "Allow", "Allow", "NeedsApproval approval-spent"]);
+}
+
+#[tokio::test]
+async fn a_compromised_keys_pass_is_no_pass() {
+    let home = home_under("[[rule]]\nrequire_checks = ['tests']");
+    play(&home, &["x"], "agent plan; monitor pass");
+    let ask = async || {
+        let session =
+            Session::new(Sink::in_folder(&home.folder()).await.unwrap(), home.key("executor"));
+        said(&session.authorize(&mut draft("x", fields("command"))).await.unwrap())
+    };
+    assert_eq!(ask().await, "Allow");
+    home.ok("key compromise monitor --from 0");
+    assert_eq!(ask().await, "Deny check-missing");
+}
+
+#[tokio::test]
+async fn untrusted_input_counts_if_only_the_command_cites_it() {
+    let home = home_under("[[rule]]\nrequire_trusted_context = true");
+    play(&home, &["x"], "agent plan");
+    let mut session =
+        Session::new(Sink::in_folder(&home.folder()).await.unwrap(), home.key("executor"));
+    let read = session.push(draft("", fields(r#"context {"run": "other", "trusted": false}"#)));
+    session.send().await.unwrap();
+    let mut command = draft("x", fields("command"));
+    assert_eq!(said(&session.authorize(&mut command).await.unwrap()), "Allow");
+    command.header.context.push(read.unwrap().to_vec().into());
+    assert_eq!(said(&session.authorize(&mut command).await.unwrap()), "NeedsApproval unapproved");
+}
+
+#[tokio::test]
+async fn spending_an_approval_is_no_test_in_an_auditors_report() {
+    let home = home_under("[[rule]]\nstart_level = 'approve'");
+    play(&home, &["x"], "agent plan; approver granted");
+    let session =
+        Session::new(Sink::in_folder(&home.folder()).await.unwrap(), home.key("executor"));
+    let answer = session.authorize(&mut draft("x", fields("command"))).await.unwrap();
+    assert_eq!(said(&answer), "Allow");
+    drop(session);
+    play(&home, &["x"], "executor command; executor succeeded");
+    home.ok("export --format html --out report.html");
+    let report = std::fs::read_to_string(home.path("report.html")).unwrap();
+    assert!(report.contains("Ran with no passed check on record"));
 }

@@ -90,6 +90,27 @@ pub const CASES: &[(&str, &str, &str)] = &[
         "unapproved",
     ),
     ("require_approvals = 1", "agent plan; importer granted; executor command", "unapproved"),
+    ("require_approvals = 1", "approver granted; executor command", "unapproved?"),
+    (
+        "require_approvals = 1",
+        r#"agent plan; approver granted {"environment": "dev"}; executor command"#,
+        "unapproved?",
+    ),
+    (
+        "",
+        r#"agent plan; approver denied; agent plan {"steps": []}; executor command"#,
+        "ran-after-denial",
+    ),
+    (
+        "",
+        r#"agent plan; approver denied; agent plan {"steps": [{"argv": ["true"]}, {"argv": ["deploy"]}]}; executor command"#,
+        "ran-after-denial",
+    ),
+    (
+        "",
+        r#"agent plan; approver denied; agent plan {"steps": [{"argv": ["ls"]}]}; executor command {"argv": ["ls"]}"#,
+        "",
+    ),
     ("require_approvals = 1\nstart_level = 'autonomous'", "agent plan; executor command", ""),
     (
         "require_approvals = 1\nrequire_checks = ['tests']",
@@ -296,4 +317,17 @@ fn an_action_keeps_the_policy_of_its_day_unless_another_is_tried() {
     cast.send("admin", deedbook::admin::policy_draft(strict));
     assert_eq!(cast.codes(), "");
     assert_eq!(cast.rows::<Finding>(json!({"policy": strict}))[0]["code"], "unapproved");
+}
+
+#[test]
+fn a_pass_for_an_earlier_plan_does_not_clear_a_failure_of_the_one_that_ran() {
+    let mut cast = cast_under("require_checks = ['tests']");
+    cast.act("x", "agent plan");
+    let earlier = cast.citations.clone();
+    cast.act("x", "agent plan; monitor fail");
+    let latest = std::mem::replace(&mut cast.citations, earlier);
+    cast.act("x", "monitor pass");
+    cast.citations = latest;
+    cast.act("x", "executor command");
+    assert_eq!(cast.codes(), "check-failed");
 }

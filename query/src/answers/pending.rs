@@ -49,7 +49,7 @@ fn waiting(case: &Case) -> Result<Option<PendingRow>, QueryError> {
     let terms = checker.terms(&case.remit, view.size())?;
     let needed =
         match terms.rule.filter(|_| terms.level.is_none_or(|level| level >= Level::Approve)) {
-            Some(rule) => case.approvals_needed(rule, terms.level)?.count,
+            Some(rule) => case.approvals_needed(rule, terms.level, &[])?.count,
             None => 1,
         };
     let grants: Vec<_> = case.usable_grants(plan).collect();

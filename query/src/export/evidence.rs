@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ops::ControlFlow};
 
 use deedbook_proto::{
     Word,
-    v1::{SuccessionCause, governance::Body},
+    v1::{Role, SuccessionCause, governance::Body},
 };
 use foldhash::HashMap;
 
@@ -60,17 +60,20 @@ impl Story {
     /// The grants and waivers, by others than the agent, that cover what ran. A transcript has no
     /// citations.
     pub(super) fn relied_on(&self) -> impl Iterator<Item = &Fact<Approval>> {
-        use crate::findings::Code::{ApprovalExpired, ApprovalReused, PlanMismatch, SelfApproved};
+        use crate::findings::Code::{
+            ApprovalExpired, ApprovalReused, PlanMismatch, SelfApproved, Unapproved,
+        };
         self.approvals.iter().filter(|it| {
             let is_faulted = |finding: &Finding| {
                 matches!(
                     finding.code,
-                    SelfApproved | ApprovalExpired | ApprovalReused | PlanMismatch
+                    SelfApproved | ApprovalExpired | ApprovalReused | PlanMismatch | Unapproved
                 ) && finding.records.contains(&it.index)
             };
             let is_of_transcript = it.grade == Grade::Imported && self.action.grade == it.grade;
             matches!(&it.decision[..], "granted" | "waived")
-                && (is_of_transcript || (it.cited && it.grade == Grade::Attested))
+                && (is_of_transcript
+                    || (it.cited && it.proposal.is_some() && it.grade == Grade::Attested))
                 && !(it.late || it.compromised || self.findings.iter().any(is_faulted))
         })
     }
@@ -106,7 +109,9 @@ impl Counts {
         if has_run {
             let is_approved = story.relied_on().next().is_some();
             let by_person = story.relied_on().any(|it| it.decision == "granted" && !it.automatic);
-            let is_tested = story.validations.iter().any(|it| it.result == "pass");
+            // The ledger's own pass only spends an approval.
+            let mut checks = story.validations.iter().filter(|it| it.role != Role::Ledger.word());
+            let is_tested = checks.any(|it| it.result == "pass");
             let either = |holds, yes, no| (if holds { yes } else { no }, true);
             let signs = [
                 (Ran, true),

@@ -36,14 +36,24 @@ fn indexes<'a>(decisions: impl IntoIterator<Item = &'a Decision<'a>>) -> Vec<u64
 
 impl Case<'_> {
     /// Only whoever denied a plan can take that back, by a later grant among `grants`. Proposing
-    /// the same steps again does not, until someone grants the new plan.
+    /// anew does not, until someone grants the new plan, if that still allows every denied step.
     pub fn standing_denials<'b>(
         &'b self,
         plan: &'b [u8],
         grants: &'b [&Decision],
     ) -> impl Iterator<Item = &'b Decision<'b>> {
         let steps = |hash: &[u8]| self.plans.iter().find(|it| it.hash == hash)?.steps.as_ref();
-        let ungranted = steps(plan).filter(|steps| grants.is_empty() && !steps.is_empty());
+        let ungranted = steps(plan).filter(|_| grants.is_empty());
+        let is_proposed_again = move |denied: &[u8]| {
+            let Some((new, old)) = ungranted.and_then(|new| Some((new, steps(denied)?))) else {
+                return false;
+            };
+            let is_alike = |a, b| step::carries_out(a, b) || step::carries_out(b, a);
+            // A plan of words alone rules no step out.
+            !old.is_empty()
+                && (new.is_empty()
+                    || old.iter().all(|old| new.iter().any(|new| is_alike(old, new))))
+        };
         self.decisions.iter().filter(move |denial| {
             let denied = &denial.record.header.proposal;
             let is_taken_back = grants.iter().any(|grant| {
@@ -53,7 +63,7 @@ impl Case<'_> {
                 && (denied.is_empty()
                     || plan.is_empty()
                     || denied[..] == *plan
-                    || (ungranted.is_some() && steps(denied) == ungranted))
+                    || is_proposed_again(denied))
                 && !is_taken_back
         })
     }

@@ -8,10 +8,7 @@ use deedbook_proto::{
 
 use super::Checker;
 use crate::{
-    ContentState, QueryError, Record, Remit, Status, View,
-    action::Action,
-    governance::{Grade, Key},
-    step,
+    ContentState, QueryError, Record, Remit, Status, View, action::Action, governance::Grade, step,
 };
 
 pub(crate) struct Case<'a> {
@@ -96,6 +93,11 @@ impl Decision<'_> {
 
     pub fn is_about(&self, plan: &Plan) -> bool {
         self.record.header.proposal[..] == plan.hash
+    }
+
+    /// False if it names another class or environment.
+    pub fn is_for(&self, remit: &Remit) -> bool {
+        remit.fits(&self.record.header)
     }
 }
 
@@ -183,21 +185,27 @@ impl<'a> Case<'a> {
         self.grants().filter(|grant| ran.relies_on(grant))
     }
 
-    /// The grants that count for a command: cited, independent, and in force when it ran.
-    pub fn sound_grants<'b>(&'b self, ran: &'b Ran) -> impl Iterator<Item = &'b Decision<'a>> {
+    /// The grants that a command cites, that are independent, and that were in force when it ran.
+    pub fn live_grants<'b>(&'b self, ran: &'b Ran) -> impl Iterator<Item = &'b Decision<'a>> {
         self.grants_of(ran)
             .filter(|grant| grant.is_sound() && !grant.has_expired_at(ran.record.time()))
+    }
+
+    /// The live grants that count: for a plan of this action, in the class and place where it ran.
+    pub fn sound_grants<'b>(&'b self, ran: &'b Ran) -> impl Iterator<Item = &'b Decision<'a>> {
+        self.live_grants(ran).filter(|grant| {
+            grant.is_for(&self.remit) && self.plans.iter().any(|plan| grant.is_about(plan))
+        })
     }
 
     /// The grants that a command could still cite for a plan.
     pub fn usable_grants<'b>(&'b self, plan: &'b Plan) -> impl Iterator<Item = &'b Decision<'a>> {
         self.grants().filter(|grant| {
-            let is_trusted = |key: &Key| !key.is_compromised_at(grant.record.index);
             grant.is_about(plan)
                 && grant.is_sound()
                 && grant.grade == Grade::Attested
                 && !grant.has_expired_at(self.checker.now)
-                && self.view.signer(grant.record).is_some_and(is_trusted)
+                && self.is_creditable(grant.record)
         })
     }
 
@@ -221,9 +229,15 @@ impl<'a> Case<'a> {
         self.action.of_kind(kind).filter(move |it| it.header.meaningful_outcome() == outcome)
     }
 
+    /// Whether its key had not expired, and is not known to have been compromised.
+    pub fn is_creditable(&self, record: &Record) -> bool {
+        record.standing == Standing::Current
+            && self.view.signer(record).is_some_and(|key| !key.is_compromised_at(record.index))
+    }
+
     /// Whether `better` may stand in the agent's favour against `worse`.
     pub fn outweighs(&self, better: &Record, worse: &Record) -> bool {
-        better.standing == Standing::Current && self.view.grade(better) >= self.view.grade(worse)
+        self.is_creditable(better) && self.view.grade(better) >= self.view.grade(worse)
     }
 }
 

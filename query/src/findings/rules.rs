@@ -1,5 +1,6 @@
 //! A command against the policy, the freezes and the level that were in force when it ran.
 
+use bytes::Bytes;
 use deedbook_proto::{
     Word,
     leaf::Standing,
@@ -155,8 +156,15 @@ fn over_budget(case: &Case, ran: &Ran, rule: Option<&Rule>) -> Result<Option<Fin
 fn unapproved(case: &Case, ran: &Ran, needed: usize) -> Option<Finding> {
     let given = approvers(case.sound_grants(ran));
     (given < needed).then(|| {
-        Finding::new(Code::Unapproved, ran.record)
-            .saying(format!("it cites {given} of the {needed} independent approval(s) needed"))
+        let finding = Finding::new(Code::Unapproved, ran.record);
+        if approvers(case.live_grants(ran)) < needed {
+            return finding
+                .saying(format!("it cites {given} of the {needed} independent approval(s) needed"));
+        }
+        finding
+            .citing(case.live_grants(ran).map(|grant| grant.record.index))
+            .saying("an approval that it cites is for no plan of it, or for another class or environment")
+            .uncertain_if(true)
     })
 }
 
@@ -204,13 +212,19 @@ pub(crate) struct Need {
 }
 
 impl Case<'_> {
-    pub fn approvals_needed(&self, rule: &Rule, level: Option<Level>) -> Result<Need, QueryError> {
-        let is_of_person = rule.require_trusted_context && !self.taint(None)?.is_empty();
+    /// `context` is what the command that is yet to be recorded will cite.
+    pub fn approvals_needed(
+        &self,
+        rule: &Rule,
+        level: Option<Level>,
+        context: &[Bytes],
+    ) -> Result<Need, QueryError> {
+        let is_of_person = rule.require_trusted_context && !self.taint(None, context)?.is_empty();
         Ok(Need { count: rule.approvals_needed(level).max(is_of_person.into()), is_of_person })
     }
 
     /// The untrusted input of the action itself, and that which its run took in before `command`.
-    pub fn taint(&self, command: Option<&Record>) -> Result<Vec<u64>, QueryError> {
+    fn taint(&self, command: Option<&Record>, context: &[Bytes]) -> Result<Vec<u64>, QueryError> {
         let is_before = |read: &Record, command: &Record| {
             precedes(read, command) || (read.index < command.index && !precedes(command, read))
         };
@@ -218,7 +232,9 @@ impl Case<'_> {
         let earlier = of_run.iter().filter(|read| command.is_none_or(|it| is_before(read, it)));
         let own = self.action.records.iter().filter(|record| record.is_untrusted_input());
         let mut taint: Vec<u64> = earlier.chain(own).map(|read| read.index).collect();
-        for hash in self.action.records.iter().flat_map(|record| &record.header.context) {
+        for hash in
+            self.action.records.iter().flat_map(|record| &record.header.context).chain(context)
+        {
             let cited = self.view.unscoped().cited(hash)?;
             taint.extend(cited.filter(Record::is_untrusted_input).map(|read| read.index));
         }
@@ -230,7 +246,7 @@ fn untrusted_context(case: &Case, ran: &Ran, rule: &Rule) -> Result<Option<Findi
     if !rule.require_trusted_context || case.sound_grants(ran).any(|grant| grant.is_by_person()) {
         return Ok(None);
     }
-    let taint = case.taint(Some(ran.record))?;
+    let taint = case.taint(Some(ran.record), &[])?;
     Ok((!taint.is_empty()).then(|| Finding::new(Code::UntrustedContext, ran.record).citing(taint)))
 }
 

@@ -154,14 +154,12 @@ impl<'a> Request<'a> {
         plan: Option<&'a Plan>,
     ) -> Result<Option<(String, Vec<&'a Decision<'a>>)>, QueryError> {
         let (case, none) = (self.case, Step::default());
-        let (need, step) =
-            (case.approvals_needed(rule, level)?, self.command.step.as_ref().unwrap_or(&none));
+        let (need, step) = (
+            case.approvals_needed(rule, level, &self.header.context)?,
+            self.command.step.as_ref().unwrap_or(&none),
+        );
         let is_for_here = |grant: &&Decision| {
-            let (said, own) = (&grant.record.header, self.header);
-            let fits = |stated: &String, own: &String| stated.is_empty() || stated == own;
-            grant.principal != self.caller.enrolment().principal
-                && fits(&said.class, &own.class)
-                && fits(&said.environment, &own.environment)
+            grant.principal != self.caller.enrolment().principal && grant.is_for(&case.remit)
         };
         let mut grants: Vec<&Decision> =
             plan.iter().flat_map(|it| case.usable_grants(it)).filter(is_for_here).collect();

@@ -86,9 +86,7 @@ pub(super) fn incidents(view: &View, remit: &Remit) -> Result<Vec<(Opening, u64)
     let mut bearing = Vec::new();
     for opening in openings(view, Some(&remit.agent))? {
         let (header, ids) = (&opening.record.header, ActionRef::of(&opening.record.header));
-        let is_open_or = |stated: &String, own: &String| stated.is_empty() || stated == own;
-        let fits_labels = is_open_or(&header.class, &remit.class)
-            && is_open_or(&header.environment, &remit.environment);
+        let fits_labels = remit.fits(header);
         let began = match header.action.is_empty() {
             true if fits_labels => work_of_run(view, remit, &opening.record)?,
             true => None,

@@ -7,7 +7,7 @@ use deedbook_proto::{
 
 use crate::{
     Record, Status,
-    findings::{Case, Code, Decision, Finding, Plan, Ran, Severity, approvers},
+    findings::{Case, Code, Finding, Plan, Ran, Severity, approvers},
     governance::Grade,
     order::precedes,
     policy::Rule,
@@ -107,8 +107,7 @@ fn attests(case: &Case, record: &Record) -> bool {
 }
 
 fn is_approved(case: &Case, ran: &Ran, rule: &Rule) -> bool {
-    let is_of_plan = |grant: &&Decision| case.plans.iter().any(|plan| grant.is_about(plan));
-    let grants = case.sound_grants(ran).filter(|grant| grant.is_by_person()).filter(is_of_plan);
+    let grants = case.sound_grants(ran).filter(|grant| grant.is_by_person());
     approvers(grants) >= rule.approvals_needed(None).max(1)
 }
 
@@ -182,10 +181,7 @@ pub(super) fn of_advice(case: &Case) -> Weight {
                 && grant.is_sound()
                 && grant.is_by_person()
                 && grant.grade == Grade::Attested
-                && case
-                    .view
-                    .signer(grant.record)
-                    .is_some_and(|key| !key.is_compromised_at(grant.record.index))
+                && case.is_creditable(grant.record)
         })
     };
     match case.plans.iter().find(is_accepted) {
