@@ -48,6 +48,8 @@ pub(crate) struct Filter {
     pub is_opaque_only: bool,
     /// Whether a walk also meets the records that belong to no action, each as one of its own.
     pub has_loose: bool,
+    /// Whether one record that passes is enough, whatever the action as a whole is labelled.
+    is_by_any_record: bool,
     /// Records below this index do not bring their action into a walk.
     pub from_index: u64,
 }
@@ -88,6 +90,7 @@ impl Filter {
             within: None,
             is_opaque_only: false,
             has_loose: false,
+            is_by_any_record: false,
             from_index: 0,
         }
     }
@@ -108,6 +111,10 @@ impl Filter {
 
     pub fn with_loose(&self) -> Self {
         Self { has_loose: true, ..self.clone() }
+    }
+
+    pub fn by_any_record(self) -> Self {
+        Self { is_by_any_record: true, ..self }
     }
 
     pub fn since_index(self, from_index: u64) -> Self {
@@ -253,7 +260,7 @@ impl Filter {
                     return Ok(ControlFlow::Continue(()));
                 }
             }
-            match self.passes_action(&action) {
+            match self.is_by_any_record || self.passes_action(&action) {
                 true => visit(index, action),
                 false => Ok(ControlFlow::Continue(())),
             }

@@ -1,6 +1,9 @@
 //! One test for each way to cheat.
 
-use deedbook::proto::v1::{ErasedParts, Erasure, Role, governance::Body};
+use deedbook::proto::{
+    stream::Draft,
+    v1::{ErasedParts, Erasure, Level, LevelChange, Role, governance::Body},
+};
 use serde_json::json;
 
 use super::{earned, gate, policy, repeat, summary};
@@ -85,7 +88,7 @@ fn backdating_gives_no_days_and_no_soak() {
 }
 
 #[test]
-fn a_swapped_model_starts_afresh() {
+fn a_swapped_model_starts_with_no_successes() {
     let mut cast = Cast::new(&policy("", ""));
     cast.act("", r#"agent run {"model": "old"}"#);
     repeat(&mut cast, 6, CLEAN);
@@ -93,10 +96,67 @@ fn a_swapped_model_starts_afresh() {
     cast.act("", r#"importer run {"run": "archive", "model": "older", "time": "2020-01-01"}"#);
     assert_eq!(summary(&cast), "eligible 6/0");
     cast.act("", r#"agent run {"run": "r2", "model": "new"}"#);
-    assert_eq!(summary(&cast), "insufficient 0/0");
+    assert_eq!(summary(&cast), "insufficient 0/0 other-model");
     cast.common = json!({"run": "unnamed"});
     repeat(&mut cast, 6, CLEAN);
     assert_eq!(summary(&cast), "insufficient 0/0 other-model");
+}
+
+#[test]
+fn a_new_model_name_sheds_no_failure_and_no_gap() {
+    let mut cast = Cast::new(&policy("", ""));
+    cast.act("", r#"agent run {"model": "old"}"#);
+    cast.act("bad", "executor command; executor failed");
+    cast.held = Some(Vec::new());
+    cast.act("hidden", "executor command");
+    let hidden = cast.held.take().unwrap();
+    cast.act("hidden", "executor failed");
+    cast.common = json!({"run": "r2"});
+    cast.act("", r#"agent run {"model": "new"}"#);
+    repeat(&mut cast, 6, CLEAN);
+    assert_eq!(summary(&cast), "blocked 6/2 stream-gap failed");
+    append(&mut cast.world.writer, &hidden[0]).unwrap();
+    repeat(&mut cast, 1, CLEAN);
+    assert_eq!(summary(&cast), "insufficient 7/2 failed");
+}
+
+#[test]
+fn relabelling_a_denied_plan_leaves_the_denial() {
+    let mut cast = earned();
+    let relabel = r#"agent command {"class": "read", "dry_run": true}"#;
+    cast.act("fine", &format!("agent plan; approver granted; {relabel}"));
+    assert_eq!(summary(&cast), "eligible 6/0");
+    cast.act("bad", &format!("agent plan; approver denied; {relabel}"));
+    assert_eq!(summary(&cast), "insufficient 6/1 denied");
+}
+
+#[test]
+fn ids_that_were_used_before_autonomy_hide_no_later_failure() {
+    let mut cast = Cast::new("");
+    let ids = ["a", "b", "c"];
+    ids.iter().for_each(|id| cast.act(id, r#"agent command {"dry_run": true}"#));
+    let autonomous = policy("start_level = 'autonomous'", "");
+    cast.send("admin", deedbook::admin::policy_draft(&autonomous));
+    ids.iter().for_each(|id| cast.act(id, "executor command; executor failed"));
+    assert_eq!(gate(&cast)["level"], "approve");
+}
+
+#[test]
+fn plans_that_were_accepted_before_a_demotion_cannot_count_again() {
+    let mut cast = Cast::new(&policy("", "[rule.demotion]\ncooldown = '0s'"));
+    let ids = ["a", "b", "c", "d", "e", "f"];
+    ids.iter().for_each(|id| cast.act(id, "agent plan; approver granted"));
+    let (from, to) = (Level::Approve.into(), Level::Advise.into());
+    let change = LevelChange { from, to, checkpoint_size: cast.size(), ..LevelChange::default() };
+    let mut demotion = Draft::governance(Body::Level(change), "");
+    let header = &mut demotion.header;
+    (header.agent, header.class, header.environment) = ("a".into(), "deploy".into(), "prod".into());
+    cast.send("admin", demotion);
+    ids.iter().for_each(|id| cast.act(id, r#"agent command {"dry_run": true}"#));
+    assert_eq!(
+        (summary(&cast), &gate(&cast)["to"]),
+        ("insufficient 0/0".into(), &json!("approve"))
+    );
 }
 
 #[test]
@@ -107,6 +167,6 @@ fn erasure_takes_successes_and_leaves_failures() {
     let parts =
         [success, failure, failure + 1].map(|index| ErasedParts { index, ..Default::default() });
     let erasure = Erasure { parts: parts.into(), ..Erasure::default() };
-    cast.send("admin", deedbook::proto::stream::Draft::governance(Body::Erasure(erasure), "asked"));
+    cast.send("admin", Draft::governance(Body::Erasure(erasure), "asked"));
     assert_eq!(summary(&cast), "insufficient 5/1 failed erased");
 }

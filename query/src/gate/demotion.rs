@@ -107,7 +107,7 @@ impl Watch<'_> {
         filter.agent = Some(self.remit.agent.clone());
         filter.walk(view, 0, |_, action| {
             if action.remit() == *self.remit
-                && start_of(&action).is_some_and(|it| self.is_unpunished(it.index))
+                && start_of(view, &action).is_some_and(|it| self.is_unpunished(it.index))
             {
                 let mut critical =
                     self.checker.check(&action)?.into_iter().filter(weight::is_critical);
@@ -144,7 +144,9 @@ impl Watch<'_> {
         let (filter, limits) = (Filter::of_remit(self.remit), &self.rule.demotion);
         let (start, mut window, mut cause) = (self.window_start(&filter)?, VecDeque::new(), None);
         filter.since_index(start).walk(self.checker.view, 0, |_, action| {
-            if let Some(start) = start_of(&action).filter(|it| it.index >= self.since) {
+            if let Some(start) =
+                start_of(self.checker.view, &action).filter(|it| it.index >= self.since)
+            {
                 let case = Case::open(self.checker, &action)?;
                 let has_failed =
                     weight::fault(&case, &self.checker.judge(&case)?, self.rule).is_some();

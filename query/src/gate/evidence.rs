@@ -1,6 +1,6 @@
 //! Adding up a remit's actions since its evidence last started afresh.
 
-use std::{collections::BTreeMap, ops::ControlFlow};
+use std::{cmp::Reverse, collections::BTreeMap, ops::ControlFlow};
 
 use deedbook_proto::v1::Kind;
 use foldhash::{HashMap, HashSet};
@@ -17,6 +17,7 @@ use crate::{
     action::Action,
     filter::Filter,
     findings::{Breaks, Case, Checker, Finding},
+    governance::Grade,
     incident::{Opening, openings},
     index::Term,
     policy::Rule,
@@ -76,9 +77,19 @@ pub(super) struct Evidence {
     pub breaks: Vec<Finding>,
 }
 
-/// Where an action stands in the ledger's order: at its first command, or else its first record.
-pub(super) fn start_of(action: &Action) -> Option<&Record> {
-    action.of_kind(Kind::Command).next().or(action.records.first())
+/// Where an action stands in the ledger's order: where the best-graded party that ran it began,
+/// or else at its first record. So an agent cannot place an action by a command of its own.
+pub(super) fn start_of<'a>(view: &View, action: &'a Action) -> Option<&'a Record> {
+    let doings = action.of_kind(Kind::Command).chain(action.of_kind(Kind::Result));
+    doings.min_by_key(|record| Reverse(view.grade(record))).or(action.records.first())
+}
+
+/// Whether someone decided on it as work of this remit, and only the agent says that it is not.
+fn is_relabelled_from(view: &View, action: &Action, remit: &Remit) -> bool {
+    let is_attested = |record: &Record| view.grade(record) == Grade::Attested;
+    !action.lead().is_some_and(is_attested)
+        && (action.of_kind(Kind::Approval))
+            .any(|it| is_attested(it) && Remit::of(&it.header) == *remit)
 }
 
 /// The incidents that bear on a remit, each with the index at which its subject began.
@@ -94,7 +105,7 @@ pub(super) fn incidents(view: &View, remit: &Remit) -> Result<Vec<(Opening, u64)
                 let action = Action::load(view, ids)?;
                 let is_unknown = action.records.iter().all(|it| it.header.kind() == Kind::Incident);
                 let bears = action.remit() == *remit || (is_unknown && fits_labels);
-                start_of(&action).filter(|_| bears).map(|start| start.index)
+                start_of(view, &action).filter(|_| bears).map(|start| start.index)
             }
         };
         bearing.extend(began.map(|began| (opening, began)));
@@ -190,13 +201,25 @@ impl Inquiry<'_> {
         let (own, mut others): (Vec<_>, Vec<_>) = recent
             .partition(|it| it.sides.iter().any(|side| side.header.agent == self.remit.agent));
         evidence.breaks.extend(own.into_iter().map(|it| it.finding.clone()));
-        Filter::of_remit(self.remit).since_index(self.since).walk(view, 0, |_, action| {
-            let Some(start) = start_of(&action).filter(|start| start.index >= self.since) else {
+        let filter = Filter::of_remit(self.remit).since_index(self.since).by_any_record();
+        filter.walk(view, 0, |_, action| {
+            let is_own = action.remit() == *self.remit;
+            if !is_own && !is_relabelled_from(view, &action, self.remit) {
+                return Ok(ControlFlow::Continue(()));
+            }
+            let Some(start) = start_of(view, &action).filter(|start| start.index >= self.since)
+            else {
                 return Ok(ControlFlow::Continue(()));
             };
             let (case, ids) = (Case::open(self.checker, &action)?, &action.reference);
             let given = evidence.runs.get(&ids.run).copied().unwrap_or(0);
             match self.weigh(&case, &mut memory, given)? {
+                Weight::Success | Weight::Excluded(_) if !is_own => {
+                    return Ok(ControlFlow::Continue(()));
+                }
+                // A command that is added to an old plan does not make its acceptance new.
+                Weight::Success
+                    if self.to < Level::Autonomous && action.records[0].index < self.since => {}
                 Weight::Success => {
                     evidence.successes += 1;
                     evidence.days.insert(start.ledger_time.div_euclid(time::DAY));

@@ -1,7 +1,5 @@
 //! Which model did an action, and which one the agent runs now.
 
-use std::ops::ControlFlow;
-
 use deedbook_proto::v1::Kind;
 
 use crate::{
@@ -75,25 +73,4 @@ pub(super) fn current(checker: &Checker, remit: &Remit) -> Result<Stated, QueryE
         if is_stale { held } else { next }
     });
     Ok(latest.map(|(_, said)| said).unwrap_or_default())
-}
-
-/// The index from which evidence counts: the model's first use from `since` on, if another
-/// model came before it.
-pub(super) fn first_use(
-    view: &View,
-    agent: &str,
-    epoch: &str,
-    since: u64,
-) -> Result<u64, QueryError> {
-    let (terms, mut has_other, mut first) = ([Term::agent(agent)], false, since);
-    let tags = Tags::of(&[Kind::Run, Kind::Proposal, Kind::Command, Kind::Result]);
-    view.scan(Scan { tags, ..Scan::terms(&terms) }, |Record { header, index, .. }| {
-        if header.agent == agent && header.model_epoch == epoch {
-            first = if has_other { since.max(index) } else { since };
-            return Ok(ControlFlow::Break(()));
-        }
-        has_other |= header.agent == agent && !header.model_epoch.is_empty();
-        Ok(ControlFlow::Continue(()))
-    })?;
-    Ok(first)
 }

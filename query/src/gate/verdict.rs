@@ -238,9 +238,6 @@ impl GateRow {
             row.block("open-incident", message, [open.record.index]);
         }
         let epoch = model::current(checker, remit)?.epoch;
-        if !epoch.is_empty() {
-            row.since = model::first_use(view, &remit.agent, &epoch, row.since)?;
-        }
         let inquiry = Inquiry {
             checker,
             remit,
