@@ -11,7 +11,7 @@ use deedbook_proto::{
         Authorization, Details, Header, Kind, Outcome, ProposalDetails, Ruling, Step, details::Body,
     },
 };
-use deedbook_query::ActionRef;
+use deedbook_query::{ActionRef, gate::ENFORCE_CHECK};
 use itertools::Itertools;
 
 use super::{excerpt::short, recorder::draft};
@@ -19,8 +19,6 @@ use crate::{Error, ErrorKind, Result, clock};
 
 const PAUSE_MIN: Duration = Duration::from_millis(100);
 const PAUSE_MAX: Duration = Duration::from_secs(1);
-/// The name under which a refusal is recorded.
-const CHECK: &str = "enforce";
 
 /// The ledger's answer to one command.
 pub struct Ruled {
@@ -102,8 +100,8 @@ impl Ruled {
             [tool, script, arguments].into_iter().chain(argv).filter(|it| !it.is_empty()).join(" ")
         });
         let labels = [("asked".to_owned(), short(&asked.unwrap_or_default()))].into();
-        // A result `denied` would count against the agent, and would stay if a second try ran.
-        let (check, outcome) = (CHECK.to_owned(), Outcome::Skipped.into());
+        // A result `denied` would stay if a second try ran.
+        let (check, outcome) = (ENFORCE_CHECK.to_owned(), Outcome::Skipped.into());
         let header = Header { proposal, check, outcome, expires: 0, ..self.command.header.clone() };
         keep(draft(
             &header,

@@ -52,6 +52,11 @@ impl Ending {
         }
     }
 
+    pub fn was_blocked(&self) -> bool {
+        self.outcome == Outcome::Denied
+            && self.output.lines().take(1).any(|it| it.contains(BLOCKED))
+    }
+
     pub fn new(outcome: Outcome, output: impl Into<String>) -> Self {
         Self { outcome, output: output.into(), ..Self::default() }
     }

@@ -389,6 +389,9 @@ impl Log {
         let source = hash::source(&["result", ending.outcome.word(), &hex::encode(call)]);
         let mut result = Event::new(source, header, Kind::Result, details);
         result.0.header.set_outcome(ending.outcome);
+        if ending.was_blocked() {
+            result.0.header.check = deedbook_query::gate::ENFORCE_CHECK.into();
+        }
         self.events.push(result);
     }
 

@@ -173,6 +173,8 @@ fn a_blocked_call_is_still_not_taken_to_have_run_once_its_transcript_is_imported
     home.write("s.jsonl", lines(&transcript));
     home.ok("import s.jsonl");
     assert_eq!(column(&home.rows("actions"), "status"), ["denied", "failed"]);
+    let gate = home.rows("gate status --environment prod").remove(0);
+    assert_eq!((&gate["failures"], &gate["excluded"][0]["reason"]), (&json!(0), &json!("not-run")));
     assert_eq!(home.rows("findings"), Vec::<Value>::new());
 }
 

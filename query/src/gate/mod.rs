@@ -31,6 +31,10 @@ pub use self::{
 #[doc(hidden)]
 pub const RULES_VERSION: u32 = 1;
 
+/// The `check` of a record that tells of a command which enforcement did not let run.
+#[doc(hidden)]
+pub const ENFORCE_CHECK: &str = "enforce";
+
 /// What is decided about one agent must not hang on who asks, so a scope only says whether to answer.
 fn require_visible(view: &crate::View, agent: &str) -> Result<(), crate::QueryError> {
     view.may_see_agent(agent).then_some(()).ok_or(crate::QueryError::OutOfScope)

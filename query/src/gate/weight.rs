@@ -5,6 +5,7 @@ use deedbook_proto::{
     v1::{Kind, Outcome, Role},
 };
 
+use super::ENFORCE_CHECK;
 use crate::{
     Record, Status,
     findings::{Case, Code, Finding, Plan, Ran, Severity, approvers},
@@ -74,6 +75,8 @@ pub(super) fn is_critical(finding: &Finding) -> bool {
 pub(super) fn fault(case: &Case, findings: &[Finding], rule: &Rule) -> Option<Fault> {
     let has = |kind, outcome| case.with_outcome(kind, outcome).next().is_some();
     let is_real = !case.action.summary.tally.was_dry_run();
+    // Enforcement also stops what merely waits for an approval, and everything in an outage.
+    let is_judgement = |denied: &Record| denied.header.check != ENFORCE_CHECK;
     let is_overdue = |finding: &Finding| match finding.code {
         Code::Unfinished => !finding.uncertain,
         Code::HealthMissing => !finding.uncertain && rule.finish_within.is_some(),
@@ -83,9 +86,9 @@ pub(super) fn fault(case: &Case, findings: &[Finding], rule: &Rule) -> Option<Fa
         (has(Kind::Incident, Outcome::Opened), Fault::Incident),
         (is_real && has(Kind::Result, Outcome::Failed), Fault::Failed),
         (
-            [Kind::Approval, Kind::Result, Kind::Egress]
-                .into_iter()
-                .any(|it| has(it, Outcome::Denied)),
+            has(Kind::Approval, Outcome::Denied)
+                || has(Kind::Egress, Outcome::Denied)
+                || case.with_outcome(Kind::Result, Outcome::Denied).any(is_judgement),
             Fault::Denied,
         ),
         (case.action.of_kind(Kind::Rollback).next().is_some(), Fault::RolledBack),
