@@ -259,3 +259,24 @@ fn the_next_writer_finishes_what_a_crash_cut_short() {
         assert_eq!(in_home(&home, SECRET), NOWHERE);
     }
 }
+
+#[test]
+fn a_text_is_erased_from_the_filters_of_exports_too() {
+    let home = recorded();
+    home.ok(&format!("export --format csv --resource /home/{SECRET} --out asked.csv"));
+    ["asked.csv", "asked.csv.manifest"]
+        .iter()
+        .for_each(|it| std::fs::remove_file(home.path(it)).unwrap());
+    home.ok("export --format csv --run other --out other.csv");
+    let ran = home
+        .ok(&format!("erase --text {SECRET} --reason leak --yes"))
+        .says("manifest of the export");
+    assert!(!ran.err.contains("STAYS") && !ran.out.contains("STAYS"), "{ran:?}");
+    assert_eq!(in_home(&home, SECRET), NOWHERE);
+    let exports = home.rows("tail").into_iter().filter(|row| row["kind"] == "export");
+    assert_eq!(Vec::from_iter(exports.map(|row| row["content"].clone())), ["erased", "present"]);
+    home.ok("verify");
+    home.ok("export --format bundle --out all.bundle");
+    home.write("ledger.trust", home.ok("trust").out);
+    home.ok("verify --bundle all.bundle --trust ledger.trust");
+}

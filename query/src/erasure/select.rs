@@ -12,7 +12,10 @@ use deedbook_proto::{
 
 use super::{ErasurePlan, Needle, RunId, Selector};
 use crate::{
-    QueryError, Record, Scan, View, action::ActionRef, governance::is_younger, index::Term,
+    QueryError, Record, Scan, View,
+    action::ActionRef,
+    governance::{is_erasable, is_younger},
+    index::Term,
     text::counted,
 };
 
@@ -90,6 +93,11 @@ impl<'a> Selection<'a> {
         let minimum = governance.retention().minimum_days;
         self.plan.young += u64::from(is_younger(record, minimum, self.now));
         self.plan.list(record.index);
+        if header.is_governance() {
+            let index = record.index;
+            self.plan.notes.push(format!("the manifest of the export in record {index} goes too"));
+            return Ok(true);
+        }
         *self.records_by_run.entry(RunId::of(header)).or_default() += 1;
         if taken[0] == 0 {
             self.note_dependants(record)?;
@@ -116,7 +124,12 @@ impl<'a> Selection<'a> {
 
     fn take(&mut self, record: &Record, parts: Option<Vec<u32>>) -> Result<(), QueryError> {
         if self.count(record, parts.as_deref())? {
-            self.name(record.index, parts.filter(|it| it.len() < record.header.commitments.len()));
+            let count = record.header.commitments.len();
+            let parts = match is_erasable(&record.header, false) {
+                true => parts.filter(|it| it.len() < count),
+                false => parts.or_else(|| Some((0..count as u32).collect())),
+            };
+            self.name(record.index, parts);
         }
         Ok(())
     }
@@ -134,7 +147,7 @@ impl<'a> Selection<'a> {
 
     fn named(&self, index: u64) -> Result<Record, QueryError> {
         match self.view.record(index)? {
-            Some(record) if !record.header.is_governance() => Ok(record),
+            Some(record) if is_erasable(&record.header, true) => Ok(record),
             Some(_) => bad(format!("record {index} is governance, which is never erased")),
             None => bad(format!("there is no record {index}")),
         }
@@ -264,11 +277,11 @@ impl<'a> Selection<'a> {
             for part in 0..header.commitments.len() {
                 parts.extend(self.holds_text(&record, part, needle)?.then_some(part as u32));
             }
-            if is_in_header(&record, needle) || (header.is_governance() && !parts.is_empty()) {
+            if is_in_header(&record, needle) || (!is_erasable(header, true) && !parts.is_empty()) {
                 self.plan.permanent += 1;
                 permanent.extend((permanent.len() < INDEXES_NAMED).then_some(record.index));
             }
-            if !header.is_governance() && !parts.is_empty() {
+            if is_erasable(header, true) && !parts.is_empty() {
                 self.take(&record, Some(parts))?;
             }
             Ok(Continue(()))

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use deedbook_proto::v1::{self, Header, governance::Body};
+use deedbook_proto::v1::{self, Header, Kind, governance::Body};
 use rpds::{HashTrieMapSync, HashTrieSetSync, RedBlackTreeMapSync, VectorSync};
 
 use super::{
@@ -64,6 +64,12 @@ fn indexes(erased: &v1::ErasedParts) -> Range<u64> {
 /// Admission makes sure that an erasure's content, if it has any, holds a reason.
 fn states_reason(header: &Header) -> bool {
     !header.commitments.is_empty()
+}
+
+/// Governance is permanent, but for an export's manifest: its filter may name content. Only an
+/// erasure that gives part numbers reaches that, so a range can pass over it.
+pub(crate) fn is_erasable(header: &Header, is_by_part: bool) -> bool {
+    !header.is_governance() || (is_by_part && header.kind() == Kind::Export)
 }
 
 pub(crate) fn hold_covers(hold: &v1::Hold, agent: &str, run: &str) -> bool {
@@ -190,7 +196,7 @@ impl Decided<v1::Erasure> {
     pub fn visit(&self, scanner: Scanner, visit: Named) -> Result<(), QueryError> {
         let mut scan = |scan: Scan, parts: &[u32], is_named: &dyn Fn(&Header) -> bool| {
             scanner(&scan, &mut |record| {
-                if !record.header.is_governance() && is_named(&record.header) {
+                if is_erasable(&record.header, !parts.is_empty()) && is_named(&record.header) {
                     visit(&record, parts)?;
                 }
                 Ok(ControlFlow::Continue(()))
@@ -222,14 +228,17 @@ impl Governance {
         self.last_erasure().is_some()
     }
 
-    /// The index of the erasure that covers this content part. Governance content is never erased.
+    /// The index of the erasure that covers this content part.
     pub fn erased_by(&self, index: u64, header: &Header, part: usize) -> Option<u64> {
-        if header.is_governance() || !self.has_erasures() {
+        if !self.has_erasures() || !is_erasable(header, true) {
             return None;
         }
         let erasures = &self.erasures;
-        let by_record = erasures.range_of(index).map(|(_, erasure)| erasure);
         let by_part = u32::try_from(part).ok().and_then(|part| erasures.parts.get(&(index, part)));
+        if !is_erasable(header, false) {
+            return by_part.copied();
+        }
+        let by_record = erasures.range_of(index).map(|(_, erasure)| erasure);
         let by_run = erasures.runs.get(&header.run).and_then(|agents| agents.get(&header.agent));
         by_record.into_iter().chain(by_part.copied()).chain(by_run.copied()).min()
     }
