@@ -201,7 +201,7 @@ impl Filter {
         Ok(is_within && (is_opaque || !self.is_opaque_only))
     }
 
-    fn asks_of_content(&self) -> bool {
+    pub fn asks_of_content(&self) -> bool {
         self.within.is_some() || self.is_opaque_only
     }
 

@@ -210,7 +210,7 @@ impl Tabular for TouchedRow {
 
     fn cells(&self) -> Vec<String> {
         let effect = match (self.basis, self.succeeded) {
-            (Basis::Declared, true) => "planned",
+            (Basis::Declared, _) => "planned",
             (_, true) if self.certain => "touched",
             (_, true) => "maybe",
             (_, false) if self.unknown => "unknown",

@@ -235,3 +235,21 @@ fn real_transcripts_do_not_drown_the_reader() {
     let (actions, findings) = (home.rows("actions").len(), home.rows("findings"));
     assert!(actions > 100 && findings.len() * 50 <= actions, "{actions} actions: {findings:#?}");
 }
+
+#[test]
+fn a_plan_that_never_ran_is_planned_in_both_tables() {
+    let home = Home::with_keys(&["agent"]);
+    say(&home, "agent", "x", r#"plan {"resources": [{"uri": "/a", "verb": "delete"}]}"#);
+    home.ok("who /a").says("planned");
+    home.ok("touched").says("planned");
+}
+
+#[test]
+fn an_id_in_a_reports_notes_stays_in_a_code_span() {
+    let home = Home::with_keys(&["agent", "executor"]);
+    say(&home, "agent", "x", r#"plan {"class": "`<img>`"}"#);
+    say(&home, "executor", "x", r#"command {"argv": ["wipe"]}"#);
+    let report = home.ok("report --run r").out;
+    let note = report.lines().find(|line| line.contains("<img>")).unwrap();
+    assert!(note.starts_with("- ``` ") && note.ends_with(" ```"), "{note}");
+}

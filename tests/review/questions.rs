@@ -1,7 +1,8 @@
 use deedbook::query::{
     Question,
     answers::{
-        ActionRow, Impact, PendingRow, RecordRow, SearchRow, TimelineRow, TouchedRow, WhoRow,
+        ActionRow, Impact, PendingRow, RecordRow, RunRow, SearchRow, TimelineRow, TouchedRow,
+        WhoRow,
     },
     findings::Finding,
 };
@@ -178,4 +179,17 @@ fn why_says_when_the_executor_names_another_class_than_the_plan() {
     cast.act("x", r#"agent plan; executor command {"class": "misc"}"#);
     let story = cast.answer::<deedbook::query::answers::Story>(json!({"ref": "x"}));
     assert_has(&story["notes"], "says class `deploy` in `prod`, and it is judged as `misc`");
+}
+
+#[test]
+fn a_filter_on_content_is_never_ignored() {
+    let mut cast = Cast::new("");
+    cast.act("", r#"agent run {"run": "idle"}"#);
+    cast.act(
+        "x",
+        r#"executor command; executor succeeded {"resources": [{"uri": "/a", "verb": "read"}]}"#,
+    );
+    assert_eq!(column(&cast.rows::<RunRow>(json!({"opaque": true})), "run"), json!(["r"]));
+    let tail = cast.rows::<RecordRow>(json!({"resource": "/a", "last": 5}));
+    assert_eq!(column(&tail, "kind"), json!(["result"]));
 }

@@ -85,6 +85,11 @@ impl Question for IncidentRow {
 
     fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
         let page = Page::open(reader, query)?;
+        if page.filter.asks_of_content() {
+            return Err(QueryError::BadQuery(
+                "`incidents` takes neither `resource` nor `opaque`".into(),
+            ));
+        }
         let mut all = openings(&page.view, None)?;
         all.retain(|it| query.incident.as_ref().is_none_or(|id| *id == it.record.header.incident));
         all.sort_by(|a, b| a.record.header.incident.cmp(&b.record.header.incident));

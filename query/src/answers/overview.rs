@@ -93,7 +93,7 @@ fn gather(page: &Page) -> Result<Vec<Run>, QueryError> {
         })?;
         terms.push(Term::action(""));
     }
-    if filter.within.is_none() {
+    if !filter.asks_of_content() {
         view.scan(filter.scan(&terms), |record| {
             if filter.passes_record(&record) && (in_one_scan || record.header.action.is_empty()) {
                 add(record);

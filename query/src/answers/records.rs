@@ -141,11 +141,15 @@ impl RecordRow {
     }
 }
 
+fn passes(Page { view, filter, .. }: &Page, record: &Record) -> Result<bool, QueryError> {
+    Ok(filter.passes_record(record) && filter.passes_content(view, record)?)
+}
+
 /// The index from which `count` records pass.
 fn start_of_last(page: &Page, count: usize) -> Result<u64, QueryError> {
     let (terms, mut left, mut start) = (page.filter.terms(), count, page.view.size());
     page.view.scan_all(Scan { newest_first: true, ..page.filter.scan(&terms) }, |record| {
-        if left > 0 && page.filter.passes_record(&record) {
+        if left > 0 && passes(page, &record)? {
             (left, start) = (left - 1, record.index);
         }
         Ok(if left == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
@@ -166,7 +170,7 @@ impl Question for RecordRow {
         }
         .max(query.index.unwrap_or(0));
         page.view.scan_all(scan, |record| {
-            let is_wanted = page.filter.passes_record(&record);
+            let is_wanted = passes(&page, &record)?;
             Ok(rows
                 .offer(record.index, is_wanted.then(|| Self::of(&page.view, &record)).transpose()?))
         })?;

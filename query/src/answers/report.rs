@@ -295,7 +295,7 @@ impl Question for Report {
             found.iter().try_for_each(|run| draft.run(run))?;
         }
         let blind = draft.damage.iter().map(|it| format!("**Damage:** {}", code(it)));
-        let blind = blind.chain(draft.notes.iter().cloned()).collect();
+        let blind = blind.chain(draft.notes.iter().map(|note| code(note))).collect();
         draft.section("## What the records cannot tell", blind, "Only what no party recorded.");
         let open =
             ["Root cause:", "What would have caught it sooner:", "Follow-up actions, with owners:"];

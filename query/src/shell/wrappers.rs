@@ -11,6 +11,7 @@ use super::{
 };
 
 const WRAPPERS_MAX: usize = 8;
+const LOADER_VARIABLES: [&str; 4] = ["PATH", "LD_PRELOAD", "LD_LIBRARY_PATH", "BASH_ENV"];
 
 impl Walker {
     /// A command that runs in a process of its own.
@@ -24,6 +25,9 @@ impl Walker {
         for _ in 0..WRAPPERS_MAX {
             let Some((first, arguments)) = words.split_first() else { return Some(()) };
             let path = first.known().filter(|_| !first.is_glob)?;
+            // With one of these, a known name may run other code.
+            self.reading.is_opaque |=
+                LOADER_VARIABLES.iter().any(|name| self.scope.is_assigned(name));
             let name = match path.rsplit_once('/') {
                 None => path,
                 Some(("/bin" | "/usr/bin" | "/usr/local/bin" | "/opt/homebrew/bin", name)) => name,
