@@ -120,6 +120,7 @@ SOUND = {
     "an erasure with a reason": [said(), hold(), hold(False), erase(parts=FIRST, runs=RUN)],
     "an erasure beside a hold": [said(), hold(agent="b"), erase(parts=FIRST, runs=RUN)],
     "an erasure after the retention": [said(), erase(False, 183, parts=FIRST)],
+    "a range over an export": [govern("export"), hold(), erase(parts=FIRST)],
     "a shorter retention": [said(), govern("retention"), erase(False, parts=FIRST)],
 }
 BROKEN = {
@@ -205,6 +206,11 @@ BROKEN = {
     "a later record": [erase(parts=FIRST)],
     "a range by part": [said(), erase(parts=[{"index": 1, "following": 1, "parts": [0]}])],
     "record under a hold": [said(), hold(run="r"), erase(parts=FIRST)],
+    "under a hold; an export": [
+        govern("export"),
+        hold(),
+        erase(parts=[{"index": 2, "parts": [0]}]),
+    ],
     "run under a hold": [hold(), erase(runs=RUN)],
     "run with no reason": [erase(False, runs=RUN)],
     "within the retention": [said(), erase(False, 182, parts=FIRST)],

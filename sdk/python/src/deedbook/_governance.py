@@ -131,9 +131,10 @@ class Governance:
             _require(any(map(_governs_for_good, keys)), "no admin key that never expires is left")
 
     def is_erased(self, index: int, record: Record, number: int) -> bool:
-        by_index = not self._erased_parts.isdisjoint({(index, None), (index, number)})
-        by_run = record.ids[:2] in self._erased_runs
-        return not is_governance(record.header) and (by_index or by_run)
+        if (index, number) in self._erased_parts:
+            return _is_erasable(record.header, by_part=True)
+        is_whole = (index, None) in self._erased_parts or record.ids[:2] in self._erased_runs
+        return is_whole and _is_erasable(record.header, by_part=False)
 
     def _existing(self, key_id: bytes) -> Enrolled:
         _require(key_id in self.keys, "it names a key that is not enrolled")
@@ -246,7 +247,7 @@ class Governance:
             end = named.index + named.following + 1
             _require(end <= len(earlier), "it erases a later record")
             for record in earlier[named.index : end]:
-                if not is_governance(record.header):
+                if _is_erasable(record.header, by_part=bool(named.parts)):
                     _require(not self._is_held(*record.ids[:2]), "it erases a record under a hold")
                     is_old = not retention or now - record.ledger_time >= retention
                     _require(is_old, "it erases a record within the retention, with no reason")
@@ -279,6 +280,11 @@ class Governance:
         is_crossed = days.HasField("maximum_days") and days.maximum_days < days.minimum_days
         _require(not is_crossed, "the maximum retention is below the minimum")
         self._minimum_days = days.minimum_days
+
+
+def _is_erasable(header: pb.Header, *, by_part: bool) -> bool:
+    """Governance is permanent, but for an export's manifest, whose filter may name content."""
+    return not is_governance(header) or (by_part and header.kind == pb.KIND_EXPORT)
 
 
 def _governs_for_good(key: Enrolled) -> bool:
