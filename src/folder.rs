@@ -5,12 +5,14 @@ use std::{
     io::{self, Write},
     os::unix::fs::{OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, OnceLock},
     time::{Duration, Instant},
 };
 
 use crate::{
-    Error, ErrorKind, Result, clock, input,
+    Error, ErrorKind, Result, clock,
+    cluster::Cluster,
+    input,
     keys::Identity,
     store::{self, Disk, History, LocalDisk, create_private_folder, naming, secrets},
 };
@@ -21,8 +23,7 @@ pub(crate) const CLUSTER_FILE: &str = "cluster.toml";
 #[derive(Clone)]
 pub struct Folder {
     path: PathBuf,
-    #[cfg(feature = "cluster")]
-    cluster: Arc<std::sync::OnceLock<Result<Option<Arc<crate::cluster::Cluster>>>>>,
+    cluster: Arc<OnceLock<Result<Option<Arc<Cluster>>>>>,
 }
 
 impl std::fmt::Debug for Folder {
@@ -32,6 +33,7 @@ impl std::fmt::Debug for Folder {
 }
 
 /// Held until it is dropped, or its process ends in any way.
+#[doc(hidden)]
 pub struct Lock(File);
 
 /// A path to the server's socket that fits a socket address, however long the folder's own is.
@@ -42,11 +44,7 @@ pub(crate) struct SocketPath {
 
 impl Folder {
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self {
-            path: path.into(),
-            #[cfg(feature = "cluster")]
-            cluster: Arc::default(),
-        }
+        Self { path: path.into(), cluster: Arc::default() }
     }
 
     pub fn path(&self) -> &Path {
@@ -54,10 +52,9 @@ impl Folder {
     }
 
     /// The cluster that this folder is a node of, if it is one.
-    #[cfg(feature = "cluster")]
-    pub fn cluster(&self) -> Result<Option<&Arc<crate::cluster::Cluster>>> {
-        let open =
-            || self.is_node().then(|| crate::cluster::Cluster::of_node(&self.path)).transpose();
+    #[doc(hidden)]
+    pub fn cluster(&self) -> Result<Option<&Arc<Cluster>>> {
+        let open = || self.is_node().then(|| Cluster::of_node(&self.path)).transpose();
         self.cluster.get_or_init(open).as_ref().map(Option::as_ref).map_err(Error::clone)
     }
 
@@ -66,25 +63,16 @@ impl Folder {
     }
 
     /// A cluster's files are as of the last [`Folder::has_ledger`], or later.
+    #[doc(hidden)]
     pub fn disk(&self) -> Arc<dyn Disk> {
-        #[cfg(feature = "cluster")]
         if let Ok(Some(cluster)) = self.cluster() {
-            return cluster.clone();
+            return cluster.disk();
         }
         LocalDisk::at(&self.path)
     }
 
     pub fn has_ledger(&self) -> Result<bool> {
-        #[cfg(feature = "cluster")]
         self.cluster()?.map(|cluster| cluster.pull()).transpose()?;
-        #[cfg(not(feature = "cluster"))]
-        if self.is_node() {
-            let what = format!(
-                "{} is a node of a cluster, and this build has no clusters",
-                self.path.display()
-            );
-            return Err(Error::invalid(what).then("build Deedbook with `--features cluster`"));
-        }
         let exists = store::exists(&*self.disk()).map_err(|error| match error.kind() {
             io::ErrorKind::NotADirectory => {
                 Error::invalid(format!("{} is not a folder", self.path.display()))
@@ -107,6 +95,7 @@ impl Folder {
     }
 
     /// The ledger as it is now. This needs no lock and no write access.
+    #[doc(hidden)]
     pub fn history(&self) -> Result<History> {
         self.require_ledger()?;
         History::open(self.disk())
@@ -117,7 +106,6 @@ impl Folder {
         if self.has_ledger()? {
             return Ok(false);
         }
-        #[cfg(feature = "cluster")]
         if let Some(cluster) = self.cluster()? {
             return cluster.create(clock::now());
         }
@@ -141,6 +129,9 @@ impl Folder {
     }
 
     pub fn admin_key(&self) -> Result<Identity> {
+        if self.is_node() {
+            self.require_ledger()?;
+        }
         secrets::read_key(&*self.disk(), secrets::ADMIN_KEY)?.ok_or_else(|| {
             Error::invalid(format!("there is no admin key in {}", self.path.display()))
                 .then("name one with --key FILE")
@@ -196,6 +187,7 @@ impl Folder {
     }
 
     /// The right to write, unless another process has it.
+    #[doc(hidden)]
     pub fn try_writer_lock(&self) -> Result<Option<Lock>> {
         self.try_lock("writer.lock")
     }

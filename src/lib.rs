@@ -6,7 +6,7 @@ mod capture;
 pub mod cli;
 pub mod client;
 pub mod clock;
-#[cfg(feature = "cluster")]
+#[cfg_attr(not(feature = "cluster"), path = "cluster/absent.rs")]
 pub mod cluster;
 mod console;
 pub mod erase;

@@ -124,8 +124,8 @@ pub trait Snapshot {
     /// Visits the stretches of every stream, by stream and then by number.
     fn stretches(&self, visit: &mut dyn FnMut(Stretch)) -> Result<(), QueryError>;
 
-    /// False only if the header's stream holds each of these numbers exactly once.
-    fn may_be_broken(&self, _header: &Header, _numbers: Range<u64>) -> Result<bool, QueryError> {
+    /// False only if each record's stream holds its number, and the one before, exactly once.
+    fn may_be_broken(&self, _records: &[Record]) -> Result<bool, QueryError> {
         Ok(true)
     }
 

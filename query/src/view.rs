@@ -181,10 +181,9 @@ impl<'a> View<'a> {
         })
     }
 
-    pub(crate) fn may_be_broken(&self, record: &Record) -> Result<bool, QueryError> {
-        let number = record.header.number;
-        self.snapshot
-            .may_be_broken(&record.header, number.saturating_sub(1)..number.saturating_add(1))
+    pub(crate) fn may_be_broken(&self, records: &[Record]) -> Result<bool, QueryError> {
+        // What the snapshot has since filled in was still a gap in an earlier view.
+        Ok(self.size < self.snapshot.size() || self.snapshot.may_be_broken(records)?)
     }
 
     pub(crate) fn policy_text(&self, index: u64) -> Result<String, QueryError> {

@@ -42,12 +42,15 @@ struct Remote {
 }
 
 impl Remote {
+    fn send(&self, method: Method, path: &str, body: String) -> Result<Bytes> {
+        let mut client = self.client.borrow_mut();
+        let (status, body) = self.runtime.block_on(client.send(method, path, body))?;
+        if status.is_success() { Ok(body) } else { Err(status::from_http(status, &body)) }
+    }
+
     fn get(&self, route: &str, parameters: &impl Serialize) -> Result<Bytes> {
         let query = serde_urlencoded::to_string(parameters).map_err(Error::invalid)?;
-        let (mut client, path) = (self.client.borrow_mut(), format!("/v1/{route}?{query}"));
-        let (status, body) =
-            self.runtime.block_on(client.send(Method::GET, &path, String::new()))?;
-        if status.is_success() { Ok(body) } else { Err(status::from_http(status, &body)) }
+        self.send(Method::GET, &format!("/v1/{route}?{query}"), String::new())
     }
 
     fn json<T: DeserializeOwned>(&self, route: &str, parameters: &impl Serialize) -> Result<T> {
@@ -116,14 +119,8 @@ impl Source {
             Way::Server(remote) => {
                 let request = ErasureRequest { selector: selector.clone() };
                 let request = serde_json::to_string(&request).map_err(Error::invalid)?;
-                let mut client = remote.client.borrow_mut();
-                let asking = client.send(Method::POST, "/v1/erasures/plan", request);
-                match remote.runtime.block_on(asking)? {
-                    (code, body) if code.is_success() => {
-                        serde_json::from_slice(&body).map_err(malformed)
-                    }
-                    (code, body) => Err(status::from_http(code, &body)),
-                }
+                let plan = remote.send(Method::POST, "/v1/erasures/plan", request)?;
+                serde_json::from_slice(&plan).map_err(malformed)
             }
         }
     }

@@ -1,6 +1,9 @@
 //! Connections to PostgreSQL. One that has failed in any way is never used again.
 
-use std::{io, time::Duration};
+use std::{
+    io,
+    time::{Duration, Instant},
+};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -31,6 +34,26 @@ const SESSION: &str = "
 const STATE: &str = "select current_setting('fsync') = 'on',
     exists (select from pg_tables where schemaname = $1 and tablename = 'litter'),
     exists (select from pg_namespace where nspname = $1)";
+
+/// A promoted standby has a new timeline, which is how the names of its log's files begin.
+const NOTE_LIFE: &str = "update head
+    set life = present.life, born = case when head.life is null then born else clock_timestamp() end
+    from (select extract(epoch from pg_postmaster_start_time())::text
+        || '/' || left(pg_walfile_name(pg_current_wal_lsn()), 8)) present (life)
+    where head.life is distinct from present.life";
+const LIFE: &str = "select life, extract(epoch from
+    clock_timestamp() - greatest(born, clock_timestamp() - interval '1 min'))::float8 from head";
+/// Nodes catch up, and mark their checkpoint in the object store, twice a second.
+const PROBATION: Duration = Duration::from_secs(3);
+const LAYOUT: i32 = 1;
+
+/// One run of the database. It may have begun without the last commits of the one before.
+#[derive(Clone)]
+pub(super) struct Life {
+    pub name: String,
+    /// By then every node that knows of a lost commit has had time to say so.
+    pub probation_ends: Instant,
+}
 
 pub(super) type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 
@@ -119,7 +142,13 @@ impl Database {
             let script: String = steps.into_iter().flatten().collect();
             client.batch_execute(&script).await.map_err(failure)?;
         }
-        Ok(link)
+        let layout = client.query_one("select layout from head", &[]).await.map_err(failure)?;
+        match layout.get(0) {
+            LAYOUT => Ok(link),
+            other => Err(io::Error::other(format!(
+                "the tables have layout {other}, not {LAYOUT}; use the release that wrote them, or a later one"
+            ))),
+        }
     }
 
     pub fn connect(&self) -> io::Result<Link> {
@@ -182,6 +211,15 @@ impl Link {
 
     pub fn query(&mut self, sql: &'static str, parameters: Parameters) -> io::Result<Vec<Row>> {
         wait(PATIENCE, self.ask(sql, parameters)).map_err(named)
+    }
+
+    pub fn life(&mut self) -> io::Result<Life> {
+        self.query(NOTE_LIFE, &[])?;
+        let rows = self.query(LIFE, &[])?;
+        let row = rows.first().ok_or_else(|| io::Error::other("the table `head` is empty"))?;
+        let age = Duration::try_from_secs_f64(row.get(1)).unwrap_or_default();
+        let name = row.get::<_, Option<String>>(0).unwrap_or_default();
+        Ok(Life { name, probation_ends: Instant::now() + PROBATION.saturating_sub(age) })
     }
 
     /// Two transactions in one round trip. The first has no rows if it waited too long for a lock.

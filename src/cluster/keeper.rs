@@ -24,7 +24,7 @@ use super::{
     node::{accounts_for, went_back},
     objects::Object,
 };
-use crate::{Result, ledger::Ledger, store::History};
+use crate::{ErrorKind, Result, ledger::Ledger, store::History};
 
 const PAUSE: Duration = Duration::from_millis(500);
 /// With more than this arriving in one pause, packing waits, but not past this many raw segments.
@@ -96,7 +96,12 @@ impl Cluster {
         let Some(file) = self.in_database().into_iter().find(|file| is_due(&file.name)) else {
             return Ok(false);
         };
-        let object = self.upload(self.read_whole(&file)?.into())?;
+        let bytes = Bytes::from(self.read_whole(&file)?);
+        if let Some(first) = segment_of(&file.name).filter(|_| file.name.ends_with(".log")) {
+            // So the hashes that every cached block is held to are of bytes that the tree has.
+            history.check_sealed_log(first, &bytes)?;
+        }
+        let object = self.upload(bytes)?;
         self.in_turn(|| {
             if self.file(&file.name).is_ok_and(|now| Arc::ptr_eq(&now, &file)) {
                 self.moved(&file, object);
@@ -156,24 +161,28 @@ fn tend(cluster: &Cluster, ledger: &Ledger, is_burst: bool) -> Result<bool> {
     Ok(swept.map(|()| has_more)?)
 }
 
-/// Every node does this, so that the mark is compared with what each of them knows.
+/// Every node does this, so that the mark is compared with what each of them knows. `marked` is
+/// set only by reading it back, as another node's older mark may land after this one's.
 fn mark(cluster: &Cluster, ledger: &Ledger, marked: &mut Option<Checkpoint>) -> Result<()> {
     let latest = |history: &History| history.checkpoint().map(|signed| signed.claim().clone());
-    if latest(&ledger.history()) == *marked || ledger.obstacle().is_some() {
+    let history = ledger.history();
+    let is_halted = ledger.obstacle().is_some_and(|error| error.kind() != ErrorKind::Unavailable);
+    if latest(&history) == *marked || is_halted {
         return Ok(());
     }
-    let mark = cluster.mark()?;
-    ledger.catch_up()?;
-    let history = ledger.history();
-    match mark {
+    match cluster.mark()? {
+        mark if mark == latest(&history) => *marked = mark,
         Some(mark) if !accounts_for(&history, &mark)? => {
-            let origin = history.governance().log_key().name();
-            return Err(ledger.halt(origin, &went_back(&history, &mark)));
+            ledger.catch_up()?;
+            let history = ledger.history();
+            if !accounts_for(&history, &mark)? {
+                let origin = history.governance().log_key().name();
+                return Err(ledger.halt(origin, &went_back(&history, &mark)));
+            }
         }
-        _ if mark == latest(&history) => {}
+        // This asks nothing of the database, as it matters most when that has just gone.
         _ => cluster.put_mark(&history)?,
     }
-    *marked = latest(&history);
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! One ledger shared by several nodes. See `docs/cluster.md`.
 //!
-//! A [`Cluster`] is a [`Disk`](crate::store::Disk) whose files lie in PostgreSQL and an object
+//! A [`Cluster`] is a [`Disk`] whose files lie in PostgreSQL and an object
 //! store, so the writer, its recovery and the formats are those of a folder. Nodes take turns at
 //! writing, and each replays what the others wrote before it adds anything.
 
@@ -33,7 +33,7 @@ use parking_lot::Mutex;
 pub use turns::Turn;
 use vault::Vault;
 
-use crate::Result;
+use crate::{Result, store::Disk};
 
 pub struct Cluster {
     this: Weak<Self>,
@@ -72,6 +72,10 @@ impl Cluster {
             mapped_bytes: AtomicU64::new(0),
             mapped_bytes_max: config.index_bytes,
         }))
+    }
+
+    pub(crate) fn disk(&self) -> Arc<dyn Disk> {
+        self.shared()
     }
 
     fn shared(&self) -> Arc<Self> {

@@ -3,12 +3,13 @@
 use std::{
     io,
     sync::{Arc, atomic::Ordering::SeqCst},
+    time::Instant,
 };
 
 use deedbook_proto::checkpoint::{Checkpoint, SignedCheckpoint};
 use deedbook_query::Snapshot;
 
-use super::{Cluster, objects::MARK};
+use super::{Cluster, blocking::off_runtime, database::Life, objects::MARK};
 use crate::{
     Error, ErrorKind, Result,
     store::{self, Disk, Followed, History, Writer, WriterOptions, secrets},
@@ -21,6 +22,9 @@ pub(crate) struct Node {
     contents: u64,
     /// The latest checkpoint that the cluster is known to have given out.
     known: Option<Checkpoint>,
+    /// The database's life in which the mark was read, and that mark until it is compared.
+    vetted: String,
+    mark: Option<Checkpoint>,
     /// The commit that the writer is level with.
     stamp: Option<i64>,
 }
@@ -37,6 +41,15 @@ pub(super) fn accounts_for(history: &History, known: &Checkpoint) -> Result<bool
 pub(super) fn went_back(history: &History, known: &Checkpoint) -> String {
     let (held, signed) = (history.size(), known.size);
     format!("the database went back in time: its {held} records lack a checkpoint of {signed}")
+}
+
+fn halt_unless_accounted(writer: &mut Writer, known: Option<&Checkpoint>) -> Result<()> {
+    match known {
+        Some(known) if !accounts_for(writer.history(), known)? => {
+            writer.halt(&went_back(writer.history(), known))
+        }
+        _ => Ok(()),
+    }
 }
 
 impl Cluster {
@@ -75,9 +88,7 @@ impl Cluster {
         self.put_mark(&History::open(self.shared())?)?;
         Ok(true)
     }
-}
 
-impl Cluster {
     /// For a node with no server. It takes over as the keeper meanwhile.
     pub(crate) fn finish_erasures(&self) -> Result<bool> {
         let (mut node, mut writer) = Node::join(&self.shared(), &WriterOptions::default())?;
@@ -93,13 +104,13 @@ impl Node {
     pub fn join(cluster: &Arc<Cluster>, options: &WriterOptions) -> Result<(Self, Result<Writer>)> {
         let mut options = options.clone();
         options.journal_bytes = 0;
-        // The mark first, so that it is never the newer of the two.
-        let known = cluster.mark()?;
         cluster.pull()?;
         // Fills the cache, so that opening holds the turn for less long.
         History::open(cluster.clone())?;
-        let cluster = cluster.clone();
-        let mut node = Self { cluster, options, epoch: None, contents: 0, known, stamp: None };
+        let (epoch, contents, known, vetted, mark, stamp) = Default::default();
+        let mut node =
+            Self { cluster: cluster.clone(), options, epoch, contents, known, vetted, mark, stamp };
+        node.vet(cluster.life()?)?;
         let mut writer = Err(Error::unavailable("the ledger is not open"));
         match node.write(&mut writer, |_| ()) {
             Err(error) if error.kind() == ErrorKind::Unavailable => Err(error),
@@ -109,6 +120,14 @@ impl Node {
 
     pub fn stamp(&self) -> Option<i64> {
         self.stamp
+    }
+
+    /// Leaves the other nodes time to show that the database has lost commits.
+    fn vet(&mut self, life: Life) -> Result<()> {
+        let left = life.probation_ends.saturating_duration_since(Instant::now());
+        off_runtime(|| std::thread::sleep(left));
+        (self.mark, self.vetted) = (self.cluster.mark()?, life.name);
+        Ok(())
     }
 
     /// `None` if the ledger must be opened again.
@@ -135,11 +154,7 @@ impl Node {
         self.cluster.mapped_bytes.store(0, SeqCst);
         // At most this signs a whole commit that was stored, as any later history began with it.
         let mut writer = Writer::open(self.cluster.clone(), self.options.clone())?;
-        if let Some(known) = &self.known
-            && !accounts_for(writer.history(), known)?
-        {
-            writer.halt(&went_back(writer.history(), known))?;
-        }
+        halt_unless_accounted(&mut writer, self.known.as_ref())?;
         Ok(writer)
     }
 
@@ -164,17 +179,30 @@ impl Node {
     ) -> Result<T> {
         let cluster = self.cluster.clone();
         let _gate = cluster.gate();
-        let write = || {
+        let write = || loop {
             let turn = cluster.turn()?;
             if self.follow(writer) != Some(Followed::Level) {
                 *writer = self.reopen();
             }
             let writer = writer.as_mut().map_err(|error| error.clone())?;
+            halt_unless_accounted(writer, self.mark.as_ref())?;
+            let life = cluster.life()?;
+            if life.name != self.vetted && writer.obstacle().is_none() {
+                turn.end()?;
+                // Another node could not halt the ledger while this one waited in a turn.
+                if cluster.has_turn() {
+                    return Err(Error::unavailable("the database has just started again"));
+                }
+                self.vet(life)?;
+                continue;
+            }
             let outcome = work(writer);
             if let Some(failure) = writer.obstacle().filter(|_| writer.has_failed()) {
                 return Err(failure);
             }
-            Ok(turn.end().map(|()| outcome)?)
+            turn.end()?;
+            self.mark = None;
+            return Ok(outcome);
         };
         let outcome = write();
         self.conclude(writer, outcome)

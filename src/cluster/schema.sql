@@ -4,9 +4,14 @@ create table head (
     stamp bigint not null,
     -- The node that may pack, upload and delete, and when it last said so.
     keeper bigint not null,
-    kept timestamptz not null
+    kept timestamptz not null,
+    -- Changes with every restart and failover of the database, and when a node first saw that.
+    life text,
+    born timestamptz not null,
+    -- Of these tables.
+    layout int not null
 );
-insert into head values (0, 0, 0, '-infinity');
+insert into head values (0, 0, 0, '-infinity', null, '-infinity', 1);
 
 -- A file only ever grows under one id. A removed one has no id.
 create table files (

@@ -19,7 +19,7 @@ use tokio_postgres::Row;
 use super::{
     Cluster,
     blocking::off_runtime,
-    database::{Link, Parameters},
+    database::{Life, Link, Parameters},
     file::{Body, File},
 };
 
@@ -77,6 +77,7 @@ pub(super) struct Turns {
 struct Session {
     /// With none, nothing that is known of the database holds: it may be another one by now.
     link: Option<Link>,
+    life: Option<Life>,
     version: i64,
     stamp: i64,
     changed: BTreeSet<String>,
@@ -151,6 +152,11 @@ impl Cluster {
         self.turns.session.lock().stamp
     }
 
+    /// Of the database that this node last connected to.
+    pub(super) fn life(&self) -> io::Result<Life> {
+        self.turns.session.lock().life.clone().ok_or_else(lost)
+    }
+
     /// Runs `pull` with the version after which it must list the files.
     fn pull_with<T>(
         &self,
@@ -168,6 +174,7 @@ impl Cluster {
         }
         session.link = None;
         let mut link = self.database.connect()?;
+        session.life = Some(link.life()?);
         let (outcome, rows) = pull(&mut link, -1)?;
         self.apply(session, &rows, true)?;
         session.link = Some(link);

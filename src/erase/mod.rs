@@ -75,7 +75,6 @@ pub(crate) fn finish_in(folder: &Folder) -> Result<()> {
             return Ok(true);
         }
         let Some(_lock) = folder.try_writer_lock()? else { return Ok(false) };
-        #[cfg(feature = "cluster")]
         if let Some(cluster) = folder.cluster()? {
             return cluster.finish_erasures();
         }

@@ -3,11 +3,13 @@
 
 use std::{
     fs,
+    io::Write,
+    os::unix::fs::OpenOptionsExt,
     sync::atomic::{AtomicU64, Ordering::SeqCst},
 };
 
 use deedbook_proto::{
-    KeyId, StreamId,
+    StreamId,
     checkpoint::Checkpoint,
     leaf::Standing,
     stream::{Draft, Stream},
@@ -20,7 +22,10 @@ use deedbook_query::{
 use parking_lot::Mutex;
 use prost::Message;
 
-use super::{Ledger, closed};
+use super::{
+    Ledger, closed,
+    lookup::{asking_key, not_signed},
+};
 use crate::{
     Error, ErrorKind, Result, clock,
     store::{Admitted, History, secrets},
@@ -52,10 +57,6 @@ fn check_level_change(history: &History, header: &Header) -> Result<()> {
         Some(why) => Err(Denial::Forbidden(why).into()),
         None => Ok(()),
     }
-}
-
-fn undamaged(history: &History) -> Result<()> {
-    history.faults().first().map_or(Ok(()), |fault| Err(Error::damaged(fault)))
 }
 
 impl Ledger {
@@ -146,8 +147,10 @@ impl Ledger {
         }
         self.gatekeeper.watched.store(history.size(), SeqCst);
         let path = self.folder.path().join(WATCHED_FILE);
-        path.parent().map(fs::create_dir_all).transpose()?;
-        Ok(Some(fs::write(path, format!("{} {}", history.size(), checkpoint.claim().origin))?))
+        let mut options = fs::File::options();
+        let mut file = options.write(true).create(true).truncate(true).mode(0o600).open(path)?;
+        let text = format!("{} {}", history.size(), checkpoint.claim().origin);
+        Ok(Some(file.write_all(text.as_bytes())?))
     }
 
     fn open_intent(
@@ -164,8 +167,7 @@ impl Ledger {
             ));
         }
         if !request.is_signed_by(key.public_key()) {
-            let message = format!("bad signature: key {} did not sign this intent", key.id());
-            return Err(Error::new(ErrorKind::Unauthenticated, message));
+            return Err(not_signed(key, "intent"));
         }
         if key.standing(clock::now())? == Standing::Late {
             return Err(Denial::Forbidden(format!("the key `{}` has expired", key.name())).into());
@@ -186,9 +188,7 @@ impl Ledger {
     pub fn authorize(&self, request: AuthorizeRequest) -> Result<Authorization> {
         self.catch_up()?;
         let known = self.history();
-        let id = KeyId::from_slice(&request.key)
-            .ok_or_else(|| Error::invalid("`key` is not 16 bytes"))?;
-        let key = known.governance().key(id).ok_or(Denial::UnknownKey(id))?;
+        let key = asking_key(known.governance(), &request.key)?;
         let Intent { header, details, .. } = self.open_intent(&request, key, &known)?;
         let (header, details) = (header.unwrap_or_default(), details.unwrap_or_default());
         header.check().map_err(|error| Error::invalid(error).at("the intent's header"))?;
@@ -209,7 +209,7 @@ impl Ledger {
                 &stream.0,
                 (watched, clock::now()),
             )?;
-            undamaged(&history)?;
+            history.require_undamaged()?;
             if cleared.spending.is_some() && !may_write {
                 return Ok(None);
             }

@@ -9,7 +9,7 @@ use deedbook_proto::{
 };
 use deedbook_query::{
     ActionRef, Snapshot, View,
-    governance::{Denial, Key},
+    governance::{Denial, Governance, Key},
 };
 use prost::Message;
 
@@ -20,6 +20,16 @@ const LOOKUP_BYTES_MAX: usize = 4 << 20;
 
 fn bytes(hash: Hash) -> Bytes {
     Bytes::copy_from_slice(&hash)
+}
+
+pub(super) fn asking_key<'a>(governance: &'a Governance, id: &[u8]) -> Result<&'a Key> {
+    let id = KeyId::from_slice(id).ok_or_else(|| Error::invalid("`key` is not 16 bytes"))?;
+    Ok(governance.key(id).ok_or(Denial::UnknownKey(id))?)
+}
+
+pub(super) fn not_signed(key: &Key, what: &str) -> Error {
+    let message = format!("bad signature: key {} did not sign this {what}", key.id());
+    Error::new(ErrorKind::Unauthenticated, message)
 }
 
 fn citations(view: &View, key: &Key, id: ActionId) -> Result<Citations> {
@@ -44,8 +54,7 @@ fn open(request: LookupRequest, key: &Key) -> Result<Lookup> {
         return Err(too_large());
     }
     if !request.is_signed_by(key.public_key()) {
-        let message = format!("bad signature: key {} did not sign this lookup", key.id());
-        return Err(Error::new(ErrorKind::Unauthenticated, message));
+        return Err(not_signed(key, "lookup"));
     }
     key.standing(clock::now())?;
     match Lookup::decode(request.lookup) {
@@ -63,9 +72,7 @@ impl Ledger {
         self.catch_up()?;
         let history = self.history();
         let governance = history.governance();
-        let id = KeyId::from_slice(&request.key)
-            .ok_or_else(|| Error::invalid("`key` is not 16 bytes"))?;
-        let key = governance.key(id).ok_or(Denial::UnknownKey(id))?;
+        let key = asking_key(governance, &request.key)?;
         let lookup = open(request, key)?;
         self.check_known(&history, &lookup.known_checkpoint, "a producer")?;
 
@@ -92,6 +99,6 @@ impl Ledger {
             sources: lookup.sources.iter().map(imported).collect::<Result<_>>()?,
         };
         // A missing citation or source would be taken for one that does not exist.
-        history.faults().first().map_or(Ok(response), |fault| Err(Error::damaged(fault)))
+        history.require_undamaged().map(|()| response)
     }
 }

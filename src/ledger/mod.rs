@@ -4,10 +4,7 @@ mod catalog;
 mod gatekeeper;
 mod lookup;
 mod sequencer;
-#[cfg(feature = "cluster")]
 mod sharing;
-#[cfg(not(feature = "cluster"))]
-mod unshared;
 mod upkeep;
 
 use std::{
@@ -33,6 +30,7 @@ pub(crate) use upkeep::{Upkeep, run_at_low_priority};
 
 use crate::{
     Error, ErrorKind, Result,
+    cluster::{Cluster, Node},
     folder::{Folder, Lock},
     metrics::Metrics,
     query::Snapshot,
@@ -50,10 +48,8 @@ pub struct LedgerOptions {
 
 /// What the sequencer publishes.
 struct Shared {
-    #[cfg(feature = "cluster")]
-    cluster: Option<Arc<crate::cluster::Cluster>>,
+    cluster: Option<Arc<Cluster>>,
     /// The cluster's commit that `history` is level with.
-    #[cfg(feature = "cluster")]
     stamp: Mutex<Option<i64>>,
     history: RwLock<Arc<History>>,
     obstacle: Mutex<Option<Error>>,
@@ -84,23 +80,18 @@ impl Ledger {
     /// A ledger that cannot be written to still opens for reading: see [`Ledger::obstacle`].
     pub fn open(folder: &Folder, lock: Lock, options: LedgerOptions) -> Result<Self> {
         folder.require_ledger()?;
-        let open = || Writer::open(folder.disk(), options.writer.clone());
-        #[cfg(not(feature = "cluster"))]
-        let writer = open();
-        #[cfg(feature = "cluster")]
         let (node, writer) = match folder.cluster()? {
-            Some(cluster) => crate::cluster::Node::join(cluster, &options.writer)
-                .map(|(node, writer)| (Some(node), writer))?,
-            None => (None, open()),
+            Some(cluster) => {
+                Node::join(cluster, &options.writer).map(|(node, writer)| (Some(node), writer))?
+            }
+            None => (None, Writer::open(folder.disk(), options.writer.clone())),
         };
         let history = match &writer {
             Ok(writer) => writer.history().clone(),
             Err(_) => folder.history()?,
         };
         let shared = Arc::new(Shared {
-            #[cfg(feature = "cluster")]
             cluster: folder.cluster()?.cloned(),
-            #[cfg(feature = "cluster")]
             stamp: Mutex::default(),
             history: RwLock::new(Arc::new(history)),
             obstacle: Mutex::new(None),
@@ -109,9 +100,8 @@ impl Ledger {
             rewriting: Mutex::default(),
         });
         let (jobs, queue) = mpsc::channel();
-        let sequencer = Sequencer::new(folder, lock, options.writer, writer, shared.clone());
-        #[cfg(feature = "cluster")]
-        let sequencer = sequencer.on(node);
+        let sequencer =
+            Sequencer::new(folder, lock, options.writer, (node, writer), shared.clone());
         let (sequencer, queued) = (Arc::new(Slot::new(Some(sequencer))), Arc::default());
         let (slot, count) = (sequencer.clone(), Arc::clone(&queued));
         let thread = std::thread::Builder::new().name("sequencer".into());
@@ -247,7 +237,6 @@ impl Ledger {
     pub fn close(&self) {
         if self.thread.lock().is_some() {
             self.demote();
-            #[cfg(feature = "cluster")]
             self.shared.cluster.iter().for_each(|cluster| cluster.mark_on_closing(self));
         }
         self.send(Job::Close);

@@ -15,6 +15,7 @@ use tokio::sync::oneshot;
 use super::Shared;
 use crate::{
     ErrorKind, Result,
+    cluster::Node,
     folder::{Folder, Lock},
     query::Snapshot,
     store::{Admitted, Stored, Writer, WriterOptions},
@@ -52,8 +53,7 @@ pub(super) struct Sequencer {
     /// An origin and a reason that the disk has yet to take.
     halt: Option<(String, String)>,
     shared: Arc<Shared>,
-    #[cfg(feature = "cluster")]
-    node: Option<crate::cluster::Node>,
+    node: Option<Node>,
     _lock: Lock,
 }
 
@@ -62,7 +62,7 @@ impl Sequencer {
         folder: &Folder,
         lock: Lock,
         options: WriterOptions,
-        writer: Result<Writer>,
+        (node, writer): (Option<Node>, Result<Writer>),
         shared: Arc<Shared>,
     ) -> Self {
         let (folder, opened) = (folder.clone(), Instant::now());
@@ -75,8 +75,7 @@ impl Sequencer {
             is_calm: false,
             halt: None,
             shared,
-            #[cfg(feature = "cluster")]
-            node: None,
+            node,
             _lock: lock,
         };
         sequencer.publish();
@@ -86,13 +85,11 @@ impl Sequencer {
     /// `queued` counts the jobs that were sent and are not done.
     pub fn run(slot: &Slot, queue: &Receiver<Job>, queued: &AtomicUsize) {
         let (mut is_closing, mut gathering) = (false, Duration::ZERO);
-        #[cfg(feature = "cluster")]
         let cluster = slot.lock().as_ref().and_then(|sequencer| sequencer.shared.cluster.clone());
         while !is_closing {
             std::thread::sleep(gathering);
             let first = queue.recv_timeout(RECOVERY_PAUSE);
             is_closing = matches!(first, Err(RecvTimeoutError::Disconnected));
-            #[cfg(feature = "cluster")]
             let _gate = cluster.as_ref().map(|cluster| cluster.gate());
             let Some(sequencer) = &mut *slot.lock() else { return };
             let (mut batches, mut replies, mut jobs) = (Vec::new(), Vec::new(), 0);
@@ -128,19 +125,25 @@ impl Sequencer {
         self.is_calm && self.halt.is_none() && !self.is_node()
     }
 
-    #[cfg(not(feature = "cluster"))]
     fn is_node(&self) -> bool {
-        false
+        self.node.is_some()
+    }
+
+    pub fn catch_up(&mut self) -> Result<()> {
+        (self.write(true, |_| ()), self.publish()).0
+    }
+
+    /// Catches up, and does what another node left undone: signing a commit, or sealing for an erasure.
+    pub fn commit_nothing(&mut self) -> Result<()> {
+        (self.write(false, |writer| drop(writer.seal_erased())), self.publish()).0
     }
 
     /// In a cluster, `work` runs in this node's turn. A node that `is_idle` only catches up.
-    #[cfg_attr(not(feature = "cluster"), allow(unused_variables))]
     fn write<T: Default>(
         &mut self,
         is_idle: bool,
         work: impl FnOnce(&mut Writer) -> T,
     ) -> Result<T> {
-        #[cfg(feature = "cluster")]
         if let Some(node) = &mut self.node {
             if is_idle && self.halt.is_none() {
                 return node.catch_up(&mut self.writer).map(|()| T::default());
@@ -223,7 +226,6 @@ impl Sequencer {
         }
         let Ok(writer) = &self.writer else { return String::new() };
         *shared.history.write() = Arc::new(writer.history().clone());
-        #[cfg(feature = "cluster")]
         if let Some(node) = &self.node {
             *shared.stamp.lock() = node.stamp();
         }
@@ -264,26 +266,5 @@ fn apply_halt(writer: &mut Writer, halt: &mut Option<(String, String)>) {
         if !is_current || writer.halt(reason).is_ok() {
             *halt = None;
         }
-    }
-}
-
-#[cfg(feature = "cluster")]
-impl Sequencer {
-    pub fn on(mut self, node: Option<crate::cluster::Node>) -> Self {
-        self.node = node;
-        self
-    }
-
-    fn is_node(&self) -> bool {
-        self.node.is_some()
-    }
-
-    pub fn catch_up(&mut self) -> Result<()> {
-        (self.write(true, |_| ()), self.publish()).0
-    }
-
-    /// Catches up, and does what another node left undone: signing a commit, or sealing for an erasure.
-    pub fn commit_nothing(&mut self) -> Result<()> {
-        (self.write(false, |writer| drop(writer.seal_erased())), self.publish()).0
     }
 }

@@ -22,6 +22,16 @@ async fn is_ready(node: &Address) -> std::io::Result<bool> {
     Ok(status.ends_with(b" 200"))
 }
 
+/// Resolves once a node has stopped answering. A long answer alone is no sign of that.
+pub(super) async fn silence(node: Address) {
+    loop {
+        tokio::time::sleep(PROBE_TIMEOUT).await;
+        if !matches!(tokio::time::timeout(PROBE_TIMEOUT, is_ready(&node)).await, Ok(Ok(_))) {
+            return;
+        }
+    }
+}
+
 /// The first that is storing batches, or else one that answers at all, or else the first.
 pub(super) async fn choose(nodes: &[Address]) -> Address {
     let probe = |position: usize| async move {

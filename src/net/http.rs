@@ -8,7 +8,7 @@ use http_body_util::{BodyExt, Full, Limited};
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
 
-use super::{Address, status};
+use super::{Address, failover, status};
 use crate::{Error, Result};
 
 const ERROR_BYTES_MAX: usize = 1 << 20;
@@ -125,10 +125,13 @@ impl HttpClient {
         body: String,
     ) -> Result<(StatusCode, Bytes)> {
         let request = self.request(method, path, body)?;
-        match tokio::time::timeout(self.timeout, self.exchange(request)).await {
-            Ok(answer) => answer.map_err(|error| self.address.unreachable(error)),
-            Err(_) => Err(self.address.unreachable("timed out")),
-        }
+        let (silence, has_others) =
+            (failover::silence(self.address.clone()), self.nodes.is_several());
+        let answer = tokio::select! {
+            answer = tokio::time::timeout(self.timeout, self.exchange(request)) => answer.ok(),
+            () = silence, if has_others => None,
+        };
+        answer.unwrap_or_else(|| Err("timed out".into())).map_err(|it| self.address.unreachable(it))
     }
 
     async fn exchange(

@@ -7,6 +7,7 @@ use axum::{
     body::Body,
     extract::Request,
     http::{HeaderValue, header},
+    middleware::from_fn_with_state,
     response::Response,
 };
 use deedbook_proto::{DESCRIPTORS, v1::sink_server::SinkServer};
@@ -21,7 +22,7 @@ use super::{
     api::{self, Api, FromOwner},
     budget::{Budget, Metered, Pool},
     config::ServerConfig,
-    console::Served,
+    console::{Served, freshen},
     otlp::Receiver,
     sink::Sink,
     workers::Workers,
@@ -73,7 +74,8 @@ impl Services {
         if config.console {
             let served = Served { ledger: ledger.clone(), workers, scrubbed: scrubbed.clone() };
             let (hosts, is_tls) = (config.console_hosts.clone(), config.tls.is_some());
-            http = http.merge(Console { backend: Arc::new(served), hosts, is_tls }.routes());
+            let console = Console { backend: Arc::new(served), hosts, is_tls }.routes();
+            http = http.merge(console.route_layer(from_fn_with_state(ledger.clone(), freshen)));
         }
         let services = Self {
             grpc: receiver.with_grpc(grpc.prepare().into_axum_router()),

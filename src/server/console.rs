@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use axum::{
-    extract::{RawQuery, State},
+    extract::{RawQuery, Request, State},
+    middleware::Next,
     response::Response,
 };
 use deedbook_query::Snapshot;
@@ -24,6 +25,16 @@ pub(super) struct Served {
     pub ledger: Arc<Ledger>,
     pub workers: Arc<Workers>,
     pub scrubbed: LastVerification,
+}
+
+/// So that a revocation or an erasure on another node counts here at once.
+pub(super) async fn freshen(
+    State(ledger): State<Arc<Ledger>>,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
+    ledger.freshen().await?;
+    Ok(next.run(request).await)
 }
 
 impl Backend for Served {

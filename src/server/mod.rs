@@ -22,6 +22,7 @@ use tokio::{net::UnixListener, sync::watch, task::JoinSet};
 
 use crate::{
     Error, Result,
+    cluster::Keeper,
     folder::{Folder, Lock},
     ledger::{Ledger, Upkeep},
     net::{Listener, accept_until, bind},
@@ -110,9 +111,8 @@ impl Server {
 
 /// The work goes on until the result is dropped.
 fn start_upkeep(ledger: &Arc<Ledger>) -> Result<Box<dyn Send + Sync>> {
-    #[cfg(feature = "cluster")]
     if let Some(cluster) = ledger.folder().cluster()? {
-        return Ok(Box::new(crate::cluster::Keeper::start(cluster, ledger)?));
+        return Ok(Box::new(Keeper::start(cluster, ledger)?));
     }
     Ok(Box::new(Upkeep::start(ledger.clone())?))
 }

@@ -26,6 +26,11 @@ pub trait Disk: Send + Sync {
     fn sync_folder(&self, folder: &str) -> io::Result<()>;
 }
 
+fn read_only<T>() -> io::Result<T> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// A mere view of other files needs only the first two methods.
 pub trait DiskFile: Send + Sync {
     fn size(&self) -> io::Result<u64>;
 
@@ -33,16 +38,24 @@ pub trait DiskFile: Send + Sync {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize>;
 
     /// The whole of a file that never changes, if possible without holding it in memory.
-    fn map(&self) -> io::Result<Bytes>;
+    fn map(&self) -> io::Result<Bytes> {
+        read_only()
+    }
 
-    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
+    fn write_at(&self, _offset: u64, _bytes: &[u8]) -> io::Result<()> {
+        read_only()
+    }
 
     /// A hint that [`DiskFile::sync`] follows, so that two files can be written out at once.
     fn start_sync(&self, _written: Range<u64>) {}
 
-    fn sync(&self) -> io::Result<()>;
+    fn sync(&self) -> io::Result<()> {
+        read_only()
+    }
 
-    fn truncate(&self, size: u64) -> io::Result<()>;
+    fn truncate(&self, _size: u64) -> io::Result<()> {
+        read_only()
+    }
 }
 
 impl dyn DiskFile {

@@ -30,7 +30,7 @@ use super::{
     open::open,
     replay::is_zeros,
     segment::Segment,
-    table::{Row, Span, stream_term, stream_term_of},
+    table::{Row, STRETCH_NUMBERS, Span, stream_term, stream_term_of, stretch_terms},
 };
 use crate::fault::{Fault, Rule};
 
@@ -89,13 +89,7 @@ impl Records {
 
     /// Where each of a record's parts lies in its segment's content.
     pub(super) fn places(&self, index: u64) -> io::Result<Vec<Range<u64>>> {
-        let Some((row, record)) = self.slot(index)? else { return Ok(Vec::new()) };
-        let mut place = 0..u64::from(row.content_offset);
-        let next = |length: &u32| {
-            place = place.end..place.end + u64::from(*length);
-            place.clone()
-        };
-        Ok(record.part_lengths.iter().map(next).collect())
+        Ok(self.slot(index)?.iter().flat_map(|(row, record)| places(row, record)).collect())
     }
 
     pub(super) fn header(&self, index: u64) -> io::Result<Option<Header>> {
@@ -119,9 +113,13 @@ impl Records {
     }
 
     fn spans_of(&self, stream: Term, numbers: &Range<u64>) -> io::Result<Vec<(Span, u64)>> {
+        let terms: SmallVec<[Term; 3]> = match numbers.end - numbers.start <= 2 * STRETCH_NUMBERS {
+            true => stretch_terms(stream, numbers).collect(),
+            false => [stream].into_iter().collect(),
+        };
         let mut found = Vec::new();
         for segment in self.segments.iter() {
-            if segment.may_hold(&[stream], &(i64::MIN..i64::MAX)) {
+            if terms.iter().any(|term| segment.may_hold(&[*term], &(i64::MIN..i64::MAX))) {
                 let spans = segment.with_table(|table| table.spans(stream, numbers))?;
                 found.extend(
                     spans.iter().map(|span| (*span, segment.first + u64::from(span.ordinal))),
@@ -184,6 +182,14 @@ impl Records {
         }
         Ok(())
     }
+}
+
+fn places(row: &Row, record: &StoredRecord) -> impl Iterator<Item = Range<u64>> {
+    let mut place = 0..u64::from(row.content_offset);
+    record.part_lengths.iter().map(move |length| {
+        place = place.end..place.end + u64::from(*length);
+        place.clone()
+    })
 }
 
 fn slot_range(row: &Row) -> Range<u64> {
@@ -264,6 +270,10 @@ impl History {
         self.seal.as_ref().map(|seal| signed_checkpoint(&self.governance, seal))
     }
 
+    pub(super) fn files(&self) -> &Arc<Files> {
+        &self.records.segments[0].files
+    }
+
     /// The index of the first record that is not sealed.
     pub(crate) fn tail_start(&self) -> u64 {
         self.records.locate(u64::MAX).0.first
@@ -301,6 +311,11 @@ impl History {
             let what = format!("content part {part} is missing or altered, with no erasure record");
             Some(Fault::new(*index, Rule::Content, what))
         })
+    }
+
+    /// For an answer that would be wrong if it had missed a record.
+    pub(crate) fn require_undamaged(&self) -> crate::Result<()> {
+        self.faults().first().map_or(Ok(()), |fault| Err(crate::Error::damaged(fault)))
     }
 
     /// The damage met so far, at most one fault of each sort for each segment.
@@ -343,16 +358,29 @@ impl Snapshot for History {
         Ok(())
     }
 
-    fn may_be_broken(&self, header: &Header, mut numbers: Range<u64>) -> Result<bool, QueryError> {
-        let stream = stream_term_of(&header.key, &header.stream);
-        let spans = self.records.spans_of(stream, &numbers).map_err(unreadable)?;
-        Ok(numbers.any(|number| {
-            let holds = |(span, index): &&(Span, u64)| {
-                (span.first..span.end()).contains(&number)
-                    && index + (number - span.first) < self.size()
+    fn may_be_broken(&self, records: &[Record]) -> Result<bool, QueryError> {
+        let numbered = |Record { header, .. }: &Record| {
+            let numbers = [header.number.saturating_sub(1), header.number];
+            numbers.map(|number| (stream_term_of(&header.key, &header.stream), number))
+        };
+        let wanted = records.iter().flat_map(numbered).sorted_unstable().dedup().collect_vec();
+        let stretch = |(stream, number): &(Term, u64)| (*stream, number / STRETCH_NUMBERS);
+        for near in wanted.chunk_by(|a, b| stretch(a) == stretch(b)) {
+            let ((stream, least), (_, most)) = (near[0], near[near.len() - 1]);
+            let spans = self.records.spans_of(stream, &(least..most.saturating_add(1)));
+            let spans = spans.map_err(unreadable)?;
+            let copies = |number: u64| {
+                let holds = |(span, index): &&(Span, u64)| {
+                    (span.first..span.end()).contains(&number)
+                        && index + (number - span.first) < self.size()
+                };
+                spans.iter().filter(holds).count()
             };
-            spans.iter().filter(holds).count() != 1
-        }))
+            if near.iter().any(|(_, number)| copies(*number) != 1) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn damage(&self) -> Vec<String> {
@@ -364,10 +392,11 @@ impl Snapshot for History {
     }
 
     fn part(&self, index: u64, number: usize) -> Result<Part, QueryError> {
-        let places = self.records.places(index).map_err(unreadable)?;
-        let Some(place) = places.into_iter().nth(number) else { return Ok(Part::Absent) };
+        let slot = self.records.slot(index).map_err(unreadable)?;
+        let Some((row, record)) = slot else { return Ok(Part::Absent) };
+        let Some(place) = places(&row, &record).nth(number) else { return Ok(Part::Absent) };
         if self.governance.has_erasures() {
-            let header = self.records.header(index).map_err(unreadable)?.unwrap_or_default();
+            let header = Header::decode(record.header).unwrap_or_default();
             if self.governance.is_erased(index, &header, number) {
                 return Ok(Part::Absent);
             }

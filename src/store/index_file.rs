@@ -15,10 +15,10 @@ use foldhash::HashSet;
 use prost::Message;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{bloom, frame::Seal, growing::Growing, tip::Tip};
+use super::{bloom, frame::Seal, growing::Growing, table::stretch_terms, tip::Tip};
 
 /// Raise this with any change to the layout: stored indexes are then rebuilt.
-const LAYOUT_VERSION: u32 = 1;
+const LAYOUT_VERSION: u32 = 2;
 /// The summary, its length and its checksum always fit in this.
 pub(super) const SUMMARY_BYTES: usize = 2560;
 
@@ -195,8 +195,12 @@ impl Sections {
 
     fn put_bloom(&mut self, table: &Growing) {
         let ancestors = table.resources.iter().flat_map(|(uri, _)| resource::ancestors(uri));
-        let within: HashSet<Term> = ancestors.filter_map(ancestor_term).collect();
-        let all = table.terms.keys().chain(table.spans.keys()).chain(&within);
+        let mut derived: HashSet<Term> = ancestors.filter_map(ancestor_term).collect();
+        for span in table.spans.values().flatten() {
+            let terms = stretch_terms(span.stream, &(span.first..span.end()));
+            derived.extend(terms.filter(|term| *term != span.stream));
+        }
+        let all = table.terms.keys().chain(table.spans.keys()).chain(&derived);
         *self.of(Section::Bloom) = bloom::build(&all.copied().collect::<Vec<_>>());
     }
 }

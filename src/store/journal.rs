@@ -6,7 +6,7 @@
 
 use std::{io, sync::Arc};
 
-use bytes::{Buf, BufMut, Bytes};
+use bytes::{Buf, BufMut};
 use xxhash_rust::xxh3::xxh3_64_with_seed as checksum;
 
 use super::{
@@ -124,10 +124,6 @@ struct Patched {
     patch: Patch,
 }
 
-pub(super) fn read_only<T>() -> io::Result<T> {
-    Err(io::ErrorKind::Unsupported.into())
-}
-
 impl DiskFile for Patched {
     fn size(&self) -> io::Result<u64> {
         Ok(self.file.size()?.max(self.patch.end()))
@@ -144,22 +140,6 @@ impl DiskFile for Patched {
             }
         }
         Ok(read.max(to.saturating_sub(offset) as usize))
-    }
-
-    fn map(&self) -> io::Result<Bytes> {
-        read_only()
-    }
-
-    fn write_at(&self, _: u64, _: &[u8]) -> io::Result<()> {
-        read_only()
-    }
-
-    fn sync(&self) -> io::Result<()> {
-        read_only()
-    }
-
-    fn truncate(&self, _: u64) -> io::Result<()> {
-        read_only()
     }
 }
 

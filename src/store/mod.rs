@@ -22,6 +22,8 @@ mod proofs;
 mod purge;
 mod replay;
 mod sealed;
+#[cfg(feature = "cluster")]
+mod sealed_log;
 pub(crate) mod secrets;
 mod segment;
 mod sequence;

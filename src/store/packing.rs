@@ -10,7 +10,7 @@ use crate::Result;
 impl History {
     /// The sealed segments that are still raw, oldest first.
     pub(crate) fn unpacked(&self) -> Result<Vec<u64>> {
-        let mut raw = numbered(&*self.records.segments[0].files.disk, SEGMENTS, ".content")?;
+        let mut raw = numbered(&*self.files().disk, SEGMENTS, ".content")?;
         raw.retain(|first| *first < self.tail_start());
         Ok(raw)
     }
@@ -19,7 +19,7 @@ impl History {
     /// the holder of the ledger's writer may call this.
     pub fn pack_one(&self) -> Result<bool> {
         let Some(&first) = self.unpacked()?.first() else { return Ok(false) };
-        let files = &self.records.segments[0].files;
+        let files = self.files();
         let disk = &files.disk;
         let raw = disk.open(&raw_name(first))?;
         disk.put_with(&packed_name(first), |packed| content::pack(&*raw, packed))?;

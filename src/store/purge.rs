@@ -5,7 +5,6 @@
 
 use std::{collections::BTreeMap, io, ops::Range, sync::Arc};
 
-use bytes::Bytes;
 use deedbook_query::{QueryError, Record, Scan, Snapshot, Visit, governance::Named};
 
 use super::{
@@ -14,7 +13,6 @@ use super::{
     disk::found,
     files::{Files, INDEXES, SEGMENTS, index_name, packed_name, raw_name},
     history::History,
-    journal::read_only,
     replay::{Bounds, Unaudited, is_zeros, replay},
     segment::Segment,
     tail::ASIDE,
@@ -48,22 +46,6 @@ impl DiskFile for Blanked {
         }
         Ok(bytes.len())
     }
-
-    fn map(&self) -> io::Result<Bytes> {
-        read_only()
-    }
-
-    fn write_at(&self, _: u64, _: &[u8]) -> io::Result<()> {
-        read_only()
-    }
-
-    fn sync(&self) -> io::Result<()> {
-        read_only()
-    }
-
-    fn truncate(&self, _: u64) -> io::Result<()> {
-        read_only()
-    }
 }
 
 impl Blanked {
@@ -91,10 +73,6 @@ impl Blanked {
 }
 
 impl History {
-    fn files(&self) -> &Arc<Files> {
-        &self.records.segments[0].files
-    }
-
     fn marker_text(&self, erasure: u64) -> io::Result<String> {
         Ok(format!("{erasure} {}\n", hex::encode(self.records.header_hash(erasure)?)))
     }

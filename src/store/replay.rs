@@ -174,6 +174,10 @@ impl<A: Audit> Replay<'_, A> {
         self.bounds.first + self.done.table.rows.len() as u64
     }
 
+    fn first_unsigned(&self) -> u64 {
+        self.done.seal.as_ref().map_or(self.bounds.first, |seal| seal.size)
+    }
+
     fn report(&mut self, outcome: Result<(), Fault>) {
         if let Err(fault) = outcome {
             self.done.flaws.fault.get_or_insert(fault);
@@ -218,7 +222,7 @@ impl<A: Audit> Replay<'_, A> {
 
     /// A checkpoint frame stands for the records before it, and a commit frame for those in it.
     fn blamed_for_frame(&self, at: usize) -> u64 {
-        let signed = self.done.seal.as_ref().map_or(self.bounds.first, |seal| seal.size);
+        let signed = self.first_unsigned();
         let is_commit = self.log[at] == frame::COMMIT;
         if is_commit { self.next_index() } else { signed }
     }
@@ -246,7 +250,7 @@ impl<A: Audit> Replay<'_, A> {
     }
 
     fn checkpoint(&mut self, seal: Seal) {
-        let signed = self.done.seal.as_ref().map_or(self.bounds.first, |seal| seal.size);
+        let signed = self.first_unsigned();
         if let Some(tip) = &self.done.tip {
             if (seal.size, seal.root) != (tip.size(), tip.frontier.root()) {
                 let what = format!("the records up to {} do not match their checkpoint", seal.size);
@@ -361,7 +365,7 @@ impl<A: Audit> Replay<'_, A> {
             let what = format!("the next segment starts at {expected}");
             self.break_chain(next.min(expected), Rule::Order, &what);
         } else if self.done.seal.as_ref().is_none_or(|seal| seal.size != expected) {
-            let signed = self.done.seal.as_ref().map_or(self.bounds.first, |seal| seal.size);
+            let signed = self.first_unsigned();
             self.break_chain(signed, Rule::Checkpoint, "the segment has no final checkpoint");
         } else if self.done.torn_bytes > 0 {
             let what = "content that no record accounts for follows it";

@@ -77,6 +77,22 @@ pub(super) fn stream_term_of(key: &[u8], stream: &[u8]) -> Term {
     Term(xxh3_64_with_seed(&id, 0))
 }
 
+/// A segment's filter has a term for each stretch of this many numbers of a stream that it holds.
+pub(super) const STRETCH_NUMBERS: u64 = 1024;
+
+/// A segment that holds any of these numbers has one of these terms. The stream's own term stands
+/// for its first stretch, so a short stream costs no second one.
+pub(super) fn stretch_terms(
+    stream: Term,
+    numbers: &Range<u64>,
+) -> impl Iterator<Item = Term> + use<> {
+    let stretches = numbers.start / STRETCH_NUMBERS..numbers.end.div_ceil(STRETCH_NUMBERS);
+    stretches.map(move |stretch| match stretch {
+        0 => stream,
+        _ => Term(xxh3_64_with_seed(&stretch.to_be_bytes(), stream.0)),
+    })
+}
+
 /// Both forms of a segment's index: growing in memory, and sealed in a file.
 pub(super) trait Table {
     fn row(&self, ordinal: usize) -> Option<Row>;

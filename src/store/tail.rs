@@ -65,8 +65,7 @@ impl Tail {
 
     /// Makes this segment durable, and then starts the next.
     pub fn next(&mut self, first: u64) -> io::Result<Self> {
-        self.sync()?;
-        self.retire_journal()?;
+        if self.journal.is_some() { self.retire_journal() } else { self.sync() }?;
         Self::open(&self.disk, first, Extent::default(), self.journal_bytes)
     }
 

@@ -86,7 +86,7 @@ impl Writer {
     pub fn open(disk: Arc<dyn Disk>, options: WriterOptions) -> Result<Self> {
         let Opened { history, tail: replayed, .. } =
             open(Files::new(disk.clone(), true), false)?.map_err(Error::damaged)?;
-        let (first, files) = (history.tail_start(), history.records.segments[0].files.clone());
+        let (first, files) = (history.tail_start(), history.files().clone());
         let tip = match (history.faults().first(), &replayed.tip) {
             (None, Some(tip)) => tip.clone(),
             (Some(fault), _) => return Err(Error::damaged(fault).at("refusing to append")),
@@ -151,11 +151,11 @@ impl Writer {
     pub fn halt(&mut self, reason: &str) -> Result<()> {
         let origin = self.history.governance.log_key().name();
         let reason = self.halt_reason.get_or_insert_with(|| reason.to_owned());
-        secrets::put_halt(&*self.history.records.segments[0].files.disk, origin, reason)
+        secrets::put_halt(&*self.history.files().disk, origin, reason)
     }
 
     fn files(&self) -> &Arc<Files> {
-        &self.history.records.segments[0].files
+        self.history.files()
     }
 
     fn segment(&self) -> &Segment {

@@ -4,7 +4,8 @@ use std::{fs, ops::Deref, path::PathBuf, process::Command};
 
 use crate::support::{
     eventually,
-    home::{Home, Running},
+    home::{Home, Ran, Running},
+    world::line,
 };
 
 pub fn engines() -> PathBuf {
@@ -95,7 +96,10 @@ impl Site {
     pub fn node(&self, segment_records: usize) -> Running {
         let folder = format!("node-{:x}", rand::random::<u64>());
         self.add_node(&folder);
-        self.write("server.toml", format!("segment_records = {segment_records}"));
+        self.write(
+            "server.toml",
+            format!("segment_records = {segment_records}\nconsole_hosts = ['test']"),
+        );
         self.start(&format!("serve --listen 127.0.0.1:0 --config server.toml --dir {folder}"))
     }
 
@@ -103,6 +107,12 @@ impl Site {
     pub fn sql(&self, statement: &str) -> String {
         let statement = format!("set search_path = {}; {statement}", self.name);
         String::from_utf8(engine(&["sql", &statement])).unwrap().trim().to_owned()
+    }
+
+    /// `place` is the flags that say where to.
+    pub fn record_on(&self, place: &str, action: &str) -> Ran {
+        let fields = serde_json::json!({"kind": "result", "status": "succeeded"});
+        self.record(&format!("executor {place}"), [line(action, fields)])
     }
 
     /// The names of the objects that hold files.

@@ -8,23 +8,24 @@ use std::{
 
 use deedbook::{
     ErrorKind,
-    client::Sink,
+    client::{Sink, Source},
     keys::Identity,
     net::{Address, ClientTls},
     proto::{Hash, hash, v1::AppendRequest},
+    query::{Query, answers::TokenRow},
     store::{Writer, WriterOptions},
 };
 use futures_util::future::join_all;
 use itertools::Itertools;
-use rustix::process::{Signal, kill_process};
+use rustix::process::Signal;
 
 use crate::{
     engines::{Away, Site, engine},
     support::{
         assert_has, eventually,
-        home::{Ran, Running},
+        home::Running,
         rounds,
-        world::{all_records, append, line, result, signed, stream},
+        world::{all_records, append, result, signed, stream},
     },
 };
 
@@ -101,14 +102,14 @@ fn three_nodes_under_load_lose_nothing_and_repeat_nothing() {
         let ending = Ending(&load);
         for round in 0..rounds("CLUSTER_KILL_ROUNDS", 9) as usize {
             load.goes_on("at full strength", 100);
-            kill_process(nodes[round % 3].pid(), Signal::KILL).unwrap();
+            nodes[round % 3].signal(Signal::KILL);
             load.goes_on("with a node dead", 100);
             restart(&site, &mut nodes[round % 3]);
         }
         for node in &nodes {
-            kill_process(node.pid(), Signal::STOP).unwrap();
+            node.signal(Signal::STOP);
             load.goes_on("with a node paused", 600);
-            kill_process(node.pid(), Signal::CONT).unwrap();
+            node.signal(Signal::CONT);
         }
         for _ in 0..2 {
             engine(&["restart-postgres"]);
@@ -135,11 +136,6 @@ fn three_nodes_under_load_lose_nothing_and_repeat_nothing() {
     assert_eq!(site.objects().len().to_string(), site.sql("select count(object) from files"));
 }
 
-fn record_on(site: &Site, place: &str, action: &str) -> Ran {
-    let fields = serde_json::json!({"kind": "result", "status": "succeeded"});
-    site.record(&format!("executor {place}"), [line(action, fields)])
-}
-
 #[test]
 fn a_node_that_stands_still_in_its_turn_is_cut_off_and_changes_nothing() {
     let site = Site::with_keys(&["executor"]);
@@ -151,7 +147,7 @@ fn a_node_that_stands_still_in_its_turn_is_cut_off_and_changes_nothing() {
     let mut stream = stream(&site.key("executor"));
     // Stored, but its checkpoint has not left the node.
     append(&mut writer, &signed(&mut stream, [result("before")])).unwrap();
-    record_on(&site, "", "meanwhile").exits(0);
+    site.record_on("", "meanwhile").exits(0);
     let late = append(&mut writer, &signed(&mut stream, [result("after")]));
     assert_eq!(late.unwrap_err().kind(), ErrorKind::Unavailable);
     assert!(turn.end().is_err());
@@ -178,20 +174,20 @@ fn a_database_that_went_back_is_noticed_by_a_survivor_and_by_a_new_node() {
     engine(&["save-postgres"]);
     let (survivor, vanished) = (watched.node(100), Site::with_keys(&[]));
     let remote = format!("--server {}", survivor.url);
-    record_on(&watched, &remote, "lost").exits(0);
-    record_on(&deserted, "", "lost").exits(0);
+    watched.record_on(&remote, "lost").exits(0);
+    deserted.record_on("", "lost").exits(0);
     // Neither a producer's memory nor the object store's may be what tells.
     std::fs::remove_dir_all(watched.path(".local")).unwrap();
     let away = Away::now();
     engine(&["revert-postgres"]);
-    record_on(&watched, &remote, "next").exits(3).says("went back in time");
+    watched.record_on(&remote, "next").exits(3).says("went back in time");
     drop((survivor, away));
 
     for site in [&watched, &deserted] {
-        record_on(site, "", "next").exits(3).says("went back in time");
+        site.record_on("", "next").exits(3).says("went back in time");
         assert_eq!(site.size(), 2);
         site.ok("succession history-lost --yes");
-        record_on(site, "", "next").exits(0);
+        site.record_on("", "next").exits(0);
         site.ok("verify");
     }
     vanished.run("init").exits(3).says("restore the database");
@@ -203,7 +199,7 @@ fn an_altered_object_gives_no_answer() {
     let node = site.node(2);
     ["x", "y", "z"]
         .iter()
-        .for_each(|it| drop(record_on(&site, &format!("--server {}", node.url), it).exits(0)));
+        .for_each(|it| drop(site.record_on(&format!("--server {}", node.url), it).exits(0)));
     site.settle();
     node.stop();
     let id = site.sql("select lpad(to_hex(object), 16, '0') from files where name like '%02.log'");
@@ -222,9 +218,9 @@ fn commands_pass_over_a_dead_node_and_a_paused_one() {
     let site = Site::with_keys(&["executor"]);
     let (token, nodes) = (site.token("t"), [(); 3].map(|()| site.node(100)));
     let remote = format!("--server {} --token {token}", nodes.iter().map(|it| &it.url).join(","));
-    kill_process(nodes[0].pid(), Signal::KILL).unwrap();
-    kill_process(nodes[1].pid(), Signal::STOP).unwrap();
-    record_on(&site, &remote, "x").exits(0);
+    nodes[0].signal(Signal::KILL);
+    nodes[1].signal(Signal::STOP);
+    site.record_on(&remote, "x").exits(0);
     assert_eq!(site.rows(&format!("actions {remote}")).len(), 1);
     site.ok(&format!("export --format jsonl --out rows {remote}"));
     site.ok(&format!("verify {remote}"));
@@ -235,7 +231,7 @@ fn an_object_store_that_is_away_is_not_taken_for_damage() {
     let site = Site::with_keys(&["executor"]);
     let (token, node) = (site.token("t"), site.node(2));
     for action in ["w", "x", "y", "z"] {
-        record_on(&site, &format!("--server {}", node.url), action).exits(0);
+        site.record_on(&format!("--server {}", node.url), action).exits(0);
     }
     site.settle();
     let (cold, away) = (site.node(2), Away::now());
@@ -243,4 +239,37 @@ fn an_object_store_that_is_away_is_not_taken_for_damage() {
     assert_eq!(status, 503, "{body}");
     drop(away);
     eventually("an answer", || cold.get("/v1/why?ref=x", &token).0 == 200);
+}
+
+#[test]
+fn a_reader_leaves_a_node_that_stands_still_in_mid_use() {
+    let site = Site::with_keys(&["executor"]);
+    let (token, nodes) = (site.token("t"), [(); 2].map(|()| site.node(100)));
+    let urls = nodes.iter().map(|it| &it.url).join(",");
+    let source = Source::at(Address::parse(&urls, &ClientTls::default()).unwrap(), Some(&token));
+    let source = source.unwrap();
+    for node in [None, nodes.first()] {
+        node.iter().for_each(|node| node.signal(Signal::STOP));
+        assert_eq!(source.ask::<TokenRow>(&Query::default()).unwrap().rows.len(), 1);
+    }
+}
+
+#[test]
+fn a_log_that_does_not_match_the_tree_is_not_uploaded() {
+    let site = Site::with_keys(&["executor"]);
+    let folder = site.folder();
+    let cluster = folder.cluster().unwrap().unwrap();
+    let turn = cluster.turn().unwrap();
+    Writer::open(folder.disk(), WriterOptions::default()).unwrap().seal().unwrap();
+    turn.end().unwrap();
+    let history = folder.history().unwrap();
+    site.sql(
+        "update chunks set bytes = set_byte(bytes, 200, get_byte(bytes, 200) # 1)
+        where start = 0 and file = (select id from files where name like '%00.log')",
+    );
+    let keeper = site.folder();
+    let keeper = keeper.cluster().unwrap().unwrap();
+    let offload =
+        || std::iter::repeat_with(|| keeper.offload_one(&history)).find(|it| *it != Ok(true));
+    assert_has(keeper.keep(|| offload().unwrap()).unwrap_err(), "does not match the tree");
 }

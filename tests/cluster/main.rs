@@ -5,6 +5,7 @@
 mod conformance;
 mod engines;
 mod erase;
+mod failover;
 mod faults;
 mod migrate;
 mod nodes;

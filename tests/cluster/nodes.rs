@@ -79,9 +79,10 @@ async fn keys_tokens_and_a_new_log_key_count_at_once() {
         let refused = sink.append(request(&signed(&mut stream, [result("late")]), "")).await;
         assert_eq!(refused.unwrap_err().kind(), ErrorKind::Forbidden);
         let token = site.token(&name);
-        assert_eq!(node.get("/v1/runs", &token).0, 200);
+        let route = ["/v1/runs", "/ui/runs"][nth / 2];
+        assert_eq!(node.get(route, &token).0, 200);
         site.ok(&format!("token revoke {name}"));
-        assert_eq!(node.get("/v1/runs", &token).0, 401);
+        assert_eq!(node.get(route, &token).0, 401);
         site.ok("succession rotation --yes");
     }
     site.ok("verify");
@@ -144,4 +145,26 @@ fn telemetry_sent_to_two_nodes_at_once_is_stored_once() {
     let sources =
         records.iter().map(|it| &it.header.source).filter(|it| !it.is_empty()).collect_vec();
     assert!(sources.len() >= 5 && sources.iter().all_unique());
+}
+
+#[test]
+fn nodes_that_share_a_witness_show_it_one_history() {
+    let site = Site::with_keys(&["executor"]);
+    site.save("logs", "trust");
+    let key = site.ok("witness --state w --name w --print-key").out;
+    let witness = site.start("witness --state w --trust logs --listen 127.0.0.1:0");
+    let logs = site.ok("trust").out.replace("quorum none\n", "");
+    site.write("policy", format!("{logs}witness w {} {}\nquorum w\n", key.trim(), witness.url));
+    site.write("witnessed.toml", "witnesses = 'policy'\nwitness_every = '10ms'");
+    let nodes = ["a", "b", "c"].map(|folder| {
+        site.add_node(folder);
+        site.start(&format!("serve --listen 127.0.0.1:0 --config witnessed.toml --dir {folder}"))
+    });
+    for (nth, node) in nodes.iter().cycle().take(30).enumerate() {
+        site.record_on(&format!("--server {}", node.url), &format!("x{nth}")).exits(0);
+    }
+    let size = site.size();
+    eventually("the cosignature", || {
+        site.run("verify --trust policy --json").rows()[0]["anchored_records"] == size
+    });
 }

@@ -73,3 +73,14 @@ fn credentials_come_from_variables_or_files_and_are_never_shown_or_stored() {
     assert!(stored.contains(&hex::encode("deedbook ledger 1")));
     assert!(!stored.contains(&hex::encode(text)));
 }
+
+#[test]
+fn tables_of_a_later_layout_are_refused_and_left_alone() {
+    let site = Site::with_keys(&[]);
+    site.sql("update head set layout = 2");
+    let before = site.sql("select * from head, files order by name");
+    for command in ["init", "runs", "token new t", "serve --listen 127.0.0.1:0"] {
+        site.run(command).exits(3).says("layout 2, not 1");
+    }
+    assert_eq!(site.sql("select * from head, files order by name"), before);
+}

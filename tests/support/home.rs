@@ -181,9 +181,13 @@ impl Running {
         Pid::from_child(&self.child)
     }
 
+    pub fn signal(&self, signal: Signal) {
+        kill_process(self.pid(), signal).unwrap();
+    }
+
     /// Sends SIGTERM, and expects a clean exit.
     pub fn stop(mut self) {
-        kill_process(self.pid(), Signal::TERM).unwrap();
+        self.signal(Signal::TERM);
         assert_eq!(self.child.wait().unwrap().code(), Some(0));
     }
 

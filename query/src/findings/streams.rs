@@ -114,11 +114,7 @@ impl Breaks {
 
     /// The findings that an action's records border on, without a look at every other stream.
     pub fn beside(view: &View, records: &[Record]) -> Result<Vec<Finding>, QueryError> {
-        let mut is_suspect = false;
-        for record in records {
-            is_suspect = is_suspect || view.may_be_broken(record)?;
-        }
-        let all = if is_suspect { Self::find(view)?.0 } else { Vec::new() };
+        let all = if view.may_be_broken(records)? { Self::find(view)?.0 } else { Vec::new() };
         let is_own =
             |side: &Record| records.binary_search_by_key(&side.index, |it| it.index).is_ok();
         Ok(all.into_iter().filter(|it| it.sides.iter().any(is_own)).map(|it| it.finding).collect())
