@@ -131,3 +131,16 @@ fn an_address_needs_a_scheme_and_a_host() {
         );
     }
 }
+
+#[test]
+fn a_port_that_cannot_be_read_is_not_taken_for_the_usual_one() {
+    let parses = |url| Address::parse(url, &ClientTls::default()).is_ok();
+    assert!(
+        ["http://a", "http://a:1/b", "http://[::1]", "http://[::1]:1,http://b"].map(parses)
+            == [true; 4]
+    );
+    assert!(
+        ["http://a:1x", "http://a:", "http://a:65536", "http://a:1,http://b:x"].map(parses)
+            == [false; 4]
+    );
+}

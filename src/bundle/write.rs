@@ -31,7 +31,7 @@ pub(crate) fn write(
         records.into_iter().for_each(progress);
         Ok(out.write_all(&bytes)?)
     })?;
-    history.faults().first().map_or(Ok(selection.actions()), |fault| Err(Error::damaged(fault)))
+    history.require_undamaged().map(|()| selection.actions())
 }
 
 /// Returns the index of its last new record.

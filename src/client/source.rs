@@ -109,6 +109,7 @@ impl Source {
     }
 
     /// What an erasure would do. The selector travels in a body, as URLs get logged.
+    #[doc(hidden)]
     pub fn plan_erasure(&self, selector: &Selector) -> Result<ErasurePlan> {
         match &self.0 {
             Way::Bundle(_) => Err(needs_ledger("an erasure")),

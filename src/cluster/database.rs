@@ -7,22 +7,15 @@ use std::{
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use tokio_postgres::{
-    Client, Row, Statement,
-    config::{Host, SslMode, TargetSessionAttrs},
-    error::SqlState,
-    types::ToSql,
-};
-use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_postgres::{Client, Row, Statement, error::SqlState, types::ToSql};
 
 use super::{
     blocking::{away, failure, wait, within},
-    config::{Config, optional_credential, refuse, trusting},
+    config::Config,
+    hosts::Hosts,
 };
 use crate::Result;
 
-const PASSWORD: &str = "DEEDBOOK_POSTGRES_PASSWORD";
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const PATIENCE: Duration = Duration::from_secs(20);
 const IDLE_MAX: usize = 4;
 /// The tables are small at first and plans are kept, so a plan must not depend on their size.
@@ -58,8 +51,7 @@ pub(super) struct Life {
 pub(super) type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];
 
 pub(super) struct Database {
-    settings: tokio_postgres::Config,
-    tls: MakeRustlsConnect,
+    hosts: Hosts,
     schema: String,
     idle: Mutex<Vec<Link>>,
     /// Driven by the server's own runtime, which spares each read two thread switches.
@@ -78,40 +70,8 @@ fn named(error: io::Error) -> io::Error {
 
 impl Database {
     pub fn new(config: &Config) -> Result<Self> {
-        // The parser's error could repeat a password.
-        let mut settings: tokio_postgres::Config = config.postgres.parse().map_err(|_| {
-            refuse("postgres", "is not like postgres://USER@HOST:PORT/DATABASE?sslmode=require")
-        })?;
-        if settings.get_password().is_some() {
-            return Err(refuse("postgres", "holds a password")
-                .then(format!("give it in {PASSWORD} or {PASSWORD}_FILE")));
-        }
-        if settings.get_hosts().is_empty() {
-            return Err(refuse("postgres", "names no host"));
-        }
-        let hosts = settings.get_hosts().iter().filter_map(|host| match host {
-            Host::Tcp(name) => Some(name.clone()),
-            Host::Unix(_) => None,
-        });
-        let mut hosts = hosts.chain(settings.get_hostaddrs().iter().map(ToString::to_string));
-        let plain = hosts.try_for_each(|host| config.allow_plain_text("postgres", &host));
-        // `prefer`, the default, would fall back to plain text when asked to.
-        let mode = match settings.get_ssl_mode() {
-            SslMode::Disable => plain.map(|()| SslMode::Disable)?,
-            SslMode::Prefer if plain.is_ok() && config.postgres_ca.is_none() => SslMode::Disable,
-            _ => SslMode::Require,
-        };
-        if let Some(password) = optional_credential(PASSWORD)? {
-            settings.password(password);
-        }
-        settings
-            .ssl_mode(mode)
-            .application_name("deedbook")
-            .connect_timeout(CONNECT_TIMEOUT)
-            .target_session_attrs(TargetSessionAttrs::ReadWrite);
         Ok(Self {
-            settings,
-            tls: MakeRustlsConnect::new(trusting(&config.postgres_ca).config()?),
+            hosts: Hosts::of(config)?,
             schema: config.name.clone(),
             idle: Mutex::default(),
             idle_of_server: Mutex::default(),
@@ -119,8 +79,7 @@ impl Database {
     }
 
     async fn open(&self) -> io::Result<Link> {
-        let (client, driver) = self.settings.connect(self.tls.clone()).await.map_err(failure)?;
-        let driver = tokio::spawn(driver).abort_handle();
+        let (client, driver) = self.hosts.connect().await?;
         let link = Link { client, driver, statements: HashMap::default() };
         let (client, schema) = (&link.client, &self.schema);
         let session = format!("set search_path = \"{schema}\"; {SESSION}");

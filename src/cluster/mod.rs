@@ -9,6 +9,7 @@ mod config;
 mod database;
 mod disk;
 mod file;
+mod hosts;
 mod keeper;
 mod migrate;
 mod node;

@@ -54,6 +54,8 @@ impl Address {
         let uri = url.trim().parse::<Uri>().ok().filter(|uri| {
             matches!(uri.scheme_str(), Some("http" | "https"))
                 && uri.host().is_some_and(|host| !host.is_empty())
+                // A port that cannot be read would otherwise count as the scheme's usual one.
+                && (uri.port().is_some() || uri.authority().map(|it| it.as_str()) == uri.host())
         });
         let uri = uri.ok_or_else(|| {
             Error::invalid(format!("`{url}` is not a server's URL"))
@@ -126,6 +128,7 @@ impl Address {
     }
 
     /// A plain gRPC client. It connects on first use, and again after a break.
+    #[doc(hidden)]
     pub fn grpc(&self) -> SinkClient<Channel> {
         self.channel(self.is_several())
     }

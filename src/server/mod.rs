@@ -89,7 +89,7 @@ impl Server {
         &self.url
     }
 
-    pub fn ledger(&self) -> &Arc<Ledger> {
+    pub(crate) fn ledger(&self) -> &Arc<Ledger> {
         &self.ledger
     }
 

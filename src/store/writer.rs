@@ -32,7 +32,11 @@ use super::{
     tail::{ASIDE, ASIDE_SUFFIX, Tail},
     tip::Tip,
 };
-use crate::{Clock, Error, Result, clock, keys::Identity};
+use crate::{
+    Error, Result,
+    clock::{self, Clock},
+    keys::Identity,
+};
 
 /// A commit takes batches until it reaches one of these.
 const COMMIT_RECORDS: usize = 8192;

@@ -49,6 +49,7 @@ impl Verdict {
 
 /// Recomputes everything from the stored bytes, and writes nothing. `progress` hears how many
 /// records are done, and of how many.
+#[doc(hidden)]
 pub fn verify(
     disk: Arc<dyn Disk>,
     anchors: &Anchors,
