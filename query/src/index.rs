@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::{pattern::wildcard_root, resource, shell};
 
 /// Raise this with any change to what [`IndexEntry::of`] returns: stored indexes are then rebuilt.
-pub const RULES_VERSION: u32 = 2;
+pub const RULES_VERSION: u32 = 3;
 
 /// A hashed search key. Terms can collide, so a scan's results are checked again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
