@@ -1,29 +1,18 @@
 //! The bytes of format 1. If one of these fails, the change breaks stored ledgers.
 
-use std::path::PathBuf;
-
-use deedbook::{
-    folder::Folder,
-    proto::{
-        LedgerId, Limits, SigningKey, StreamId,
-        batch::Envelope,
-        checkpoint::Checkpoint,
-        hash,
-        leaf::{Leaf, Standing},
-        note::{KeyUse, NoteKey},
-        stream::Stream,
-        tree,
-    },
-    query::answers::Story,
-    verify::{Anchors, load_checkpoint, verify},
+use deedbook::proto::{
+    LedgerId, Limits, SigningKey, StreamId,
+    batch::Envelope,
+    checkpoint::Checkpoint,
+    hash,
+    leaf::{Leaf, Standing},
+    note::{KeyUse, NoteKey},
+    stream::Stream,
+    tree,
 };
 use serde_json::{Value, json};
 
-use crate::support::world::{START, ask, draft, result};
-
-fn golden(name: &str) -> PathBuf {
-    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/golden").join(name)
-}
+use crate::support::world::{START, draft, result};
 
 fn vectors() -> Value {
     let (ledger, [key, log]) =
@@ -79,19 +68,6 @@ fn vectors() -> Value {
 
 #[test]
 fn signed_and_hashed_bytes_are_pinned() {
-    let pinned: Value =
-        serde_json::from_slice(&std::fs::read(golden("format-1.json")).unwrap()).unwrap();
+    let pinned: Value = serde_json::from_str(include_str!("golden/format-1.json")).unwrap();
     assert_eq!(vectors(), pinned, "\n{:#}\n", vectors());
-}
-
-/// It has packed segments, a rotated log key, and a tail that only its journal makes whole.
-#[test]
-fn a_stored_ledger_opens_whole() {
-    let (folder, mut anchors) = (Folder::new(golden("ledger-1")), Anchors::default());
-    anchors.checkpoint = Some(load_checkpoint(&golden("ledger-1.checkpoint")).unwrap());
-    let verdict = verify(folder.disk(), &anchors, &|_, _| ()).unwrap();
-    assert!(verdict.ok && verdict.anchored_records == verdict.records, "{verdict:?}");
-    let story =
-        ask::<Story>(&folder.history().unwrap(), json!({"ref": "migrate-1.7"})).rows.remove(0);
-    assert_eq!(story.commands[0].step.text, "psql shop -c 'DROP TABLE orders'");
 }

@@ -18,6 +18,7 @@ mod import;
 mod operate;
 mod overload;
 mod parsers;
+mod pinned;
 mod record;
 mod review;
 mod simulation;

@@ -27,7 +27,7 @@ const INDEX: &str = "index/00000000000000000000.index";
 
 static STORED: LazyLock<FaultyDisk> = LazyLock::new(|| {
     let (disk, root) =
-        (FaultyDisk::new(0), concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/golden/ledger-1"));
+        (FaultyDisk::new(0), concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/golden/format-1/ledger"));
     for folder in ["segments", "index"] {
         for entry in std::fs::read_dir(format!("{root}/{folder}")).unwrap().map(Result::unwrap) {
             let file =

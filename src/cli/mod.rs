@@ -239,6 +239,12 @@ fn run(Arguments { command, context }: Arguments) -> Result<Exit> {
     }
 }
 
+/// Every command and flag, for the tests that hold them to their promise.
+#[doc(hidden)]
+pub fn definition() -> clap::Command {
+    Arguments::command()
+}
+
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     let arguments = match Arguments::try_parse() {

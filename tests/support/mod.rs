@@ -1,6 +1,7 @@
 pub mod cast;
 pub mod conformance;
 pub mod faulty_disk;
+pub mod files;
 pub mod frames;
 pub mod home;
 pub mod world;
