@@ -10,6 +10,7 @@ mod client;
 mod conformance;
 mod console;
 mod crash;
+mod docs;
 mod erase;
 mod export;
 mod gate;
