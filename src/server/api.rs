@@ -139,7 +139,10 @@ pub(super) fn routes(api: Api) -> Router {
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .method_not_allowed_fallback(async || {
-            (StatusCode::METHOD_NOT_ALLOWED, Error::invalid("this route does not take that method"))
+            (
+                StatusCode::METHOD_NOT_ALLOWED,
+                Error::invalid("wrong method: most routes take only GET"),
+            )
         })
         .fallback(async |uri: Uri| {
             Error::new(ErrorKind::NotFound, format!("there is no route {}", uri.path()))
