@@ -91,7 +91,10 @@ impl Folder {
             ErrorKind::NotFound,
             format!("there is no ledger in {}", self.path.display()),
         )
-        .then("create one with `deedbook init`, or name another folder with --dir"))
+        .then(
+            "start one with `deedbook import PATH`, or an empty one with `deedbook init`, or name \
+             another folder with --dir",
+        ))
     }
 
     /// The ledger as it is now. This needs no lock and no write access.

@@ -227,6 +227,19 @@ impl Tally {
             && self.has_really_run()
     }
 
+    /// Whether a script failed, but perhaps only after this touch of it took effect.
+    pub fn may_have_done_before_failing(&self, touch: Manner) -> bool {
+        touch.may_outlast_failure()
+            && match touch.effect() {
+                Effect::AsAction | Effect::Perhaps => {
+                    self.status() == Status::Failed && self.has_really_run()
+                }
+                // A nested call, which has an outcome of its own.
+                Effect::Tried => true,
+                Effect::Done => false,
+            }
+    }
+
     /// As [`Self::carried_out`], with the weaker of two grades: of the record that names the touch, and of the
     /// result that settles it.
     pub fn weigh(&self, touch: Manner, named_by: Grade) -> (bool, Grade) {
@@ -325,31 +338,24 @@ impl Action {
         Self { reference, records, summary, lead }
     }
 
-    /// Finds the one action that a written reference or a bare action id names.
+    /// Finds the one action that a written reference, a bare action id or `run/action` names.
     pub fn resolve(
         view: &View,
         text: &str,
         in_filter: impl Fn(&Record) -> bool,
     ) -> Result<Self, QueryError> {
-        const CANDIDATES_MAX: usize = 5;
         if let Some(reference) = ActionRef::parse(text) {
             let action = Self::load(view, reference)?;
             if action.records.first().is_some_and(&in_filter) {
                 return Ok(action);
             }
         }
-        let mut found: Vec<ActionRef> = Vec::new();
-        view.scan(Scan::terms(&[Term::action(text)]), |record| {
-            let is_new = !found.iter().any(|known| known.names(&record.header));
-            if !text.is_empty() && record.header.action == text && is_new && in_filter(&record) {
-                found.push(ActionRef::of(&record.header));
-            }
-            Ok(if found.len() < CANDIDATES_MAX {
-                ControlFlow::Continue(())
-            } else {
-                ControlFlow::Break(())
-            })
-        })?;
+        let mut found = Self::with_id(view, text, &in_filter)?;
+        if found.is_empty()
+            && let Some(ActionRef { run, action, .. }) = ActionRef::parse(&format!("/{text}"))
+        {
+            found = Self::with_id(view, &action, |it| it.header.run == run && in_filter(it))?;
+        }
         match &found[..] {
             [] => Err(QueryError::UnknownAction(text.to_owned())),
             [only] => Self::load(view, only.clone()),
@@ -358,6 +364,28 @@ impl Action {
                 candidates: several.iter().map(ActionRef::to_string).collect(),
             }),
         }
+    }
+
+    /// The first few actions with this id.
+    fn with_id(
+        view: &View,
+        id: &str,
+        in_filter: impl Fn(&Record) -> bool,
+    ) -> Result<Vec<ActionRef>, QueryError> {
+        const CANDIDATES_MAX: usize = 5;
+        let mut found: Vec<ActionRef> = Vec::new();
+        view.scan(Scan::terms(&[Term::action(id)]), |record| {
+            let is_new = !found.iter().any(|known| known.names(&record.header));
+            if !id.is_empty() && record.header.action == id && is_new && in_filter(&record) {
+                found.push(ActionRef::of(&record.header));
+            }
+            Ok(if found.len() < CANDIDATES_MAX {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            })
+        })?;
+        Ok(found)
     }
 
     pub fn remit(&self) -> Remit {

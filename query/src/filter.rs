@@ -5,13 +5,16 @@ use std::{
     ops::{ControlFlow, Range},
 };
 
-use deedbook_proto::v1::Kind;
+use deedbook_proto::{
+    Word,
+    v1::{Kind, Verb},
+};
 use foldhash::HashMap;
 
 use crate::{
     Query, QueryError, Record, Remit, Scan, View, Visit,
     action::{Action, ActionRef},
-    index::Term,
+    index::{Manner, Term},
     pattern::Selector,
     resource, time,
 };
@@ -45,6 +48,8 @@ pub(crate) struct Filter {
     environment: Option<String>,
     time: Range<i64>,
     pub within: Option<Selector>,
+    /// Narrows `within`.
+    verb: Option<Verb>,
     pub is_opaque_only: bool,
     /// Whether a walk also meets the records that belong to no action, each as one of its own.
     pub has_loose: bool,
@@ -88,6 +93,7 @@ impl Filter {
             environment: None,
             time: i64::MIN..i64::MAX,
             within: None,
+            verb: None,
             is_opaque_only: false,
             has_loose: false,
             is_by_any_record: false,
@@ -121,6 +127,34 @@ impl Filter {
         Self { from_index, ..self }
     }
 
+    /// For the questions that take a verb.
+    pub fn narrow_to_verb(&mut self, query: &Query) -> Result<(), QueryError> {
+        let parse = |word: &str| {
+            Verb::from_word(word).ok_or_else(|| {
+                let verbs: Vec<_> = Verb::WORDS.iter().map(|(_, word)| *word).collect();
+                QueryError::BadQuery(format!("verb: `{word}` is none of {}", verbs.join(", ")))
+            })
+        };
+        self.verb = query.verb.as_deref().map(parse).transpose()?;
+        Ok(())
+    }
+
+    pub fn passes_verb(&self, manner: Manner) -> bool {
+        self.verb.is_none_or(|verb| verb == manner.verb())
+    }
+
+    pub fn passes_touch(&self, uri: &str, manner: Manner) -> bool {
+        self.passes_verb(manner) && self.within.as_ref().is_none_or(|within| within.matches(uri))
+    }
+
+    pub fn asks_of_time(&self) -> bool {
+        self.time != (i64::MIN..i64::MAX)
+    }
+
+    pub fn at_any_time(&self) -> Self {
+        Self { time: i64::MIN..i64::MAX, ..self.clone() }
+    }
+
     pub fn passes_time(&self, time: i64) -> bool {
         self.time.contains(&time)
     }
@@ -135,7 +169,7 @@ impl Filter {
     pub fn names_only_agent_and_run(&self) -> bool {
         self.class.is_none()
             && self.environment.is_none()
-            && self.time == (i64::MIN..i64::MAX)
+            && !self.asks_of_time()
             && !self.is_opaque_only
     }
 
@@ -195,8 +229,8 @@ impl Filter {
             return Ok(true);
         }
         let mut is_within = self.within.is_none();
-        let is_opaque = view.touches_and_opacity(record, |uri, _| {
-            is_within = is_within || self.within.as_ref().is_some_and(|it| it.matches(uri));
+        let is_opaque = view.touches_and_opacity(record, |uri, manner| {
+            is_within = is_within || self.passes_touch(uri, manner);
         })?;
         Ok(is_within && (is_opaque || !self.is_opaque_only))
     }

@@ -12,7 +12,10 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::{pattern::wildcard_root, resource, shell};
 
 /// Raise this with any change to what [`IndexEntry::of`] returns: stored indexes are then rebuilt.
-pub const RULES_VERSION: u32 = 3;
+pub const RULES_VERSION: u32 = 4;
+
+/// The label of an imported call that has no time of its own, and bears another from its file.
+pub const BORROWED_TIME: (&str, &str) = ("time", "borrowed");
 
 /// A hashed search key. Terms can collide, so a scan's results are checked again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -89,6 +92,15 @@ impl Term {
     /// A change that may reach below this normal URI without naming what is there.
     pub(crate) fn swept(uri: &str) -> Self {
         Self::new(b'd', uri.as_bytes())
+    }
+
+    /// Any record that has a [`Self::swept`].
+    pub(crate) fn sweeping() -> Self {
+        Self::new(b'k', b"sweeping")
+    }
+
+    pub(crate) fn undated() -> Self {
+        Self::new(b'k', b"undated")
     }
 
     /// For a store's own filter of what lies below a resource.
@@ -169,12 +181,33 @@ pub(crate) enum Effect {
 pub struct Manner(pub u8);
 
 impl Manner {
+    const VERB: u8 = 7;
+    /// In place of a verb: a deletion that takes no folder with what is in it.
+    const SHALLOW_DELETE: u8 = 7;
+    const OUTLASTS_FAILURE: u8 = 8;
+
     fn new(verb: Verb, basis: Basis, effect: Effect) -> Self {
         Self(verb as u8 | (basis as u8) << 4 | (effect as u8) << 6)
     }
 
     pub(crate) fn verb(self) -> Verb {
-        Verb::try_from(i32::from(self.0 & 15)).unwrap_or_default()
+        match self.0 & Self::VERB {
+            Self::SHALLOW_DELETE => Verb::Delete,
+            verb => Verb::try_from(i32::from(verb)).unwrap_or_default(),
+        }
+    }
+
+    pub(crate) fn is_shallow(self) -> bool {
+        self.0 & Self::VERB == Self::SHALLOW_DELETE
+    }
+
+    /// Whether its script can fail although this part of it took effect.
+    pub(crate) fn may_outlast_failure(self) -> bool {
+        self.0 & Self::OUTLASTS_FAILURE != 0
+    }
+
+    fn with(self, bits: u8, is_set: bool) -> Self {
+        Self(if is_set { self.0 | bits } else { self.0 })
     }
 
     pub(crate) fn basis(self) -> Basis {
@@ -267,6 +300,9 @@ impl IndexEntry {
             Kind::Incident => entry.terms.push(Term::incident_record()),
             _ => {}
         }
+        if kind == Kind::Command && is_undated(header, details) {
+            entry.terms.push(Term::undated());
+        }
         if let Some(details) = details {
             entry.add_content(header, details);
         }
@@ -296,7 +332,17 @@ impl IndexEntry {
             };
             self.terms.extend(term);
         }
+        if self.touches.iter().any(|touch| sweep(&touch.resource, touch.manner).is_some()) {
+            self.terms.push(Term::sweeping());
+        }
     }
+}
+
+/// Whether a record was imported from a source that gives it no time of its own.
+pub(crate) fn is_undated(header: &Header, details: Option<&Details>) -> bool {
+    let (label, value) = BORROWED_TIME;
+    let is_borrowed = || details.and_then(|it| it.labels.get(label)).is_some_and(|it| it == value);
+    !header.source.is_empty() && (header.time == 0 || is_borrowed())
 }
 
 /// The resource below which a touch may reach: a wildcard's folder, or what is deleted whole.
@@ -307,14 +353,27 @@ pub(crate) fn sweep(uri: &str, manner: Manner) -> Option<&str> {
     is_real_change.then(|| by_wildcard().or(deleted)).flatten()
 }
 
-fn inferred(step: &Step, cwd: &str, effect: Effect) -> impl Iterator<Item = Touch> {
+/// `may_have_run` is false for a call that is known to have been stopped.
+fn inferred(
+    step: &Step,
+    cwd: &str,
+    effect: Effect,
+    may_have_run: bool,
+) -> impl Iterator<Item = Touch> {
     let reading = shell::read(step, if step.cwd.is_empty() { cwd } else { &step.cwd });
-    let opaque = reading.is_opaque.then(|| (String::new(), Verb::Unspecified, true));
-    let read = reading.resources.into_iter().map(|it| (it.uri, it.verb, it.is_certain));
-    read.chain(opaque).map(move |(resource, verb, is_certain)| {
-        let effect = if is_certain || effect == Effect::Tried { effect } else { Effect::Perhaps };
-        Touch { resource, manner: Manner::new(verb, Basis::Inferred, effect) }
-    })
+    let opaque = reading.is_opaque.then(|| Touch {
+        resource: String::new(),
+        manner: Manner::new(Verb::Unspecified, Basis::Inferred, effect),
+    });
+    let read = reading.resources.into_iter().map(move |it| {
+        let effect =
+            if it.is_certain || effect == Effect::Tried { effect } else { Effect::Perhaps };
+        let manner = Manner::new(it.verb, Basis::Inferred, effect)
+            .with(Manner::SHALLOW_DELETE, it.is_shallow)
+            .with(Manner::OUTLASTS_FAILURE, it.may_outlast_failure && may_have_run);
+        Touch { resource: it.uri, manner }
+    });
+    read.chain(opaque)
 }
 
 pub(crate) fn touches(header: &Header, details: &Details) -> Vec<Touch> {
@@ -346,14 +405,15 @@ pub(crate) fn touches(header: &Header, details: &Details) -> Vec<Touch> {
     let named = details.resources.iter().filter(|resource| !resource.uri.is_empty());
     let mut touches: Vec<Touch> =
         named.map(|resource| touch(&resource.uri, resource.verb())).collect();
-    let step = match (header.kind(), &details.body) {
-        (Kind::Command, Some(Body::Command(command))) => command.step.as_ref(),
-        (Kind::Context, Some(Body::Context(context))) => {
-            context.nested_call.as_ref().and_then(|call| call.step.as_ref())
-        }
-        _ => None,
+    let (step, may_have_run) = match (header.kind(), &details.body) {
+        (Kind::Command, Some(Body::Command(command))) => (command.step.as_ref(), true),
+        (Kind::Context, Some(Body::Context(context))) => match &context.nested_call {
+            Some(call) => (call.step.as_ref(), call.outcome() != Outcome::Denied),
+            None => (None, false),
+        },
+        _ => (None, false),
     };
-    touches.extend(step.into_iter().flat_map(|step| inferred(step, cwd, effect)));
+    touches.extend(step.into_iter().flat_map(|step| inferred(step, cwd, effect, may_have_run)));
     match &details.body {
         Some(Body::Egress(egress)) if egress.url.contains("://") => {
             touches.push(touch(&egress.url, Verb::Connect))
@@ -366,4 +426,18 @@ pub(crate) fn touches(header: &Header, details: &Details) -> Vec<Touch> {
     touches.sort_unstable();
     touches.dedup();
     touches
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_verb_fits_beside_the_marks() {
+        for (verb, _) in Verb::WORDS {
+            let manner = Manner::new(*verb, Basis::Inferred, Effect::Perhaps);
+            assert!(!manner.is_shallow() && !manner.may_outlast_failure());
+            assert_eq!(manner.with(Manner::OUTLASTS_FAILURE, true).verb(), *verb);
+        }
+    }
 }

@@ -32,6 +32,10 @@ pub struct Query {
     pub reference: Option<String>,
     /// Only actions with a command that could not be read in full.
     pub opaque: Option<bool>,
+    /// For `who` and `touched`: only this verb, such as `delete`.
+    pub verb: Option<String>,
+    /// For `who`: list instead what may have reached it through a folder above or a wildcard.
+    pub indirect: Option<bool>,
     /// For `search`: what to look for, in any letter case.
     pub text: Option<String>,
     /// For `findings`: only this code.

@@ -1,5 +1,6 @@
 //! Globs: over ids in policies and freezes, and over resources in questions.
 
+use foldhash::HashSet;
 use globset::{GlobBuilder, GlobMatcher};
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
@@ -100,9 +101,118 @@ impl Selector {
     }
 }
 
+/// How a change that names one thing may bear on another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Overlap {
+    /// Some path fits both.
+    ByName,
+    /// Only if what the change names is a folder, and the other is in it.
+    Inside,
+}
+
+enum Segment {
+    Name(String),
+    Glob(String, GlobMatcher),
+    /// `**`.
+    Deep,
+}
+
+impl Segment {
+    const MARKS: [char; 6] = ['*', '?', '[', ']', '{', '}'];
+
+    fn new(text: &str, may_be_glob: bool) -> Self {
+        if !may_be_glob || !text.contains(Self::MARKS) {
+            return Self::Name(text.into());
+        }
+        // A slash within braces leaves pieces that are no globs, and might stand for anything.
+        let is_whole = text.matches('{').count() == text.matches('}').count();
+        match compile(text, true) {
+            Ok(glob) if is_whole && text != "**" => Self::Glob(text.into(), glob),
+            _ => Self::Deep,
+        }
+    }
+
+    /// Whether some name may fit both. Two globs are compared by their ends alone.
+    fn meets(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Name(a), Self::Name(b)) => a == b,
+            (Self::Name(name), Self::Glob(text, glob))
+            | (Self::Glob(text, glob), Self::Name(name)) => name == text || glob.is_match(name),
+            (Self::Glob(a, _), Self::Glob(b, _)) => {
+                let heads = [a, b].map(|it| it.split(Self::MARKS).next().unwrap_or_default());
+                let tails = [a, b].map(|it| it.rsplit(Self::MARKS).next().unwrap_or_default());
+                (heads[0].starts_with(heads[1]) || heads[1].starts_with(heads[0]))
+                    && (tails[0].ends_with(tails[1]) || tails[1].ends_with(tails[0]))
+            }
+            _ => false,
+        }
+    }
+}
+
+/// A selector cut at its slashes, so that two globs can be compared.
+pub(crate) struct Segments(Vec<Segment>);
+
+impl Segments {
+    pub fn of(selector: &Selector) -> Self {
+        let decoded = percent_decode_str(&selector.uri).decode_utf8_lossy();
+        let texts = decoded.strip_suffix('/').unwrap_or(&decoded).split('/');
+        Self(texts.map(|text| Segment::new(text, selector.glob.is_some())).collect())
+    }
+
+    /// How a change to `changed` may bear on this.
+    pub fn overlap(&self, changed: &Self) -> Option<Overlap> {
+        let (mut open, mut seen, mut overlap) = (vec![(0, 0)], HashSet::default(), None);
+        while let Some((own, other)) = open.pop() {
+            if !seen.insert((own, other)) {
+                continue;
+            }
+            let Some(asked) = self.0.get(own) else { return Some(Overlap::ByName) };
+            if matches!(asked, Segment::Deep) {
+                open.push((own + 1, other));
+            }
+            match (asked, changed.0.get(other)) {
+                (_, None) => overlap = Some(Overlap::Inside),
+                (Segment::Deep, Some(_)) => open.push((own, other + 1)),
+                (_, Some(Segment::Deep)) => {
+                    open.push((own, other + 1));
+                    // Or else every `**` would reach every `a.txt`, taking it for a folder.
+                    let may_be_folder = matches!(asked, Segment::Name(name) if !name.contains('.'));
+                    if own + 1 < self.0.len() || may_be_folder {
+                        open.push((own + 1, other));
+                    }
+                }
+                (_, Some(named)) if asked.meets(named) => open.push((own + 1, other + 1)),
+                _ => {}
+            }
+        }
+        overlap
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn two_globs_overlap_where_a_path_could_fit_both() {
+        let segments = |name| Segments::of(&Selector::new(resource::normalise(name, "")));
+        let (by_name, inside) = (Some(Overlap::ByName), Some(Overlap::Inside));
+        for (asked, changed, expected) in [
+            ("/**/e.log", "/srv/logs/*.log", by_name),
+            ("/**/e.log", "/srv/logs/*.txt", inside),
+            ("file://**/e.log", "~/*", by_name),
+            ("/srv/**/o.bin", "/srv/build", inside),
+            ("/srv/*/o.bin", "/srv/a/b", None),
+            ("/srv/a*.log", "/srv/*1.log", by_name),
+            ("/srv/a*.log", "/srv/b*.log", None),
+            ("/srv/{a/b,c}", "/srv/*/b", by_name),
+            ("/srv/x", "/srv/*/a.log", by_name),
+            ("/srv/x", "/srv/**/*.tmp", by_name),
+            ("/srv/x.txt", "/srv/**/*.tmp", None),
+        ] {
+            assert_eq!(segments(asked).overlap(&segments(changed)), expected, "{asked} {changed}");
+        }
+    }
 
     #[test]
     fn globs_match_whole_segments_and_all_below() {

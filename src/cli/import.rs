@@ -111,7 +111,8 @@ impl Import {
         if progress.undated_calls > 0 && !self.follow {
             let calls = counted(progress.undated_calls, "call");
             output::note(&format!(
-                "note: no time is given for {calls}, so answers and filters use that of the import"
+                "note: no time is given for {calls}, so answers and filters use another time in \
+                 the file, or else that of the import"
             ));
         }
         if transcripts == 0 && foreign_files > 0 && !has_bad_input && !self.follow {

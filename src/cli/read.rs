@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 
 use clap::Args;
+use deedbook_proto::{Word, v1::Verb};
 use deedbook_query::{
     Answer, Query, Question,
     answers::{ActionRow, Story, TouchedRow, WhoRow},
@@ -10,7 +11,9 @@ use deedbook_query::{
 };
 
 use super::{
-    Context, Exit, output, story,
+    Context, Exit, output,
+    review::word,
+    story,
     tables::{self, Tabular},
 };
 use crate::{Error, Result, client::Source};
@@ -64,14 +67,23 @@ pub(super) struct Actions {
 pub(super) struct Touched {
     /// Only this path, URI or glob, and all below it
     resource: Option<String>,
+    /// Only this verb
+    #[arg(long, value_parser = word::<Verb>())]
+    verb: Option<Verb>,
     #[command(flatten)]
     filters: Filters,
 }
 
 #[derive(Args)]
 pub(super) struct Who {
-    /// A path, a URI or a glob
+    /// A path, a URI or a glob. 'file://**/NAME' looks in every folder
     resource: String,
+    /// Only this verb
+    #[arg(long, value_parser = word::<Verb>())]
+    verb: Option<Verb>,
+    /// List instead what may have reached it through a folder above or a wildcard
+    #[arg(long)]
+    indirect: bool,
     #[command(flatten)]
     filters: Filters,
 }
@@ -79,7 +91,7 @@ pub(super) struct Who {
 /// Names one action.
 #[derive(Args)]
 pub(super) struct Named {
-    /// A row's ref (agent/run/action), or an action id that is unambiguous
+    /// A row's ref (agent/run/action), or a run/action or action id that is unambiguous
     #[arg(value_name = "REF")]
     reference: String,
     /// Look for the id only under this agent
@@ -114,12 +126,22 @@ pub(super) fn caveats(notes: &[String], damage: &[String]) -> Exit {
 fn near_misses(query: &Query) -> impl Iterator<Item = String> {
     let ids = query.run.as_ref().or(query.agent.as_ref());
     let ids = ids.map(|_| "ids must be given whole; `deedbook runs` lists them".to_owned());
-    let resource = query.resource.as_ref().map(|uri| {
-        format!(
-            "looked for {uri} and all below it; a host that was recorded with no URL is tcp://HOST"
-        )
-    });
-    ids.into_iter().chain(resource)
+    ids.into_iter().chain(query.resource.as_deref().map(where_else))
+}
+
+fn where_else(uri: &str) -> String {
+    const HOST: &str = "; a host that was recorded with no URL is tcp://HOST";
+    let mut hint = format!("looked for {uri} and all below it");
+    let Some(path) = uri.strip_prefix("file://") else { return hint + HOST };
+    let name = path.rsplit('/').next().unwrap_or_default();
+    if !path.starts_with("**") && !matches!(name, "" | "*" | "**" | "~" | ".") {
+        hint += &format!("; 'file://**/{name}' looks in every folder");
+    }
+    let may_be_host = name.contains('.') && !name.contains('*') && !name.starts_with('.');
+    if may_be_host && resource_here(name).is_ok_and(|here| here == uri) {
+        hint += HOST;
+    }
+    hint
 }
 
 /// Follows the pages of one answer up to `limit`.
@@ -148,7 +170,7 @@ pub(super) fn print<Row: Tabular>(
     }
     match rows.is_empty() {
         true if !json => {
-            output::line(Row::IF_NONE)?;
+            output::line(if query.indirect.is_some() { "Nothing matches." } else { Row::IF_NONE })?;
             notes.extend(near_misses(&query));
         }
         true => {}
@@ -212,14 +234,20 @@ impl Actions {
 impl Touched {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let resource = self.resource.as_deref().map(resource_here).transpose()?;
-        self.filters.print::<TouchedRow>(context, |query| query.resource = resource)
+        self.filters.print::<TouchedRow>(context, |query| {
+            (query.resource, query.verb) = (resource, self.verb.map(|verb| verb.word().into()));
+        })
     }
 }
 
 impl Who {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let resource = resource_here(&self.resource)?;
-        self.filters.print::<WhoRow>(context, |query| query.resource = Some(resource))
+        self.filters.print::<WhoRow>(context, |query| {
+            (query.resource, query.verb) =
+                (Some(resource), self.verb.map(|verb| verb.word().into()));
+            query.indirect = self.indirect.then_some(true);
+        })
     }
 }
 

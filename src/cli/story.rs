@@ -278,7 +278,7 @@ pub(super) fn render(story: &Story, is_full: bool) -> Vec<String> {
     let summary = Said::new(action.status.word())
         .and(Some(labels))
         .and(Some(format!("{} UTC", when(action.time))))
-        .when(action.undated, "which is the time of its import")
+        .when(action.undated, "undated: another time in its file, or the time of its import")
         .when(story.findings.is_empty(), "no findings")
         .when(action.opaque, "its command is opaque");
     let lines = vec![action.reference.clone(), summary.headline.join(", "), String::new()];

@@ -172,12 +172,14 @@ impl Tabular for WhoRow {
     const HEADINGS: &[&str] =
         &["TIME (UTC)", "ACTION", "VERB", "EFFECT", "GRADE", "STATUS", "WHAT"];
     const ENDS_IN_PROSE: bool = true;
+    // The notes may yet name an action that reached it another way.
+    const IF_NONE: &str = "Found no action that names it, or anything below it.";
 
     fn cells(&self) -> Vec<String> {
         let action = &self.action;
         let effect = match (self.touched, self.certain) {
             (true, true) => "touched",
-            (true, false) => "maybe",
+            _ if self.maybe => "maybe",
             _ if self.bases == [Basis::Declared] => "planned",
             _ if action.status == Status::Unknown => "unknown",
             _ => "tried",
@@ -205,14 +207,15 @@ impl Tabular for TouchedRow {
     /// What changed is what a reviewer looks for first.
     fn rank(&self) -> u8 {
         let is_change = !matches!(&self.verb[..], "read" | "connect");
-        u8::from(!is_change) * 2 + u8::from(!self.succeeded || self.basis == Basis::Declared)
+        u8::from(!is_change) * 2
+            + u8::from(!(self.succeeded || self.maybe) || self.basis == Basis::Declared)
     }
 
     fn cells(&self) -> Vec<String> {
         let effect = match (self.basis, self.succeeded) {
             (Basis::Declared, _) => "planned",
-            (_, true) if self.certain => "touched",
-            (_, true) => "maybe",
+            _ if self.maybe => "maybe",
+            (_, true) => "touched",
             (_, false) if self.unknown => "unknown",
             (_, false) => "tried",
         };

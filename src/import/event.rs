@@ -32,6 +32,8 @@ pub(super) struct Place {
     pub parent_run: String,
     pub model: String,
     pub time: i64,
+    /// The source gives this no time, so `time` is that of something else in it.
+    pub is_time_borrowed: bool,
     pub cwd: String,
     /// The permission settings in force, which label each command.
     pub policy: Vec<(&'static str, String)>,

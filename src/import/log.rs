@@ -312,6 +312,9 @@ impl Log {
             self.events.push(Event::new(proposal, &header, Kind::Proposal, details));
         }
         let (step, mut details) = call.describe(at);
+        if at.is_time_borrowed && header.time != 0 {
+            event::label(&mut details, &[deedbook_query::index::BORROWED_TIME]);
+        }
         details.body =
             Some(Body::Command(CommandDetails { step: Some(step), ..CommandDetails::default() }));
         let mut command = Event::new(source, &header, Kind::Command, details);
@@ -321,7 +324,7 @@ impl Log {
         }
         self.events.push(command);
         self.counts.calls += 1;
-        self.counts.undated += u64::from(header.time == 0);
+        self.counts.undated += u64::from(header.time == 0 || at.is_time_borrowed);
         header.model_epoch.clear();
         let (run, informs) = (at.digest(&["run"]), call.informs());
         self.calls

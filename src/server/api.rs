@@ -96,8 +96,14 @@ pub(super) fn routes(api: Api) -> Router {
         .question::<RunRow>("The runs and their goals", "filters")
         .question::<ActionRow>("The actions and how they ended", "filters resource opaque")
         .question::<ActivityRow>("The actions in each stretch of time", "filters resource")
-        .question::<TouchedRow>("What was touched, and what was only tried", "filters resource")
-        .question::<WhoRow>("The actions that concerned a resource", "resource! filters")
+        .question::<TouchedRow>(
+            "What was touched, and what was only tried",
+            "filters resource verb",
+        )
+        .question::<WhoRow>(
+            "The actions that concerned a resource",
+            "resource! verb indirect filters",
+        )
         .question::<Story>("One action's story", "ref! agent run")
         .question::<Finding>("What went wrong", "filters resource code severity policy")
         .question::<TimelineRow>("A run step by step, with its subagents", "filters")

@@ -1,5 +1,6 @@
 //! Importing, first of all Claude Code transcripts.
 
+mod deletions;
 mod follow;
 mod formats;
 mod receiver;

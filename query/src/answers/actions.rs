@@ -10,14 +10,15 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::blind_spots;
+use super::{blind_spots, sweeps::Sweeps};
 use crate::{
-    Answer, ContentState, Query, QueryError, Question, Reader, Status, View,
+    Answer, ContentState, Query, QueryError, Question, Reader, Record, Status, View,
     action::Action,
     governance::Grade,
-    index::{Basis, Effect},
+    index::{Basis, Effect, Manner, is_undated},
     page::{Page, required},
-    step,
+    pattern::Selector,
+    resource, step,
     text::{non_empty, shorten},
     time,
 };
@@ -40,7 +41,7 @@ pub struct ActionRow {
     /// These two are of the record that stands for the action: its command, if it has one.
     pub time: Timestamp,
     pub index: u64,
-    /// It was imported from a source that gives no time, so `time` is that of the import.
+    /// Its source gives it no time, so `time` is another from its file, or that of the import.
     pub undated: bool,
     /// The weaker of the grades behind `summary` and `status`.
     pub grade: Grade,
@@ -87,7 +88,7 @@ impl ActionRow {
             summary: step.map(|step| shorten(step::describe(step, &details))),
             time: time::timestamp(action.summary.time()),
             index: lead.index,
-            undated: lead.header.time == 0 && !lead.header.source.is_empty(),
+            undated: is_undated(&lead.header, Some(&details)),
             grade: action
                 .summary
                 .tally
@@ -119,7 +120,9 @@ impl Question for ActionRow {
     const NAME: &'static str = "actions";
 
     fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
-        page_of(Page::open(reader, query)?, |page, action| Self::of(&page.view, action))
+        let mut page = Page::open(reader, query)?;
+        page.notes.extend(blind_spots::undated_if_filtered(&page)?);
+        page_of(page, |page, action| Self::of(&page.view, action))
     }
 }
 
@@ -131,12 +134,53 @@ pub struct WhoRow {
     pub action: ActionRow,
     pub verbs: Vec<String>,
     pub bases: Vec<Basis>,
-    /// False if it was only planned or tried.
+    /// False if it was only planned or tried, or its action failed.
     pub touched: bool,
     /// The best grade at which `touched` is known.
     pub touched_grade: Grade,
     /// False if only a part of a script that may not have run names it.
     pub certain: bool,
+    /// It may or may not have taken effect: it is `touched` but not `certain`, or its script failed
+    /// and may have done this part first.
+    pub maybe: bool,
+}
+
+impl WhoRow {
+    /// Sums up the touches that count.
+    fn of(
+        view: &View,
+        action: &Action,
+        counts: impl Fn(&Record, &str, Manner) -> bool,
+    ) -> Result<Self, QueryError> {
+        let (mut verbs, mut bases, tally) =
+            (BTreeSet::new(), BTreeSet::new(), &action.summary.tally);
+        let (mut best, mut before_failing) = ((false, false, Grade::Imported), false);
+        for record in &action.records {
+            view.touches(record, |uri, manner| {
+                if counts(record, uri, manner) {
+                    verbs.insert(manner.verb());
+                    bases.insert(manner.basis());
+                    let (is_done, grade) = tally.weigh(manner, view.grade(record));
+                    best = best.max((
+                        is_done && manner.basis() != Basis::Declared,
+                        manner.effect() != Effect::Perhaps,
+                        grade,
+                    ));
+                    before_failing |= tally.may_have_done_before_failing(manner);
+                }
+            })?;
+        }
+        let (touched, certain, touched_grade) = best;
+        Ok(Self {
+            action: ActionRow::of(view, action)?,
+            verbs: verbs.into_iter().map(|verb| verb.word().to_owned()).collect(),
+            bases: bases.into_iter().collect(),
+            touched,
+            certain,
+            touched_grade,
+            maybe: if touched { !certain } else { before_failing },
+        })
+    }
 }
 
 impl Question for WhoRow {
@@ -144,36 +188,31 @@ impl Question for WhoRow {
 
     fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
         let mut page = Page::open(reader, query)?;
-        required(&query.resource, "`who` needs a resource: a path or a URI")?;
+        page.filter.narrow_to_verb(query)?;
+        let asked = required(&query.resource, "`who` needs a resource: a path or a URI")?;
+        let asked = Selector::new(resource::normalise(asked, ""));
+        let is_indirect = query.indirect == Some(true);
+        let (sweeps, mut notes) = (Sweeps::new(&page.view, &page.filter, &asked), Vec::new());
         if query.cursor.is_none() {
-            page.notes = blind_spots::of_who(&page)?;
+            notes = if is_indirect { Vec::new() } else { sweeps.notes()? };
+            notes.extend(blind_spots::of_who(&page, &asked)?);
         }
-        page_of(page, |page, action| {
-            let (mut verbs, mut bases, mut touched) =
-                (BTreeSet::new(), BTreeSet::new(), (false, false, Grade::Imported));
-            for record in &action.records {
-                page.view.touches(record, |uri, manner| {
-                    if page.filter.within.as_ref().is_some_and(|within| within.matches(uri)) {
-                        verbs.insert(manner.verb());
-                        bases.insert(manner.basis());
-                        let (is_done, grade) =
-                            action.summary.tally.weigh(manner, page.view.grade(record));
-                        touched = touched.max((
-                            is_done && manner.basis() != Basis::Declared,
-                            manner.effect() != Effect::Perhaps,
-                            grade,
-                        ));
-                    }
-                })?;
-            }
-            Ok(Self {
-                action: ActionRow::of(&page.view, action)?,
-                verbs: verbs.into_iter().map(|verb| verb.word().to_owned()).collect(),
-                bases: bases.into_iter().collect(),
-                touched: touched.0,
-                certain: touched.1,
-                touched_grade: touched.2,
-            })
-        })
+        if !is_indirect {
+            page.notes = notes;
+            return page_of(page, |page, action| {
+                Self::of(&page.view, action, |_, uri, manner| page.filter.passes_touch(uri, manner))
+            });
+        }
+        let ((references, next), mut rows) = (page.slice(sweeps.actions()?), Vec::new());
+        for reference in references {
+            let action = Action::load(&page.view, reference)?;
+            let row = Self::of(&page.view, &action, |record, uri, manner| {
+                sweeps.counts(&action, record, uri, manner)
+            })?;
+            // Nothing says that it was there at the time.
+            rows.push(Self { certain: false, maybe: row.maybe || row.touched, ..row });
+        }
+        page.notes = notes;
+        Ok(page.finish(rows, next))
     }
 }

@@ -2,18 +2,21 @@
 
 use std::{collections::BTreeSet, ops::ControlFlow};
 
+use super::sweeps::Sweeps;
 use crate::{
     ActionRef, QueryError, Scan, View,
-    action::Action,
     filter::Filter,
-    index::{Term, sweep},
+    index::{Term, is_undated},
     page::Page,
     pattern::Selector,
     resource,
     text::counted,
 };
 
-const SWEEPS_NAMED: usize = 5;
+/// Where home folders usually are.
+const HOMES: [&str; 3] = ["file:///home/*", "file:///Users/*", "file:///root"];
+const HOME: &str = "file://~";
+const HOME_DEPTH_MAX: usize = 8;
 /// Counting stops here, as it would take longer than the answer.
 const OPAQUE_COUNTED: usize = 20;
 
@@ -53,45 +56,78 @@ pub(super) fn opaque_among(view: &View, filter: &Filter) -> Result<Option<String
     })
 }
 
-/// Deletions of a folder above `uri`, and changes by a wildcard that matches it.
-fn sweeps(page: &Page, uri: &str) -> Result<Vec<String>, QueryError> {
-    let (view, mut notes) = (&page.view, Vec::new());
-    for above in resource::ancestors(uri).filter(|above| *above != uri).collect::<BTreeSet<_>>() {
-        let terms = [Term::swept(above)];
-        view.scan(Scan { newest_first: true, ..page.filter.scan(&terms) }, |record| {
-            let mut reaching = Vec::new();
-            view.touches(&record, |named, manner| {
-                let is_reaching = sweep(named, manner) == Some(above)
-                    && Selector::new(named.to_owned()).matches(uri);
-                reaching
-                    .extend(is_reaching.then(|| (resource::display(named).into_owned(), manner)));
-            })?;
-            if let Some((named, manner)) =
-                reaching.pop().filter(|_| page.filter.passes_record(&record))
-            {
-                let action = Action::load(view, ActionRef::of(&record.header))?;
-                let (reference, verb) =
-                    (&action.reference, deedbook_proto::Word::word(manner.verb()));
-                let note = format!("{reference} may have reached it too: {verb} {named}");
-                let tally = &action.summary.tally;
-                if (tally.carried_out(manner) || tally.leaves_open(manner))
-                    && !notes.contains(&note)
-                {
-                    notes.push(note);
-                }
-            }
-            Ok(if notes.len() > SWEEPS_NAMED {
-                ControlFlow::Break(())
-            } else {
-                ControlFlow::Continue(())
+/// Calls outside the time asked for count too, as their true time may be within it.
+pub(super) fn undated(page: &Page) -> Result<Option<String>, QueryError> {
+    let (view, filter) = (&page.view, page.filter.at_any_time());
+    let (mut terms, mut is_found) = (filter.terms(), false);
+    terms.insert(0, Term::undated());
+    view.scan(Scan::terms(&terms), |record| {
+        is_found = filter.passes_record(&record)
+            && (is_undated(&record.header, None)
+                || is_undated(&record.header, Some(&view.details(&record)?.0)));
+        Ok(if is_found { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+    })?;
+    Ok(is_found.then(|| {
+        "some imported calls are undated, so times and time filters use another time in their \
+         file, or that of the import; `actions` marks them"
+            .into()
+    }))
+}
+
+/// For an answer whose rows are marked, and that can only have lost some to a time filter.
+pub(super) fn undated_if_filtered(page: &Page) -> Result<Option<String>, QueryError> {
+    if page.filter.asks_of_time() { undated(page) } else { Ok(None) }
+}
+
+/// Whether the same question about another resource has a row.
+fn is_named(page: &Page, uri: &str) -> Result<bool, QueryError> {
+    let (mut filter, mut is_found) = (page.filter.clone(), false);
+    filter.within = Some(Selector::new(uri.to_owned()));
+    filter.walk(&page.view, 0, |_, _| {
+        is_found = true;
+        Ok(ControlFlow::Break(()))
+    })?;
+    Ok(is_found)
+}
+
+/// A record does not say where `~` is, so one file can have two names.
+fn other_home(page: &Page, asked: &Selector) -> Result<Option<String>, QueryError> {
+    let uri = asked.uri();
+    let (mut others, mut is_likely) = (Vec::new(), true);
+    if resource::is_within(uri, HOME) {
+        others.extend(HOMES.map(|home| [home, &uri[HOME.len()..]].concat()));
+    } else if uri.starts_with("file:///") && is_named(page, HOME)? {
+        let ends = uri.match_indices('/').map(|(at, _)| at).skip(2).chain([uri.len()]);
+        let ends: Vec<usize> = ends.take(HOME_DEPTH_MAX).collect();
+        let is_usual = |end: &&usize| {
+            let folder = &uri[..**end];
+            HOMES.iter().any(|home| match home.strip_suffix("/*") {
+                Some(parent) => folder.rsplit_once('/').is_some_and(|(above, _)| above == parent),
+                None => folder == *home,
             })
-        })?;
+        };
+        let below = |end: &usize| [HOME, &uri[*end..]].concat();
+        others.extend(ends.iter().find(is_usual).map(below));
+        is_likely = !others.is_empty();
+        if !is_likely {
+            let is_folder = |end: &&usize| **end < uri.len() && **end <= asked.root().len();
+            others.extend(ends.iter().filter(is_folder).map(below));
+        }
     }
-    if notes.len() > SWEEPS_NAMED {
-        notes.truncate(SWEEPS_NAMED);
-        notes.push("more actions may have reached it; ask about the folder above".into());
+    for other in others {
+        let selector = Selector::new(other.clone());
+        // Under `/home/*`, every deletion of `/home` or above would count a second time.
+        let asks_sweeps = is_likely && resource::is_within(&other, HOME);
+        if is_named(page, &other)?
+            || asks_sweeps && !Sweeps::new(&page.view, &page.filter, &selector).notes()?.is_empty()
+        {
+            let other = resource::display(&other);
+            return Ok(Some(format!(
+                "records do not say where `~` is; `who '{other}'` finds what may be the same"
+            )));
+        }
     }
-    Ok(notes)
+    Ok(None)
 }
 
 /// A command such as `psql shop` does not say which host it reached, and is listed under `-`.
@@ -100,25 +136,17 @@ fn hostless(page: &Page, uri: &str) -> Result<Option<String>, QueryError> {
         return Ok(None);
     };
     let unknown = format!("{scheme}://-");
-    let mut filter = page.filter.clone();
-    filter.within = Some(Selector::new(unknown.clone()));
-    let mut is_found = false;
-    if !resource::is_within(&unknown, uri) && !resource::is_within(uri, &unknown) {
-        filter.walk(&page.view, 0, |_, _| {
-            is_found = true;
-            Ok(ControlFlow::Break(()))
-        })?;
-    }
+    let is_apart = !resource::is_within(&unknown, uri) && !resource::is_within(uri, &unknown);
+    let is_found = is_apart && is_named(page, &unknown)?;
     Ok(is_found.then(|| {
         format!("some commands do not say which host they reached; `who {unknown}` lists them")
     }))
 }
 
-pub(super) fn of_who(page: &Page) -> Result<Vec<String>, QueryError> {
-    let mut notes = Vec::new();
-    if let Some(uri) = page.filter.within.as_ref().map(Selector::root) {
-        notes.extend(sweeps(page, uri)?.into_iter().chain(hostless(page, uri)?));
-    }
+pub(super) fn of_who(page: &Page, asked: &Selector) -> Result<Vec<String>, QueryError> {
+    let mut notes = Vec::from_iter(other_home(page, asked)?);
+    notes.extend(hostless(page, asked.root())?);
+    notes.extend(undated_if_filtered(page)?);
     notes.extend(opaque_among(&page.view, &page.filter)?);
     if page.view.governance().has_erasures() {
         notes.push("erased content names no resource, so its actions are not listed".into());

@@ -91,6 +91,7 @@ fn may_have_happened(action: &Action, manner: Manner) -> bool {
     let tally = &action.summary.tally;
     manner.basis() != Basis::Declared
         && (tally.carried_out(manner)
+            || tally.may_have_done_before_failing(manner)
             || (manner.effect() != Effect::Tried
                 && tally.status() != Status::Denied
                 && !tally.was_dry_run()))

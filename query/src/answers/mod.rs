@@ -16,6 +16,7 @@ mod records;
 mod report;
 mod search;
 mod story;
+mod sweeps;
 mod timeline;
 mod touched;
 

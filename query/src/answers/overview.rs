@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::story::run_facts;
+use super::{blind_spots, story::run_facts};
 use crate::{
     Answer, Query, QueryError, Question, Reader, Record, Status, action::Tally, index::Term,
     page::Page, text::shorten, time,
@@ -112,7 +112,8 @@ impl Question for RunRow {
     const IS_AGGREGATE: bool = true;
 
     fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let page = Page::open(reader, query)?;
+        let mut page = Page::open(reader, query)?;
+        page.notes.extend(blind_spots::undated(&page)?);
         let (runs, next) = page.slice(gather(&page)?);
         let mut rows = Vec::with_capacity(runs.len());
         for (agent, run, activity) in runs {
@@ -143,7 +144,8 @@ impl Question for AgentRow {
     const IS_AGGREGATE: bool = true;
 
     fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let page = Page::open(reader, query)?;
+        let mut page = Page::open(reader, query)?;
+        page.notes.extend(blind_spots::undated(&page)?);
         let mut agents: BTreeMap<String, Vec<(String, Activity)>> = BTreeMap::new();
         for (agent, run, activity) in gather(&page)? {
             agents.entry(agent).or_default().push((run, activity));

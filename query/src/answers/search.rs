@@ -178,6 +178,7 @@ impl Question for SearchRow {
             Ok(rows.offer(record.index, row))
         })?;
         page.notes.extend(blind_spots::erased(erased, "record"));
+        page.notes.extend(blind_spots::undated_if_filtered(&page)?);
         let left_out = |count| {
             format!("the content of {} was left out of this export", counted(count, "record"))
         };

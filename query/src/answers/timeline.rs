@@ -6,7 +6,7 @@ use deedbook_proto::v1::Kind;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ActionRow, Mark, RecordRow};
+use super::{ActionRow, Mark, RecordRow, blind_spots};
 use crate::{
     Answer, Query, QueryError, Question, Reader, Record, Scan, Status, View, Visit,
     action::Action,
@@ -162,6 +162,7 @@ impl Question for TimelineRow {
         let too_deep =
             || format!("subagents more than {DEPTH_MAX} deep are left out; ask for their runs");
         notes.extend(teller.is_too_deep.get().then(too_deep));
+        notes.extend(blind_spots::undated(&page)?);
         page.notes = notes;
         Ok(page.finish_rows(rows))
     }

@@ -25,12 +25,15 @@ pub struct TouchedRow {
     pub resource: String,
     pub verb: String,
     pub basis: Basis,
-    /// True if any of the actions succeeded. Otherwise it was only tried.
+    /// True if any of the actions succeeded. Otherwise it was only tried, unless `maybe`.
     pub succeeded: bool,
     /// None succeeded, and for some of them no result says either way.
     pub unknown: bool,
     /// False if only parts of scripts that may not have run name it.
     pub certain: bool,
+    /// It may or may not have taken effect: it `succeeded` but is not `certain`, or a script failed
+    /// and may have done this part first.
+    pub maybe: bool,
     /// The best grade at which that is known.
     pub grade: Grade,
     /// The actions, in the order in which the ledger first heard of them.
@@ -87,7 +90,7 @@ impl Gathered {
         }
         seen.is_erased |= page.view.is_erased(record, 0);
         seen.is_opaque |= page.view.touches_and_opacity(record, |uri, manner| {
-            if page.filter.within.as_ref().is_none_or(|within| within.matches(uri)) {
+            if page.filter.passes_touch(uri, manner) {
                 self.touches.push((self.resources.number(uri), manner, action, grade));
             }
         })?;
@@ -125,6 +128,8 @@ impl Question for TouchedRow {
 
     fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
         let mut page = Page::open(reader, query)?;
+        page.filter.narrow_to_verb(query)?;
+        page.notes.extend(blind_spots::undated(&page)?);
         let Gathered { references, actions, resources, mut touches, .. } = gather(&page)?;
         let count = |is_so: fn(&&Seen) -> bool| actions.iter().filter(is_so).count() as u64;
         page.notes.extend(blind_spots::opaque(count(|action| action.is_opaque)));
@@ -157,6 +162,12 @@ impl Question for TouchedRow {
                         .iter()
                         .any(|(_, manner, action, _)| actions[*action].tally.leaves_open(*manner)),
                 certain,
+                maybe: match succeeded {
+                    true => !certain,
+                    false => group.iter().any(|(_, manner, action, _)| {
+                        actions[*action].tally.may_have_done_before_failing(*manner)
+                    }),
+                },
                 grade,
                 refs: group
                     .chunk_by(|a, b| a.2 == b.2)

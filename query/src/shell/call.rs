@@ -3,7 +3,7 @@
 use deedbook_proto::v1::Verb;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::{Reading, URI_BYTES_MAX, scope::Scope, word::Word};
+use super::{Inferred, Reading, URI_BYTES_MAX, scope::Scope, word::Word};
 use crate::resource;
 
 /// Stands for a part of a URI that the command leaves to configuration.
@@ -17,12 +17,16 @@ pub struct Call<'a> {
     pub scope: Scope,
     pub input: &'a Input,
     pub is_certain: bool,
+    /// What it deletes is a file or an empty folder.
+    pub is_shallow: bool,
 }
 
 /// Standard input.
 pub enum Input {
     Text(String),
-    /// A pipe, a file, or text that is not known.
+    /// A pipe of paths, each of which matches one of these.
+    Paths(Vec<Word>),
+    /// Another pipe, a file, or text that is not known.
     Unknown,
     /// Whatever the script itself was given.
     Inherited,
@@ -54,7 +58,18 @@ impl Call<'_> {
         }
         // Had the `cd` failed, this would be some other file.
         self.opaque_if(is_doubtful);
-        self.reading.add(uri, verb, self.is_certain && !is_doubtful);
+        self.add(uri, verb, self.is_certain && !is_doubtful);
+    }
+
+    fn add(&mut self, uri: String, verb: Verb, is_certain: bool) {
+        let is_shallow = self.is_shallow && verb == Verb::Delete;
+        self.reading.add(Inferred {
+            uri,
+            verb,
+            is_certain,
+            may_outlast_failure: false,
+            is_shallow,
+        });
     }
 
     pub fn files<'w>(&mut self, paths: impl IntoIterator<Item = &'w Word>, verb: Verb) {
@@ -72,7 +87,7 @@ impl Call<'_> {
     }
 
     pub fn url(&mut self, url: &str, verb: Verb) {
-        self.reading.add(resource::normalise(url, ""), verb, self.is_certain);
+        self.add(resource::normalise(url, ""), verb, self.is_certain);
     }
 
     /// `scheme://a/b/c`, from names that may hold any character.

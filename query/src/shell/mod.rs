@@ -43,6 +43,10 @@ pub struct Inferred {
     pub verb: Verb,
     /// If the whole script succeeded, then the command that uses this ran and succeeded.
     pub is_certain: bool,
+    /// The script can fail although the command that uses this did its work.
+    pub may_outlast_failure: bool,
+    /// A deletion that takes no folder with what is in it, such as `rm` without `-r`.
+    pub is_shallow: bool,
 }
 
 /// Reads a step's script, or else its `argv`. `cwd` is where it starts, and empty if unknown.
@@ -60,20 +64,26 @@ pub fn read(step: &Step, cwd: &str) -> Reading {
 }
 
 impl Reading {
-    fn add(&mut self, uri: String, verb: Verb, is_certain: bool) {
-        let mut bytes = uri.len();
+    /// What follows can fail the script, whatever became of all that is listed so far.
+    fn go_on(&mut self) {
+        self.resources.iter_mut().for_each(|listed| listed.may_outlast_failure = true);
+    }
+
+    fn add(&mut self, new: Inferred) {
+        let mut bytes = new.uri.len();
         for listed in &mut self.resources {
-            if listed.verb == verb && listed.uri == uri {
-                listed.is_certain |= is_certain;
+            if listed.verb == new.verb && listed.uri == new.uri {
+                listed.is_certain |= new.is_certain;
+                listed.is_shallow &= new.is_shallow;
                 return;
             }
             bytes += listed.uri.len();
         }
         let fits = self.resources.len() < RESOURCES_MAX
-            && uri.len() <= URI_BYTES_MAX
+            && new.uri.len() <= URI_BYTES_MAX
             && bytes <= READING_BYTES_MAX;
         match fits {
-            true => self.resources.push(Inferred { uri, verb, is_certain }),
+            true => self.resources.push(new),
             false => self.is_opaque = true,
         }
     }

@@ -26,6 +26,8 @@ pub struct Walker {
     pub scope: Scope,
     /// The last command was a `cd`, which may have failed.
     pub has_moved: bool,
+    /// Patterns for the paths that the last command printed.
+    pub printed: Vec<Word>,
     depth: usize,
     work: usize,
 }
@@ -47,7 +49,7 @@ impl Position {
 impl Walker {
     pub fn new(cwd: &str) -> Self {
         let (reading, scope) = (Reading::default(), Scope::new(cwd));
-        Self { reading, scope, has_moved: false, depth: 0, work: 0 }
+        Self { reading, scope, has_moved: false, printed: Vec::new(), depth: 0, work: 0 }
     }
 
     pub fn text(&mut self, text: &str, position: Position) {
@@ -96,12 +98,16 @@ impl Walker {
     }
 
     pub fn call<'a>(&'a mut self, input: &'a Input, is_certain: bool) -> Call<'a> {
-        Call { reading: &mut self.reading, scope: self.scope.clone(), input, is_certain }
+        let scope = self.scope.clone();
+        Call { reading: &mut self.reading, scope, input, is_certain, is_shallow: false }
     }
 
     fn spend(&mut self, work: usize) -> bool {
         self.work = self.work.saturating_add(work);
-        self.reading.is_opaque |= self.work > WORK_MAX;
+        if self.work > WORK_MAX {
+            self.reading.is_opaque = true;
+            self.reading.go_on();
+        }
         self.work <= WORK_MAX
     }
 
@@ -174,13 +180,16 @@ impl Walker {
             return self.statement(last, position);
         }
         if earlier.is_empty() {
-            return self.maybe(|walker| walker.statement(last, position));
+            self.maybe(|walker| walker.statement(last, position));
+        } else {
+            for stage in earlier {
+                self.apart(|walker| walker.statement(stage, Position::UNSURE));
+            }
+            let position = self.in_subshell(position);
+            self.apart(|walker| walker.statement(last, position));
         }
-        for stage in earlier {
-            self.apart(|walker| walker.statement(stage, Position::UNSURE));
-        }
-        let position = self.in_subshell(position);
-        self.apart(|walker| walker.statement(last, position));
+        // With `!` or `pipefail`, the status is not that of the last stage.
+        self.reading.go_on();
     }
 
     fn in_subshell(&self, position: Position) -> Position {
@@ -199,7 +208,12 @@ impl Walker {
         if !self.spend(STATEMENT_WORK) {
             return;
         }
-        let input = if statement.joint == Joint::Pipe { Input::Unknown } else { Input::Inherited };
+        self.reading.go_on();
+        let input = match (statement.joint, mem::take(&mut self.printed)) {
+            (Joint::Pipe, paths) if paths.is_empty() => Input::Unknown,
+            (Joint::Pipe, paths) => Input::Paths(paths),
+            _ => Input::Inherited,
+        };
         let input = self.redirects(&statement.redirects, input, self.is_certain(position));
         match &statement.body {
             Body::Command { assignments, words } => {
@@ -242,6 +256,7 @@ impl Walker {
         while self.spend(STATEMENT_WORK) {
             let before = self.scope.clone();
             self.maybe(|walker| walker.script(body, Position::UNSURE));
+            self.reading.go_on();
             if self.scope.reads_like(&before) {
                 break;
             }
@@ -260,6 +275,17 @@ impl Walker {
         for Assignment { name, value } in assignments {
             let value = self.word(value);
             self.assign(name, value, before.is_some());
+        }
+        self.printed.clear();
+        // Redirects are opened before the command runs. These commands fail only if that does.
+        let only_prints = match &words[..] {
+            [] => true,
+            [name, rest @ ..] => {
+                name.is("echo") || name.is("printf") || name.is("cat") && rest.is_empty()
+            }
+        };
+        if !only_prints {
+            self.reading.go_on();
         }
         match words.first().and_then(|name| self.scope.function(name.known()?)) {
             Some(Some(body)) => self.script(&body, position),

@@ -43,6 +43,7 @@ impl Walker {
                 return Some(());
             }
             let Some(flags) = wrapper_flags(name) else {
+                self.printed = programs::printed_paths(name, arguments, input);
                 return programs::read(name, arguments, &mut self.call(input, is_certain));
             };
             words = self.unwrap(name, flags, arguments)?;

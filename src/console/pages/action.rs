@@ -145,7 +145,7 @@ pub(super) fn heading(row: &ActionRow, sheet: Sheet) -> Sheet {
     }));
     traits.push(Cell::new(labels(&row.class, &row.environment)));
     traits.push(Cell::new(format!("{} UTC", text::when(&row.time))));
-    traits.extend(row.undated.then(|| Cell::toned("time of import", "warn")));
+    traits.extend(row.undated.then(|| Cell::toned("undated", "warn")));
     Sheet {
         title: Some(Cell::summary(title.as_deref(), row.content, &row.action).look("code")),
         trail: vec![

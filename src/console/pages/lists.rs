@@ -84,7 +84,7 @@ fn action_cell(row: &ActionRow) -> Cell {
 }
 
 fn time_cell(row: &ActionRow) -> Cell {
-    Cell::time(&row.time).below(row.undated.then(|| "time of import".to_owned()))
+    Cell::time(&row.time).below(row.undated.then(|| "undated".to_owned()))
 }
 
 impl Listed for AgentRow {
@@ -143,13 +143,13 @@ impl Listed for ActionRow {
 
 impl Listed for WhoRow {
     const HEADINGS: &[&str] = &["Action", "How", "Effect", "Grade", "Run", "Time (UTC)"];
-    const NONE: &str = "No action concerned it.";
+    const NONE: &str = "Found no action that names it, or anything below it.";
 
     fn cells(&self) -> Vec<Cell> {
         let action = &self.action;
         let effect = match (self.touched, self.certain) {
             (true, true) => Cell::toned("touched", "accent"),
-            (true, false) => Cell::toned("perhaps touched", "warn"),
+            _ if self.maybe => Cell::toned("perhaps touched", "warn"),
             _ if self.bases == [Basis::Declared] => Cell::toned("only planned", "plain"),
             _ if action.status == Status::Unknown => Cell::toned("outcome unknown", "warn"),
             _ => Cell::toned("only tried", "plain"),

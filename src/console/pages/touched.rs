@@ -73,6 +73,9 @@ fn leaf(item: &Item, depth: usize, who: &Link) -> Entry {
     let best = done().max_by_key(|row| (row.succeeded, row.certain, row.grade));
     let mut traits = Vec::from_iter(match best {
         None => Some(Cell::toned("only planned", "plain")),
+        Some(row) if !row.succeeded && done().any(|row| row.maybe) => {
+            Some(Cell::toned("perhaps", "warn"))
+        }
         Some(row) if !row.succeeded && done().any(|row| row.unknown) => {
             Some(Cell::toned("outcome unknown", "warn"))
         }

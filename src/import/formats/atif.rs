@@ -50,7 +50,8 @@ fn read_run(trajectory: &Value, parent_run: &str, log: &mut Log) -> Result<()> {
         &[("version", text(agent, "version")), ("session", text(trajectory, "session_id"))],
     );
     for step in own {
-        if !step["timestamp"].is_null() {
+        at.is_time_borrowed = step["timestamp"].is_null();
+        if !at.is_time_borrowed {
             at.time = time(&step["timestamp"]);
         }
         let (said, results) = (words(&step["message"]), blocks(&step["observation"]["results"]));

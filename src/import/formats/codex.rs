@@ -51,7 +51,8 @@ pub(super) fn recognises(line: &Value) -> bool {
 impl Reader for Rollout {
     fn read(&mut self, line: &Value, log: &mut Log) -> Result<bool> {
         // The oldest form has only the time of its start, which then stands for all.
-        if line.get("timestamp").is_some() {
+        self.at.is_time_borrowed = line.get("timestamp").is_none();
+        if !self.at.is_time_borrowed {
             self.at.time = time(&line["timestamp"]);
         }
         let payload = &line["payload"];

@@ -140,7 +140,8 @@ impl Messages {
 
     /// Says whether the message mattered.
     pub fn message(&mut self, message: &Value, log: &mut Log) -> bool {
-        if !message["timestamp"].is_null() {
+        self.at.is_time_borrowed = message["timestamp"].is_null();
+        if !self.at.is_time_borrowed {
             self.at.time = time(&message["timestamp"]);
         }
         let said = content(message);
@@ -196,6 +197,7 @@ impl Messages {
         self.at = Place::new(NAME, NAME, &fingerprint(&[&trajectory.to_string()]));
         (self.at.model, self.at.time) =
             (text(trajectory, "model").into(), time(&trajectory["timestamp"]));
+        self.at.is_time_borrowed = true;
         for turn in blocks(&trajectory["conversations"]) {
             let said = text(turn, "value");
             match text(turn, "from") {

@@ -41,6 +41,7 @@ pub fn simple(name: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
     let options = Options::parse(arguments, flags)?;
     // After a question that was declined, rm still succeeds.
     call.is_certain &= name != "rm" || !options.has_any("i I");
+    call.is_shallow = verb == Delete && !options.has("r");
     call.files(options.values("reference"), Read);
     match (name, &options.operands[..]) {
         ("ls" | "du" | "tree", []) => call.here(Read),

@@ -5,6 +5,7 @@
 
 mod docker;
 mod files;
+mod find;
 mod git;
 mod http;
 mod kubectl;
@@ -12,6 +13,8 @@ mod psql;
 mod search;
 mod sed;
 mod sql;
+
+pub use find::printed_paths;
 
 use super::{
     call::Call,
@@ -37,7 +40,8 @@ pub fn read(name: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
         "dd" => files::dd,
         "tar" => files::tar,
         "grep" | "egrep" | "fgrep" | "rg" => search::grep,
-        "find" => search::find,
+        "find" => find::find,
+        "xargs" => find::xargs,
         "jq" => search::jq,
         "sed" => sed::read,
         "git" => git::read,

@@ -1,10 +1,9 @@
-//! grep, rg, jq and find.
+//! grep, rg and jq.
 
 use deedbook_proto::v1::Verb::Read;
 
 use crate::shell::{
     call::{Call, Input},
-    is_among,
     options::Options,
     word::Word,
 };
@@ -38,30 +37,5 @@ pub fn jq(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
     let flags = "r|raw-output c|compact-output s|slurp e|exit-status S|sort-keys R j M C";
     let options = Options::parse(arguments, flags)?;
     call.streams(options.operands.iter().skip(1).copied(), Read);
-    Some(())
-}
-
-pub fn find(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
-    const PLAIN: &str = "( ) ! -not -o -or -a -and -print -print0 -ls -prune -quit -empty -depth \
-        -xdev -mount -executable -readable -writable -true -false";
-    const VALUED: &str = "-name -iname -path -ipath -wholename -regex -iregex -regextype -type \
-        -maxdepth -mindepth -size -mtime -mmin -atime -amin -ctime -cmin -newer -newermt -perm \
-        -user -group -printf";
-    let is_link_flag = |word: &&Word| is_among(&word.text, "-H -L -P");
-    let arguments = &arguments[arguments.iter().take_while(is_link_flag).count()..];
-    let is_path = |word: &&Word| !word.text.starts_with(['-', '(', '!']);
-    let (paths, expression) = arguments.split_at(arguments.iter().take_while(is_path).count());
-    call.files(paths, Read);
-    if paths.is_empty() {
-        call.here(Read);
-    }
-    let mut expression = expression.iter();
-    while let Some(word) = expression.next() {
-        if is_among(word.known()?, VALUED) {
-            expression.next();
-        } else if !is_among(word.known()?, PLAIN) {
-            return None;
-        }
-    }
     Some(())
 }
