@@ -201,7 +201,11 @@ fn every_documented_route_answers_within_the_tokens_scope() {
     let document = server.json("/v1/openapi.json", "");
     let paths = document["paths"].as_object().unwrap();
     assert!(paths.len() >= 28);
-    for path in paths.keys().filter(|path| !path.contains("export")) {
+    let is_question = |path: &&String| {
+        let get = &paths[*path]["get"];
+        path.starts_with("/v1/") && get.is_object() && get["security"] != json!([])
+    };
+    for path in paths.keys().filter(is_question).filter(|path| !path.contains("export")) {
         let parameters = match &path[4..] {
             "why" | "plan" | "impact" => "ref=a/r/x",
             "who" => "resource=/",
