@@ -6,11 +6,13 @@ use std::{
 };
 
 use foldhash::HashMap;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use tokio_postgres::{Client, Row, Statement, error::SqlState, types::ToSql};
 
 use super::{
     blocking::{away, failure, wait, within},
+    chunks::Chunk,
     config::Config,
     hosts::Hosts,
 };
@@ -170,6 +172,21 @@ impl Link {
 
     pub fn query(&mut self, sql: &'static str, parameters: Parameters) -> io::Result<Vec<Row>> {
         wait(PATIENCE, self.ask(sql, parameters)).map_err(named)
+    }
+
+    /// Begins a transaction. PostgreSQL stores each chunk while the next is being compressed.
+    pub fn begin_with<'a>(&mut self, chunks: impl Iterator<Item = Chunk<'a>>) -> io::Result<()> {
+        const UNDER_WAY: usize = 3;
+        let all = async {
+            self.ask("begin", &[]).await?;
+            let statement = self.prepared("insert into chunks values ($1, $2, $3, $4)").await?;
+            let insert = async |Chunk { file, start, size, bytes }: Chunk<'a>| {
+                let parameters: Parameters = &[&file, &start, &size, &&bytes[..]];
+                self.client.execute(&statement, parameters).await.map(drop).map_err(failure)
+            };
+            stream::iter(chunks).map(&insert).buffered(UNDER_WAY).try_collect().await
+        };
+        wait(PATIENCE, all).map_err(named)
     }
 
     pub fn life(&mut self) -> io::Result<Life> {

@@ -229,7 +229,7 @@ impl DiskFile for Handle {
                 body.start_over();
             }
             if range.start == body.image.len() {
-                body.image.extend_from_slice(bytes);
+                body.extend(bytes);
             } else {
                 body.image.resize(body.image.len().max(range.end), 0);
                 body.image[range].copy_from_slice(bytes);

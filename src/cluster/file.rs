@@ -9,10 +9,10 @@ use std::{
 use parking_lot::{Mutex, RwLock};
 use tokio_postgres::Row;
 
-use super::{Cluster, blocking::away, objects::Object};
+use super::{Cluster, blocking::away, chunks::unpack, objects::Object};
 
-/// Few enough for one answer. A chunk is one commit's bytes, or a slice of a larger write.
-const CHUNKS: &str = "select start, bytes from chunks
+/// Few enough for one answer.
+const CHUNKS: &str = "select start, size, bytes from chunks
     where file = $1 and start >= $2 and start < $3 and start < $2 + 33554432 order by start";
 const LISTED: &str = "select name, id, size, object, hashes from files where name = $1 and id = $2";
 
@@ -52,6 +52,21 @@ impl Body {
 
     pub fn size(&self) -> u64 {
         self.stored.max(self.image.len() as u64)
+    }
+
+    pub fn extend(&mut self, bytes: &[u8]) {
+        /// Room for a usual segment. Each doubling would copy it, and untouched room costs nothing.
+        const LARGE_BYTES: usize = 64 << 20;
+        let length = self.image.len() + bytes.len();
+        if length > self.image.capacity().max(1 << 20) {
+            self.image.reserve(LARGE_BYTES.max(length) - self.image.len());
+        }
+        self.image.extend_from_slice(bytes);
+    }
+
+    /// What the next commit must store.
+    pub fn unstored(&self) -> &[u8] {
+        self.image.get(self.stored as usize..).unwrap_or_default()
     }
 
     /// Makes the next commit store all of the image anew.
@@ -127,7 +142,7 @@ impl Cluster {
         let mut body = file.body.write();
         for chunk in &chunks {
             if body.object.is_none() && chunk.get::<_, i64>(0) == body.image.len() as i64 {
-                body.image.extend_from_slice(chunk.get(1));
+                body.extend(&unpack(chunk)?);
             }
         }
         if body.object.is_some() || body.image.len() as i64 > from {

@@ -5,6 +5,7 @@
 //! writing, and each replays what the others wrote before it adds anything.
 
 mod blocking;
+mod chunks;
 mod config;
 mod database;
 mod disk;

@@ -28,6 +28,8 @@ create index on files (version);
 create table chunks (
     file bigint,
     start bigint,
+    -- If `bytes` is shorter, it is a zstd frame.
+    size int not null,
     bytes bytea not null,
     primary key (file, start)
 );

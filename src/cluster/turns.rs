@@ -19,6 +19,7 @@ use tokio_postgres::Row;
 use super::{
     Cluster,
     blocking::off_runtime,
+    chunks::Chunk,
     database::{Life, Link, Parameters},
     file::{Body, File},
 };
@@ -28,7 +29,6 @@ const IMPORTING: i32 = 2;
 /// Each lasts as long as the session's `lock_timeout`.
 const WAITS_MAX: usize = 4;
 const GATE_PATIENCE: std::time::Duration = std::time::Duration::from_secs(30);
-const CHUNK_BYTES: usize = 8 << 20;
 
 const LOCK: &str = "select pg_advisory_lock('head'::regclass::oid::int, $1)";
 const UNLOCK: &str = "select pg_advisory_unlock('head'::regclass::oid::int, $1)";
@@ -54,8 +54,8 @@ const COMMIT: &str = "with
         on conflict (name) do update set (id, size, object, hashes, version) =
             (excluded.id, excluded.size, excluded.object, excluded.hashes, excluded.version)),
     added as (insert into chunks
-        select chunk.* from moved, unnest($9::int8[], $10::int8[], $11::bytea[]) chunk)
-    select version, case when not $12 then set_config('synchronous_commit', 'off', true) end
+        select chunk.* from moved, unnest($9::int8[], $10::int8[], $11::int4[], $12::bytea[]) chunk)
+    select version, case when not $13 then set_config('synchronous_commit', 'off', true) end
     from moved";
 
 #[derive(Default)]
@@ -311,12 +311,15 @@ impl Cluster {
             bodies.iter().map(|body| body.as_ref().map_or(0, |it| it.size() as i64)).collect();
         let hashes: Vec<_> =
             bodies.iter().map(|body| Some(&body.as_ref()?.object.as_ref()?.hashes[..])).collect();
-        let chunks = bodies.iter().flatten().flat_map(|body| {
-            let new = body.image.get(body.stored as usize..).unwrap_or_default();
-            let starts = (body.stored as i64..).step_by(CHUNK_BYTES);
-            starts.zip(new.chunks(CHUNK_BYTES)).map(move |(start, bytes)| (body.id, start, bytes))
-        });
-        let (owners, starts, bytes): (Vec<i64>, Vec<i64>, Vec<&[u8]>) = chunks.collect();
+        let new = || bodies.iter().flatten().map(|body| (body.id, body.stored, body.unstored()));
+        let mut chunks = new().flat_map(|(file, start, bytes)| Chunk::all_of(file, start, bytes));
+        let is_large = Chunk::are_many(new().map(|(.., bytes)| bytes.len() as u64).sum());
+        if is_large {
+            session.on_link(|link| link.begin_with(&mut chunks))?;
+        }
+        let chunks: Vec<Chunk> = chunks.collect();
+        let (owners, starts, lengths, bytes): (Vec<i64>, Vec<i64>, Vec<i32>, Vec<&[u8]>) =
+            chunks.iter().map(|it| (it.file, it.start, it.size, &it.bytes[..])).collect();
         let (last, stamp, keeper) = (session.stamp, rand::random::<i64>(), self.keeper());
         let is_durable = session.owes_sync;
         let parameters: Parameters = &[
@@ -330,18 +333,24 @@ impl Cluster {
             &hashes,
             &owners,
             &starts,
+            &lengths,
             &bytes,
             &is_durable,
         ];
         session.version = session.on_link(|link| {
-            let rows = match unlocks {
-                true => link.query_both((COMMIT, parameters), (UNLOCK, &[&WRITING]))?.0,
-                false => link.query(COMMIT, parameters)?,
+            let (rows, unlocks) = match unlocks && !is_large {
+                true => (link.query_both((COMMIT, parameters), (UNLOCK, &[&WRITING]))?.0, false),
+                false => (link.query(COMMIT, parameters)?, unlocks),
             };
-            rows.first().map(|row| row.get(0)).ok_or_else(lost)
+            // After an error the link is dropped, and an open transaction with it.
+            let version = rows.first().map(|row| row.get(0)).ok_or_else(lost)?;
+            is_large.then(|| link.query("commit", &[])).transpose()?;
+            unlocks.then(|| link.query(UNLOCK, &[&WRITING])).transpose()?;
+            Ok(version)
         })?;
         (session.stamp, session.owes_sync) = (stamp, false);
         session.has_synced |= is_durable;
+        drop(chunks);
         drop(bodies);
         for (file, size) in files.iter().zip(sizes) {
             file.iter().for_each(|file| file.body.write().stored = size as u64);

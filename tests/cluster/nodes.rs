@@ -168,3 +168,23 @@ fn nodes_that_share_a_witness_show_it_one_history() {
         site.run("verify --trust policy --json").rows()[0]["anchored_records"] == size
     });
 }
+
+#[tokio::test]
+async fn a_large_commit_is_stored_compressed_and_read_whole_elsewhere() {
+    let site = Site::with_keys(&["executor"]);
+    let (token, [writing, reading]) = (site.token("t"), [(); 2].map(|()| site.node(100)));
+    let mut stream = stream(&site.key("executor"));
+    for size in [20_000, 300_000] {
+        let output = |nth: usize| format!("{} end of {size}-{nth}", "line\n".repeat(size / 5));
+        let drafts = (0..4).map(|nth| {
+            let fields = json!({"kind": "result", "status": "succeeded", "output": output(nth)});
+            draft(&format!("{size}-{nth}"), fields)
+        });
+        let batch = signed(&mut stream, drafts);
+        Sink::at(&writing.address()).append(request(&batch, "")).await.unwrap();
+        let story = reading.json(&format!("/v1/why?ref={size}-3"), &token);
+        assert_eq!(story["rows"][0]["results"][0]["output"], output(3));
+    }
+    assert_eq!(site.sql("select sum(size) > 10 * sum(length(bytes)) from chunks"), "t");
+    site.ok("verify");
+}
