@@ -87,6 +87,11 @@ impl Folder {
         if self.has_ledger()? {
             return Ok(());
         }
+        if self.is_node() {
+            let what = format!("the cluster of {} has no ledger", self.path.display());
+            return Err(Error::new(ErrorKind::NotFound, what)
+                .then("create one with `deedbook init`, or move one in with `deedbook migrate`"));
+        }
         Err(Error::new(
             ErrorKind::NotFound,
             format!("there is no ledger in {}", self.path.display()),
@@ -119,6 +124,14 @@ impl Folder {
         }
         store::create(&*self.disk(), clock::now())?;
         Ok(true)
+    }
+
+    /// As [`Folder::create_if_missing`], but not in a cluster, which may be meant for a migration.
+    pub(crate) fn create_on_first_use(&self) -> Result<bool> {
+        match self.is_node() {
+            true => self.require_ledger().map(|()| false),
+            false => self.create_if_missing(),
+        }
     }
 
     /// A folder that holds other things keeps its mode. All that the ledger adds is private.

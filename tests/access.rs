@@ -139,11 +139,14 @@ fn mutual_tls_guards_both_protocols() {
     let whole = format!("{remote} --ca ca.pem --client-cert client.pem --client-key client.key");
     home.record(&format!("executor {whole}"), command("x")).exits(0);
     assert_eq!(home.rows(&format!("actions {whole}")).len(), 1);
-    home.run(&format!("actions {remote} --ca ca.pem")).exits(3);
-    home.record(&format!("executor {remote} --ca ca.pem"), command("y")).exits(3);
+    home.run(&format!("actions {remote} --ca ca.pem")).exits(3).says("--client-cert");
+    home.run(&format!("actions {}", whole.replace("https", "http"))).exits(3).says("https://");
+    home.record(&format!("executor {remote} --ca ca.pem"), command("y"))
+        .exits(3)
+        .says("--client-cert");
     home.run(&format!("actions {}", whole.replace("ca.pem", "client.pem")))
         .exits(3)
-        .says("certificate");
+        .says("certificate with --ca");
 }
 
 #[test]

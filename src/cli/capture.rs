@@ -117,10 +117,23 @@ fn new_id() -> String {
 fn open_target(context: &Context) -> Result<Target> {
     let target = context.target()?;
     Redactor::of_process()?;
-    if target.server.is_none() {
+    // A node spools while its database is away.
+    if target.server.is_none() && !target.folder.is_node() {
         target.folder.create_if_missing()?;
     }
     Ok(target)
+}
+
+impl Actor {
+    /// A new ledger could not know a key that was named, and would hide a forgotten --server.
+    fn target(&self, context: &Context) -> Result<Target> {
+        let target = context.target()?;
+        if self.key.is_some() && target.server.is_none() && !target.folder.has_ledger()? {
+            let next_step = "name the key's ledger with --server or --dir";
+            target.folder.require_ledger().map_err(|error| error.then(next_step))?;
+        }
+        open_target(context)
+    }
 }
 
 fn signer(

@@ -165,7 +165,7 @@ impl Import {
             return Ok((turn, context.session(self.key.as_deref()).await?));
         }
         let folder = context.folder()?;
-        if folder.create_if_missing()? {
+        if folder.create_on_first_use()? {
             output::note(&format!("note: created a ledger in {}", folder.path().display()));
         }
         let turn = Some(folder.wait_for_import_lock()?);

@@ -118,7 +118,7 @@ pub(super) fn caveats(notes: &[String], damage: &[String]) -> Exit {
         return Exit::Yes;
     }
     output::notes("damage", damage);
-    output::note("next: this answer may be incomplete; run `deedbook verify`");
+    output::note("next: this answer may be incomplete; to look for damage, run `deedbook verify`");
     Exit::CouldNotTell
 }
 

@@ -12,12 +12,13 @@ use super::{Cluster, Node, disk::segment_of};
 use crate::{
     Error, ErrorKind, Result,
     folder::{Folder, Lock},
-    store::{Disk, History, Writer, WriterOptions, secrets},
+    store::{
+        Disk, History, Writer, WriterOptions,
+        secrets::{self, ARRIVING, MOVED},
+    },
     verify::{self, Anchors, WITNESSED},
 };
 
-const ARRIVING: &str = "a migration into it is unfinished, with ticket ";
-const MOVED: &str = "it was moved elsewhere, with ticket ";
 /// The first log comes last of all, so that a copy that was cut short never opens.
 const FOLDERS: [&str; 5] = ["keys", "aside", WITNESSED, "index", "segments"];
 
@@ -113,7 +114,7 @@ fn copy(from: &Folder, to: &Folder, history: &History) -> Result<(usize, usize)>
     Ok((copied, (wanted.len() + 1).saturating_sub(copied)))
 }
 
-/// Either side may be a cluster's node. The source stays readable, and never signs again.
+/// Either side may be a cluster's node. The source never signs again.
 pub fn migrate(
     from: &Folder,
     to: &Folder,
@@ -141,5 +142,7 @@ pub fn migrate(
     let destination = to.disk();
     secrets::remove_halt(&*destination)?;
     destination.sync_folder("")?;
+    // So that lifting the source's halt cannot make it sign a second history.
+    secrets::remove_log_key(&*from.disk(), history.governance().log_key().public_key())?;
     Ok(Migrated { checkpoint: checkpoint.claim().clone(), copied_files, kept_files })
 }

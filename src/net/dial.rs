@@ -152,7 +152,23 @@ impl Address {
     }
 
     pub(crate) fn unreachable(&self, cause: impl fmt::Display) -> Error {
-        Error::unavailable(format!("no answer from {self}: {cause}"))
-            .then("check that the server is running, and that the address is right")
+        let (cause, is_tls) =
+            (cause.to_string(), matches!(self.first(), Way::Network { tls: Some(_), .. }));
+        let says = |words: &[&str]| words.iter().any(|word| cause.contains(word));
+        // Both transports give rustls's errors only as text.
+        let next_step = if says(&["UnknownIssuer"]) {
+            "name the authority that signed the server's certificate with --ca"
+        } else if says(&["invalid peer certificate"]) {
+            "use a name that the server's certificate holds, and check its dates"
+        } else if says(&["corrupt message"]) {
+            "the server does not speak TLS, so use http://"
+        } else if says(&["refused", "timed out", "lookup"]) || matches!(self.0, Way::Socket(_)) {
+            "check that the server is running, and that the address is right"
+        } else if is_tls {
+            "if the server demands a client certificate, give --client-cert and --client-key"
+        } else {
+            "check the address; a server that has TLS needs https://"
+        };
+        Error::unavailable(format!("no answer from {self}: {cause}")).then(next_step)
     }
 }

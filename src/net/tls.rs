@@ -7,7 +7,7 @@ use std::{
 
 use serde::Deserialize;
 use tokio_rustls::rustls::{
-    ClientConfig, RootCertStore, ServerConfig,
+    self, ClientConfig, RootCertStore, ServerConfig,
     crypto::{CryptoProvider, ring},
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     server::WebPkiClientVerifier,
@@ -54,6 +54,15 @@ fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>> {
         .map_err(|_| Error::invalid("it holds no PEM private key").at(path.display()))
 }
 
+fn unusable(error: rustls::Error, cert: &Path, key: &Path) -> Error {
+    match error {
+        rustls::Error::InvalidCertificate(_) => Error::invalid(error).at(cert.display()).then(
+            "use an X.509 version 3 certificate; `openssl x509` makes one only if given -extfile",
+        ),
+        _ => Error::invalid(error).at(key.display()),
+    }
+}
+
 fn authorities(certificates: Vec<CertificateDer<'static>>) -> Arc<RootCertStore> {
     let mut store = RootCertStore::empty();
     store.add_parsable_certificates(certificates);
@@ -76,7 +85,7 @@ impl ServerTls {
             .map_err(Error::invalid)?
             .with_client_cert_verifier(verifier)
             .with_single_cert(certificates(&self.cert)?, private_key(&self.key)?)
-            .map_err(|error| Error::invalid(error).at(self.key.display()))?;
+            .map_err(|error| unusable(error, &self.cert, &self.key))?;
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         Ok(Arc::new(config))
     }
@@ -95,7 +104,7 @@ impl ClientTls {
         match &self.identity {
             Some((cert, key)) => builder
                 .with_client_auth_cert(certificates(cert)?, private_key(key)?)
-                .map_err(|error| Error::invalid(error).at(key.display())),
+                .map_err(|error| unusable(error, cert, key)),
             None => Ok(builder.with_no_client_auth()),
         }
     }

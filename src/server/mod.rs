@@ -41,7 +41,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// Creates the ledger if there is none, and returns once connections are being accepted.
+    /// Creates the ledger if a plain folder has none, and returns once connections are being accepted.
     pub async fn start(folder: &Folder, config: &ServerConfig) -> Result<Self> {
         let options = config.ledger_options()?;
         let witnesses =
@@ -49,7 +49,7 @@ impl Server {
         // A second server should hear of the first, and not only that its port is taken.
         let lock = folder.has_ledger()?.then(|| folder.server_lock()).transpose()?;
         let (network, url) = bind(config.listen, config.tls.as_ref(), config.insecure).await?;
-        folder.create_if_missing()?;
+        folder.create_on_first_use()?;
         let lock = lock.map_or_else(|| folder.server_lock(), Ok)?;
         let writer_lock = loop {
             match folder.try_writer_lock()? {

@@ -54,6 +54,8 @@ pub struct History {
     pub(crate) records: Records,
     pub(super) governance: Governance,
     pub(super) seal: Option<Seal>,
+    /// Whether the ledger has gone on elsewhere.
+    pub(super) was_moved: bool,
 }
 
 fn unreadable(error: io::Error) -> QueryError {
@@ -384,7 +386,9 @@ impl Snapshot for History {
     }
 
     fn damage(&self) -> Vec<String> {
-        self.faults().iter().map(Fault::to_string).collect()
+        let moved = "this ledger was moved elsewhere, and what was recorded since is not here";
+        let moved = self.was_moved.then(|| moved.to_owned());
+        self.faults().iter().map(Fault::to_string).chain(moved).collect()
     }
 
     fn scan(&self, scan: &Scan, visit: &mut dyn FnMut(Record) -> Visit) -> Result<(), QueryError> {

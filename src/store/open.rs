@@ -12,6 +12,7 @@ use super::{
     history::{History, Records},
     index_file::{SUMMARY_BYTES, Summary},
     replay::{Bounds, Replayed, Unaudited, replay},
+    secrets,
     segment::Segment,
     tip::Tip,
 };
@@ -72,7 +73,9 @@ pub(super) fn open(mut files: Files, keeps_timeline: bool) -> Result<Result<Open
         let fault = records.segments[0].flaws.lock().fault.clone();
         return Ok(Err(fault.unwrap_or(Fault::new(0, Rule::Order, "the ledger has no records"))));
     };
-    let history = History { records, governance, seal: tail.seal.clone().or(seal) };
+    let halt = secrets::halt_reason(&*files.disk, governance.log_key().name())?;
+    let was_moved = halt.is_some_and(|reason| reason.starts_with(secrets::MOVED));
+    let history = History { records, governance, seal: tail.seal.clone().or(seal), was_moved };
     Ok(Ok(Opened { history, tail, timeline }))
 }
 

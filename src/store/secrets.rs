@@ -8,6 +8,10 @@ use crate::{Error, ErrorKind, Result, keys::Identity};
 pub const ADMIN_KEY: &str = "keys/admin.key";
 pub const HALT_FILE: &str = "HALTED";
 
+/// How the reasons for a migration's two halts begin. A ticket follows.
+pub const MOVED: &str = "it was moved elsewhere, with ticket ";
+pub const ARRIVING: &str = "a migration into it is unfinished, with ticket ";
+
 fn log_key_name(id: KeyId) -> String {
     format!("keys/log-{id}.key")
 }
@@ -51,9 +55,15 @@ pub(crate) fn halt_reason(disk: &(dyn Disk + 'static), origin: &str) -> Result<O
 }
 
 pub(crate) fn history_lost(reason: &str) -> Error {
-    Error::new(ErrorKind::Halted, format!("the ledger has stopped signing: {reason}")).then(
-        "put the missing records back and delete HALTED, or run `deedbook succession history-lost`",
-    )
+    let next_step = if reason.starts_with(MOVED) {
+        "use the ledger where it was moved to; if `deedbook migrate` did not finish, run it again"
+    } else if reason.starts_with(ARRIVING) {
+        "run the same `deedbook migrate` again"
+    } else {
+        "put the missing records back and delete HALTED, or run `deedbook succession history-lost`"
+    };
+    Error::new(ErrorKind::Halted, format!("the ledger has stopped signing: {reason}"))
+        .then(next_step)
 }
 
 pub(crate) fn key_lost() -> Error {

@@ -269,3 +269,17 @@ fn an_enforcing_install_fails_closed_in_each_host_and_can_be_undone() {
         ends(shell.spawn().unwrap(), code);
     }
 }
+
+#[test]
+fn a_refusal_says_how_the_command_differs_from_its_plan() {
+    let home = Home::with_keys(&["agent", "approver", "executor"]);
+    home.write("policy.toml", "[[rule]]\nstart_level = 'approve'");
+    home.ok("policy set policy.toml");
+    let plan =
+        serde_json::json!({"kind": "proposal", "steps": [{"argv": ["true"], "cwd": "/srv"}]});
+    home.record("agent", [crate::support::world::line("x", plan)]).exits(0);
+    home.ok("approve x --key approver --yes");
+    home.run("exec --key executor --action x --enforce -- true")
+        .exits(125)
+        .says("differs in its cwd");
+}

@@ -239,3 +239,29 @@ fn a_result_outlasts_an_outage_that_starts_while_the_command_runs() {
     home.ok(&format!("deliver --server {url}"));
     assert_eq!(column(why(&home, "d")["results"].as_array().unwrap(), "exit_code"), [4]);
 }
+
+#[test]
+fn a_whole_reference_names_its_action_or_is_refused() {
+    let home = Home::with_keys(&["agent", "executor"]);
+    home.record("agent", [line("x", json!({"kind": "proposal"}))]).exits(0);
+    let reference = home.rows("actions")[0]["ref"].as_str().unwrap().to_owned();
+    let exec = |flags: &str| home.run(&format!("exec --key executor {flags} -- true"));
+    exec(&format!("--action {reference}y")).exits(125).says("`deedbook actions` lists");
+    // With no token it cannot be looked up.
+    let server = home.serve("");
+    exec(&format!("--action {reference} --server {}", server.url))
+        .exits(0)
+        .says("cannot be looked");
+    let actions = home.rows("actions");
+    assert_eq!((actions.len(), &actions[0]["status"]), (1, &json!("succeeded")));
+}
+
+#[test]
+fn a_named_key_makes_no_new_ledger() {
+    let home = Home::with_keys(&["executor"]);
+    for (command, status) in [("exec", 125), ("mcp-proxy", 2)] {
+        let ran = home.run(&format!("{command} --key executor --dir other -- true"));
+        ran.exits(status).says("--server or --dir");
+    }
+    assert!(!home.path("other").exists());
+}

@@ -60,6 +60,18 @@ fn listed(plan: &Plan, step: &Step) -> Option<Listed> {
     })
 }
 
+/// Only the fields' names, as the asker's key need not be one that may read the plan.
+fn what_differs(plan: Option<&Plan>, step: &Step) -> String {
+    let steps = plan.into_iter().flat_map(|plan| plan.steps.iter().flatten());
+    let Some(nearest) = step::nearest(steps, step) else { return String::new() };
+    let fields = step::differences(nearest, step).into_iter().map(|it| it.field);
+    let kinds =
+        fields.map(|field| if field.starts_with("digest") { "digests".into() } else { field });
+    let mut kinds: Vec<String> = kinds.collect();
+    kinds.dedup();
+    format!("; it differs in its {}", kinds.join(" and its "))
+}
+
 fn cites(record: &Record, grant: &Decision) -> bool {
     record.header.approvals.iter().any(|cited| cited[..] == grant.hash)
 }
@@ -171,14 +183,13 @@ impl<'a> Request<'a> {
         }
         let Some(listed) = plan.and_then(|plan| listed(plan, step)) else {
             if plan.is_some_and(|plan| case.grants().any(|grant| grant.is_about(plan))) {
-                self.deny(
-                    Code::PlanMismatch,
-                    "the command is not a step of the plan that was approved",
-                );
+                let what = "the command is not a step of the plan that was approved";
+                self.deny(Code::PlanMismatch, format!("{what}{}", what_differs(plan, step)));
             } else if level == Some(Level::Autonomous)
                 && plan.is_some_and(|it| it.steps.iter().flatten().next().is_some())
             {
-                self.deny(Code::PlanMismatch, "the command is not a step of its plan");
+                let what = "the command is not a step of its plan";
+                self.deny(Code::PlanMismatch, format!("{what}{}", what_differs(plan, step)));
             } else if need.count > 0 {
                 self.waits.push(objection(
                     "no-plan",

@@ -20,7 +20,7 @@ use deedbook_proto::{
 use deedbook_query::{ActionRef, Query, answers::Story, governance::Key, time};
 use signal_hook::{consts::SIGINT, low_level};
 
-use super::{Actor, Enforcing, deliver, new_id, open_target, signer};
+use super::{Actor, Enforcing, deliver, new_id, signer};
 use crate::{
     Error, ErrorKind, Result,
     capture::{
@@ -136,7 +136,7 @@ impl Exec {
     }
 
     fn prepare<'a>(&'a self, context: &'a Context) -> Result<Action<'a>> {
-        let target = open_target(context)?;
+        let target = self.actor.target(context)?;
         let open = |named, role| Recorder::new(&target, signer(context, &target, named, role)?);
         let mut recorder = open(&self.actor.key, Role::Executor)?;
         let key = recorder.key()?;
@@ -159,14 +159,25 @@ impl Exec {
     fn join_action(&self, context: &Context, key: &Key, base: &mut Header) -> Result<()> {
         let Actor { class, environment, .. } = &self.actor;
         let (agent, run) = self.actor.agent_and_run(Some(key));
-        let is_whole = [&agent, &run, class, environment].iter().all(|id| id.is_some());
-        let Some(named) = self.action.as_ref().filter(|_| !is_whole) else { return Ok(()) };
+        let Some(named) = &self.action else { return Ok(()) };
+        // With other ids beside it, a name with slashes is only an action's id.
+        let fits = |given: &Option<String>, id: &String| given.as_ref().is_none_or(|it| it == id);
+        let reference =
+            ActionRef::parse(named).filter(|it| fits(&agent, &it.agent) && fits(&run, &it.run));
+        if let Some(ActionRef { agent, run, action }) = reference.clone() {
+            (base.agent, base.run, base.action) = (agent, run, action);
+        } else if [&agent, &run, class, environment].iter().all(|id| id.is_some()) {
+            return Ok(());
+        }
         let mut query = Query::default();
         (query.agent, query.run, query.reference) = (agent, run, Some(named.clone()));
         let found = match context.source().and_then(|source| source.ask::<Story>(&query)) {
             Ok(answer) => answer.rows.into_iter().next().map(|story| story.action),
-            Err(error) if error.kind() == ErrorKind::NotFound => None,
-            Err(error) if error.kind() == ErrorKind::Invalid => return Err(error),
+            Err(error) if error.kind() == ErrorKind::NotFound && reference.is_none() => None,
+            Err(error) if matches!(error.kind(), ErrorKind::Invalid | ErrorKind::NotFound) => {
+                return Err(error);
+            }
+            Err(_) if reference.is_some() && class.is_some() && environment.is_some() => None,
             Err(error) => {
                 let Header { agent, run, class, .. } = base;
                 output::note(&format!(

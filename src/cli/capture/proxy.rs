@@ -5,7 +5,7 @@ use std::{ffi::OsString, process::Command};
 use clap::Args;
 use deedbook_proto::v1::{Kind, Role};
 
-use super::{Actor, Enforcing, deliver, open_target, signer};
+use super::{Actor, Enforcing, deliver, signer};
 use crate::{
     Result,
     capture::{
@@ -33,7 +33,7 @@ pub(in crate::cli) struct McpProxy {
 
 impl McpProxy {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let target = open_target(context)?;
+        let target = self.actor.target(context)?;
         let identity = signer(context, &target, &self.actor.key, Role::Executor)?;
         let new_recorder = || Recorder::new(&target, identity.clone());
         let mut recorder = new_recorder()?;
