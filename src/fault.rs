@@ -42,11 +42,26 @@ pub struct Fault {
     pub index: u64,
     pub rule: Rule,
     pub detail: String,
+    /// It is about a file as a whole, so `index` points at nothing.
+    #[serde(skip)]
+    is_of_whole: bool,
 }
 
 impl Fault {
     pub(crate) fn new(index: u64, rule: Rule, detail: impl fmt::Display) -> Self {
-        Self { index, rule, detail: detail.to_string() }
+        Self { index, rule, detail: detail.to_string(), is_of_whole: false }
+    }
+
+    pub(crate) fn of_whole(rule: Rule, detail: impl fmt::Display) -> Self {
+        Self { is_of_whole: true, ..Self::new(0, rule, detail) }
+    }
+
+    /// Follows a verb such as "fails". It names a record only if that one is to blame.
+    pub(crate) fn after(&self, verb: &str) -> String {
+        match self.is_of_whole || matches!(self.rule, Rule::Anchor | Rule::Trust) {
+            true => format!("{verb}: {}", self.detail),
+            false => format!("{verb} at {self}"),
+        }
     }
 }
 

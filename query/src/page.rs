@@ -74,6 +74,10 @@ pub struct Answer<Row> {
     pub notes: Vec<String>,
     /// What could not be read. If there is any, rows may be missing or wrong.
     pub damage: Vec<String>,
+    /// The question is about content that a bundle withholds, so an empty answer is not a "no".
+    /// A ledger withholds nothing, so this never travels over HTTP.
+    #[serde(skip)]
+    pub is_partial: bool,
 }
 
 /// Who asks, and when.
@@ -236,6 +240,7 @@ impl<'a> Page<'a> {
             ledger_size: size,
             notes: [self.notes, self.view.erasure_notes()].concat(),
             damage: self.view.damage(),
+            is_partial: false,
         }
     }
 }

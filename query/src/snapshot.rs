@@ -13,6 +13,7 @@ use deedbook_proto::{
 
 use crate::{
     QueryError,
+    export::Withheld,
     governance::Governance,
     index::{Manner, Tags, Term},
 };
@@ -135,6 +136,11 @@ pub trait Snapshot {
     /// The erasures below this index have left the files. None if the snapshot has no such files.
     fn purged_size(&self) -> Result<Option<u64>, QueryError> {
         Ok(None)
+    }
+
+    /// None unless it is a bundle whose filter left some content out.
+    fn withheld(&self) -> Option<&Withheld> {
+        None
     }
 
     /// Visits records in index order. The visitor may call this snapshot again.

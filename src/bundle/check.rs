@@ -6,7 +6,7 @@ use std::{fs::File, io, path::Path};
 use deedbook_proto::{Hash, checkpoint::Checkpoint, hash, leaf::Leaf, tree};
 use deedbook_query::{
     ActionRef, QueryError, Record, Scan, Visit,
-    export::Selection,
+    export::{Selection, Withheld},
     governance::{Denial, Governance},
 };
 use foldhash::HashSet;
@@ -25,8 +25,7 @@ use crate::{
 pub(crate) struct Checked {
     pub manifest: SignedManifest,
     pub governance: Governance,
-    /// How many records have their content left out by the filter.
-    pub withheld: u64,
+    pub withheld: Withheld,
     pub(super) file: File,
     pub(super) catalogue: Catalogue,
     pub(super) selection: Selection,
@@ -40,6 +39,10 @@ enum Stop {
 
 fn fault(index: u64, rule: Rule, what: impl std::fmt::Display) -> Stop {
     Stop::Fault(Fault::new(index, rule, what))
+}
+
+fn of_whole(rule: Rule, what: impl std::fmt::Display) -> Stop {
+    Stop::Fault(Fault::of_whole(rule, what))
 }
 
 /// Bytes that do not parse are the bundle's fault, and a failed read is not.
@@ -80,10 +83,13 @@ fn check_all(
     progress: &dyn Fn(u64, u64),
     visit: &mut dyn FnMut(&Record, &[Vec<u8>]),
 ) -> Result<Checked, Stop> {
-    let manifest = cursor.take_manifest().map_err(reading(0))?;
+    let manifest = cursor.take_manifest().map_err(|error| match error.kind() {
+        io::ErrorKind::InvalidData => of_whole(Rule::Checksum, error),
+        _ => Stop::Error(error.into()),
+    })?;
     let size = manifest.checkpoint().claim().size;
     let selection =
-        Selection::new(&manifest.claim().filter).map_err(|it| fault(0, Rule::Content, it))?;
+        Selection::new(&manifest.claim().filter).map_err(|it| of_whole(Rule::Content, it))?;
     let mut replay = Replay {
         cursor,
         governance: None,
@@ -105,13 +111,14 @@ fn check_all(
         return Err(fault(held.min(size), Rule::Order, what));
     };
     let (bytes, (file, sha256)) = (cursor.offset, cursor.finish());
+    let withheld = Withheld { filter: manifest.claim().filter.clone(), indexes: Vec::new() };
     let mut checked =
-        Checked { manifest, governance, withheld: 0, file, catalogue, selection, leaf_hashes };
+        Checked { manifest, governance, withheld, file, catalogue, selection, leaf_hashes };
     checked.check_checkpoint()?;
-    checked.withheld = checked.check_selection()?;
+    checked.withheld.indexes = checked.check_selection()?;
     let claim = checked.manifest.claim();
     if (claim.format, claim.bytes, &claim.sha256) != (Format::Bundle, bytes, &sha256) {
-        return Err(fault(0, Rule::Checksum, "the manifest is that of another file"));
+        return Err(of_whole(Rule::Checksum, "the manifest is that of another file"));
     }
     Ok(checked)
 }
@@ -231,33 +238,34 @@ impl Checked {
 
     fn check_checkpoint(&self) -> Result<(), Stop> {
         if !self.contains(self.manifest.checkpoint().claim()) {
-            return Err(fault(
-                0,
+            return Err(of_whole(
                 Rule::Checkpoint,
                 "the records do not give the checkpoint's root",
             ));
         }
         match self.manifest.is_signed_by(self.governance.log_key()) {
             true => Ok(()),
-            false => Err(fault(
-                0,
+            false => Err(of_whole(
                 Rule::Checkpoint,
                 "the log key that the records name did not sign the checkpoint and the manifest",
             )),
         }
     }
 
-    /// A part is carried exactly if it is selected and not erased. Returns how many records are not
-    /// selected.
-    fn check_selection(&self) -> Result<u64, Stop> {
-        let mut withheld = 0;
+    /// A part is carried exactly if it is selected and not erased. Returns the records whose
+    /// content only the filter keeps out.
+    fn check_selection(&self) -> Result<Vec<u64>, Stop> {
+        let mut withheld = Vec::new();
         for index in 0..self.size() {
             let record = self.catalogue.record(&self.file, index).map_err(reading(index))?;
             let is_selected = self.selection.holds(&record);
-            withheld += u64::from(!is_selected && !record.header.is_governance());
+            let is_kept = |number| !self.governance.is_erased(index, &record.header, number);
+            let has_content = (0..record.header.commitments.len()).any(is_kept);
+            if has_content && !is_selected && !record.header.is_governance() {
+                withheld.push(index);
+            }
             for (number, length) in self.catalogue.part_lengths(index).iter().enumerate() {
-                let is_due =
-                    is_selected && !self.governance.is_erased(index, &record.header, number);
+                let is_due = is_selected && is_kept(number);
                 let what = match (is_due, *length > 0) {
                     (true, false) => {
                         "is left out, though the filter selects it and it was not erased"
@@ -279,7 +287,7 @@ impl Checked {
             (stated, found) if stated == found => Ok(withheld),
             (stated, found) => {
                 let what = format!("the manifest counts {stated} actions, and there are {found}");
-                Err(fault(0, Rule::Content, what))
+                Err(of_whole(Rule::Content, what))
             }
         }
     }

@@ -9,11 +9,16 @@ use std::{
 
 use bytes::{Buf, BufMut};
 use deedbook_proto::{KeyId, StreamId, batch::Envelope, leaf::Standing, note::NOTE_BYTES_MAX};
+use deedbook_query::text::counted;
 use sha2::{Digest, Sha256};
 
+use super::GET_IT_AGAIN;
 use crate::{Error, Result, export::SignedManifest, input};
 
 pub(super) const FIRST_LINE: &[u8] = b"deedbook bundle 1\n";
+const MANIFEST_START: &[u8] = b"deedbook export ";
+/// How far before the file's end the bundle's own is looked for, to explain a failure.
+const ADDED_BYTES_MAX: u64 = 4096;
 const HEAD_BYTES: usize = 147;
 /// Of one header or part, so that a false length cannot ask for all memory.
 const PIECE_BYTES_MAX: u32 = 256 << 20;
@@ -91,15 +96,19 @@ impl Cursor {
         }
         let reader = BufReader::with_capacity(1 << 18, File::open(path).map_err(unusable)?);
         let mut cursor = Self { reader, hasher: Sha256::new(), offset: 0, end: metadata.len() };
-        let mut start = [0; FIRST_LINE.len()];
-        match cursor.fill(&mut start) {
-            Err(error) if error.kind() != io::ErrorKind::InvalidData => Err(unusable(error)),
-            _ if start == FIRST_LINE => Ok(cursor),
-            _ if start.starts_with(b"deedbook bundle ") => {
+        let mut start = vec![0; cursor.end.min(FIRST_LINE.len() as u64) as usize];
+        cursor.fill(&mut start).map_err(unusable)?;
+        let harmed = |how| Err(Error::invalid(how).at(path.display()).then(GET_IT_AGAIN));
+        match start.strip_prefix(b"deedbook bundle ") {
+            Some(b"1\n") => Ok(cursor),
+            Some(b"1\r") => harmed("its line ends were changed, as by a transfer of text"),
+            _ if FIRST_LINE.starts_with(&start) => harmed("it was cut short in its first line"),
+            Some([b'2'..=b'9', ..] | [b'1', b'0'..=b'9']) => {
                 let [found, known] = [&start[..], FIRST_LINE].map(String::from_utf8_lossy);
                 Err(Error::other_format("bundle", found.trim(), known.trim()).at(path.display()))
             }
-            _ => Err(not_one()),
+            Some(_) => harmed("its first line was altered"),
+            None => Err(not_one()),
         }
     }
 
@@ -107,17 +116,39 @@ impl Cursor {
         self.reader.get_ref()
     }
 
-    pub fn take_manifest(&mut self) -> io::Result<SignedManifest> {
-        let cut = || malformed("the bundle does not end in a manifest, so it was cut or altered");
-        let (file, mut length) = (self.reader.get_ref(), [0; 4]);
-        file.read_exact_at(&mut length, self.end - 4)?;
+    /// Where the manifest starts, if the bundle ends at `end`.
+    fn manifest_start(&self, end: u64) -> io::Result<Option<u64>> {
+        let (mut length, mut first) = ([0; 4], [0; MANIFEST_START.len()]);
+        self.file().read_exact_at(&mut length, end - 4)?;
         let length = u32::from_be_bytes(length) as usize;
-        let start = (self.end - 4).checked_sub(length as u64);
-        let start = start.filter(|start| *start >= self.offset && length <= NOTE_BYTES_MAX);
-        self.end = start.ok_or_else(cut)?;
-        let mut text = vec![0; length];
-        file.read_exact_at(&mut text, self.end)?;
-        let text = String::from_utf8(text).map_err(|_| cut())?;
+        let start = (end - 4).checked_sub(length as u64).filter(|start| *start >= self.offset);
+        let Some(start) = start.filter(|_| (first.len()..=NOTE_BYTES_MAX).contains(&length)) else {
+            return Ok(None);
+        };
+        self.file().read_exact_at(&mut first, start)?;
+        Ok((first == MANIFEST_START).then_some(start))
+    }
+
+    fn why_no_manifest(&self) -> io::Result<String> {
+        for added in 1..=ADDED_BYTES_MAX.min(self.end - self.offset) {
+            if self.manifest_start(self.end - added)?.is_some() {
+                return Ok(format!("the bundle has {} more after its end", counted(added, "byte")));
+            }
+        }
+        Ok(format!(
+            "the bundle's {} bytes do not end in a manifest, so it was cut short, or its end was altered",
+            self.end
+        ))
+    }
+
+    pub fn take_manifest(&mut self) -> io::Result<SignedManifest> {
+        let Some(start) = self.manifest_start(self.end)? else {
+            return Err(malformed(&self.why_no_manifest()?));
+        };
+        let mut text = vec![0; (self.end - 4 - start) as usize];
+        self.file().read_exact_at(&mut text, start)?;
+        self.end = start;
+        let text = String::from_utf8(text).map_err(|_| malformed("the manifest is not text"))?;
         text.parse().map_err(|error: Error| malformed(&error.to_string()))
     }
 

@@ -11,3 +11,6 @@ pub(crate) use check::check;
 pub(crate) use layout::trailer;
 pub(crate) use questions::Bundle;
 pub(crate) use write::write;
+
+/// The next step for an export that fails its checks.
+pub(crate) const GET_IT_AGAIN: &str = "get it again as binary; if that copy fails too, keep it unchanged, and ask the ledger's owner for a new export";

@@ -9,6 +9,7 @@ use deedbook_proto::{
 };
 use deedbook_query::{
     Answer, Part, Query, QueryError, Question, Reader, Record, Scan, Snapshot, Stretch, Visit,
+    export::Withheld,
     gate::{GateRow, StatusRow},
     governance::Governance,
     index::{IndexEntry, Manner, Tag, Term, Touch},
@@ -18,7 +19,10 @@ use deedbook_query::{
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::check::{Checked, check};
+use super::{
+    GET_IT_AGAIN,
+    check::{Checked, check},
+};
 use crate::{Error, Result, verify::LogView};
 
 pub(crate) struct Bundle {
@@ -105,9 +109,7 @@ impl Bundle {
         let mut index = Index::default();
         let checked = check(path, progress, &mut |record, parts| index.add(record, parts))?;
         let checked = checked.map_err(|fault| {
-            Error::damaged(format!("the bundle fails at {fault}"))
-                .at(path.display())
-                .then("keep this file unchanged, and ask for a new export")
+            Error::damaged(fault.after("the bundle fails")).at(path.display()).then(GET_IT_AGAIN)
         })?;
         index.stretches.sort_unstable();
         Ok(Self { checked, index, has_met_withheld: false.into() })
@@ -121,7 +123,8 @@ impl Bundle {
     pub fn ask<Q: Question>(&self, query: &Query) -> Result<Answer<Q>> {
         let claim = self.checked.manifest.claim();
         self.has_met_withheld.set(false);
-        let mut answer = Q::answer(Reader { snapshot: self, agents: &[], now: claim.time }, query)?;
+        let reader = Reader { snapshot: self, agents: &[], now: claim.time };
+        let mut answer = Q::answer(reader, query)?;
         if self.has_met_withheld.get() && [GateRow::NAME, StatusRow::NAME].contains(&Q::NAME) {
             return Err(Error::unavailable(format!(
                 "the evidence for this gate is partly withheld: the bundle has content only for {}",
@@ -134,12 +137,15 @@ impl Bundle {
             counted(self.size(), "record"),
             time::timestamp(claim.time),
         ));
-        if self.checked.withheld > 0 {
-            answer.notes.push(format!(
-                "the bundle has content only for {}; that of {} is withheld, so their text, their resources and findings that rest on those are left out",
-                claim.filter,
-                counted(self.checked.withheld, "other record"),
-            ));
+        if let Some(withheld) = self.withheld() {
+            answer.notes.push(withheld.note());
+            answer.is_partial |= withheld.bears_on(reader, query, &answer)?;
+        }
+        if answer.is_partial {
+            answer.notes.push(
+                "this answer may be partial, as the question reaches beyond the bundle's filter"
+                    .into(),
+            );
         }
         Ok(answer)
     }
@@ -169,6 +175,10 @@ impl Snapshot for Bundle {
 
     fn damage(&self) -> Vec<String> {
         Vec::new()
+    }
+
+    fn withheld(&self) -> Option<&Withheld> {
+        Some(&self.checked.withheld).filter(|withheld| !withheld.indexes.is_empty())
     }
 
     fn scan(&self, scan: &Scan, visit: &mut dyn FnMut(Record) -> Visit) -> Result<(), QueryError> {

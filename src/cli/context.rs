@@ -15,7 +15,7 @@ use deedbook_proto::{
 
 use super::output;
 use crate::{
-    Error, Result,
+    Error, ErrorKind, Result,
     admin::{self, Stored},
     capture::deliver::Target,
     client::{Session, Sink, Source},
@@ -136,6 +136,18 @@ impl Context {
         })
     }
 
+    /// For a command that a bundle would serve too, whose user may have meant one.
+    pub fn read_folder<T>(&self, read: impl FnOnce(&Folder) -> Result<T>) -> Result<T> {
+        let folder = self.folder()?;
+        read(&folder).map_err(|error| match error.kind() {
+            _ if folder.path().is_file() => error.then("name an exported bundle with --bundle FILE"),
+            ErrorKind::NotFound => error.then(
+                "create one with `deedbook init`, name another folder with --dir, or read an exported bundle with --bundle FILE",
+            ),
+            _ => error,
+        })
+    }
+
     /// Where captured records go. For a server, the spool is in the user's state folder.
     pub fn target(&self) -> Result<Target> {
         let Some(server) = self.server()? else {
@@ -176,7 +188,7 @@ impl Context {
                 address,
                 self.token.clone().or_else(|| text_variable("DEEDBOOK_TOKEN")).as_deref(),
             ),
-            None => Source::in_folder(&self.folder()?),
+            None => self.read_folder(Source::in_folder),
         }
     }
 

@@ -6,7 +6,8 @@ use std::{
 };
 
 use clap::Args;
-use deedbook_query::text::counted;
+use deedbook_query::{Query, answers::ActionRow, export::Criteria, text::counted};
+use itertools::Itertools;
 use serde_json::json;
 
 use super::{
@@ -20,6 +21,10 @@ use crate::{
     export::{Format, Job, OutputFile, Request, SignedManifest, manifest_path},
     folder::{CLUSTER_FILE, Folder},
 };
+
+/// How many actions are read for examples of a name, and how many names are shown.
+const ACTIONS_SAMPLED: usize = 1_000;
+const NAMES_SHOWN: usize = 8;
 
 /// Write the chosen actions to a signed file for an auditor, and record that in the ledger
 #[derive(Args)]
@@ -55,6 +60,40 @@ fn refuse_inside(ledger: &Folder, out: &OutputFile, path: &Path) -> Result<()> {
         true => Err(Error::invalid("this is among the ledger's own files").at(path.display())),
         false => Ok(()),
     }
+}
+
+/// A sentence for each name in the filter that no action has.
+fn unknown_names(context: &Context, filter: &Criteria) -> Result<Vec<String>> {
+    type Asked = fn(&mut Query) -> &mut Option<String>;
+    type Stated = fn(&ActionRow) -> &String;
+    let fields: [(&str, &Option<String>, Asked, Stated); 4] = [
+        ("agent", &filter.agent, |it| &mut it.agent, |it| &it.agent),
+        ("run", &filter.run, |it| &mut it.run, |it| &it.run),
+        ("class", &filter.class, |it| &mut it.class, |it| &it.class),
+        ("environment", &filter.environment, |it| &mut it.environment, |it| &it.environment),
+    ];
+    let (source, mut sentences) = (context.source()?, Vec::new());
+    for (field, name, asked, stated) in fields {
+        let Some(name) = name else { continue };
+        let mut query = Query::default();
+        query.limit = Some(1);
+        *asked(&mut query) = Some(name.clone());
+        if !source.ask::<ActionRow>(&query)?.rows.is_empty() {
+            continue;
+        }
+        query.limit = Some(ACTIONS_SAMPLED);
+        *asked(&mut query) = None;
+        let sample = source.ask::<ActionRow>(&query)?;
+        let mut known = sample.rows.iter().map(stated).filter(|it| !it.is_empty()).unique();
+        let shown = known.by_ref().take(NAMES_SHOWN).map(|it| format!("`{it}`")).join(", ");
+        let shown = match (shown.is_empty(), known.next().is_some() || sample.next.is_some()) {
+            (true, _) => String::new(),
+            (false, true) => format!("; the ledger has, for example, {shown}"),
+            (false, false) => format!("; the ledger has {shown}"),
+        };
+        sentences.push(format!("no action has the {field} `{name}`{shown}"));
+    }
+    Ok(sentences)
 }
 
 impl Export {
@@ -119,6 +158,11 @@ impl Export {
             also.unwrap_or_default()
         );
         output::either(context.json, object, sentence)?;
+        if claim.rows == 0 {
+            output::note("warning: the filter selects no action");
+            // The export is made and on record, so a failure to explain it must not fail it.
+            output::notes("warning", &unknown_names(context, &claim.filter).unwrap_or_default());
+        }
         output::notes("note", &claim.notes);
         if format == Format::Bundle && claim.filter != Default::default() {
             output::note(

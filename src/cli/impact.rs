@@ -5,6 +5,7 @@ use std::path::Path;
 use clap::{ArgGroup, Args};
 use deedbook_proto::Word;
 use deedbook_query::{
+    ContentState,
     answers::{Affected, Change, Impact, Undo},
     resource,
 };
@@ -60,10 +61,16 @@ fn affected(met: &Affected) -> String {
     )
 }
 
-fn section<T>(heading: &str, items: &[T], most: usize, line: fn(&T) -> String) -> Vec<String> {
+fn section<T>(
+    (heading, is_partial): (&str, bool),
+    items: &[T],
+    most: usize,
+    line: fn(&T) -> String,
+) -> Vec<String> {
     let more = items.len().saturating_sub(most);
+    let if_none = if is_partial { read::CANNOT_TELL } else { "nothing that the records show" };
     let ending = [
-        (items.is_empty(), "nothing that the records show".into()),
+        (items.is_empty(), if_none.into()),
         (more > 0, format!("… and {more} more; raise --limit, or use --json")),
     ];
     let lines = items
@@ -77,15 +84,17 @@ fn section<T>(heading: &str, items: &[T], most: usize, line: fn(&T) -> String) -
         .collect()
 }
 
-fn render(impact: &Impact, most: usize) -> Vec<String> {
+fn render(impact: &Impact, is_partial: bool, most: usize) -> Vec<String> {
     let Some(action) = &impact.action else {
         let source = resource::display(impact.source.as_deref().unwrap_or_default()).into_owned();
-        return [vec![source], section("Read by", &impact.affected, most, affected)].concat();
+        return [vec![source], section(("Read by", is_partial), &impact.affected, most, affected)]
+            .concat();
     };
     let what = output::clipped(&what(action), output::width());
     let mut lines =
         vec![format!("{}, {}", action.reference, action.status.word()), format!("  │ {what}")];
-    lines.extend(section("Changed", &impact.changes, most, change));
+    let is_withheld = action.content == ContentState::Withheld;
+    lines.extend(section(("Changed", is_withheld), &impact.changes, most, change));
     let snapshot = match (&impact.snapshot, impact.snapshot_index) {
         (Some(name), Some(index)) if impact.snapshot_is_earlier => {
             format!(
@@ -93,10 +102,17 @@ fn render(impact: &Impact, most: usize) -> Vec<String> {
             )
         }
         (Some(name), Some(index)) => format!("{name}, named by #{index}"),
+        _ if is_withheld => read::CANNOT_TELL.into(),
+        _ if is_partial => "none in the content that this bundle carries".into(),
         _ => "none is recorded".into(),
     };
     lines.extend([String::new(), "Snapshot".into(), format!("  {snapshot}")]);
-    lines.extend(section("Read or changed afterwards by", &impact.affected, most, affected));
+    lines.extend(section(
+        ("Read or changed afterwards by", is_partial),
+        &impact.affected,
+        most,
+        affected,
+    ));
     lines
 }
 
@@ -112,12 +128,14 @@ impl ImpactCommand {
         let mut query = self.filters.query();
         (query.reference, query.source) = (self.reference, self.source.map(source).transpose()?);
         let (impact, answer) = read::one::<Impact>(&context.source()?, &query)?;
+        let cannot_tell = answer.is_partial && impact.affected.is_empty();
         match context.json {
             true => drop(output::json(&[impact])?),
             false => {
-                output::lines(render(&impact, self.filters.limit.map_or(ROWS_SHOWN, Into::into)))?
+                let most = self.filters.limit.map_or(ROWS_SHOWN, Into::into);
+                output::lines(render(&impact, answer.is_partial, most))?
             }
         }
-        Ok(read::caveats(&answer.notes, &answer.damage))
+        Ok(read::caveats_unless(cannot_tell, &answer.notes, &answer.damage))
     }
 }

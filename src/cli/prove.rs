@@ -7,6 +7,7 @@ use deedbook_proto::{
     proof::{ConsistencyProof, RecordProof},
     trust::Trust,
 };
+use deedbook_query::text::counted;
 use futures_util::future::join_all;
 use serde_json::json;
 
@@ -136,11 +137,15 @@ impl Verify {
                 verify::verify_bundle(path, &trust, checkpoint.as_ref(), progress)
             })?;
             let checked = "every signature, key, commitment and hash is right, and a trusted key signed the bundle";
-            return announce(
-                &verdict,
-                context.json,
-                &format!("{} records: {checked}", verdict.records),
-            );
+            let held = checkpoint.map(|held| {
+                format!(
+                    ".\nThe checkpoint that you hold matches: the first {} records have not changed since you got it",
+                    held.claim().size
+                )
+            });
+            let success =
+                format!("{} records: {checked}{}", verdict.records, held.unwrap_or_default());
+            return announce(&verdict, context.json, &success);
         }
         if let (Some(path), Some(trust)) = (&self.export, &trust) {
             let manifest = self.manifest.unwrap_or_else(|| manifest_path(path));
@@ -165,12 +170,10 @@ impl Verify {
         let anchors = Anchors { checkpoint, trust, from_witnesses };
         let verdict = output::with_progress(|progress| match context.server()? {
             Some(_) => context.source()?.verify(&anchors, progress),
-            None => {
-                let folder = context.folder()?;
-                folder
-                    .require_ledger()
-                    .and_then(|()| verify::verify(folder.disk(), &anchors, progress))
-            }
+            None => context.read_folder(|folder| {
+                folder.require_ledger()?;
+                verify::verify(folder.disk(), &anchors, progress)
+            }),
         })?;
         announce_ledger(&verdict, context.json)
     }
@@ -198,19 +201,27 @@ pub(super) fn announce_ledger(verdict: &Verdict, json: bool) -> Result<Exit> {
 }
 
 fn announce(verdict: &Verdict, json: bool, success: &str) -> Result<Exit> {
+    let exit = if verdict.ok { Exit::Yes } else { Exit::No };
     if json {
-        output::json(&[verdict])?;
-    } else {
-        output::line(
-            verdict
-                .fault
-                .as_ref()
-                .map_or(format!("OK: {success}."), |fault| format!("FAILED at {fault}")),
-        )?;
-        for note in &verdict.notes {
-            let note = format!("Note: {}.", output::inert(note));
-            output::lines(textwrap::wrap(&note, output::width()))?;
-        }
+        return output::json(&[verdict]).map(|_| exit);
     }
-    Ok(if verdict.ok { Exit::Yes } else { Exit::No })
+    match (&verdict.fault, &verdict.export) {
+        (Some(fault), _) => output::line(fault.after("FAILED"))?,
+        (None, Some(export)) if !export.complete => {
+            output::lines(format!("INTACT, but completeness is NOT proved: {success}.").lines())?;
+        }
+        (None, _) => output::lines(format!("OK: {success}.").lines())?,
+    }
+    let erased = verdict.erasures.filter(|count| *count > 0).map(|count| {
+        format!(
+            "some content is gone, by {} on record; `deedbook erasures` lists who erased what, and why",
+            counted(count, "erasure")
+        )
+    });
+    let notes = verdict.notes.iter().chain(&erased).map(|note| ("Note", note));
+    for (label, text) in notes.chain(verdict.next_step.iter().map(|step| ("Next", step))) {
+        let text = format!("{label}: {}.", output::inert(text));
+        output::lines(textwrap::wrap(&text, output::width()))?;
+    }
+    Ok(exit)
 }

@@ -122,6 +122,19 @@ pub(super) fn caveats(notes: &[String], damage: &[String]) -> Exit {
     Exit::CouldNotTell
 }
 
+/// Stands where an empty answer would, if content that a bundle withholds could have filled it.
+pub(super) const CANNOT_TELL: &str = "Cannot tell: this bundle withholds content that bears on it.";
+
+/// As [`caveats`], for an answer that withheld content may have emptied.
+pub(super) fn caveats_unless(cannot_tell: bool, notes: &[String], damage: &[String]) -> Exit {
+    let exit = caveats(notes, damage);
+    if !cannot_tell {
+        return exit;
+    }
+    output::note("next: the bundle cannot tell; ask within its filter, or ask for a wider export");
+    Exit::CouldNotTell
+}
+
 /// The usual reasons for an empty answer that the asker did not expect.
 fn near_misses(query: &Query) -> impl Iterator<Item = String> {
     let ids = query.run.as_ref().or(query.agent.as_ref());
@@ -153,10 +166,12 @@ pub(super) fn print<Row: Tabular>(
 ) -> Result<Exit> {
     let mut wanted = limit.unwrap_or(if json { usize::MAX } else { TABLE_ROWS });
     let (mut rows, mut notes, mut damage) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut is_partial, mut has_rows) = (false, false);
     while wanted > 0 {
         query.limit = Some(if Row::IS_AGGREGATE { wanted } else { wanted.min(PAGE_ROWS) });
         let page = source.ask::<Row>(&query)?;
         wanted = wanted.saturating_sub(page.rows.len());
+        (is_partial, has_rows) = (is_partial || page.is_partial, has_rows || !page.rows.is_empty());
         for (all, new) in [(&mut notes, page.notes), (&mut damage, page.damage)] {
             let unseen: Vec<String> = new.into_iter().filter(|text| !all.contains(text)).collect();
             all.extend(unseen);
@@ -169,6 +184,7 @@ pub(super) fn print<Row: Tabular>(
         }
     }
     match rows.is_empty() {
+        true if !json && is_partial => output::line(CANNOT_TELL)?,
         true if !json => {
             output::line(if query.indirect.is_some() { "Nothing matches." } else { Row::IF_NONE })?;
             notes.extend(near_misses(&query));
@@ -182,7 +198,7 @@ pub(super) fn print<Row: Tabular>(
                 .into(),
         );
     }
-    Ok(caveats(&notes, &damage))
+    Ok(caveats_unless(is_partial && !has_rows, &notes, &damage))
 }
 
 impl Choice {
@@ -278,5 +294,5 @@ pub(super) fn tell(source: &Source, query: &Query, json: bool, is_full: bool) ->
         true => drop(output::json(&answer.rows)?),
         false => output::lines(answer.rows.iter().flat_map(|told| story::render(told, is_full)))?,
     }
-    Ok(caveats(&answer.notes, &answer.damage))
+    Ok(caveats_unless(answer.is_partial, &answer.notes, &answer.damage))
 }

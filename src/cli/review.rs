@@ -130,7 +130,7 @@ impl Review {
                     true => drop(output::json(&[report])?),
                     false => output::document(&report.markdown)?,
                 }
-                Ok(read::caveats(&answer.notes, &answer.damage))
+                Ok(read::caveats_unless(answer.is_partial, &answer.notes, &answer.damage))
             }
             Self::Pending(filters) => filters.list::<PendingRow>(context),
         }

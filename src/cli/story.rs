@@ -275,11 +275,13 @@ pub(super) fn render(story: &Story, is_full: bool) -> Vec<String> {
     const NOT_RECORDED: Option<&str> = Some("not recorded");
     let action = &story.action;
     let labels = class_in_environment(action);
+    let is_withheld = action.content == ContentState::Withheld;
     let summary = Said::new(action.status.word())
         .and(Some(labels))
         .and(Some(format!("{} UTC", when(action.time))))
         .when(action.undated, "undated: another time in its file, or the time of its import")
-        .when(story.findings.is_empty(), "no findings")
+        .when(story.findings.is_empty() && !is_withheld, "no findings")
+        .when(is_withheld, "cannot tell all its findings: content is withheld")
         .when(action.opaque, "its command is opaque");
     let lines = vec![action.reference.clone(), summary.headline.join(", "), String::new()];
     let mut screen = Screen { lines, width: output::width(), is_full, has_clipped: false };

@@ -50,7 +50,7 @@ impl Ui {
             Some(path) => output::with_progress(|progress| Local::on_bundle(path, progress))?,
             None => {
                 context.catch_up();
-                Local::on_folder(context.folder()?)?
+                context.read_folder(|folder| Local::on_folder(folder.clone()))?
             }
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

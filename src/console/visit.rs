@@ -20,6 +20,7 @@ const PAGE_ROWS_MAX: usize = 1_000;
 
 #[derive(Default)]
 pub(super) struct Remarks {
+    is_partial: bool,
     pub notes: Vec<String>,
     pub damage: Vec<String>,
 }
@@ -47,6 +48,7 @@ impl Visit<'_> {
     pub fn ask<Q: Question>(&self, query: &Query) -> Result<Answer<Q>> {
         let answer = self.ask_aside::<Q>(query)?;
         add_new(&mut self.remarks.borrow_mut().notes, &answer.notes);
+        self.remarks.borrow_mut().is_partial |= answer.is_partial;
         Ok(answer)
     }
 
@@ -80,6 +82,14 @@ impl Visit<'_> {
 
     pub fn note(&self, message: impl ToString) {
         add_new(&mut self.remarks.borrow_mut().notes, &[message.to_string()]);
+    }
+
+    /// What an empty table says: `none`, unless withheld content could have filled it.
+    pub fn if_none(&self, none: &'static str) -> &'static str {
+        match self.remarks.borrow().is_partial {
+            true => "Cannot tell: this bundle withholds content that bears on it.",
+            false => none,
+        }
     }
 
     pub fn has_damage(&self) -> bool {

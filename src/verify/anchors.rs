@@ -16,14 +16,14 @@ use crate::{
     export::SignedManifest,
     fault::{Fault, Rule},
     input,
-    query::{Snapshot, governance::Governance},
+    query::{Snapshot, governance::Governance, text::counted},
     store::{Disk, History},
 };
 
 /// The folder with each witness's latest cosigned checkpoint.
 pub(crate) const WITNESSED: &str = "witnessed";
 
-const UNANCHORED: &str = "unanchored: with no checkpoint from outside, this cannot rule out that the last records were dropped, or that whoever holds the ledger's keys rebuilt it; keep the output of `deedbook checkpoint` elsewhere, and pass it to --checkpoint";
+const UNANCHORED: &str = "unanchored, which means that no checkpoint from outside was compared: all of this rests on the ledger's signature alone, so whoever holds its keys could have rebuilt it, or dropped its last records; keep the output of `deedbook checkpoint` elsewhere, and pass it to --checkpoint";
 
 /// What the verifier got from somewhere else than the ledger's folder.
 #[derive(Clone, Debug, Default)]
@@ -151,8 +151,13 @@ impl Anchors {
             Ok(size) => {
                 (verdict.anchored, verdict.anchored_records) = (true, size);
                 if size < records {
-                    let later = records - size;
-                    verdict.notes.push(format!("the last {later} record(s) came after the anchor, so more may have been dropped behind them"));
+                    let is_held =
+                        self.checkpoint.as_ref().is_some_and(|it| it.claim().size == size);
+                    verdict.notes.push(format!(
+                        "{} vouches for the first {size} records; what follows them, {}, rests on the ledger's signature alone, so whoever holds its keys could have rebuilt or shortened that part",
+                        if is_held { "your checkpoint" } else { "the witnesses' checkpoint" },
+                        counted(records - size, "record"),
+                    ));
                 }
             }
         }

@@ -1,6 +1,6 @@
 //! Checking an export with no ledger at hand.
 
-use std::{fs::File, io::Read, path::Path};
+use std::{cmp::Ordering, fs::File, io::Read, path::Path};
 
 use deedbook_proto::{checkpoint::SignedCheckpoint, trust::Trust};
 use deedbook_query::{export::Criteria, text::counted, time};
@@ -28,13 +28,15 @@ pub struct Coverage {
     pub complete: bool,
 }
 
-fn failed(rule: Rule, what: impl std::fmt::Display) -> Verdict {
-    Verdict::new(0, Some(Fault::new(0, rule, what)))
+/// The file contradicts itself or its manifest.
+fn harmed(fault: Fault) -> Verdict {
+    Verdict { next_step: Some(bundle::GET_IT_AGAIN.into()), ..Verdict::new(0, Some(fault)) }
 }
 
 fn untrusted(manifest: &SignedManifest, trust: &Trust) -> Option<Verdict> {
     let what = "no log key of the trust file signed the manifest and its checkpoint";
-    (!trust.logs().iter().any(|log| manifest.is_signed_by(log))).then(|| failed(Rule::Trust, what))
+    let is_trusted = trust.logs().iter().any(|log| manifest.is_signed_by(log));
+    (!is_trusted).then(|| Verdict::new(0, Some(Fault::of_whole(Rule::Trust, what))))
 }
 
 fn covering(mut verdict: Verdict, manifest: &SignedManifest, doubt: Option<&str>) -> Verdict {
@@ -53,12 +55,19 @@ fn covering(mut verdict: Verdict, manifest: &SignedManifest, doubt: Option<&str>
         size.saturating_sub(1)
     );
     let first = match doubt {
-        None => format!("completeness is proved: {stated}"),
+        None => format!(
+            "completeness is proved: {stated}; the filter selects no other among those records"
+        ),
         Some(doubt) => {
             format!("completeness is NOT proved, as {doubt}; the ledger states {stated}")
         }
     };
     verdict.notes.insert(0, first);
+    if claim.rows == 0 {
+        verdict
+            .notes
+            .insert(1, "the filter selects no action, as a misspelt name would too".into());
+    }
     verdict.notes.extend(claim.notes.iter().cloned());
     verdict
 }
@@ -72,25 +81,28 @@ pub fn verify_bundle(
 ) -> Result<Verdict> {
     let checked = match bundle::check(path, progress, &mut |_, _| ())? {
         Ok(checked) => checked,
-        Err(fault) => return Ok(Verdict::new(0, Some(fault))),
+        Err(fault) => return Ok(harmed(fault)),
     };
     let (manifest, size) = (&checked.manifest, checked.size());
     if let Some(verdict) = untrusted(manifest, trust) {
         return Ok(verdict);
     }
     if let Some(later) = held.map(|held| held.claim().size).filter(|later| *later > size) {
-        let what = format!(
-            "the bundle ends at {size} records, before the supplied checkpoint of {later}; supply one from before the export, or ask for a new export"
-        );
-        return Ok(Verdict::new(size, Some(Fault::new(size, Rule::Anchor, what))));
+        let what =
+            format!("the bundle ends at {size} records, before the supplied checkpoint of {later}");
+        let next_step = Some("supply one from before the export, or ask for a new export".into());
+        let fault = Fault::new(size, Rule::Anchor, what);
+        return Ok(Verdict { next_step, ..Verdict::new(size, Some(fault)) });
     }
     let anchors = Anchors {
         checkpoint: held.cloned(),
         trust: Some(trust.clone()),
         from_witnesses: Vec::new(),
     };
-    let (mut verdict, log) =
-        (Verdict::new(size, None), LogView::of_bundle(&checked.governance, manifest));
+    let (mut verdict, log) = (
+        Verdict::passed(size, &checked.governance),
+        LogView::of_bundle(&checked.governance, manifest),
+    );
     anchors.judge(&mut verdict, &log, &|checkpoint| Ok(checked.contains(checkpoint)))?;
     let doubt = "the filter reads content, and that of other actions is withheld";
     let doubt = manifest.claim().filter.asks_of_content().then_some(doubt);
@@ -119,7 +131,13 @@ pub fn verify_export(path: &Path, manifest_path: &Path, trust: &Trust) -> Result
         }
     }
     if hex::encode(hasher.finalize()) != manifest.claim().sha256 {
-        return Ok(failed(Rule::Checksum, "the file is not the one that the manifest describes"));
+        let how = match bytes.cmp(&manifest.claim().bytes) {
+            Ordering::Less => "is shorter than",
+            Ordering::Equal => "is not",
+            Ordering::Greater => "is longer than",
+        };
+        let what = format!("the file {how} the one that the manifest describes");
+        return Ok(harmed(Fault::of_whole(Rule::Checksum, what)));
     }
     let mut verdict = Verdict::new(manifest.checkpoint().claim().size, None);
     if trust.demands_quorum() {

@@ -16,8 +16,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Result,
-    fault::Fault,
-    query::Snapshot,
+    fault::{Fault, Rule},
+    query::{Snapshot, governance::Governance},
     store::{self, Checked, Disk},
 };
 
@@ -35,6 +35,12 @@ pub struct Verdict {
     pub fault: Option<Fault>,
     /// What could not be ruled out.
     pub notes: Vec<String>,
+    /// For a ledger or a bundle that passed, how many erasures it records. `erasures` lists them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub erasures: Option<u64>,
+    /// What to do about the fault.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_step: Option<String>,
     /// For an export that passed, what it holds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
@@ -43,7 +49,17 @@ pub struct Verdict {
 
 impl Verdict {
     fn new(records: u64, fault: Option<Fault>) -> Self {
-        Self { ok: fault.is_none(), records, fault, ..Self::default() }
+        let next_step = fault.as_ref().map(|fault| match fault.rule {
+            Rule::Trust => "check that the trust file is this ledger's, names the right witnesses, and is no older than its log key; the ledger's owner prints one with `deedbook trust`",
+            Rule::Anchor => "check that the checkpoint is this ledger's, and no later than what you are checking; if so, keep both unchanged, as they show that history was changed",
+            _ => "keep the files unchanged, and compare them with a backup or another copy",
+        });
+        let next_step = next_step.map(String::from);
+        Self { ok: fault.is_none(), records, fault, next_step, ..Self::default() }
+    }
+
+    fn passed(records: u64, governance: &Governance) -> Self {
+        Self { erasures: Some(governance.erasures().count() as u64), ..Self::new(records, None) }
     }
 }
 
@@ -57,8 +73,11 @@ pub fn verify(
 ) -> Result<Verdict> {
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     let Checked { history, fault, torn_bytes } = store::verify(disk.clone(), threads, progress)?;
-    let mut verdict = Verdict::new(history.as_ref().map_or(0, Snapshot::size), fault);
-    let Some(history) = history.filter(|_| verdict.ok) else { return Ok(verdict) };
+    let records = history.as_ref().map_or(0, Snapshot::size);
+    let Some(history) = history.filter(|_| fault.is_none()) else {
+        return Ok(Verdict::new(records, fault));
+    };
+    let mut verdict = Verdict::passed(records, history.governance());
     if torn_bytes > 0 {
         verdict.notes.push(format!(
             "{torn_bytes} bytes of an unfinished write follow the last record, as after a crash or beside a live writer"

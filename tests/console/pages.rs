@@ -147,6 +147,8 @@ fn a_bundle_opens_with_no_ledger_and_says_what_it_withholds() {
     browser.get("/ui/").is(200).says("Checkout is down").says("--trust").says("is withheld");
     browser.get("/ui/action?ref=migrate-1.7").says("<mark>orders_old</mark>").omits("/ui/proof");
     browser.get("/ui/action?ref=deploy-1.6.1").is(200).says("content withheld");
+    browser.get("/ui/impact?ref=deploy-1.6.1").is(200).says("Cannot tell").omits("changed nothing");
+    browser.get("/ui/who?resource=k8s://nowhere").is(200).says("Cannot tell");
     browser.get("/ui/proof?index=3").is(400);
     browser.get("/ui/actions").is(200).omits("/ui/export");
     browser.post("/ui/export", "", "format=csv").is(400);

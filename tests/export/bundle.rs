@@ -100,10 +100,7 @@ fn what_a_bundle_leaves_out_raises_no_finding() {
     home.record("executor", [look, json!({"kind": "result", "status": "succeeded"})].map(today))
         .exits(0);
     home.ok("export --format bundle --out q1 --run r1");
-    let real = home.rows("findings");
-    for finding in home.rows("findings --bundle q1") {
-        assert!(real.contains(&finding), "{finding}");
-    }
+    assert_eq!(home.run("findings --bundle q1 --json").exits(3).out, "");
 }
 
 #[test]

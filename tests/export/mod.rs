@@ -1,5 +1,6 @@
 //! Exports, as an auditor gets and checks them.
 
+mod auditor;
 mod bundle;
 mod forged;
 mod formats;

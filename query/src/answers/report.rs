@@ -11,7 +11,7 @@ use super::{
     markdown::{cite, code, code_or},
 };
 use crate::{
-    Answer, Query, QueryError, Question, Reader, Status,
+    Answer, ContentState, Query, QueryError, Question, Reader, Status,
     findings::Finding,
     page::{Page, required},
     resource,
@@ -23,6 +23,9 @@ const STEPS_LISTED: usize = 200;
 /// No list in the draft is longer.
 const ITEMS_MAX: usize = 500;
 const NOT_HELD: &str = "not recorded, or erased";
+const WITHHELD: &str = "withheld from this bundle, if it was recorded";
+const CANNOT_TELL: &str =
+    "**Cannot tell** in full: content of this run is withheld from this bundle.";
 const IMPACTS_MAX: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -38,6 +41,13 @@ struct Draft<'a> {
     lines: Vec<String>,
     notes: BTreeSet<String>,
     damage: BTreeSet<String>,
+    /// Whether a bundle withholds any record that the draft is about.
+    is_partial: bool,
+}
+
+fn indexes(row: &TimelineRow) -> impl Iterator<Item = u64> {
+    let own = row.parts.is_empty().then_some(row.record.mark.index);
+    row.parts.iter().map(|part| part.index).chain(own)
 }
 
 fn stands_out(row: &TimelineRow) -> bool {
@@ -64,16 +74,18 @@ fn step(row: &TimelineRow) -> String {
         let name = part.name.as_ref().map_or(String::new(), |name| format!(" {}", code(name)));
         Some(format!("; {}{name} {}", part.kind, part.outcome.as_ref()?))
     });
-    let indexes =
-        row.parts.iter().map(|part| part.index).chain(row.parts.is_empty().then_some(mark.index));
     format!(
         "{:.0} {}{what}{}{}{} {}",
         mark.time,
         if row.depth > 0 { format!("subagent {}: ", code(&record.run)) } else { String::new() },
-        record.summary.as_ref().map_or(String::new(), |summary| format!(": {}", code(summary))),
+        match &record.summary {
+            Some(summary) => format!(": {}", code(summary)),
+            None if record.content == ContentState::Withheld => ", content withheld".into(),
+            None => String::new(),
+        },
         if mark.untrusted { "; **untrusted input**" } else { "" },
         around.collect::<String>(),
-        cite(indexes),
+        cite(indexes(row)),
     )
 }
 
@@ -103,6 +115,14 @@ impl Draft<'_> {
         Ok(answer.rows)
     }
 
+    /// Whether any of these records is withheld, which makes the whole draft partial.
+    fn lacks(&mut self, mut indexes: impl Iterator<Item = u64>) -> bool {
+        let withheld = self.reader.snapshot.withheld();
+        let lacks = withheld.is_some_and(|withheld| indexes.any(|index| withheld.has(index)));
+        self.is_partial |= lacks;
+        lacks
+    }
+
     fn section(&mut self, heading: &str, items: Vec<String>, if_none: &str) {
         self.lines.extend([heading.to_owned(), String::new()]);
         self.lines.extend(items.iter().take(ITEMS_MAX).map(|item| format!("- {item}")));
@@ -115,8 +135,12 @@ impl Draft<'_> {
     fn incident(&mut self, incident: &IncidentRow) {
         let closings =
             incident.subjects.iter().filter_map(|it| it.closed_at).collect::<BTreeSet<_>>();
+        let openings = incident.subjects.iter().map(|it| it.opened_at);
+        let no_summary = if self.lacks(openings) { WITHHELD } else { NOT_HELD };
+        let no_resolution =
+            if self.lacks(closings.iter().copied()) { WITHHELD } else { "no resolution recorded" };
         let mut items = vec![
-            format!("Summary: {}", code_or(incident.summary.as_ref(), NOT_HELD)),
+            format!("Summary: {}", code_or(incident.summary.as_ref(), no_summary)),
             format!(
                 "Severity {}, opened {:.0} by {}",
                 incident.severity,
@@ -124,7 +148,7 @@ impl Draft<'_> {
                 code(&incident.opened_by)
             ),
             incident.closed.map_or("**Still open**".into(), |closed| {
-                let resolution = code_or(incident.resolution.as_ref(), "no resolution recorded");
+                let resolution = code_or(incident.resolution.as_ref(), no_resolution);
                 format!("Closed {closed:.0}: {resolution} {}", cite(closings))
             }),
         ];
@@ -146,8 +170,11 @@ impl Draft<'_> {
                 let (action, brief) =
                     (code(&story.action.action), |text: &String| code(&shorten(text.clone())));
                 items.extend(story.context.iter().map(|read| {
-                    let texts: Vec<String> =
+                    let mut texts: Vec<String> =
                         read.source.iter().chain(&read.text).map(brief).collect();
+                    if read.content != ContentState::Present {
+                        texts.push(format!("content that is {}", read.content.word()));
+                    }
                     let doubt = if read.trusted == Some(false) { ", **untrusted**," } else { "" };
                     format!("{action} had read{doubt} {} {}", texts.join(": "), cite([read.index]))
                 }));
@@ -169,7 +196,7 @@ impl Draft<'_> {
         Ok(())
     }
 
-    fn impacts(&mut self, rows: &[TimelineRow]) -> Result<(), QueryError> {
+    fn impacts(&mut self, rows: &[TimelineRow], doubt: Option<String>) -> Result<(), QueryError> {
         let mut chosen: Vec<&TimelineRow> =
             rows.iter().filter(|row| row.status.is_some()).collect();
         chosen.sort_by_key(|row| (row.findings.is_empty(), !stands_out(row)));
@@ -216,7 +243,11 @@ impl Draft<'_> {
         if let unseen @ 1.. = left.len() + chosen.len().saturating_sub(ITEMS_MAX) {
             items.insert(0, format!("The changes of {unseen} more actions are left out; `deedbook touched` lists them"));
         }
-        self.section("### What changed", items, "No change is known.");
+        self.section(
+            "### What changed",
+            doubt.into_iter().chain(items).collect(),
+            "No change is known.",
+        );
         Ok(())
     }
 
@@ -227,10 +258,13 @@ impl Draft<'_> {
             ..Query::default()
         };
         let rows = self.ask::<TimelineRow>(&query)?;
+        let doubt = self.lacks(rows.iter().flat_map(indexes)).then(|| CANNOT_TELL.to_owned());
+        let own = rows.iter().filter(|row| row.depth == 0 && row.record.mark.kind == "run");
+        let absent = if self.lacks(own.flat_map(indexes)) { WITHHELD } else { NOT_HELD };
         let facts = vec![
-            format!("Goal: {}", code_or(run.goal.as_ref(), NOT_HELD)),
-            format!("Owner: {}", code_or(run.owner.as_ref(), NOT_HELD)),
-            format!("Model: {}", code_or(run.model.as_ref(), NOT_HELD)),
+            format!("Goal: {}", code_or(run.goal.as_ref(), absent)),
+            format!("Owner: {}", code_or(run.owner.as_ref(), absent)),
+            format!("Model: {}", code_or(run.model.as_ref(), absent)),
             format!(
                 "From {:.0} to {:.0}{}",
                 run.first,
@@ -249,7 +283,8 @@ impl Draft<'_> {
         let mut findings: Vec<&Finding> = rows.iter().flat_map(|row| &row.findings).collect();
         findings.sort_by_key(|it| (std::cmp::Reverse(it.severity), it.index, it.code));
         findings.dedup();
-        self.section("### Findings", findings.into_iter().map(finding).collect(), "None.");
+        let findings = doubt.iter().cloned().chain(findings.into_iter().map(finding));
+        self.section("### Findings", findings.collect(), "None.");
         let is_long = rows.len() > STEPS_LISTED;
         let mut steps: Vec<String> =
             rows.iter().filter(|row| !is_long || stands_out(row)).map(step).collect();
@@ -261,7 +296,7 @@ impl Draft<'_> {
         }
         self.section("### Timeline", steps, "No steps.");
         self.reasons(&rows)?;
-        self.impacts(&rows)
+        self.impacts(&rows, doubt)
     }
 }
 
@@ -271,8 +306,8 @@ impl Question for Report {
 
     fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
         let page = Page::open(reader, query)?;
-        let mut draft =
-            Draft { reader, lines: Vec::new(), notes: BTreeSet::new(), damage: BTreeSet::new() };
+        let (lines, notes, damage) = Default::default();
+        let mut draft = Draft { reader, lines, notes, damage, is_partial: false };
         let (sort, id) = match &query.incident {
             Some(id) => ("incident", &id[..]),
             None => ("run", required(&query.run, "`report` needs a run or an incident")?),
@@ -282,6 +317,7 @@ impl Question for Report {
         draft.lines.extend(
             [&format!("# Post-mortem: {sort} {}", code(id)), "", intro, ""].map(String::from),
         );
+        let after_intro = draft.lines.len();
         let mut runs = BTreeSet::from([(query.agent.clone(), query.run.clone())]);
         if query.incident.is_some() {
             let asked = Query { incident: query.incident.clone(), ..Query::default() };
@@ -294,6 +330,16 @@ impl Question for Report {
             found.first().ok_or_else(unknown)?;
             found.iter().try_for_each(|run| draft.run(run))?;
         }
+        if let Some(withheld) = reader.snapshot.withheld() {
+            draft.notes.insert(withheld.note());
+            let warning = format!(
+                "**This draft is incomplete.** It comes from a bundle that withholds content of this {sort}, so findings and changes may be missing, even critical ones. The bundle has content only for {}.",
+                code(&withheld.filter.to_string())
+            );
+            if draft.is_partial {
+                draft.lines.splice(after_intro..after_intro, [warning, String::new()]);
+            }
+        }
         let blind = draft.damage.iter().map(|it| format!("**Damage:** {}", code(it)));
         let blind = blind.chain(draft.notes.iter().map(|note| code(note))).collect();
         draft.section("## What the records cannot tell", blind, "Only what no party recorded.");
@@ -305,6 +351,7 @@ impl Question for Report {
         draft.lines.extend(["## Checkpoint", "", how, "", "```text"].map(String::from));
         draft.lines.extend(checkpoint.iter().flat_map(|text| text.lines()).map(String::from));
         let report = Self { markdown: draft.lines.join("\n") + "\n```\n", checkpoint };
-        Ok(Answer { damage: draft.damage.into_iter().collect(), ..page.finish(vec![report], None) })
+        let (damage, is_partial) = (draft.damage.into_iter().collect(), draft.is_partial);
+        Ok(Answer { damage, is_partial, ..page.finish(vec![report], None) })
     }
 }

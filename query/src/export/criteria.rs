@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Query, QueryError, resource, time};
+use crate::{Query, QueryError, pattern::Selector, resource, time};
 
 const TEXT_BYTES_MAX: usize = 4096;
 
@@ -58,6 +58,23 @@ impl Criteria {
     /// Such a filter cannot be rerun over headers.
     pub fn asks_of_content(&self) -> bool {
         self.resource.is_some() || self.opaque
+    }
+
+    /// True only if every action that passes `other` passes this too.
+    pub(super) fn covers(&self, other: &Self) -> bool {
+        let allows = |own: &Option<String>, other: &Option<String>| own.is_none() || own == other;
+        let is_below = |(own, other): (String, String)| {
+            Selector::new(own).matches(Selector::new(other).root())
+        };
+        allows(&self.agent, &other.agent)
+            && allows(&self.run, &other.run)
+            && allows(&self.class, &other.class)
+            && allows(&self.environment, &other.environment)
+            && self.since <= other.since
+            && other.until.unwrap_or(i64::MAX) <= self.until.unwrap_or(i64::MAX)
+            && (other.opaque || !self.opaque)
+            && (allows(&self.resource, &other.resource)
+                || self.resource.clone().zip(other.resource.clone()).is_some_and(is_below))
     }
 
     pub(super) fn query(&self) -> Query {

@@ -7,6 +7,7 @@ mod evidence;
 mod extract;
 pub mod ocsf;
 mod selection;
+mod withheld;
 
 pub use change::{CHANGE_COLUMNS, cell as spreadsheet_cell, change_cells};
 pub use controls::{Control, Observation};
@@ -14,3 +15,4 @@ pub use criteria::Criteria;
 pub use evidence::{Evidence, Listing};
 pub use extract::{Exported, Extract};
 pub use selection::Selection;
+pub use withheld::Withheld;

@@ -195,12 +195,12 @@ pub(super) fn show(visit: &Visit) -> Result<Shown> {
         changes: impact.action.as_ref().map(|_| Table {
             headings: &["Resource", "How", "Way back"],
             rows: impact.changes.iter().take(ROWS_MAX).map(change_cells).collect(),
-            none: "It changed nothing that the records name.",
+            none: visit.if_none("It changed nothing that the records name."),
         }),
         affected: Table {
             headings: &["Action", "Status", "Run", "Time (UTC)"],
             rows: impact.affected.iter().take(ROWS_MAX).map(affected_cells).collect(),
-            none: "The records name nobody.",
+            none: visit.if_none("The records name nobody."),
         },
     };
     draw(&impact, &mut picture);

@@ -35,6 +35,7 @@ fn sheet<Q: Listed>(visit: &Visit) -> Result<Sheet> {
     if visit.here.parameters().next().is_some() {
         table.none = "Nothing matches these filters.";
     }
+    table.none = visit.if_none(table.none);
     Ok(Sheet { next: answer.next, ..Sheet::of(&List { table })? })
 }
 

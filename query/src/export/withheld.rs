@@ -1,0 +1,114 @@
+//! What a bundle's filter left out, and which answers that could have changed.
+
+use std::any::Any;
+
+use deedbook_proto::v1::Kind;
+
+use super::Criteria;
+use crate::{
+    Answer, ContentState, Query, QueryError, Question, Reader, Record, View,
+    answers::{Impact, SearchRow, Story, TimelineRow, TouchedRow},
+    filter::Filter,
+    findings::Finding,
+    governance::Grade,
+    text::counted,
+};
+
+/// Besides these, any question that names a resource or asks for opaque commands reads content.
+const READING_CONTENT: [&str; 4] =
+    [Finding::NAME, SearchRow::NAME, TimelineRow::NAME, TouchedRow::NAME];
+
+pub struct Withheld {
+    pub filter: Criteria,
+    /// The records that have content which the bundle does not carry, in order.
+    pub indexes: Vec<u64>,
+}
+
+fn only_row<Row: Question>(rows: &dyn Any) -> Option<&Row> {
+    rows.downcast_ref::<Vec<Row>>()?.first()
+}
+
+impl Withheld {
+    pub fn has(&self, index: u64) -> bool {
+        self.indexes.binary_search(&index).is_ok()
+    }
+
+    pub fn note(&self) -> String {
+        format!(
+            "the bundle has content only for {}; that of {} is withheld, so their text, their resources and findings that rest on those are left out",
+            self.filter,
+            counted(self.indexes.len() as u64, "other record"),
+        )
+    }
+
+    /// Whether the question is about any withheld content.
+    pub fn bears_on<Q: Question>(
+        &self,
+        reader: Reader,
+        query: &Query,
+        answer: &Answer<Q>,
+    ) -> Result<bool, QueryError> {
+        let (view, filter) = (View::new(reader.snapshot, &[]), Filter::new(query, reader.now)?);
+        if let Some(story) = only_row::<Story>(&answer.rows) {
+            return Ok(story.action.content == ContentState::Withheld);
+        }
+        if let Some(impact) = only_row::<Impact>(&answer.rows) {
+            return self.bears_on_impact(&view, filter, impact);
+        }
+        if !filter.asks_of_content() && !READING_CONTENT.contains(&Q::NAME) {
+            return Ok(false);
+        }
+        // A filter on content chose every action that a narrower one finds. It chose no record
+        // outside an action, such as a proxy's, and none that names only a folder above.
+        let is_inside = self.filter.asks_of_content()
+            && query.indirect != Some(true)
+            && Criteria::fix(query, reader.now).is_ok_and(|asked| self.filter.covers(&asked));
+        self.any(&view, &filter, |Record { header, .. }| {
+            !is_inside
+                || (header.action.is_empty()
+                    && matches!(header.kind(), Kind::Egress | Kind::Rollback))
+        })
+    }
+
+    fn bears_on_impact(
+        &self,
+        view: &View,
+        mut filter: Filter,
+        impact: &Impact,
+    ) -> Result<bool, QueryError> {
+        let Some(origin) = &impact.action else { return self.any(view, &filter, |_| true) };
+        // An earlier command of its run may name the snapshot that undoes it.
+        let mut of_run = Filter::all();
+        (of_run.agent, of_run.run) = (Some(origin.agent.clone()), Some(origin.run.clone()));
+        let may_name_snapshot = |record: &Record| {
+            (impact.snapshot_index.unwrap_or(0)..origin.index).contains(&record.index)
+                && record.header.kind() == Kind::Command
+        };
+        if origin.content == ContentState::Withheld || self.any(view, &of_run, may_name_snapshot)? {
+            return Ok(true);
+        }
+        // Its changes reach every agent. Only its time places an import.
+        (filter.agent, filter.run) = (None, None);
+        let is_later = |record: &Record| {
+            let is_by_time = [origin.grade, view.grade(record)].contains(&Grade::Imported);
+            match is_by_time {
+                true => record.time() >= origin.time.as_microsecond(),
+                false => record.index > origin.index,
+            }
+        };
+        Ok(!impact.changes.is_empty() && self.any(view, &filter, is_later)?)
+    }
+
+    fn any(
+        &self,
+        view: &View,
+        filter: &Filter,
+        counts: impl Fn(&Record) -> bool,
+    ) -> Result<bool, QueryError> {
+        let (terms, is_carried) = (filter.terms(), |index| !self.has(index));
+        let mut scan = filter.scan(&terms);
+        scan.is_known = Some(&is_carried);
+        let is_meant = |it: &Record| self.has(it.index) && filter.passes_record(it) && counts(it);
+        Ok(!view.collect(scan, 1, is_meant)?.is_empty())
+    }
+}
