@@ -142,7 +142,7 @@ impl Context {
         read(&folder).map_err(|error| match error.kind() {
             _ if folder.path().is_file() => error.then("name an exported bundle with --bundle FILE"),
             ErrorKind::NotFound => error.then(
-                "create one with `deedbook init`, name another folder with --dir, or read an exported bundle with --bundle FILE",
+                "start one with `deedbook import PATH` or `deedbook init`, name another folder with --dir, or read an exported bundle with --bundle FILE",
             ),
             _ => error,
         })
