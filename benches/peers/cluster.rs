@@ -16,6 +16,8 @@ use crate::{
 
 const UNSETTLED: &str = "select count(*) - 2 from bench.files
     where id is not null and object is null and name ~ '/[0-9]{20}'";
+const SEALED_RECORDS: &str =
+    "select max(substring(name from '[0-9]{20}')::bigint) from bench.files where id is not null";
 const WAL_BYTES: &str = "select (pg_current_wal_lsn() - '0/0')::bigint";
 
 /// The object store that `.ci/cluster` started, and the benchmark's own database.
@@ -51,6 +53,14 @@ impl Bench {
         report.figure("cluster-ingest-until-uploaded", until_uploaded, "records/s");
         let wal = (postgres.number(WAL_BYTES)? - wal) as f64;
         report.figure("cluster-write-ahead-log", wal / records, "B/record");
+        for (name, suffix) in [("objects", ""), ("indexes", ".index")] {
+            let bytes = postgres.number(&format!(
+                "select sum(size)::bigint from bench.files
+                where object is not null and name like '%{suffix}'"
+            ))?;
+            let sealed = postgres.number(SEALED_RECORDS)?;
+            report.figure(&format!("cluster-{name}"), bytes as f64 / sealed as f64, "B/record");
+        }
         drop(batches);
 
         // Until the last deletions are done, which would fall on the first question alone.
