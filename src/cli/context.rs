@@ -141,7 +141,7 @@ impl Context {
         let folder = self.folder()?;
         read(&folder).map_err(|error| match error.kind() {
             _ if folder.path().is_file() => error.then("name an exported bundle with --bundle FILE"),
-            ErrorKind::NotFound => error.then(
+            ErrorKind::NotFound if !folder.is_node() => error.then(
                 "start one with `deedbook import PATH` or `deedbook init`, name another folder with --dir, or read an exported bundle with --bundle FILE",
             ),
             _ => error,

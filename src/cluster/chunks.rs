@@ -3,12 +3,14 @@
 //! Storing a byte costs PostgreSQL more than compressing it costs a node, and the byte then goes
 //! to the write-ahead log, to each standby and to each other node.
 
-use std::{borrow::Cow, io};
+use std::{borrow::Cow, io, sync::mpsc, thread};
 
+use parking_lot::Mutex;
 use tokio_postgres::Row;
 
 const CHUNK_BYTES: usize = 256 << 10;
 const COMPRESSED_BYTES_MIN: usize = 16 << 10;
+const THREADS_MAX: usize = 4;
 const ZSTD_LEVEL: i32 = 1;
 
 /// One commit's bytes of one file, or a slice of them.
@@ -21,22 +23,47 @@ pub(super) struct Chunk<'a> {
 }
 
 impl<'a> Chunk<'a> {
-    /// Each is compressed only when it is taken.
+    /// Not compressed yet.
     pub fn all_of(file: i64, start: u64, bytes: &'a [u8]) -> impl Iterator<Item = Self> {
         let starts = (start as i64..).step_by(CHUNK_BYTES);
-        starts.zip(bytes.chunks(CHUNK_BYTES)).map(move |(start, raw)| {
-            let compress = || zstd::bulk::compress(raw, ZSTD_LEVEL).ok();
-            let compressed = (raw.len() >= COMPRESSED_BYTES_MIN).then(compress).flatten();
-            let compressed = compressed.filter(|it| it.len() < raw.len());
-            let bytes = compressed.map_or(raw.into(), Cow::Owned);
-            Self { file, start, size: raw.len() as i32, bytes }
-        })
+        let chunk = move |(start, raw): (i64, &'a [u8])| Self {
+            file,
+            start,
+            size: raw.len() as i32,
+            bytes: raw.into(),
+        };
+        starts.zip(bytes.chunks(CHUNK_BYTES)).map(chunk)
     }
 
-    /// Whether these many bytes are better sent chunk by chunk than in one statement.
-    pub fn are_many(bytes: u64) -> bool {
-        bytes > 2 * CHUNK_BYTES as u64
+    pub fn compressed(self) -> Self {
+        let compress = || zstd::bulk::compress(&self.bytes, ZSTD_LEVEL).ok();
+        match (self.bytes.len() >= COMPRESSED_BYTES_MIN).then(compress).flatten() {
+            Some(fewer) if fewer.len() < self.bytes.len() => Self { bytes: fewer.into(), ..self },
+            _ => self,
+        }
     }
+}
+
+/// Whether they are better sent one by one than in one statement.
+pub(super) fn are_many(chunks: &[Chunk]) -> bool {
+    chunks.iter().map(|chunk| chunk.bytes.len()).sum::<usize>() > 2 * CHUNK_BYTES
+}
+
+/// Gives `take` every chunk in any order, as other threads compress them.
+pub(super) fn compress_beside<'a, T>(
+    chunks: Vec<Chunk<'a>>,
+    take: impl FnOnce(mpsc::IntoIter<Chunk<'a>>) -> io::Result<T>,
+) -> io::Result<T> {
+    let threads = thread::available_parallelism().map_or(1, usize::from).min(THREADS_MAX);
+    let (waiting, (done, compressed)) = (&Mutex::new(chunks.into_iter()), mpsc::channel());
+    thread::scope(|scope| {
+        for done in std::iter::repeat_n(done, threads) {
+            let mut own = std::iter::from_fn(|| waiting.lock().next());
+            let work = move || drop(own.try_for_each(|chunk| done.send(chunk.compressed())));
+            thread::Builder::new().spawn_scoped(scope, work)?;
+        }
+        take(compressed.into_iter())
+    })
 }
 
 /// The bytes of a row, as they were written.

@@ -174,7 +174,7 @@ impl Link {
         wait(PATIENCE, self.ask(sql, parameters)).map_err(named)
     }
 
-    /// Begins a transaction. PostgreSQL stores each chunk while the next is being compressed.
+    /// Begins a transaction. PostgreSQL stores each chunk while the next are being made.
     pub fn begin_with<'a>(&mut self, chunks: impl Iterator<Item = Chunk<'a>>) -> io::Result<()> {
         const UNDER_WAY: usize = 3;
         let all = async {

@@ -6,7 +6,12 @@
 use std::io;
 
 use super::{Session, UNLOCK, WRITING, lost};
-use crate::cluster::{Cluster, chunks::Chunk, database::Parameters, file::Body};
+use crate::cluster::{
+    Cluster,
+    chunks::{Chunk, are_many, compress_beside},
+    database::Parameters,
+    file::Body,
+};
 
 const COMMIT: &str = "with
     moved as (update head set version = version + 1, stamp = $2
@@ -71,13 +76,15 @@ impl Cluster {
             bodies.iter().map(|body| body.as_ref().map_or(0, |it| it.size() as i64)).collect();
         let hashes: Vec<_> =
             bodies.iter().map(|body| Some(&body.as_ref()?.object.as_ref()?.hashes[..])).collect();
-        let new = || bodies.iter().flatten().map(|body| (body.id, body.stored, body.unstored()));
-        let mut chunks = new().flat_map(|(file, start, bytes)| Chunk::all_of(file, start, bytes));
-        let is_large = Chunk::are_many(new().map(|(.., bytes)| bytes.len() as u64).sum());
+        let new =
+            bodies.iter().flatten().flat_map(|it| Chunk::all_of(it.id, it.stored, it.unstored()));
+        let mut chunks: Vec<Chunk> = new.collect();
+        let is_large = are_many(&chunks);
         if is_large {
-            session.on_link(|link| link.begin_with(&mut chunks))?;
+            let all = std::mem::take(&mut chunks);
+            session.on_link(|link| compress_beside(all, |chunks| link.begin_with(chunks)))?;
         }
-        let chunks: Vec<Chunk> = chunks.collect();
+        let chunks: Vec<Chunk> = chunks.into_iter().map(Chunk::compressed).collect();
         let (owners, starts): (Vec<i64>, Vec<i64>) =
             chunks.iter().map(|it| (it.file, it.start)).unzip();
         let (lengths, bytes): (Vec<i32>, Vec<&[u8]>) =
