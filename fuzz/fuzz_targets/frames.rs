@@ -26,8 +26,10 @@ const LOG: &str = "segments/00000000000000000000.log";
 const INDEX: &str = "index/00000000000000000000.index";
 
 static STORED: LazyLock<FaultyDisk> = LazyLock::new(|| {
-    let (disk, root) =
-        (FaultyDisk::new(0), concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/golden/format-1/ledger"));
+    let (disk, root) = (
+        FaultyDisk::new(0),
+        concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/golden/format-1/ledger"),
+    );
     for folder in ["segments", "index"] {
         for entry in std::fs::read_dir(format!("{root}/{folder}")).unwrap().map(Result::unwrap) {
             let file =

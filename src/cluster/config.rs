@@ -88,7 +88,7 @@ pub(super) fn trusting(ca: &Option<PathBuf>) -> ClientTls {
     ClientTls { ca: ca.clone(), identity: None }
 }
 
-/// From the variable `name`, or from the file that `name`_FILE names.
+/// From the variable `name`, or from the file that `name`_FILE names, without space around it.
 pub(super) fn optional_credential(name: &str) -> Result<Option<String>> {
     let variable = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty());
     let text = match (variable(name), variable(&format!("{name}_FILE"))) {
@@ -101,7 +101,7 @@ pub(super) fn optional_credential(name: &str) -> Result<Option<String>> {
         (None, Some(path)) => input::read_text(Path::new(&path), CREDENTIAL_BYTES_MAX)?,
         (None, None) => return Ok(None),
     };
-    Ok(Some(text.trim_end_matches(['\r', '\n']).to_owned()).filter(|text| !text.is_empty()))
+    Ok(Some(text.trim().to_owned()).filter(|text| !text.is_empty()))
 }
 
 pub(super) fn credential(name: &str) -> Result<String> {

@@ -52,7 +52,7 @@ fn credentials_come_from_variables_or_files_and_are_never_shown_or_stored() {
             String::from_utf8(missing.stderr).unwrap(),
             ["CLUSTER_SECRET", "password", "S3_SECRET_KEY"][nth],
         );
-        site.write("secret", format!("{right}\r\n"));
+        site.write("secret", format!("\u{feff}{right} \r\n \r\n"));
         let mut from_file = site.command(&words);
         assert!(
             from_file
