@@ -114,6 +114,10 @@ impl Disk for Cluster {
         } else if name.starts_with(KEYS) || !(self.has_turn() || self.file(name).is_ok()) {
             return Err(out_of_turn(name));
         } else if self.file(name).is_err() {
+            let packed = name.strip_suffix(".content").map(|stem| format!("{stem}.packed"));
+            if packed.is_some_and(|packed| self.file(&packed).is_ok()) {
+                return Err(io::Error::other(format!("{name} is packed, and cannot start anew")));
+            }
             self.replace(name, Some(empty()))?;
         }
         Ok(self.handle(self.file(name)?, true))

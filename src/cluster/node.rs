@@ -145,7 +145,7 @@ impl Node {
             tracing::warn!(%error, "could not follow the other nodes");
             cluster.turns.epoch.fetch_add(1, SeqCst);
         });
-        followed.ok().filter(|followed| *followed != Followed::NewLogKey)
+        followed.ok().filter(|followed| *followed != Followed::MustReopen)
     }
 
     fn reopen(&mut self) -> Result<Writer> {

@@ -273,3 +273,27 @@ fn a_log_that_does_not_match_the_tree_is_not_uploaded() {
         || std::iter::repeat_with(|| keeper.offload_one(&history)).find(|it| *it != Ok(true));
     assert_has(keeper.keep(|| offload().unwrap()).unwrap_err(), "does not match the tree");
 }
+
+#[test]
+fn a_node_that_is_segments_behind_puts_no_empty_content_over_packed() {
+    let site = Site::with_keys(&["executor"]);
+    let keeper = site.node(2);
+    eventually("a keeper", || site.sql("select keeper <> 0 from head") == "t");
+    let behind = site.node(2);
+    behind.signal(Signal::STOP);
+    for nth in 0..6 {
+        site.record_on(&format!("--server {}", keeper.url), &format!("x{nth}")).exits(0);
+    }
+    site.settle();
+
+    let folder = site.folder();
+    let turn = folder.cluster().unwrap().unwrap().turn().unwrap();
+    let opened = folder.disk().open_to_write("segments/00000000000000000004.content");
+    assert_has(opened.map(drop).unwrap_err(), "is packed");
+    turn.end().unwrap();
+
+    behind.signal(Signal::CONT);
+    site.record_on(&format!("--server {}", behind.url), "y").exits(0);
+    site.settle();
+    assert_eq!(site.rows("verify")[0]["records"], 9);
+}

@@ -11,7 +11,7 @@ use crate::{
     fault::{Fault, Rule},
     store::{
         disk::found,
-        files::log_name,
+        files::{log_name, raw_name},
         frame::{Frame, Seal, StoredBatch},
         growing::Growing,
         history::signed_checkpoint,
@@ -31,8 +31,8 @@ pub(crate) enum Followed {
     Level,
     /// All that is signed has been followed. Only recovery can take up the commit after it.
     Unsigned,
-    /// The ledger must be opened again, to sign with its new key.
-    NewLogKey,
+    /// The ledger must be opened again: it has a new log key, or this writer is far behind.
+    MustReopen,
 }
 
 /// What a writer must learn from records besides their index entries.
@@ -78,11 +78,15 @@ impl Writer {
                 let (first, size) = (writer.segment().first, writer.tip.size());
                 let next = || found(writer.files().disk.size_of(&log_name(size)));
                 if *writer.history.governance.log_key() != key {
-                    return Ok(Followed::NewLogKey);
+                    return Ok(Followed::MustReopen);
                 } else if has_unsigned {
                     return Ok(Followed::Unsigned);
                 } else if size == first || next()?.is_none() {
                     return Ok(Followed::Level);
+                } else if found(writer.files().disk.size_of(&raw_name(size)))?.is_none() {
+                    // The next segment is packed already. Opening it as a tail would give it empty
+                    // raw content, which counts before the packed file and would replace it.
+                    return Ok(Followed::MustReopen);
                 }
                 writer.follow_seal()?;
             }
