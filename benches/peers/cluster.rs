@@ -64,7 +64,7 @@ impl Bench {
         drop(batches);
 
         // Until the last deletions are done, which would fall on the first question alone.
-        while postgres.number("select count(*) from bench.litter")? > 0 {
+        while postgres.number("select count(*) from bench.litter where since <= now()")? > 0 {
             std::thread::sleep(Duration::from_millis(50));
         }
         for (name, question) in QUICK_QUESTIONS {

@@ -2,6 +2,7 @@
 
 use std::{
     io,
+    sync::mpsc::{self, RecvTimeoutError},
     time::{Duration, Instant},
 };
 
@@ -19,6 +20,7 @@ use super::{
 use crate::Result;
 
 const PATIENCE: Duration = Duration::from_secs(20);
+const BEAT: Duration = Duration::from_millis(500);
 const IDLE_MAX: usize = 4;
 /// The tables are small at first and plans are kept, so a plan must not depend on their size.
 const SESSION: &str = "
@@ -30,9 +32,10 @@ const STATE: &str = "select current_setting('fsync') = 'on',
     exists (select from pg_tables where schemaname = $1 and tablename = 'litter'),
     exists (select from pg_namespace where nspname = $1)";
 
-/// A promoted standby has a new timeline, which is how the names of its log's files begin.
-const NOTE_LIFE: &str = "update head
-    set life = present.life, born = case when head.life is null then born else clock_timestamp() end
+/// A promoted standby has a new timeline, which is how the names of its log's files begin. The
+/// keeper is deposed, as what it has in hand may come from commits that this life lacks.
+const NOTE_LIFE: &str = "update head set keeper = 0, kept = '-infinity',
+    life = present.life, born = case when head.life is null then born else clock_timestamp() end
     from (select extract(epoch from pg_postmaster_start_time())::text
         || '/' || left(pg_walfile_name(pg_current_wal_lsn()), 8)) present (life)
     where head.life is distinct from present.life";
@@ -138,6 +141,25 @@ impl Database {
     /// On any connection.
     pub fn query(&self, sql: &'static str, parameters: Parameters) -> io::Result<Vec<Row>> {
         wait(PATIENCE, self.query_on(&self.idle, sql, parameters)).map_err(named)
+    }
+
+    /// Runs `sql` twice a second for as long as `work` takes, to show that this node is alive.
+    pub fn beating<T>(
+        &self,
+        sql: &'static str,
+        parameters: Parameters,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let (stop, stopped) = mpsc::channel::<()>();
+        std::thread::scope(|scope| {
+            std::thread::Builder::new().spawn_scoped(scope, move || {
+                while stopped.recv_timeout(BEAT) == Err(RecvTimeoutError::Timeout) {
+                    let _ = self.query(sql, parameters);
+                }
+            })?;
+            let _stop = stop;
+            work()
+        })
     }
 
     /// The stamp of the latest commit.

@@ -1,7 +1,7 @@
 //! The cluster as a [`Disk`].
 //!
 //! Segments and indexes change only in a turn or in a keeper's chore. Any other change takes a turn
-//! of its own. Files whose names end in `.tmp` are this node's until they are renamed.
+//! of its own. Files whose names end in `.tmp` are one thread's until they are renamed.
 
 use std::{
     io::{self, Write},
@@ -24,7 +24,7 @@ struct Handle {
     is_writable: bool,
 }
 
-pub(super) fn is_of_segment(name: &str) -> bool {
+fn is_of_segment(name: &str) -> bool {
     name.starts_with("segments/") || name.starts_with("index/")
 }
 
@@ -36,6 +36,11 @@ pub(super) fn segment_of(name: &str) -> Option<u64> {
 
 fn is_draft(name: &str) -> bool {
     name.ends_with(".tmp")
+}
+
+/// Each thread has its own, as a query may be rebuilding an index that the keeper is replacing.
+fn draft_key(name: &str) -> String {
+    format!("{name} {:?}", std::thread::current().id())
 }
 
 fn missing(name: &str) -> io::Error {
@@ -53,14 +58,21 @@ impl Cluster {
     }
 
     pub(super) fn file(&self, name: &str) -> io::Result<Arc<File>> {
-        let files = if is_draft(name) { &self.drafts } else { &self.names };
-        files.lock().get(name).cloned().ok_or_else(|| missing(name))
+        let file = match is_draft(name) {
+            true => self.drafts.lock().get(&draft_key(name)).cloned(),
+            false => self.names.lock().get(name).cloned(),
+        };
+        file.ok_or_else(|| missing(name))
     }
 
     /// The files whose bytes PostgreSQL holds.
     pub(super) fn in_database(&self) -> Vec<Arc<File>> {
         let names = self.names.lock();
         names.values().filter(|file| file.body.read().object.is_none()).cloned().collect()
+    }
+
+    pub(super) fn has_objects(&self) -> bool {
+        self.names.lock().values().any(|file| file.body.read().object.is_some())
     }
 
     fn handle(&self, file: Arc<File>, is_writable: bool) -> Arc<dyn DiskFile> {
@@ -110,7 +122,7 @@ impl Disk for Cluster {
         }
         let empty = || Body::holding(Vec::new());
         if is_draft(name) {
-            self.drafts.lock().entry(name.to_owned()).or_insert_with(|| File::new(name, empty()));
+            self.drafts.lock().entry(draft_key(name)).or_insert_with(|| File::new(name, empty()));
         } else if name.starts_with(KEYS) || !(self.has_turn() || self.file(name).is_ok()) {
             return Err(out_of_turn(name));
         } else if self.file(name).is_err() {
@@ -162,10 +174,14 @@ impl Disk for Cluster {
         match self.own(name) {
             Some(own) => own.remove(name),
             None if is_draft(name) => {
-                self.drafts.lock().remove(name).map(drop).ok_or_else(|| missing(name))
+                self.drafts.lock().remove(&draft_key(name)).map(drop).ok_or_else(|| missing(name))
             }
             None => self.replace(name, None),
         }
+    }
+
+    fn rewrites(&self) -> Option<u64> {
+        Some(self.turns.contents.load(SeqCst))
     }
 
     /// Commits keep their order, and nothing leaves a node before its turn has ended. So a new

@@ -3,7 +3,7 @@
 use std::{
     io,
     sync::{Arc, atomic::Ordering::SeqCst},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use deedbook_proto::checkpoint::{Checkpoint, SignedCheckpoint};
@@ -14,6 +14,9 @@ use crate::{
     Error, ErrorKind, Result,
     store::{self, Disk, Followed, History, Writer, WriterOptions, secrets},
 };
+
+/// What seemed damaged may have been a failed read, or be replaced by a sound node's upload.
+const PAUSE_AFTER_DAMAGE: Duration = Duration::from_secs(10);
 
 pub(crate) struct Node {
     cluster: Arc<Cluster>,
@@ -27,6 +30,9 @@ pub(crate) struct Node {
     mark: Option<Checkpoint>,
     /// The commit that the writer is level with.
     stamp: Option<i64>,
+    /// The commit that the node's readers see, which outlasts a writer that met damage.
+    shown: Option<i64>,
+    opened: Instant,
 }
 
 /// Whether `known`, which the ledger signed, is in its history or was declared lost.
@@ -84,9 +90,22 @@ impl Cluster {
                 .then("run the same `deedbook migrate` again"));
         }
         store::create(self, time)?;
-        turn.end()?;
+        // In the turn, so that a node that starts meanwhile finds the mark.
+        self.sync()?;
         self.put_mark(&History::open(self.shared())?)?;
+        turn.end()?;
         Ok(true)
+    }
+
+    /// A keeper with the wrong bucket would upload files to where no other node finds them. Once
+    /// there are objects, opening the ledger shows that; until then only the mark does.
+    fn require_own_store(&self) -> Result<()> {
+        let _turn = self.turn()?;
+        if self.has_objects() || self.mark()?.is_some() {
+            return Ok(());
+        }
+        Err(Error::invalid("the database has a ledger, and the object store has nothing of it")
+            .then("check `s3_endpoint` and `s3_bucket` against the other nodes'"))
     }
 
     /// For a node with no server. It takes over as the keeper meanwhile.
@@ -94,7 +113,10 @@ impl Cluster {
         let (mut node, mut writer) = Node::join(&self.shared(), &WriterOptions::default())?;
         self.keep(|| {
             node.write(&mut writer, Writer::seal_erased)??;
-            writer?.history().purge(&|| true)
+            let writer = writer?;
+            // A halted database may lack commits that still need what this would delete.
+            writer.obstacle().map_or(Ok(()), Err)?;
+            writer.history().purge(&|| true)
         })
     }
 }
@@ -107,14 +129,26 @@ impl Node {
         cluster.pull()?;
         // Fills the cache, so that opening holds the turn for less long.
         History::open(cluster.clone())?;
-        let (epoch, contents, known, vetted, mark, stamp) = Default::default();
-        let mut node =
-            Self { cluster: cluster.clone(), options, epoch, contents, known, vetted, mark, stamp };
+        let mut node = Self {
+            cluster: cluster.clone(),
+            options,
+            epoch: None,
+            contents: 0,
+            known: None,
+            vetted: String::new(),
+            mark: None,
+            stamp: None,
+            shown: None,
+            opened: Instant::now(),
+        };
         node.vet(cluster.life()?)?;
+        if node.mark.is_none() {
+            cluster.require_own_store()?;
+        }
         let mut writer = Err(Error::unavailable("the ledger is not open"));
         match node.write(&mut writer, |_| ()) {
             Err(error) if error.kind() == ErrorKind::Unavailable => Err(error),
-            _ => Ok((node, writer)),
+            _ => Ok((Self { shown: Some(cluster.stamp()), ..node }, writer)),
         }
     }
 
@@ -153,7 +187,10 @@ impl Node {
         (self.epoch, self.contents) = (Some(turns.epoch.load(SeqCst)), turns.contents.load(SeqCst));
         self.cluster.mapped_bytes.store(0, SeqCst);
         // At most this signs a whole commit that was stored, as any later history began with it.
-        let mut writer = Writer::open(self.cluster.clone(), self.options.clone())?;
+        let open = || Writer::open(self.cluster.clone(), self.options.clone());
+        let writer = self.cluster.keeping_turn(open);
+        self.opened = Instant::now();
+        let mut writer = writer?;
         halt_unless_accounted(&mut writer, self.known.as_ref())?;
         Ok(writer)
     }
@@ -164,6 +201,7 @@ impl Node {
             (Ok(_), Ok(writer)) => {
                 self.known = writer.history().checkpoint().map(|signed| signed.claim().clone());
                 self.stamp = Some(self.cluster.stamp());
+                self.shown = self.stamp;
             }
             (Ok(_), Err(_)) => {}
             (Err(error), _) => (*writer, self.stamp) = (Err(error.clone()), None),
@@ -208,16 +246,31 @@ impl Node {
         self.conclude(writer, outcome)
     }
 
-    /// Adds to the writer's history all that any node has acknowledged.
+    /// Adds to the writer's history all that any node has acknowledged. Reads of a damaged ledger
+    /// go on only while nobody adds to it: a node that has not met the damage may revoke a token.
     pub fn catch_up(&mut self, writer: &mut Result<Writer>) -> Result<()> {
         let cluster = self.cluster.clone();
         let _gate = cluster.gate();
+        match self.try_to_catch_up(writer) {
+            Err(error) if error.kind() != ErrorKind::Damaged => Err(error),
+            Err(error) if self.shown != Some(cluster.stamp()) => {
+                Err(Error::unavailable(format!("this node cannot follow the others: {error}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn try_to_catch_up(&mut self, writer: &mut Result<Writer>) -> Result<()> {
+        let cluster = self.cluster.clone();
         if let Err(error) = cluster.pull() {
             return self.conclude(writer, Err(error.into()));
         }
-        let is_damaged = writer.as_ref().is_err_and(|error| error.kind() == ErrorKind::Damaged);
-        if is_damaged && self.epoch == Some(cluster.turns.epoch.load(SeqCst)) {
-            return Ok(());
+        if let Err(error) = writer
+            && error.kind() == ErrorKind::Damaged
+            && self.epoch == Some(cluster.turns.epoch.load(SeqCst))
+            && self.opened.elapsed() < PAUSE_AFTER_DAMAGE
+        {
+            return Err(error.clone());
         }
         let has_room = cluster.mapped_bytes.load(SeqCst) <= cluster.mapped_bytes_max;
         cluster.turns.epoch.fetch_add((!has_room).into(), SeqCst);

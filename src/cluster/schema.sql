@@ -8,10 +8,12 @@ create table head (
     -- Changes with every restart and failover of the database, and when a node first saw that.
     life text,
     born timestamptz not null,
+    -- When the node that has the turn last said that it is still opening the ledger.
+    busy timestamptz not null,
     -- Of these tables.
     layout int not null
 );
-insert into head values (0, 0, 0, '-infinity', null, '-infinity', 1);
+insert into head values (0, 0, 0, '-infinity', null, '-infinity', '-infinity', 1);
 
 -- A file only ever grows under one id. A removed one has no id.
 create table files (
@@ -39,5 +41,7 @@ alter table chunks alter bytes set storage external;
 create table litter (
     id bigint primary key,
     is_object boolean not null,
-    since timestamptz not null default now()
+    since timestamptz not null default now(),
+    -- An upload that was given up may still arrive, so it is deleted again and again until then.
+    until timestamptz not null default '-infinity'
 );

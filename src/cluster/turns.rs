@@ -30,7 +30,9 @@ const UNLOCK: &str = "select pg_advisory_unlock('head'::regclass::oid::int, $1)"
 const EVICT: &str = "select pg_terminate_backend(pid) from pg_locks
     where locktype = 'advisory' and granted and objsubid = 2 and objid = $1::int::oid
     and classid = 'head'::regclass::oid and pid <> pg_backend_pid()
-    and database = (select oid from pg_database where datname = current_database())";
+    and database = (select oid from pg_database where datname = current_database())
+    and (select busy from head) < now() - interval '3 s'";
+const STILL_BUSY: &str = "update head set busy = now()";
 
 #[derive(Default)]
 pub(super) struct Turns {
@@ -138,6 +140,11 @@ impl Cluster {
         Ok(Turn { cluster: self, depth })
     }
 
+    /// For long work in a turn that stores nothing: the node is not cut off while it is at it.
+    pub fn keeping_turn<T>(&self, work: impl FnOnce() -> crate::Result<T>) -> crate::Result<T> {
+        self.database.beating(STILL_BUSY, &[], work)
+    }
+
     fn lock(&self, session: &mut Session) -> io::Result<()> {
         (session.has_synced, session.owes_sync) = (false, false);
         let pull =
@@ -147,9 +154,10 @@ impl Cluster {
             if !self.pull_with(session, pull)?.is_empty() {
                 return Ok(());
             }
-            if session.stamp == stamp {
-                tracing::warn!("cutting off a node that has the turn and stores nothing");
-                session.on_link(|link| link.query(EVICT, &[&WRITING]))?;
+            if session.stamp == stamp
+                && !session.on_link(|link| link.query(EVICT, &[&WRITING]))?.is_empty()
+            {
+                tracing::warn!("cut off a node that had the turn and stored nothing");
             }
         }
         Err(io::Error::other("other nodes have kept the turn at writing for too long"))

@@ -8,18 +8,14 @@ use deedbook_proto::{KeyId, checkpoint::SignedCheckpoint, v1::Batch};
 use deedbook_query::Snapshot;
 
 use super::{Ledger, closed};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 impl Ledger {
     /// Makes [`Ledger::history`] hold all that any node has acknowledged. It may block.
     pub fn catch_up(&self) -> Result<()> {
         let Some(cluster) = &self.shared.cluster else { return Ok(()) };
         let _gate = cluster.gate();
-        match self.sequencer.lock().as_mut().ok_or_else(closed)?.catch_up() {
-            // Nobody adds to a damaged ledger, and reads of it go on.
-            Err(error) if error.kind() == ErrorKind::Damaged => Ok(()),
-            other => other,
-        }
+        self.sequencer.lock().as_mut().ok_or_else(closed)?.catch_up()
     }
 
     /// The same, at the cost of one small query if nothing is new.

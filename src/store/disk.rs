@@ -24,6 +24,11 @@ pub trait Disk: Send + Sync {
     fn remove(&self, name: &str) -> io::Result<()>;
 
     fn sync_folder(&self, folder: &str) -> io::Result<()>;
+
+    /// If writers take turns on this disk, a count that rises whenever content is replaced.
+    fn rewrites(&self) -> Option<u64> {
+        None
+    }
 }
 
 fn read_only<T>() -> io::Result<T> {

@@ -1,11 +1,6 @@
 //! The names of a segment's files, and a bounded cache of open ones.
 
-use std::{
-    io,
-    num::NonZeroUsize,
-    ops::Range,
-    sync::{Arc, OnceLock},
-};
+use std::{io, num::NonZeroUsize, ops::Range, sync::Arc};
 
 use lru::LruCache;
 use parking_lot::Mutex;
@@ -13,6 +8,7 @@ use parking_lot::Mutex;
 use super::{
     content::{Content, Unpacker},
     disk::{Disk, DiskFile, found},
+    index_file::{SUMMARY_BYTES, Summary},
     journal,
 };
 
@@ -49,15 +45,21 @@ pub(super) fn numbered(disk: &dyn Disk, folder: &str, suffix: &str) -> io::Resul
     Ok(firsts)
 }
 
+pub(super) struct OpenIndex {
+    pub file: Arc<dyn DiskFile>,
+    /// `None` if the start of the file is damaged.
+    pub summary: Option<Summary>,
+}
+
 pub(super) struct Files {
     pub disk: Arc<dyn Disk>,
     /// Whether this process holds the folder, and so may store the indexes that it rebuilds.
     pub is_writer: bool,
-    /// A reader's one look at whether an erasure has come since it opened the ledger.
-    pub latest_erasure: OnceLock<Option<u64>>,
+    /// The disk's count of rewrites, and the last erasure that the ledger had at that count.
+    looked: Mutex<Option<(Option<u64>, Option<u64>)>>,
     patched: Option<(u64, Arc<dyn DiskFile>, Arc<Content>)>,
     logs: Mutex<LruCache<u64, Arc<dyn DiskFile>>>,
-    indexes: Mutex<LruCache<u64, Arc<dyn DiskFile>>>,
+    indexes: Mutex<LruCache<u64, Arc<OpenIndex>>>,
     contents: Mutex<LruCache<u64, Arc<Content>>>,
     /// Idle ones. The last used comes out first, often still holding the block that is wanted.
     unpackers: Mutex<Vec<Unpacker>>,
@@ -68,7 +70,7 @@ impl Files {
         Self {
             disk,
             is_writer,
-            latest_erasure: OnceLock::new(),
+            looked: Mutex::default(),
             patched: None,
             logs: Mutex::new(LruCache::new(OPEN_MAX)),
             indexes: Mutex::new(LruCache::new(OPEN_MAX)),
@@ -99,8 +101,30 @@ impl Files {
     }
 
     /// For reading its summary and its filter, without loading it.
-    pub fn index(&self, first: u64) -> io::Result<Arc<dyn DiskFile>> {
-        self.indexes.lock().try_get_or_insert(first, || self.disk.open(&index_name(first))).cloned()
+    pub fn index(&self, first: u64) -> io::Result<Arc<OpenIndex>> {
+        if let Some(open) = self.indexes.lock().get(&first) {
+            return Ok(open.clone());
+        }
+        // Outside the lock, as the read may cross a network.
+        let file = self.disk.open(&index_name(first))?;
+        let summary = Summary::parse(&file.read(0..SUMMARY_BYTES as u64)?);
+        let open = Arc::new(OpenIndex { file, summary });
+        self.indexes.lock().put(first, open.clone());
+        Ok(open)
+    }
+
+    /// The last erasure, if another process may have made it. To `look` is slow, so it is done
+    /// once, and again only after a rewrite.
+    pub fn erasure_by_others<E>(
+        &self,
+        look: impl FnOnce() -> Result<Option<u64>, E>,
+    ) -> Result<Option<u64>, E> {
+        let (mut looked, rewrites) = (self.looked.lock(), self.disk.rewrites());
+        match *looked {
+            _ if self.is_writer && rewrites.is_none() => Ok(None),
+            Some((then, erasure)) if then == rewrites => Ok(erasure),
+            _ => Ok(looked.insert((rewrites, look()?)).1),
+        }
     }
 
     pub fn content(&self, first: u64) -> io::Result<Arc<Content>> {

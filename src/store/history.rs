@@ -27,12 +27,14 @@ use super::{
     files::{Files, log_name},
     frame::{Seal, StoredRecord},
     index_file::ancestor_term,
-    open::open,
     replay::is_zeros,
     segment::Segment,
     table::{Row, STRETCH_NUMBERS, Span, stream_term, stream_term_of, stretch_terms},
 };
-use crate::fault::{Fault, Rule};
+use crate::{
+    ErrorKind,
+    fault::{Fault, Rule},
+};
 
 /// A gap between two wanted slots up to this size is cheaper to read than to skip.
 const GAP_BYTES_MAX: u32 = 3 << 10;
@@ -293,21 +295,28 @@ impl History {
     /// process's erasure is looked for only if the segment `seems_changed`.
     fn require_current(&self, segment: &Segment, seems_changed: bool) -> Result<(), QueryError> {
         let files = &segment.files;
-        let look = || {
-            let opened = open(Files::new(files.disk.clone(), false), false).ok()?.ok()?;
-            opened.history.governance.last_erasure()
+        let look = || match History::open(files.disk.clone()) {
+            Ok(now) => Ok(now.governance.last_erasure()),
+            Err(error) if error.kind() == ErrorKind::Unavailable => {
+                Err(QueryError::Unreachable(error.to_string()))
+            }
+            Err(_) => Ok(None),
         };
         let is_outdated = segment.is_outdated_at(self.size())
-            || (seems_changed
-                && !files.is_writer
-                && *files.latest_erasure.get_or_init(look) >= Some(self.size()));
+            || (seems_changed && files.erasure_by_others(look)? >= Some(self.size()));
         if is_outdated { Err(QueryError::Outdated) } else { Ok(()) }
     }
 
     /// The first of these parts that is gone with no erasure record.
     pub(super) fn unexplained(&self, missing: &[(u64, Vec<usize>)]) -> Option<Fault> {
         missing.iter().find_map(|(index, parts)| {
-            let header = self.records.header(*index).ok().flatten().unwrap_or_default();
+            let header = match self.records.header(*index) {
+                Ok(header) => header.unwrap_or_default(),
+                Err(error) => {
+                    let what = format!("cannot tell whether its content was erased: {error}");
+                    return Some(Fault::new(*index, Rule::Content, what));
+                }
+            };
             let part =
                 parts.iter().find(|part| !self.governance.is_erased(*index, &header, **part))?;
             let what = format!("content part {part} is missing or altered, with no erasure record");
@@ -406,11 +415,12 @@ impl Snapshot for History {
             }
         }
         let (segment, _) = self.records.locate(index);
-        let bytes = segment.files.read_content(segment.first, place).map_err(unreadable)?;
-        if is_zeros(&bytes) {
+        let bytes = segment.files.read_content(segment.first, place).map_err(unreadable);
+        let is_gone = |error: &QueryError| matches!(error, QueryError::Unreadable(_));
+        if bytes.as_ref().map_or_else(is_gone, |bytes| is_zeros(bytes)) {
             self.require_current(segment, true)?;
         }
-        Ok(Part::Salted(bytes.into()))
+        Ok(Part::Salted(bytes?.into()))
     }
 
     fn touches(&self, index: u64, visit: &mut dyn FnMut(&str, Manner)) -> Result<(), QueryError> {

@@ -10,7 +10,7 @@ use super::{
     files::{Files, SEGMENTS, log_name, numbered},
     frame::Seal,
     history::{History, Records},
-    index_file::{SUMMARY_BYTES, Summary},
+    index_file::Summary,
     replay::{Bounds, Replayed, Unaudited, replay},
     secrets,
     segment::Segment,
@@ -99,9 +99,9 @@ fn segment_list(disk: &(dyn Disk + 'static)) -> Result<Vec<u64>> {
 }
 
 fn stored_summary(files: &Files, first: u64, end: u64) -> io::Result<Option<Summary>> {
-    let Some(file) = found(files.index(first))? else { return Ok(None) };
+    let Some(index) = found(files.index(first))? else { return Ok(None) };
     let log_bytes = files.disk.size_of(&log_name(first))?;
-    Ok(Summary::parse(&file.read(0..SUMMARY_BYTES as u64)?).filter(|summary| {
+    Ok(index.summary.clone().filter(|summary| {
         summary.is_current()
             && (summary.first, summary.end, summary.log_bytes) == (first, end, log_bytes)
     }))

@@ -224,8 +224,10 @@ impl Segment {
     }
 
     fn probe(&self, summary: &Summary, terms: &[Term]) -> Option<bool> {
-        let file = self.files.index(self.first).ok()?;
-        let filter = summary.section(Section::Bloom);
+        let index = self.files.index(self.first).ok()?;
+        // An erasure may have replaced the file since, with a filter of another size.
+        (index.summary.as_ref()?.sections_checksum == summary.sections_checksum).then_some(())?;
+        let (file, filter) = (&index.file, summary.section(Section::Bloom));
         for term in terms {
             let number = bloom::block_number(*term, filter.len() / bloom::BLOCK_BYTES);
             let mut block = [0; bloom::BLOCK_BYTES];

@@ -125,7 +125,7 @@ impl Site {
 
     /// Waits until the database holds only the tail, and nothing is left to delete.
     pub fn settle(&self) {
-        let left = "select count(*) + (select count(*) from litter) from files
+        let left = "select count(*) + (select count(*) from litter where since <= now()) from files
             where id is not null and object is null and name ~ '/[0-9]{20}'";
         eventually("the keeper is done", || self.sql(left) == "2");
     }

@@ -1,10 +1,17 @@
 //! Erasure on every node, and in both engines.
 
+use deedbook::{
+    query::{
+        Query, QueryError, Question, Reader,
+        answers::{Story, TouchedRow},
+    },
+    store::{Writer, WriterOptions},
+};
 use serde_json::json;
 
 use crate::{
     engines::{Site, engine},
-    support::{assert_has, world::line},
+    support::{assert_has, eventually, world::line},
 };
 
 const SECRET: &str = "quokka-7731-marmalade";
@@ -62,4 +69,59 @@ fn it_needs_no_server() {
     site.ok("erase --run doomed --reason asked --yes");
     assert_eq!(copies(&site), (0, 0));
     site.ok("verify");
+}
+
+/// Has the secret in two sealed segments that are in the object store.
+fn uploaded() -> Site {
+    let site = Site::with_keys(&["executor"]);
+    let node = site.node(1);
+    for (run, action, text) in [("doomed", "x", SECRET), ("doomed", "y", SECRET), ("kept", "z", "")]
+    {
+        record(&site, &format!("--server {}", node.url), run, action, text);
+    }
+    site.settle();
+    node.stop();
+    site
+}
+
+#[test]
+fn a_segment_that_cannot_be_rewritten_keeps_no_content_in_the_others() {
+    let site = uploaded();
+    site.ok("key new boss --role admin --out boss");
+    let token = site.token("t");
+    let object = |first: u64, sort: &str| {
+        let id = format!(
+            "select lpad(to_hex(object), 16, '0') from files where name like '%0{first}.{sort}'"
+        );
+        format!("/{}/files/{}", site.name, site.sql(&id))
+    };
+    let (lost, replaced) = (object(2, "packed"), ["packed", "index"].map(|sort| object(3, sort)));
+    assert!(replaced.iter().all(|name| site.objects().contains(name)));
+    engine(&["s3", &lost, "-X", "DELETE"]);
+    let node = site.node(100);
+    let mut erase = site.command(&format!(
+        "erase --run doomed --reason asked --yes --key boss --token {token} --server {}",
+        node.url
+    ));
+    let mut waiting = erase.spawn().unwrap();
+    eventually("the other's objects are gone", || {
+        !site.objects().iter().any(|name| replaced.contains(name))
+    });
+    waiting.kill().and_then(|()| waiting.wait()).unwrap();
+}
+
+#[test]
+fn a_snapshot_from_before_another_nodes_erasure_asks_to_be_read_again() {
+    let site = uploaded();
+    let folder = site.folder();
+    let cluster = folder.cluster().unwrap().unwrap();
+    let turn = cluster.turn().unwrap();
+    let writer = Writer::open(folder.disk(), WriterOptions::default()).unwrap();
+    turn.end().unwrap();
+    site.ok("erase --run doomed --reason asked --yes");
+    cluster.pull().unwrap();
+    let reader = Reader { snapshot: writer.history(), agents: &[], now: 0 };
+    let query: Query = serde_json::from_value(json!({"ref": "x"})).unwrap();
+    assert_eq!(Story::answer(reader, &query).err(), Some(QueryError::Outdated));
+    assert_eq!(TouchedRow::answer(reader, &Query::default()).err(), Some(QueryError::Outdated));
 }

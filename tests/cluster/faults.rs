@@ -1,7 +1,7 @@
 //! Nodes and engines that die, stand still, forget or lie.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
     time::Duration,
 };
@@ -156,19 +156,6 @@ fn a_node_that_stands_still_in_its_turn_is_cut_off_and_changes_nothing() {
 }
 
 #[test]
-fn a_keeper_that_was_replaced_changes_nothing() {
-    let site = Site::with_keys(&["executor"]);
-    let [old, new] = [site.folder(), site.folder()];
-    let name = "segments/00000000000000000000.content";
-    let outcome = old.cluster().unwrap().unwrap().keep(|| {
-        new.cluster()?.unwrap().keep(|| Ok(()))?;
-        Ok(old.disk().remove(name)?)
-    });
-    assert_has(outcome.unwrap_err(), "lost its turn");
-    assert!(old.has_ledger().unwrap() && old.disk().open(name).is_ok());
-}
-
-#[test]
 fn a_database_that_went_back_is_noticed_by_a_survivor_and_by_a_new_node() {
     let [watched, deserted] = [(); 2].map(|()| Site::with_keys(&["executor"]));
     engine(&["save-postgres"]);
@@ -255,26 +242,6 @@ fn a_reader_leaves_a_node_that_stands_still_in_mid_use() {
 }
 
 #[test]
-fn a_log_that_does_not_match_the_tree_is_not_uploaded() {
-    let site = Site::with_keys(&["executor"]);
-    let folder = site.folder();
-    let cluster = folder.cluster().unwrap().unwrap();
-    let turn = cluster.turn().unwrap();
-    Writer::open(folder.disk(), WriterOptions::default()).unwrap().seal().unwrap();
-    turn.end().unwrap();
-    let history = folder.history().unwrap();
-    site.sql(
-        "update chunks set bytes = set_byte(bytes, 200, get_byte(bytes, 200) # 1)
-        where start = 0 and file = (select id from files where name like '%00.log')",
-    );
-    let keeper = site.folder();
-    let keeper = keeper.cluster().unwrap().unwrap();
-    let offload =
-        || std::iter::repeat_with(|| keeper.offload_one(&history)).find(|it| *it != Ok(true));
-    assert_has(keeper.keep(|| offload().unwrap()).unwrap_err(), "does not match the tree");
-}
-
-#[test]
 fn a_node_that_is_segments_behind_puts_no_empty_content_over_packed() {
     let site = Site::with_keys(&["executor"]);
     let keeper = site.node(2);
@@ -296,4 +263,47 @@ fn a_node_that_is_segments_behind_puts_no_empty_content_over_packed() {
     site.record_on(&format!("--server {}", behind.url), "y").exits(0);
     site.settle();
     assert_eq!(site.rows("verify")[0]["records"], 9);
+}
+
+#[test]
+fn a_node_that_takes_long_to_open_the_ledger_keeps_its_turn() {
+    let site = Site::with_keys(&["executor"]);
+    let folder = site.folder();
+    let cluster = folder.cluster().unwrap().unwrap();
+    let turn = cluster.turn().unwrap();
+    std::thread::scope(|scope| {
+        let waiting = scope.spawn(|| site.record_on("", "second").exits(0));
+        let wait = "select waitstart from pg_locks where locktype = 'advisory' and not granted";
+        let writer = cluster.keeping_turn(|| {
+            let mut waits = BTreeSet::new();
+            eventually("the other node has waited in vain, and waits again", || {
+                waits.extend(Some(site.sql(wait)).filter(|start| !start.is_empty()));
+                waits.len() > 1 || waiting.is_finished()
+            });
+            Writer::open(folder.disk(), WriterOptions::default())
+        });
+        let batch = signed(&mut stream(&site.key("executor")), [result("first")]);
+        append(&mut writer.unwrap(), &batch).unwrap();
+        turn.end().unwrap();
+    });
+    assert!(site.rows("actions").iter().map(|row| &row["action"]).eq(["first", "second"]));
+}
+
+#[test]
+fn a_node_that_has_met_damage_answers_only_while_nobody_adds() {
+    let site = Site::with_keys(&["executor"]);
+    site.ok("key new boss --role admin --out boss");
+    let (token, sound) = (site.token("t"), site.node(100));
+    let remote = format!("--server {}", sound.url);
+    for action in ["x", "y"] {
+        site.record_on(&remote, action).exits(0);
+    }
+    site.sql(
+        "update chunks set bytes = set_byte(bytes, length(bytes) - 1, get_byte(bytes, length(bytes) - 1) # 1)
+        where start = 0 and file = (select id from files where name like '%00.content')",
+    );
+    let damaged = site.node(100);
+    assert_has(damaged.json("/v1/actions", &token)["damage"].clone(), "record");
+    site.ok(&format!("token revoke t --key boss --token {token} {remote}"));
+    assert_eq!([&sound, &damaged].map(|node| node.get("/v1/actions", &token).0), [401, 503]);
 }

@@ -7,6 +7,7 @@ mod engines;
 mod erase;
 mod failover;
 mod faults;
+mod keeper;
 mod migrate;
 mod nodes;
 mod settings;

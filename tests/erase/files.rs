@@ -196,6 +196,29 @@ fn a_snapshot_from_before_asks_to_be_read_again_and_reports_no_damage() {
 }
 
 #[test]
+fn an_old_summary_is_not_used_to_read_the_filter_of_a_new_index() {
+    let mut world = World::new(8, 1000);
+    // Segments with governance are loaded on opening.
+    world.writer.seal().unwrap();
+    let resources = (0..900).map(|nth| json!({"uri": format!("/{nth}/x"), "verb": "read"}));
+    let fields = json!({"kind": "result", "status": "succeeded", "run": "leaky", "resources": resources.collect::<Vec<_>>()});
+    world.add((0..20).map(result).chain([draft("wide", fields)]));
+    // More segments than a reader keeps open.
+    for nth in 0..205 {
+        world.writer.seal().unwrap();
+        world.add([result(format!("later{nth}"))]);
+    }
+    let before = History::open(world.disk.shared()).unwrap();
+    erase(&mut world, &run("leaky"), "leak").unwrap();
+    let reader = Reader { snapshot: &before, agents: &[], now: 0 };
+    for nth in 0..20 {
+        let query: Query = serde_json::from_value(json!({"ref": nth.to_string()})).unwrap();
+        let error = Story::answer(reader, &query).err();
+        assert!(matches!(error, None | Some(QueryError::Outdated)), "{error:?}");
+    }
+}
+
+#[test]
 fn an_erasure_too_large_for_a_header_is_several_records_in_one_batch() {
     let mut world = World::new(6, 2048);
     let small = |id: u32| {

@@ -11,7 +11,7 @@ use super::Session;
 use crate::cluster::{
     Cluster,
     database::Link,
-    disk::is_of_segment,
+    disk::segment_of,
     file::{Body, File},
 };
 
@@ -74,7 +74,7 @@ impl Cluster {
                     names.insert(name.to_owned(), old);
                 }
                 (old, new) => {
-                    let is_sealing = old.is_none() && is_of_segment(name);
+                    let is_sealing = old.is_none() && segment_of(name).is_some();
                     let is_packing = name.ends_with(".content") && new.is_none();
                     must_reopen |= !(is_sealing || is_packing || name.starts_with("witnessed/"));
                     old.iter().for_each(|old| self.retire(old));
