@@ -71,8 +71,11 @@ impl Cluster {
         names.values().filter(|file| file.body.read().object.is_none()).cloned().collect()
     }
 
-    pub(super) fn has_objects(&self) -> bool {
-        self.names.lock().values().any(|file| file.body.read().object.is_some())
+    pub(super) fn has_uploaded_indexes(&self) -> bool {
+        let names = self.names.lock();
+        names
+            .values()
+            .any(|file| file.name.ends_with(".index") && file.body.read().object.is_some())
     }
 
     fn handle(&self, file: Arc<File>, is_writable: bool) -> Arc<dyn DiskFile> {

@@ -116,6 +116,10 @@ impl Images {
     }
 }
 
+fn replaced(file: &File) -> io::Error {
+    away(format!("{} has just been replaced; try again", file.name))
+}
+
 impl Cluster {
     /// Notes that a file's bytes are now in the object store.
     pub(super) fn moved(&self, file: &File, object: Object) {
@@ -151,8 +155,20 @@ impl Cluster {
         drop(body);
         let listed = self.database.query(LISTED, &[&file.name, &id])?;
         let object = listed.first().and_then(Body::listed).and_then(|body| body.object);
-        let gone = || away(format!("{} has just been replaced; try again", file.name));
-        object.map(|object| self.moved(file, object)).ok_or_else(gone)
+        object.map(|object| self.moved(file, object)).ok_or_else(|| replaced(file))
+    }
+
+    /// An object that is gone is no damage if its file has been replaced since the last pull.
+    fn explain(&self, file: &File, error: io::Error) -> io::Error {
+        if error.kind() == io::ErrorKind::NotConnected {
+            return error;
+        }
+        let id = file.body.read().id;
+        match self.database.query(LISTED, &[&file.name, &id]) {
+            Ok(listed) if listed.is_empty() => replaced(file),
+            Ok(_) => error,
+            Err(away) => away,
+        }
     }
 
     pub(super) fn read_at(
@@ -165,7 +181,8 @@ impl Cluster {
             let body = file.body.read();
             if let Some(object) = body.object.clone() {
                 drop(body);
-                return self.objects.read_at(&object, offset, buffer);
+                let read = self.objects.read_at(&object, offset, buffer);
+                return read.map_err(|error| self.explain(file, error));
             }
             let end = body.size().min(offset.saturating_add(buffer.len() as u64));
             if offset >= end {

@@ -22,7 +22,7 @@ const ANNOUNCE: &str = "insert into litter values ($1, true, now(), now() + inte
 const LITTER: &str = "select id, is_object from litter, head where keeper = $1
     and ($2::float8 = 0 or since <= now() - make_interval(secs => $2)) order by is_object";
 const FORGET: &str = "with
-    gone as (delete from chunks where file = $1),
+    gone as (delete from chunks where file = $1 and exists (select from litter where id = $1)),
     watched as (update litter set since = now() + interval '1 min' where id = $1 and until > now())
     delete from litter where id = $1 and until <= now()";
 

@@ -138,7 +138,7 @@ pub fn migrate(
     if !verdict.ok || verdict.records != history.size() {
         return Err(Error::damaged("the copy does not verify, so it stays halted"));
     }
-    to.cluster()?.map(|cluster| cluster.put_mark(&history)).transpose()?;
+    to.cluster()?.map(|cluster| cluster.put_first_mark(&history)).transpose()?;
     let destination = to.disk();
     secrets::remove_halt(&*destination)?;
     destination.sync_folder("")?;

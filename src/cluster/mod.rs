@@ -12,6 +12,7 @@ mod disk;
 mod file;
 mod hosts;
 mod keeper;
+mod mark;
 mod migrate;
 mod node;
 mod objects;

@@ -1,15 +1,19 @@
 //! Keeping one node's writer level with the cluster, and noticing a database that went back.
 
 use std::{
-    io,
     sync::{Arc, atomic::Ordering::SeqCst},
     time::{Duration, Instant},
 };
 
-use deedbook_proto::checkpoint::{Checkpoint, SignedCheckpoint};
-use deedbook_query::Snapshot;
+use deedbook_proto::checkpoint::Checkpoint;
 
-use super::{Cluster, blocking::off_runtime, database::Life, objects::MARK};
+use super::{
+    Cluster,
+    blocking::off_runtime,
+    database::Life,
+    mark::{accounts_for, went_back},
+    turns::is_kept_waiting,
+};
 use crate::{
     Error, ErrorKind, Result,
     store::{self, Disk, Followed, History, Writer, WriterOptions, secrets},
@@ -35,20 +39,6 @@ pub(crate) struct Node {
     opened: Instant,
 }
 
-/// Whether `known`, which the ledger signed, is in its history or was declared lost.
-pub(super) fn accounts_for(history: &History, known: &Checkpoint) -> Result<bool> {
-    let governance = history.governance();
-    match known.origin == governance.log_key().name() {
-        true => history.contains(known),
-        false => Ok(governance.log_epochs().any(|epoch| epoch.key.name() == known.origin)),
-    }
-}
-
-pub(super) fn went_back(history: &History, known: &Checkpoint) -> String {
-    let (held, signed) = (history.size(), known.size);
-    format!("the database went back in time: its {held} records lack a checkpoint of {signed}")
-}
-
 fn halt_unless_accounted(writer: &mut Writer, known: Option<&Checkpoint>) -> Result<()> {
     match known {
         Some(known) if !accounts_for(writer.history(), known)? => {
@@ -59,19 +49,6 @@ fn halt_unless_accounted(writer: &mut Writer, known: Option<&Checkpoint>) -> Res
 }
 
 impl Cluster {
-    /// A recent checkpoint, kept in the object store so that it outlives the database's memory.
-    pub(super) fn mark(&self) -> io::Result<Option<Checkpoint>> {
-        let Some(bytes) = self.objects.mark()? else { return Ok(None) };
-        let text = self.vault.open(MARK, bytes.into())?;
-        let signed = String::from_utf8_lossy(&text).parse::<SignedCheckpoint>();
-        Ok(Some(signed.map_err(io::Error::other)?.claim().clone()))
-    }
-
-    pub(super) fn put_mark(&self, history: &History) -> io::Result<()> {
-        let Some(checkpoint) = history.checkpoint() else { return Ok(()) };
-        self.objects.put_mark(self.vault.close(MARK, checkpoint.to_string().into())?)
-    }
-
     /// Creates the ledger unless there is one, and says whether it did.
     pub(crate) fn create(&self, time: i64) -> Result<bool> {
         let (mark, turn) = (self.mark()?, self.turn()?);
@@ -90,22 +67,9 @@ impl Cluster {
                 .then("run the same `deedbook migrate` again"));
         }
         store::create(self, time)?;
-        // In the turn, so that a node that starts meanwhile finds the mark.
-        self.sync()?;
-        self.put_mark(&History::open(self.shared())?)?;
         turn.end()?;
+        self.put_first_mark(&History::open(self.shared())?)?;
         Ok(true)
-    }
-
-    /// A keeper with the wrong bucket would upload files to where no other node finds them. Once
-    /// there are objects, opening the ledger shows that; until then only the mark does.
-    fn require_own_store(&self) -> Result<()> {
-        let _turn = self.turn()?;
-        if self.has_objects() || self.mark()?.is_some() {
-            return Ok(());
-        }
-        Err(Error::invalid("the database has a ledger, and the object store has nothing of it")
-            .then("check `s3_endpoint` and `s3_bucket` against the other nodes'"))
     }
 
     /// For a node with no server. It takes over as the keeper meanwhile.
@@ -128,7 +92,7 @@ impl Node {
         options.journal_bytes = 0;
         cluster.pull()?;
         // Fills the cache, so that opening holds the turn for less long.
-        History::open(cluster.clone())?;
+        cluster.require_own_store(&History::open(cluster.clone())?)?;
         let mut node = Self {
             cluster: cluster.clone(),
             options,
@@ -142,9 +106,6 @@ impl Node {
             opened: Instant::now(),
         };
         node.vet(cluster.life()?)?;
-        if node.mark.is_none() {
-            cluster.require_own_store()?;
-        }
         let mut writer = Err(Error::unavailable("the ledger is not open"));
         match node.write(&mut writer, |_| ()) {
             Err(error) if error.kind() == ErrorKind::Unavailable => Err(error),
@@ -217,8 +178,9 @@ impl Node {
     ) -> Result<T> {
         let cluster = self.cluster.clone();
         let _gate = cluster.gate();
+        let mut is_untouched = false;
         let write = || loop {
-            let turn = cluster.turn()?;
+            let turn = cluster.turn().inspect_err(|error| is_untouched = is_kept_waiting(error))?;
             if self.follow(writer) != Some(Followed::Level) {
                 *writer = self.reopen();
             }
@@ -243,7 +205,8 @@ impl Node {
             return Ok(outcome);
         };
         let outcome = write();
-        self.conclude(writer, outcome)
+        // Opening a sound writer again would keep the others waiting in their turn.
+        if is_untouched { outcome } else { self.conclude(writer, outcome) }
     }
 
     /// Adds to the writer's history all that any node has acknowledged. Reads of a damaged ledger

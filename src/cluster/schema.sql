@@ -10,10 +10,12 @@ create table head (
     born timestamptz not null,
     -- When the node that has the turn last said that it is still opening the ledger.
     busy timestamptz not null,
+    -- Whether the object store has been given a checkpoint, by which a node knows that store.
+    is_marked boolean not null,
     -- Of these tables.
     layout int not null
 );
-insert into head values (0, 0, 0, '-infinity', null, '-infinity', '-infinity', 1);
+insert into head values (0, 0, 0, '-infinity', null, '-infinity', '-infinity', false, 1);
 
 -- A file only ever grows under one id. A removed one has no id.
 create table files (

@@ -27,11 +27,12 @@ const GATE_PATIENCE: std::time::Duration = std::time::Duration::from_secs(30);
 
 const LOCK: &str = "select pg_advisory_lock('head'::regclass::oid::int, $1)";
 const UNLOCK: &str = "select pg_advisory_unlock('head'::regclass::oid::int, $1)";
+/// With `$2`, a holder that says it is busy is spared.
 const EVICT: &str = "select pg_terminate_backend(pid) from pg_locks
     where locktype = 'advisory' and granted and objsubid = 2 and objid = $1::int::oid
     and classid = 'head'::regclass::oid and pid <> pg_backend_pid()
     and database = (select oid from pg_database where datname = current_database())
-    and (select busy from head) < now() - interval '3 s'";
+    and not ($2 and (select busy from head) > now() - interval '3 s')";
 const STILL_BUSY: &str = "update head set busy = now()";
 
 #[derive(Default)]
@@ -72,6 +73,11 @@ pub(crate) struct Gate<'a>(ReentrantMutexGuard<'a, Cell<usize>>);
 
 fn lost() -> io::Error {
     io::Error::other("this node has lost its turn at writing")
+}
+
+/// Whether the turn was never had, and so nothing has changed.
+pub(super) fn is_kept_waiting(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::TimedOut
 }
 
 impl Session {
@@ -155,12 +161,13 @@ impl Cluster {
                 return Ok(());
             }
             if session.stamp == stamp
-                && !session.on_link(|link| link.query(EVICT, &[&WRITING]))?.is_empty()
+                && !session.on_link(|link| link.query(EVICT, &[&WRITING, &true]))?.is_empty()
             {
                 tracing::warn!("cut off a node that had the turn and stored nothing");
             }
         }
-        Err(io::Error::other("other nodes have kept the turn at writing for too long"))
+        let what = "other nodes have kept the turn at writing for too long";
+        Err(io::Error::new(io::ErrorKind::TimedOut, what))
     }
 
     pub(super) fn in_turn<T>(&self, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
@@ -186,7 +193,7 @@ impl Cluster {
                 break;
             }
             if waited.is_multiple_of(WAITS_MAX) {
-                link.query(EVICT, &[&IMPORTING])?;
+                link.query(EVICT, &[&IMPORTING, &false])?;
             }
         }
         let outcome = work();

@@ -415,12 +415,11 @@ impl Snapshot for History {
             }
         }
         let (segment, _) = self.records.locate(index);
-        let bytes = segment.files.read_content(segment.first, place).map_err(unreadable);
-        let is_gone = |error: &QueryError| matches!(error, QueryError::Unreadable(_));
-        if bytes.as_ref().map_or_else(is_gone, |bytes| is_zeros(bytes)) {
+        let bytes = segment.files.read_content(segment.first, place).map_err(unreadable)?;
+        if is_zeros(&bytes) {
             self.require_current(segment, true)?;
         }
-        Ok(Part::Salted(bytes?.into()))
+        Ok(Part::Salted(bytes.into()))
     }
 
     fn touches(&self, index: u64, visit: &mut dyn FnMut(&str, Manner)) -> Result<(), QueryError> {

@@ -184,13 +184,17 @@ impl History {
         segment.load()?;
         if !blanked.is_stored()? {
             segment.outdate_before(erasure + 1);
-            // The index goes first. So one that lies beside blanked content was built from that.
-            found(disk.remove(&index))?;
-            found(disk.remove(&format!("{index}.tmp")))?;
-            found(disk.sync_folder(INDEXES))?;
-            files.close_index(first);
-            // Packing anew also trains a new dictionary, as the old one holds pieces of the content.
-            disk.put_with(&packed_name(first), |packed| content::pack(&blanked, packed))?;
+            disk.put_with(&packed_name(first), |packed| {
+                // Packing anew also trains a new dictionary, as the old holds pieces of the content.
+                content::pack(&blanked, packed)?;
+                // The index goes before the new content comes, so one that lies beside blanked
+                // content was built from that. No sooner, as unreadable content could not rebuild it.
+                found(disk.remove(&index))?;
+                found(disk.remove(&format!("{index}.tmp")))?;
+                found(disk.sync_folder(INDEXES))?;
+                files.close_index(first);
+                Ok(())
+            })?;
             found(disk.remove(&raw_name(first)))?;
             disk.sync_folder(SEGMENTS)?;
             files.close_content(first);

@@ -123,6 +123,20 @@ impl Site {
         keys.map(|rest| format!("/{}", rest.split('<').next().unwrap())).collect()
     }
 
+    /// The name of the object that holds the file whose name ends so.
+    pub fn object(&self, end: &str) -> String {
+        let id =
+            format!("select lpad(to_hex(object), 16, '0') from files where name like '%{end}'");
+        format!("/{}/files/{}", self.name, self.sql(&id))
+    }
+
+    pub fn alter(&self, object: &str, offset: usize) {
+        let mut bytes = engine(&["s3", object]);
+        bytes[offset] ^= 1;
+        self.write("altered", bytes);
+        engine(&["s3", object, "-T", self.path("altered").to_str().unwrap()]);
+    }
+
     /// Waits until the database holds only the tail, and nothing is left to delete.
     pub fn settle(&self) {
         let left = "select count(*) + (select count(*) from litter where since <= now()) from files

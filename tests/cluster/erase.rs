@@ -1,5 +1,7 @@
 //! Erasure on every node, and in both engines.
 
+use std::process::Child;
+
 use deedbook::{
     query::{
         Query, QueryError, Question, Reader,
@@ -84,30 +86,36 @@ fn uploaded() -> Site {
     site
 }
 
+struct Waiting(Child);
+
+impl Drop for Waiting {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+/// For an erasure that will not finish.
+fn start_erasing(site: &Site, url: &str, token: &str) -> Waiting {
+    let words = format!(
+        "erase --run doomed --reason asked --yes --key boss --token {token} --server {url}"
+    );
+    Waiting(site.command(&words).spawn().unwrap())
+}
+
 #[test]
 fn a_segment_that_cannot_be_rewritten_keeps_no_content_in_the_others() {
     let site = uploaded();
     site.ok("key new boss --role admin --out boss");
     let token = site.token("t");
-    let object = |first: u64, sort: &str| {
-        let id = format!(
-            "select lpad(to_hex(object), 16, '0') from files where name like '%0{first}.{sort}'"
-        );
-        format!("/{}/files/{}", site.name, site.sql(&id))
-    };
-    let (lost, replaced) = (object(2, "packed"), ["packed", "index"].map(|sort| object(3, sort)));
+    let (lost, replaced) =
+        (site.object("02.packed"), ["03.packed", "03.index"].map(|it| site.object(it)));
     assert!(replaced.iter().all(|name| site.objects().contains(name)));
     engine(&["s3", &lost, "-X", "DELETE"]);
-    let node = site.node(100);
-    let mut erase = site.command(&format!(
-        "erase --run doomed --reason asked --yes --key boss --token {token} --server {}",
-        node.url
-    ));
-    let mut waiting = erase.spawn().unwrap();
+    let nodes = [(); 2].map(|()| site.node(100));
+    let _waiting = start_erasing(&site, &nodes[0].url, &token);
     eventually("the other's objects are gone", || {
         !site.objects().iter().any(|name| replaced.contains(name))
     });
-    waiting.kill().and_then(|()| waiting.wait()).unwrap();
 }
 
 #[test]
@@ -119,9 +127,36 @@ fn a_snapshot_from_before_another_nodes_erasure_asks_to_be_read_again() {
     let writer = Writer::open(folder.disk(), WriterOptions::default()).unwrap();
     turn.end().unwrap();
     site.ok("erase --run doomed --reason asked --yes");
-    cluster.pull().unwrap();
     let reader = Reader { snapshot: writer.history(), agents: &[], now: 0 };
     let query: Query = serde_json::from_value(json!({"ref": "x"})).unwrap();
+    assert!(matches!(Story::answer(reader, &query), Err(QueryError::Unreachable(_))));
+    cluster.pull().unwrap();
     assert_eq!(Story::answer(reader, &query).err(), Some(QueryError::Outdated));
     assert_eq!(TouchedRow::answer(reader, &Query::default()).err(), Some(QueryError::Outdated));
+}
+
+#[test]
+fn content_that_cannot_be_read_to_its_end_keeps_its_index() {
+    let site = Site::with_keys(&["executor"]);
+    site.ok("key new boss --role admin --out boss");
+    let (token, node) = (site.token("t"), site.node(9));
+    let remote = format!("--server {} --token {token}", node.url);
+    record(&site, &remote, "doomed", "x", SECRET);
+    for nth in 0..5 {
+        let noise = (0..15_000).map(|_| format!("{:x} ", rand::random::<u32>()));
+        let fields =
+            json!({"kind": "result", "status": "succeeded", "output": noise.collect::<String>()});
+        site.record(&format!("executor {remote}"), [line(&nth.to_string(), fields)]).exits(0);
+    }
+    site.settle();
+    node.stop();
+    site.alter(&site.object("00.packed"), 150_000);
+    let node = site.node(100);
+    let _waiting = start_erasing(&site, &node.url, &token);
+    eventually("it fails", || {
+        std::fs::read_to_string(site.path("server.log")).unwrap().contains("is altered")
+    });
+    assert!(site.objects().contains(&site.object("00.index")));
+    let other = site.node(100);
+    site.record_on(&format!("--server {}", other.url), "next").exits(0);
 }

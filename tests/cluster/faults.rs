@@ -189,14 +189,10 @@ fn an_altered_object_gives_no_answer() {
         .for_each(|it| drop(site.record_on(&format!("--server {}", node.url), it).exits(0)));
     site.settle();
     node.stop();
-    let id = site.sql("select lpad(to_hex(object), 16, '0') from files where name like '%02.log'");
-    let path = format!("/{}/files/{id}", site.name);
-    let mut bytes = engine(&["s3", &path]);
-    bytes[40] ^= 1;
-    site.write("altered", bytes);
-    engine(&["s3", &path, "-T", site.path("altered").to_str().unwrap()]);
+    let object = site.object("02.log");
+    site.alter(&object, 40);
     for command in ["actions", "verify"] {
-        site.run(command).exits(3).says(&format!("{id} is altered"));
+        site.run(command).exits(3).says(&format!("{} is altered", &object[1..]));
     }
 }
 

@@ -118,5 +118,24 @@ fn a_keeper_that_cannot_work_leaves_it_to_another() {
 fn a_node_with_another_bucket_does_not_start() {
     let site = Site::with_keys(&[]);
     site.write("astray/cluster.toml", site.settings().replace("\"ledgers\"", "\"other\""));
-    site.run("serve --listen 127.0.0.1:0 --dir astray").exits(2).says("check `s3_endpoint`");
+    site.run("serve --listen 127.0.0.1:0 --dir astray").exits(2).says("has nothing of it");
+
+    let stranger = Site::with_keys(&[]);
+    site.write("mark", engine(&["s3", &format!("/{}/checkpoint", stranger.name)]));
+    engine(&[
+        "s3",
+        &format!("/{}/checkpoint", site.name),
+        "-T",
+        site.path("mark").to_str().unwrap(),
+    ]);
+    site.run("serve --listen 127.0.0.1:0").exits(2).says("has another one");
+}
+
+#[test]
+fn a_ledger_whose_creation_never_reached_the_object_store_starts() {
+    let site = Site::with_keys(&[]);
+    engine(&["s3", &format!("/{}/checkpoint", site.name), "-X", "DELETE"]);
+    site.sql("update head set is_marked = false");
+    site.ok("key new executor --role executor --out executor");
+    assert_eq!(site.sql("select is_marked from head"), "t");
 }

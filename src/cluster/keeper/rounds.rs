@@ -19,7 +19,7 @@ use crate::{
     ErrorKind, Result,
     cluster::{
         Cluster,
-        node::{accounts_for, went_back},
+        mark::{accounts_for, went_back},
     },
     ledger::Ledger,
     store::History,
@@ -45,7 +45,8 @@ pub(crate) struct Keeper {
 struct Tries {
     erasure: Option<u64>,
     count: u32,
-    last: Option<Instant>,
+    /// Only a keeper waits, so that each does the other work for a while.
+    waiting_since: Option<Instant>,
 }
 
 impl Tries {
@@ -53,11 +54,12 @@ impl Tries {
         if self.erasure != erasure {
             *self = Self { erasure, ..Self::default() };
         }
-        self.last.is_none_or(|last| last.elapsed() >= PAUSE * (4 << self.count.min(4)))
+        let wait = PAUSE * (4 << self.count.min(4));
+        self.count == 0 || self.waiting_since.get_or_insert_with(Instant::now).elapsed() >= wait
     }
 
     fn note_failure(&mut self) {
-        (self.count, self.last) = (self.count.saturating_add(1), Some(Instant::now()));
+        (self.count, self.waiting_since) = (self.count.saturating_add(1), None);
     }
 }
 
