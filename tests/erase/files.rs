@@ -200,18 +200,19 @@ fn an_old_summary_is_not_used_to_read_the_filter_of_a_new_index() {
     let mut world = World::new(8, 1000);
     // Segments with governance are loaded on opening.
     world.writer.seal().unwrap();
-    let resources = (0..900).map(|nth| json!({"uri": format!("/{nth}/x"), "verb": "read"}));
+    let resources = (0..100).map(|nth| json!({"uri": format!("/{nth}/x"), "verb": "read"}));
     let fields = json!({"kind": "result", "status": "succeeded", "run": "leaky", "resources": resources.collect::<Vec<_>>()});
-    world.add((0..20).map(result).chain([draft("wide", fields)]));
+    world.add((0..400).map(result).chain([draft("wide", fields)]));
     // More segments than a reader keeps open.
     for nth in 0..205 {
         world.writer.seal().unwrap();
         world.add([result(format!("later{nth}"))]);
     }
-    let before = History::open(world.disk.shared()).unwrap();
+    // One for each question, as a snapshot reads no filter once it has loaded the index.
+    let snapshots = [(); 10].map(|()| History::open(world.disk.shared()).unwrap());
     erase(&mut world, &run("leaky"), "leak").unwrap();
-    let reader = Reader { snapshot: &before, agents: &[], now: 0 };
-    for nth in 0..20 {
+    for (nth, snapshot) in snapshots.iter().enumerate() {
+        let reader = Reader { snapshot, agents: &[], now: 0 };
         let query: Query = serde_json::from_value(json!({"ref": nth.to_string()})).unwrap();
         let error = Story::answer(reader, &query).err();
         assert!(matches!(error, None | Some(QueryError::Outdated)), "{error:?}");
