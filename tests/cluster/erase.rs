@@ -16,17 +16,17 @@ use crate::{
     support::{assert_has, eventually, world::line},
 };
 
-const SECRET: &str = "quokka-7731-marmalade";
+pub const SECRET: &str = "quokka-7731-marmalade";
 
 /// Names the secret as a resource too, which an index holds uncompressed.
-fn record(site: &Site, place: &str, run: &str, action: &str, text: &str) {
+pub fn record(site: &Site, place: &str, run: &str, action: &str, text: &str) {
     let resources = json!([{"uri": format!("/srv/{text}"), "verb": "read"}]);
     let fields = json!({"kind": "result", "status": "succeeded", "run": run, "output": text, "resources": resources});
     site.record(&format!("executor {place}"), [line(action, fields)]).exits(0);
 }
 
 /// How many chunks and how many objects hold it.
-fn copies(site: &Site) -> (usize, usize) {
+pub fn copies(site: &Site) -> (usize, usize) {
     let holds =
         |name: &&String| memchr::memmem::find(&engine(&["s3", name]), SECRET.as_bytes()).is_some();
     let chunks =

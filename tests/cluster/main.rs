@@ -8,6 +8,7 @@ mod erase;
 mod failover;
 mod faults;
 mod keeper;
+mod load;
 mod migrate;
 mod nodes;
 mod settings;
