@@ -6,7 +6,10 @@ use deedbook_proto::checkpoint::{Checkpoint, SignedCheckpoint};
 use deedbook_query::Snapshot;
 
 use super::{Cluster, objects::MARK};
-use crate::{Error, Result, store::History};
+use crate::{
+    Error, Result,
+    store::{History, secrets},
+};
 
 const IS_MARKED: &str = "select from head where is_marked";
 const NOTE_MARKED: &str = "update head set is_marked = true";
@@ -43,18 +46,37 @@ impl Cluster {
         self.database.query(NOTE_MARKED, &[]).map(drop)
     }
 
+    /// A creation has the turn until it has put its mark, unless it was cut short.
+    fn finish_creation(&self, history: &History) -> Result<()> {
+        let _turn = self.turn()?;
+        let origin = history.governance().log_key().name();
+        match secrets::halt_reason(self, origin)? {
+            _ if self.is_marked()? => self.require_own_store(history),
+            Some(reason) if reason.starts_with(secrets::ARRIVING) => {
+                Err(secrets::history_lost(&reason))
+            }
+            _ => Ok(self.put_first_mark(history)?),
+        }
+    }
+
+    fn is_marked(&self) -> io::Result<bool> {
+        Ok(!self.database.query(IS_MARKED, &[])?.is_empty())
+    }
+
     /// A keeper with the wrong bucket would upload files to where no other node finds them.
     pub(super) fn require_own_store(&self, history: &History) -> Result<()> {
-        let is_marked = !self.database.query(IS_MARKED, &[])?.is_empty();
+        let is_marked = self.is_marked()?;
         // A succession that the database has lost has an origin below the first.
         let is_ours = |mark: &Checkpoint| {
             history.governance().log_epochs().any(|it| mark.origin.starts_with(it.key.name()))
         };
         let what = match self.mark()? {
-            Some(mark) if is_ours(&mark) => return Ok(()),
+            Some(mark) if is_ours(&mark) && is_marked => return Ok(()),
+            Some(mark) if is_ours(&mark) => {
+                return Ok(self.database.query(NOTE_MARKED, &[]).map(drop)?);
+            }
             Some(mark) => format!("has another one, {}", mark.origin),
-            // The ledger's creation was cut short.
-            None if !is_marked => return Ok(self.put_first_mark(history)?),
+            None if !is_marked => return self.finish_creation(history),
             // Opening the ledger has read those.
             None if self.has_uploaded_indexes() => return Ok(()),
             None => "has nothing of it".into(),

@@ -67,8 +67,10 @@ impl Cluster {
                 .then("run the same `deedbook migrate` again"));
         }
         store::create(self, time)?;
-        turn.end()?;
+        // A mark with no ledger would pass for a database that was lost.
+        self.sync()?;
         self.put_first_mark(&History::open(self.shared())?)?;
+        turn.end()?;
         Ok(true)
     }
 
@@ -127,7 +129,7 @@ impl Node {
 
     /// `None` if the ledger must be opened again.
     fn follow(&mut self, writer: &mut Result<Writer>) -> Option<Followed> {
-        let (cluster, turns) = (&self.cluster, &self.cluster.turns);
+        let turns = &self.cluster.turns;
         let writer = writer.as_mut().ok().filter(|writer| !writer.has_failed())?;
         if self.epoch != Some(turns.epoch.load(SeqCst)) {
             return None;
@@ -138,9 +140,11 @@ impl Node {
         }
         let followed = writer.follow().inspect_err(|error| {
             tracing::warn!(%error, "could not follow the other nodes");
-            cluster.turns.epoch.fetch_add(1, SeqCst);
         });
-        followed.ok().filter(|followed| *followed != Followed::MustReopen)
+        let followed = followed.ok().filter(|followed| *followed != Followed::MustReopen);
+        // Asked again, a writer that has followed a succession would seem level, with the old key.
+        turns.epoch.fetch_add(followed.is_none().into(), SeqCst);
+        followed
     }
 
     fn reopen(&mut self) -> Result<Writer> {

@@ -5,8 +5,13 @@ use std::collections::BTreeSet;
 use deedbook::{
     ErrorKind,
     client::Source,
+    keys::Identity,
     net::{Address, ClientTls},
-    query::{Query, answers::TokenRow},
+    proto::{
+        stream::Draft,
+        v1::{Role, Succession, SuccessionCause, governance::Body},
+    },
+    query::{Query, Snapshot, answers::TokenRow},
     store::{Writer, WriterOptions},
 };
 use itertools::Itertools;
@@ -186,4 +191,34 @@ fn a_node_that_has_met_damage_answers_only_while_nobody_adds() {
     assert_has(damaged.json("/v1/actions", &token)["damage"].clone(), "record");
     site.ok(&format!("token revoke t --key boss --token {token} {remote}"));
     assert_eq!([&sound, &damaged].map(|node| node.get("/v1/actions", &token).0), [401, 503]);
+}
+
+#[test]
+fn a_node_signs_with_the_new_key_though_the_old_one_was_never_removed() {
+    let site = Site::with_keys(&["executor"]);
+    site.ok("key new boss --role admin --out boss");
+    let (token, node, folder) = (site.token("t"), site.node(100), site.folder());
+    let (history, disk) = (folder.history().unwrap(), folder.disk());
+    let key = Identity::generate(history.governance().ledger(), "ledger");
+    let draft = disk.open_to_write("keys/new.tmp").unwrap();
+    key.save(&site.path("new")).unwrap();
+    draft.write_at(0, &std::fs::read(site.path("new")).unwrap()).unwrap();
+    disk.rename("keys/new.tmp", &format!("keys/log-{}.key", key.id())).unwrap();
+    node.json("/v1/runs", &token);
+
+    let last = history.checkpoint().unwrap().claim().clone();
+    let succession = Body::Succession(Succession {
+        cause: SuccessionCause::Rotation.into(),
+        checkpoint_size: last.size,
+        checkpoint_root: last.root.to_vec().into(),
+        origin: last.origin,
+        log_key: key.enrolment(Role::Ledger).public_key,
+    });
+    let batch = signed(&mut stream(&site.key("boss")), [Draft::governance(succession, "")]);
+    let turn = folder.cluster().unwrap().unwrap().turn().unwrap();
+    append(&mut Writer::open(disk, WriterOptions::default()).unwrap(), &batch).unwrap();
+    turn.end().unwrap();
+    node.json("/v1/runs", &token);
+    site.record_on(&format!("--server {}", node.url), "x").exits(0);
+    site.ok("verify");
 }
