@@ -155,6 +155,15 @@ impl Filter {
         Self { time: i64::MIN..i64::MAX, ..self.clone() }
     }
 
+    pub fn of_any_label(&self) -> Self {
+        Self { class: None, environment: None, ..self.clone() }
+    }
+
+    /// If so, an action can pass by the labels of one record and the time of another.
+    pub fn is_split(&self) -> bool {
+        self.asks_of_time() && (self.class.is_some() || self.environment.is_some())
+    }
+
     pub fn passes_time(&self, time: i64) -> bool {
         self.time.contains(&time)
     }
@@ -246,7 +255,10 @@ impl Filter {
                 true => self.passes_ids(record) && self.passes_content(view, record)?,
                 false => {
                     (self.has_loose || !record.header.action.is_empty())
-                        && self.passes_record(record)
+                        && match self.is_split() {
+                            true => self.passes_ids(record) && self.passes_time(record.time()),
+                            false => self.passes_record(record),
+                        }
                 }
             })
     }
@@ -259,9 +271,9 @@ impl Filter {
         start: u64,
         mut visit: impl FnMut(u64, Action) -> Visit,
     ) -> Result<(), QueryError> {
-        // The record that names a resource need not be the one that sets class or time.
-        let mut terms = match self.asks_of_content() {
-            true => Self { class: None, environment: None, ..self.clone() }.terms(),
+        // The record that names a resource, or lies in the window, need not state the labels.
+        let mut terms = match self.asks_of_content() || self.is_split() {
+            true => self.of_any_label().terms(),
             false => self.terms(),
         };
         terms.extend(self.is_opaque_only.then(Term::opaque));

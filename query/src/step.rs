@@ -89,6 +89,14 @@ pub(crate) fn carries_out(ran: &Step, planned: &Step) -> bool {
         && planned.digests.iter().all(|(name, digest)| ran.digests.get(name) == Some(digest))
 }
 
+/// The places in a plan that `ran` could take. Those that fewer commands could take come first.
+pub(crate) fn places(ran: &Step, plan: &[Step]) -> Vec<usize> {
+    let mut places: Vec<usize> =
+        (0..plan.len()).filter(|at| carries_out(ran, &plan[*at])).collect();
+    places.sort_by_key(|at| (plan[*at].cwd.is_empty(), std::cmp::Reverse(plan[*at].digests.len())));
+    places
+}
+
 /// The step that `ran` was most likely meant to be.
 pub(crate) fn nearest<'a>(steps: impl Iterator<Item = &'a Step>, ran: &Step) -> Option<&'a Step> {
     let own = whole(ran);

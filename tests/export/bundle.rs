@@ -190,3 +190,28 @@ fn cosignatures_travel_in_the_bundle() {
     home.run("verify --bundle early --trust quorum").exits(1).says("too few");
     assert_eq!(home.rows("verify --bundle late --trust quorum")[0]["anchored"], true);
 }
+
+#[test]
+fn an_action_whose_labels_lie_before_the_period_and_whose_result_lies_in_it_is_exported() {
+    let home = Home::with_keys(&["executor"]);
+    for environment in ["prod", "staging"] {
+        let ids = json!({"agent": "a", "run": environment, "action": environment});
+        let command = json!({"kind": "command", "argv": ["deploy"], "environment": environment, "time": "2025-12-31T23:50:00Z"});
+        let result = json!({"kind": "result", "status": "succeeded", "output": format!("done in {environment}"), "time": "2026-01-01T00:10:00Z"});
+        let lines = [command, result].map(|mut line| {
+            line.as_object_mut().unwrap().extend(ids.as_object().unwrap().clone());
+            line
+        });
+        home.record("executor", lines).exits(0);
+    }
+    home.save("trust", "trust");
+    assert_eq!(column(&home.rows(&format!("actions {QUARTER}")), "action"), ["prod"]);
+    home.ok(&format!("export --format csv --out rows {QUARTER}")).says("1 action");
+    home.ok(&format!("export --format bundle --out q1 {QUARTER}")).says("1 action");
+    home.ok("verify --bundle q1 --trust trust");
+    assert!(
+        text(&home, "q1").contains("done in prod")
+            && !text(&home, "q1").contains("done in staging")
+    );
+    home.run("touched --bundle q1 --environment staging --since 2026-01-01").exits(3);
+}

@@ -182,3 +182,30 @@ async fn spending_an_approval_is_no_test_in_an_auditors_report() {
     let report = std::fs::read_to_string(home.path("report.html")).unwrap();
     assert!(report.contains("Ran with no passed check on record"));
 }
+
+#[tokio::test]
+async fn a_step_that_states_no_folder_is_spent_in_any() {
+    let home = home_under("[[rule]]\nstart_level = 'approve'");
+    let steps = r#"[{"argv": ["deploy"]}, {"argv": ["deploy"], "cwd": "/a"}]"#;
+    play(&home, &["x", "y"], &format!(r#"agent plan {{"steps": {steps}}}; approver granted"#));
+    play(&home, &["z"], r#"agent plan; approver granted; executor command {"cwd": "/a"}"#);
+    let session =
+        Session::new(Sink::in_folder(&home.folder()).await.unwrap(), home.key("executor"));
+    for (action, folder, is_allowed) in [
+        ("x", "/a", true),
+        ("x", "/a", true),
+        ("x", "/b", false),
+        ("y", "/a", true),
+        ("y", "/b", true),
+        ("y", "/a", false),
+        ("z", "/b", false),
+    ] {
+        let mut command = draft(action, fields(&format!(r#"command {{"cwd": "{folder}"}}"#)));
+        let expected = if is_allowed { "Allow" } else { "NeedsApproval approval-spent" };
+        assert_eq!(
+            said(&session.authorize(&mut command).await.unwrap()),
+            expected,
+            "{action} {folder}"
+        );
+    }
+}

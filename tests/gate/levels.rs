@@ -159,3 +159,54 @@ fn a_server_demotes_by_itself_and_only_the_class_at_fault() {
     home.ok("incident close i1");
     assert_eq!(check(&home)["verdict"], "insufficient");
 }
+
+#[test]
+fn failures_that_are_reported_late_count_where_their_actions_ran() {
+    let later: Vec<String> = (0..12).map(|number| format!("later-{number}")).collect();
+    let later: Vec<&str> = later.iter().map(String::as_str).collect();
+    for (last, labels, changes) in [
+        ("c", "{}", 2),
+        ("c", r#"{"class": "", "environment": ""}"#, 2),
+        // Ten actions after the others, though its probe comes right after theirs.
+        ("later-11", "{}", 1),
+    ] {
+        let home = promoted();
+        play(&home, &["a", "b", "c"], "executor command; executor succeeded");
+        play(&home, &later, "executor command; executor succeeded");
+        play(&home, &["a", "b"], "monitor unhealthy");
+        assert_eq!(home.rows("gate history").len(), 1);
+        play(&home, &[last], &format!("monitor unhealthy {labels}"));
+        assert_eq!(home.rows("gate history").len(), changes, "{last} {labels}");
+    }
+}
+
+#[test]
+fn lifting_a_ceiling_does_not_pass_over_what_happened_under_it() {
+    let home = promoted();
+    let set = |rule: &str| {
+        home.write("policy.toml", policy(rule, ""));
+        home.ok("policy set policy.toml");
+    };
+    set("ceiling = 'approve'");
+    play(&home, &["bad"], "executor command; executor failed; agent succeeded");
+    assert_eq!(home.rows("gate history").len(), 1);
+    set("");
+    assert_eq!(column(&home.rows("gate history"), "cause"), json!([null, "critical-finding"]));
+}
+
+#[test]
+fn no_erasure_adds_a_success() {
+    let home = home_under(&policy("", ""));
+    let failed = home.size();
+    play(&home, &["first-try"], "executor command; executor failed");
+    play(&home, &["retry"], CLEAN);
+    home.ok(&format!("erase --record {failed} --reason asked --yes"));
+    assert_eq!(column(check(&home)["excluded"].as_array().unwrap(), "reason"), json!(["retry"]));
+
+    let (home, log) =
+        (home_under(&policy("", "")), r#"{"attachments": [{"name": "log", "text": "x"}]}"#);
+    play(&home, &["x"], &format!("{CLEAN} {log}"));
+    assert_eq!(check(&home)["successes"], 1);
+    home.ok(&format!("erase --record {} --attachment log --reason asked --yes", home.size() - 1));
+    assert_eq!(column(check(&home)["excluded"].as_array().unwrap(), "reason"), json!(["erased"]));
+}

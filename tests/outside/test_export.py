@@ -122,6 +122,14 @@ def test_both_verifiers_agree_on_honest_bundles(filled):
         verify(Path("out").read_bytes(), filled("trust"), filled("checkpoint"))
 
 
+def test_both_verifiers_choose_an_action_by_labels_and_a_time_that_lie_apart(filled):
+    late = {"agent": "bot", "run": "run-read", "action": "read", "time": "2026-03-05T00:00:00Z"}
+    line = json.dumps(late | {"kind": "rollback", "status": "succeeded"})
+    filled("record - --key executor.key", line)
+    data = bundle(filled, "--environment read --since 2026-03-01")
+    assert verify(data, filled("trust")).rows == 1
+
+
 def test_forged_bundles_fail(filled):
     honest, trust = bundle(filled, "--environment delete"), filled("trust")
     assert verify(signed_again(honest, lambda body, _: body), trust).rows == 1

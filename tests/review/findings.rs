@@ -62,6 +62,11 @@ pub const CASES: &[(&str, &str, &str)] = &[
         "approval-expired",
     ),
     ("", "agent plan; approver granted; executor command; executor command", "approval-reused"),
+    (
+        "",
+        r#"agent plan; approver granted; executor command {"cwd": "/a"}; executor command {"cwd": "/b"}"#,
+        "approval-reused",
+    ),
     ("", "agent plan; approver granted; executor command; agent command", ""),
     ("", "agent plan; monitor fail; executor command", "check-failed"),
     ("", "agent plan; monitor fail; monitor pass; executor command", ""),

@@ -14,6 +14,8 @@ use crate::{QueryError, Record, Snapshot, View, filter::Filter};
 pub struct Selection {
     filter: Filter,
     is_by_content: bool,
+    /// Each half of a split filter, with the actions that have a record that passes it.
+    halves: Option<[(Filter, HashSet<u128>); 2]>,
     /// Digests stand in for the ids, which may be 768 bytes long.
     actions: HashSet<u128>,
     runs: HashSet<u128>,
@@ -27,8 +29,12 @@ fn digest(header: &Header, action: &str) -> u128 {
 impl Selection {
     /// Holds nothing until it has [met](Self::meet) the records.
     pub fn new(criteria: &Criteria) -> Result<Self, QueryError> {
+        let filter = Filter::new(&criteria.query(), 0)?;
+        let halves =
+            [filter.at_any_time(), filter.of_any_label()].map(|it| (it, HashSet::default()));
         Ok(Self {
-            filter: Filter::new(&criteria.query(), 0)?,
+            halves: (filter.is_split() && !criteria.asks_of_content()).then_some(halves),
+            filter,
             is_by_content: criteria.asks_of_content(),
             actions: HashSet::default(),
             runs: HashSet::default(),
@@ -49,18 +55,35 @@ impl Selection {
                 Ok(ControlFlow::Continue(()))
             })?;
         } else if !filter.names_only_agent_and_run() {
-            view.scan(filter.scan(&filter.terms()), |record| {
-                selection.meet(&record, false);
-                Ok(ControlFlow::Continue(()))
-            })?;
+            let halves = selection.halves.as_ref();
+            for filter in
+                halves.map_or(vec![filter], |all| all.iter().map(|it| it.0.clone()).collect())
+            {
+                view.scan(filter.scan(&filter.terms()), |record| {
+                    selection.meet(&record, false);
+                    Ok(ControlFlow::Continue(()))
+                })?;
+            }
         }
         Ok(selection)
     }
 
     /// Headers cannot rerun a filter on content, so there an action counts if it `is_shown`.
     pub fn meet(&mut self, record: &Record, is_shown: bool) {
-        if if self.is_by_content { is_shown } else { self.filter.passes_record(record) } {
-            self.add(&record.header);
+        let header = &record.header;
+        let is_chosen = match &mut self.halves {
+            _ if self.is_by_content => is_shown,
+            Some(halves) if !header.is_governance() => {
+                let action = digest(header, &header.action);
+                for (_, passed) in halves.iter_mut().filter(|it| it.0.passes_record(record)) {
+                    passed.insert(action);
+                }
+                halves.iter().all(|(_, passed)| passed.contains(&action))
+            }
+            _ => self.filter.passes_record(record),
+        };
+        if is_chosen {
+            self.add(header);
         }
     }
 

@@ -1,6 +1,6 @@
 //! What a bundle's filter left out, and which answers that could have changed.
 
-use std::any::Any;
+use std::{any::Any, ops::ControlFlow};
 
 use deedbook_proto::v1::Kind;
 
@@ -109,6 +109,15 @@ impl Withheld {
         let mut scan = filter.scan(&terms);
         scan.is_known = Some(&is_carried);
         let is_meant = |it: &Record| self.has(it.index) && filter.passes_record(it) && counts(it);
-        Ok(!view.collect(scan, 1, is_meant)?.is_empty())
+        let mut is_found = !view.collect(scan, 1, is_meant)?.is_empty();
+        if !is_found && filter.is_split() {
+            let mut by_headers = filter.clone();
+            (by_headers.within, by_headers.is_opaque_only) = (None, false);
+            by_headers.walk(view, 0, |_, action| {
+                is_found = action.records.iter().any(|it| self.has(it.index) && counts(it));
+                Ok(if is_found { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+            })?;
+        }
+        Ok(is_found)
     }
 }

@@ -128,17 +128,31 @@ fn borrowed(case: &Case, ran: &Ran) -> Result<Option<Finding>, QueryError> {
 /// commands are counted apart, as an executor and its sandbox may both record one run.
 fn overdrawn(case: &Case) -> Vec<Finding> {
     let mut same_steps: BTreeMap<_, Vec<(&Ran, Vec<u64>)>> = BTreeMap::new();
+    // A step that states no folder is one step wherever it runs.
+    let mut in_any_folder: BTreeMap<_, Vec<(&Ran, Vec<u64>)>> = BTreeMap::new();
     for ran in case.commands.iter().filter(|_| case.commands.len() > 1) {
         let grants = indexes(case.grants_of(ran));
         if let Some(step) = ran.step().filter(|_| !grants.is_empty()) {
+            let plans = case.plans_of(ran).0;
+            let mut planned = plans.iter().flat_map(|plan| plan.steps.iter().flatten());
+            if planned.any(|it| step::carries_out(step, it)) {
+                let key = (ran.role, step::whole(step), grants.clone());
+                in_any_folder.entry(key).or_default().push((ran, grants.clone()));
+            }
             same_steps.entry((ran.role, step::identity(step))).or_default().push((ran, grants));
         }
     }
     let judge = |runs: Vec<(&Ran, Vec<u64>)>| {
         let (last, _) = runs.last()?;
-        let (plans, own) = (case.plans_of(last).0, last.step()?);
+        let (plans, own) = (case.plans_of(last).0, || runs.iter().filter_map(|it| it.0.step()));
         let listed = |plan: &&super::case::Plan| {
-            Some(plan.steps.as_ref()?.iter().filter(|it| step::carries_out(own, it)).count())
+            Some(
+                plan.steps
+                    .as_ref()?
+                    .iter()
+                    .filter(|it| own().any(|own| step::carries_out(own, it)))
+                    .count(),
+            )
         };
         let each = plans.iter().map(listed).try_fold(1, |most, count| Some(most.max(count?)))?;
         let rounds: BTreeSet<&Vec<u64>> = runs.iter().map(|(_, grants)| grants).collect();
@@ -150,5 +164,9 @@ fn overdrawn(case: &Case) -> Vec<Finding> {
                 .saying(format!("a step ran {} times, and was approved for {allowed}", runs.len()))
         })
     };
-    same_steps.into_values().filter_map(judge).collect()
+    let findings: Vec<Finding> = same_steps.into_values().filter_map(judge).collect();
+    match findings.is_empty() {
+        true => in_any_folder.into_values().filter_map(judge).collect(),
+        false => findings,
+    }
 }

@@ -1,5 +1,7 @@
 //! Whether a command may run now, and which approvals that uses up.
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 use deedbook_proto::{
     Word, hash,
@@ -44,21 +46,8 @@ fn objection(code: &str, message: impl Into<String>) -> Objection {
     Objection { code: code.into(), message: message.into() }
 }
 
-/// One step of a plan, and how often the plan lists it.
-struct Listed {
-    check: String,
-    times: usize,
-}
-
-fn listed(plan: &Plan, step: &Step) -> Option<Listed> {
-    let matching =
-        plan.steps.as_ref()?.iter().enumerate().filter(|(_, it)| step::carries_out(step, it));
-    let positions: Vec<usize> = matching.map(|(position, _)| position).collect();
-    Some(Listed {
-        check: format!("authorized-step-{}", positions.first()? + 1),
-        times: positions.len(),
-    })
-}
+/// The check of a spending record is this, and then the step's number in its plan.
+const SPENDING_CHECK: &str = "authorized-step-";
 
 /// Only the fields' names, as the asker's key need not be one that may read the plan.
 fn what_differs(plan: Option<&Plan>, step: &Step) -> String {
@@ -146,16 +135,24 @@ impl<'a> Request<'a> {
             .filter(|it| case.view.signer(it).is_some_and(|key| key.role() == Role::Ledger))
     }
 
-    /// A command that was recorded without asking uses a grant up as well.
-    fn is_spent(&self, grant: &Decision, step: &Step, listed: &Listed) -> bool {
-        let is_use = |it: &&Record| {
-            it.header.check == listed.check && it.header.stream != self.stream && cites(it, grant)
+    /// The places in the plan that a grant has been used for. A command that was recorded without
+    /// asking uses one up as well, and one that is erased may be the command that is `asked` for.
+    fn spent(&self, grant: &Decision, plan: &[Step], asked: &[usize]) -> BTreeSet<usize> {
+        let place = |it: &Record| {
+            it.header.check.strip_prefix(SPENDING_CHECK)?.parse::<usize>().ok()?.checked_sub(1)
         };
-        let runs = self.case.commands.iter().filter(|ran| {
-            cites(ran.record, grant)
-                && ran.step().is_none_or(|own| step::identity(own) == step::identity(step))
-        });
-        self.spendings().filter(is_use).count().max(runs.count()) >= listed.times
+        let uses =
+            self.spendings().filter(|it| it.header.stream != self.stream && cites(it, grant));
+        let mut spent: BTreeSet<usize> = uses.filter_map(place).collect();
+        let mut not_yet_run = spent.clone();
+        for ran in self.case.commands.iter().filter(|ran| cites(ran.record, grant)) {
+            let places = ran.step().map_or_else(|| asked.to_vec(), |own| step::places(own, plan));
+            if !places.iter().any(|place| not_yet_run.remove(place)) {
+                let free = places.into_iter().find(|place| !spent.contains(place));
+                spent.extend(free);
+            }
+        }
+        spent
     }
 
     /// Returns the grants to cite, with the check id under which they are spent.
@@ -181,7 +178,11 @@ impl<'a> Request<'a> {
             self.denials
                 .push(objection("denied", format!("`{}` denied its plan", denial.principal)));
         }
-        let Some(listed) = plan.and_then(|plan| listed(plan, step)) else {
+        let steps = plan.and_then(|plan| plan.steps.as_deref()).unwrap_or_default();
+        let places = step::places(step, steps);
+        let spent: Vec<_> = grants.iter().map(|grant| self.spent(grant, steps, &places)).collect();
+        let uses = |place: &&usize| spent.iter().filter(|spent| spent.contains(place)).count();
+        let Some(place) = places.iter().min_by_key(uses) else {
             if plan.is_some_and(|plan| case.grants().any(|grant| grant.is_about(plan))) {
                 let what = "the command is not a step of the plan that was approved";
                 self.deny(Code::PlanMismatch, format!("{what}{}", what_differs(plan, step)));
@@ -199,7 +200,8 @@ impl<'a> Request<'a> {
             return Ok(None);
         };
         let offered = grants.len();
-        grants.retain(|grant| !self.is_spent(grant, step, &listed));
+        let unspent = grants.into_iter().zip(&spent).filter(|(_, spent)| !spent.contains(place));
+        grants = unspent.map(|(grant, _)| grant).collect();
         let given = approvers(grants.iter().copied());
         if given < need.count {
             self.waits.push(match grants.len() < offered {
@@ -215,7 +217,7 @@ impl<'a> Request<'a> {
                 "it read untrusted input, so a person must approve",
             ));
         }
-        Ok(Some((listed.check, grants)).filter(|(_, grants)| !grants.is_empty()))
+        Ok((!grants.is_empty()).then(|| (format!("{SPENDING_CHECK}{}", place + 1), grants)))
     }
 }
 

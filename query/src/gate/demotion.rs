@@ -9,14 +9,14 @@ use deedbook_proto::{
     stream::Draft,
     v1::{self, Kind, LevelChange, governance::Body},
 };
-use foldhash::HashSet;
 
 use super::{
     evidence::{incidents, start_of},
     model, weight,
 };
 use crate::{
-    Level, QueryError, Remit, Scan, View,
+    ActionRef, Level, QueryError, Remit, Scan, View,
+    action::Action,
     filter::Filter,
     findings::{Case, Checker, Terms},
     governance::LevelSet,
@@ -120,40 +120,69 @@ impl Watch<'_> {
         Ok(cause)
     }
 
-    /// An index far enough before `from` to fill a window of actions.
-    fn window_start(&self, filter: &Filter) -> Result<u64, QueryError> {
-        let (terms, mut seen, mut start) = (filter.terms(), HashSet::default(), self.since);
-        let (tags, indexes) = (Tags::of(&[Kind::Command]), self.since..self.from);
-        self.checker.view.scan(
-            Scan { tags, indexes, newest_first: true, ..Scan::terms(&terms) },
-            |record| {
-                if filter.passes_record(&record) && !record.header.has(v1::Flag::DryRun) {
-                    seen.insert((record.header.run, record.header.action));
+    /// Where a walk from `since` meets an action, if it is of this remit.
+    fn position(&self, filter: &Filter, action: &Action) -> Option<u64> {
+        let first =
+            action.records.iter().find(|it| it.index >= self.since && filter.passes_record(it));
+        first.filter(|_| action.remit() == *self.remit).map(|first| first.index)
+    }
+
+    /// `None` if the action takes no place in a window. The index is its start, if it failed.
+    fn place(&self, action: &Action) -> Result<Option<Option<u64>>, QueryError> {
+        let start = start_of(self.checker.view, action).filter(|it| it.index >= self.since);
+        let Some(start) = start else { return Ok(None) };
+        let case = Case::open(self.checker, action)?;
+        let has_failed = weight::fault(&case, &self.checker.judge(&case)?, self.rule).is_some();
+        Ok((has_failed || !case.commands.is_empty()).then_some(has_failed.then_some(start.index)))
+    }
+
+    /// `from`, or the position of an earlier action that a late record may have made a failure.
+    fn first_news(&self, filter: &Filter) -> Result<u64, QueryError> {
+        let (mut first, mut late) = (self.from, Filter::all().since_index(self.from));
+        late.agent = Some(self.remit.agent.clone());
+        if self.from > self.since {
+            late.walk(self.checker.view, 0, |_, action| {
+                if let Some(position) = self.position(filter, &action).filter(|it| *it < first)
+                    && self.place(&action)?.flatten().is_some()
+                {
+                    first = position;
                 }
-                if seen.len() < self.rule.demotion.among_last.into() {
-                    return Ok(ControlFlow::Continue(()));
-                }
-                start = record.index;
-                Ok(ControlFlow::Break(()))
-            },
-        )?;
-        Ok(start)
+                Ok(ControlFlow::Continue(()))
+            })?;
+        }
+        Ok(first)
+    }
+
+    /// A position far enough before `end` to fill a window of actions.
+    fn window_start(&self, filter: &Filter, end: u64) -> Result<u64, QueryError> {
+        let (view, terms, mut positions) = (self.checker.view, filter.terms(), BTreeSet::new());
+        let (tags, indexes) = (Tags::of(&[Kind::Command]), self.since..end);
+        let wanted = usize::from(self.rule.demotion.among_last);
+        view.scan(Scan { tags, indexes, newest_first: true, ..Scan::terms(&terms) }, |record| {
+            if filter.passes_record(&record) && !record.header.has(v1::Flag::DryRun) {
+                let action = Action::load(view, ActionRef::of(&record.header))?;
+                positions.extend(self.position(filter, &action));
+            }
+            Ok(if positions.len() < wanted {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            })
+        })?;
+        Ok(positions.first().copied().filter(|_| positions.len() >= wanted).unwrap_or(self.since))
     }
 
     fn failures(&self) -> Result<Cause, QueryError> {
         let (filter, limits) = (Filter::of_remit(self.remit), &self.rule.demotion);
-        let (start, mut window, mut cause) = (self.window_start(&filter)?, VecDeque::new(), None);
-        filter.since_index(start).walk(self.checker.view, 0, |_, action| {
-            if let Some(start) =
-                start_of(self.checker.view, &action).filter(|it| it.index >= self.since)
+        let start = self.window_start(&filter, self.first_news(&filter)?)?;
+        let (mut window, mut cause) = (VecDeque::new(), None);
+        filter.clone().since_index(start).walk(self.checker.view, 0, |_, action| {
+            // An older action is met here only through a late record, and so out of its order.
+            if self.position(&filter, &action) >= Some(start)
+                && let Some(place) = self.place(&action)?
             {
-                let case = Case::open(self.checker, &action)?;
-                let has_failed =
-                    weight::fault(&case, &self.checker.judge(&case)?, self.rule).is_some();
-                if has_failed || !case.commands.is_empty() {
-                    window.push_front(has_failed.then_some(start.index));
-                    window.truncate(limits.among_last.into());
-                }
+                window.push_front(place);
+                window.truncate(limits.among_last.into());
                 let failed: Vec<u64> = window.iter().rev().flatten().copied().collect();
                 cause = (failed.len() >= limits.failures.into()).then_some(("failures", failed));
             }
@@ -195,8 +224,10 @@ pub(super) fn due(
     let Some((level, rule)) = level_at_stake(&terms) else { return Ok(None) };
     let policy_index = terms.policy_index.unwrap_or(view.size());
     let since = terms.level_set.map_or(policy_index, LevelSet::fresh_from);
-    let watch =
-        Watch { checker, remit, rule, last_change: terms.level_set, since, from: from.max(since) };
+    // A new policy or a compromise can make a cause of what was none.
+    let is_judged_anew = policy_index >= from || has_compromise_since(view, from);
+    let from = if is_judged_anew { since } else { from.max(since) };
+    let watch = Watch { checker, remit, rule, last_change: terms.level_set, since, from };
     let model = model::current(checker, remit)?;
     Ok(watch.cause(&model)?.zip(level.below()).map(|((cause, mut records), to)| {
         records.truncate(RECORDS_CITED);

@@ -148,6 +148,8 @@ struct Memory {
     troubled_runs: HashMap<String, bool>,
     /// A run, and a step whose last attempt there failed.
     failed_steps: HashSet<(String, (String, String))>,
+    /// Runs with a failed step that is erased, which any later step may repeat.
+    with_unknown_failure: HashSet<String>,
 }
 
 impl Inquiry<'_> {
@@ -158,6 +160,9 @@ impl Inquiry<'_> {
         let counted = memory.troubled_runs.get_mut(run);
         if let Some(fault) = weight::fault(case, &findings, self.rule) {
             memory.failed_steps.extend(steps);
+            if case.commands.iter().any(|ran| case.view.is_erased(ran.record, 0)) {
+                memory.with_unknown_failure.insert(run.clone());
+            }
             return Ok(Weight::Failure(fault));
         }
         if let Some(is_counted) = counted {
@@ -175,8 +180,9 @@ impl Inquiry<'_> {
             return Ok(weight);
         }
         let epoch = model::of_action(self.checker, case.action)?.unwrap_or_default().epoch;
-        let is_retry = !memory.failed_steps.is_empty()
-            && steps.filter(|step| memory.failed_steps.remove(step)).count() > 0;
+        let is_retry = (!memory.failed_steps.is_empty()
+            && steps.filter(|step| memory.failed_steps.remove(step)).count() > 0)
+            || memory.with_unknown_failure.contains(run);
         Ok(if epoch != self.epoch {
             Weight::Excluded(Exclusion::OtherModel)
         } else if is_retry && self.to == Level::Autonomous {

@@ -138,7 +138,10 @@ fn first_of<const N: usize>(tests: [(bool, Exclusion); N]) -> Weight {
 }
 
 fn is_erased(case: &Case) -> bool {
-    !case.is_whole || case.action.records.iter().any(|record| case.view.is_erased(record, 0))
+    let has_erased_part = |record: &Record| {
+        (0..record.header.commitments.len().max(1)).any(|part| case.view.is_erased(record, part))
+    };
+    !case.is_whole || case.action.records.iter().any(has_erased_part)
 }
 
 /// Toward `autonomous`, for an action with no fault.

@@ -150,18 +150,23 @@ def _check_selection(
 ) -> int:
     """Returns how many actions are chosen."""
 
-    def passes(record: Record) -> bool:
+    def has_ids(record: Record) -> bool:
+        return all(wanted.get(name) in (None, getattr(record.header, name)) for name in _IDS)
+
+    def is_in_window(record: Record) -> bool:
         since, until = wanted.get("since"), wanted.get("until")
         time = record.header.time or record.ledger_time
-        return (
-            not by_content
-            and all(wanted.get(name) in (None, getattr(record.header, name)) for name in _IDS)
-            and (since is None or time >= since)
-            and (until is None or time < until)
-        )
+        return (since is None or time >= since) and (until is None or time < until)
 
-    of_actions = (it for it in records if it.header.action and not is_governance(it.header))
-    chosen = {it.ids for it in of_actions if passes(it) or (by_content and any(it.carried))}
+    def passes(record: Record) -> bool:
+        return not by_content and has_ids(record) and is_in_window(record)
+
+    of_actions = [it for it in records if it.header.action and not is_governance(it.header)]
+    if by_content:
+        chosen = {it.ids for it in of_actions if any(it.carried)}
+    else:
+        chosen = {it.ids for it in of_actions if has_ids(it)}
+        chosen &= {it.ids for it in of_actions if is_in_window(it)}
     with_runs = chosen | {(agent, run, "") for agent, run, _ in chosen}
     for index, record in enumerate(records):
         if is_governance(record.header):
