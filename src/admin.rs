@@ -14,7 +14,7 @@ use crate::{
     client::{Session, Sink},
     folder::Folder,
     keys::Identity,
-    store::{self, secrets},
+    store::{self, History, secrets},
     verify::{self, Anchors, Verdict, WITNESSED},
 };
 
@@ -84,18 +84,25 @@ pub(crate) async fn local_key(folder: &Folder, sink: &Sink, role: Role) -> Resul
     let (name, file) = (format!("local-{}", role.word()), format!("keys/{}.key", role.word()));
     let _making = folder.wait_for_key_lock(&name)?;
     let (disk, history) = (folder.disk(), folder.history()?);
-    let key = match secrets::read_key(&*disk, &file)? {
-        Some(key) => key,
-        None => {
+    let make = || -> Result<Identity> {
+        // The lock above is one machine's, and another node may be making the key too.
+        let _turn = folder.cluster()?.map(|cluster| cluster.turn()).transpose()?;
+        let new = || {
             let key = Identity::generate(history.governance().ledger(), &name);
-            disk.put(&file, key.to_text().as_bytes())?;
-            key
-        }
+            Ok(disk.put(&file, key.to_text().as_bytes()).map(|()| key)?)
+        };
+        secrets::read_key(&*disk, &file)?.map_or_else(new, Ok)
     };
-    if history.governance().key(key.id()).is_none() {
+    let key = secrets::read_key(&*disk, &file)?.map_or_else(make, Ok)?;
+    let is_enrolled = |history: &History| history.governance().key(key.id()).is_some();
+    if !is_enrolled(&history) {
         let enrolment = Enrolment { local: true, ..key.enrolment(role) };
         let mut admin = Session::new(sink.clone(), folder.admin_key()?);
-        govern(&mut admin, Body::Enrolment(enrolment), "").await?;
+        if let Err(error) = govern(&mut admin, Body::Enrolment(enrolment), "").await
+            && !is_enrolled(&folder.history()?)
+        {
+            return Err(error);
+        }
     }
     Ok(key)
 }
@@ -146,7 +153,9 @@ pub(crate) fn back_up(
     with_keys: bool,
     progress: &(dyn Fn(u64, u64) + Sync),
 ) -> Result<Verdict> {
-    let origin = from.history()?.governance().log_key().name().to_owned();
+    let before = from.history()?;
+    let (origin, was_erasing) =
+        (before.governance().log_key().name(), before.has_unfinished_erasure()?);
     if to.is_node() {
         return Err(Error::invalid(format!("{} is a node of a cluster", to.path().display()))
             .then("name a new folder, and then `deedbook migrate` that"));
@@ -157,11 +166,18 @@ pub(crate) fn back_up(
     }
     to.make_private()?;
     let (source, copy) = (from.disk(), to.disk());
-    secrets::put_halt(&*copy, &origin, "it is a backup, and later records may exist elsewhere")?;
+    secrets::put_halt(&*copy, origin, "it is a backup, and later records may exist elsewhere")?;
     // Before the records, so that no cosignature is newer than they are.
     store::copy_folder(&*source, &*copy, WITNESSED)?;
     store::copy_ledger(&source, &*copy, if with_keys { &["aside", "keys"] } else { &["aside"] })?;
-    verify::verify(copy, &Anchors::default(), progress)
+    let verdict = verify::verify(copy.clone(), &Anchors::default(), progress)?;
+    let last_erasure = before.governance().last_erasure();
+    if !verdict.ok && (was_erasing || from.history()?.governance().last_erasure() != last_erasure) {
+        store::remove_copy(&*copy)?;
+        return Err(Error::unavailable("the copy does not verify, and an erasure was under way")
+            .then("let `deedbook erase --resume` finish, and run this again"));
+    }
+    Ok(verdict)
 }
 
 /// Lets a copy go on under its old origin. That is right only if no later record was ever signed.

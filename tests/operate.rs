@@ -210,3 +210,40 @@ fn proofs_hold_with_no_ledger_and_fail_when_changed() {
     offline("moved --trust trust").exits(1);
     offline("old --trust trust").exits(2).says("not a proof");
 }
+
+#[test]
+fn a_last_segment_that_is_gone_is_damage_and_a_backup_goes_on_without_it() {
+    let home = Home::with_keys(&["executor"]);
+    let server = home.serve("segment_records = 2");
+    record(&home, "lost").exits(0);
+    eventually("packing", || !home.path("ledger/segments/00000000000000000000.content").exists());
+    server.stop();
+    for sort in ["log", "content"] {
+        std::fs::remove_file(home.path(&format!("ledger/segments/00000000000000000002.{sort}")))
+            .unwrap();
+    }
+    home.run("verify").exits(1).says("02.log is missing");
+    home.run("actions").exits(3).says("02.log is missing");
+    record(&home, "next").exits(3).says("02.log is missing");
+    home.ok("backup copy");
+    home.ok("restore copy --dir back --yes");
+    home.ok("token new t --dir back");
+}
+
+#[test]
+fn a_backup_that_fails_beside_an_erasure_can_be_made_again() {
+    let home = Home::with_keys(&["executor"]);
+    record(&home, "erased").exits(0);
+    home.ok("erase --record 2 --reason asked --yes");
+    record(&home, "kept").exits(0);
+    // As a copy is when it has an old file beside a new one.
+    let (index, marker) =
+        (home.path("ledger/index/00000000000000000000.index"), "ledger/index/erased");
+    let mut bytes = std::fs::read(&index).unwrap();
+    *bytes.last_mut().unwrap() ^= 1;
+    std::fs::write(&index, bytes).unwrap();
+    std::fs::remove_file(home.path(marker)).unwrap();
+    home.run("backup copy").exits(3).says("an erasure was under way");
+    home.ok("erase --resume");
+    home.ok("backup copy");
+}

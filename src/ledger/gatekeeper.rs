@@ -1,12 +1,7 @@
 //! The ledger's own part in the gates: it refuses unearned promotions, records demotions, and
 //! spends approvals.
 
-use std::{
-    fs,
-    io::Write,
-    os::unix::fs::OpenOptionsExt,
-    sync::atomic::{AtomicU64, Ordering::SeqCst},
-};
+use std::{fs, io::Write, os::unix::fs::OpenOptionsExt};
 
 use deedbook_proto::{
     StreamId,
@@ -37,7 +32,8 @@ const NONCE_BYTES: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Gatekeeper {
-    watched: AtomicU64,
+    /// A size, and the origin that it was a size of.
+    watched: Mutex<Option<(u64, String)>>,
     demoting: Mutex<()>,
     /// Held from reading an approval to storing its use, so that of two racers one sees the other.
     spending: Mutex<()>,
@@ -92,16 +88,12 @@ impl Ledger {
     fn watched(&self, history: &History) -> u64 {
         let stored = || {
             let text = fs::read_to_string(self.folder.path().join(WATCHED_FILE)).ok()?;
-            // The origin changes when history is lost, and the old size then means nothing.
             let (size, origin) = text.split_once(' ')?;
-            size.parse().ok().filter(|size| {
-                *size <= history.size() && origin == history.governance().log_key().name()
-            })
+            Some((size.parse().ok().filter(|size| *size <= history.size())?, origin.to_owned()))
         };
-        match self.gatekeeper.watched.load(SeqCst) {
-            0 => stored().unwrap_or(0),
-            known => known,
-        }
+        let known = self.gatekeeper.watched.lock().clone().or_else(stored);
+        // The origin changes when history is lost, and the old size then means nothing.
+        known.filter(|it| it.1 == history.governance().log_key().name()).map_or(0, |it| it.0)
     }
 
     pub(crate) fn has_unwatched(&self) -> bool {
@@ -145,7 +137,7 @@ impl Ledger {
                 "demoted"
             );
         }
-        self.gatekeeper.watched.store(history.size(), SeqCst);
+        *self.gatekeeper.watched.lock() = Some((history.size(), checkpoint.claim().origin.clone()));
         let path = self.folder.path().join(WATCHED_FILE);
         let mut options = fs::File::options();
         let mut file = options.write(true).create(true).truncate(true).mode(0o600).open(path)?;

@@ -70,10 +70,15 @@ impl Ledger {
     /// Reads from disk on this thread.
     pub fn lookup(&self, request: LookupRequest) -> Result<LookupResponse> {
         self.catch_up()?;
+        let known = self.history();
+        let key = asking_key(known.governance(), &request.key)?;
+        let lookup = open(request, key)?;
+        if !lookup.sources.is_empty() {
+            // A node may have died with these events stored and unsigned, and so unseen till now.
+            self.alone(|| Ok(()))?;
+        }
         let history = self.history();
         let governance = history.governance();
-        let key = asking_key(governance, &request.key)?;
-        let lookup = open(request, key)?;
         self.check_known(&history, &lookup.known_checkpoint, "a producer")?;
 
         let view = View::new(&*history, &key.enrolment().agents);

@@ -5,8 +5,9 @@ use std::{io, sync::Arc};
 use super::{
     Disk, DiskFile,
     disk::found,
-    files::{Files, index_name, log_name, packed_name, raw_name},
+    files::{Files, INDEXES, SEGMENTS, index_name, log_name, packed_name, raw_name},
     open::{FORMAT_FILE, FORMAT_LINE, open},
+    tail::ASIDE,
 };
 use crate::{Error, Result};
 
@@ -64,4 +65,12 @@ pub(crate) fn copy_ledger(
         copy(&*segment.files.log(first)?, to, &log_name(first), log_bytes)?;
     }
     Ok(to.put(FORMAT_FILE, FORMAT_LINE.as_bytes())?)
+}
+
+/// Makes room for another try.
+pub(crate) fn remove_copy(copy: &(dyn Disk + 'static)) -> io::Result<()> {
+    for folder in [SEGMENTS, INDEXES, ASIDE] {
+        copy.list(folder)?.iter().try_for_each(|name| copy.remove(&format!("{folder}/{name}")))?;
+    }
+    copy.remove(FORMAT_FILE)
 }

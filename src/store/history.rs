@@ -329,6 +329,13 @@ impl History {
         self.faults().first().map_or(Ok(()), |fault| Err(crate::Error::damaged(fault)))
     }
 
+    /// New records rest on every log and on the tail's content, but not on sealed content.
+    pub(super) fn fault_under_new_records(&self) -> Option<Fault> {
+        let in_a_log = self.records.segments.iter().find_map(|it| it.flaws.lock().fault.clone());
+        let missing = self.records.locate(u64::MAX).0.flaws.lock().missing.clone();
+        in_a_log.or_else(|| self.unexplained(&missing))
+    }
+
     /// The damage met so far, at most one fault of each sort for each segment.
     pub fn faults(&self) -> Vec<Fault> {
         let of_segment = |segment: &Arc<Segment>| {

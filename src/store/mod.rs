@@ -34,7 +34,7 @@ mod verify;
 mod writer;
 
 pub use admit::Admitted;
-pub(crate) use backup::{copy_folder, copy_ledger};
+pub(crate) use backup::{copy_folder, copy_ledger, remove_copy};
 pub(crate) use batches::{BatchEntry, SignedBatch};
 pub use create::create;
 pub(crate) use disk::found;

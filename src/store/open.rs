@@ -6,6 +6,7 @@ use deedbook_query::{Scan, governance::Governance, index::Term};
 
 use super::{
     Disk,
+    content::Content,
     disk::found,
     files::{Files, SEGMENTS, log_name, numbered},
     frame::Seal,
@@ -65,6 +66,7 @@ pub(super) fn open(mut files: Files, keeps_timeline: bool) -> Result<Result<Open
     let size = last + tail.table.rows.len() as u64;
     let segment = Segment::growing(files, last, tip, std::mem::take(&mut tail.table));
     *segment.flaws.lock() = std::mem::take(&mut tail.flaws);
+    missing_segment(files, last, size)?.into_iter().for_each(|fault| segment.report(fault));
     segments.push(segment);
 
     let records = Records { segments: segments.into(), size };
@@ -77,6 +79,13 @@ pub(super) fn open(mut files: Files, keeps_timeline: bool) -> Result<Result<Open
     let was_moved = halt.is_some_and(|reason| reason.starts_with(secrets::MOVED));
     let history = History { records, governance, seal: tail.seal.clone().or(seal), was_moved };
     Ok(Ok(Opened { history, tail, timeline }))
+}
+
+/// Only a sealed segment is packed, so another must follow. It may have come since the listing.
+fn missing_segment(files: &Files, last: u64, size: u64) -> io::Result<Option<Fault>> {
+    let is_missing = matches!(*files.content(last)?, Content::Packed(_))
+        && numbered(&*files.disk, SEGMENTS, ".log")?.last() == Some(&last);
+    Ok(is_missing.then(|| Fault::new(size, Rule::Order, format!("{} is missing", log_name(size)))))
 }
 
 /// Refuses a ledger of a format that this release does not know.

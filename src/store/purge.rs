@@ -13,7 +13,7 @@ use super::{
     disk::found,
     files::{Files, INDEXES, SEGMENTS, index_name, packed_name, raw_name},
     history::History,
-    replay::{Bounds, Unaudited, is_zeros, replay},
+    replay::{Bounds, Replayed, Unaudited, is_zeros, replay},
     segment::Segment,
     tail::ASIDE,
 };
@@ -77,14 +77,26 @@ impl History {
         Ok(format!("{erasure} {}\n", hex::encode(self.records.header_hash(erasure)?)))
     }
 
+    /// The index that it names, and its text.
+    fn marker(&self) -> io::Result<Option<(u64, String)>> {
+        let text = self.files().disk.read(MARKER)?.unwrap_or_default();
+        let text = String::from_utf8_lossy(&text).into_owned();
+        Ok(text.split(' ').next().and_then(|index| index.parse().ok()).map(|index| (index, text)))
+    }
+
+    /// A marker that outlived lost history would tell readers that the next erasures are finished.
+    pub(super) fn remove_later_marker(&self) -> io::Result<()> {
+        if self.marker()?.is_some_and(|(index, _)| index >= self.size()) {
+            self.files().disk.remove(MARKER)?;
+            self.files().disk.sync_folder(INDEXES)?;
+        }
+        Ok(())
+    }
+
     /// The erasures below this index are finished.
     pub(super) fn finished_size(&self) -> io::Result<u64> {
-        let marker = self.governance.has_erasures().then(|| self.files().disk.read(MARKER));
-        let marker = marker.transpose()?.flatten().unwrap_or_default();
-        let marker = String::from_utf8_lossy(&marker);
-        let Some(index) = marker.split(' ').next().and_then(|index| index.parse().ok()) else {
-            return Ok(0);
-        };
+        let marker = self.governance.has_erasures().then(|| self.marker());
+        let Some((index, marker)) = marker.transpose()?.flatten() else { return Ok(0) };
         // The hash tells a marker of another history. Only a reader can meet a later one.
         let is_ours = match index < self.size() {
             true => self.marker_text(index).is_ok_and(|text| text == marker),
@@ -183,6 +195,10 @@ impl History {
         // Loaded now, so that no query stores another index from the old content.
         segment.load()?;
         if !blanked.is_stored()? {
+            // No index could be stored for the new content, and every writer would meet the damage.
+            if let Some(fault) = self.unexplained(&self.replayed(segment)?.flaws.missing) {
+                return Err(Error::damaged(fault).then("restore that content, or erase it too"));
+            }
             segment.outdate_before(erasure + 1);
             disk.put_with(&packed_name(first), |packed| {
                 // Packing anew also trains a new dictionary, as the old holds pieces of the content.
@@ -205,11 +221,15 @@ impl History {
         Ok(())
     }
 
-    fn index_again(&self, segment: &Segment) -> io::Result<()> {
+    fn replayed(&self, segment: &Segment) -> io::Result<Replayed> {
         let end = self.records.ranges().find(|(it, _)| it.first == segment.first);
         let end = end.map(|(_, held)| held.end);
         let bounds = Bounds::whole(segment.first, end, segment.start.clone());
-        let mut replayed = replay(&segment.files, bounds, &mut Unaudited)?;
+        replay(&segment.files, bounds, &mut Unaudited)
+    }
+
+    fn index_again(&self, segment: &Segment) -> io::Result<()> {
+        let mut replayed = self.replayed(segment)?;
         if self.unexplained(&replayed.flaws.missing).is_none() {
             replayed.flaws.missing.clear();
         }

@@ -15,7 +15,6 @@ use deedbook_query::{Scan, governance::Governance, index::Term};
 use super::{
     Disk,
     admit::Admitted,
-    content::Content,
     create::lone_batch,
     encode::Encoder,
     files::{Files, INDEXES, index_name, numbered},
@@ -91,17 +90,12 @@ impl Writer {
         let Opened { history, tail: replayed, .. } =
             open(Files::new(disk.clone(), true), false)?.map_err(Error::damaged)?;
         let (first, files) = (history.tail_start(), history.files().clone());
-        let tip = match (history.faults().first(), &replayed.tip) {
+        let tip = match (history.fault_under_new_records(), &replayed.tip) {
             (None, Some(tip)) => tip.clone(),
             (Some(fault), _) => return Err(Error::damaged(fault).at("refusing to append")),
             (None, None) => return Err(Error::damaged("refusing to append: the chain is broken")),
         };
-        if matches!(*files.content(first)?, Content::Packed { .. }) {
-            let size = tip.size();
-            return Err(Error::damaged(format!(
-                "the segment that starts at record {size} is missing"
-            )));
-        }
+        history.remove_later_marker()?;
         for stale in numbered(&*disk, INDEXES, ".index")?.into_iter().filter(|at| *at >= first) {
             disk.remove(&index_name(stale))?;
         }
@@ -199,9 +193,11 @@ impl Writer {
     pub fn commit(&mut self, mut batches: &[Admitted]) -> Vec<Result<Stored>> {
         let mut answers = Vec::with_capacity(batches.len());
         while !batches.is_empty() {
-            let (mut records, mut bytes) = (0, 0);
+            // An unsigned tail cannot be sealed, so the succession that signs it goes in alone.
+            let (most, mut records, mut bytes) =
+                (if self.is_signed() { COMMIT_RECORDS } else { 1 }, 0, 0);
             let fits = |batch: &&Admitted| {
-                let had_room = records < COMMIT_RECORDS && bytes < COMMIT_BYTES;
+                let had_room = records < most && bytes < COMMIT_BYTES;
                 (records, bytes) = (records + batch.records(), bytes + batch.bytes());
                 had_room
             };

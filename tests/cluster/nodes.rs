@@ -3,20 +3,21 @@
 use deedbook::{
     ErrorKind,
     client::Sink,
-    proto::v1::{AppendRequest, Batch, Ruling},
+    proto::v1::{AppendRequest, Batch, Lookup, Ruling},
+    store::{Writer, WriterOptions},
 };
 use futures_util::future::join_all;
 use itertools::Itertools;
 use serde_json::json;
 
 use crate::{
-    engines::Site,
+    engines::{Site, engine},
     support::{
         assert_has,
         cast::fields,
         eventually,
         home::Running,
-        world::{draft, line, result, signed, stream},
+        world::{append, draft, line, result, signed, stream},
     },
 };
 
@@ -187,4 +188,52 @@ async fn a_large_commit_is_stored_compressed_and_read_whole_elsewhere() {
     }
     assert_eq!(site.sql("select sum(size) > 10 * sum(length(bytes)) from chunks"), "t");
     site.ok("verify");
+}
+
+#[tokio::test]
+async fn a_lookup_finds_what_a_dead_node_stored_and_never_signed() {
+    let site = Site::with_keys(&["importer"]);
+    let (node, key, folder) = (site.node(100), site.key("importer"), site.folder());
+    let mut event = result("x");
+    event.header.source = vec![7; 32].into();
+    let lookup = Lookup { sources: vec![event.header.source.clone()], ..Lookup::default() };
+    let turn = folder.cluster().unwrap().unwrap().turn().unwrap();
+    let mut writer = Writer::open(folder.disk(), WriterOptions::default()).unwrap();
+    append(&mut writer, &signed(&mut stream(&key), [event])).unwrap();
+    drop(turn);
+    assert!(!node.session(&key).lookup(lookup).await.unwrap().sources[0].is_empty());
+}
+
+#[test]
+fn nodes_that_make_the_local_key_at_once_agree_on_it() {
+    let site = &Site::with_keys(&[]);
+    std::thread::scope(|scope| {
+        for folder in ["a", "b", "c"] {
+            site.add_node(folder);
+            scope.spawn(move || site.ok(&format!("exec --dir {folder} --agent a -- true")));
+        }
+    });
+    site.ok("exec --agent a -- true");
+    assert_eq!(site.rows("actions").len(), 4);
+}
+
+#[test]
+fn a_running_node_watches_for_demotions_again_after_history_was_lost() {
+    let site = under("[[rule]]\nstart_level = 'autonomous'");
+    let node = site.node(100);
+    engine(&["save-postgres"]);
+    let lost = (0..50).map(|nth| line(&nth.to_string(), fields("context")));
+    site.record(&format!("agent --server {}", node.url), lost).exits(0);
+    let (size, folders) = (site.size(), || std::fs::read_dir(site.path("")).unwrap().flatten());
+    eventually("all is watched", || {
+        let mut watched = folders()
+            .filter(|it| !it.path().ends_with("ledger"))
+            .filter_map(|it| std::fs::read_to_string(it.path().join("run/watched")).ok());
+        watched.any(|text| text.starts_with(&format!("{size} ")))
+    });
+    engine(&["revert-postgres"]);
+    site.run("token new t").exits(3);
+    site.ok("succession history-lost --yes");
+    play(&site, &node, "x", "executor command; monitor opened");
+    eventually("a demotion", || site.rows("gate history").len() == 1);
 }

@@ -13,8 +13,9 @@ use deedbook::{
 use serde_json::json;
 
 use super::{NOWHERE, SECRET, batch, erase, on_disk, plan, run};
-use crate::support::world::{
-    World, append, ask, draft, result, signed, stream, verify, verify_against,
+use crate::support::{
+    assert_has,
+    world::{World, append, ask, draft, result, signed, stream, verify, verify_against},
 };
 
 /// The secret is in its output, a resource's name and an attachment, all in the run `leaky`.
@@ -279,4 +280,38 @@ fn a_text_that_only_a_torn_write_holds_goes_too() {
     assert_eq!((done.records, done.torn_writes), (0, 1));
     assert_eq!(on_disk(&world.disk, SECRET), NOWHERE);
     assert!(plan(&world, &selector).is_empty() && verify(&world.disk).ok);
+}
+
+#[test]
+fn damaged_content_beside_erased_content_stops_no_append_and_can_be_erased_too() {
+    let mut world = World::new(9, 1000);
+    let damaged = world.add([result("damaged"), leak("x")])[0];
+    world.writer.seal().unwrap();
+    let name = &world.disk.names(".content")[0];
+    let at = memchr::memmem::find(&world.disk.bytes(name), b"output of damaged").unwrap();
+    let file = world.disk.open_to_write(name).unwrap();
+    file.write_at(at as u64, b"X").and_then(|()| file.sync()).unwrap();
+    let refusal = erase(&mut world, &run("leaky"), "leak").unwrap_err();
+    assert_has(refusal, &format!("record {damaged}"));
+    assert!(world.writer.history().faults().is_empty());
+
+    // As after an upgrade, which builds the indexes anew.
+    world.disk.remove(&world.disk.names(".index")[0]).unwrap();
+    world.reopen();
+    world.add([result("next")]);
+    erase(&mut world, &Selector::Records(vec![damaged]), "lost").unwrap();
+    assert_eq!(on_disk(&world.disk, SECRET), NOWHERE);
+    assert!(verify(&world.disk).ok);
+}
+
+#[test]
+fn a_marker_from_lost_history_finishes_no_erasure() {
+    let mut world = World::new(10, 1000);
+    let marker = world.disk.open_to_write("index/erased").unwrap();
+    marker.write_at(0, b"5000 00\n").unwrap();
+    world.reopen();
+    world.add([leak("x")]);
+    let batch = batch(&world, &plan(&world, &run("leaky")), "leak");
+    append(&mut world.writer, &batch).unwrap();
+    assert!(History::open(world.disk.shared()).unwrap().has_unfinished_erasure().unwrap());
 }
