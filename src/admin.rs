@@ -172,9 +172,12 @@ pub(crate) fn back_up(
     store::copy_ledger(&source, &*copy, if with_keys { &["aside", "keys"] } else { &["aside"] })?;
     let verdict = verify::verify(copy.clone(), &Anchors::default(), progress)?;
     let last_erasure = before.governance().last_erasure();
-    if !verdict.ok && (was_erasing || from.history()?.governance().last_erasure() != last_erasure) {
+    if !verdict.ok
+        && (was_erasing || from.history()?.governance().last_erasure() != last_erasure)
+        && verify::verify(source, &Anchors::default(), progress)?.ok
+    {
         store::remove_copy(&*copy)?;
-        return Err(Error::unavailable("the copy does not verify, and an erasure was under way")
+        return Err(Error::unavailable("an erasure changed the ledger while it was being copied")
             .then("let `deedbook erase --resume` finish, and run this again"));
     }
     Ok(verdict)

@@ -1,5 +1,8 @@
 //! Running a server, backups, successions and offline proofs.
 
+use std::process::Command;
+
+use rustix::fs::{Mode, OFlags, open};
 use serde_json::json;
 
 use crate::support::{
@@ -231,19 +234,29 @@ fn a_last_segment_that_is_gone_is_damage_and_a_backup_goes_on_without_it() {
 }
 
 #[test]
-fn a_backup_that_fails_beside_an_erasure_can_be_made_again() {
+fn a_backup_that_an_erasure_overtakes_reports_no_damage_and_can_be_made_again() {
     let home = Home::with_keys(&["executor"]);
-    record(&home, "erased").exits(0);
-    home.ok("erase --record 2 --reason asked --yes");
-    record(&home, "kept").exits(0);
-    // As a copy is when it has an old file beside a new one.
-    let (index, marker) =
-        (home.path("ledger/index/00000000000000000000.index"), "ledger/index/erased");
-    let mut bytes = std::fs::read(&index).unwrap();
-    *bytes.last_mut().unwrap() ^= 1;
-    std::fs::write(&index, bytes).unwrap();
-    std::fs::remove_file(home.path(marker)).unwrap();
-    home.run("backup copy").exits(3).says("an erasure was under way");
-    home.ok("erase --resume");
+    ["x", "y"].iter().for_each(|id| drop(record(&home, id).exits(0)));
+    home.ok("erase --record 2 --reason seals --yes");
+    // The copy stands still at each pipe, after it has fixed its end and before it reads a segment.
+    std::fs::create_dir_all(home.path("ledger/aside")).unwrap();
+    let pipes = ["one", "two"].map(|name| {
+        assert!(Command::new("mkfifo").arg(home.path(name)).status().unwrap().success());
+        std::fs::hard_link(home.path(name), home.path(&format!("ledger/aside/{name}"))).unwrap();
+        home.path(name)
+    });
+    let release = || {
+        pipes
+            .iter()
+            .any(|pipe| open(pipe, OFlags::WRONLY | OFlags::NONBLOCK, Mode::empty()).is_ok())
+    };
+    std::thread::scope(|scope| {
+        let backup = scope.spawn(|| home.run("backup copy"));
+        eventually("the first pipe", release);
+        let erased = home.run("erase --record 3 --reason asked --yes");
+        eventually("its end", || !release() && backup.is_finished());
+        erased.exits(0);
+        backup.join().unwrap().exits(3).says("an erasure changed the ledger");
+    });
     home.ok("backup copy");
 }

@@ -2,9 +2,14 @@
 
 use deedbook::{
     ErrorKind,
-    proto::v1::Kind,
+    keys::Identity,
+    proto::{
+        Limits,
+        stream::Draft,
+        v1::{Kind, Role, Succession, SuccessionCause, governance::Body},
+    },
     query::{Snapshot, answers::ActionRow},
-    store::{Disk, Writer},
+    store::{Admitted, Disk, Writer},
 };
 use serde_json::json;
 
@@ -62,4 +67,36 @@ fn a_ledger_whose_last_segment_is_gone_takes_no_more() {
         Writer::open(world.disk.shared(), world.options.clone()).err().unwrap(),
         "record 3 is missing",
     );
+}
+
+#[test]
+fn records_that_follow_a_succession_on_an_unsigned_tail_start_a_segment_if_it_is_full() {
+    let mut world = World::new(1, 3);
+    let last = world.writer.history().checkpoint().unwrap().claim().clone();
+    world.add([result("unsigned")]);
+    world.writer.halt("test").unwrap();
+    let log = world.disk.open_to_write(&world.disk.names(".log")[0]).unwrap();
+    log.truncate(log.size().unwrap() - 1).and_then(|()| log.sync()).unwrap();
+    let (key, home) =
+        (Identity::generate(world.admin.ledger, "ledger"), tempfile::tempdir().unwrap());
+    key.save(&home.path().join("key")).unwrap();
+    let file = world.disk.open_to_write(&format!("keys/log-{}.key", key.id())).unwrap();
+    file.write_at(0, &std::fs::read(home.path().join("key")).unwrap()).unwrap();
+    world.reopen();
+    let succession = Body::Succession(Succession {
+        cause: SuccessionCause::HistoryLost.into(),
+        checkpoint_size: last.size,
+        checkpoint_root: last.root.to_vec().into(),
+        origin: format!("{}/next", last.origin),
+        log_key: key.enrolment(Role::Ledger).public_key,
+    });
+    let batches = [
+        signed(&mut stream(&world.admin), [Draft::governance(succession, "")]),
+        signed(&mut stream(&world.executor), [result("next")]),
+    ];
+    let governance = world.writer.history().governance().clone();
+    let admitted =
+        batches.map(|batch| Admitted::check(batch, &governance, &Limits::default()).unwrap());
+    world.writer.commit(&admitted).into_iter().for_each(|stored| drop(stored.unwrap()));
+    assert_eq!(world.disk.names(".log").len(), 2);
 }

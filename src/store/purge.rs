@@ -17,7 +17,7 @@ use super::{
     segment::Segment,
     tail::ASIDE,
 };
-use crate::{Error, Result};
+use crate::{Error, Result, fault::Fault};
 
 /// Holds the index and the hash of the last erasure record that is finished.
 pub(crate) const MARKER: &str = "index/erased";
@@ -196,7 +196,7 @@ impl History {
         segment.load()?;
         if !blanked.is_stored()? {
             // No index could be stored for the new content, and every writer would meet the damage.
-            if let Some(fault) = self.unexplained(&self.replayed(segment)?.flaws.missing) {
+            if let Some(fault) = self.lost_to_an_index(&self.replayed(segment)?.flaws.missing) {
                 return Err(Error::damaged(fault).then("restore that content, or erase it too"));
             }
             segment.outdate_before(erasure + 1);
@@ -221,6 +221,14 @@ impl History {
         Ok(())
     }
 
+    /// Governance cannot be erased to get past its damage, and an index has nothing of its content.
+    fn lost_to_an_index(&self, missing: &[(u64, Vec<usize>)]) -> Option<Fault> {
+        let is_governance =
+            |index| matches!(self.records.header(index), Ok(Some(it)) if it.is_governance());
+        let of_agents = missing.iter().filter(|(index, _)| !is_governance(*index));
+        self.unexplained(&of_agents.cloned().collect::<Vec<_>>())
+    }
+
     fn replayed(&self, segment: &Segment) -> io::Result<Replayed> {
         let end = self.records.ranges().find(|(it, _)| it.first == segment.first);
         let end = end.map(|(_, held)| held.end);
@@ -230,7 +238,7 @@ impl History {
 
     fn index_again(&self, segment: &Segment) -> io::Result<()> {
         let mut replayed = self.replayed(segment)?;
-        if self.unexplained(&replayed.flaws.missing).is_none() {
+        if self.lost_to_an_index(&replayed.flaws.missing).is_none() {
             replayed.flaws.missing.clear();
         }
         segment.replace(replayed);

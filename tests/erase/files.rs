@@ -315,3 +315,21 @@ fn a_marker_from_lost_history_finishes_no_erasure() {
     append(&mut world.writer, &batch).unwrap();
     assert!(History::open(world.disk.shared()).unwrap().has_unfinished_erasure().unwrap());
 }
+
+#[test]
+fn a_damaged_policy_keeps_no_erased_content_in_its_segment() {
+    let mut world = World::new(11, 1000);
+    for text in ["# superseded", ""] {
+        let policy = signed(&mut stream(&world.admin), [deedbook::admin::policy_draft(text)]);
+        append(&mut world.writer, &policy).unwrap();
+    }
+    world.add([leak("x")]);
+    world.writer.seal().unwrap();
+    let name = &world.disk.names(".content")[0];
+    let at = memchr::memmem::find(&world.disk.bytes(name), b"superseded").unwrap();
+    let file = world.disk.open_to_write(name).unwrap();
+    file.write_at(at as u64, b"X").and_then(|()| file.sync()).unwrap();
+    erase(&mut world, &run("leaky"), "leak").unwrap();
+    assert_eq!(on_disk(&world.disk, SECRET), NOWHERE);
+    assert!(!verify(&world.disk).ok);
+}

@@ -188,6 +188,12 @@ async fn a_step_that_states_no_folder_is_spent_in_any() {
     let home = home_under("[[rule]]\nstart_level = 'approve'");
     let steps = r#"[{"argv": ["deploy"]}, {"argv": ["deploy"], "cwd": "/a"}]"#;
     play(&home, &["x", "y"], &format!(r#"agent plan {{"steps": {steps}}}; approver granted"#));
+    let twice = r#"{"steps": [{"argv": ["deploy"]}, {"argv": ["deploy"]}]}"#;
+    play(
+        &home,
+        &["w"],
+        &format!("agent plan {twice}; approver granted; executor command; agent command"),
+    );
     play(&home, &["z"], r#"agent plan; approver granted; executor command {"cwd": "/a"}"#);
     let session =
         Session::new(Sink::in_folder(&home.folder()).await.unwrap(), home.key("executor"));
@@ -199,6 +205,8 @@ async fn a_step_that_states_no_folder_is_spent_in_any() {
         ("y", "/b", true),
         ("y", "/a", false),
         ("z", "/b", false),
+        ("w", "/b", true),
+        ("w", "/b", false),
     ] {
         let mut command = draft(action, fields(&format!(r#"command {{"cwd": "{folder}"}}"#)));
         let expected = if is_allowed { "Allow" } else { "NeedsApproval approval-spent" };

@@ -210,3 +210,19 @@ fn no_erasure_adds_a_success() {
     home.ok(&format!("erase --record {} --attachment log --reason asked --yes", home.size() - 1));
     assert_eq!(column(check(&home)["excluded"].as_array().unwrap(), "reason"), json!(["erased"]));
 }
+
+#[test]
+fn failures_in_a_row_demote_however_far_apart_they_were_proposed() {
+    let home = promoted();
+    for id in ["a", "b", "c"] {
+        play(&home, &[id], "agent plan");
+        let clean: Vec<String> = (0..10).map(|number| format!("{id}{number}")).collect();
+        play(
+            &home,
+            &clean.iter().map(String::as_str).collect::<Vec<_>>(),
+            "executor command; executor succeeded",
+        );
+    }
+    ["a", "b", "c"].iter().for_each(|id| play(&home, &[id], "executor command; executor failed"));
+    assert_eq!(column(&home.rows("gate history"), "cause"), json!([null, "failures"]));
+}

@@ -1,6 +1,6 @@
 //! Whether a command may run now, and which approvals that uses up.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use deedbook_proto::{
@@ -143,16 +143,21 @@ impl<'a> Request<'a> {
         };
         let uses =
             self.spendings().filter(|it| it.header.stream != self.stream && cites(it, grant));
-        let mut spent: BTreeSet<usize> = uses.filter_map(place).collect();
-        let mut not_yet_run = spent.clone();
+        let allowed: BTreeMap<usize, u64> =
+            uses.filter_map(|it| Some((place(it)?, it.index))).collect();
+        // An executor and its sandbox may both record one run.
+        let mut by_role: BTreeMap<_, BTreeSet<usize>> = BTreeMap::new();
         for ran in self.case.commands.iter().filter(|ran| cites(ran.record, grant)) {
-            let places = ran.step().map_or_else(|| asked.to_vec(), |own| step::places(own, plan));
-            if !places.iter().any(|place| not_yet_run.remove(place)) {
-                let free = places.into_iter().find(|place| !spent.contains(place));
-                spent.extend(free);
-            }
+            let run = by_role.entry(ran.role).or_default();
+            let mut places =
+                ran.step().map_or_else(|| asked.to_vec(), |own| step::places(own, plan));
+            places.retain(|place| !run.contains(place));
+            let was_allowed =
+                |place: &&usize| allowed.get(place).is_some_and(|at| *at < ran.record.index);
+            let is_free = |place: &&usize| !allowed.contains_key(place);
+            run.extend(places.iter().find(was_allowed).or_else(|| places.iter().find(is_free)));
         }
-        spent
+        by_role.into_values().flatten().chain(allowed.into_keys()).collect()
     }
 
     /// Returns the grants to cite, with the check id under which they are spent.

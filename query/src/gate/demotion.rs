@@ -1,14 +1,12 @@
 //! When a level is lost.
 
-use std::{
-    collections::{BTreeSet, VecDeque},
-    ops::ControlFlow,
-};
+use std::{collections::BTreeSet, ops::ControlFlow};
 
 use deedbook_proto::{
     stream::Draft,
     v1::{self, Kind, LevelChange, governance::Body},
 };
+use foldhash::HashSet;
 
 use super::{
     evidence::{incidents, start_of},
@@ -120,30 +118,27 @@ impl Watch<'_> {
         Ok(cause)
     }
 
-    /// Where a walk from `since` meets an action, if it is of this remit.
-    fn position(&self, filter: &Filter, action: &Action) -> Option<u64> {
-        let first =
-            action.records.iter().find(|it| it.index >= self.since && filter.passes_record(it));
-        first.filter(|_| action.remit() == *self.remit).map(|first| first.index)
+    /// Where an action of this remit ran. Not where it was proposed, which the agent chooses.
+    fn position(&self, action: &Action) -> Option<u64> {
+        let start = start_of(self.checker.view, action)?.index;
+        (start >= self.since && action.remit() == *self.remit).then_some(start)
     }
 
-    /// `None` if the action takes no place in a window. The index is its start, if it failed.
-    fn place(&self, action: &Action) -> Result<Option<Option<u64>>, QueryError> {
-        let start = start_of(self.checker.view, action).filter(|it| it.index >= self.since);
-        let Some(start) = start else { return Ok(None) };
+    /// `None` if the action takes no place in a window.
+    fn has_failed(&self, action: &Action) -> Result<Option<bool>, QueryError> {
         let case = Case::open(self.checker, action)?;
         let has_failed = weight::fault(&case, &self.checker.judge(&case)?, self.rule).is_some();
-        Ok((has_failed || !case.commands.is_empty()).then_some(has_failed.then_some(start.index)))
+        Ok((has_failed || !case.commands.is_empty()).then_some(has_failed))
     }
 
     /// `from`, or the position of an earlier action that a late record may have made a failure.
-    fn first_news(&self, filter: &Filter) -> Result<u64, QueryError> {
+    fn first_news(&self) -> Result<u64, QueryError> {
         let (mut first, mut late) = (self.from, Filter::all().since_index(self.from));
         late.agent = Some(self.remit.agent.clone());
         if self.from > self.since {
             late.walk(self.checker.view, 0, |_, action| {
-                if let Some(position) = self.position(filter, &action).filter(|it| *it < first)
-                    && self.place(&action)?.flatten().is_some()
+                if let Some(position) = self.position(&action).filter(|it| *it < first)
+                    && self.has_failed(&action)? == Some(true)
                 {
                     first = position;
                 }
@@ -155,40 +150,40 @@ impl Watch<'_> {
 
     /// A position far enough before `end` to fill a window of actions.
     fn window_start(&self, filter: &Filter, end: u64) -> Result<u64, QueryError> {
-        let (view, terms, mut positions) = (self.checker.view, filter.terms(), BTreeSet::new());
+        let (view, terms, mut seen) = (self.checker.view, filter.terms(), HashSet::default());
         let (tags, indexes) = (Tags::of(&[Kind::Command]), self.since..end);
-        let wanted = usize::from(self.rule.demotion.among_last);
+        let (mut lacking, mut start) = (self.rule.demotion.among_last, end);
         view.scan(Scan { tags, indexes, newest_first: true, ..Scan::terms(&terms) }, |record| {
-            if filter.passes_record(&record) && !record.header.has(v1::Flag::DryRun) {
-                let action = Action::load(view, ActionRef::of(&record.header))?;
-                positions.extend(self.position(filter, &action));
+            let reference = ActionRef::of(&record.header);
+            if filter.passes_record(&record)
+                && !record.header.has(v1::Flag::DryRun)
+                && seen.insert(reference.clone())
+                && let Some(position) = self.position(&Action::load(view, reference)?)
+                && position < end
+            {
+                (lacking, start) = (lacking.saturating_sub(1), start.min(position));
             }
-            Ok(if positions.len() < wanted {
-                ControlFlow::Continue(())
-            } else {
-                ControlFlow::Break(())
-            })
+            Ok(if lacking > 0 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         })?;
-        Ok(positions.first().copied().filter(|_| positions.len() >= wanted).unwrap_or(self.since))
+        Ok(if lacking > 0 { self.since } else { start })
     }
 
     fn failures(&self) -> Result<Cause, QueryError> {
         let (filter, limits) = (Filter::of_remit(self.remit), &self.rule.demotion);
-        let start = self.window_start(&filter, self.first_news(&filter)?)?;
-        let (mut window, mut cause) = (VecDeque::new(), None);
-        filter.clone().since_index(start).walk(self.checker.view, 0, |_, action| {
-            // An older action is met here only through a late record, and so out of its order.
-            if self.position(&filter, &action) >= Some(start)
-                && let Some(place) = self.place(&action)?
-            {
-                window.push_front(place);
-                window.truncate(limits.among_last.into());
-                let failed: Vec<u64> = window.iter().rev().flatten().copied().collect();
-                cause = (failed.len() >= limits.failures.into()).then_some(("failures", failed));
+        let (start, mut actions) = (self.window_start(&filter, self.first_news()?)?, Vec::new());
+        filter.since_index(start).walk(self.checker.view, 0, |_, action| {
+            if let Some(position) = self.position(&action).filter(|it| *it >= start) {
+                actions.extend(self.has_failed(&action)?.map(|has_failed| (position, has_failed)));
             }
-            Ok(if cause.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+            Ok(ControlFlow::Continue(()))
         })?;
-        Ok(cause)
+        actions.sort_unstable();
+        let failed_up_to = |last: usize| -> Vec<u64> {
+            let window = actions[..=last].iter().rev().take(limits.among_last.into());
+            window.rev().filter(|it| it.1).map(|it| it.0).collect()
+        };
+        let mut windows = (0..actions.len()).filter(|last| actions[*last].1).map(failed_up_to);
+        Ok(windows.find(|it| it.len() >= limits.failures.into()).map(|it| ("failures", it)))
     }
 
     fn cause(&self, model: &model::Stated) -> Result<Cause, QueryError> {
