@@ -65,7 +65,7 @@ fn a_ledger_whose_last_segment_is_gone_takes_no_more() {
     world.disk.remove("segments/00000000000000000003.log").unwrap();
     assert_has(
         Writer::open(world.disk.shared(), world.options.clone()).err().unwrap(),
-        "record 3 is missing",
+        "03.log is missing",
     );
 }
 
