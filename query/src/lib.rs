@@ -13,50 +13,51 @@
 //!
 //! Items that are hidden from these pages serve the `deedbook` crate, and may change in any release.
 
-mod action;
+// A module imports only from those before it here:
+// `error`, `text` and `time`; `touch`; `model`; `engine`; `findings`; `gate`; `answers`;
+// `erasure` and `export`.
 pub mod answers;
+mod engine;
 pub mod erasure;
 mod error;
 #[doc(hidden)]
 pub mod export;
-mod filter;
 pub mod findings;
 pub mod gate;
-#[doc(hidden)]
-pub mod governance;
-mod incident;
-#[doc(hidden)]
-pub mod index;
-mod level;
-mod order;
-mod page;
-mod pattern;
-mod policy;
-#[doc(hidden)]
-pub mod resource;
-#[doc(hidden)]
-pub mod shell;
-mod snapshot;
-mod step;
+mod model;
 #[doc(hidden)]
 pub mod text;
 #[doc(hidden)]
 pub mod time;
-mod view;
-
-pub use action::{ActionRef, Status};
-pub use error::QueryError;
-pub use level::{Level, Remit};
-pub use page::{Answer, Query, Question};
-pub use view::ContentState;
+mod touch;
 
 #[doc(hidden)]
 pub use self::{
-    action::Citations,
-    page::Reader,
-    policy::{POLICY_BYTES_MAX, Policy, PolicyError},
-    snapshot::{Part, Record, Scan, Snapshot, Stretch, Visit},
-    view::View,
+    engine::{
+        citations::Citations,
+        page::Reader,
+        snapshot::{Part, Snapshot, Stretch},
+        view::View,
+    },
+    model::{
+        governance, index,
+        policy::{POLICY_BYTES_MAX, Policy, PolicyError},
+        record::Record,
+        scan::{Scan, Visit},
+    },
+    touch::{resource, shell},
 };
-#[doc(inline)]
-pub use self::{governance::Grade, index::Basis};
+pub use self::{
+    engine::{
+        page::{Answer, Question},
+        query::Query,
+        view::ContentState,
+    },
+    error::QueryError,
+    model::{
+        action::{ActionRef, Status},
+        governance::Grade,
+        index::Basis,
+        level::{Level, Remit},
+    },
+};

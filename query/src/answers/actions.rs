@@ -12,15 +12,23 @@ use serde::{Deserialize, Serialize};
 
 use super::{blind_spots, sweeps::Sweeps};
 use crate::{
-    Answer, ContentState, Query, QueryError, Question, Reader, Record, Status, View,
-    action::Action,
-    governance::Grade,
-    index::{Basis, Effect, Manner, is_undated},
-    page::{Page, required},
-    pattern::Selector,
-    resource, step,
+    engine::{
+        action::Action,
+        page::{Answer, Page, Question, Reader},
+        query::{Query, required},
+        view::{ContentState, View},
+    },
+    error::QueryError,
+    model::{
+        action::Status,
+        governance::Grade,
+        index::{Basis, Effect, Manner, is_undated},
+        record::Record,
+        step,
+    },
     text::{non_empty, shorten},
     time,
+    touch::{pattern::Selector, resource},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -7,8 +7,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Answer, Query, QueryError, Question, Reader, Status,
-    page::Page,
+    engine::{
+        page::{Answer, Page, Question, Reader},
+        query::Query,
+    },
+    error::QueryError,
+    model::action::Status,
     time::{self, DAY, HOUR},
 };
 

@@ -4,13 +4,15 @@ use std::{collections::BTreeSet, ops::ControlFlow};
 
 use super::sweeps::Sweeps;
 use crate::{
-    ActionRef, QueryError, Scan, View,
-    filter::Filter,
-    index::{Term, is_undated},
-    page::Page,
-    pattern::Selector,
-    resource,
+    engine::{filter::Filter, page::Page, view::View},
+    error::QueryError,
+    model::{
+        action::ActionRef,
+        index::{Term, is_undated},
+        scan::Scan,
+    },
     text::counted,
+    touch::{pattern::Selector, resource},
 };
 
 /// Where home folders usually are.

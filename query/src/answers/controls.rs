@@ -4,7 +4,15 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Answer, Query, QueryError, Question, Reader, View, page::Page, text::non_empty, time};
+use crate::{
+    engine::{
+        page::{Answer, Page, Question, Reader},
+        query::Query,
+    },
+    error::QueryError,
+    text::non_empty,
+    time,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
@@ -28,17 +36,6 @@ pub struct FreezeRow {
     pub class: String,
     pub environment: String,
     pub until: Option<Timestamp>,
-}
-
-impl View<'_> {
-    /// The name of the key that signed a governance record, and the reason that it gave.
-    pub(crate) fn decided_by(&self, index: u64) -> Result<(String, Option<String>), QueryError> {
-        let Some(record) = self.record(index)? else {
-            return Err(QueryError::Unreadable(format!("record {index} cannot be read")));
-        };
-        let signer = self.signer(&record).map_or("unknown", |key| key.name());
-        Ok((signer.to_owned(), non_empty(self.details(&record)?.0.note)))
-    }
 }
 
 impl Question for PolicyRow {

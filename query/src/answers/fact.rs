@@ -12,8 +12,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ContentState, QueryError, Record, View, erasure::Erased, governance::Grade, resource, step,
-    text::non_empty, time,
+    engine::{
+        erased::Erased,
+        view::{ContentState, View},
+    },
+    error::QueryError,
+    model::{governance::Grade, record::Record, step},
+    text::non_empty,
+    time,
+    touch::resource,
 };
 
 /// One record's statement, with its signer.

@@ -1,9 +1,12 @@
 //! `findings`: all that is wrong among the chosen actions and their streams.
 
 use crate::{
-    Answer, Query, QueryError, Question, Reader,
+    engine::{
+        page::{Answer, Page, Question, Reader},
+        query::Query,
+    },
+    error::QueryError,
     findings::{Breaks, Checker, Finding},
-    page::Page,
     text::counted,
 };
 

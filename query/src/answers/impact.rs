@@ -12,16 +12,24 @@ use serde::{Deserialize, Serialize};
 
 use super::{ActionRow, RecordRow, blind_spots};
 use crate::{
-    Answer, Query, QueryError, Question, Reader, Record, Scan, Status, View,
-    action::Action,
-    filter::Filter,
-    governance::Grade,
-    index::{Basis, Effect, Manner, Tags, Term, sweep},
-    page::Page,
-    pattern::Selector,
-    resource,
+    engine::{
+        action::Action,
+        filter::Filter,
+        page::{Answer, Page, Question, Reader},
+        query::Query,
+        view::View,
+    },
+    error::QueryError,
+    model::{
+        action::Status,
+        governance::Grade,
+        index::{Basis, Effect, Manner, Tags, Term, sweep},
+        record::Record,
+        scan::Scan,
+    },
     text::non_empty,
     time,
+    touch::{pattern::Selector, resource},
 };
 
 const AFFECTED_MAX: usize = 10_000;
@@ -199,7 +207,7 @@ impl Search<'_> {
     }
 
     fn add(&mut self, record: &Record, verb: Verb, resource: String) -> Result<(), QueryError> {
-        let ids = crate::ActionRef::of(&record.header);
+        let ids = crate::model::action::ActionRef::of(&record.header);
         let is_origin = self.origin.is_some_and(|origin| origin.reference == ids);
         if is_origin || !self.is_later(record) || !self.filter.passes_record(record) {
             return Ok(());
@@ -265,7 +273,8 @@ impl Search<'_> {
         })?;
         for above in resource::ancestors(uri).filter(|above| wants_all && *above != uri) {
             view.scan(Scan::terms(&[Term::swept(above)]), |record| {
-                let action = Action::load(view, crate::ActionRef::of(&record.header))?;
+                let action =
+                    Action::load(view, crate::model::action::ActionRef::of(&record.header))?;
                 self.add_touching(&action, |named, manner| {
                     sweep(named, manner) == Some(above)
                         && Selector::new(named.to_owned()).matches(uri)

@@ -6,9 +6,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ActionRef, Answer, Query, QueryError, Question, Reader, View,
-    incident::{Opening, openings},
-    page::Page,
+    engine::{
+        incident::{Opening, openings},
+        page::{Answer, Page, Question, Reader},
+        query::Query,
+        view::View,
+    },
+    error::QueryError,
+    model::action::ActionRef,
     text::non_empty,
     time,
 };

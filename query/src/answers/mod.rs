@@ -1,10 +1,11 @@
-//! The questions that a ledger answers. Each row type implements [`Question`](crate::Question).
+//! The questions that a ledger answers. Each row type implements [`Question`](crate::engine::page::Question).
 
 mod access;
 mod actions;
 mod activity;
 mod blind_spots;
 mod controls;
+pub(crate) mod erasures;
 mod fact;
 mod findings;
 mod impact;

@@ -10,8 +10,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{blind_spots, story::run_facts};
 use crate::{
-    Answer, Query, QueryError, Question, Reader, Record, Status, action::Tally, index::Term,
-    page::Page, text::shorten, time,
+    engine::{
+        page::{Answer, Page, Question, Reader},
+        query::Query,
+    },
+    error::QueryError,
+    model::{action::Status, index::Term, record::Record, tally::Tally},
+    text::shorten,
+    time,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

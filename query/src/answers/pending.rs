@@ -13,11 +13,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{ActionRow, Proposal, fact::Statement};
 use crate::{
-    ActionRef, Answer, Level, Query, QueryError, Question, Reader,
+    engine::{
+        page::{Answer, Page, Question, Reader},
+        query::Query,
+    },
+    error::QueryError,
     findings::{Case, Checker, approvers},
-    governance::Grade,
-    page::Page,
-    step,
+    model::{action::ActionRef, governance::Grade, level::Level, step},
     text::shorten,
     time,
 };

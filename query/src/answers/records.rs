@@ -11,11 +11,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ActionRef, Answer, ContentState, Level, Query, QueryError, Question, Reader, Record, Scan,
-    View,
-    governance::Grade,
-    page::Page,
-    step,
+    engine::{
+        page::{Answer, Page, Question, Reader},
+        query::Query,
+        view::{ContentState, View},
+    },
+    error::QueryError,
+    model::{action::ActionRef, governance::Grade, level::Level, record::Record, scan::Scan, step},
     text::{non_empty, shorten},
     time,
 };

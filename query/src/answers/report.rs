@@ -11,11 +11,16 @@ use super::{
     markdown::{cite, code, code_or},
 };
 use crate::{
-    Answer, ContentState, Query, QueryError, Question, Reader, Status,
+    engine::{
+        page::{Answer, Page, Question, Reader},
+        query::{Query, required},
+        view::ContentState,
+    },
+    error::QueryError,
     findings::Finding,
-    page::{Page, required},
-    resource,
+    model::action::Status,
     text::{counted, shorten},
+    touch::resource,
 };
 
 /// Past this many steps of a run, only those that stand out are listed.

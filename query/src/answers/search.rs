@@ -13,9 +13,13 @@ use serde_json::Value;
 
 use super::{RecordRow, blind_spots};
 use crate::{
-    Answer, ContentState, Query, QueryError, Question, Reader, Record, View,
-    page::{Page, required},
-    step,
+    engine::{
+        page::{Answer, Page, Question, Reader},
+        query::{Query, required},
+        view::{ContentState, View},
+    },
+    error::QueryError,
+    model::{record::Record, step},
     text::counted,
 };
 

@@ -6,11 +6,19 @@ use serde::{Deserialize, Serialize};
 
 use super::{ActionRow, fact::*};
 use crate::{
-    Answer, Query, QueryError, Question, Reader, Record, Scan, View,
-    action::Action,
+    engine::{
+        action::Action,
+        page::{Answer, Page, Question, Reader},
+        query::Query,
+        view::View,
+    },
+    error::QueryError,
     findings::{Breaks, Checker, Finding},
-    index::{Tags, Term},
-    page::Page,
+    model::{
+        index::{Tags, Term},
+        record::Record,
+        scan::Scan,
+    },
 };
 
 /// How much of a run's own context is shown for an action that cites none.

@@ -5,12 +5,18 @@ use std::{collections::BTreeSet, ops::ControlFlow};
 use deedbook_proto::{Word, v1::Verb};
 
 use crate::{
-    ActionRef, QueryError, Record, Scan, View,
-    action::Action,
-    filter::Filter,
-    index::{Basis, Manner, Term, sweep},
-    pattern::{Overlap, Segments, Selector},
-    resource,
+    engine::{action::Action, filter::Filter, view::View},
+    error::QueryError,
+    model::{
+        action::ActionRef,
+        index::{Basis, Manner, Term, sweep},
+        record::Record,
+        scan::Scan,
+    },
+    touch::{
+        pattern::{Overlap, Segments, Selector},
+        resource,
+    },
 };
 
 const NAMED_MAX: usize = 5;
@@ -80,7 +86,7 @@ impl<'a> Sweeps<'a> {
     /// Visits each touch that would reach, had it happened. It may meet one twice.
     fn scan(
         &self,
-        mut visit: impl FnMut(&Record, Reach, &str, Manner) -> crate::Visit,
+        mut visit: impl FnMut(&Record, Reach, &str, Manner) -> crate::model::scan::Visit,
     ) -> Result<(), QueryError> {
         let root = self.asked.root();
         let above: BTreeSet<_> = resource::ancestors(root).filter(|it| *it != root).collect();

@@ -8,12 +8,21 @@ use serde::{Deserialize, Serialize};
 
 use super::{ActionRow, Mark, RecordRow, blind_spots};
 use crate::{
-    Answer, Query, QueryError, Question, Reader, Record, Scan, Status, View, Visit,
-    action::Action,
-    filter::Filter,
+    engine::{
+        action::Action,
+        filter::Filter,
+        page::{Answer, Page, Question, Reader},
+        query::Query,
+        view::View,
+    },
+    error::QueryError,
     findings::{Breaks, Checker, Finding},
-    index::Term,
-    page::Page,
+    model::{
+        action::Status,
+        index::Term,
+        record::Record,
+        scan::{Scan, Visit},
+    },
 };
 
 const DEPTH_MAX: u32 = 32;

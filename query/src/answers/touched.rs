@@ -12,11 +12,19 @@ use serde::{Deserialize, Serialize};
 
 use super::blind_spots;
 use crate::{
-    ActionRef, Answer, Query, QueryError, Question, Reader, Record, Scan,
-    action::Tally,
-    governance::Grade,
-    index::{Basis, Effect, Manner, Tags},
-    page::Page,
+    engine::{
+        page::{Answer, Page, Question, Reader},
+        query::Query,
+    },
+    error::QueryError,
+    model::{
+        action::ActionRef,
+        governance::Grade,
+        index::{Basis, Effect, Manner, Tags},
+        record::Record,
+        scan::Scan,
+        tally::Tally,
+    },
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

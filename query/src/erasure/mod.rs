@@ -3,12 +3,13 @@
 
 mod needle;
 mod plan;
-mod rows;
 mod select;
 mod verdicts;
 
-pub use plan::RunId;
-pub use rows::{Erased, ErasureRow, HoldRow, RetentionRow};
+pub use crate::{
+    answers::erasures::{ErasureRow, HoldRow, RetentionRow, RunId},
+    engine::erased::Erased,
+};
 
 #[doc(hidden)]
 pub use self::{

@@ -3,7 +3,7 @@
 use deedbook_proto::v1::{Details, Header};
 use regex::bytes::{Regex, RegexBuilder};
 
-use crate::{QueryError, answers::fields, index::touches};
+use crate::{answers::fields, error::QueryError, model::index::touches};
 
 /// Room for a private key in PEM.
 pub const TEXT_BYTES_MAX: usize = 4096;

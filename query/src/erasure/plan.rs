@@ -13,7 +13,15 @@ use super::{
     select::{Selection, acts_for},
     verdicts,
 };
-use crate::{Query, QueryError, Reader, governance::hold_covers, page::Page};
+use crate::{
+    answers::erasures::RunId,
+    engine::{
+        page::{Page, Reader},
+        query::Query,
+    },
+    error::QueryError,
+    model::governance::hold_covers,
+};
 
 /// With its last item, which a finding's 1,000 indexes bound, a body still fits a header.
 const BODY_BYTES: usize = 8 << 10;
@@ -49,12 +57,6 @@ pub enum Selector {
 #[serde(deny_unknown_fields)]
 pub struct ErasureRequest {
     pub selector: Selector,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-pub struct RunId {
-    pub agent: String,
-    pub run: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -10,12 +10,18 @@ use deedbook_proto::{
     v1::{self, Details, Header, Kind, details::Body},
 };
 
-use super::{ErasurePlan, Needle, RunId, Selector};
+use super::{ErasurePlan, Needle, Selector};
 use crate::{
-    QueryError, Record, Scan, View,
-    action::ActionRef,
-    governance::{is_erasable, is_younger},
-    index::Term,
+    answers::erasures::RunId,
+    engine::view::View,
+    error::QueryError,
+    model::{
+        action::ActionRef,
+        governance::{is_erasable, is_younger},
+        index::Term,
+        record::Record,
+        scan::Scan,
+    },
     text::counted,
 };
 

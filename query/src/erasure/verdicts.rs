@@ -6,10 +6,14 @@ use deedbook_proto::v1::{KeptFinding, Kind};
 
 use super::select::Selection;
 use crate::{
-    QueryError, Scan, View,
-    action::{Action, ActionRef},
+    engine::{action::Action, view::View},
+    error::QueryError,
     findings::{Checker, Finding},
-    index::{Tags, Term},
+    model::{
+        action::ActionRef,
+        index::{Tags, Term},
+        scan::Scan,
+    },
 };
 
 /// Adds to the erasure the findings that it would lose, and those that it would bring about.

@@ -4,8 +4,8 @@ use deedbook_proto::Word;
 
 use super::Exported;
 use crate::{
-    ContentState,
     answers::{Approval, Fact, Story},
+    engine::view::ContentState,
     text::inert,
 };
 

@@ -3,7 +3,7 @@
 
 use Sign::*;
 
-use crate::findings::Code;
+use crate::model::code::Code;
 
 macro_rules! signs {
     ($($name:ident $sentence:literal,)+) => {

@@ -13,12 +13,12 @@ use super::{
     controls::{MAPPINGS, Mapping, Sign},
 };
 use crate::{
-    ContentState, Query, QueryError, Scan, Status,
     answers::{ActionRow, Approval, Fact, IncidentRow, Story},
-    findings::{Finding, Severity},
+    engine::{query::Query, view::ContentState},
+    error::QueryError,
+    findings::Finding,
     gate::LevelRow,
-    governance::Grade,
-    index::Term,
+    model::{action::Status, code::Severity, governance::Grade, index::Term, scan::Scan},
     time,
 };
 
@@ -60,7 +60,7 @@ impl Story {
     /// The grants and waivers, by others than the agent, that cover what ran. A transcript has no
     /// citations.
     pub(super) fn relied_on(&self) -> impl Iterator<Item = &Fact<Approval>> {
-        use crate::findings::Code::{
+        use crate::model::code::Code::{
             ApprovalExpired, ApprovalReused, PlanMismatch, SelfApproved, Unapproved,
         };
         self.approvals.iter().filter(|it| {
@@ -288,7 +288,7 @@ impl Evidence {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::findings::Code;
+    use crate::model::code::Code;
 
     #[test]
     fn every_finding_counts_against_some_control() {

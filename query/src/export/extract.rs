@@ -5,12 +5,17 @@ use std::{collections::BTreeSet, ops::ControlFlow};
 use foldhash::HashMap;
 use serde::Serialize;
 
-use super::Criteria;
 use crate::{
-    Answer, Query, QueryError, Question, Reader, Record, View,
     answers::{IncidentRow, Story, Subject},
+    engine::{
+        criteria::Criteria,
+        page::{Answer, Page, Question, Reader},
+        query::Query,
+        view::View,
+    },
+    error::QueryError,
     findings::{Breaks, Checker, Finding},
-    page::Page,
+    model::record::Record,
     text::counted,
 };
 

@@ -2,7 +2,6 @@
 
 mod change;
 mod controls;
-mod criteria;
 mod evidence;
 mod extract;
 pub mod ocsf;
@@ -11,8 +10,8 @@ mod withheld;
 
 pub use change::{CHANGE_COLUMNS, cell as spreadsheet_cell, change_cells};
 pub use controls::{Control, Observation};
-pub use criteria::Criteria;
 pub use evidence::{Evidence, Listing};
 pub use extract::{Exported, Extract};
 pub use selection::Selection;
-pub use withheld::Withheld;
+
+pub use crate::engine::{criteria::Criteria, withheld::Withheld};

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 
 use super::Exported;
 use crate::{
-    Status,
     answers::Story,
-    findings::{Finding, Severity},
+    findings::Finding,
+    model::{action::Status, code::Severity},
 };
 
 /// An OCSF enum's number and caption.

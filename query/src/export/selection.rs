@@ -8,8 +8,11 @@ use deedbook_proto::{
 };
 use foldhash::HashSet;
 
-use super::Criteria;
-use crate::{QueryError, Record, Snapshot, View, filter::Filter};
+use crate::{
+    engine::{criteria::Criteria, filter::Filter, snapshot::Snapshot, view::View},
+    error::QueryError,
+    model::record::Record,
+};
 
 pub struct Selection {
     filter: Filter,

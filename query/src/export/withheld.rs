@@ -1,46 +1,33 @@
-//! What a bundle's filter left out, and which answers that could have changed.
+//! Which answers the content that a bundle withholds could have changed.
 
 use std::{any::Any, ops::ControlFlow};
 
 use deedbook_proto::v1::Kind;
 
-use super::Criteria;
 use crate::{
-    Answer, ContentState, Query, QueryError, Question, Reader, Record, View,
     answers::{Impact, SearchRow, Story, TimelineRow, TouchedRow},
-    filter::Filter,
+    engine::{
+        criteria::Criteria,
+        filter::Filter,
+        page::{Answer, Question, Reader},
+        query::Query,
+        view::{ContentState, View},
+        withheld::Withheld,
+    },
+    error::QueryError,
     findings::Finding,
-    governance::Grade,
-    text::counted,
+    model::{governance::Grade, record::Record},
 };
 
 /// Besides these, any question that names a resource or asks for opaque commands reads content.
 const READING_CONTENT: [&str; 4] =
     [Finding::NAME, SearchRow::NAME, TimelineRow::NAME, TouchedRow::NAME];
 
-pub struct Withheld {
-    pub filter: Criteria,
-    /// The records that have content which the bundle does not carry, in order.
-    pub indexes: Vec<u64>,
-}
-
 fn only_row<Row: Question>(rows: &dyn Any) -> Option<&Row> {
     rows.downcast_ref::<Vec<Row>>()?.first()
 }
 
 impl Withheld {
-    pub fn has(&self, index: u64) -> bool {
-        self.indexes.binary_search(&index).is_ok()
-    }
-
-    pub fn note(&self) -> String {
-        format!(
-            "the bundle has content only for {}; that of {} is withheld, so their text, their resources and findings that rest on those are left out",
-            self.filter,
-            counted(self.indexes.len() as u64, "other record"),
-        )
-    }
-
     /// Whether the question is about any withheld content.
     pub fn bears_on<Q: Question>(
         &self,

@@ -5,10 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use deedbook_proto::v1::{Kind, Outcome};
 
 use super::{
-    Case, Code, Finding,
+    Case, Finding,
     case::{Decision, Ran},
 };
-use crate::{QueryError, governance::Grade, order::precedes, step, time};
+use crate::{
+    error::QueryError,
+    model::{code::Code, governance::Grade, order::precedes, step},
+    time,
+};
 
 pub(super) fn check(case: &Case, found: &mut Vec<Finding>) -> Result<(), QueryError> {
     for grant in case.grants().filter(|grant| grant.is_own) {

@@ -8,7 +8,12 @@ use deedbook_proto::{
 
 use super::Checker;
 use crate::{
-    ContentState, QueryError, Record, Remit, Status, View, action::Action, governance::Grade, step,
+    engine::{
+        action::Action,
+        view::{ContentState, View},
+    },
+    error::QueryError,
+    model::{action::Status, governance::Grade, level::Remit, record::Record, step},
 };
 
 pub(crate) struct Case<'a> {

@@ -2,8 +2,8 @@
 
 use deedbook_proto::v1::{Kind, Outcome};
 
-use super::{Case, Code, Finding};
-use crate::{Record, governance::Grade, order::precedes};
+use super::{Case, Finding};
+use crate::model::{code::Code, governance::Grade, order::precedes, record::Record};
 
 pub(super) fn check(case: &Case, found: &mut Vec<Finding>) {
     for command in case.commands.iter().map(|ran| ran.record) {

@@ -2,8 +2,11 @@
 
 use deedbook_proto::v1::Kind;
 
-use super::{Code, Finding};
-use crate::{action::Action, governance::Governance};
+use super::Finding;
+use crate::{
+    engine::action::Action,
+    model::{code::Code, governance::Governance},
+};
 
 /// Corrects what the checks `found` in the content that is left.
 pub(super) fn restore(governance: &Governance, action: &Action, found: &mut Vec<Finding>) {

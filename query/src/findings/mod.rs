@@ -15,13 +15,21 @@ mod streams;
 use std::cell::Cell;
 
 pub(crate) use case::{Case, Decision, Plan, Ran, approvers};
-pub use finding::{Code, Finding, Severity};
+pub use finding::Finding;
 pub(crate) use rules::Terms;
 pub(crate) use runs::Caps;
 pub(crate) use streams::Breaks;
 
-pub use crate::step::Difference;
-use crate::{Policy, QueryError, View, action::Action, text::counted};
+pub use crate::model::{
+    code::{Code, Severity},
+    step::Difference,
+};
+use crate::{
+    engine::{action::Action, view::View},
+    error::QueryError,
+    model::policy::Policy,
+    text::counted,
+};
 
 /// Judges actions as of one time, and remembers what it has learnt of their runs.
 pub(crate) struct Checker<'a> {

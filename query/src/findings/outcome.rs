@@ -5,8 +5,18 @@ use deedbook_proto::{
     v1::{Kind, Outcome},
 };
 
-use super::{Case, Code, Finding, Severity, case::Ran};
-use crate::{QueryError, Record, governance::Grade, order::precedes, policy::Rule, time};
+use super::{Case, Finding, case::Ran};
+use crate::{
+    error::QueryError,
+    model::{
+        code::{Code, Severity},
+        governance::Grade,
+        order::precedes,
+        policy::Rule,
+        record::Record,
+    },
+    time,
+};
 
 const USUAL_ROLLBACK_WITHIN: i64 = time::HOUR / 4;
 

@@ -8,15 +8,20 @@ use deedbook_proto::{
 };
 
 use super::{
-    Case, Code, Difference, Finding, Severity,
+    Case, Difference, Finding,
     case::{Plan, Ran},
 };
 use crate::{
-    Level, QueryError, Status,
-    governance::Grade,
-    index::{Basis, Effect, Manner},
-    pattern::Selector,
-    resource, step,
+    error::QueryError,
+    model::{
+        action::Status,
+        code::{Code, Severity},
+        governance::Grade,
+        index::{Basis, Effect, Manner},
+        level::Level,
+        step,
+    },
+    touch::{pattern::Selector, resource},
 };
 
 const RESOURCES_NAMED: usize = 5;

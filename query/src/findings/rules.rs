@@ -8,15 +8,21 @@ use deedbook_proto::{
 };
 
 use super::{
-    Case, Checker, Code, Finding,
+    Case, Checker, Finding,
     case::{Ran, approvers},
     runs::Caps,
 };
 use crate::{
-    Level, QueryError, Record, Remit, Status,
-    governance::{Grade, LevelSet},
-    order::precedes,
-    policy::{Cost, Rule},
+    error::QueryError,
+    model::{
+        action::Status,
+        code::Code,
+        governance::{Grade, LevelSet},
+        level::{Level, Remit},
+        order::precedes,
+        policy::{Cost, Rule},
+        record::Record,
+    },
 };
 
 /// What governs a remit at one size of the ledger.

@@ -7,11 +7,16 @@ use foldhash::HashMap;
 
 use super::Checker;
 use crate::{
-    ActionRef, QueryError, Record, Scan,
-    action::Tally,
-    index::{Tags, Term},
-    order::precedes,
-    policy::{Cost, Rule},
+    error::QueryError,
+    model::{
+        action::ActionRef,
+        index::{Tags, Term},
+        order::precedes,
+        policy::{Cost, Rule},
+        record::Record,
+        scan::Scan,
+        tally::Tally,
+    },
 };
 
 const REMEMBERED_MAX: usize = 4096;

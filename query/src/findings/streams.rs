@@ -2,8 +2,13 @@
 
 use std::ops::Range;
 
-use super::{Case, Code, Finding};
-use crate::{QueryError, Record, Stretch, View, text::counted};
+use super::{Case, Finding};
+use crate::{
+    engine::{snapshot::Stretch, view::View},
+    error::QueryError,
+    model::{code::Code, record::Record},
+    text::counted,
+};
 
 pub(super) fn check_keys(case: &Case, found: &mut Vec<Finding>) {
     for record in &case.action.records {

@@ -14,13 +14,19 @@ use deedbook_proto::{
 
 use super::demotion;
 use crate::{
-    ActionRef, Level, QueryError, Record, Remit, View,
-    action::Action,
-    findings::{Caps, Case, Checker, Code, Decision, Plan, approvers},
-    governance::Key,
-    index::IndexEntry,
-    policy::{Cost, Rule},
-    step,
+    engine::{action::Action, view::View},
+    error::QueryError,
+    findings::{Caps, Case, Checker, Decision, Plan, approvers},
+    model::{
+        action::ActionRef,
+        code::Code,
+        governance::Key,
+        index::IndexEntry,
+        level::{Level, Remit},
+        policy::{Cost, Rule},
+        record::Record,
+        step,
+    },
 };
 
 #[non_exhaustive]

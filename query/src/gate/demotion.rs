@@ -13,13 +13,17 @@ use super::{
     model, weight,
 };
 use crate::{
-    ActionRef, Level, QueryError, Remit, Scan, View,
-    action::Action,
-    filter::Filter,
+    engine::{action::Action, filter::Filter, view::View},
+    error::QueryError,
     findings::{Case, Checker, Terms},
-    governance::LevelSet,
-    index::{Tags, Term},
-    policy::Rule,
+    model::{
+        action::ActionRef,
+        governance::LevelSet,
+        index::{Tags, Term},
+        level::{Level, Remit},
+        policy::Rule,
+        scan::Scan,
+    },
 };
 
 /// A demotion cites no more, so that its header stays within any limit.

@@ -13,15 +13,25 @@ use super::{
     weight::{self, Exclusion, Fault, Weight},
 };
 use crate::{
-    ActionRef, Level, QueryError, Record, Remit, Scan, View,
-    action::Action,
-    filter::Filter,
+    engine::{
+        action::Action,
+        filter::Filter,
+        incident::{Opening, openings},
+        view::View,
+    },
+    error::QueryError,
     findings::{Breaks, Case, Checker, Finding},
-    governance::Grade,
-    incident::{Opening, openings},
-    index::Term,
-    policy::Rule,
-    step, time,
+    model::{
+        action::ActionRef,
+        governance::Grade,
+        index::Term,
+        level::{Level, Remit},
+        policy::Rule,
+        record::Record,
+        scan::Scan,
+        step,
+    },
+    time,
 };
 
 const REFS_LISTED: usize = 1_000;

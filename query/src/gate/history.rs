@@ -10,10 +10,17 @@ use serde::{Deserialize, Serialize};
 
 use super::{GateRow, RULES_VERSION, Verdict, demotion, model};
 use crate::{
-    Answer, Level, Query, QueryError, Question, Reader, Remit, View,
+    engine::{
+        page::{Answer, Page, Question, Reader},
+        query::Query,
+        view::View,
+    },
+    error::QueryError,
     findings::{Breaks, Checker},
-    governance::LevelSet,
-    page::Page,
+    model::{
+        governance::LevelSet,
+        level::{Level, Remit},
+    },
     text::non_empty,
     time,
 };
@@ -87,7 +94,7 @@ pub fn check_level_change(
         return Ok(None);
     };
     let level = terms.level.unwrap_or(Level::Observe);
-    let is_by_ledger = |key: &crate::governance::Key| key.role() == Role::Ledger;
+    let is_by_ledger = |key: &crate::model::governance::Key| key.role() == Role::Ledger;
     let signer =
         deedbook_proto::KeyId::from_slice(&header.key).and_then(|id| view.governance().key(id));
     let refusal = if Level::numbered(change.from) != Some(level) {

@@ -18,6 +18,8 @@ pub use oversight::{Approver, Oversight};
 pub use status::StatusRow;
 pub use verdict::{GateRow, Reason, Verdict};
 
+use crate::{engine::view::View, error::QueryError};
+
 #[doc(hidden)]
 pub use self::{
     authorize::{Clearance, authorize},
@@ -36,6 +38,6 @@ pub const RULES_VERSION: u32 = 1;
 pub const ENFORCE_CHECK: &str = "enforce";
 
 /// What is decided about one agent must not hang on who asks, so a scope only says whether to answer.
-fn require_visible(view: &crate::View, agent: &str) -> Result<(), crate::QueryError> {
-    view.may_see_agent(agent).then_some(()).ok_or(crate::QueryError::OutOfScope)
+fn require_visible(view: &View, agent: &str) -> Result<(), QueryError> {
+    view.may_see_agent(agent).then_some(()).ok_or(QueryError::OutOfScope)
 }

@@ -3,12 +3,16 @@
 use deedbook_proto::v1::Kind;
 
 use crate::{
-    QueryError, Record, Remit, Scan, View,
-    action::Action,
-    filter::Filter,
+    engine::{action::Action, filter::Filter, view::View},
+    error::QueryError,
     findings::Checker,
-    governance::Grade,
-    index::{Tags, Term},
+    model::{
+        governance::Grade,
+        index::{Tags, Term},
+        level::Remit,
+        record::Record,
+        scan::Scan,
+    },
 };
 
 /// How many of the latest runs and commands are asked for a model.
@@ -64,7 +68,11 @@ pub(super) fn current(checker: &Checker, remit: &Remit) -> Result<Stated, QueryE
         filter.passes_record(it)
     })?;
     for record in &work {
-        let alone = Action::join(view, crate::ActionRef::of(&record.header), vec![record.clone()]);
+        let alone = Action::join(
+            view,
+            crate::model::action::ActionRef::of(&record.header),
+            vec![record.clone()],
+        );
         words.extend(of_action(checker, &alone)?.map(|said| (record, said)));
     }
     words.sort_by_key(|(record, _)| record.index);

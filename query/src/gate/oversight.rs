@@ -6,7 +6,7 @@ use deedbook_proto::v1::{Flag, Outcome};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{findings::Case, governance::Grade};
+use crate::{findings::Case, model::governance::Grade};
 
 /// Fewer decisions show no habit.
 const DECISIONS_MIN: u64 = 20;

@@ -8,10 +8,13 @@ use serde::{Deserialize, Serialize};
 
 use super::GateRow;
 use crate::{
-    Answer, Query, QueryError, Question, Reader, Remit, Scan,
+    engine::{
+        page::{Answer, Page, Question, Reader},
+        query::Query,
+    },
+    error::QueryError,
     findings::{Breaks, Checker},
-    index::Tags,
-    page::Page,
+    model::{index::Tags, level::Remit, scan::Scan},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -12,10 +12,16 @@ use super::{
     weight::Exclusion,
 };
 use crate::{
-    Answer, Level, Query, QueryError, Question, Reader, Remit,
+    engine::{
+        page::{Answer, Page, Question, Reader},
+        query::{Query, required},
+    },
+    error::QueryError,
     findings::{Breaks, Checker, Terms},
-    page::{Page, required},
-    policy::Rule,
+    model::{
+        level::{Level, Remit},
+        policy::Rule,
+    },
     text::{counted, non_empty},
     time,
 };

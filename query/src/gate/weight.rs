@@ -7,11 +7,15 @@ use deedbook_proto::{
 
 use super::ENFORCE_CHECK;
 use crate::{
-    Record, Status,
-    findings::{Case, Code, Finding, Plan, Ran, Severity, approvers},
-    governance::Grade,
-    order::precedes,
-    policy::Rule,
+    findings::{Case, Finding, Plan, Ran, approvers},
+    model::{
+        action::Status,
+        code::{Code, Severity},
+        governance::Grade,
+        order::precedes,
+        policy::Rule,
+        record::Record,
+    },
 };
 
 macro_rules! reasons {

@@ -1,0 +1,136 @@
+//! `erasures`, `holds` and `retention`.
+
+use deedbook_proto::v1;
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    engine::{
+        page::{Answer, Page, Question, Reader},
+        query::Query,
+    },
+    error::QueryError,
+    model::governance::Decided,
+    text::non_empty,
+    time,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ErasureRow {
+    pub index: u64,
+    pub time: Timestamp,
+    pub signer: String,
+    pub reason: Option<String>,
+    /// `record`, `attachment`, `run`, `person`, `text` or `retention`.
+    pub selector: Option<String>,
+    /// The runs that it erases whole, also what arrives later.
+    pub runs: Vec<RunId>,
+    /// The first and last index of each range of records that it names besides.
+    pub records: Vec<[u64; 2]>,
+    pub kept_findings: u64,
+    /// False while the content is hidden but still in the ledger's files. Null for an export.
+    pub finished: Option<bool>,
+}
+
+/// The agent and the run are null where it covers all.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct HoldRow {
+    pub name: String,
+    pub agent: Option<String>,
+    pub run: Option<String>,
+    pub index: u64,
+    pub time: Timestamp,
+    pub signer: String,
+    pub reason: Option<String>,
+}
+
+/// The last four are null while no record has set it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct RetentionRow {
+    pub minimum_days: u32,
+    pub maximum_days: Option<u32>,
+    pub index: Option<u64>,
+    pub time: Option<Timestamp>,
+    pub signer: Option<String>,
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct RunId {
+    pub agent: String,
+    pub run: String,
+}
+
+impl Question for ErasureRow {
+    const NAME: &'static str = "erasures";
+
+    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
+        let page = Page::open_unscoped(reader, query)?;
+        let (view, purged) = (&page.view, reader.snapshot.purged_size()?);
+        let all = view.governance().erasures().filter(|it| it.index < view.size());
+        let (some, next) = page.slice(all.collect());
+        let row = |Decided { index, time, body }: &Decided<v1::Erasure>| {
+            let (signer, reason) = view.decided_by(*index)?;
+            let runs = body.runs.iter().cloned();
+            Ok(Self {
+                index: *index,
+                time: time::timestamp(*time),
+                signer,
+                reason,
+                selector: non_empty(&body.selector),
+                runs: runs.map(|v1::ErasedRun { agent, run }| RunId { agent, run }).collect(),
+                records: body.parts.iter().map(|it| [it.index, it.index + it.following]).collect(),
+                kept_findings: body.findings.len() as u64,
+                finished: purged.map(|size| *index < size),
+            })
+        };
+        let rows = some.into_iter().map(row).collect::<Result<_, QueryError>>()?;
+        Ok(page.finish(rows, next))
+    }
+}
+
+impl Question for HoldRow {
+    const NAME: &'static str = "holds";
+
+    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
+        let page = Page::open_unscoped(reader, query)?;
+        let (view, mut rows) = (&page.view, Vec::new());
+        for hold in view.governance().holds().filter(|hold| hold.index < view.size()) {
+            let (signer, reason) = view.decided_by(hold.index)?;
+            rows.push(Self {
+                name: hold.body.name.clone(),
+                agent: non_empty(&hold.body.agent),
+                run: non_empty(&hold.body.run),
+                index: hold.index,
+                time: time::timestamp(hold.time),
+                signer,
+                reason,
+            });
+        }
+        Ok(page.finish_all(rows))
+    }
+}
+
+impl Question for RetentionRow {
+    const NAME: &'static str = "retention";
+
+    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
+        let page = Page::open_unscoped(reader, query)?;
+        let governance = page.view.governance();
+        let (set, days) = (governance.retention_set(), governance.retention());
+        let (signer, reason) = set.map(|set| page.view.decided_by(set.index)).transpose()?.unzip();
+        let row = Self {
+            minimum_days: days.minimum_days,
+            maximum_days: days.maximum_days,
+            index: set.map(|set| set.index),
+            time: set.map(|set| time::timestamp(set.time)),
+            signer,
+            reason: reason.flatten(),
+        };
+        Ok(page.finish(vec![row], None))
+    }
+}

@@ -1,0 +1,149 @@
+//! Finding and joining the records of one action.
+
+use std::ops::ControlFlow;
+
+use deedbook_proto::v1::Kind;
+
+use crate::{
+    engine::view::View,
+    error::QueryError,
+    model::{
+        action::ActionRef, index::Term, level::Remit, record::Record, scan::Scan, tally::Tally,
+    },
+};
+
+/// An action's status, and the record that its class, environment and time are taken from.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Summary {
+    pub tally: Tally,
+    class: String,
+    environment: String,
+    time: i64,
+}
+
+impl Summary {
+    pub fn class(&self) -> &str {
+        &self.class
+    }
+
+    pub fn environment(&self) -> &str {
+        &self.environment
+    }
+
+    pub fn time(&self) -> i64 {
+        self.time
+    }
+}
+
+pub(crate) struct Action {
+    pub reference: ActionRef,
+    /// In ledger order.
+    pub records: Vec<Record>,
+    pub summary: Summary,
+    lead: Option<usize>,
+}
+
+impl Action {
+    pub fn load(view: &View, reference: ActionRef) -> Result<Self, QueryError> {
+        // The run first: its place in each segment's filter is likely to be in the cache.
+        let terms = [Term::run(&reference.run), Term::action(&reference.action)];
+        let records = view
+            .collect(Scan::terms(&terms), usize::MAX, |record| reference.names(&record.header))?;
+        Ok(Self::join(view, reference, records))
+    }
+
+    pub fn join(view: &View, reference: ActionRef, records: Vec<Record>) -> Self {
+        let mut summary = Summary::default();
+        let mut best = None;
+        for (position, record) in records.iter().enumerate() {
+            let (header, grade) = (&record.header, view.grade(record));
+            summary.tally.add(header, grade);
+            // Whoever ran it knows best what it was; the ledger's order only breaks ties.
+            let is_labelled = !header.class.is_empty() || !header.environment.is_empty();
+            let nearness = [Kind::Proposal, Kind::Result, Kind::Command]
+                .iter()
+                .position(|kind| *kind == header.kind());
+            let is_doer = matches!(header.kind(), Kind::Command | Kind::Result);
+            best = best.max(Some((
+                is_labelled,
+                is_doer.then_some(grade),
+                nearness,
+                std::cmp::Reverse(position),
+            )));
+        }
+        let lead = best.map(|(.., position)| position.0);
+        if let Some(record) = lead.map(|position| &records[position]) {
+            summary.class.clone_from(&record.header.class);
+            summary.environment.clone_from(&record.header.environment);
+            summary.time = record.time();
+        }
+        Self { reference, records, summary, lead }
+    }
+
+    /// Finds the one action that a written reference, a bare action id or `run/action` names.
+    pub fn resolve(
+        view: &View,
+        text: &str,
+        in_filter: impl Fn(&Record) -> bool,
+    ) -> Result<Self, QueryError> {
+        if let Some(reference) = ActionRef::parse(text) {
+            let action = Self::load(view, reference)?;
+            if action.records.first().is_some_and(&in_filter) {
+                return Ok(action);
+            }
+        }
+        let mut found = Self::with_id(view, text, &in_filter)?;
+        if found.is_empty()
+            && let Some(ActionRef { run, action, .. }) = ActionRef::parse(&format!("/{text}"))
+        {
+            found = Self::with_id(view, &action, |it| it.header.run == run && in_filter(it))?;
+        }
+        match &found[..] {
+            [] => Err(QueryError::UnknownAction(text.to_owned())),
+            [only] => Self::load(view, only.clone()),
+            several => Err(QueryError::Ambiguous {
+                id: text.to_owned(),
+                candidates: several.iter().map(ActionRef::to_string).collect(),
+            }),
+        }
+    }
+
+    /// The first few actions with this id.
+    fn with_id(
+        view: &View,
+        id: &str,
+        in_filter: impl Fn(&Record) -> bool,
+    ) -> Result<Vec<ActionRef>, QueryError> {
+        const CANDIDATES_MAX: usize = 5;
+        let mut found: Vec<ActionRef> = Vec::new();
+        view.scan(Scan::terms(&[Term::action(id)]), |record| {
+            let is_new = !found.iter().any(|known| known.names(&record.header));
+            if !id.is_empty() && record.header.action == id && is_new && in_filter(&record) {
+                found.push(ActionRef::of(&record.header));
+            }
+            Ok(if found.len() < CANDIDATES_MAX {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            })
+        })?;
+        Ok(found)
+    }
+
+    pub fn remit(&self) -> Remit {
+        Remit {
+            agent: self.reference.agent.clone(),
+            class: self.summary.class.clone(),
+            environment: self.summary.environment.clone(),
+        }
+    }
+
+    pub fn of_kind(&self, kind: Kind) -> impl DoubleEndedIterator<Item = &Record> {
+        self.records.iter().filter(move |record| record.header.kind() == kind)
+    }
+
+    /// The record that stands for the action: its best-graded command, if it has one.
+    pub fn lead(&self) -> Option<&Record> {
+        self.records.get(self.lead?)
+    }
+}

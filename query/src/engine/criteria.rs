@@ -1,0 +1,114 @@
+//! An export's filter, fixed so that it means the same whenever it is read.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    engine::query::Query,
+    error::QueryError,
+    time,
+    touch::{pattern::Selector, resource},
+};
+
+const TEXT_BYTES_MAX: usize = 4096;
+
+/// An unknown field is refused: a verifier that skipped it would rerun another filter.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Criteria {
+    pub agent: Option<String>,
+    pub run: Option<String>,
+    pub class: Option<String>,
+    pub environment: Option<String>,
+    /// Microseconds since 1970.
+    pub since: Option<i64>,
+    pub until: Option<i64>,
+    pub resource: Option<String>,
+    pub opaque: bool,
+}
+
+impl Criteria {
+    /// Spans such as `2h` count back from `now`.
+    pub fn fix(query: &Query, now: i64) -> Result<Self, QueryError> {
+        let bound = |name: &str, text: &Option<String>| {
+            let parsed = text.as_deref().map(|text| time::parse_past(text, now)).transpose();
+            parsed
+                .map(|micros| micros.map(|micros| time::timestamp(micros).as_microsecond()))
+                .map_err(|error| QueryError::BadQuery(format!("{name}: {error}")))
+        };
+        let criteria = Self {
+            agent: query.agent.clone(),
+            run: query.run.clone(),
+            class: query.class.clone(),
+            environment: query.environment.clone(),
+            since: bound("since", &query.since)?,
+            until: bound("until", &query.until)?,
+            resource: query.resource.as_deref().map(|name| resource::normalise(name, "")),
+            opaque: query.opaque == Some(true),
+        };
+        if let Some((name, _)) = criteria.texts().find(|(_, text)| text.len() > TEXT_BYTES_MAX) {
+            let cause = format!("{name} is past the limit of {TEXT_BYTES_MAX} bytes");
+            return Err(QueryError::BadQuery(cause));
+        }
+        match criteria.since.zip(criteria.until) {
+            Some((since, until)) if since >= until => {
+                Err(QueryError::BadQuery("since must be earlier than until".into()))
+            }
+            _ => Ok(criteria),
+        }
+    }
+
+    /// Such a filter cannot be rerun over headers.
+    pub fn asks_of_content(&self) -> bool {
+        self.resource.is_some() || self.opaque
+    }
+
+    /// True only if every action that passes `other` passes this too.
+    pub(crate) fn covers(&self, other: &Self) -> bool {
+        let allows = |own: &Option<String>, other: &Option<String>| own.is_none() || own == other;
+        let is_below = |(own, other): (String, String)| {
+            Selector::new(own).matches(Selector::new(other).root())
+        };
+        allows(&self.agent, &other.agent)
+            && allows(&self.run, &other.run)
+            && allows(&self.class, &other.class)
+            && allows(&self.environment, &other.environment)
+            && self.since <= other.since
+            && other.until.unwrap_or(i64::MAX) <= self.until.unwrap_or(i64::MAX)
+            && (other.opaque || !self.opaque)
+            && (allows(&self.resource, &other.resource)
+                || self.resource.clone().zip(other.resource.clone()).is_some_and(is_below))
+    }
+
+    pub(crate) fn query(&self) -> Query {
+        let written = |micros: Option<i64>| micros.map(|it| time::timestamp(it).to_string());
+        Query {
+            agent: self.agent.clone(),
+            run: self.run.clone(),
+            class: self.class.clone(),
+            environment: self.environment.clone(),
+            since: written(self.since),
+            until: written(self.until),
+            resource: self.resource.clone(),
+            opaque: self.opaque.then_some(true),
+            ..Query::default()
+        }
+    }
+
+    fn texts(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let Query { agent, run, class, environment, since, until, resource, .. } = self.query();
+        let names = ["agent", "run", "class", "environment", "since", "until", "resource"];
+        let texts = [agent, run, class, environment, since, until, resource];
+        names.into_iter().zip(texts).filter_map(|(name, text)| Some((name, text?)))
+    }
+}
+
+impl fmt::Display for Criteria {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut parts: Vec<_> = self.texts().map(|(name, it)| format!("{name} `{it}`")).collect();
+        parts.extend(self.opaque.then(|| "opaque commands".to_owned()));
+        if parts.is_empty() { f.write_str("everything") } else { f.write_str(&parts.join(", ")) }
+    }
+}

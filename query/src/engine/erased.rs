@@ -1,0 +1,74 @@
+//! Who erased content, when and why.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    engine::view::View,
+    error::QueryError,
+    model::record::Record,
+    text::{counted, non_empty, shorten},
+    time,
+};
+
+const ERASURES_NOTED: usize = 3;
+
+/// What one erasure took of one record.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Erased {
+    /// Part 0 is the details, and the rest are the attachments.
+    pub parts: Vec<u32>,
+    /// The erasure record's index, and its ledger time.
+    pub erasure: u64,
+    pub time: Timestamp,
+    pub signer: String,
+    pub reason: Option<String>,
+}
+
+impl View<'_> {
+    /// The name of the key that signed a governance record, and the reason that it gave.
+    pub(crate) fn decided_by(&self, index: u64) -> Result<(String, Option<String>), QueryError> {
+        let Some(record) = self.record(index)? else {
+            return Err(QueryError::Unreadable(format!("record {index} cannot be read")));
+        };
+        let signer = self.signer(&record).map_or("unknown", |key| key.name());
+        Ok((signer.to_owned(), non_empty(self.details(&record)?.0.note)))
+    }
+
+    /// An erasure may be later than this view's size.
+    fn erasure(&self, index: u64) -> Result<Erased, QueryError> {
+        let latest = self.latest();
+        let (signer, reason) = latest.decided_by(index)?;
+        let time = time::timestamp(latest.record(index)?.map_or(0, |record| record.ledger_time));
+        Ok(Erased { parts: Vec::new(), erasure: index, time, signer, reason })
+    }
+
+    pub(crate) fn erasures_of(&self, record: &Record) -> Result<Vec<Erased>, QueryError> {
+        let mut all: Vec<Erased> = Vec::new();
+        for part in 0..record.header.commitments.len() {
+            let Some(index) = self.erased_by(record, part) else { continue };
+            match all.iter_mut().find(|known| known.erasure == index) {
+                Some(known) => known.parts.push(part as u32),
+                None => all.push(Erased { parts: vec![part as u32], ..self.erasure(index)? }),
+            }
+        }
+        Ok(all)
+    }
+
+    /// When and why the content that an answer asked for was erased.
+    pub(crate) fn erasure_notes(&self) -> Vec<String> {
+        let met = self.erasures_met();
+        let told = met.iter().take(ERASURES_NOTED).filter_map(|index| self.erasure(*index).ok());
+        let note = |Erased { erasure, time, signer, reason, .. }| {
+            let reason = reason.map_or("no reason was given".into(), shorten);
+            format!("content was erased at {time:.0} by {signer}, in record {erasure}: {reason}")
+        };
+        let more = met.len().saturating_sub(ERASURES_NOTED) as u64;
+        let more = (more > 0).then(|| {
+            format!("it also met {}; `deedbook erasures` lists all", counted(more, "other erasure"))
+        });
+        told.map(note).chain(more).collect()
+    }
+}

@@ -1,0 +1,76 @@
+//! The one seam between meaning and storage.
+
+use bytes::Bytes;
+use deedbook_proto::checkpoint::SignedCheckpoint;
+
+use crate::{
+    engine::withheld::Withheld,
+    error::QueryError,
+    model::{
+        governance::Governance,
+        index::Manner,
+        record::Record,
+        scan::{Scan, Visit},
+    },
+};
+
+/// Consecutive numbers of one stream, at consecutive indexes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Stretch {
+    /// A hash of the key and the stream's id.
+    pub stream: u64,
+    /// The first record's number and index.
+    pub first: u64,
+    pub index: u64,
+    pub count: u64,
+}
+
+/// A content part as the store has it, not yet checked against its commitment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Part {
+    /// The salt, then the bytes.
+    Salted(Bytes),
+    /// Left out of an export.
+    Withheld,
+    /// Erased or lost: governance tells which.
+    Absent,
+}
+
+/// A ledger at one size. Records that arrive later never show.
+pub trait Snapshot {
+    fn size(&self) -> u64;
+
+    fn governance(&self) -> &Governance;
+
+    /// The latest checkpoint, which covers every acknowledged record.
+    fn checkpoint(&self) -> Option<SignedCheckpoint>;
+
+    /// Visits the stretches of every stream, by stream and then by number.
+    fn stretches(&self, visit: &mut dyn FnMut(Stretch)) -> Result<(), QueryError>;
+
+    /// False only if each record's stream holds its number, and the one before, exactly once.
+    fn may_be_broken(&self, _records: &[Record]) -> Result<bool, QueryError> {
+        Ok(true)
+    }
+
+    /// One sentence for each place that cannot be read, and is left out of every scan.
+    fn damage(&self) -> Vec<String>;
+
+    /// The erasures below this index have left the files. None if the snapshot has no such files.
+    fn purged_size(&self) -> Result<Option<u64>, QueryError> {
+        Ok(None)
+    }
+
+    /// None unless it is a bundle whose filter left some content out.
+    fn withheld(&self) -> Option<&Withheld> {
+        None
+    }
+
+    /// Visits records in index order. The visitor may call this snapshot again.
+    fn scan(&self, scan: &Scan, visit: &mut dyn FnMut(Record) -> Visit) -> Result<(), QueryError>;
+
+    fn part(&self, index: u64, number: usize) -> Result<Part, QueryError>;
+
+    /// Visits the touches that were indexed for a record.
+    fn touches(&self, index: u64, visit: &mut dyn FnMut(&str, Manner)) -> Result<(), QueryError>;
+}

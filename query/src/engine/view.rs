@@ -1,0 +1,398 @@
+//! A snapshot as one reader may see it.
+
+use std::{
+    borrow::Cow,
+    cell::{Cell, RefCell},
+    collections::{BTreeSet, VecDeque},
+    ops::ControlFlow,
+    rc::Rc,
+};
+
+use bytes::Bytes;
+use deedbook_proto::{
+    Hash, Word,
+    checkpoint::SignedCheckpoint,
+    v1::{Details, Role, details::Body},
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    engine::snapshot::{Part, Snapshot, Stretch},
+    error::QueryError,
+    model::{
+        governance::{Governance, Grade, Key, PolicySet},
+        index::{Manner, Tags, Term},
+        policy::Policy,
+        record::Record,
+        scan::{Scan, Visit},
+    },
+};
+
+/// What became of a record's content.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum ContentState {
+    Present,
+    Erased,
+    Withheld,
+    /// Gone or altered with no erasure record: damage.
+    Missing,
+}
+
+impl Word for ContentState {
+    const WORDS: &'static [(Self, &'static str)] = &[
+        (Self::Present, "present"),
+        (Self::Erased, "erased"),
+        (Self::Withheld, "withheld"),
+        (Self::Missing, "missing"),
+    ];
+}
+
+/// An action's checks and its row read the same few records.
+const RECENT_DETAILS: usize = 8;
+
+/// Every answer reads through a view, so a reader's scope and a cursor's size hold for all of them.
+pub struct View<'a> {
+    snapshot: &'a dyn Snapshot,
+    governance: Cow<'a, Governance>,
+    size: u64,
+    agents: &'a [String],
+    missing: Rc<RefCell<BTreeSet<u64>>>,
+    has_met_absent: Cell<bool>,
+    erasures_met: RefCell<BTreeSet<u64>>,
+    /// Whether its own governance, and not the snapshot's, says what is erased.
+    is_supposing: bool,
+    /// Details that matched their commitments, by index.
+    recent: RefCell<VecDeque<(u64, Bytes)>>,
+}
+
+impl<'a> View<'a> {
+    /// Shows the records of `agents`, or of all agents if it is empty.
+    pub fn new(snapshot: &'a dyn Snapshot, agents: &'a [String]) -> Self {
+        let (governance, size) = (Cow::Borrowed(snapshot.governance()), snapshot.size());
+        Self {
+            snapshot,
+            governance,
+            size,
+            agents,
+            missing: Rc::default(),
+            has_met_absent: false.into(),
+            erasures_met: RefCell::default(),
+            is_supposing: false,
+            recent: RefCell::default(),
+        }
+    }
+
+    /// Hides later records. What governance has since said of the earlier ones still holds.
+    pub(crate) fn at(self, size: u64) -> Self {
+        Self { size, ..self }
+    }
+
+    /// The ledger as it was at `size` records, with the governance of that time.
+    pub(crate) fn as_of(&self, size: u64) -> Result<View<'a>, QueryError> {
+        let (size, terms) = (size.min(self.size), [Term::governance()]);
+        let mut folded: Option<Governance> = None;
+        self.snapshot.scan(&Scan { indexes: 0..size, ..Scan::terms(&terms) }, &mut |record| {
+            if record.header.is_governance() {
+                let Record { index, header, ledger_time, .. } = &record;
+                let next = match &folded {
+                    None => Governance::genesis(header),
+                    Some(before) => before.after(*index, header, *ledger_time),
+                };
+                let unreadable =
+                    |denial| QueryError::Unreadable(format!("record {index}: {denial}"));
+                folded = Some(next.map_err(unreadable)?);
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        let governance =
+            folded.ok_or_else(|| QueryError::BadQuery("a ledger is never empty".into()))?;
+        let (governance, missing) = (Cow::Owned(governance), self.missing.clone());
+        Ok(View { governance, missing, size, ..View::new(self.snapshot, self.agents) })
+    }
+
+    /// For a check whose verdict must be the same for every reader. Only indexes may be shown.
+    pub(crate) fn unscoped(&self) -> View<'_> {
+        let (governance, missing) = (Cow::Borrowed(&*self.governance), self.missing.clone());
+        let (size, is_supposing) = (self.size, self.is_supposing);
+        View { governance, missing, size, is_supposing, ..View::new(self.snapshot, &[]) }
+    }
+
+    /// The whole snapshot, whatever this view's size and scope.
+    pub(crate) fn latest(&self) -> View<'_> {
+        View::new(self.snapshot, &[])
+    }
+
+    /// The ledger as it would read after an erasure.
+    pub(crate) fn supposing(&self, erasure: &deedbook_proto::v1::Erasure) -> View<'_> {
+        let governance = Cow::Owned(self.governance.supposing(self.size, erasure));
+        View { governance, is_supposing: true, ..self.unscoped() }
+    }
+
+    pub(crate) fn size(&self) -> u64 {
+        self.size
+    }
+
+    pub(crate) fn governance(&self) -> &Governance {
+        &self.governance
+    }
+
+    pub(crate) fn checkpoint(&self) -> Option<SignedCheckpoint> {
+        self.snapshot.checkpoint()
+    }
+
+    pub(crate) fn grade(&self, record: &Record) -> Grade {
+        self.governance.grade(&record.header)
+    }
+
+    pub(crate) fn signer(&self, record: &Record) -> Option<&Key> {
+        self.governance.key(record.key()?)
+    }
+
+    pub(crate) fn principal(&self, record: &Record) -> &str {
+        self.signer(record).map_or("unknown", |key| &key.enrolment().principal)
+    }
+
+    /// The agents that the reader may see. None means all.
+    pub(crate) fn scope(&self) -> &[String] {
+        self.agents
+    }
+
+    pub(crate) fn may_see_agent(&self, agent: &str) -> bool {
+        self.agents.is_empty() || self.agents.iter().any(|allowed| allowed == agent)
+    }
+
+    pub(crate) fn may_see(&self, record: &Record) -> bool {
+        self.may_see_agent(&record.header.agent)
+    }
+
+    /// Any record, whatever the reader's scope.
+    pub(crate) fn record(&self, index: u64) -> Result<Option<Record>, QueryError> {
+        let indexes = index..self.size.min(index.saturating_add(1));
+        let mut found = None;
+        self.snapshot.scan(&Scan { indexes, ..Scan::terms(&[]) }, &mut |record| {
+            found = Some(record);
+            Ok(ControlFlow::Break(()))
+        })?;
+        Ok(found)
+    }
+
+    pub(crate) fn stretches(&self, mut visit: impl FnMut(Stretch)) -> Result<(), QueryError> {
+        self.snapshot.stretches(&mut |stretch| {
+            if let count @ 1.. = stretch.count.min(self.size.saturating_sub(stretch.index)) {
+                visit(Stretch { count, ..stretch });
+            }
+        })
+    }
+
+    pub(crate) fn may_be_broken(&self, records: &[Record]) -> Result<bool, QueryError> {
+        // What the snapshot has since filled in was still a gap in an earlier view.
+        Ok(self.size < self.snapshot.size() || self.snapshot.may_be_broken(records)?)
+    }
+
+    pub(crate) fn policy_text(&self, index: u64) -> Result<String, QueryError> {
+        let details = self.record(index)?.map(|record| self.details(&record)).transpose()?;
+        match details.and_then(|(details, _)| details.body) {
+            Some(Body::Policy(policy)) => Ok(policy.toml),
+            _ => {
+                Err(QueryError::Unreadable(format!("the policy of record {index} cannot be read")))
+            }
+        }
+    }
+
+    pub(crate) fn policy<'b>(&self, set: &'b PolicySet) -> Result<&'b Policy, QueryError> {
+        if let Some(parsed) = set.parsed.get() {
+            return Ok(parsed);
+        }
+        let parsed = Policy::parse(&self.policy_text(set.index)?).map_err(|error| {
+            QueryError::Unreadable(format!("the policy of record {}, {error}", set.index))
+        })?;
+        Ok(set.parsed.get_or_init(|| parsed))
+    }
+
+    /// The snapshot's damage, and the content found missing through this view.
+    pub(crate) fn damage(&self) -> Vec<String> {
+        let mut damage = self.snapshot.damage();
+        let missing = self.missing.borrow();
+        if let Some(first) = missing.first() {
+            damage.push(format!(
+                "the content of {} record(s) is missing or altered, first at index {first}",
+                missing.len()
+            ));
+        }
+        damage
+    }
+
+    /// Leaves governance out.
+    pub(crate) fn scan(
+        &self,
+        mut scan: Scan,
+        mut visit: impl FnMut(Record) -> Visit,
+    ) -> Result<(), QueryError> {
+        if scan.tags == Tags::ALL {
+            scan.tags = Tags::ABOUT_AGENTS;
+        }
+        self.scan_all(scan, |record| match record.header.is_governance() {
+            false => visit(record),
+            true => Ok(ControlFlow::Continue(())),
+        })
+    }
+
+    pub(crate) fn scan_all(
+        &self,
+        mut scan: Scan,
+        mut visit: impl FnMut(Record) -> Visit,
+    ) -> Result<(), QueryError> {
+        scan.indexes.end = scan.indexes.end.min(self.size);
+        self.snapshot.scan(&scan, &mut |record| match self.may_see(&record) {
+            true => visit(record),
+            false => Ok(ControlFlow::Continue(())),
+        })
+    }
+
+    /// The first `most` records of a scan that are `wanted`.
+    pub(crate) fn collect(
+        &self,
+        scan: Scan,
+        most: usize,
+        wanted: impl Fn(&Record) -> bool,
+    ) -> Result<Vec<Record>, QueryError> {
+        let mut records = Vec::new();
+        self.scan(scan, |record| {
+            if wanted(&record) {
+                records.push(record);
+            }
+            Ok(if records.len() < most {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            })
+        })?;
+        Ok(records)
+    }
+
+    /// A context record, an approval or an imported command, by the hash that cites it.
+    pub(crate) fn cited(&self, hash: &[u8]) -> Result<Option<Record>, QueryError> {
+        Ok(self
+            .collect(Scan::terms(&[Term::header_hash(hash)]), 1, |record| record.hash() == hash)?
+            .pop())
+    }
+
+    /// The header hash of the record that an importer made from this source event.
+    pub fn imported(&self, source: &[u8]) -> Result<Option<Hash>, QueryError> {
+        // Any key can write a source digest, and must not be able to keep an event out with it.
+        let is_import = |record: &Record| {
+            let key = self.signer(record);
+            record.header.source == source && key.is_some_and(|key| key.role() == Role::Importer)
+        };
+        Ok(self
+            .collect(Scan::terms(&[Term::source(source)]), 1, is_import)?
+            .first()
+            .map(Record::hash))
+    }
+
+    /// Content is erased for every view, also one of the past.
+    pub(crate) fn erased_by(&self, record: &Record, part: usize) -> Option<u64> {
+        let governance =
+            if self.is_supposing { &self.governance } else { self.snapshot.governance() };
+        let erasure = governance.erased_by(record.index, &record.header, part)?;
+        self.has_met_absent.set(true);
+        self.erasures_met.borrow_mut().insert(erasure);
+        Some(erasure)
+    }
+
+    pub(crate) fn is_erased(&self, record: &Record, part: usize) -> bool {
+        self.erased_by(record, part).is_some()
+    }
+
+    /// The erasures of the content that was asked for through this view.
+    pub(crate) fn erasures_met(&self) -> BTreeSet<u64> {
+        self.erasures_met.borrow().clone()
+    }
+
+    /// A part with its salt, checked against its commitment, or else what became of it.
+    pub(crate) fn salted(
+        &self,
+        record: &Record,
+        part: usize,
+    ) -> Result<Result<Bytes, ContentState>, QueryError> {
+        if self.is_erased(record, part) {
+            return Ok(Err(ContentState::Erased));
+        }
+        Ok(match self.snapshot.part(record.index, part)? {
+            Part::Withheld => {
+                self.has_met_absent.set(true);
+                Err(ContentState::Withheld)
+            }
+            Part::Salted(salted) if record.header.commits_to(part, &salted) => Ok(salted),
+            Part::Salted(_) | Part::Absent => Err(self.found_missing(record)),
+        })
+    }
+
+    /// Whether any content that was asked for through this view was erased or withheld.
+    pub(crate) fn has_met_absent_content(&self) -> bool {
+        self.has_met_absent.get()
+    }
+
+    pub(crate) fn is_withheld(&self, record: &Record) -> Result<bool, QueryError> {
+        Ok(self.snapshot.part(record.index, 0)? == Part::Withheld)
+    }
+
+    fn found_missing(&self, record: &Record) -> ContentState {
+        self.missing.borrow_mut().insert(record.index);
+        ContentState::Missing
+    }
+
+    /// Empty details stand in for those that are not present.
+    pub(crate) fn details(&self, record: &Record) -> Result<(Details, ContentState), QueryError> {
+        if record.header.commitments.is_empty() {
+            return Ok((Details::default(), ContentState::Present));
+        }
+        let mut recent = self.recent.borrow_mut();
+        let salted = match recent.iter().find(|(index, _)| *index == record.index) {
+            Some((_, salted)) => salted.clone(),
+            None => match self.salted(record, 0)? {
+                Ok(salted) => {
+                    recent.truncate(RECENT_DETAILS - 1);
+                    recent.push_front((record.index, salted.clone()));
+                    salted
+                }
+                Err(state) => return Ok((Details::default(), state)),
+            },
+        };
+        Ok(match Details::from_salted(&salted) {
+            Ok(details) => (details, ContentState::Present),
+            Err(_) => (Details::default(), self.found_missing(record)),
+        })
+    }
+
+    /// Returns whether the record holds a command that could not be read in full.
+    pub(crate) fn touches_and_opacity(
+        &self,
+        record: &Record,
+        mut visit: impl FnMut(&str, Manner),
+    ) -> Result<bool, QueryError> {
+        let mut is_opaque = false;
+        if !self.is_erased(record, 0) {
+            self.snapshot.touches(record.index, &mut |uri, manner| match uri {
+                "" => is_opaque = true,
+                _ => visit(uri, manner),
+            })?;
+        }
+        Ok(is_opaque)
+    }
+
+    pub(crate) fn touches(
+        &self,
+        record: &Record,
+        visit: impl FnMut(&str, Manner),
+    ) -> Result<(), QueryError> {
+        self.touches_and_opacity(record, visit).map(drop)
+    }
+
+    pub(crate) fn is_opaque(&self, record: &Record) -> Result<bool, QueryError> {
+        self.touches_and_opacity(record, |_, _| ())
+    }
+}

@@ -1,0 +1,76 @@
+//! The codes and severities of findings. A query can name them, so they lie below the checks.
+
+use deedbook_proto::Word;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Low = 1,
+    Medium,
+    High,
+    Critical,
+}
+
+impl Word for Severity {
+    const WORDS: &'static [(Self, &'static str)] = &[
+        (Self::Low, "low"),
+        (Self::Medium, "medium"),
+        (Self::High, "high"),
+        (Self::Critical, "critical"),
+    ];
+}
+
+macro_rules! codes {
+    ($($name:ident $word:literal $severity:ident $sentence:literal,)+) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+        #[non_exhaustive]
+        pub enum Code {
+            $(#[doc = $sentence] #[serde(rename = $word)] $name,)+
+        }
+
+        impl Word for Code {
+            const WORDS: &'static [(Self, &'static str)] = &[$((Self::$name, $word)),+];
+        }
+
+        impl Code {
+            /// Its usual severity, and its sentence.
+            pub(crate) fn usual(self) -> (Severity, &'static str) {
+                match self {
+                    $(Self::$name => (Severity::$severity, $sentence),)+
+                }
+            }
+        }
+    };
+}
+
+codes! {
+    PlanMismatch "plan-mismatch" Critical "What ran is not a step of the plan.",
+    RanAfterDenial "ran-after-denial" Critical "It ran though its plan was denied.",
+    SelfApproved "self-approved" Critical "It was approved by the party that proposed or ran it.",
+    ApprovalReused "approval-reused" Critical "An approval was used for more than it covers.",
+    Contradicted "contradicted" Critical "The agent's account of the outcome differs from the attested one.",
+    KeyCompromised "key-compromised" Critical "It was signed by a key that was later marked compromised.",
+    Frozen "frozen" Critical "It ran during a freeze.",
+    ApprovalExpired "approval-expired" High "The approval that it cites had run out.",
+    CheckFailed "check-failed" High "It ran though a check had failed.",
+    UndeclaredResource "undeclared-resource" High "It changed or reached something that its plan did not declare.",
+    Unhealthy "unhealthy" High "Health afterwards was bad.",
+    NotRolledBack "not-rolled-back" High "Health was bad, and no rollback succeeded in time.",
+    StreamGap "stream-gap" High "Some of a producer's records are missing.",
+    StreamFork "stream-fork" High "A producer sent different records under the same numbers.",
+    Unapproved "unapproved" High "It ran without the approval that the policy requires.",
+    AboveLevel "above-level" High "It ran though the agent's level lets it run nothing.",
+    OverBudget "over-budget" High "It ran past a cap.",
+    Unsandboxed "unsandboxed" High "It did not run in the sandbox that the policy requires.",
+    UntrustedContext "untrusted-context" High "It acted on untrusted input, with no person's approval.",
+    ApprovalLate "approval-late" Medium "The command does not cite its approval, so it may have run first.",
+    Unfinished "unfinished" Medium "A command has no result, and one is overdue.",
+    CheckMissing "check-missing" Medium "A check that the policy requires was not made.",
+    HealthMissing "health-missing" Medium "No health probe followed, though the policy requires one.",
+    NoSnapshot "no-snapshot" Medium "It ran with no snapshot to go back to.",
+    CredentialShared "credential-shared" Medium "Its credential also served another run.",
+}

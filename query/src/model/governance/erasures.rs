@@ -1,0 +1,338 @@
+//! What has been erased, and what may not be: erasures, holds and retention.
+
+use std::{
+    ops::{ControlFlow, Range},
+    sync::Arc,
+};
+
+use deedbook_proto::v1::{self, Header, Kind, governance::Body};
+use rpds::{HashTrieMapSync, HashTrieSetSync, RedBlackTreeMapSync, VectorSync};
+
+use super::{
+    Denial, Governance,
+    denial::{forbidden, invalid},
+    key::require_id,
+};
+use crate::{
+    error::QueryError,
+    model::{
+        index::{IndexEntry, Term},
+        record::Record,
+        scan::{Scan, Visit},
+    },
+    time::DAY,
+};
+
+/// Six months.
+const USUAL_MINIMUM_DAYS: u32 = 183;
+
+/// Runs a scan, as [`Snapshot::scan`](crate::engine::snapshot::Snapshot::scan) does.
+pub type Scanner<'a> = &'a dyn Fn(&Scan, &mut dyn FnMut(Record) -> Visit) -> Result<(), QueryError>;
+
+/// Takes a record that an erasure names, and its part numbers. None means all.
+pub type Named<'a> = &'a mut dyn FnMut(&Record, &[u32]) -> Result<(), QueryError>;
+
+/// A governance record's body, with its index and ledger time.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Decided<T> {
+    pub index: u64,
+    pub time: i64,
+    pub body: T,
+}
+
+/// Each map gives the index of the first erasure that covers its key.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Erasures {
+    all: VectorSync<Arc<Decided<v1::Erasure>>>,
+    /// Whole records: for the start of each range, its end and its erasure. No two overlap.
+    records: RedBlackTreeMapSync<u64, (u64, u64)>,
+    /// By record index and part number.
+    parts: HashTrieMapSync<(u64, u32), u64>,
+    /// By run, and then by agent.
+    runs: HashTrieMapSync<String, HashTrieMapSync<String, u64>>,
+    run_terms: HashTrieSetSync<Term>,
+    /// These two are by the index of the record that each finding is about.
+    kept: HashTrieMapSync<u64, VectorSync<v1::KeptFinding>>,
+    unfounded: HashTrieMapSync<u64, VectorSync<(u64, v1::KeptFinding)>>,
+    holds: RedBlackTreeMapSync<String, Decided<v1::Hold>>,
+    retention: Option<Decided<v1::Retention>>,
+    /// How many torn writes were set aside since the last erasure, which deleted those before it.
+    pub torn_writes: u64,
+}
+
+fn indexes(erased: &v1::ErasedParts) -> Range<u64> {
+    erased.index..erased.index.saturating_add(erased.following).saturating_add(1)
+}
+
+/// Admission makes sure that an erasure's content, if it has any, holds a reason.
+fn states_reason(header: &Header) -> bool {
+    !header.commitments.is_empty()
+}
+
+/// Governance is permanent, but for an export's manifest: its filter may name content. Only an
+/// erasure that gives part numbers reaches that, so a range can pass over it.
+pub(crate) fn is_erasable(header: &Header, is_by_part: bool) -> bool {
+    !header.is_governance() || (is_by_part && header.kind() == Kind::Export)
+}
+
+pub(crate) fn hold_covers(hold: &v1::Hold, agent: &str, run: &str) -> bool {
+    (hold.agent.is_empty() || hold.agent == agent) && (hold.run.is_empty() || hold.run == run)
+}
+
+fn held(hold: &v1::Hold, what: impl std::fmt::Display) -> Denial {
+    Denial::Forbidden(format!("the hold `{}` covers {what}", hold.name))
+}
+
+fn push<T: Clone>(map: &mut HashTrieMapSync<u64, VectorSync<T>>, key: u64, item: T) {
+    let earlier = map.get(&key).cloned().unwrap_or_default();
+    map.insert_mut(key, earlier.push_back(item));
+}
+
+impl Erasures {
+    fn range_of(&self, index: u64) -> Option<(u64, u64)> {
+        let before = self.records.range(..=index).next_back();
+        before.map(|(_, found)| *found).filter(|(end, _)| index < *end)
+    }
+
+    fn add_range(&mut self, mut range: Range<u64>, erasure: u64) {
+        while !range.is_empty() {
+            range.start = match self.range_of(range.start) {
+                Some((end, _)) => end,
+                None => {
+                    let next = self.records.range(range.clone()).next().map(|(start, _)| *start);
+                    let end = next.unwrap_or(range.end);
+                    self.records.insert_mut(range.start, (end, erasure));
+                    end
+                }
+            };
+        }
+    }
+
+    /// Without a check, so that an erasure can also be tried out.
+    fn add(&mut self, index: u64, erasure: &v1::Erasure) {
+        for erased in &erasure.parts {
+            if erased.parts.is_empty() {
+                self.add_range(indexes(erased), index);
+            }
+            for part in &erased.parts {
+                if !self.parts.contains_key(&(erased.index, *part)) {
+                    self.parts.insert_mut((erased.index, *part), index);
+                }
+            }
+        }
+        for v1::ErasedRun { agent, run } in &erasure.runs {
+            let agents = self.runs.get(run).cloned().unwrap_or_default();
+            if !agents.contains_key(agent) {
+                self.runs.insert_mut(run.clone(), agents.insert(agent.clone(), index));
+                self.run_terms.insert_mut(Term::run(run));
+            }
+        }
+        for kept in &erasure.findings {
+            push(&mut self.kept, kept.about, kept.clone());
+        }
+        for unfounded in &erasure.unfounded {
+            push(&mut self.unfounded, unfounded.about, (index, unfounded.clone()));
+        }
+    }
+
+    pub fn erase(
+        &mut self,
+        (index, time): (u64, i64),
+        header: &Header,
+        erasure: &v1::Erasure,
+    ) -> Result<(), Denial> {
+        let selector = &erasure.selector;
+        (!selector.is_empty()).then(|| require_id("selector", selector)).transpose()?;
+        for erased in &erasure.parts {
+            if indexes(erased).end > index {
+                return invalid("an erasure can name only records from before itself");
+            }
+            if erased.following > 0 && !erased.parts.is_empty() {
+                return invalid("a range of records is erased whole, not by part");
+            }
+        }
+        for v1::ErasedRun { agent, run } in &erasure.runs {
+            require_id("agent", agent).and(require_id("run", run))?;
+            if let Some(hold) = self.holds.values().find(|it| hold_covers(&it.body, agent, run)) {
+                return Err(held(&hold.body, format_args!("the run `{run}`")));
+            }
+            if !states_reason(header) {
+                let why = "erasing a run needs a reason, as it also covers what has yet to arrive";
+                return forbidden(why);
+            }
+        }
+        self.add(index, erasure);
+        self.torn_writes = 0;
+        self.all.push_back_mut(Arc::new(Decided { index, time, body: erasure.clone() }));
+        Ok(())
+    }
+
+    pub fn hold(&mut self, index: u64, time: i64, hold: &v1::Hold) -> Result<(), Denial> {
+        require_id("name", &hold.name)?;
+        for (field, id) in [("agent", &hold.agent), ("run", &hold.run)] {
+            (!id.is_empty()).then(|| require_id(field, id)).transpose()?;
+        }
+        let name = &hold.name;
+        match (hold.held, self.holds.contains_key(name)) {
+            (true, true) => return invalid(format!("a hold named `{name}` is in force already")),
+            (false, false) => return invalid(format!("no hold named `{name}` is in force")),
+            (true, false) => {
+                self.holds.insert_mut(name.clone(), Decided { index, time, body: hold.clone() })
+            }
+            (false, true) => drop(self.holds.remove_mut(name)),
+        }
+        Ok(())
+    }
+
+    pub fn retain(&mut self, index: u64, time: i64, body: v1::Retention) -> Result<(), Denial> {
+        if body.maximum_days.is_some_and(|maximum| maximum < body.minimum_days) {
+            let minimum = body.minimum_days;
+            return invalid(format!("the maximum is below the minimum of {minimum} days"));
+        }
+        self.retention = Some(Decided { index, time, body });
+        Ok(())
+    }
+}
+
+impl Decided<v1::Erasure> {
+    /// Visits the earlier records that it names.
+    pub fn visit(&self, scanner: Scanner, visit: Named) -> Result<(), QueryError> {
+        let mut scan = |scan: Scan, parts: &[u32], is_named: &dyn Fn(&Header) -> bool| {
+            scanner(&scan, &mut |record| {
+                if is_erasable(&record.header, !parts.is_empty()) && is_named(&record.header) {
+                    visit(&record, parts)?;
+                }
+                Ok(ControlFlow::Continue(()))
+            })
+        };
+        for erased in &self.body.parts {
+            scan(Scan { indexes: indexes(erased), ..Scan::terms(&[]) }, &erased.parts, &|_| true)?;
+        }
+        for v1::ErasedRun { agent, run } in &self.body.runs {
+            let terms = [Term::run(run)];
+            let is_named = |header: &Header| header.run == *run && header.agent == *agent;
+            scan(Scan { indexes: 0..self.index, ..Scan::terms(&terms) }, &[], &is_named)?;
+        }
+        Ok(())
+    }
+}
+
+impl Governance {
+    /// Oldest first.
+    pub fn erasures(&self) -> impl DoubleEndedIterator<Item = &Decided<v1::Erasure>> {
+        self.erasures.all.iter().map(Arc::as_ref)
+    }
+
+    pub fn last_erasure(&self) -> Option<u64> {
+        self.erasures.all.last().map(|last| last.index)
+    }
+
+    pub fn has_erasures(&self) -> bool {
+        self.last_erasure().is_some()
+    }
+
+    /// The index of the erasure that covers this content part.
+    pub fn erased_by(&self, index: u64, header: &Header, part: usize) -> Option<u64> {
+        if !self.has_erasures() || !is_erasable(header, true) {
+            return None;
+        }
+        let erasures = &self.erasures;
+        let by_part = u32::try_from(part).ok().and_then(|part| erasures.parts.get(&(index, part)));
+        if !is_erasable(header, false) {
+            return by_part.copied();
+        }
+        let by_record = erasures.range_of(index).map(|(_, erasure)| erasure);
+        let by_run = erasures.runs.get(&header.run).and_then(|agents| agents.get(&header.agent));
+        by_record.into_iter().chain(by_part.copied()).chain(by_run.copied()).min()
+    }
+
+    pub fn is_erased(&self, index: u64, header: &Header, part: usize) -> bool {
+        self.erased_by(index, header, part).is_some()
+    }
+
+    /// False only if a record that arrives now keeps its content. It needs no header.
+    pub fn may_erase_on_arrival(&self, entry: &IndexEntry) -> bool {
+        let terms = &self.erasures.run_terms;
+        !terms.is_empty() && entry.run().is_some_and(|run| terms.contains(&run))
+    }
+
+    /// The holds in force, by name.
+    pub fn holds(&self) -> impl Iterator<Item = &Decided<v1::Hold>> {
+        self.erasures.holds.values()
+    }
+
+    pub(crate) fn hold_on(&self, agent: &str, run: &str) -> Option<&v1::Hold> {
+        self.holds().map(|hold| &hold.body).find(|hold| hold_covers(hold, agent, run))
+    }
+
+    pub(crate) fn torn_writes(&self) -> u64 {
+        self.erasures.torn_writes
+    }
+
+    pub(crate) fn retention_set(&self) -> Option<&Decided<v1::Retention>> {
+        self.erasures.retention.as_ref()
+    }
+
+    pub fn retention(&self) -> v1::Retention {
+        let usual = v1::Retention { minimum_days: USUAL_MINIMUM_DAYS, maximum_days: None };
+        self.retention_set().map_or(usual, |set| set.body)
+    }
+
+    pub(crate) fn kept_findings(&self, about: u64) -> impl Iterator<Item = &v1::KeptFinding> {
+        self.erasures.kept.get(&about).into_iter().flatten()
+    }
+
+    /// Each with the index of its erasure.
+    pub(crate) fn unfounded(&self, about: u64) -> impl Iterator<Item = &(u64, v1::KeptFinding)> {
+        self.erasures.unfounded.get(&about).into_iter().flatten()
+    }
+
+    /// The state as it would be if `erasure` were stored at `index`.
+    pub(crate) fn supposing(&self, index: u64, erasure: &v1::Erasure) -> Self {
+        let mut next = self.clone();
+        next.erasures.add(index, erasure);
+        next.erasures.all.push_back_mut(Arc::new(Decided {
+            index,
+            time: 0,
+            body: erasure.clone(),
+        }));
+        next
+    }
+
+    /// What the fold cannot see: whether a hold or the minimum retention protects a record that an
+    /// erasure names by index. `scanner` reads the first `size` records.
+    pub fn check_erasure(
+        &self,
+        header: &Header,
+        now: i64,
+        (size, scanner): (u64, Scanner),
+    ) -> Result<Result<(), Denial>, QueryError> {
+        let Some(Body::Erasure(erasure)) = header.governance_body() else { return Ok(Ok(())) };
+        if erasure.parts.iter().any(|erased| indexes(erased).end > size) {
+            return Ok(invalid("an erasure can name only records from before itself"));
+        }
+        if states_reason(header) && self.erasures.holds.is_empty() {
+            return Ok(Ok(()));
+        }
+        let (days, mut refusal) = (self.retention().minimum_days, None);
+        let body = v1::Erasure { parts: erasure.parts.clone(), ..Default::default() };
+        Decided { index: size, time: now, body }.visit(scanner, &mut |record, _| {
+            let (index, named) = (record.index, &record.header);
+            if let Some(hold) = self.hold_on(&named.agent, &named.run) {
+                refusal.get_or_insert_with(|| held(hold, format_args!("record {index}")));
+            } else if !states_reason(header) && is_younger(record, days, now) {
+                refusal.get_or_insert_with(|| Denial::Forbidden(format!(
+                    "record {index} is within the minimum retention of {days} days, so erasing it needs a reason"
+                )));
+            }
+            Ok(())
+        })?;
+        Ok(refusal.map_or(Ok(()), Err))
+    }
+}
+
+/// By ledger time, which no producer can backdate.
+pub(crate) fn is_younger(record: &Record, days: u32, now: i64) -> bool {
+    days > 0 && now.saturating_sub(record.ledger_time) < DAY.saturating_mul(days.into())
+}

@@ -1,0 +1,443 @@
+//! What a store should index for a record. The store keeps these values without reading them.
+
+use deedbook_proto::{
+    Hash, Word,
+    v1::{Details, Flag, Header, Kind, Outcome, Step, Verb, details::Body},
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::touch::{pattern::wildcard_root, resource, shell};
+
+/// Raise this with any change to what [`IndexEntry::of`] returns: stored indexes are then rebuilt.
+pub const RULES_VERSION: u32 = 4;
+
+/// The label of an imported call that has no time of its own, and bears another from its file.
+pub const BORROWED_TIME: (&str, &str) = ("time", "borrowed");
+
+/// A hashed search key. Terms can collide, so a scan's results are checked again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Term(pub u64);
+
+impl Term {
+    fn new(field: u8, value: &[u8]) -> Self {
+        Self(xxh3_64_with_seed(value, field.into()))
+    }
+
+    pub fn governance() -> Self {
+        Self::new(b'g', b"")
+    }
+
+    pub(crate) fn agent(agent: &str) -> Self {
+        Self::new(b'a', agent.as_bytes())
+    }
+
+    pub(crate) fn run(run: &str) -> Self {
+        Self::new(b'r', run.as_bytes())
+    }
+
+    /// The empty id finds the records that are about a whole run.
+    pub(crate) fn action(action: &str) -> Self {
+        Self::new(b'i', action.as_bytes())
+    }
+
+    pub(crate) fn class(class: &str) -> Self {
+        Self::new(b'c', class.as_bytes())
+    }
+
+    pub(crate) fn environment(environment: &str) -> Self {
+        Self::new(b'e', environment.as_bytes())
+    }
+
+    pub(crate) fn header_hash(hash: &[u8]) -> Self {
+        Self::new(b'h', hash)
+    }
+
+    pub(crate) fn source(digest: &[u8]) -> Self {
+        Self::new(b's', digest)
+    }
+
+    pub(crate) fn run_record() -> Self {
+        Self::new(b'k', b"run")
+    }
+
+    pub(crate) fn untrusted() -> Self {
+        Self::new(b'k', b"untrusted")
+    }
+
+    /// A command that could not be read in full.
+    pub(crate) fn opaque() -> Self {
+        Self::new(b'k', b"opaque")
+    }
+
+    pub(crate) fn incident_record() -> Self {
+        Self::new(b'k', b"incident")
+    }
+
+    pub(crate) fn parent_run(run: &str) -> Self {
+        Self::new(b'p', run.as_bytes())
+    }
+
+    pub(crate) fn credential(credential: &str) -> Self {
+        Self::new(b'y', credential.as_bytes())
+    }
+
+    /// Context that came from this normal URI.
+    pub(crate) fn told_by(uri: &str) -> Self {
+        Self::new(b't', uri.as_bytes())
+    }
+
+    /// A change that may reach below this normal URI without naming what is there.
+    pub(crate) fn swept(uri: &str) -> Self {
+        Self::new(b'd', uri.as_bytes())
+    }
+
+    /// Any record that has a [`Self::swept`].
+    pub(crate) fn sweeping() -> Self {
+        Self::new(b'k', b"sweeping")
+    }
+
+    pub(crate) fn undated() -> Self {
+        Self::new(b'k', b"undated")
+    }
+
+    /// For a store's own filter of what lies below a resource.
+    pub fn within(ancestor: &str) -> Self {
+        Self::new(b'w', ancestor.as_bytes())
+    }
+}
+
+/// A small number for a record's sort, by which a scan skips records unread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tag(pub u8);
+
+impl Tag {
+    const NESTED_CALL: Self = Self(14);
+    const GOVERNANCE: Self = Self(15);
+}
+
+/// A set of tags.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tags(u16);
+
+impl Tags {
+    pub const ALL: Self = Self(u16::MAX);
+    pub(crate) const ABOUT_AGENTS: Self = Self(!(1 << Tag::GOVERNANCE.0));
+    /// All that can name a resource or settle whether it was touched.
+    pub(crate) const TOUCHING: Self = Self(
+        Self::of(&[Kind::Proposal, Kind::Command, Kind::Result, Kind::Egress, Kind::Rollback]).0
+            | 1 << Tag::NESTED_CALL.0,
+    );
+
+    pub(crate) const fn of(mut kinds: &[Kind]) -> Self {
+        let mut bits = 0;
+        while let [kind, rest @ ..] = kinds {
+            bits |= 1 << *kind as u16;
+            kinds = rest;
+        }
+        Self(bits)
+    }
+
+    pub fn contains(self, tag: Tag) -> bool {
+        self.0 & 1 << (tag.0 & 15) != 0
+    }
+}
+
+/// How it is known that an action concerned a resource.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Basis {
+    /// Planned.
+    Declared,
+    /// Named by a result or a structured tool call.
+    Observed,
+    /// Read out of a shell command.
+    Inferred,
+}
+
+impl Word for Basis {
+    const WORDS: &'static [(Self, &'static str)] =
+        &[(Self::Declared, "declared"), (Self::Observed, "observed"), (Self::Inferred, "inferred")];
+}
+
+/// Whether a touch took effect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Effect {
+    /// If its action succeeded.
+    AsAction,
+    Done,
+    Tried,
+    /// As its action, but a script can succeed without this part of it.
+    Perhaps,
+}
+
+/// The verb, basis and effect of a touch, in one byte.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Manner(pub u8);
+
+impl Manner {
+    const VERB: u8 = 7;
+    /// In place of a verb: a deletion that takes no folder with what is in it.
+    const SHALLOW_DELETE: u8 = 7;
+    const OUTLASTS_FAILURE: u8 = 8;
+
+    fn new(verb: Verb, basis: Basis, effect: Effect) -> Self {
+        Self(verb as u8 | (basis as u8) << 4 | (effect as u8) << 6)
+    }
+
+    pub(crate) fn verb(self) -> Verb {
+        match self.0 & Self::VERB {
+            Self::SHALLOW_DELETE => Verb::Delete,
+            verb => Verb::try_from(i32::from(verb)).unwrap_or_default(),
+        }
+    }
+
+    pub(crate) fn is_shallow(self) -> bool {
+        self.0 & Self::VERB == Self::SHALLOW_DELETE
+    }
+
+    /// Whether its script can fail although this part of it took effect.
+    pub(crate) fn may_outlast_failure(self) -> bool {
+        self.0 & Self::OUTLASTS_FAILURE != 0
+    }
+
+    fn with(self, bits: u8, is_set: bool) -> Self {
+        Self(if is_set { self.0 | bits } else { self.0 })
+    }
+
+    pub(crate) fn basis(self) -> Basis {
+        match self.0 >> 4 & 3 {
+            0 => Basis::Declared,
+            1 => Basis::Observed,
+            _ => Basis::Inferred,
+        }
+    }
+
+    pub(crate) fn effect(self) -> Effect {
+        match self.0 >> 6 {
+            0 => Effect::AsAction,
+            1 => Effect::Done,
+            2 => Effect::Tried,
+            _ => Effect::Perhaps,
+        }
+    }
+
+    pub(crate) fn is_change(self) -> bool {
+        matches!(self.verb(), Verb::Create | Verb::Update | Verb::Delete)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Touch {
+    /// A normal URI, or empty for all that an opaque command may have touched. This is erasable text.
+    pub resource: String,
+    pub manner: Manner,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct IndexEntry {
+    pub tag: Tag,
+    /// The producer's clock, or 0.
+    pub time: i64,
+    pub terms: SmallVec<[Term; 7]>,
+    pub touches: Vec<Touch>,
+}
+
+impl IndexEntry {
+    /// `hash` gives the header's hash, which only some records need.
+    pub fn of(header: &Header, hash: impl FnOnce() -> Hash, details: Option<&Details>) -> Self {
+        let mut entry = Self {
+            tag: Tag::GOVERNANCE,
+            time: header.time,
+            terms: SmallVec::new(),
+            touches: Vec::new(),
+        };
+        if header.is_governance() {
+            entry.terms.push(Term::governance());
+            return entry;
+        }
+        entry.tag = match details.and_then(|details| details.body.as_ref()) {
+            Some(Body::Context(context))
+                if header.kind() == Kind::Context && context.nested_call.is_some() =>
+            {
+                Tag::NESTED_CALL
+            }
+            _ => Tag(header.kind() as u8),
+        };
+        entry.terms.extend([
+            Term::agent(&header.agent),
+            Term::run(&header.run),
+            Term::action(&header.action),
+        ]);
+        if !header.class.is_empty() {
+            entry.terms.push(Term::class(&header.class));
+        }
+        if !header.environment.is_empty() {
+            entry.terms.push(Term::environment(&header.environment));
+        }
+        let imported = !header.source.is_empty();
+        if imported {
+            entry.terms.push(Term::source(&header.source));
+        }
+        // What other actions may cite. Citations within an action need no index.
+        let kind = header.kind();
+        if matches!(kind, Kind::Context | Kind::Approval) || (imported && kind == Kind::Command) {
+            entry.terms.push(Term::header_hash(&hash()));
+        }
+        match kind {
+            Kind::Run => {
+                let parent = Some(&header.parent_run).filter(|parent| !parent.is_empty());
+                entry.terms.push(Term::run_record());
+                entry.terms.extend(parent.map(|parent| Term::parent_run(parent)));
+            }
+            Kind::Context if header.has(Flag::Untrusted) => entry.terms.push(Term::untrusted()),
+            Kind::Incident => entry.terms.push(Term::incident_record()),
+            _ => {}
+        }
+        if kind == Kind::Command && is_undated(header, details) {
+            entry.terms.push(Term::undated());
+        }
+        if let Some(details) = details {
+            entry.add_content(header, details);
+        }
+        entry
+    }
+
+    /// The term of the record's run. Governance has none.
+    pub(crate) fn run(&self) -> Option<Term> {
+        self.terms.get(1).copied()
+    }
+
+    fn add_content(&mut self, header: &Header, details: &Details) {
+        self.touches = touches(header, details);
+        match (header.kind(), &details.body) {
+            (Kind::Command, Some(Body::Command(command))) if !command.credential.is_empty() => {
+                self.terms.push(Term::credential(&command.credential));
+            }
+            (Kind::Context, Some(Body::Context(context))) if !context.source.is_empty() => {
+                self.terms.push(Term::told_by(&resource::normalise(&context.source, &details.cwd)));
+            }
+            _ => {}
+        }
+        for Touch { resource, manner } in &self.touches {
+            let term = match sweep(resource, *manner) {
+                _ if resource.is_empty() => Some(Term::opaque()),
+                root => root.map(Term::swept),
+            };
+            self.terms.extend(term);
+        }
+        if self.touches.iter().any(|touch| sweep(&touch.resource, touch.manner).is_some()) {
+            self.terms.push(Term::sweeping());
+        }
+    }
+}
+
+/// Whether a record was imported from a source that gives it no time of its own.
+pub(crate) fn is_undated(header: &Header, details: Option<&Details>) -> bool {
+    let (label, value) = BORROWED_TIME;
+    let is_borrowed = || details.and_then(|it| it.labels.get(label)).is_some_and(|it| it == value);
+    !header.source.is_empty() && (header.time == 0 || is_borrowed())
+}
+
+/// The resource below which a touch may reach: a wildcard's folder, or what is deleted whole.
+pub(crate) fn sweep(uri: &str, manner: Manner) -> Option<&str> {
+    let is_real_change = manner.is_change() && manner.basis() != Basis::Declared;
+    let deleted = (manner.verb() == Verb::Delete).then_some(uri);
+    let by_wildcard = || wildcard_root(uri).filter(|_| manner.basis() == Basis::Inferred);
+    is_real_change.then(|| by_wildcard().or(deleted)).flatten()
+}
+
+/// `may_have_run` is false for a call that is known to have been stopped.
+fn inferred(
+    step: &Step,
+    cwd: &str,
+    effect: Effect,
+    may_have_run: bool,
+) -> impl Iterator<Item = Touch> {
+    let reading = shell::read(step, if step.cwd.is_empty() { cwd } else { &step.cwd });
+    let opaque = reading.is_opaque.then(|| Touch {
+        resource: String::new(),
+        manner: Manner::new(Verb::Unspecified, Basis::Inferred, effect),
+    });
+    let read = reading.resources.into_iter().map(move |it| {
+        let effect =
+            if it.is_certain || effect == Effect::Tried { effect } else { Effect::Perhaps };
+        let manner = Manner::new(it.verb, Basis::Inferred, effect)
+            .with(Manner::SHALLOW_DELETE, it.is_shallow)
+            .with(Manner::OUTLASTS_FAILURE, it.may_outlast_failure && may_have_run);
+        Touch { resource: it.uri, manner }
+    });
+    read.chain(opaque)
+}
+
+pub(crate) fn touches(header: &Header, details: &Details) -> Vec<Touch> {
+    let done_if = |done| if done { Effect::Done } else { Effect::Tried };
+    let outcome = header.meaningful_outcome();
+    let mut cwd = &details.cwd;
+    let (basis, effect) = match (header.kind(), &details.body) {
+        (Kind::Proposal, _) => (Basis::Declared, Effect::AsAction),
+        (Kind::Command, Some(Body::Command(command))) => {
+            let step = command.step.as_ref();
+            cwd = step.map(|step| &step.cwd).filter(|_| cwd.is_empty()).unwrap_or(cwd);
+            let structured = step.is_some_and(|step| !step.tool.is_empty());
+            (if structured { Basis::Observed } else { Basis::Declared }, Effect::AsAction)
+        }
+        (Kind::Command, _) => (Basis::Declared, Effect::AsAction),
+        (Kind::Result, _) => (Basis::Observed, Effect::AsAction),
+        (Kind::Egress, _) => (Basis::Observed, done_if(outcome == Outcome::Allowed)),
+        (Kind::Rollback, _) => (Basis::Observed, done_if(outcome == Outcome::Succeeded)),
+        (Kind::Context, Some(Body::Context(context))) => match &context.nested_call {
+            Some(call) => (Basis::Observed, done_if(call.outcome() == Outcome::Succeeded)),
+            None => return Vec::new(),
+        },
+        _ => return Vec::new(),
+    };
+    let touch = |name: &str, verb| Touch {
+        resource: resource::normalise(name, cwd),
+        manner: Manner::new(verb, basis, effect),
+    };
+    let named = details.resources.iter().filter(|resource| !resource.uri.is_empty());
+    let mut touches: Vec<Touch> =
+        named.map(|resource| touch(&resource.uri, resource.verb())).collect();
+    let (step, may_have_run) = match (header.kind(), &details.body) {
+        (Kind::Command, Some(Body::Command(command))) => (command.step.as_ref(), true),
+        (Kind::Context, Some(Body::Context(context))) => match &context.nested_call {
+            Some(call) => (call.step.as_ref(), call.outcome() != Outcome::Denied),
+            None => (None, false),
+        },
+        _ => (None, false),
+    };
+    touches.extend(step.into_iter().flat_map(|step| inferred(step, cwd, effect, may_have_run)));
+    match &details.body {
+        Some(Body::Egress(egress)) if egress.url.contains("://") => {
+            touches.push(touch(&egress.url, Verb::Connect))
+        }
+        Some(Body::Egress(egress)) if !egress.host.is_empty() => {
+            touches.push(touch(&format!("tcp://{}", egress.host), Verb::Connect))
+        }
+        _ => {}
+    }
+    touches.sort_unstable();
+    touches.dedup();
+    touches
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_verb_fits_beside_the_marks() {
+        for (verb, _) in Verb::WORDS {
+            let manner = Manner::new(*verb, Basis::Inferred, Effect::Perhaps);
+            assert!(!manner.is_shallow() && !manner.may_outlast_failure());
+            assert_eq!(manner.with(Manner::OUTLASTS_FAILURE, true).verb(), *verb);
+        }
+    }
+}

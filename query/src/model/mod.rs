@@ -1,0 +1,13 @@
+//! What one record or one action means: governance, policy, outcomes and index entries.
+
+pub(crate) mod action;
+pub(crate) mod code;
+pub mod governance;
+pub mod index;
+pub(crate) mod level;
+pub(crate) mod order;
+pub(crate) mod policy;
+pub(crate) mod record;
+pub(crate) mod scan;
+pub(crate) mod step;
+pub(crate) mod tally;

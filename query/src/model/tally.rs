@@ -1,0 +1,173 @@
+//! What follows from an action's headers alone.
+
+use deedbook_proto::v1::{Flag, Header, Kind, Outcome};
+
+use crate::model::{
+    action::Status,
+    governance::Grade,
+    index::{Effect, Manner},
+};
+
+/// What the signers of one grade said of an action's outcome.
+#[derive(Clone, Copy, Debug, Default)]
+struct Account {
+    commands: u32,
+    successes: u32,
+    /// Results that end a command, in any way.
+    endings: u32,
+    cost: u64,
+    failed: bool,
+    denied: bool,
+    /// A result that says neither, such as "still running".
+    open: bool,
+}
+
+/// An action's status, folded from its headers. Their order does not matter.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Tally {
+    accounts: [Account; 3],
+    granted: bool,
+    refused: bool,
+    ran_for_real: bool,
+}
+
+impl Tally {
+    pub fn add(&mut self, header: &Header, grade: Grade) {
+        let account = &mut self.accounts[grade as usize];
+        let outcome = header.meaningful_outcome();
+        if header.kind() == Kind::Result {
+            let is_ending = !matches!(outcome, Outcome::Running | Outcome::Unspecified);
+            account.endings = account.endings.saturating_add(is_ending.into());
+            account.cost = account.cost.saturating_add(header.cost.unwrap_or(0));
+        }
+        match (header.kind(), outcome) {
+            (Kind::Command, _) => {
+                account.commands = account.commands.saturating_add(1);
+                self.ran_for_real |= !header.has(Flag::DryRun);
+            }
+            (Kind::Result, Outcome::Succeeded) => {
+                account.successes = account.successes.saturating_add(1)
+            }
+            (Kind::Result, Outcome::Failed) => account.failed = true,
+            (Kind::Result, Outcome::Denied) => account.denied = true,
+            (Kind::Result, _) => account.open = true,
+            (Kind::Approval, Outcome::Denied) => self.refused = true,
+            (Kind::Approval, Outcome::Granted | Outcome::Waived) => self.granted = true,
+            _ => {}
+        }
+    }
+
+    pub fn ran(&self) -> bool {
+        self.accounts.iter().any(|account| account.commands > 0)
+    }
+
+    /// The best grade at which a result was given.
+    pub fn deciding_grade(&self) -> Option<Grade> {
+        [Grade::Attested, Grade::Claimed, Grade::Imported].into_iter().find(|grade| {
+            let account = &self.accounts[*grade as usize];
+            account.successes > 0 || account.failed || account.denied || account.open
+        })
+    }
+
+    /// The best-graded account decides. In it, one failure or one command without a result is
+    /// enough to withhold success.
+    pub fn status(&self) -> Status {
+        match self.deciding_grade().map(|grade| &self.accounts[grade as usize]) {
+            Some(account) if account.failed => Status::Failed,
+            Some(account) if account.denied => Status::Denied,
+            Some(account) if account.successes >= account.commands.max(1) => Status::Succeeded,
+            None if self.refused && !self.granted && !self.ran() => Status::Denied,
+            _ => Status::Unknown,
+        }
+    }
+
+    /// No party can call an action a dry run against a better-graded result.
+    pub fn was_dry_run(&self) -> bool {
+        let from = self.deciding_grade().map_or(0, |grade| grade as usize);
+        !self.ran_for_real && self.accounts[from..].iter().any(|account| account.commands > 0)
+    }
+
+    /// Whether every command was stopped, on the word of a party graded at least `grade`.
+    fn was_stopped(&self, grade: Grade) -> bool {
+        self.deciding_grade().filter(|deciding| *deciding >= grade).is_some_and(|deciding| {
+            let Account { commands, successes, endings, failed, denied, open, .. } =
+                self.accounts[deciding as usize];
+            denied && !failed && !open && successes == 0 && endings >= commands
+        })
+    }
+
+    /// Whether one of this action's commands was neither a dry run nor stopped.
+    pub fn really_ran(&self, command: &Header, grade: Grade) -> bool {
+        let is_dry_run = command.has(Flag::DryRun) && (self.ran_for_real || self.was_dry_run());
+        !is_dry_run && !self.was_stopped(grade)
+    }
+
+    pub fn has_really_run(&self) -> bool {
+        self.ran() && !self.was_dry_run() && !self.was_stopped(self.best_command_grade())
+    }
+
+    fn best_command_grade(&self) -> Grade {
+        let has_command = |grade: &Grade| self.accounts[*grade as usize].commands > 0;
+        [Grade::Attested, Grade::Claimed].into_iter().find(has_command).unwrap_or(Grade::Imported)
+    }
+
+    /// Whether a party graded at least `grade` gave as many endings as the best-graded one gave
+    /// commands.
+    pub fn is_answered_at(&self, grade: Grade) -> bool {
+        let commands = self.accounts[self.best_command_grade() as usize].commands;
+        self.accounts[grade as usize..].iter().any(|account| account.endings >= commands)
+    }
+
+    /// The agent's word does not settle a command that another party saw start.
+    pub fn is_answered(&self) -> bool {
+        match self.best_command_grade() {
+            Grade::Attested => self.is_answered_at(Grade::Attested),
+            _ => self.is_answered_at(Grade::Imported),
+        }
+    }
+
+    /// The most that any grade's results add up to.
+    pub fn cost(&self) -> u64 {
+        self.accounts.iter().map(|account| account.cost).max().unwrap_or(0)
+    }
+
+    /// Whether one of this action's touches took effect. A dry run's never do.
+    pub fn carried_out(&self, touch: Manner) -> bool {
+        match touch.effect() {
+            Effect::AsAction | Effect::Perhaps => {
+                self.status() == Status::Succeeded && !self.was_dry_run()
+            }
+            Effect::Done => true,
+            Effect::Tried => false,
+        }
+    }
+
+    /// Whether it ran, and nothing says if one of its touches took effect.
+    pub fn leaves_open(&self, touch: Manner) -> bool {
+        matches!(touch.effect(), Effect::AsAction | Effect::Perhaps)
+            && self.status() == Status::Unknown
+            && self.has_really_run()
+    }
+
+    /// Whether a script failed, but perhaps only after this touch of it took effect.
+    pub fn may_have_done_before_failing(&self, touch: Manner) -> bool {
+        touch.may_outlast_failure()
+            && match touch.effect() {
+                Effect::AsAction | Effect::Perhaps => {
+                    self.status() == Status::Failed && self.has_really_run()
+                }
+                // A nested call, which has an outcome of its own.
+                Effect::Tried => true,
+                Effect::Done => false,
+            }
+    }
+
+    /// As [`Self::carried_out`], with the weaker of two grades: of the record that names the touch, and of the
+    /// result that settles it.
+    pub fn weigh(&self, touch: Manner, named_by: Grade) -> (bool, Grade) {
+        let settled_by = self
+            .deciding_grade()
+            .filter(|_| matches!(touch.effect(), Effect::AsAction | Effect::Perhaps));
+        (self.carried_out(touch), settled_by.map_or(named_by, |grade| grade.min(named_by)))
+    }
+}

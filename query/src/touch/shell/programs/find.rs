@@ -1,0 +1,192 @@
+//! find and xargs, which work on paths that only a pattern can stand for.
+
+use deedbook_proto::v1::Verb::{Delete, Read};
+
+use crate::touch::shell::{
+    call::{Call, Input},
+    is_among,
+    options::Options,
+    word::Word,
+};
+
+const PLAIN: &str = "( ) ! -not -o -or -a -and -print -print0 -ls -prune -quit -empty -depth \
+    -xdev -mount -executable -readable -writable -true -false -delete";
+const VALUED: &str = "-name -iname -path -ipath -wholename -regex -iregex -regextype -type \
+    -maxdepth -mindepth -size -mtime -mmin -atime -amin -ctime -cmin -newer -newermt -perm \
+    -user -group -printf";
+const RUNNERS: &str = "-exec -ok -execdir -okdir";
+/// The programs that are followed when find or xargs runs them.
+const CHANGERS: &str = "rm rmdir unlink mv sed chmod chown chgrp truncate";
+const PATTERNS_MAX: usize = 64;
+
+/// A test, action or operator, with its arguments.
+struct Primary<'a> {
+    name: &'a str,
+    values: &'a [Word],
+}
+
+struct Search<'a> {
+    starts: &'a [Word],
+    expression: Vec<Primary<'a>>,
+    /// The expression has more than could be read.
+    is_cut: bool,
+}
+
+impl<'a> Search<'a> {
+    fn parse(arguments: &'a [Word]) -> Self {
+        let is_link_flag = |word: &&Word| is_among(&word.text, "-H -L -P");
+        let arguments = &arguments[arguments.iter().take_while(is_link_flag).count()..];
+        let is_path = |word: &&Word| !word.text.starts_with(['-', '(', '!']);
+        let (starts, mut rest) = arguments.split_at(arguments.iter().take_while(is_path).count());
+        let mut expression = Vec::new();
+        while let Some((primary, after)) = Self::primary(rest) {
+            expression.push(primary);
+            rest = after;
+        }
+        Self { starts, expression, is_cut: !rest.is_empty() }
+    }
+
+    fn primary(words: &'a [Word]) -> Option<(Primary<'a>, &'a [Word])> {
+        let (name, rest) = words.split_first()?;
+        let name = name.known()?;
+        if is_among(name, RUNNERS) {
+            let end = rest.iter().position(|word| word.is(";") || word.is("+"))?;
+            return Some((Primary { name, values: &rest[..end] }, &rest[end + 1..]));
+        }
+        let is_valued = is_among(name, VALUED);
+        let (values, rest) = rest.split_at_checked(is_valued.into())?;
+        (is_valued || is_among(name, PLAIN)).then_some((Primary { name, values }, rest))
+    }
+
+    /// Globs, one of which the name of all that it acts on matches. `None` if any name might do.
+    fn names(&self) -> Option<Vec<&'a str>> {
+        let is = |at: usize, names| {
+            self.expression.get(at).is_some_and(|primary| is_among(primary.name, names))
+        };
+        let is_negated = |at: usize| at > 0 && is(at - 1, "! -not");
+        let is_name = |at: usize| is(at, "-name") && !is_negated(at);
+        let mut names = Vec::new();
+        for (at, primary) in self.expression.iter().enumerate() {
+            let is_action = is(at, RUNNERS) || is(at, "-delete -print -print0");
+            let is_between_names = at > 0 && is_name(at - 1) && is_name(at + 1);
+            if is(at, "-o -or") && !is_between_names
+                || is(at, "(") && is_negated(at)
+                || is_action && names.is_empty()
+            {
+                return None;
+            }
+            if is_name(at) {
+                let is_plain = |name: &&str| {
+                    !name.contains(['?', '[', '{', '\\', '/']) && !matches!(*name, "" | "." | "..")
+                };
+                names.push(primary.values.first()?.known().filter(is_plain)?);
+            }
+        }
+        (!self.is_cut && !names.is_empty()).then_some(names)
+    }
+
+    /// Patterns that cover all it can find below its starts.
+    fn found(&self) -> Vec<Word> {
+        let is_flat = self.expression.iter().any(|primary| {
+            primary.name == "-maxdepth" && primary.values.iter().all(|depth| depth.is("1"))
+        });
+        let between = if is_flat { "/" } else { "/**/" };
+        let here = [Word::literal(".")];
+        let starts = if self.starts.is_empty() { &here[..] } else { self.starts };
+        let names = self.names().filter(|names| names.len() * starts.len() <= PATTERNS_MAX);
+        let names = names.unwrap_or_else(|| vec!["*"]);
+        let is_usable =
+            |start: &&Word| !start.text.is_empty() && (start.is_glob || !start.text.contains('*'));
+        let mut found = Vec::new();
+        for start in starts.iter().filter(is_usable) {
+            found.extend(names.iter().map(|name| Word {
+                text: [&start.text, between, name].concat(),
+                is_glob: true,
+                ..start.clone()
+            }));
+        }
+        found
+    }
+}
+
+pub fn find(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
+    let search = Search::parse(arguments);
+    call.files(search.starts, Read);
+    if search.starts.is_empty() {
+        call.here(Read);
+    }
+    // It succeeds though nothing matches.
+    call.is_certain = false;
+    let found = search.found();
+    if search.expression.iter().any(|primary| primary.name == "-delete") {
+        call.is_shallow = true;
+        call.files(&found, Delete);
+    }
+    let mut runners = search.expression.iter().filter(|primary| is_among(primary.name, RUNNERS));
+    let first = runners.next();
+    for runner in first.into_iter().chain(runners).take(PATTERNS_MAX) {
+        call.opaque();
+        // In another directory, only the paths that it is given still mean the same.
+        let is_portable = |word: &Word| word.is("{}") || word.text.starts_with(['-', '/']);
+        if !runner.name.ends_with("dir") || runner.values.iter().skip(1).all(is_portable) {
+            run(runner.values, Some("{}"), &found, call);
+        }
+    }
+    // It goes on after a path that it fails on.
+    if first.is_some() || call.is_shallow {
+        call.reading.go_on();
+    }
+    (!search.is_cut).then_some(())
+}
+
+/// Always opaque, as a path with a blank in it becomes several.
+pub fn xargs(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
+    const FLAGS: &str =
+        "0|null r|no-run-if-empty t|verbose n|max-args= P|max-procs= L= d|delimiter= I=";
+    call.opaque();
+    let (options, command) = Options::leading(arguments, FLAGS)?;
+    let Input::Paths(paths) = call.input else { return None };
+    let placeholder = match options.value("I") {
+        Some(word) => Some(word.known()?),
+        None => None,
+    };
+    call.is_certain = false;
+    run(command, placeholder, paths, call)
+}
+
+/// Reads a command that gets `paths` in place of its placeholder, or else at its end.
+fn run(command: &[Word], placeholder: Option<&str>, paths: &[Word], call: &mut Call) -> Option<()> {
+    let (name, given) = command.split_first()?;
+    let name = name.known()?;
+    let name = name.strip_prefix("/usr/bin/").or(name.strip_prefix("/bin/")).unwrap_or(name);
+    let mut arguments = Vec::new();
+    for word in given {
+        match placeholder.filter(|placeholder| word.text.contains(placeholder)) {
+            Some(placeholder) if word.is(placeholder) => arguments.extend_from_slice(paths),
+            Some(_) => arguments.push(Word::unknown()),
+            None => arguments.push(word.clone()),
+        }
+        (arguments.len() <= super::ARGUMENTS_MAX).then_some(())?;
+    }
+    if placeholder.is_none() {
+        arguments.extend_from_slice(paths);
+    }
+    call.is_shallow = false;
+    is_among(name, CHANGERS).then(|| super::read(name, &arguments, call))?
+}
+
+/// Patterns for the paths that a program prints, where its arguments say.
+pub fn printed_paths(name: &str, arguments: &[Word], input: &Input) -> Vec<Word> {
+    let is_flag = |word: &Word| word.text.starts_with('-');
+    match (name, input) {
+        _ if arguments.len() > super::ARGUMENTS_MAX => Vec::new(),
+        ("find", _) => Search::parse(arguments).found(),
+        ("ls", _) if arguments.iter().all(is_flag) => {
+            vec![Word { is_glob: true, ..Word::literal("*") }]
+        }
+        // Of a folder, it prints names without their path.
+        ("ls", _) => arguments.iter().filter(|it| it.is_glob && !is_flag(it)).cloned().collect(),
+        ("grep" | "head" | "tail" | "sort" | "uniq", Input::Paths(paths)) => paths.clone(),
+        _ => Vec::new(),
+    }
+}

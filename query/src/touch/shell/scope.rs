@@ -1,0 +1,217 @@
+//! What is known of a shell's state at one point of a script.
+
+use std::{collections::BTreeMap, rc::Rc};
+
+use super::{URI_BYTES_MAX, syntax::Script, word::Word};
+use crate::touch::resource;
+
+const NAMES_MAX: usize = 64;
+const VALUE_BYTES_MAX: usize = 4 << 10;
+const PUSHED_MAX: usize = 16;
+
+#[derive(Clone, Default)]
+pub struct Scope {
+    /// `None` after a `cd` that cannot be followed.
+    pub directory: Option<Directory>,
+    pushed: Vec<Option<Directory>>,
+    variables: BTreeMap<Rc<str>, Variable>,
+    /// `None` for a function that may or may not have been defined.
+    functions: BTreeMap<Rc<str>, Option<Rc<Script>>>,
+    /// `set -e`.
+    pub stops_on_error: bool,
+    /// The script may have ended well before this point.
+    pub may_have_ended: bool,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Directory {
+    /// Empty for a starting directory that was not recorded.
+    pub path: Rc<str>,
+    /// The script would have gone on even if the `cd` to here had failed.
+    pub is_doubtful: bool,
+}
+
+#[derive(Clone, Default, PartialEq, Eq)]
+struct Variable {
+    value: Option<Rc<Word>>,
+    is_exported: bool,
+}
+
+impl Scope {
+    pub fn new(cwd: &str) -> Self {
+        let directory = Directory { path: cwd.into(), is_doubtful: false };
+        Self { directory: (cwd.len() <= VALUE_BYTES_MAX).then_some(directory), ..Self::default() }
+    }
+
+    /// The normal URI of a path, and whether it rests on a doubtful `cd`.
+    pub fn locate(&self, word: &Word) -> Option<(String, bool)> {
+        let path = word.known().filter(|path| (1..=URI_BYTES_MAX).contains(&path.len()))?;
+        let has_drive =
+            matches!(path.as_bytes(), [b'A'..=b'Z' | b'a'..=b'z', b':', b'/' | b'\\', ..]);
+        if word.is_home || has_drive || path.starts_with('/') {
+            return Some((resource::normalise(path, ""), false));
+        }
+        let directory = self.directory.as_ref()?;
+        // The `./` keeps a file named `~` or `http://x` a file.
+        Some((resource::normalise(&format!("./{path}"), &directory.path), directory.is_doubtful))
+    }
+
+    pub fn change_directory(&mut self, target: &Word) {
+        let located = self.locate(target).filter(|_| !target.is_glob);
+        let located = located.filter(|(uri, _)| uri.len() <= VALUE_BYTES_MAX);
+        self.directory = located.and_then(|(uri, is_doubtful)| {
+            let path = resource::display(&uri);
+            // `file:///C:/dev` shows as `/C:/dev`, and a network share as a URI.
+            (!path.starts_with("file://")).then(|| Directory { path: path.into(), is_doubtful })
+        });
+    }
+
+    pub fn push_directory(&mut self) {
+        if self.pushed.len() == PUSHED_MAX {
+            self.pushed.remove(0);
+        }
+        self.pushed.push(self.directory.clone());
+    }
+
+    pub fn pop_directory(&mut self) {
+        self.directory = self.pushed.pop().flatten();
+    }
+
+    pub fn lose_directories(&mut self) {
+        self.directory = None;
+        self.pushed.clear();
+    }
+
+    pub fn doubt_directory(&mut self) {
+        self.directory.iter_mut().for_each(|directory| directory.is_doubtful = true);
+    }
+
+    pub fn is_assigned(&self, name: &str) -> bool {
+        self.variables.contains_key(name)
+    }
+
+    pub fn variable(&self, name: &str) -> Option<Word> {
+        let home = |text: &str| Word { is_home: text.starts_with('~'), ..Word::literal(text) };
+        match (self.variables.get(name), name) {
+            (Some(variable), _) => variable.value.as_deref().cloned(),
+            (None, "HOME") => Some(home("~")),
+            (None, "PWD") => {
+                let directory = self.directory.as_ref().filter(|found| !found.is_doubtful)?;
+                directory.path.starts_with(['/', '~']).then(|| home(&directory.path))
+            }
+            _ => None,
+        }
+    }
+
+    /// What a program would find in its environment, if the script set it.
+    pub fn environment(&self, name: &str) -> Option<Word> {
+        let variable = self.variables.get(name)?;
+        let value = variable.value.as_deref().filter(|_| variable.is_exported);
+        Some(value.cloned().unwrap_or_else(Word::unknown))
+    }
+
+    /// False if there is no room to keep track of it.
+    #[must_use]
+    pub fn assign(&mut self, name: &str, value: Word, exports: bool) -> bool {
+        if self.variables.len() >= NAMES_MAX && !self.is_assigned(name) {
+            return false;
+        }
+        let variable = self.variables.entry(name.into()).or_default();
+        let is_kept = value.known().is_some_and(|text| text.len() <= VALUE_BYTES_MAX);
+        variable.value = is_kept.then(|| Rc::new(Word { is_glob: false, ..value }));
+        variable.is_exported |= exports;
+        true
+    }
+
+    /// Gives these variables the values that they had in `before`.
+    pub fn restore<'a>(&mut self, names: impl Iterator<Item = &'a str>, before: &Self) {
+        for name in names {
+            match before.variables.get(name) {
+                Some(variable) => self.variables.insert(name.into(), variable.clone()),
+                None => self.variables.remove(name),
+            };
+        }
+    }
+
+    pub fn export(&mut self, name: &str) {
+        self.variables.get_mut(name).into_iter().for_each(|found| found.is_exported = true);
+    }
+
+    pub fn forget_variables(&mut self) {
+        self.variables.values_mut().for_each(|variable| variable.value = None);
+    }
+
+    /// Arithmetic and `${name:=value}` can assign, and do so to numbers and empty variables.
+    pub fn forget_numbers(&mut self) {
+        for variable in self.variables.values_mut() {
+            variable.value.take_if(|value| value.text.bytes().all(|byte| byte.is_ascii_digit()));
+        }
+    }
+
+    pub fn function(&self, name: &str) -> Option<Option<Rc<Script>>> {
+        self.functions.get(name).cloned()
+    }
+
+    /// False if there is no room to keep track of it.
+    #[must_use]
+    pub fn define(&mut self, name: &str, body: Option<Rc<Script>>) -> bool {
+        let has_room = self.functions.len() < NAMES_MAX;
+        if has_room {
+            self.functions.insert(name.into(), body);
+        }
+        has_room
+    }
+
+    /// After code that could not be read has run in this very shell.
+    pub fn forget_everything(&mut self) {
+        self.lose_directories();
+        self.forget_variables();
+        self.functions.values_mut().for_each(|body| *body = None);
+        self.may_have_ended = true;
+    }
+
+    /// The state of a new shell that this one starts.
+    pub fn child(&self) -> Self {
+        let mut variables = self.variables.clone();
+        for (name, variable) in &mut variables {
+            variable.value.take_if(|_| !variable.is_exported && &**name != "HOME");
+        }
+        let functions = self.functions.keys().map(|name| (name.clone(), None)).collect();
+        Self { directory: self.directory.clone(), variables, functions, ..Self::default() }
+    }
+
+    /// Keeps only what also holds in `other`, where the script may as well have come from there.
+    pub fn meet(&mut self, other: &Self) {
+        match (&mut self.directory, &other.directory) {
+            (Some(ours), Some(theirs)) if ours.path == theirs.path => {
+                ours.is_doubtful |= theirs.is_doubtful;
+            }
+            _ => self.directory = None,
+        }
+        if self.pushed != other.pushed {
+            self.pushed.clear();
+        }
+        for name in other.variables.keys() {
+            self.variables.entry(name.clone()).or_default();
+        }
+        for (name, variable) in &mut self.variables {
+            if other.variables.get(name) != Some(variable) {
+                *variable = Variable::default();
+            }
+        }
+        for name in other.functions.keys() {
+            self.functions.entry(name.clone()).or_default();
+        }
+        for (name, body) in &mut self.functions {
+            let theirs = other.functions.get(name).and_then(Option::as_ref);
+            body.take_if(|ours| !theirs.is_some_and(|theirs| Rc::ptr_eq(ours, theirs)));
+        }
+        self.stops_on_error &= other.stops_on_error;
+        self.may_have_ended |= other.may_have_ended;
+    }
+
+    /// Whether words and paths mean the same in both.
+    pub fn reads_like(&self, other: &Self) -> bool {
+        self.directory == other.directory && self.variables == other.variables
+    }
+}
