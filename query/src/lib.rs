@@ -50,6 +50,7 @@ pub use self::{
 pub use self::{
     engine::{
         page::{Answer, Question},
+        parameters::{Parameter, Parameters},
         query::Query,
         view::ContentState,
     },

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     engine::{
-        page::{Answer, Page, Question, Reader},
+        page::{Answer, Page, Question},
+        parameters::Parameters,
         query::Query,
     },
     error::QueryError,
@@ -50,10 +51,12 @@ fn state(revoked: bool, expires: i64, now: i64) -> &'static str {
 
 impl Question for KeyRow {
     const NAME: &'static str = "keys";
+    const SUMMARY: &'static str = "The keys";
+    const PARAMETERS: Parameters = Parameters::PAGING;
     const IS_AGGREGATE: bool = true;
 
-    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let page = Page::open_unscoped(reader, query)?;
+    fn compute(page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {
+        page.require_all_agents()?;
         let governance = page.view.governance();
         let mut keys: Vec<&Key> =
             governance.keys().filter(|key| key.enrolled_at() < page.view.size()).collect();
@@ -63,7 +66,7 @@ impl Question for KeyRow {
             let enrolment = key.enrolment();
             let state = match key.compromised_from() {
                 Some(_) => "compromised",
-                None => state(key.revoked_at().is_some(), enrolment.expires, reader.now),
+                None => state(key.revoked_at().is_some(), enrolment.expires, page.reader.now),
             };
             Self {
                 name: enrolment.name.clone(),
@@ -110,10 +113,12 @@ pub struct TokenRow {
 
 impl Question for TokenRow {
     const NAME: &'static str = "tokens";
+    const SUMMARY: &'static str = "The tokens";
+    const PARAMETERS: Parameters = Parameters::PAGING;
     const IS_AGGREGATE: bool = true;
 
-    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let page = Page::open_unscoped(reader, query)?;
+    fn compute(page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {
+        page.require_all_agents()?;
         let issued =
             page.view.governance().tokens().filter(|token| token.issued_at < page.view.size());
         let mut rows: Vec<Self> = issued
@@ -122,7 +127,7 @@ impl Question for TokenRow {
                 digest: hex::encode(&token.grant.digest),
                 agents: token.grant.agents.clone(),
                 expires: time::stated(token.grant.expires),
-                state: state(token.revoked, token.grant.expires, reader.now).to_owned(),
+                state: state(token.revoked, token.grant.expires, page.reader.now).to_owned(),
                 issued_at: token.issued_at,
                 write: token.grant.write,
             })

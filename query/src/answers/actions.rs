@@ -14,7 +14,8 @@ use super::{blind_spots, sweeps::Sweeps};
 use crate::{
     engine::{
         action::Action,
-        page::{Answer, Page, Question, Reader},
+        page::{Answer, Page, Question},
+        parameters::{Parameter, Parameters},
         query::{Query, required},
         view::{ContentState, View},
     },
@@ -126,9 +127,11 @@ fn page_of<Row>(
 
 impl Question for ActionRow {
     const NAME: &'static str = "actions";
+    const SUMMARY: &'static str = "The actions and how they ended";
+    const PARAMETERS: Parameters =
+        Parameters::FILTERS.with(&[Parameter::Resource, Parameter::Opaque]);
 
-    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let mut page = Page::open(reader, query)?;
+    fn compute(mut page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {
         page.notes.extend(blind_spots::undated_if_filtered(&page)?);
         page_of(page, |page, action| Self::of(&page.view, action))
     }
@@ -193,9 +196,12 @@ impl WhoRow {
 
 impl Question for WhoRow {
     const NAME: &'static str = "who";
+    const SUMMARY: &'static str = "The actions that concerned a resource";
+    const PARAMETERS: Parameters = Parameters::FILTERS
+        .requiring(Parameter::Resource)
+        .with(&[Parameter::Verb, Parameter::Indirect]);
 
-    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let mut page = Page::open(reader, query)?;
+    fn compute(mut page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
         page.filter.narrow_to_verb(query)?;
         let asked = required(&query.resource, "`who` needs a resource: a path or a URI")?;
         let asked = Selector::new(resource::normalise(asked, ""));

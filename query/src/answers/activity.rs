@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     engine::{
-        page::{Answer, Page, Question, Reader},
+        page::{Answer, Page, Question},
+        parameters::{Parameter, Parameters},
         query::Query,
     },
     error::QueryError,
@@ -74,10 +75,12 @@ fn stretches(actions: &[(i64, Status)]) -> Vec<ActivityRow> {
 
 impl Question for ActivityRow {
     const NAME: &'static str = "activity";
+    const SUMMARY: &'static str = "The actions in each stretch of time";
+    const PARAMETERS: Parameters = Parameters::FILTERS.with(&[Parameter::Resource]);
     const IS_AGGREGATE: bool = true;
 
-    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let (page, mut actions) = (Page::open(reader, query)?, Vec::new());
+    fn compute(page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {
+        let mut actions = Vec::new();
         page.filter.walk(&page.view, 0, |_, action| {
             // Within the calendar's range, no sum of two times overflows.
             let time = time::timestamp(action.summary.time()).as_microsecond();

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     engine::{
-        page::{Answer, Page, Question, Reader},
+        page::{Answer, Page, Question},
+        parameters::{Parameter, Parameters},
         query::Query,
     },
     error::QueryError,
@@ -40,9 +41,11 @@ pub struct FreezeRow {
 
 impl Question for PolicyRow {
     const NAME: &'static str = "policy";
+    const SUMMARY: &'static str = "The policy in force";
+    const PARAMETERS: Parameters = Parameters::PAGING;
 
-    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let page = Page::open_unscoped(reader, query)?;
+    fn compute(page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {
+        page.require_all_agents()?;
         let (view, mut rows) = (&page.view, Vec::new());
         if let Some(set) = view.governance().controls().policy(view.size()) {
             let ((signer, reason), toml) =
@@ -61,9 +64,11 @@ impl Question for PolicyRow {
 
 impl Question for FreezeRow {
     const NAME: &'static str = "freezes";
+    const SUMMARY: &'static str = "The freezes in force";
+    const PARAMETERS: Parameters =
+        Parameters::PAGING.with(&[Parameter::Agent, Parameter::Class, Parameter::Environment]);
 
-    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let page = Page::open(reader, query)?;
+    fn compute(page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {
         let (view, mut rows) = (&page.view, Vec::new());
         for set in view.governance().controls().freezes(view.size(), page.now).into_iter().rev() {
             if view.scope().is_empty() || view.scope().iter().any(|own| set.agent.matches(own)) {

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     engine::{
-        page::{Answer, Page, Question, Reader},
+        page::{Answer, Page, Question},
+        parameters::Parameters,
         query::Query,
     },
     error::QueryError,
@@ -67,10 +68,12 @@ pub struct RunId {
 
 impl Question for ErasureRow {
     const NAME: &'static str = "erasures";
+    const SUMMARY: &'static str = "What was erased, when and why";
+    const PARAMETERS: Parameters = Parameters::PAGING;
 
-    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let page = Page::open_unscoped(reader, query)?;
-        let (view, purged) = (&page.view, reader.snapshot.purged_size()?);
+    fn compute(page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {
+        page.require_all_agents()?;
+        let (view, purged) = (&page.view, page.reader.snapshot.purged_size()?);
         let all = view.governance().erasures().filter(|it| it.index < view.size());
         let (some, next) = page.slice(all.collect());
         let row = |Decided { index, time, body }: &Decided<v1::Erasure>| {
@@ -95,9 +98,11 @@ impl Question for ErasureRow {
 
 impl Question for HoldRow {
     const NAME: &'static str = "holds";
+    const SUMMARY: &'static str = "The holds in force";
+    const PARAMETERS: Parameters = Parameters::PAGING;
 
-    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let page = Page::open_unscoped(reader, query)?;
+    fn compute(page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {
+        page.require_all_agents()?;
         let (view, mut rows) = (&page.view, Vec::new());
         for hold in view.governance().holds().filter(|hold| hold.index < view.size()) {
             let (signer, reason) = view.decided_by(hold.index)?;
@@ -117,9 +122,11 @@ impl Question for HoldRow {
 
 impl Question for RetentionRow {
     const NAME: &'static str = "retention";
+    const SUMMARY: &'static str = "How long content is kept";
+    const PARAMETERS: Parameters = Parameters::PAGING;
 
-    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let page = Page::open_unscoped(reader, query)?;
+    fn compute(page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {
+        page.require_all_agents()?;
         let governance = page.view.governance();
         let (set, days) = (governance.retention_set(), governance.retention());
         let (signer, reason) = set.map(|set| page.view.decided_by(set.index)).transpose()?.unzip();

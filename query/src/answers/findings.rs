@@ -2,7 +2,8 @@
 
 use crate::{
     engine::{
-        page::{Answer, Page, Question, Reader},
+        page::{Answer, Page, Question},
+        parameters::{Parameter, Parameters},
         query::Query,
     },
     error::QueryError,
@@ -12,10 +13,18 @@ use crate::{
 
 impl Question for Finding {
     const NAME: &'static str = "findings";
+    const SUMMARY: &'static str = "What went wrong";
+    const PARAMETERS: Parameters = Parameters::FILTERS.with(&[
+        Parameter::Resource,
+        Parameter::Opaque,
+        Parameter::Code,
+        Parameter::Severity,
+        Parameter::Policy,
+    ]);
     const IS_LONG: bool = true;
 
-    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let (mut page, trial) = (Page::open(reader, query)?, query.trial_policy()?);
+    fn compute(mut page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
+        let trial = query.trial_policy()?;
         let (view, filter, mut rows) = (&page.view, page.filter.with_loose(), page.rows());
         let is_wanted = |finding: &Finding| {
             query.code.is_none_or(|code| code == finding.code)

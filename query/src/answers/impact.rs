@@ -15,7 +15,8 @@ use crate::{
     engine::{
         action::Action,
         filter::Filter,
-        page::{Answer, Page, Question, Reader},
+        page::{Answer, Page, Question},
+        parameters::{Parameter, Parameters},
         query::Query,
         view::View,
     },
@@ -288,9 +289,11 @@ impl Search<'_> {
 
 impl Question for Impact {
     const NAME: &'static str = "impact";
+    const SUMMARY: &'static str = "What an action changed, or who read a source";
+    const PARAMETERS: Parameters =
+        Parameters::FILTERS.with(&[Parameter::Reference, Parameter::Source]);
 
-    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let mut page = Page::open(reader, query)?;
+    fn compute(mut page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
         let source =
             query.source.as_deref().and_then(non_empty).map(|it| resource::normalise(&it, ""));
         let origin = match (&source, &query.reference) {

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::{
     engine::{
         incident::{Opening, openings},
-        page::{Answer, Page, Question, Reader},
+        page::{Answer, Page, Question},
+        parameters::{Parameter, Parameters},
         query::Query,
         view::View,
     },
@@ -85,11 +86,12 @@ fn row(view: &View, parts: &[Opening]) -> Result<IncidentRow, QueryError> {
 
 impl Question for IncidentRow {
     const NAME: &'static str = "incidents";
+    const SUMMARY: &'static str = "The incidents";
+    const PARAMETERS: Parameters = Parameters::FILTERS.with(&[Parameter::Incident]);
     const IS_AGGREGATE: bool = true;
     const IS_LONG: bool = false;
 
-    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let page = Page::open(reader, query)?;
+    fn compute(page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
         if page.filter.asks_of_content() {
             return Err(QueryError::BadQuery(
                 "`incidents` takes neither `resource` nor `opaque`".into(),

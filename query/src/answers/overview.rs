@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::{blind_spots, story::run_facts};
 use crate::{
     engine::{
-        page::{Answer, Page, Question, Reader},
+        page::{Answer, Page, Question},
+        parameters::Parameters,
         query::Query,
     },
     error::QueryError,
@@ -115,10 +116,11 @@ fn gather(page: &Page) -> Result<Vec<Run>, QueryError> {
 
 impl Question for RunRow {
     const NAME: &'static str = "runs";
+    const SUMMARY: &'static str = "The runs and their goals";
+    const PARAMETERS: Parameters = Parameters::FILTERS;
     const IS_AGGREGATE: bool = true;
 
-    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let mut page = Page::open(reader, query)?;
+    fn compute(mut page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {
         page.notes.extend(blind_spots::undated(&page)?);
         let (runs, next) = page.slice(gather(&page)?);
         let mut rows = Vec::with_capacity(runs.len());
@@ -147,10 +149,11 @@ impl Question for RunRow {
 
 impl Question for AgentRow {
     const NAME: &'static str = "agents";
+    const SUMMARY: &'static str = "The agents";
+    const PARAMETERS: Parameters = Parameters::FILTERS;
     const IS_AGGREGATE: bool = true;
 
-    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let mut page = Page::open(reader, query)?;
+    fn compute(mut page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {
         page.notes.extend(blind_spots::undated(&page)?);
         let mut agents: BTreeMap<String, Vec<(String, Activity)>> = BTreeMap::new();
         for (agent, run, activity) in gather(&page)? {

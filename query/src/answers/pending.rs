@@ -14,7 +14,8 @@ use serde::{Deserialize, Serialize};
 use super::{ActionRow, Proposal, fact::Statement};
 use crate::{
     engine::{
-        page::{Answer, Page, Question, Reader},
+        page::{Answer, Page, Question},
+        parameters::{Parameter, Parameters},
         query::Query,
     },
     error::QueryError,
@@ -78,10 +79,11 @@ fn waiting(case: &Case) -> Result<Option<PendingRow>, QueryError> {
 
 impl Question for PendingRow {
     const NAME: &'static str = "pending";
+    const SUMMARY: &'static str = "The plans that wait for a decision";
+    const PARAMETERS: Parameters = Parameters::FILTERS;
     const IS_LONG: bool = true;
 
-    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let page = Page::open(reader, query)?;
+    fn compute(page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {
         let (checker, mut rows) = (Checker::new(&page.view, page.now), page.rows());
         page.filter.walk(&page.view, page.start, |position, action| {
             if action.of_kind(Kind::Proposal).next().is_none() {
@@ -147,9 +149,12 @@ impl ShownPlan {
 
 impl Question for SealedPlan {
     const NAME: &'static str = "plan";
+    const SUMMARY: &'static str = "An action's latest plan, as it was signed";
+    const PARAMETERS: Parameters = Parameters::PAGING
+        .requiring(Parameter::Reference)
+        .with(&[Parameter::Agent, Parameter::Run]);
 
-    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let page = Page::open(reader, query)?;
+    fn compute(page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
         let action = page.action(query)?;
         let refuse = |why: &str| QueryError::BadQuery(format!("{} {why}", action.reference));
         let plan = action.of_kind(Kind::Proposal).next_back();

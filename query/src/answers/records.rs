@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     engine::{
-        page::{Answer, Page, Question, Reader},
+        page::{Answer, Page, Question},
+        parameters::{Parameter, Parameters},
         query::Query,
         view::{ContentState, View},
     },
@@ -161,9 +162,10 @@ fn start_of_last(page: &Page, count: usize) -> Result<u64, QueryError> {
 
 impl Question for RecordRow {
     const NAME: &'static str = "tail";
+    const SUMMARY: &'static str = "Records in the order of their arrival";
+    const PARAMETERS: Parameters = Parameters::FILTERS.with(&[Parameter::Index, Parameter::Last]);
 
-    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let page = Page::open(reader, query)?;
+    fn compute(page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
         let (terms, mut rows) = (page.filter.terms(), page.rows());
         let mut scan = page.filter.scan(&terms);
         scan.indexes.start = match query.last.filter(|_| query.cursor.is_none()) {

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     engine::{
         page::{Answer, Page, Question, Reader},
+        parameters::{Parameter, Parameters},
         query::{Query, required},
         view::ContentState,
     },
@@ -307,10 +308,13 @@ impl Draft<'_> {
 
 impl Question for Report {
     const NAME: &'static str = "report";
+    const SUMMARY: &'static str = "A Markdown draft of a post-mortem";
+    const PARAMETERS: Parameters =
+        Parameters::PAGING.with(&[Parameter::Run, Parameter::Incident, Parameter::Agent]);
     const IS_LONG: bool = true;
 
-    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let page = Page::open(reader, query)?;
+    fn compute(page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
+        let reader = page.reader;
         let (lines, notes, damage) = Default::default();
         let mut draft = Draft { reader, lines, notes, damage, is_partial: false };
         let (sort, id) = match &query.incident {

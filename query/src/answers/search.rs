@@ -14,7 +14,8 @@ use serde_json::Value;
 use super::{RecordRow, blind_spots};
 use crate::{
     engine::{
-        page::{Answer, Page, Question, Reader},
+        page::{Answer, Page, Question},
+        parameters::{Parameter, Parameters},
         query::{Query, required},
         view::{ContentState, View},
     },
@@ -156,10 +157,11 @@ fn look_in(
 
 impl Question for SearchRow {
     const NAME: &'static str = "search";
+    const SUMMARY: &'static str = "The records that hold a text";
+    const PARAMETERS: Parameters = Parameters::FILTERS.requiring(Parameter::Text);
     const IS_LONG: bool = true;
 
-    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let mut page = Page::open(reader, query)?;
+    fn compute(mut page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
         let needle = Needle::new(required(&query.text, "`search` needs a text to look for")?)?;
         let (view, filter, mut rows) = (&page.view, &page.filter, page.rows());
         let (terms, mut erased, mut withheld) = (filter.terms(), 0, 0);

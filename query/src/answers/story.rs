@@ -8,7 +8,8 @@ use super::{ActionRow, fact::*};
 use crate::{
     engine::{
         action::Action,
-        page::{Answer, Page, Question, Reader},
+        page::{Answer, Page, Question},
+        parameters::{Parameter, Parameters},
         query::Query,
         view::View,
     },
@@ -149,9 +150,12 @@ fn approvals(view: &View, action: &Action) -> Result<Vec<Fact<Approval>>, QueryE
 
 impl Question for Story {
     const NAME: &'static str = "why";
+    const SUMMARY: &'static str = "One action's story";
+    const PARAMETERS: Parameters = Parameters::PAGING
+        .requiring(Parameter::Reference)
+        .with(&[Parameter::Agent, Parameter::Run]);
 
-    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let mut page = Page::open(reader, query)?;
+    fn compute(mut page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
         let action = page.action(query)?;
         let checker = Checker::new(&page.view, page.now);
         let breaks = Breaks::beside(&page.view, &action.records)?;

@@ -11,7 +11,8 @@ use crate::{
     engine::{
         action::Action,
         filter::Filter,
-        page::{Answer, Page, Question, Reader},
+        page::{Answer, Page, Question},
+        parameters::Parameters,
         query::Query,
         view::View,
     },
@@ -158,9 +159,10 @@ impl Teller<'_> {
 
 impl Question for TimelineRow {
     const NAME: &'static str = "timeline";
+    const SUMMARY: &'static str = "A run step by step, with its subagents";
+    const PARAMETERS: Parameters = Parameters::FILTERS;
 
-    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let mut page = Page::open(reader, query)?;
+    fn compute(mut page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {
         let (view, mut rows) = (&page.view, page.rows());
         let (checker, breaks) = (Checker::new(view, page.now), Breaks::find(view)?);
         let teller =

@@ -13,7 +13,8 @@ use serde::{Deserialize, Serialize};
 use super::blind_spots;
 use crate::{
     engine::{
-        page::{Answer, Page, Question, Reader},
+        page::{Answer, Page, Question},
+        parameters::{Parameter, Parameters},
         query::Query,
     },
     error::QueryError,
@@ -132,10 +133,12 @@ fn gather(page: &Page) -> Result<Gathered, QueryError> {
 
 impl Question for TouchedRow {
     const NAME: &'static str = "touched";
+    const SUMMARY: &'static str = "What was touched, and what was only tried";
+    const PARAMETERS: Parameters =
+        Parameters::FILTERS.with(&[Parameter::Resource, Parameter::Verb]);
     const IS_AGGREGATE: bool = true;
 
-    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let mut page = Page::open(reader, query)?;
+    fn compute(mut page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
         page.filter.narrow_to_verb(query)?;
         page.notes.extend(blind_spots::undated(&page)?);
         let Gathered { references, actions, resources, mut touches, .. } = gather(&page)?;

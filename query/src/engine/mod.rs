@@ -7,6 +7,7 @@ pub(crate) mod erased;
 pub(crate) mod filter;
 pub(crate) mod incident;
 pub(crate) mod page;
+pub(crate) mod parameters;
 pub(crate) mod query;
 pub(crate) mod snapshot;
 pub(crate) mod view;

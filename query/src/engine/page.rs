@@ -9,6 +9,7 @@ use crate::{
     engine::{
         action::Action,
         filter::Filter,
+        parameters::Parameters,
         query::{Query, required},
         snapshot::Snapshot,
         view::View,
@@ -50,27 +51,35 @@ pub struct Reader<'a> {
 pub trait Question: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     /// Its command, and its route under `/v1/`.
     const NAME: &'static str;
+    /// What it answers, in a few words.
+    const SUMMARY: &'static str;
+    /// The parameters that it takes.
+    const PARAMETERS: Parameters;
     /// Whether every page costs as much as the whole answer, so that large pages are best.
-    #[doc(hidden)]
     const IS_AGGREGATE: bool = false;
-
     /// Whether one page may have to read the whole ledger.
-    #[doc(hidden)]
     const IS_LONG: bool = Self::IS_AGGREGATE;
 
-    #[doc(hidden)]
-    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError>;
+    /// Computes the rows of a page that [`Question::answer`] has opened. Other crates cannot name
+    /// `Page`, so they can neither call nor implement this.
+    fn compute(page: Page, query: &Query) -> Result<Answer<Self>, QueryError>;
+
+    /// Answers with one page.
+    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
+        Self::compute(Page::open(reader, query)?, query)
+    }
 }
 
 /// The state of one page while it is being answered.
-pub(crate) struct Page<'a> {
-    pub view: View<'a>,
-    pub filter: Filter,
+pub struct Page<'a> {
+    pub(crate) reader: Reader<'a>,
+    pub(crate) view: View<'a>,
+    pub(crate) filter: Filter,
     /// A record index or a row number: each question uses one or the other.
-    pub start: u64,
-    pub limit: usize,
-    pub notes: Vec<String>,
-    pub now: i64,
+    pub(crate) start: u64,
+    pub(crate) limit: usize,
+    pub(crate) notes: Vec<String>,
+    pub(crate) now: i64,
     /// How many rows at `start` the earlier pages gave.
     skip: u64,
 }
@@ -102,7 +111,7 @@ impl<Row> Rows<Row> {
 }
 
 impl<'a> Page<'a> {
-    pub fn open(reader: Reader<'a>, query: &Query) -> Result<Self, QueryError> {
+    pub(crate) fn open(reader: Reader<'a>, query: &Query) -> Result<Self, QueryError> {
         let bad = |message: &str| QueryError::BadQuery(message.to_owned());
         // A cursor pins the size and the time, so that neither arrivals nor `since=2h` move rows.
         let [size, now, start, skip] = match &query.cursor {
@@ -118,6 +127,7 @@ impl<'a> Page<'a> {
             return Err(bad("limit must be at least 1"));
         }
         Ok(Self {
+            reader,
             view: View::new(reader.snapshot, reader.agents).at(size),
             filter: Filter::new(query, now)?,
             start,
@@ -128,44 +138,41 @@ impl<'a> Page<'a> {
         })
     }
 
-    /// For what names other agents, which a reader limited to some must not see.
-    pub fn open_unscoped(reader: Reader<'a>, query: &Query) -> Result<Self, QueryError> {
-        match reader.agents {
-            [] => Self::open(reader, query),
-            _ => Err(QueryError::OutOfScope),
-        }
+    /// Refuses a reader who is limited to some agents, for an answer that names others.
+    pub(crate) fn require_all_agents(&self) -> Result<(), QueryError> {
+        if self.reader.agents.is_empty() { Ok(()) } else { Err(QueryError::OutOfScope) }
     }
 
     /// The action that the query's `ref` names.
-    pub fn action(&self, query: &Query) -> Result<Action, QueryError> {
+    pub(crate) fn action(&self, query: &Query) -> Result<Action, QueryError> {
         let reference =
             required(&query.reference, "this needs a ref: an action's reference or id")?;
         Action::resolve(&self.view, reference, |record| self.filter.passes_ids(record))
     }
 
-    pub fn rows<Row>(&self) -> Rows<Row> {
+    pub(crate) fn rows<Row>(&self) -> Rows<Row> {
         let start = (self.start, self.skip);
         Rows { rows: Vec::new(), limit: self.limit, start, latest: None, is_full: false }
     }
 
     /// This page of `all`, and the position of the next.
-    pub fn slice<T>(&self, all: Vec<T>) -> (Vec<T>, Option<u64>) {
+    pub(crate) fn slice<T>(&self, all: Vec<T>) -> (Vec<T>, Option<u64>) {
         let start = usize::try_from(self.start).unwrap_or(usize::MAX);
         let end = start.saturating_add(self.limit);
         let next = (end < all.len()).then_some(end as u64);
         (all.into_iter().skip(start).take(self.limit).collect(), next)
     }
 
-    pub fn finish<Row>(self, rows: Vec<Row>, next: Option<u64>) -> Answer<Row> {
+    pub(crate) fn finish<Row>(self, rows: Vec<Row>, next: Option<u64>) -> Answer<Row> {
         self.answer(rows, next.map(|start| (start, 0)))
     }
 
-    pub fn finish_rows<Row>(self, rows: Rows<Row>) -> Answer<Row> {
+    pub(crate) fn finish_rows<Row>(self, rows: Rows<Row>) -> Answer<Row> {
         self.answer(rows.rows, rows.latest.filter(|_| rows.is_full))
     }
 
     /// One page of an answer that is worked out whole.
-    pub fn finish_all<Row>(self, all: Vec<Row>) -> Answer<Row> {
+    pub(crate) fn finish_all<Row>(self, all: Vec<Row>) -> Answer<Row> {
         let (rows, next) = self.slice(all);
         self.finish(rows, next)
     }

@@ -163,7 +163,8 @@ fn split(whole: v1::Erasure, selector: &str) -> Vec<v1::Erasure> {
 
 impl ErasurePlan {
     pub fn make(reader: Reader, selector: &Selector) -> Result<Self, QueryError> {
-        let page = Page::open_unscoped(reader, &Query::default())?;
+        let page = Page::open(reader, &Query::default())?;
+        page.require_all_agents()?;
         let (view, governance) = (&page.view, page.view.governance());
         let mut selection = Selection::of(view, selector, page.now)?;
         verdicts::preserve(view, &mut selection, page.now)?;

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::{GateRow, RULES_VERSION, Verdict, demotion, model};
 use crate::{
     engine::{
-        page::{Answer, Page, Question, Reader},
+        page::{Answer, Page, Question},
+        parameters::{Parameter, Parameters},
         query::Query,
         view::View,
     },
@@ -168,11 +169,12 @@ impl LevelRow {
 
 impl Question for LevelRow {
     const NAME: &'static str = "gate/history";
+    const SUMMARY: &'static str = "The promotions and demotions";
+    const PARAMETERS: Parameters = Parameters::FILTERS;
     const IS_AGGREGATE: bool = true;
     const IS_LONG: bool = false;
 
-    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let page = Page::open(reader, query)?;
+    fn compute(page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
         let (chosen, next) = page.slice(changes(&page, query));
         let rows = chosen.into_iter().map(|(remit, set)| Self::of(&page.view, remit, set));
         let rows = rows.collect::<Result<_, _>>()?;
@@ -221,10 +223,11 @@ fn replay(view: &View, remit: &Remit, set: &LevelSet) -> Result<ReplayRow, Query
 
 impl Question for ReplayRow {
     const NAME: &'static str = "gate/replay";
+    const SUMMARY: &'static str = "Level changes, worked out again";
+    const PARAMETERS: Parameters = Parameters::FILTERS.with(&[Parameter::Index]);
     const IS_LONG: bool = true;
 
-    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let page = Page::open(reader, query)?;
+    fn compute(page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
         let (chosen, next) = page.slice(changes(&page, query));
         if let (Some(index), []) = (query.index, &chosen[..]) {
             return Err(QueryError::BadQuery(format!("record {index} is no level change")));

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::GateRow;
 use crate::{
     engine::{
-        page::{Answer, Page, Question, Reader},
+        page::{Answer, Page, Question},
+        parameters::{Parameter, Parameters},
         query::Query,
     },
     error::QueryError,
@@ -26,10 +27,12 @@ pub struct StatusRow {
 
 impl Question for StatusRow {
     const NAME: &'static str = "gate/status";
+    const SUMMARY: &'static str = "Every class with its level and evidence";
+    const PARAMETERS: Parameters = Parameters::FILTERS.with(&[Parameter::Policy]);
     const IS_AGGREGATE: bool = true;
 
-    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let (page, trial) = (Page::open(reader, query)?, query.trial_policy()?);
+    fn compute(page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
+        let trial = query.trial_policy()?;
         let (view, terms) = (&page.view, page.filter.terms());
         let mut remits: BTreeSet<Remit> = view.governance().controls().remits().cloned().collect();
         view.scan(

@@ -13,7 +13,8 @@ use super::{
 };
 use crate::{
     engine::{
-        page::{Answer, Page, Question, Reader},
+        page::{Answer, Page, Question},
+        parameters::{Parameter, Parameters},
         query::{Query, required},
     },
     error::QueryError,
@@ -270,10 +271,17 @@ impl GateRow {
 
 impl Question for GateRow {
     const NAME: &'static str = "gate/check";
+    const SUMMARY: &'static str = "Whether a level has been earned";
+    const PARAMETERS: Parameters = Parameters::PAGING.requiring(Parameter::Agent).with(&[
+        Parameter::Class,
+        Parameter::Environment,
+        Parameter::To,
+        Parameter::Policy,
+    ]);
     const IS_LONG: bool = true;
 
-    fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let (page, trial) = (Page::open(reader, query)?, query.trial_policy()?);
+    fn compute(page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
+        let trial = query.trial_policy()?;
         let remit = Remit {
             agent: required(&query.agent, "a gate needs an agent")?.to_owned(),
             class: query.class.clone().unwrap_or_default(),

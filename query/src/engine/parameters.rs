@@ -1,0 +1,124 @@
+//! Which parameters a question takes. Each question declares them once, and the command line, the
+//! HTTP API, its OpenAPI document and the console all follow that declaration.
+
+use crate::error::QueryError;
+
+macro_rules! parameters {
+    ($($variant:ident $name:literal $field:ident,)+) => {
+        /// A field of a query.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum Parameter {
+            $(#[doc = concat!("[`Query::", stringify!($field), "`].")] $variant,)+
+        }
+
+        impl Parameter {
+            const ALL: &[Self] = &[$(Self::$variant),+];
+
+            /// Its name in a URL.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)+
+                }
+            }
+
+        }
+    };
+}
+
+// Forms, documents and errors list parameters in this order.
+parameters! {
+    Reference "ref" reference,
+    Source "source" source,
+    Resource "resource" resource,
+    Text "text" text,
+    Incident "incident" incident,
+    Index "index" index,
+    Severity "severity" severity,
+    Code "code" code,
+    Verb "verb" verb,
+    Agent "agent" agent,
+    Run "run" run,
+    Class "class" class,
+    Environment "environment" environment,
+    Since "since" since,
+    Until "until" until,
+    Opaque "opaque" opaque,
+    Indirect "indirect" indirect,
+    Last "last" last,
+    To "to" to,
+    Policy "policy" policy,
+    Limit "limit" limit,
+    Cursor "cursor" cursor,
+}
+
+/// The parameters that one question takes, and those among them that it cannot do without.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Parameters {
+    /// One bit for each [`Parameter`].
+    taken: u64,
+    required: u64,
+}
+
+const fn bits(mut parameters: &[Parameter]) -> u64 {
+    let mut bits = 0;
+    while let [first, rest @ ..] = parameters {
+        bits |= 1 << *first as u32;
+        parameters = rest;
+    }
+    bits
+}
+
+impl Parameters {
+    /// `limit` and `cursor`, which every question takes.
+    pub const PAGING: Self =
+        Self { taken: bits(&[Parameter::Limit, Parameter::Cursor]), required: 0 };
+
+    /// Paging, and the filters that lists share.
+    pub const FILTERS: Self = Self::PAGING.with(&[
+        Parameter::Agent,
+        Parameter::Run,
+        Parameter::Class,
+        Parameter::Environment,
+        Parameter::Since,
+        Parameter::Until,
+    ]);
+
+    /// Adds optional parameters.
+    pub(crate) const fn with(self, optional: &[Parameter]) -> Self {
+        Self { taken: self.taken | bits(optional), ..self }
+    }
+
+    /// Adds a parameter that must be given.
+    pub(crate) const fn requiring(self, parameter: Parameter) -> Self {
+        Self { required: self.required | bits(&[parameter]), ..self.with(&[parameter]) }
+    }
+
+    /// Whether the question takes this parameter.
+    pub fn takes(self, parameter: Parameter) -> bool {
+        self.taken & bits(&[parameter]) != 0
+    }
+
+    /// Whether the question cannot do without this parameter.
+    pub fn requires(self, parameter: Parameter) -> bool {
+        self.required & bits(&[parameter]) != 0
+    }
+
+    /// Every parameter that the question takes.
+    pub fn iter(self) -> impl Iterator<Item = Parameter> {
+        Parameter::ALL.iter().copied().filter(move |parameter| self.takes(*parameter))
+    }
+
+    /// Refuses the name of a parameter that `question` does not take.
+    pub fn check_name(self, question: &str, name: &str) -> Result<(), QueryError> {
+        if self.iter().any(|parameter| parameter.name() == name) {
+            return Ok(());
+        }
+        let taken: Vec<_> = self.iter().map(Parameter::name).collect();
+        Err(QueryError::BadQuery(format!(
+            "`{question}` has no parameter `{}`; it takes {}",
+            crate::text::shorten(name.to_owned()),
+            taken.join(", ")
+        )))
+    }
+}
