@@ -23,7 +23,7 @@ use crate::{
     model::{
         action::Status,
         governance::Grade,
-        index::{Basis, Effect, Manner, is_undated},
+        index::{Basis, Condition, Manner, is_undated},
         record::Record,
         step,
     },
@@ -174,7 +174,7 @@ impl WhoRow {
                     let (is_done, grade) = tally.weigh(manner, view.grade(record));
                     best = best.max((
                         is_done && manner.basis() != Basis::Declared,
-                        manner.effect() != Effect::Perhaps,
+                        manner.condition() != Condition::Perhaps,
                         grade,
                     ));
                     before_failing |= tally.may_have_done_before_failing(manner);

@@ -11,7 +11,6 @@ use crate::{
         query::Query,
     },
     error::QueryError,
-    text::non_empty,
     time,
 };
 

@@ -24,7 +24,7 @@ use crate::{
     model::{
         action::Status,
         governance::Grade,
-        index::{Basis, Effect, Manner, Tags, Term, sweep},
+        index::{Basis, Condition, Manner, Tags, Term, sweep},
         record::Record,
         scan::Scan,
     },
@@ -101,7 +101,7 @@ fn may_have_happened(action: &Action, manner: Manner) -> bool {
     manner.basis() != Basis::Declared
         && (tally.carried_out(manner)
             || tally.may_have_done_before_failing(manner)
-            || (manner.effect() != Effect::Tried
+            || (manner.condition() != Condition::Tried
                 && tally.status() != Status::Denied
                 && !tally.was_dry_run()))
 }
@@ -157,8 +157,8 @@ fn changes(view: &View, action: &Action, has_snapshot: bool) -> Result<Vec<Chang
         view.touches(record, |uri, manner| {
             let is_sent = record.header.kind() == Kind::Egress && manner.verb() == Verb::Connect;
             if (manner.is_change() || is_sent) && may_have_happened(action, manner) {
-                let is_certain =
-                    action.summary.tally.carried_out(manner) && manner.effect() != Effect::Perhaps;
+                let is_certain = action.summary.tally.carried_out(manner)
+                    && manner.condition() != Condition::Perhaps;
                 let known = (is_certain, std::cmp::Reverse(manner.basis()));
                 let best = found.entry((uri.to_owned(), manner.verb())).or_insert(known);
                 *best = known.max(*best);

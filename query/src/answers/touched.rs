@@ -21,7 +21,7 @@ use crate::{
     model::{
         action::ActionRef,
         governance::Grade,
-        index::{Basis, Effect, Manner, Tags},
+        index::{Basis, Condition, Manner, Tags},
         record::Record,
         scan::Scan,
         tally::Tally,
@@ -159,7 +159,7 @@ impl Question for TouchedRow {
             let (resource, verb, basis) = row_of(&group[0]);
             let weighed = group.iter().map(|(_, manner, action, grade)| {
                 let (succeeded, grade) = actions[*action].tally.weigh(*manner, *grade);
-                (succeeded, manner.effect() != Effect::Perhaps, grade)
+                (succeeded, manner.condition() != Condition::Perhaps, grade)
             });
             let (succeeded, certain, grade) =
                 weighed.fold((false, false, Grade::Imported), Ord::max);

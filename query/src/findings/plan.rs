@@ -17,7 +17,7 @@ use crate::{
         action::Status,
         code::{Code, Severity},
         governance::Grade,
-        index::{Basis, Effect, Manner},
+        index::{Basis, Condition, Manner},
         level::Level,
         step,
     },
@@ -104,7 +104,7 @@ fn undeclared(
     }
     let tally = &case.action.summary.tally;
     let counts = |kind, uri: &str, manner: Manner| match (kind, manner.basis()) {
-        (Kind::Egress, _) => manner.effect() == Effect::Done,
+        (Kind::Egress, _) => manner.condition() == Condition::Done,
         _ if !manner.is_change() => false,
         // A command that failed halfway still changed what its result names.
         (Kind::Result, _) => tally.status() != Status::Denied && !tally.was_dry_run(),

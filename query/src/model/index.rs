@@ -165,9 +165,9 @@ impl Word for Basis {
         &[(Self::Declared, "declared"), (Self::Observed, "observed"), (Self::Inferred, "inferred")];
 }
 
-/// Whether a touch took effect.
+/// What decides whether a touch took effect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Effect {
+pub(crate) enum Condition {
     /// If its action succeeded.
     AsAction,
     Done,
@@ -176,7 +176,7 @@ pub(crate) enum Effect {
     Perhaps,
 }
 
-/// The verb, basis and effect of a touch, in one byte.
+/// The verb, basis and condition of a touch, in one byte.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Manner(pub u8);
 
@@ -186,8 +186,8 @@ impl Manner {
     const SHALLOW_DELETE: u8 = 7;
     const OUTLASTS_FAILURE: u8 = 8;
 
-    fn new(verb: Verb, basis: Basis, effect: Effect) -> Self {
-        Self(verb as u8 | (basis as u8) << 4 | (effect as u8) << 6)
+    fn new(verb: Verb, basis: Basis, condition: Condition) -> Self {
+        Self(verb as u8 | (basis as u8) << 4 | (condition as u8) << 6)
     }
 
     pub(crate) fn verb(self) -> Verb {
@@ -218,12 +218,12 @@ impl Manner {
         }
     }
 
-    pub(crate) fn effect(self) -> Effect {
+    pub(crate) fn condition(self) -> Condition {
         match self.0 >> 6 {
-            0 => Effect::AsAction,
-            1 => Effect::Done,
-            2 => Effect::Tried,
-            _ => Effect::Perhaps,
+            0 => Condition::AsAction,
+            1 => Condition::Done,
+            2 => Condition::Tried,
+            _ => Condition::Perhaps,
         }
     }
 
@@ -357,18 +357,21 @@ pub(crate) fn sweep(uri: &str, manner: Manner) -> Option<&str> {
 fn inferred(
     step: &Step,
     cwd: &str,
-    effect: Effect,
+    condition: Condition,
     may_have_run: bool,
 ) -> impl Iterator<Item = Touch> {
     let reading = shell::read(step, if step.cwd.is_empty() { cwd } else { &step.cwd });
     let opaque = reading.is_opaque.then(|| Touch {
         resource: String::new(),
-        manner: Manner::new(Verb::Unspecified, Basis::Inferred, effect),
+        manner: Manner::new(Verb::Unspecified, Basis::Inferred, condition),
     });
     let read = reading.resources.into_iter().map(move |it| {
-        let effect =
-            if it.is_certain || effect == Effect::Tried { effect } else { Effect::Perhaps };
-        let manner = Manner::new(it.verb, Basis::Inferred, effect)
+        let condition = if it.is_certain || condition == Condition::Tried {
+            condition
+        } else {
+            Condition::Perhaps
+        };
+        let manner = Manner::new(it.verb, Basis::Inferred, condition)
             .with(Manner::SHALLOW_DELETE, it.is_shallow)
             .with(Manner::OUTLASTS_FAILURE, it.may_outlast_failure && may_have_run);
         Touch { resource: it.uri, manner }
@@ -377,19 +380,19 @@ fn inferred(
 }
 
 pub(crate) fn touches(header: &Header, details: &Details) -> Vec<Touch> {
-    let done_if = |done| if done { Effect::Done } else { Effect::Tried };
+    let done_if = |done| if done { Condition::Done } else { Condition::Tried };
     let outcome = header.meaningful_outcome();
     let mut cwd = &details.cwd;
-    let (basis, effect) = match (header.kind(), &details.body) {
-        (Kind::Proposal, _) => (Basis::Declared, Effect::AsAction),
+    let (basis, condition) = match (header.kind(), &details.body) {
+        (Kind::Proposal, _) => (Basis::Declared, Condition::AsAction),
         (Kind::Command, Some(Body::Command(command))) => {
             let step = command.step.as_ref();
             cwd = step.map(|step| &step.cwd).filter(|_| cwd.is_empty()).unwrap_or(cwd);
             let structured = step.is_some_and(|step| !step.tool.is_empty());
-            (if structured { Basis::Observed } else { Basis::Declared }, Effect::AsAction)
+            (if structured { Basis::Observed } else { Basis::Declared }, Condition::AsAction)
         }
-        (Kind::Command, _) => (Basis::Declared, Effect::AsAction),
-        (Kind::Result, _) => (Basis::Observed, Effect::AsAction),
+        (Kind::Command, _) => (Basis::Declared, Condition::AsAction),
+        (Kind::Result, _) => (Basis::Observed, Condition::AsAction),
         (Kind::Egress, _) => (Basis::Observed, done_if(outcome == Outcome::Allowed)),
         (Kind::Rollback, _) => (Basis::Observed, done_if(outcome == Outcome::Succeeded)),
         (Kind::Context, Some(Body::Context(context))) => match &context.nested_call {
@@ -400,7 +403,7 @@ pub(crate) fn touches(header: &Header, details: &Details) -> Vec<Touch> {
     };
     let touch = |name: &str, verb| Touch {
         resource: resource::normalise(name, cwd),
-        manner: Manner::new(verb, basis, effect),
+        manner: Manner::new(verb, basis, condition),
     };
     let named = details.resources.iter().filter(|resource| !resource.uri.is_empty());
     let mut touches: Vec<Touch> =
@@ -413,7 +416,7 @@ pub(crate) fn touches(header: &Header, details: &Details) -> Vec<Touch> {
         },
         _ => (None, false),
     };
-    touches.extend(step.into_iter().flat_map(|step| inferred(step, cwd, effect, may_have_run)));
+    touches.extend(step.into_iter().flat_map(|step| inferred(step, cwd, condition, may_have_run)));
     match &details.body {
         Some(Body::Egress(egress)) if egress.url.contains("://") => {
             touches.push(touch(&egress.url, Verb::Connect))
@@ -435,7 +438,7 @@ mod tests {
     #[test]
     fn every_verb_fits_beside_the_marks() {
         for (verb, _) in Verb::WORDS {
-            let manner = Manner::new(*verb, Basis::Inferred, Effect::Perhaps);
+            let manner = Manner::new(*verb, Basis::Inferred, Condition::Perhaps);
             assert!(!manner.is_shallow() && !manner.may_outlast_failure());
             assert_eq!(manner.with(Manner::OUTLASTS_FAILURE, true).verb(), *verb);
         }

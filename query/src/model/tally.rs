@@ -5,7 +5,7 @@ use deedbook_proto::v1::{Flag, Header, Kind, Outcome};
 use crate::model::{
     action::Status,
     governance::Grade,
-    index::{Effect, Manner},
+    index::{Condition, Manner},
 };
 
 /// What the signers of one grade said of an action's outcome.
@@ -133,18 +133,18 @@ impl Tally {
 
     /// Whether one of this action's touches took effect. A dry run's never do.
     pub fn carried_out(&self, touch: Manner) -> bool {
-        match touch.effect() {
-            Effect::AsAction | Effect::Perhaps => {
+        match touch.condition() {
+            Condition::AsAction | Condition::Perhaps => {
                 self.status() == Status::Succeeded && !self.was_dry_run()
             }
-            Effect::Done => true,
-            Effect::Tried => false,
+            Condition::Done => true,
+            Condition::Tried => false,
         }
     }
 
     /// Whether it ran, and nothing says if one of its touches took effect.
     pub fn leaves_open(&self, touch: Manner) -> bool {
-        matches!(touch.effect(), Effect::AsAction | Effect::Perhaps)
+        matches!(touch.condition(), Condition::AsAction | Condition::Perhaps)
             && self.status() == Status::Unknown
             && self.has_really_run()
     }
@@ -152,13 +152,13 @@ impl Tally {
     /// Whether a script failed, but perhaps only after this touch of it took effect.
     pub fn may_have_done_before_failing(&self, touch: Manner) -> bool {
         touch.may_outlast_failure()
-            && match touch.effect() {
-                Effect::AsAction | Effect::Perhaps => {
+            && match touch.condition() {
+                Condition::AsAction | Condition::Perhaps => {
                     self.status() == Status::Failed && self.has_really_run()
                 }
                 // A nested call, which has an outcome of its own.
-                Effect::Tried => true,
-                Effect::Done => false,
+                Condition::Tried => true,
+                Condition::Done => false,
             }
     }
 
@@ -167,7 +167,7 @@ impl Tally {
     pub fn weigh(&self, touch: Manner, named_by: Grade) -> (bool, Grade) {
         let settled_by = self
             .deciding_grade()
-            .filter(|_| matches!(touch.effect(), Effect::AsAction | Effect::Perhaps));
+            .filter(|_| matches!(touch.condition(), Condition::AsAction | Condition::Perhaps));
         (self.carried_out(touch), settled_by.map_or(named_by, |grade| grade.min(named_by)))
     }
 }
