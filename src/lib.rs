@@ -1,46 +1,64 @@
 //! Deedbook: an append-only, signed ledger of what AI agents did and why.
 //!
 //! Record through a [`client::Producer`], ask through a [`client::Source`], check an export with
-//! [`verify`], or run a [`server::Server`] in your own process. What these pages show keeps working
-//! in every later release. Hidden items serve the command and the tests, and may change.
+//! [`verify`], or run a [`server::Server`] in your own process. A program that only records can
+//! depend on the smaller crate `deedbook-sdk` instead.
 
-#[doc(hidden)]
-pub mod admin;
 mod bundle;
-mod capture;
-#[doc(hidden)]
 pub mod cli;
-pub mod client;
-#[doc(hidden)]
-pub mod clock;
-#[cfg_attr(not(feature = "cluster"), path = "cluster/absent.rs")]
-#[doc(hidden)]
-pub mod cluster;
 mod console;
-#[doc(hidden)]
-pub mod erase;
-mod error;
 pub mod export;
-pub mod fault;
-pub mod folder;
-#[doc(hidden)]
-pub mod import;
-mod input;
-pub mod keys;
-#[doc(hidden)]
-pub mod ledger;
-mod metrics;
+mod json;
+mod manifest;
 pub mod net;
-pub mod record;
-#[doc(hidden)]
-pub mod redact;
+mod open;
+pub mod ops;
 pub mod server;
 mod ssh;
-#[doc(hidden)]
-pub mod store;
 pub mod verify;
 mod witness;
 
-pub use deedbook_proto as proto;
+/// Writing to a ledger and reading from it, here or on a server.
+///
+/// A long-running program records through a [`Producer`](client::Producer), whose spool outlasts an
+/// outage.
+///
+/// ```no_run
+/// use deedbook::{
+///     client::{Producer, Session, Sink},
+///     keys::Identity,
+///     net::{Address, ClientTls},
+///     record::parse_line,
+/// };
+///
+/// # async fn record() -> deedbook::Result<()> {
+/// let sink = Sink::at(&Address::parse("http://127.0.0.1:7457", &ClientTls::default())?);
+/// let session = Session::new(sink, Identity::load("agent.key".as_ref())?);
+/// let mut producer = Producer::new(session, "spool".as_ref());
+/// producer.push(parse_line(r#"{"kind":"run","agent":"deployer","run":"r1","goal":"ship"}"#)?)?;
+/// let delivery = producer.flush().await?;
+/// if let Some(cause) = delivery.held_up_by {
+///     eprintln!("{} batches wait in the spool: {cause}", delivery.waiting);
+/// }
+/// # Ok(())
+/// # }
+/// ```
+pub mod client {
+    pub use deedbook_sdk::{Delivery, Producer, Session, Sink};
+
+    pub use crate::open::Source;
+}
+
+/// A ledger's folder on this machine.
+pub mod folder {
+    pub use crate::open::Folder;
+}
+
+pub use deedbook_capture::record;
+pub use deedbook_proto::{
+    self as proto,
+    error::{Error, ErrorKind, Reason, Result},
+};
 pub use deedbook_query as query;
-pub use error::{Error, ErrorKind, Result};
+pub use deedbook_sdk::keys;
+pub use deedbook_store::fault;

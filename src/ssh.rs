@@ -3,9 +3,10 @@
 use std::{io::IsTerminal, path::Path};
 
 use deedbook_proto::SigningKey;
+use deedbook_sdk::{input, keys::KEY_FILE_BYTES_MAX};
 use ssh_key::{PrivateKey, PublicKey};
 
-use crate::{Error, Result, input, keys::KEY_FILE_BYTES_MAX};
+use crate::{Error, Result};
 
 const ONLY_ED25519: &str = "only Ed25519 keys can sign records; `ssh-keygen -t ed25519` makes one";
 
@@ -15,14 +16,14 @@ pub(crate) fn is_private_key(text: &str) -> bool {
 
 /// Asks for the passphrase if the key has one.
 pub(crate) fn secret(text: &str) -> Result<SigningKey> {
-    let mut key = PrivateKey::from_openssh(text.trim()).map_err(Error::invalid)?;
+    let mut key = PrivateKey::from_openssh(text.trim()).map_err(Error::invalid_from)?;
     if key.is_encrypted() {
         if !std::io::stderr().is_terminal() {
             return Err(Error::invalid(
                 "the key has a passphrase, and there is no terminal to ask on",
             ));
         }
-        let passphrase = rpassword::prompt_password("Passphrase: ").map_err(Error::invalid)?;
+        let passphrase = rpassword::prompt_password("Passphrase: ").map_err(Error::invalid_from)?;
         key = key.decrypt(passphrase).map_err(|_| Error::invalid("the passphrase is wrong"))?;
     }
     let pair = key.key_data().ed25519().ok_or_else(|| Error::invalid(ONLY_ED25519))?;

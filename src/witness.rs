@@ -13,10 +13,16 @@ use axum::{
 use deedbook_proto::{
     SigningKey,
     checkpoint::{Checkpoint, SignedCheckpoint},
+    key_file::secret_from_hex,
     note::{KeyUse, NOTE_BYTES_MAX, NoteKey},
     proof::ConsistencyProof,
     tree,
 };
+use deedbook_sdk::{
+    clock,
+    net::{Address, ClientTls, HttpClient},
+};
+use deedbook_store::Disk;
 use hyper::body::Incoming;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
@@ -24,11 +30,9 @@ use tokio::sync::watch;
 use tower::ServiceExt;
 
 use crate::{
-    Error, Result, clock,
-    folder::{Folder, Lock},
-    keys::{new_secret, secret_from_hex},
-    net::{Accepted, Address, ClientTls, HttpClient, ServerTls, accept_until, bind},
-    store::Disk,
+    Error, Result,
+    net::{Accepted, HttpResult, ServerTls, accept_until, bind},
+    open::{Folder, ServerLock},
 };
 
 const KEY_FILE: &str = "witness.key";
@@ -47,7 +51,7 @@ struct Running {
     logs: Vec<NoteKey>,
     /// Comparing with the last checkpoint and storing the next is one step.
     disk: Mutex<Arc<dyn Disk>>,
-    _lock: Lock,
+    _lock: ServerLock,
 }
 
 fn origin_hash(origin: &str) -> String {
@@ -58,9 +62,9 @@ impl Witness {
     /// Makes a key under `name` if the folder has none.
     pub fn open(path: &Path, name: &str) -> Result<Self> {
         let folder = Folder::new(path);
-        let (disk, mut secret) = (folder.disk(), new_secret());
+        let (disk, mut secret) = (folder.disk(), SigningKey::from_bytes(&rand::random()));
         let named = |name: &str, secret: &SigningKey| {
-            NoteKey::new(name, KeyUse::Witness, secret.verifying_key()).map_err(Error::invalid)
+            NoteKey::new(name, KeyUse::Witness, secret.verifying_key()).map_err(Error::invalid_from)
         };
         let mut key = named(name, &secret)?;
         folder.make_private()?;
@@ -113,7 +117,7 @@ impl Accepted for Router {
 
 fn stored(disk: &(dyn Disk + 'static), origin_hash: &str) -> Result<Option<SignedCheckpoint>> {
     let parse =
-        |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).parse().map_err(Error::unavailable);
+        |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).parse().map_err(Error::unavailable_from);
     disk.read(&format!("cosigned/{origin_hash}"))?.map(parse).transpose()
 }
 
@@ -157,19 +161,21 @@ impl Running {
     }
 }
 
-async fn add_checkpoint(State(running): State<Arc<Running>>, body: Body) -> Result<Response> {
+async fn add_checkpoint(State(running): State<Arc<Running>>, body: Body) -> HttpResult<Response> {
     let Ok(Ok(body)) = tokio::time::timeout(BODY_TIMEOUT, to_bytes(body, NOTE_BYTES_MAX)).await
     else {
-        return Err(Error::invalid("the request is too large, or too slow"));
+        return Err(Error::invalid("the request is too large, or too slow").into());
     };
-    let request = str::from_utf8(&body).map_err(Error::invalid)?.parse().map_err(Error::invalid)?;
-    tokio::task::spawn_blocking(move || running.add(&request)).await.map_err(Error::unavailable)?
+    let request =
+        str::from_utf8(&body).map_err(Error::invalid_from)?.parse().map_err(Error::invalid_from)?;
+    let added = tokio::task::spawn_blocking(move || running.add(&request)).await;
+    Ok(added.map_err(Error::unavailable_from)??)
 }
 
 async fn last_checkpoint(
     State(running): State<Arc<Running>>,
     Route(hash): Route<String>,
-) -> Result<Response> {
+) -> HttpResult<Response> {
     let is_known = running.logs.iter().any(|log| origin_hash(log.name()) == hash);
     let last =
         is_known.then(|| stored(&*running.witness.folder.disk(), &hash)).transpose()?.flatten();

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use deedbook::store::{Disk, LocalDisk};
+use deedbook_store::{Disk, LocalDisk};
 use tempfile::TempDir;
 
 use crate::support::{conformance::conformance, world::Medium};

@@ -18,8 +18,8 @@ use deedbook::{
         Snapshot, Status,
         answers::{ActionRow, Story, TouchedRow},
     },
-    store::{Admitted, History, Writer},
 };
+use deedbook_store::{Admitted, History, Writer};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 use serde_json::json;
 

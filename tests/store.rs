@@ -9,8 +9,8 @@ use deedbook::{
         v1::{Kind, Role, Succession, SuccessionCause, governance::Body},
     },
     query::{Snapshot, answers::ActionRow},
-    store::{Admitted, Disk, Writer},
 };
+use deedbook_store::{Admitted, Disk, Writer};
 use serde_json::json;
 
 use crate::support::{

@@ -8,8 +8,8 @@ use deedbook::{
         ContentState,
         answers::{ActionRow, Story},
     },
-    store::{Disk, History, Writer},
 };
+use deedbook_store::{Disk, History, Writer};
 use serde_json::{Value, json};
 
 use crate::support::{

@@ -10,8 +10,8 @@ use deedbook::{
         tree::Frontier,
         v1::{Batch, Record},
     },
-    store::LocalDisk,
 };
+use deedbook_store::LocalDisk;
 use ed25519_dalek::Signer;
 
 use crate::{Outcome, cores, workload::count};

@@ -72,7 +72,9 @@ fn count<Q: Question>(snapshot: &dyn Snapshot) -> Outcome<usize> {
     let mut query = Query::default();
     (query.since, query.until, query.text) =
         (Some(DAY[0].into()), Some(DAY[1].into()), Some(TEXT.into()));
-    Ok(Q::answer(Reader { snapshot, agents: &[], now: deedbook::clock::now() }, &query)?.rows.len())
+    Ok(Q::answer(Reader { snapshot, agents: &[], now: deedbook_sdk::clock::now() }, &query)?
+        .rows
+        .len())
 }
 
 fn measure_shell(report: &Report) -> Outcome<()> {

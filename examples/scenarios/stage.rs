@@ -3,11 +3,11 @@
 use std::{collections::HashMap, net::Ipv4Addr};
 
 use deedbook::{
-    admin::policy_draft,
     client::Sink,
     folder::Folder,
     keys::Identity,
     net::{Address, ClientTls},
+    ops::admin::policy_draft,
     proto::{
         Limits, StreamId,
         stream::{Draft, Stream},

@@ -22,9 +22,11 @@ pub mod batch;
 pub mod checkpoint;
 #[cfg(feature = "grpc")]
 mod codec;
+pub mod error;
 pub mod hash;
 mod header;
 mod ids;
+pub mod key_file;
 mod lanes;
 pub mod leaf;
 mod limits;

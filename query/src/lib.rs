@@ -20,6 +20,7 @@ pub mod answers;
 mod engine;
 pub mod erasure;
 mod error;
+mod error_kinds;
 #[doc(hidden)]
 pub mod export;
 pub mod findings;

@@ -9,6 +9,10 @@ use deedbook_query::{
     export::{Selection, Withheld},
     governance::{Denial, Governance},
 };
+use deedbook_store::{
+    LogView,
+    fault::{Fault, Rule},
+};
 use foldhash::HashSet;
 
 use super::{
@@ -17,8 +21,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    export::{Format, SignedManifest},
-    fault::{Fault, Rule},
+    manifest::{Format, SignedManifest},
 };
 
 /// A bundle whose parts all agree.
@@ -290,5 +293,13 @@ impl Checked {
                 Err(of_whole(Rule::Content, what))
             }
         }
+    }
+}
+
+impl Checked {
+    /// The log keys and checkpoints that the bundle states.
+    pub fn log(&self) -> LogView {
+        let witnessed = self.manifest.claim().witnessed.clone();
+        LogView::new(&self.governance, Some(self.manifest.checkpoint()), witnessed)
     }
 }

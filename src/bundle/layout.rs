@@ -13,7 +13,7 @@ use deedbook_query::text::counted;
 use sha2::{Digest, Sha256};
 
 use super::GET_IT_AGAIN;
-use crate::{Error, Result, export::SignedManifest, input};
+use crate::{Error, Reason, Result, manifest::SignedManifest};
 
 pub(super) const FIRST_LINE: &[u8] = b"deedbook bundle 1\n";
 const MANIFEST_START: &[u8] = b"deedbook export ";
@@ -84,11 +84,11 @@ fn malformed(what: &str) -> io::Error {
 impl Cursor {
     /// Stands after the first line.
     pub fn open(path: &Path) -> Result<Self> {
-        let unusable = |error| input::unusable(path, &error);
+        let unusable = |error| Error::of_named_path(path, error);
         let not_one = || {
             Error::invalid("this is not a bundle of format 1")
                 .at(path.display())
-                .then("`deedbook export --format bundle` makes one; check other exports with `verify --export`")
+                .because(Reason::NotABundle)
         };
         let metadata = path.metadata().map_err(unusable)?;
         if !metadata.is_file() {

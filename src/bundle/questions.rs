@@ -16,6 +16,7 @@ use deedbook_query::{
     text::counted,
     time,
 };
+use deedbook_store::LogView;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
@@ -23,7 +24,7 @@ use super::{
     GET_IT_AGAIN,
     check::{Checked, check},
 };
-use crate::{Error, Result, verify::LogView};
+use crate::{Error, Result};
 
 pub(crate) struct Bundle {
     checked: Checked,
@@ -116,7 +117,7 @@ impl Bundle {
     }
 
     pub fn log(&self) -> LogView {
-        LogView::of_bundle(&self.checked.governance, &self.checked.manifest)
+        self.checked.log()
     }
 
     /// Answers as of the export: a later clock would find results overdue that came after it.

@@ -7,13 +7,11 @@ use deedbook_query::{
     Record, Snapshot,
     export::{Criteria, Selection},
 };
+use deedbook_store::{BatchEntry, History, SignedBatch};
 use prost::Message;
 
 use super::layout::{FIRST_LINE, Head, put_piece};
-use crate::{
-    Error, Result,
-    store::{BatchEntry, History, SignedBatch},
-};
+use crate::{Error, Result};
 
 /// Writes all but the manifest, and returns how many actions were selected.
 pub(crate) fn write(

@@ -18,10 +18,11 @@ use deedbook_query::{
     answers::{KeyRow, TokenRow},
     time,
 };
+use deedbook_sdk::{Session, clock, keys::Identity};
 use serde_json::json;
 
 use super::{Context, Exit, context::block_on, output, read};
-use crate::{Error, ErrorKind, Result, admin::govern, client::Session, clock, keys::Identity, ssh};
+use crate::{Error, ErrorKind, Result, ops::admin::govern, ssh};
 
 #[derive(Subcommand)]
 pub(super) enum KeyCommand {
@@ -252,7 +253,7 @@ fn named<Row: Question>(
 }
 
 fn from_hex(text: &str) -> Result<bytes::Bytes> {
-    Ok(hex::decode(text).map_err(Error::invalid)?.into())
+    Ok(hex::decode(text).map_err(Error::invalid_from)?.into())
 }
 
 /// An id needs no read token, which an issuer may not have.

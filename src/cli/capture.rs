@@ -9,12 +9,17 @@ mod proxy;
 use std::{env, path::PathBuf, time::Duration};
 
 use clap::{Args, CommandFactory, Subcommand};
-use deedbook_proto::v1::{Header, Role};
+use deedbook_capture::deliver::Target;
+use deedbook_proto::{
+    Word,
+    v1::{Header, Role},
+};
 use deedbook_query::{governance::Key, time};
+use deedbook_sdk::{keys::Identity, redact::Redactor};
 use itertools::Itertools;
 
 use super::{Arguments, Context, Exit, context::block_on};
-use crate::{Result, capture::deliver::Target, keys::Identity, redact::Redactor};
+use crate::{Error, Result};
 
 #[derive(Subcommand)]
 pub(super) enum Capture {
@@ -118,8 +123,11 @@ fn open_target(context: &Context) -> Result<Target> {
     let target = context.target()?;
     Redactor::of_process()?;
     // A node spools while its database is away.
-    if target.server.is_none() && !target.folder.is_node() {
-        target.folder.create_if_missing()?;
+    if target.is_local() {
+        let folder = context.folder()?;
+        if !folder.is_shared() {
+            folder.create_if_missing()?;
+        }
     }
     Ok(target)
 }
@@ -128,9 +136,9 @@ impl Actor {
     /// A new ledger could not know a key that was named, and would hide a forgotten --server.
     fn target(&self, context: &Context) -> Result<Target> {
         let target = context.target()?;
-        if self.key.is_some() && target.server.is_none() && !target.folder.has_ledger()? {
+        if self.key.is_some() && target.is_local() && !context.folder()?.has_ledger()? {
             let next_step = "name the key's ledger with --server or --dir";
-            target.folder.require_ledger().map_err(|error| error.then(next_step))?;
+            context.folder()?.require_ledger().map_err(|error| error.then(next_step))?;
         }
         open_target(context)
     }
@@ -145,7 +153,10 @@ fn signer(
     let flag = if role == Role::Monitor { "--monitor-key" } else { "--key" };
     match named {
         Some(path) => block_on(context.key(Some(path))),
-        None => block_on(target.own_key(role, flag)),
+        None => block_on(target.own_key(role))?.ok_or_else(|| {
+            Error::invalid("writing to a server needs a key")
+                .then(format!("name one of the role {} with {flag} FILE", role.word()))
+        }),
     }
 }
 

@@ -4,25 +4,28 @@ use std::{
     env,
     ffi::OsString,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use clap::Args;
+use deedbook_capture::deliver::{Destination, Target};
 use deedbook_proto::{
     LedgerId, hash,
+    key_file::KeyFile,
     stream::Draft,
     v1::{Lookup, LookupRequest},
+};
+use deedbook_sdk::{
+    Session, Sink, input,
+    keys::{Identity, KEY_FILE_BYTES_MAX},
+    net::{Address, ClientTls},
 };
 
 use super::output;
 use crate::{
     Error, ErrorKind, Result,
-    admin::{self, Stored},
-    capture::deliver::Target,
-    client::{Session, Sink, Source},
-    folder::Folder,
-    input,
-    keys::{Identity, KEY_FILE_BYTES_MAX},
-    net::{Address, ClientTls},
+    open::{Folder, Source},
+    ops::admin::{self, Stored},
     ssh,
 };
 
@@ -101,7 +104,10 @@ impl Context {
 
     pub fn tls(&self) -> ClientTls {
         let ca = self.ca.clone().or_else(|| variable("DEEDBOOK_CA").map(PathBuf::from));
-        ClientTls { ca, identity: self.client_cert.clone().zip(self.client_key.clone()) }
+        let mut tls = ClientTls::default();
+        tls.ca = ca;
+        tls.identity = self.client_cert.clone().zip(self.client_key.clone());
+        tls
     }
 
     /// A flag beats a variable, and of two alike the server wins.
@@ -141,7 +147,7 @@ impl Context {
         let folder = self.folder()?;
         read(&folder).map_err(|error| match error.kind() {
             _ if folder.path().is_file() => error.then("name an exported bundle with --bundle FILE"),
-            ErrorKind::NotFound if !folder.is_node() => error.then(
+            ErrorKind::NotFound if !folder.is_shared() => error.then(
                 "start one with `deedbook import PATH` or `deedbook init`, name another folder with --dir, or read an exported bundle with --bundle FILE",
             ),
             _ => error,
@@ -151,13 +157,16 @@ impl Context {
     /// Where captured records go. For a server, the spool is in the user's state folder.
     pub fn target(&self) -> Result<Target> {
         let Some(server) = self.server()? else {
-            return Ok(Target { folder: self.folder()?, server: None, memory: None });
+            let folder = self.folder()?;
+            let home = folder.path().to_owned();
+            return Ok(Target { home, destination: Destination::Folder(Arc::new(folder)) });
         };
         let state =
             state_folder().ok_or_else(|| Error::invalid("there is no home folder for a spool"))?;
         let name = hex::encode(&hash::whole_text(&server.to_string())[..8]);
-        let folder = Folder::new(state.join("deedbook-servers").join(name));
-        Ok(Target { folder, server: Some(server), memory: self.memory() })
+        let home = state.join("deedbook-servers").join(name);
+        let destination = Destination::Server { address: server, checkpoints: self.memory() };
+        Ok(Target { home, destination })
     }
 
     /// The flags that lead another process, in any working folder, to the same ledger.
@@ -165,7 +174,7 @@ impl Context {
         let (mut flags, mut paths) = (Vec::new(), Vec::new());
         match self.url() {
             Some(url) => {
-                let ClientTls { ca, identity } = self.tls();
+                let ClientTls { ca, identity, .. } = self.tls();
                 let (certificate, key) = identity.unzip();
                 flags.extend(["--server".into(), url.into()]);
                 paths.extend([("--ca", ca), ("--client-cert", certificate), ("--client-key", key)]);
@@ -212,7 +221,7 @@ impl Context {
         let (text, at) =
             (input::read_text(path, KEY_FILE_BYTES_MAX)?, |error: Error| error.at(path.display()));
         if !ssh::is_private_key(&text) {
-            return Identity::parse(&text).map_err(at);
+            return KeyFile::parse(&text).map(Identity::from).map_err(at);
         }
         // An OpenSSH key does not say which ledger it is for, so the ledger is asked.
         let secret = ssh::secret(&text).map_err(at)?;
@@ -220,7 +229,7 @@ impl Context {
             self.sink().await?.lookup(LookupRequest::sign(&Lookup::default(), &secret)).await?;
         let ledger = LedgerId::from_slice(&answer.ledger)
             .ok_or_else(|| Error::unavailable("the sink gave no ledger id"))?;
-        Ok(Identity { ledger, secret, name: answer.enrolment.unwrap_or_default().name })
+        Ok(KeyFile { ledger, secret, name: answer.enrolment.unwrap_or_default().name }.into())
     }
 
     /// A server's checkpoints are remembered between commands. A folder is its own memory.

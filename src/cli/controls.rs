@@ -10,6 +10,7 @@ use deedbook_query::{
     text::counted,
     time,
 };
+use deedbook_sdk::{clock, input, redact::Redactor};
 use serde_json::json;
 
 use super::{
@@ -18,7 +19,7 @@ use super::{
     output, read,
     tables::when,
 };
-use crate::{Error, Result, admin::policy_draft, clock, input, redact::Redactor};
+use crate::{Error, Result, ops::admin::policy_draft};
 
 #[derive(Subcommand)]
 pub(super) enum Controls {

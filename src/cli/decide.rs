@@ -12,6 +12,7 @@ use deedbook_query::{
     answers::{SealedPlan, ShownPlan, Step, Story},
     resource,
 };
+use deedbook_sdk::clock;
 use serde_json::json;
 
 use super::{
@@ -23,7 +24,7 @@ use super::{
     review_tables::headline,
     story::dollars,
 };
-use crate::{Error, Result, clock};
+use crate::{Error, Result};
 
 const LABEL_WIDTH: usize = 12;
 

@@ -7,6 +7,7 @@ use deedbook_query::{
     erasure::{ErasurePlan, Selector, TEXT_BYTES_MAX},
     text::counted,
 };
+use deedbook_sdk::{input, keys::Identity};
 use serde_json::{Value, json};
 
 use super::{
@@ -18,9 +19,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Result,
-    erase::{self, Swept},
-    input,
-    keys::Identity,
+    ops::erasure::{self, Swept},
 };
 
 const RUNS_SHOWN: usize = 20;
@@ -204,7 +203,7 @@ impl Going {
     ) -> Result<ErasurePlan> {
         while !plan.is_empty() {
             self.check(&plan, skips_held)?;
-            let drafts = erase::drafts(&plan, &self.signer.reason)?;
+            let drafts = erasure::drafts(&plan, &self.signer.reason)?;
             let index = context.store_as(key.clone(), drafts)?;
             done.first_index.get_or_insert(index);
             done.records += plan.records;
@@ -219,7 +218,7 @@ impl Going {
     }
 
     pub fn erase(&self, context: &Context, selector: &Selector, skips_held: bool) -> Result<Exit> {
-        erase::check_reason(selector, &self.signer.reason)?;
+        erasure::check_reason(selector, &self.signer.reason)?;
         let mut plan = context.source()?.plan_erasure(selector)?;
         if self.dry_run {
             match context.json {
@@ -245,10 +244,10 @@ impl Going {
             plan = self.store(context, &key, (selector, skips_held), plan, &mut done)?;
         }
         let spool = context.target()?.spool_path();
-        let Swept { cleared, left } = erase::sweep_spool(&spool, selector, &plan)?;
+        let Swept { cleared, left } = erasure::sweep_spool(&spool, selector, &plan)?;
         match context.server()? {
-            Some(_) => erase::wait_for(&context.source()?)?,
-            None => erase::finish_in(&context.folder()?)?,
+            Some(_) => erasure::wait_for(&context.source()?)?,
+            None => erasure::finish_in(&context.folder()?)?,
         }
 
         for name in &cleared {

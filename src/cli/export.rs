@@ -18,8 +18,9 @@ use super::{
 };
 use crate::{
     Error, Result,
-    export::{Format, Job, OutputFile, Request, SignedManifest, manifest_path},
-    folder::{CLUSTER_FILE, Folder},
+    export::{Job, OutputFile, Request},
+    manifest::{Format, SignedManifest, manifest_path},
+    open::{CLUSTER_FILE, Folder},
 };
 
 /// How many actions are read for examples of a name, and how many names are shown.
@@ -114,7 +115,7 @@ impl Export {
             let bar = indicatif::ProgressBar::no_length();
             bar.set_style(
                 indicatif::ProgressStyle::with_template("{spinner} {bytes}, {bytes_per_sec}")
-                    .map_err(Error::invalid)?,
+                    .map_err(Error::invalid_from)?,
             );
             let manifest = context.source()?.download(&request, &mut bar.wrap_write(out));
             bar.finish_and_clear();

@@ -21,7 +21,7 @@ use super::{
     review::word,
     tables::{self, Tabular},
 };
-use crate::{Error, Result, admin::change_level};
+use crate::{Error, Result, ops::admin::change_level};
 
 #[derive(Subcommand)]
 pub(super) enum GateCommand {

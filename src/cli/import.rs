@@ -1,6 +1,7 @@
 //! The command that imports transcripts.
 
 use std::{
+    fs::File,
     ops::ControlFlow,
     path::{Path, PathBuf},
     sync::{
@@ -11,18 +12,15 @@ use std::{
 };
 
 use clap::Args;
+use deedbook_capture::import::{Bookmarks, FileReport, Importer, companion_of, transcripts_in};
 use deedbook_proto::{Limits, v1::Role};
 use deedbook_query::text::counted;
+use deedbook_sdk::Session;
 use foldhash::HashMap;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::{Context, Exit, context::block_on, output};
-use crate::{
-    Error, ErrorKind, Result, admin,
-    client::Session,
-    folder::Lock,
-    import::{Bookmarks, FileReport, Importer, companion_of, transcripts_in},
-};
+use crate::{Error, ErrorKind, Result, open::own_key};
 
 const FORMATS: &str =
     "it reads Claude Code, Codex, OTLP, SWE-agent, OpenHands, ATIF, Hermes and Obot";
@@ -152,7 +150,7 @@ impl Import {
         outage.map_or(Ok(()), Err)
     }
 
-    async fn session(&self, context: &Context) -> Result<(Option<Lock>, Session)> {
+    async fn session(&self, context: &Context) -> Result<(Option<File>, Session)> {
         // A hook's account of an event says more, so it goes first if it can.
         if let Ok(target) = context.target()
             && target.waiting().is_ok_and(|files| files > 0)
@@ -161,19 +159,19 @@ impl Import {
         }
         if context.server()?.is_some() {
             // The hooks' courier takes the same lock. With no home folder there is none.
-            let turn = context.target().and_then(|it| it.folder.wait_for_import_lock()).ok();
+            let turn = context.target().and_then(|it| it.import_lock()).ok();
             return Ok((turn, context.session(self.key.as_deref()).await?));
         }
         let folder = context.folder()?;
         if folder.create_on_first_use()? {
             output::note(&format!("note: created a ledger in {}", folder.path().display()));
         }
-        let turn = Some(folder.wait_for_import_lock()?);
+        let turn = Some(context.target()?.import_lock()?);
         if self.key.is_some() {
             return Ok((turn, context.session(self.key.as_deref()).await?));
         }
         let sink = context.sink().await?;
-        let key = admin::local_key(&folder, &sink, Role::Importer).await?;
+        let key = own_key(&folder, &sink, Role::Importer).await?;
         Ok((turn, context.session_on(sink, key)))
     }
 

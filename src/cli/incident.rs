@@ -12,6 +12,7 @@ use deedbook_query::{
     answers::{IncidentRow, RunRow, Story},
     text::counted,
 };
+use deedbook_sdk::clock;
 use itertools::Itertools;
 use serde_json::json;
 
@@ -22,7 +23,10 @@ use super::{
     read::{self, Filters},
     review::word,
 };
-use crate::{Error, ErrorKind, Result, admin::local_key, client::Source, clock};
+use crate::{
+    Error, ErrorKind, Result,
+    open::{Source, own_key},
+};
 
 #[derive(Subcommand)]
 pub(super) enum IncidentCommand {
@@ -98,7 +102,8 @@ impl Witness {
         }
         block_on(async {
             let sink = context.sink().await?;
-            let key = local_key(&context.folder()?, &sink, Role::Monitor).await?;
+            let folder = context.folder()?;
+            let key = own_key(&folder, &sink, Role::Monitor).await?;
             store_in(context.session_on(sink, key), drafts).await
         })
     }

@@ -10,6 +10,7 @@ mod erase;
 mod export;
 mod gate;
 mod gate_screen;
+mod hints;
 mod impact;
 mod import;
 mod incident;
@@ -240,7 +241,6 @@ fn run(Arguments { command, context }: Arguments) -> Result<Exit> {
 }
 
 /// Every command and flag, for the tests that hold them to their promise.
-#[doc(hidden)]
 pub fn definition() -> clap::Command {
     Arguments::command()
 }

@@ -14,7 +14,7 @@ use super::{
     output::{self, confirm},
     prove::announce_ledger,
 };
-use crate::{Result, admin, folder::Folder};
+use crate::{Result, open::Folder, ops::admin};
 
 #[derive(Args)]
 pub(super) struct Backup {
@@ -97,7 +97,7 @@ impl Restore {
         backup.require_ledger()?;
         let admin = match &self.signer.key {
             _ if self.nothing_lost => None,
-            Some(path) => Some(crate::keys::Identity::load(path)?),
+            Some(path) => Some(deedbook_sdk::keys::Identity::load(path)?),
             None => Some(backup.admin_key()?),
         };
         let question = match self.nothing_lost {

@@ -5,13 +5,13 @@ use std::{
     time::Duration,
 };
 
-pub(super) use deedbook_query::text::inert;
-
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::{Error, Result, export::json::write_line};
+use crate::{Error, Result, json::write_line};
+
+pub(super) use deedbook_query::text::inert;
 
 const DEFAULT_WIDTH: usize = 120;
 
@@ -122,7 +122,7 @@ pub(super) fn notes(label: &str, texts: &[String]) {
 
 pub(super) fn report(error: &Error) {
     note(&format!("error: {error}"));
-    if let Some(next_step) = error.next_step() {
+    if let Some(next_step) = super::hints::next_step(error) {
         note(&format!("next: {next_step}"));
     }
 }

@@ -8,14 +8,14 @@ use deedbook_proto::{
     trust::Trust,
 };
 use deedbook_query::text::counted;
+use deedbook_sdk::input;
 use futures_util::future::join_all;
 use serde_json::json;
 
 use super::{Context, Exit, context::block_on, output, read::caveats};
 use crate::{
     Error, Result,
-    export::manifest_path,
-    input,
+    manifest::manifest_path,
     verify::{self, Anchors, ProofRequest, Verdict, best_checkpoint, load_checkpoint, load_trust},
     witness,
 };
@@ -111,10 +111,10 @@ impl Prove {
         // Only sizes were asked with, and another history may have the same ones.
         let against = match from {
             Some(old) => {
-                let proof: ConsistencyProof = text.parse().map_err(Error::unavailable)?;
+                let proof: ConsistencyProof = text.parse().map_err(Error::unavailable_from)?;
                 proof.follows(old.claim()).then_some(proof.checkpoint)
             }
-            None => Some(text.parse::<RecordProof>().map_err(Error::unavailable)?.checkpoint),
+            None => Some(text.parse::<RecordProof>().map_err(Error::unavailable_from)?.checkpoint),
         };
         if !against.is_some_and(|own| to.is_none_or(|to| to.claim() == own.claim())) {
             output::note("There is no proof: the ledger does not extend that checkpoint.");

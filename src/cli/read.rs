@@ -16,7 +16,7 @@ use super::{
     story,
     tables::{self, Tabular},
 };
-use crate::{Error, Result, client::Source};
+use crate::{Error, Result, open::Source};
 
 /// A table stops here unless asked for more. JSON never does.
 const TABLE_ROWS: usize = 500;

@@ -152,7 +152,7 @@ impl RetentionCommand {
                 let (row, answer) =
                     read::one::<RetentionRow>(&context.source()?, &Query::default())?;
                 let sentence = terms(row.minimum_days, row.maximum_days);
-                let row = serde_json::to_value(row).map_err(Error::unavailable)?;
+                let row = serde_json::to_value(row).map_err(Error::unavailable_from)?;
                 output::either(context.json, row, sentence)?;
                 return Ok(read::caveats(&answer.notes, &answer.damage));
             }

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use deedbook_capture::record::Input;
 
 use super::{Context, Exit, context::block_on, output};
-use crate::{Result, record::Input};
+use crate::Result;
 
 pub(super) const RECORD_HELP: &str = r#"Each line is one JSON object with `kind`, `agent` and `run`. A line about an
 action also has `action`, `class` and `environment`. All input is checked before

@@ -5,17 +5,13 @@ use std::sync::Arc;
 use axum::response::Response;
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 use deedbook_query::{Answer, Query, Question, Reader, Snapshot};
+use deedbook_sdk::clock;
+use deedbook_store::{Disk, History, LogView};
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use crate::{
-    Error, Result,
-    bundle::Bundle,
-    clock,
-    store::{Disk, History},
-    verify::{LogView, ProofRequest},
-};
+use crate::{Error, Result, bundle::Bundle, verify::ProofRequest};
 
 pub(crate) type Work = Box<dyn FnOnce() -> Result<Response> + Send>;
 

@@ -12,7 +12,7 @@ use super::{
     text,
     visit::{Shown, Visit},
 };
-use crate::{Error, ErrorKind, Result, export::json};
+use crate::{Error, ErrorKind, Result, json};
 
 /// The file is made in memory.
 const ROWS_MAX: usize = 100_000;
@@ -71,11 +71,15 @@ pub(super) fn rows<Q: Question>(visit: &Visit, format: &str) -> Result<Response>
     if visit.has_damage() {
         return Err(Error::damaged("part of the ledger cannot be read, so rows may be missing"));
     }
-    let rows: Vec<Value> =
-        answer.rows.iter().map(serde_json::to_value).try_collect().map_err(Error::unavailable)?;
+    let rows: Vec<Value> = answer
+        .rows
+        .iter()
+        .map(serde_json::to_value)
+        .try_collect()
+        .map_err(Error::unavailable_from)?;
     let name = format!("{}.{format}", Q::NAME.replace('/', "-"));
     Ok(match format {
-        "csv" => file(&name, "text/csv", spreadsheet(&rows).map_err(Error::unavailable)?),
+        "csv" => file(&name, "text/csv", spreadsheet(&rows).map_err(Error::unavailable_from)?),
         _ => {
             let mut lines = Vec::new();
             rows.iter().try_for_each(|row| json::write_line(&mut lines, row))?;

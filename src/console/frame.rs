@@ -15,7 +15,7 @@ use super::{
     text,
     visit::{Remarks, Shown},
 };
-use crate::{Error, Result};
+use crate::{Error, Result, net::HttpError};
 
 /// Each page's name, label, and the key that follows `g`.
 const NAVIGATION: [(&str, &str, &str); 8] = [
@@ -48,7 +48,10 @@ pub(super) struct Markup(String);
 
 impl Sheet {
     pub fn of(body: &impl Template) -> Result<Self> {
-        Ok(Self { body: Markup(body.render().map_err(Error::unavailable)?), ..Self::default() })
+        Ok(Self {
+            body: Markup(body.render().map_err(Error::unavailable_from)?),
+            ..Self::default()
+        })
     }
 
     pub fn shown(self) -> Result<Shown> {
@@ -131,13 +134,13 @@ struct BareFailure {
 fn explain(error: &Error) -> (StatusCode, Failure) {
     let (message, next_step) =
         (text::sentence(&error.to_string()), error.next_step().map(text::sentence));
-    (error.clone().into_response().status(), Failure { message, next_step })
+    (HttpError(error.clone()).into_response().status(), Failure { message, next_step })
 }
 
 pub(super) fn html(status: StatusCode, page: &impl Template) -> Response {
     match page.render() {
         Ok(text) => (status, Html(text)).into_response(),
-        Err(error) => Error::unavailable(error).into_response(),
+        Err(error) => HttpError(Error::unavailable_from(error)).into_response(),
     }
 }
 

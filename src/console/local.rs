@@ -4,6 +4,7 @@ use std::{net::SocketAddr, path::Path, sync::Arc};
 
 use axum::{Router, body::Body, extract::Request, response::Response};
 use deedbook_query::Snapshot;
+use deedbook_store::ledger::run_at_low_priority;
 use futures_util::future::BoxFuture;
 use hyper::body::Incoming;
 use parking_lot::Mutex;
@@ -14,9 +15,8 @@ use super::{Backend, Console, LastVerification, Opened, Records, Verification, W
 use crate::{
     Error, ErrorKind, Result,
     bundle::Bundle,
-    folder::Folder,
-    ledger::run_at_low_priority,
     net::{Accepted, accept_until, bind},
+    open::Folder,
     verify::{Anchors, verify},
 };
 
@@ -116,7 +116,9 @@ impl Backend for Local {
     }
 
     fn run(&self, _: bool, work: Work) -> BoxFuture<'_, Result<Response>> {
-        Box::pin(async { tokio::task::spawn_blocking(work).await.map_err(Error::unavailable)? })
+        Box::pin(async {
+            tokio::task::spawn_blocking(work).await.map_err(Error::unavailable_from)?
+        })
     }
 }
 

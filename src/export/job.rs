@@ -5,6 +5,7 @@ use std::{io::Write, ops::ControlFlow};
 use deedbook_proto::{
     Limits, StreamId,
     checkpoint::SignedCheckpoint,
+    key_file::KeyFile,
     stream::{Draft, Stream},
     v1::{self, AppendRequest, Details, Flag, Receipt, governance::Body},
 };
@@ -13,6 +14,8 @@ use deedbook_query::{
     export::{Criteria, Evidence, Extract},
     index::Term,
 };
+use deedbook_sdk::clock;
+use deedbook_store::{Disk, History, LogView, latest_checkpoint, secrets};
 use sha2::Digest;
 
 use super::{
@@ -21,12 +24,7 @@ use super::{
     report::Report,
     rows,
 };
-use crate::{
-    Error, ErrorKind, Result, bundle, clock,
-    keys::Identity,
-    store::{Disk, History, secrets},
-    verify::{LogView, latest_checkpoint},
-};
+use crate::{Error, ErrorKind, Result, bundle};
 
 /// Stores a batch in the ledger, and waits for its receipt.
 type Append<'a> = &'a dyn Fn(AppendRequest) -> Result<Receipt>;
@@ -40,7 +38,7 @@ pub(crate) struct Job {
     criteria: Criteria,
     checkpoint: SignedCheckpoint,
     witnessed: Vec<SignedCheckpoint>,
-    log_key: Identity,
+    log_key: KeyFile,
     now: i64,
 }
 

@@ -6,12 +6,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use deedbook_sdk::files::{naming, sync_name};
 use tempfile::{Builder, TempPath};
 
-use crate::{
-    Error, Result, input,
-    store::{naming, sync_folder},
-};
+use crate::{Error, Result};
 
 const PREFIX: &str = ".deedbook-export-";
 
@@ -43,7 +41,7 @@ fn descriptor_path(file: &File) -> PathBuf {
 impl OutputFile {
     /// Only its owner can read it. What is at `path` stays until [`Self::publish`].
     pub fn create(path: &Path) -> Result<Self> {
-        let unusable = |error| input::unusable(path, &error);
+        let unusable = |error| Error::of_named_path(path, error);
         let is_special = path.metadata().is_ok_and(|found| !found.is_file());
         if is_special || path.as_os_str() == "-" || path.to_string_lossy().ends_with('/') {
             return Err(Error::invalid("an export is written whole, so it needs an ordinary file")
@@ -80,7 +78,7 @@ impl OutputFile {
                 .into_temp_path(),
         };
         temporary.persist(&self.path).map_err(|failed| naming(&self.path)(failed.error))?;
-        Ok(sync_folder(&self.folder)?)
+        Ok(sync_name(&self.path)?)
     }
 }
 

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use deedbook_proto::checkpoint::SignedCheckpoint;
 use deedbook_query::export::{CHANGE_COLUMNS, Extract, change_cells, ocsf::Events};
 
-use super::{json, pipe::Pipe};
-use crate::{Error, Result};
+use super::pipe::Pipe;
+use crate::{Error, Result, json};
 
 /// Without it, Excel reads UTF-8 as the system's code page.
 const BYTE_ORDER_MARK: &str = "\u{feff}";
@@ -17,7 +17,7 @@ pub(super) fn csv(extract: &Extract, out: &mut Pipe, progress: &dyn Fn(u64)) -> 
     table.write_record(CHANGE_COLUMNS).map_err(io::Error::from)?;
     let rows = extract.actions(|position, exported| {
         progress(position);
-        table.write_record(change_cells(exported)).map_err(Error::unavailable)
+        table.write_record(change_cells(exported)).map_err(Error::unavailable_from)
     })?;
     Ok(table.flush().map(|()| rows)?)
 }

@@ -12,6 +12,7 @@ use std::{
 };
 
 use axum::{extract::Request, response::Response};
+use deedbook_sdk::net::Socket;
 use hyper::body::Incoming;
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
@@ -25,8 +26,8 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use super::{ServerTls, Socket};
-use crate::{Error, Result};
+use super::ServerTls;
+use crate::{Error, Reason, Result};
 
 /// For a handshake, a connection's first request, and each HTTP/1.1 request's head.
 const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
@@ -54,12 +55,13 @@ pub(crate) async fn bind(
 ) -> Result<(Listener, String)> {
     if tls.is_none() && !allows_plain && !address.ip().to_canonical().is_loopback() {
         return Err(Error::invalid(format!("{address} is beyond loopback, and there is no TLS"))
-            .then("give --tls-cert and --tls-key, or --insecure if the network is protected otherwise"));
+            .because(Reason::ExposedWithoutTls));
     }
     let acceptor = tls.map(ServerTls::config).transpose()?.map(TlsAcceptor::from);
     let listener = TcpListener::bind(address).await.map_err(|error| {
         Error::unavailable(format!("cannot listen on {address}: {error}"))
-            .then("choose another with --listen")
+            .because(Reason::CannotListen)
+            .with_source(error)
     })?;
     let url = format!("http{}://{}", if tls.is_some() { "s" } else { "" }, listener.local_addr()?);
     Ok((Listener::Network(listener, acceptor), url))

@@ -1,18 +1,10 @@
-//! Connections, over a Unix socket, TCP or TLS, and the errors that cross them.
+//! Where a server is, and the TLS settings of both ends.
 
-mod dial;
-mod failover;
-mod http;
+mod http_error;
 mod listen;
-pub(crate) mod status;
 mod tls;
 
-pub use dial::Address;
-pub(crate) use http::HttpClient;
+pub use deedbook_sdk::net::{Address, ClientTls};
+pub(crate) use http_error::{HttpError, HttpResult};
 pub(crate) use listen::{Accepted, Listener, accept_until, bind};
-pub use tls::{ClientTls, ServerTls};
-use tokio::io::{AsyncRead, AsyncWrite};
-
-pub(crate) trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
+pub use tls::ServerTls;

@@ -20,14 +20,15 @@ use deedbook_query::{
     findings::Finding,
     gate::{GateRow, LevelRow, ReplayRow, StatusRow},
 };
+use deedbook_sdk::clock;
+use deedbook_store::{History, LogView, latest_checkpoint, ledger::Ledger};
 use serde::de::DeserializeOwned;
 
 use super::{openapi::Document, tiles, workers::Workers};
 use crate::{
-    Error, ErrorKind, Result, clock,
-    ledger::Ledger,
-    store::History,
-    verify::{self, Anchors, LogView, ProofRequest, Verdict},
+    Error, ErrorKind, Reason, Result,
+    net::{HttpError, HttpResult},
+    verify::{self, Anchors, ProofRequest, Verdict},
 };
 
 const PAGE_ROWS: usize = 1_000;
@@ -57,9 +58,9 @@ impl Access {
 }
 
 impl FromRequestParts<Api> for Access {
-    type Rejection = Error;
+    type Rejection = HttpError;
 
-    async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Self> {
+    async fn from_request_parts(parts: &mut Parts, api: &Api) -> HttpResult<Self> {
         api.ledger.freshen().await?;
         let history = api.ledger.history();
         if parts.extensions.get::<FromOwner>().is_some() {
@@ -73,8 +74,10 @@ impl FromRequestParts<Api> for Access {
             }
             None => Err(Error::new(ErrorKind::Unauthenticated, "reading needs a token")),
         };
-        let next_step = "make one with `deedbook token new NAME`, and give it as --token or `Authorization: Bearer`";
-        let agents = scope.map_err(|error| error.then(next_step))?.to_vec();
+        let next_step =
+            "make one with `deedbook token new NAME`, and send it as `Authorization: Bearer`";
+        let agents =
+            scope.map_err(|error| error.then(next_step).because(Reason::NeedsReadToken))?.to_vec();
         Ok(Self { history, agents })
     }
 }
@@ -147,11 +150,11 @@ pub(super) fn routes(api: Api) -> Router {
         .method_not_allowed_fallback(async || {
             (
                 StatusCode::METHOD_NOT_ALLOWED,
-                Error::invalid("wrong method: most routes take only GET"),
+                HttpError(Error::invalid("wrong method: most routes take only GET")),
             )
         })
         .fallback(async |uri: Uri| {
-            Error::new(ErrorKind::NotFound, format!("there is no route {}", uri.path()))
+            HttpError(Error::new(ErrorKind::NotFound, format!("there is no route {}", uri.path())))
         })
         .with_state(api)
 }
@@ -167,7 +170,7 @@ async fn answer<Q: Question>(
     State(api): State<Api>,
     access: Access,
     text: RawQuery,
-) -> Result<Response> {
+) -> HttpResult<Response> {
     let mut query: Query = parameters(text)?;
     let most = if Q::IS_AGGREGATE { usize::MAX } else { PAGE_ROWS_MAX };
     query.limit = Some(query.limit.unwrap_or(PAGE_ROWS).min(most));
@@ -177,11 +180,12 @@ async fn answer<Q: Question>(
             Reader { snapshot: &*access.history, agents: &access.agents, now: clock::now() };
         Ok(Json(Q::answer(reader, &query)?).into_response())
     };
-    match Q::NAME {
+    let answered = match Q::NAME {
         name if name == Story::NAME => api.workers.brief(work).await,
         _ if is_long => api.workers.long(work).await,
         _ => api.workers.quick(work).await,
-    }
+    };
+    Ok(answered?)
 }
 
 /// It changes nothing. Only an admin's signed records erase.
@@ -189,7 +193,7 @@ async fn plan_erasure(
     State(api): State<Api>,
     access: Access,
     body: bytes::Bytes,
-) -> Result<Json<ErasurePlan>> {
+) -> HttpResult<Json<ErasurePlan>> {
     // The parser's own message could repeat the text.
     let request: ErasureRequest = serde_json::from_slice(&body)
         .map_err(|_| Error::invalid("the body is not a selector; docs/erasure.md lists them"))?;
@@ -198,38 +202,41 @@ async fn plan_erasure(
             Reader { snapshot: &*access.history, agents: &access.agents, now: clock::now() };
         Ok(Json(ErasurePlan::make(reader, &request.selector)?))
     };
-    api.workers.long(plan).await
+    Ok(api.workers.long(plan).await?)
 }
 
-async fn checkpoint(access: Access) -> Result<String> {
-    Ok(verify::latest_checkpoint(&access.history)?.to_string())
+async fn checkpoint(access: Access) -> HttpResult<String> {
+    Ok(latest_checkpoint(&access.history)?.to_string())
 }
 
-async fn log(State(api): State<Api>, access: Access) -> Result<Json<LogView>> {
+async fn log(State(api): State<Api>, access: Access) -> HttpResult<Json<LogView>> {
     let disk = api.ledger.folder().disk();
-    api.workers.quick(move || Ok(Json(LogView::of(&access.history, &*disk)?))).await
+    Ok(api.workers.quick(move || Ok(Json(LogView::of(&access.history, &*disk)?))).await?)
 }
 
-async fn trust(api: State<Api>, access: Access) -> Result<String> {
+async fn trust(api: State<Api>, access: Access) -> HttpResult<String> {
     Ok(log(api, access).await?.trust_file())
 }
 
-async fn prove(State(api): State<Api>, access: Access, text: RawQuery) -> Result<String> {
+async fn prove(State(api): State<Api>, access: Access, text: RawQuery) -> HttpResult<String> {
     let request: ProofRequest = parameters(text)?;
     if request.index.is_some() {
         access.require_all_agents()?;
     }
     let disk = api.ledger.folder().disk();
-    api.workers.quick(move || request.prove(&access.history, &*disk)).await
+    Ok(api.workers.quick(move || request.prove(&access.history, &*disk)).await?)
 }
 
-async fn verify(State(api): State<Api>, access: Access) -> Result<Json<Verdict>> {
+async fn verify(State(api): State<Api>, access: Access) -> HttpResult<Json<Verdict>> {
     access.require_all_agents()?;
     let disk = api.ledger.folder().disk();
-    api.workers.long(move || verify::verify(disk, &Anchors::default(), &|_, _| ()).map(Json)).await
+    Ok(api
+        .workers
+        .long(move || verify::verify(disk, &Anchors::default(), &|_, _| ()).map(Json))
+        .await?)
 }
 
-async fn metrics(State(api): State<Api>, access: Access) -> Result<impl IntoResponse> {
+async fn metrics(State(api): State<Api>, access: Access) -> HttpResult<impl IntoResponse> {
     access.require_all_agents()?;
     let metrics = api.ledger.metrics();
     metrics.records.set(access.history.size() as i64);
@@ -242,11 +249,11 @@ async fn metrics(State(api): State<Api>, access: Access) -> Result<impl IntoResp
 }
 
 /// Anyone may ask, so the answer names no path and no record.
-async fn ready(State(api): State<Api>) -> Result<&'static str> {
+async fn ready(State(api): State<Api>) -> HttpResult<&'static str> {
     match api.ledger.obstacle() {
-        Some(_) => {
-            Err(Error::unavailable("batches are not being stored").then("see the server's log"))
-        }
+        Some(_) => Err(Error::unavailable("batches are not being stored")
+            .then("see the server's log")
+            .into()),
         None => Ok("ready\n"),
     }
 }

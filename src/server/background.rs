@@ -4,6 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use deedbook_proto::{trust::Trust, v1::sink_server::SERVICE_NAME};
 use deedbook_query::Snapshot;
+use deedbook_store as store;
+use deedbook_store::ledger::{Ledger, run_at_low_priority};
 use futures_util::future::join_all;
 use tokio::{
     sync::oneshot,
@@ -16,8 +18,6 @@ use super::cosigning::Cosigner;
 use crate::{
     Result,
     console::{LastVerification, Verification},
-    ledger::{Ledger, run_at_low_priority},
-    store,
 };
 
 /// How long a start waits to hear whether a witness is ahead.

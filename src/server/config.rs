@@ -8,9 +8,11 @@ use std::{
 
 use deedbook_proto::Limits;
 use deedbook_query::time::parse_span;
+use deedbook_sdk::input;
+use deedbook_store::ledger::LedgerOptions;
 use serde::{Deserialize, Deserializer, de::Error as _};
 
-use crate::{Error, Result, input, ledger::LedgerOptions, net::ServerTls};
+use crate::{Error, Result, net::ServerTls};
 
 /// Offsets within a segment have 32 bits, and a segment must take a whole commit.
 const BATCH_BYTES_MAX: usize = 128 << 20;
@@ -63,7 +65,7 @@ fn span<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error
 
 impl Default for ServerConfig {
     fn default() -> Self {
-        let LedgerOptions { limits, writer } = LedgerOptions::default();
+        let LedgerOptions { limits, writer, .. } = LedgerOptions::default();
         Self {
             listen: (Ipv4Addr::LOCALHOST, 7457).into(),
             insecure: false,

@@ -11,6 +11,7 @@ use axum::{
     response::Response,
 };
 use deedbook_proto::{DESCRIPTORS, v1::sink_server::SinkServer};
+use deedbook_store::ledger::Ledger;
 use hyper::body::Incoming;
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::sync::watch;
@@ -30,7 +31,6 @@ use super::{
 use crate::{
     Error, Result,
     console::{Console, LastVerification},
-    ledger::Ledger,
     net::Accepted,
 };
 
@@ -67,8 +67,8 @@ impl Services {
         let receiver = Receiver::new(ledger.clone(), otlp_bytes);
         let grpc = Routes::new(sink)
             .add_service(health)
-            .add_service(reflection().build_v1().map_err(Error::unavailable)?)
-            .add_service(reflection().build_v1alpha().map_err(Error::unavailable)?);
+            .add_service(reflection().build_v1().map_err(Error::unavailable_from)?)
+            .add_service(reflection().build_v1alpha().map_err(Error::unavailable_from)?);
         let api = Api { ledger: ledger.clone(), workers: workers.clone() };
         let mut http = api::routes(api).merge(receiver.http());
         if config.console {

@@ -8,6 +8,8 @@ use axum::{
     response::Response,
 };
 use deedbook_query::Snapshot;
+use deedbook_sdk::clock;
+use deedbook_store::ledger::Ledger;
 use futures_util::future::BoxFuture;
 
 use super::{
@@ -16,9 +18,9 @@ use super::{
     workers::Workers,
 };
 use crate::{
-    Result, clock,
+    Result,
     console::{Backend, LastVerification, Opened, Records, Work},
-    ledger::Ledger,
+    net::{HttpError, HttpResult},
 };
 
 pub(super) struct Served {
@@ -32,7 +34,7 @@ pub(super) async fn freshen(
     State(ledger): State<Arc<Ledger>>,
     request: Request,
     next: Next,
-) -> Result<Response> {
+) -> HttpResult<Response> {
     ledger.freshen().await?;
     Ok(next.run(request).await)
 }
@@ -58,7 +60,8 @@ impl Backend for Served {
     fn export(&self, agents: Vec<String>, parameters: String) -> BoxFuture<'_, Result<Response>> {
         let api = Api { ledger: self.ledger.clone(), workers: self.workers.clone() };
         let access = Access { history: self.ledger.history(), agents };
-        Box::pin(export(State(api), access, RawQuery(Some(parameters))))
+        let answer = export(State(api), access, RawQuery(Some(parameters)));
+        Box::pin(async { answer.await.map_err(|HttpError(error)| error) })
     }
 
     fn run(&self, is_long: bool, work: Work) -> BoxFuture<'_, Result<Response>> {

@@ -8,13 +8,10 @@ use deedbook_proto::{
     trust::Witness,
 };
 use deedbook_query::Snapshot;
+use deedbook_sdk::net::{Address, ClientTls, HttpClient};
+use deedbook_store::{WITNESSED, latest_checkpoint, ledger::Ledger};
 
-use crate::{
-    Error, Result,
-    ledger::Ledger,
-    net::{Address, ClientTls, HttpClient},
-    verify::{WITNESSED, latest_checkpoint},
-};
+use crate::{Error, Result};
 
 pub(super) struct Cosigner {
     ledger: Arc<Ledger>,
@@ -66,7 +63,8 @@ impl Cosigner {
                 return Ok(());
             }
             let prove = move || history.prove_consistency(old_size, size);
-            let hashes = tokio::task::spawn_blocking(prove).await.map_err(Error::unavailable)??;
+            let hashes =
+                tokio::task::spawn_blocking(prove).await.map_err(Error::unavailable_from)??;
             let request = ConsistencyProof { old_size, hashes, checkpoint };
             let (status, body) =
                 self.client.send(Method::POST, "/add-checkpoint", request.to_string()).await?;
@@ -117,7 +115,7 @@ impl Cosigner {
         let name = format!("{WITNESSED}/{}", KeyId::of(self.witness.key.public_key().as_bytes()));
         let disk = self.ledger.folder().disk();
         let store = move || disk.put(&name, cosigned.to_string().as_bytes());
-        tokio::task::spawn_blocking(store).await.map_err(Error::unavailable)??;
+        tokio::task::spawn_blocking(store).await.map_err(Error::unavailable_from)??;
         (self.held.1, self.is_cosigned) = (checkpoint.claim().size, true);
         Ok(())
     }

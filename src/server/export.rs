@@ -12,6 +12,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use bytes::Bytes;
+use deedbook_store::ledger::Ledger;
 use futures_util::{StreamExt, stream};
 use tokio::{
     runtime::Handle,
@@ -22,7 +23,7 @@ use super::api::{Access, Api, parameters};
 use crate::{
     Error, Result,
     export::{ID_HEADER, Job, ManifestRequest, recorded_manifest},
-    ledger::Ledger,
+    net::HttpResult,
 };
 
 /// Exports go at their readers' pace, so they have places of their own and hold up no question.
@@ -86,7 +87,7 @@ pub(super) async fn export(
     State(api): State<Api>,
     access: Access,
     text: RawQuery,
-) -> Result<Response> {
+) -> HttpResult<Response> {
     let (request, ledger) = (parameters(text)?, api.ledger.clone());
     // What cannot be recorded is not given out.
     ledger.obstacle().map_or(Ok(()), Err)?;
@@ -124,7 +125,7 @@ pub(super) async fn manifest(
     State(api): State<Api>,
     access: Access,
     text: RawQuery,
-) -> Result<String> {
+) -> HttpResult<String> {
     let request: ManifestRequest = parameters(text)?;
     let find = move || recorded_manifest(&access.history, &access.agents, &request);
     Ok(api.workers.quick(find).await?.to_string())

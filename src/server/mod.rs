@@ -14,21 +14,26 @@ mod sink;
 mod tiles;
 mod workers;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    fs::Permissions, os::unix::fs::PermissionsExt, path::PathBuf, sync::Arc, time::Duration,
+};
 
-pub use config::ServerConfig;
 use connection::Services;
+use deedbook_sdk::{
+    files::{self, naming},
+    net::SocketPath,
+};
+use deedbook_store::ledger::{Ledger, Upkeep};
 use tokio::{net::UnixListener, sync::watch, task::JoinSet};
 
 use crate::{
     Error, Result,
-    cluster::Keeper,
-    folder::{Folder, Lock},
-    ledger::{Ledger, Upkeep},
     net::{Listener, accept_until, bind},
-    store::{found, naming},
+    open::{Folder, ServerLock},
     verify::load_trust,
 };
+
+pub use config::ServerConfig;
 
 pub struct Server {
     url: String,
@@ -37,7 +42,8 @@ pub struct Server {
     listeners: JoinSet<()>,
     background: JoinSet<()>,
     upkeep: Box<dyn Send + Sync>,
-    _lock: Lock,
+    _lock: ServerLock,
+    socket: PathBuf,
 }
 
 impl Server {
@@ -82,7 +88,16 @@ impl Server {
                 accepted,
             ));
         }
-        Ok(Self { url, ledger, stop, listeners, background, upkeep, _lock: lock })
+        Ok(Self {
+            url,
+            ledger,
+            stop,
+            listeners,
+            background,
+            upkeep,
+            _lock: lock,
+            socket: folder.socket_path(),
+        })
     }
 
     pub fn url(&self) -> &str {
@@ -102,25 +117,25 @@ impl Server {
         let close = move || {
             drop(upkeep);
             // A socket that stays is harmless, but trips up tools that copy the folder.
-            let _ = ledger.folder().socket().and_then(|socket| std::fs::remove_file(&socket.path));
+            let _ = files::remove(&self.socket);
             ledger.close();
         };
-        tokio::task::spawn_blocking(close).await.map_err(Error::unavailable)
+        tokio::task::spawn_blocking(close).await.map_err(Error::unavailable_from)
     }
 }
 
 /// The work goes on until the result is dropped.
 fn start_upkeep(ledger: &Arc<Ledger>) -> Result<Box<dyn Send + Sync>> {
-    if let Some(cluster) = ledger.folder().cluster()? {
-        return Ok(Box::new(Keeper::start(cluster, ledger)?));
+    if let Some(coordinator) = ledger.folder().coordinator()? {
+        return Ok(coordinator.start_upkeep(ledger)?);
     }
     Ok(Box::new(Upkeep::start(ledger.clone())?))
 }
 
 fn bind_socket(folder: &Folder) -> Result<Listener> {
-    let socket = folder.socket()?;
-    found(std::fs::remove_file(&socket.path)).map_err(naming(&socket.path))?;
-    let listener = UnixListener::bind(&socket.path).map_err(naming(&socket.path))?;
-    std::fs::set_permissions(&socket.path, std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+    let path = folder.socket_path();
+    files::remove(&path)?;
+    let listener = UnixListener::bind(SocketPath::new(&path)?.path()).map_err(naming(&path))?;
+    std::fs::set_permissions(&path, Permissions::from_mode(0o600))?;
     Ok(Listener::Socket(listener))
 }

@@ -4,10 +4,11 @@ use deedbook_query::{
     Answer, Query, Question,
     erasure::{ErasurePlan, ErasureRequest},
 };
+use deedbook_store::LogView;
 use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
 
-use crate::verify::{LogView, Verdict};
+use crate::verify::Verdict;
 
 const FILTERS: &str = "agent run class environment since until";
 const TEXT: &str = "text/plain";

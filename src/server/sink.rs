@@ -6,6 +6,7 @@ use deedbook_proto::v1::{
     AppendRequest, AppendResponse, Authorization, AuthorizeRequest, LookupRequest, LookupResponse,
     Receipt, Refusal, append_response::Answer, sink_server,
 };
+use deedbook_store::ledger::Ledger;
 use futures_util::{
     FutureExt, Stream, StreamExt,
     future::BoxFuture,
@@ -16,7 +17,7 @@ use tokio::sync::watch;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::{budget::Budget, workers::Workers};
-use crate::{Error, Result, ledger::Ledger};
+use crate::{Error, Result};
 
 /// A larger batch is checked on another thread, as it would hold up this one's connections.
 const INLINE_BYTES_MAX: usize = 1 << 20;
@@ -60,7 +61,7 @@ impl Sink {
         };
         async move {
             let _held_until_stored = charge;
-            receipt.map_err(Error::unavailable)?.await
+            receipt.map_err(Error::unavailable_from)?.await
         }
         .boxed()
     }

@@ -7,15 +7,16 @@ use axum::{
 };
 use deedbook_proto::{leaf::LEAF_BYTES, tile::Tile};
 use deedbook_query::Snapshot;
+use deedbook_store::History;
 
 use super::api::{Access, Api};
-use crate::{Error, ErrorKind, Result, store::History};
+use crate::{Error, ErrorKind, Result, net::HttpResult};
 
 pub(super) async fn tile(
     State(api): State<Api>,
     access: Access,
     uri: Uri,
-) -> Result<impl IntoResponse> {
+) -> HttpResult<impl IntoResponse> {
     access.require_all_agents()?;
     let tile = Tile::parse(uri.path().trim_start_matches('/'));
     let tile = tile.filter(|tile| tile.leaves().end <= access.history.size());

@@ -84,5 +84,5 @@ async fn run<T: Send + 'static>(
         // Here it is the other tasks that move, so the answer waits for no thread to wake.
         return tokio::task::block_in_place(work);
     }
-    tokio::task::spawn_blocking(work).await.map_err(Error::unavailable)?
+    tokio::task::spawn_blocking(work).await.map_err(Error::unavailable_from)?
 }

@@ -1,27 +1,21 @@
 //! Holding a ledger to what its operator cannot change: a kept checkpoint, and witnesses.
 
-use std::{io, path::Path};
+use std::path::Path;
 
 use deedbook_proto::{
     checkpoint::{Checkpoint, SignedCheckpoint},
     note::{NOTE_BYTES_MAX, NoteKey},
     trust::{Trust, Witness},
 };
-use itertools::Itertools;
-use serde::{Deserialize, Serialize};
-
-use super::Verdict;
-use crate::{
-    Error, Result,
-    export::SignedManifest,
+use deedbook_query::text::counted;
+use deedbook_sdk::input;
+use deedbook_store::{
+    LogView,
     fault::{Fault, Rule},
-    input,
-    query::{Snapshot, governance::Governance, text::counted},
-    store::{Disk, History},
 };
 
-/// The folder with each witness's latest cosigned checkpoint.
-pub(crate) const WITNESSED: &str = "witnessed";
+use super::Verdict;
+use crate::{Error, Result};
 
 const UNANCHORED: &str = "unanchored, which means that no checkpoint from outside was compared: all of this rests on the ledger's signature alone, so whoever holds its keys could have rebuilt it, or dropped its last records; keep the output of `deedbook checkpoint` elsewhere, and pass it to --checkpoint";
 
@@ -49,71 +43,6 @@ pub fn load_checkpoint(path: &Path) -> Result<SignedCheckpoint> {
             .at(path.display())
             .then("give a file that holds the output of `deedbook checkpoint`")
     })
-}
-
-/// What a ledger says of its own keys and checkpoints, as text.
-#[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
-pub(crate) struct LogView {
-    /// Oldest first.
-    pub log_keys: Vec<String>,
-    pub checkpoint: Option<String>,
-    pub witnessed: Vec<String>,
-    /// The indexes of the successions that declared history lost.
-    pub history_lost_at: Vec<u64>,
-}
-
-impl LogView {
-    pub fn of(history: &History, disk: &(dyn Disk + 'static)) -> io::Result<Self> {
-        let mut witnessed = Vec::new();
-        for name in disk.list(WITNESSED)?.into_iter().filter(|name| !name.contains('.')) {
-            let bytes = disk.read(&format!("{WITNESSED}/{name}"))?;
-            witnessed.extend(bytes.and_then(|bytes| String::from_utf8(bytes).ok()));
-        }
-        Ok(Self::new(history.governance(), history.checkpoint().as_ref(), witnessed))
-    }
-
-    pub fn of_bundle(governance: &Governance, manifest: &SignedManifest) -> Self {
-        Self::new(governance, Some(manifest.checkpoint()), manifest.claim().witnessed.clone())
-    }
-
-    fn new(
-        governance: &Governance,
-        latest: Option<&SignedCheckpoint>,
-        witnessed: Vec<String>,
-    ) -> Self {
-        Self {
-            log_keys: governance.log_epochs().map(|epoch| epoch.key.to_string()).collect(),
-            checkpoint: latest.map(ToString::to_string),
-            witnessed,
-            history_lost_at: governance
-                .log_epochs()
-                .tuple_windows()
-                .filter(|(old, new)| old.key.name() != new.key.name())
-                .map(|(_, new)| new.from_index)
-                .collect(),
-        }
-    }
-
-    pub fn trust_file(&self) -> String {
-        let logs: String = self.log_keys.iter().map(|key| format!("log {key}\n")).collect();
-        format!("{logs}quorum none\n")
-    }
-
-    pub fn keys(&self) -> Vec<NoteKey> {
-        self.log_keys.iter().filter_map(|key| key.parse().ok()).collect()
-    }
-
-    pub fn latest(&self) -> Option<SignedCheckpoint> {
-        self.checkpoint.as_ref()?.parse().ok()
-    }
-
-    pub fn latest_size(&self) -> u64 {
-        self.latest().map_or(0, |latest| latest.claim().size)
-    }
-
-    pub fn cosigned(&self) -> Vec<SignedCheckpoint> {
-        self.witnessed.iter().filter_map(|text| text.parse().ok()).collect()
-    }
 }
 
 type Contains<'a> = &'a dyn Fn(&Checkpoint) -> Result<bool>;

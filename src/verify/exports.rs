@@ -4,15 +4,15 @@ use std::{cmp::Ordering, fs::File, io::Read, path::Path};
 
 use deedbook_proto::{checkpoint::SignedCheckpoint, trust::Trust};
 use deedbook_query::{export::Criteria, text::counted, time};
+use deedbook_sdk::input;
+use deedbook_store::fault::{Fault, Rule};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Anchors, LogView, Verdict};
+use super::{Anchors, Verdict};
 use crate::{
-    Error, Result, bundle,
-    export::{Format, SignedManifest},
-    fault::{Fault, Rule},
-    input,
+    Error, Reason, Result, bundle,
+    manifest::{Format, SignedManifest},
 };
 
 /// What an export that passed was shown to hold.
@@ -99,10 +99,7 @@ pub fn verify_bundle(
         trust: Some(trust.clone()),
         from_witnesses: Vec::new(),
     };
-    let (mut verdict, log) = (
-        Verdict::passed(size, &checked.governance),
-        LogView::of_bundle(&checked.governance, manifest),
-    );
+    let (mut verdict, log) = (Verdict::passed(size, &checked.governance), checked.log());
     anchors.judge(&mut verdict, &log, &|checkpoint| Ok(checked.contains(checkpoint)))?;
     let doubt = "the filter reads content, and that of other actions is withheld";
     let doubt = manifest.claim().filter.asks_of_content().then_some(doubt);
@@ -111,10 +108,9 @@ pub fn verify_bundle(
 
 /// For every format but a bundle.
 pub fn verify_export(path: &Path, manifest_path: &Path, trust: &Trust) -> Result<Verdict> {
-    let mut file = File::open(path).map_err(|error| input::unusable(path, &error))?;
-    let next_step =
-        "put its manifest beside it, or name that with --manifest; check a bundle with --bundle";
-    let text = input::read_note(manifest_path).map_err(|error| error.then(next_step))?;
+    let mut file = File::open(path).map_err(|error| Error::of_named_path(path, error))?;
+    let text =
+        input::read_note(manifest_path).map_err(|error| error.because(Reason::NoManifest))?;
     let manifest: SignedManifest =
         text.parse().map_err(|error: Error| error.at(manifest_path.display()))?;
     if let Some(verdict) = untrusted(&manifest, trust) {
@@ -122,7 +118,7 @@ pub fn verify_export(path: &Path, manifest_path: &Path, trust: &Trust) -> Result
     }
     let (mut hasher, mut bytes, mut chunk) = (Sha256::new(), 0, vec![0; 1 << 16]);
     while bytes <= manifest.claim().bytes {
-        match file.read(&mut chunk).map_err(|error| input::unusable(path, &error))? {
+        match file.read(&mut chunk).map_err(|error| Error::of_named_path(path, error))? {
             0 => break,
             length => {
                 hasher.update(&chunk[..length]);

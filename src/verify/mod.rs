@@ -7,19 +7,21 @@ mod prove;
 
 use std::sync::Arc;
 
-pub use anchors::{Anchors, load_checkpoint, load_trust};
-pub(crate) use anchors::{LogView, WITNESSED};
-pub use exports::{Coverage, verify_bundle, verify_export};
-pub use offline::verify_proof;
-pub(crate) use prove::{ProofRequest, best_checkpoint, latest_checkpoint};
+use deedbook_query::{Snapshot, governance::Governance};
+use deedbook_store as store;
+use deedbook_store::{
+    Checked, Disk, LogView,
+    fault::{Fault, Rule},
+};
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Result,
-    fault::{Fault, Rule},
-    query::{Snapshot, governance::Governance},
-    store::{self, Checked, Disk},
-};
+use crate::Result;
+
+pub use anchors::{Anchors, load_checkpoint, load_trust};
+
+pub use exports::{Coverage, verify_bundle, verify_export};
+pub use offline::verify_proof;
+pub(crate) use prove::{ProofRequest, best_checkpoint};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[schemars(rename = "Verification")]
@@ -65,7 +67,6 @@ impl Verdict {
 
 /// Recomputes everything from the stored bytes, and writes nothing. `progress` hears how many
 /// records are done, and of how many.
-#[doc(hidden)]
 pub fn verify(
     disk: Arc<dyn Disk>,
     anchors: &Anchors,

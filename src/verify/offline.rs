@@ -7,12 +7,10 @@ use deedbook_proto::{
     trust::Trust,
 };
 use deedbook_query::{ActionRef, time};
+use deedbook_store::fault::{Fault, Rule};
 
 use super::Verdict;
-use crate::{
-    Error, Result,
-    fault::{Fault, Rule},
-};
+use crate::{Error, Reason, Result};
 
 /// Checks what `deedbook prove` printed. A proof of consistency needs the `old` checkpoint too.
 pub fn verify_proof(text: &str, trust: &Trust, old: Option<&SignedCheckpoint>) -> Result<Verdict> {
@@ -26,8 +24,7 @@ pub fn verify_proof(text: &str, trust: &Trust, old: Option<&SignedCheckpoint>) -
     } else {
         let proof = text.parse().map_err(malformed)?;
         let old = old.ok_or_else(|| {
-            Error::invalid("this proof joins two checkpoints")
-                .then("give the older one to --checkpoint")
+            Error::invalid("this proof joins two checkpoints").because(Reason::NeedsOlderCheckpoint)
         })?;
         check_consistency(&proof, trust, old)
     };

@@ -4,13 +4,10 @@ use deedbook_proto::{
     checkpoint::SignedCheckpoint,
     proof::{ConsistencyProof, RecordProof},
 };
+use deedbook_store::{Disk, History, LogView};
 use serde::{Deserialize, Serialize};
 
-use super::LogView;
-use crate::{
-    Error, Result,
-    store::{Disk, History},
-};
+use crate::{Error, Result};
 
 /// Either `index` or `from`.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -22,10 +19,6 @@ pub(crate) struct ProofRequest {
     pub from: Option<u64>,
     /// The size of the checkpoint to prove against, if it must be one that the caller holds.
     pub to: Option<u64>,
-}
-
-pub(crate) fn latest_checkpoint(history: &History) -> Result<SignedCheckpoint> {
-    history.checkpoint().ok_or_else(|| Error::damaged("the ledger holds no checkpoint"))
 }
 
 /// The checkpoint of at least `size` that has the most cosignatures, or else the latest.

@@ -1,6 +1,6 @@
 //! The rules of redaction, on the cases that every producer shares.
 
-use deedbook::redact::Redactor;
+use deedbook_sdk::redact::Redactor;
 use rand::{SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use serde_json::{Value, json};
 

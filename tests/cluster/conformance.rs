@@ -2,10 +2,9 @@
 
 use std::{cell::RefCell, sync::Arc};
 
-use deedbook::{
-    cluster::{Cluster, Turn},
-    store::{self, Disk, History},
-};
+use deedbook_cluster::{Cluster, Turn, cluster_of};
+use deedbook_store as store;
+use deedbook_store::{Disk, History};
 
 use crate::{
     engines::Site,
@@ -20,7 +19,7 @@ pub struct Writing {
 }
 
 fn fresh_node(site: &Site) -> Arc<Cluster> {
-    let cluster = site.folder().cluster().unwrap().unwrap().clone();
+    let cluster = cluster_of(&site.folder()).unwrap().unwrap().clone();
     cluster.pull().unwrap();
     cluster
 }

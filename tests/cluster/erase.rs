@@ -2,13 +2,12 @@
 
 use std::process::Child;
 
-use deedbook::{
-    query::{
-        Query, QueryError, Question, Reader,
-        answers::{Story, TouchedRow},
-    },
-    store::{Writer, WriterOptions},
+use deedbook::query::{
+    Query, QueryError, Question, Reader,
+    answers::{Story, TouchedRow},
 };
+use deedbook_cluster::cluster_of;
+use deedbook_store::{Writer, WriterOptions};
 use serde_json::json;
 
 use crate::{
@@ -122,7 +121,7 @@ fn a_segment_that_cannot_be_rewritten_keeps_no_content_in_the_others() {
 fn a_snapshot_from_before_another_nodes_erasure_asks_to_be_read_again() {
     let site = uploaded();
     let folder = site.folder();
-    let cluster = folder.cluster().unwrap().unwrap();
+    let cluster = cluster_of(&folder).unwrap().unwrap();
     let turn = cluster.turn().unwrap();
     let writer = Writer::open(folder.disk(), WriterOptions::default()).unwrap();
     turn.end().unwrap();

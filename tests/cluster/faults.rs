@@ -12,8 +12,9 @@ use deedbook::{
         v1::{Role, Succession, SuccessionCause, governance::Body},
     },
     query::{Query, Snapshot, answers::TokenRow},
-    store::{Writer, WriterOptions},
 };
+use deedbook_cluster::cluster_of;
+use deedbook_store::{Writer, WriterOptions};
 use itertools::Itertools;
 use rustix::process::Signal;
 
@@ -31,7 +32,7 @@ fn a_node_that_stands_still_in_its_turn_is_cut_off_and_changes_nothing() {
     let folder = site.folder();
     let mut options = WriterOptions::default();
     options.journal_bytes = 0;
-    let turn = folder.cluster().unwrap().unwrap().turn().unwrap();
+    let turn = cluster_of(&folder).unwrap().unwrap().turn().unwrap();
     let mut writer = Writer::open(folder.disk(), options).unwrap();
     let mut stream = stream(&site.key("executor"));
     // Stored, but its checkpoint has not left the node.
@@ -139,7 +140,7 @@ fn a_node_that_is_segments_behind_puts_no_empty_content_over_packed() {
     site.settle();
 
     let folder = site.folder();
-    let turn = folder.cluster().unwrap().unwrap().turn().unwrap();
+    let turn = cluster_of(&folder).unwrap().unwrap().turn().unwrap();
     let opened = folder.disk().open_to_write("segments/00000000000000000004.content");
     assert_has(opened.map(drop).unwrap_err(), "is packed");
     turn.end().unwrap();
@@ -154,7 +155,7 @@ fn a_node_that_is_segments_behind_puts_no_empty_content_over_packed() {
 fn a_node_that_takes_long_to_open_the_ledger_keeps_its_turn() {
     let site = Site::with_keys(&["executor"]);
     let folder = site.folder();
-    let cluster = folder.cluster().unwrap().unwrap();
+    let cluster = cluster_of(&folder).unwrap().unwrap();
     let turn = cluster.turn().unwrap();
     std::thread::scope(|scope| {
         let waiting = scope.spawn(|| site.record_on("", "second").exits(0));
@@ -215,7 +216,7 @@ fn a_node_signs_with_the_new_key_though_the_old_one_was_never_removed() {
         log_key: key.enrolment(Role::Ledger).public_key,
     });
     let batch = signed(&mut stream(&site.key("boss")), [Draft::governance(succession, "")]);
-    let turn = folder.cluster().unwrap().unwrap().turn().unwrap();
+    let turn = cluster_of(&folder).unwrap().unwrap().turn().unwrap();
     append(&mut Writer::open(disk, WriterOptions::default()).unwrap(), &batch).unwrap();
     turn.end().unwrap();
     node.json("/v1/runs", &token);

@@ -1,9 +1,8 @@
 //! A keeper that is replaced, cannot work, or holds what the cluster does not.
 
-use deedbook::{
-    folder::Folder,
-    store::{History, Writer, WriterOptions},
-};
+use deedbook::folder::Folder;
+use deedbook_cluster::cluster_of;
+use deedbook_store::{History, Writer, WriterOptions};
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::{
@@ -12,7 +11,7 @@ use crate::{
 };
 
 fn seal(folder: &Folder) -> History {
-    let turn = folder.cluster().unwrap().unwrap().turn().unwrap();
+    let turn = cluster_of(folder).unwrap().unwrap().turn().unwrap();
     Writer::open(folder.disk(), WriterOptions::default()).unwrap().seal().unwrap();
     turn.end().unwrap();
     folder.history().unwrap()
@@ -23,8 +22,8 @@ fn a_keeper_that_was_replaced_changes_nothing() {
     let site = Site::with_keys(&["executor"]);
     let [old, new] = [site.folder(), site.folder()];
     let name = "segments/00000000000000000000.content";
-    let outcome = old.cluster().unwrap().unwrap().keep(|| {
-        new.cluster()?.unwrap().keep(|| Ok(()))?;
+    let outcome = cluster_of(&old).unwrap().unwrap().keep(|| {
+        cluster_of(&new)?.unwrap().keep(|| Ok(()))?;
         Ok(old.disk().remove(name)?)
     });
     assert_has(outcome.unwrap_err(), "lost its turn");
@@ -40,7 +39,7 @@ fn a_log_that_does_not_match_the_tree_is_not_uploaded() {
         where start = 0 and file = (select id from files where name like '%00.log')",
     );
     let keeper = site.folder();
-    let keeper = keeper.cluster().unwrap().unwrap();
+    let keeper = cluster_of(&keeper).unwrap().unwrap();
     let offload =
         || std::iter::repeat_with(|| keeper.offload_one(&history)).find(|it| *it != Ok(true));
     assert_has(keeper.keep(|| offload().unwrap()).unwrap_err(), "does not match the tree");
@@ -50,7 +49,7 @@ fn a_log_that_does_not_match_the_tree_is_not_uploaded() {
 fn a_keeper_packs_nothing_into_a_database_that_went_back() {
     let site = Site::with_keys(&["executor"]);
     let folder = site.folder();
-    let cluster = folder.cluster().unwrap().unwrap();
+    let cluster = cluster_of(&folder).unwrap().unwrap();
     let outcome = cluster.keep(|| {
         engine(&["save-postgres"]);
         site.record_on("", "lost").exits(0);
@@ -73,7 +72,7 @@ fn an_upload_that_arrives_after_it_was_given_up_is_deleted() {
     let site = Site::with_keys(&["executor"]);
     let [old, new] = [site.folder(), site.folder()];
     let history = seal(&old);
-    let [old, new] = [&old, &new].map(|folder| folder.cluster().unwrap().unwrap());
+    let [old, new] = [&old, &new].map(|folder| cluster_of(folder).unwrap().unwrap());
     let sweep = || new.keep(|| Ok(new.sweep(0.0)?));
     old.keep(|| sweep().and_then(|()| old.offload_one(&history))).unwrap_err();
     let [name] = &site.objects()[..] else { panic!("one object is litter") };

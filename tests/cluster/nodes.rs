@@ -4,8 +4,9 @@ use deedbook::{
     ErrorKind,
     client::Sink,
     proto::v1::{AppendRequest, Batch, Lookup, Ruling},
-    store::{Writer, WriterOptions},
 };
+use deedbook_cluster::cluster_of;
+use deedbook_store::{Writer, WriterOptions};
 use futures_util::future::join_all;
 use itertools::Itertools;
 use serde_json::json;
@@ -197,7 +198,7 @@ async fn a_lookup_finds_what_a_dead_node_stored_and_never_signed() {
     let mut event = result("x");
     event.header.source = vec![7; 32].into();
     let lookup = Lookup { sources: vec![event.header.source.clone()], ..Lookup::default() };
-    let turn = folder.cluster().unwrap().unwrap().turn().unwrap();
+    let turn = cluster_of(&folder).unwrap().unwrap().turn().unwrap();
     let mut writer = Writer::open(folder.disk(), WriterOptions::default()).unwrap();
     append(&mut writer, &signed(&mut stream(&key), [event])).unwrap();
     drop(turn);

@@ -1,6 +1,7 @@
 //! The commands, as an operator runs them.
 
-use deedbook::{query::erasure::Selector, store::Writer};
+use deedbook::query::erasure::Selector;
+use deedbook_store::Writer;
 use prost::Message;
 use serde_json::{Value, json};
 
@@ -246,7 +247,7 @@ fn the_next_writer_finishes_what_a_crash_cut_short() {
         let selector = Selector::Run { agent: None, run: "r".into() };
         let plan =
             deedbook::client::Source::in_folder(&folder).unwrap().plan_erasure(&selector).unwrap();
-        let drafts = deedbook::erase::drafts(&plan, "leak").unwrap();
+        let drafts = deedbook::ops::erasure::drafts(&plan, "leak").unwrap();
         let batch = signed(&mut stream(&folder.admin_key().unwrap()), drafts);
         append(&mut Writer::open(folder.disk(), Default::default()).unwrap(), &batch).unwrap();
         home.ok("erasures").says("UNFINISHED");

@@ -34,7 +34,7 @@ fn plan(world: &World, selector: &Selector) -> ErasurePlan {
 }
 
 fn batch(world: &World, plan: &ErasurePlan, reason: &str) -> Batch {
-    signed(&mut stream(&world.admin), deedbook::erase::drafts(plan, reason).unwrap())
+    signed(&mut stream(&world.admin), deedbook::ops::erasure::drafts(plan, reason).unwrap())
 }
 
 fn erase(world: &mut World, selector: &Selector, reason: &str) -> Result<ErasurePlan> {

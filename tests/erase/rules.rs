@@ -10,8 +10,8 @@ use deedbook::{
         v1::{ErasedParts, ErasedRun, Erasure, Hold, Retention, governance::Body},
     },
     query::{Snapshot, erasure::Selector},
-    store::{Admitted, Stored},
 };
+use deedbook_store::{Admitted, Stored};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 use serde_json::json;
 

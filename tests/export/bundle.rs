@@ -1,6 +1,6 @@
 //! Honest bundles: what they prove, show and answer.
 
-use deedbook::store::{Writer, WriterOptions};
+use deedbook_store::{Writer, WriterOptions};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 

@@ -1,8 +1,8 @@
 //! Promotions and demotions through the real command.
 
 use deedbook::{
-    admin::change_level,
     client::{Session, Sink},
+    ops::admin::change_level,
     query::{Level, gate::GateRow},
 };
 use serde_json::{Value, json};

@@ -75,7 +75,7 @@ fn real_traces_give_their_expected_counts() {
     let table = std::fs::read_to_string(traces.join("EXPECTED.tsv")).unwrap();
     let rows: Vec<Vec<&str>> =
         table.lines().skip(1).map(|line| line.split('\t').collect()).collect();
-    assert_eq!(rows.len(), deedbook::import::transcripts_in(&traces).len());
+    assert_eq!(rows.len(), deedbook_capture::import::transcripts_in(&traces).len());
     std::thread::scope(|scope| {
         for some in rows.chunks(rows.len().div_ceil(3)) {
             scope.spawn(|| some.iter().for_each(|row| check(&traces.join(row[0]), row)));

@@ -4,7 +4,7 @@
 
 use std::{fs, io::Write};
 
-use deedbook::store::{Writer, WriterOptions};
+use deedbook_store::{Writer, WriterOptions};
 use prost::Message;
 use serde_json::{Value, json};
 

@@ -9,8 +9,8 @@ use deedbook::{
         hash,
         v1::{Batch, Header},
     },
-    store::{History, Writer, WriterOptions},
 };
+use deedbook_store::{History, Writer, WriterOptions};
 use ed25519_dalek::Signer;
 use prost::Message;
 use serde_json::json;

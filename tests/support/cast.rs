@@ -3,8 +3,8 @@
 use std::{collections::HashMap, sync::atomic::Ordering::SeqCst};
 
 use deedbook::{
-    admin::policy_draft,
     keys::Identity,
+    ops::admin::policy_draft,
     proto::{
         Word,
         stream::{Draft, Stream},

@@ -12,8 +12,8 @@ use deedbook::{
         Snapshot,
         answers::{ActionRow, Story, WhoRow},
     },
-    store::{Admitted, Disk, History},
 };
+use deedbook_store::{Admitted, Disk, History};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 use serde_json::json;
 

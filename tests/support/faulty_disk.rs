@@ -7,7 +7,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use deedbook::store::{Disk, DiskFile};
+use deedbook_store::{Disk, DiskFile};
 use parking_lot::{Mutex, MutexGuard};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 

@@ -18,9 +18,10 @@ use deedbook::{
     },
     query::{Answer, Query, Question, Reader, Record, Scan, Snapshot},
     record::parse_line,
-    store::{self, Admitted, Disk, History, Stored, Writer, WriterOptions},
     verify::{Anchors, Verdict},
 };
+use deedbook_store as store;
+use deedbook_store::{Admitted, Disk, History, Stored, Writer, WriterOptions};
 use serde_json::{Value, json};
 
 use super::faulty_disk::FaultyDisk;
@@ -130,7 +131,7 @@ impl<D: Medium> World<D> {
     /// Its first two records are the genesis and the executor's key.
     pub fn on(disk: D, segment_records: usize) -> Self {
         let clock = Arc::new(AtomicI64::new(START));
-        let admin = store::create(&*disk.shared(), START).unwrap();
+        let admin: Identity = store::create(&*disk.shared(), START).unwrap().into();
         let (mut options, reading) = (WriterOptions::default(), clock.clone());
         (options.segment_records, options.journal_bytes) = (segment_records, 0);
         options.clock = Arc::new(move || reading.load(SeqCst));

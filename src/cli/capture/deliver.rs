@@ -12,11 +12,11 @@ use std::{
 };
 
 use clap::Args;
+use deedbook_capture::{deliver::Target, recorder::Recorder};
 use serde_json::json;
 
 use crate::{
     Result,
-    capture::{deliver::Target, recorder::Recorder},
     cli::{Context, Exit, context::block_on, output},
 };
 
@@ -49,8 +49,8 @@ impl Deliver {
         let waiting = target.waiting()?;
         if waiting > 0 {
             output::notes("warning", &block_on(target.deliver(self.key.as_deref(), PATIENCE))?);
-        } else if target.server.is_none() {
-            target.folder.require_ledger()?;
+        } else if target.is_local() {
+            context.folder()?.require_ledger()?;
         }
         let refused = target.spool().refused()?;
         let sentence =
@@ -62,7 +62,7 @@ impl Deliver {
 
 /// Leaves a process behind that empties the spool, unless there is one.
 pub(super) fn start_courier(context: &Context, target: &Target) -> Result<()> {
-    let Some(lock) = target.folder.try_courier_lock()? else { return Ok(()) };
+    let Some(lock) = target.try_courier_lock()? else { return Ok(()) };
     let mut command = Command::new(env::current_exe()?);
     command.args(["deliver", "--courier"]).args(context.ledger_flags()?);
     // A host waits for its hook's pipes to close, and may signal its hook's process group.
@@ -119,7 +119,9 @@ impl Context {
         match delivered {
             Ok(warnings) => output::notes("warning", &warnings),
             // With no ledger, the command itself has more to say.
-            Err(_) if target.server.is_none() && target.folder.require_ledger().is_err() => {}
+            Err(_)
+                if target.is_local()
+                    && self.folder().and_then(|it| it.require_ledger()).is_err() => {}
             Err(cause) => output::note(&format!(
                 "warning: this leaves out records that wait in {}: {cause}",
                 place.display()

@@ -10,6 +10,15 @@ use std::{
 };
 
 use clap::Args;
+use deedbook_capture::{
+    child::{Ended, Supervisor, exit_code},
+    deliver::Target,
+    enforce::Ruled,
+    excerpt::Excerpt,
+    recorder::{Recorder, check_may_write, draft},
+    step,
+    watch::Watch,
+};
 use deedbook_proto::{
     stream::Draft,
     v1::{
@@ -18,22 +27,13 @@ use deedbook_proto::{
     },
 };
 use deedbook_query::{ActionRef, Query, answers::Story, governance::Key, time};
+use deedbook_sdk::clock;
 use signal_hook::{consts::SIGINT, low_level};
 
 use super::{Actor, Enforcing, deliver, new_id, signer};
 use crate::{
     Error, ErrorKind, Result,
-    capture::{
-        child::{Ended, Supervisor, exit_code},
-        deliver::Target,
-        enforce::Ruled,
-        excerpt::Excerpt,
-        recorder::{Recorder, check_may_write, draft},
-        step,
-        watch::Watch,
-    },
     cli::{Context, Exit, output},
-    clock,
 };
 
 pub(super) const NOT_RUN: Exit = Exit::Status(125);
@@ -219,14 +219,14 @@ impl Action<'_> {
             // It may have taken long enough for an approval to come.
             cited = self.recorder.citations(&self.base)?;
         }
-        let folder = self.target.folder.clone();
-        let mut watch = Watch::start(&flags.watch, folder.path())?;
+        let home = self.target.home.clone();
+        let mut watch = Watch::start(&flags.watch, &home)?;
         let command = match flags.enforcing.patience() {
             Some(patience) => self.clear(&mut supervisor, patience)?,
             None => self.command(cited)?,
         };
         if flags.enforcing.wait.is_some() {
-            watch = Watch::start(&flags.watch, folder.path())?;
+            watch = Watch::start(&flags.watch, &home)?;
         }
         if supervisor.stopped_by().is_some() {
             return Err(Error::invalid("a signal came first"));

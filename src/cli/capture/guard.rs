@@ -6,25 +6,25 @@ use std::{
     time::Duration,
 };
 
+use deedbook_capture::{
+    deliver::Target,
+    enforce::{Ruled, proposal_of},
+    import::{BLOCKED, Event, hooks::Host},
+    recorder::Recorder,
+};
 use deedbook_proto::{
     hash,
     stream::Draft,
     v1::{Header, Kind, Role, details::Body},
 };
+use deedbook_sdk::keys::Identity;
 use serde_json::Value;
 use signal_hook::low_level;
 
-use super::{deliver, hook::Settings, open_target};
+use super::{deliver, hook::Settings, open_target, signer};
 use crate::{
     Error, Result,
-    capture::{
-        deliver::Target,
-        enforce::{Ruled, proposal_of},
-        recorder::Recorder,
-    },
     cli::{Context, Exit, context::block_on, output},
-    import::{BLOCKED, Event, hooks::Host},
-    keys::Identity,
 };
 
 const BLOCK: u8 = 2;
@@ -98,14 +98,14 @@ impl Guard<'_> {
         block_on(target.deliver(None, LEDGER_PATIENCE))?;
         let key = match &self.settings.key {
             Some(path) => Identity::load(path)?,
-            None => block_on(target.own_key(Role::Importer, "--key"))?,
+            None => signer(self.context, target, &None, Role::Importer)?,
         };
         let (mut recorder, mut intent) = (Recorder::new(target, key)?, command.clone());
         // They are digests of events, and not yet of records.
         (intent.header.context, intent.header.proposal) = Default::default();
         let ruled = Ruled::within(self.wait, || recorder.authorize(intent.clone()), |_| true)?;
         // No approval can help this call now, so the agent is not told how one is given.
-        ruled.into_command(drop).map(|command| command.header).map_err(Error::invalid)
+        ruled.into_command(drop).map(|command| command.header).map_err(Error::invalid_from)
     }
 }
 

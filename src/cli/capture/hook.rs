@@ -8,6 +8,16 @@ use std::{
 };
 
 use clap::{Args, Subcommand, ValueEnum};
+use deedbook_capture::{
+    hosts,
+    import::{
+        BLOCKED, Event,
+        hooks::{self, Host},
+        parse_json,
+    },
+    install,
+};
+use deedbook_sdk::{clock, input};
 use serde_json::{Value, json};
 
 use super::{
@@ -17,15 +27,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    capture::{hosts, install},
     cli::{Context, Exit, output},
-    clock,
-    import::{
-        BLOCKED, Event,
-        hooks::{self, Host},
-        parse_json,
-    },
-    input,
 };
 
 /// Hosts show it as a warning, and go on. Only 2 blocks.
@@ -111,7 +113,9 @@ pub(super) fn refuse_usage(words: impl Iterator<Item = OsString>) -> Exit {
 
 /// Checked here, or the ledger would refuse each event long after its hook had ended.
 fn environment(name: &str) -> Result<String> {
-    deedbook_proto::check_id("environment", name).map_err(Error::invalid).map(|()| name.to_owned())
+    deedbook_proto::check_id("environment", name)
+        .map_err(Error::invalid_from)
+        .map(|()| name.to_owned())
 }
 
 fn read_payload() -> Result<Value> {
@@ -165,7 +169,7 @@ impl Settings {
     /// The courier has no one to complain to.
     fn check(&self, context: &Context) -> Result<()> {
         match &self.key {
-            Some(path) => crate::keys::Identity::load(path).map(drop),
+            Some(path) => deedbook_sdk::keys::Identity::load(path).map(drop),
             None if context.server()?.is_some() => {
                 Err(Error::invalid("writing to a server needs a key")
                     .then("name an importer's key with --key FILE"))

@@ -3,19 +3,19 @@
 use std::{ffi::OsString, process::Command};
 
 use clap::Args;
+use deedbook_capture::{
+    child::exit_code,
+    excerpt::short,
+    proxy::Proxy,
+    recorder::{Recorder, check_ids, check_may_write},
+};
 use deedbook_proto::v1::{Kind, Role};
+use deedbook_sdk::redact::Redactor;
 
 use super::{Actor, Enforcing, deliver, signer};
 use crate::{
     Result,
-    capture::{
-        child::exit_code,
-        excerpt::short,
-        proxy::Proxy,
-        recorder::{Recorder, check_ids, check_may_write},
-    },
     cli::{Context, Exit, output},
-    redact::Redactor,
 };
 
 /// Run an MCP server over stdio, and record each tool call that passes

@@ -4,12 +4,18 @@ mod script;
 
 use std::{net::Ipv4Addr, path::Path};
 
+use deedbook_capture::record::{Input, parse_line};
 use deedbook_proto::v1::{Role, governance::Body};
 use deedbook_query::{
     Query,
     answers::TouchedRow,
     findings::Finding,
     gate::{GateRow, LevelRow},
+};
+use deedbook_sdk::{
+    Session, Sink,
+    keys::Identity,
+    net::{Address, ClientTls},
 };
 use script::{
     BAD_ACTION, BAD_RUN, CAST, CLEAN_DEPLOYS, POLICY, Scene, aftermath, bad_migration, good_deploy,
@@ -20,12 +26,8 @@ use serde_json::json;
 use super::{Context, Exit, access::new_token, gate_screen, output, prove::announce_ledger, read};
 use crate::{
     Error, Result,
-    admin::{change_level, govern, policy_draft},
-    client::{Session, Sink, Source},
-    folder::Folder,
-    keys::Identity,
-    net::{Address, ClientTls},
-    record::{Input, parse_line},
+    open::{Folder, Source},
+    ops::admin::{change_level, govern, policy_draft},
     server::{Server, ServerConfig},
     verify::{self, Anchors},
 };
@@ -80,7 +82,7 @@ pub(super) fn run(context: &Context) -> Result<Exit> {
     // The server would do this by itself within a moment.
     server.ledger().demote();
     runtime.block_on(play(&mut cast, aftermath()))?;
-    let held = verify::latest_checkpoint(&server.ledger().history())?;
+    let held = deedbook_store::latest_checkpoint(&server.ledger().history())?;
     if !context.json {
         output::lines([
             format!(
@@ -131,7 +133,7 @@ fn question(source: &Source) -> Result<()> {
 fn suggest(folder: &Path) -> Result<()> {
     let program = std::env::args_os().next().unwrap_or_default();
     let quoted = |word: &Path| {
-        shlex::try_quote(&word.to_string_lossy()).map(String::from).map_err(Error::invalid)
+        shlex::try_quote(&word.to_string_lossy()).map(String::from).map_err(Error::invalid_from)
     };
     let (program, folder) = (quoted(Path::new(&program))?, quoted(folder)?);
     output::lines([

@@ -10,13 +10,15 @@ use axum::{
     response::{IntoResponse, Response},
     routing::post,
 };
+use deedbook_sdk::input;
 use http_body_util::BodyExt;
 use prost::Message;
 use serde_json::json;
 
 use super::{Receiver, signal::Signal};
 use crate::{
-    Error, ErrorKind, Result, input,
+    Error, ErrorKind, Result,
+    net::HttpError,
     server::budget::{Budget, Charge, MESSAGE_TIMEOUT},
 };
 
@@ -44,7 +46,7 @@ fn too_large(limit: usize) -> Error {
 async fn read(mut body: Body, limit: usize, charge: &mut Charge) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     while let Some(frame) = body.frame().await {
-        let data = frame.map_err(Error::unavailable)?.into_data().unwrap_or_default();
+        let data = frame.map_err(Error::unavailable_from)?.into_data().unwrap_or_default();
         if bytes.len() + data.len() > limit {
             return Err(too_large(limit));
         }
@@ -64,7 +66,7 @@ fn inflate(compressed: &[u8], limit: usize) -> Result<Vec<u8>> {
 }
 
 fn failure(error: Error, is_json: bool) -> Response {
-    let (mut head, _) = error.clone().into_response().into_parts();
+    let (mut head, _) = HttpError(error.clone()).into_response().into_parts();
     if error.kind() == ErrorKind::Unavailable {
         head.headers.insert(header::RETRY_AFTER, HeaderValue::from(1));
     }

@@ -8,18 +8,15 @@ mod weight;
 use std::sync::Arc;
 
 use axum::http::{HeaderMap, header};
+use deedbook_capture::import::{self, Event, otlp::Exports};
 use deedbook_query::Snapshot;
+use deedbook_sdk::{Session, clock};
+use deedbook_store::ledger::Ledger;
 use serde_json::Value;
 use tokio::{runtime::Handle, sync::Mutex};
 
 use super::budget::Charge;
-use crate::{
-    Error, ErrorKind, Result, admin,
-    client::{Session, Sink},
-    clock,
-    import::{self, Event, otlp::Exports},
-    ledger::Ledger,
-};
+use crate::{Error, ErrorKind, Result, open};
 
 #[derive(Clone)]
 pub(super) struct Receiver {
@@ -98,7 +95,7 @@ impl Receiver {
             Ok((!causes.is_empty())
                 .then(|| ((tally.out_of_scope + tally.malformed) as i64, causes.join("; "))))
         };
-        tokio::task::spawn_blocking(work).await.map_err(Error::unavailable)?
+        tokio::task::spawn_blocking(work).await.map_err(Error::unavailable_from)?
     }
 }
 
@@ -111,10 +108,9 @@ impl Intake {
         let mut session = match self.session.take() {
             Some(session) => session,
             None => {
-                let sink = Sink::direct(ledger.clone());
-                let key =
-                    admin::local_key(ledger.folder(), &sink, deedbook_proto::v1::Role::Importer)
-                        .await?;
+                let sink = open::sink_of(ledger.clone());
+                let key = open::own_key(ledger.folder(), &sink, deedbook_proto::v1::Role::Importer)
+                    .await?;
                 Session::new(sink, key).with_limits(*ledger.limits())
             }
         };

@@ -1,5 +1,9 @@
 //! The two kinds of export, and their answers, in protobuf or JSON.
 
+use deedbook_capture::import::{
+    otlp::{self, Pieces},
+    parse_json,
+};
 use opentelemetry_proto::tonic::collector::{
     logs::v1::{ExportLogsPartialSuccess, ExportLogsServiceResponse},
     trace::v1::{ExportTracePartialSuccess, ExportTraceServiceResponse},
@@ -8,13 +12,7 @@ use prost::Message;
 use serde_json::{Value, json};
 
 use super::{Rejected, weight};
-use crate::{
-    Error, Result,
-    import::{
-        otlp::{self, Pieces},
-        parse_json,
-    },
-};
+use crate::{Error, Result};
 
 #[derive(Clone, Copy)]
 pub(super) enum Signal {

@@ -1,9 +1,10 @@
 //! Refusing an export that would take far more memory decoded: an empty span is 2 bytes as sent,
 //! and hundreds in memory. A unit of weight is under 200 bytes of that.
 
+use deedbook_sdk::input;
 use prost::encoding::decode_varint;
 
-use crate::{Error, ErrorKind, Result, input};
+use crate::{Error, ErrorKind, Result};
 
 /// Real exports spend more bytes than this on each unit.
 const BYTES_PER_UNIT: usize = 8;

@@ -1,0 +1,295 @@
+//! The spool of the capture commands, and emptying it into the ledger.
+//!
+//! It holds signed batches, and the unsigned events of hooks: only the ledger can say which of
+//! those an import has stored already. A file leaves the spool only after its receipt.
+
+use std::{
+    ffi::OsStr,
+    fs::File,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+use deedbook_proto::{
+    FORMAT_VERSION, HeaderError,
+    error::{Error, ErrorKind, Reason, Result},
+    stream::Draft,
+    v1::{Details, Header, Lookup, Role},
+};
+use deedbook_sdk::{
+    LedgerFolder, Session, Sink, files,
+    keys::Identity,
+    net::Address,
+    redact::Redactor,
+    spool::{Carrier, Spool},
+};
+use futures_util::future::BoxFuture;
+use itertools::Itertools;
+use prost::Message;
+
+use crate::import::{self, Event};
+
+pub const EVENTS: &str = ".events";
+/// Holds the cause while events wait for something that only a person can mend.
+const OBSTACLE: &str = "run/obstacle";
+/// Files whose events share one lookup and one commit.
+const FILES_AT_ONCE: usize = 64;
+
+/// Held by whoever stores events, as two at once would each find the same event new.
+const IMPORT_LOCK: &str = "run/import.lock";
+const COURIER_LOCK: &str = "run/courier.lock";
+
+/// A ledger on this machine, which makes keys for itself. The `deedbook` crate implements it.
+pub trait OwnLedger: LedgerFolder {
+    /// Fails if the ledger is of a later format.
+    fn check_format(&self) -> Result<()>;
+
+    /// The ledger's own key of this role, which is made and enrolled through `sink` on first use.
+    fn own_key<'a>(&'a self, sink: &'a Sink, role: Role) -> BoxFuture<'a, Result<Identity>>;
+}
+
+/// The ledger that records go to.
+#[derive(Clone)]
+pub enum Destination {
+    /// One on this machine.
+    Folder(Arc<dyn OwnLedger>),
+    /// One that is reached over the network.
+    Server {
+        /// Where it listens.
+        address: Address,
+        /// The folder in which its checkpoints are remembered.
+        checkpoints: Option<PathBuf>,
+    },
+}
+
+/// Where records go, and where they wait until then.
+#[derive(Clone)]
+pub struct Target {
+    /// Holds the spool and the locks: the ledger's own folder, unless there is a server.
+    pub home: PathBuf,
+    /// The ledger.
+    pub destination: Destination,
+}
+
+/// The events of one hook call.
+#[derive(Clone, PartialEq, Message)]
+pub struct Spooled {
+    /// The path of the key that is to sign them. Empty for the folder's own importer key.
+    #[prost(bytes = "vec", tag = "1")]
+    key: Vec<u8>,
+    #[prost(message, repeated, tag = "2")]
+    pub events: Vec<SpooledEvent>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct SpooledEvent {
+    #[prost(message, required, tag = "1")]
+    pub header: Header,
+    #[prost(message, required, tag = "2")]
+    pub details: Details,
+    #[prost(bytes = "vec", repeated, tag = "3")]
+    pub attachments: Vec<Vec<u8>>,
+}
+
+impl Spooled {
+    /// Signing would stamp a newer release's event as one of this format.
+    fn parse(bytes: Vec<u8>) -> Result<Self> {
+        let file = Self::decode(Bytes::from(bytes)).map_err(Error::invalid_from)?;
+        match file.events.iter().map(|event| event.header.version).max() {
+            Some(newer) if newer > FORMAT_VERSION => {
+                Err(Error::invalid(HeaderError::Version(newer)))
+            }
+            _ => Ok(file),
+        }
+    }
+}
+
+impl Target {
+    pub fn spool_path(&self) -> PathBuf {
+        self.home.join("spool")
+    }
+
+    pub fn spool(&self) -> Spool {
+        Spool::new(&self.spool_path())
+    }
+
+    /// Whether the ledger is on this machine.
+    pub fn is_local(&self) -> bool {
+        matches!(self.destination, Destination::Folder(_))
+    }
+
+    pub(super) fn sink_per_call(&self) -> Sink {
+        match &self.destination {
+            Destination::Folder(folder) => Sink::per_call(folder.clone()),
+            Destination::Server { address, .. } => Sink::at(address),
+        }
+    }
+
+    /// A session that remembers a server's checkpoints.
+    pub fn session(&self, sink: Sink, key: Identity) -> Session {
+        let session = Session::new(sink, key);
+        match &self.destination {
+            Destination::Server { checkpoints: Some(folder), .. } => session.remembering(folder),
+            _ => session,
+        }
+    }
+
+    /// The key that a folder makes for itself. It is `local`, so it never attests. A server has none.
+    pub async fn own_key(&self, role: Role) -> Result<Option<Identity>> {
+        self.own_key_through(&self.sink_per_call(), role).await
+    }
+
+    async fn own_key_through(&self, sink: &Sink, role: Role) -> Result<Option<Identity>> {
+        match &self.destination {
+            Destination::Folder(folder) => folder.own_key(sink, role).await.map(Some),
+            Destination::Server { .. } => Ok(None),
+        }
+    }
+
+    /// Waits until no other process of this machine is storing events, and keeps them from starting.
+    pub fn import_lock(&self) -> Result<File> {
+        Ok(files::lock(&self.home.join(IMPORT_LOCK))?)
+    }
+
+    fn import_lock_within(&self, timeout: Duration) -> Result<File> {
+        let started = Instant::now();
+        while started.elapsed() < timeout {
+            if let Some(lock) = files::try_lock(&self.home.join(IMPORT_LOCK))? {
+                return Ok(lock);
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        Err(Error::unavailable(format!("an import is still writing to {}", self.home.display())))
+    }
+
+    /// Takes the right to empty the spool in the background. A child that inherits the file has it.
+    pub fn try_courier_lock(&self) -> Result<Option<File>> {
+        Ok(files::try_lock(&self.home.join(COURIER_LOCK))?)
+    }
+
+    /// Redacts the events and syncs them to the spool.
+    pub fn spool_events(&self, key: Option<&Path>, events: Vec<Event>) -> Result<()> {
+        let redactor = Redactor::of_process()?;
+        let events = events.into_iter().map(|Event(mut draft)| {
+            redactor.draft(&mut draft);
+            let Draft { header, details, attachments } = draft;
+            SpooledEvent { header, details, attachments }
+        });
+        let key = key.map(std::path::absolute).transpose()?.unwrap_or_default();
+        let spooled = Spooled { key: key.as_os_str().as_bytes().into(), events: events.collect() };
+        Ok(self.spool().put(&rand::random::<[u8; 8]>(), EVENTS, &spooled.encode_to_vec())?)
+    }
+
+    /// How many files wait in the spool.
+    pub fn waiting(&self) -> Result<usize> {
+        Ok(self.spool().waiting(&[EVENTS, Spool::BATCH])?.len())
+    }
+
+    /// Empties the spool, and waits up to `patience` for each lock. `key` stands in for the keys
+    /// that hooks named. Returns what the user should hear.
+    pub async fn deliver(&self, key: Option<&Path>, patience: Duration) -> Result<Vec<String>> {
+        // Not even a lock is made in a ledger of a newer format.
+        if let Destination::Folder(folder) = &self.destination {
+            folder.check_format()?;
+        }
+        let _only_importer = self.import_lock_within(patience)?;
+        let outcome = match self.waiting()? {
+            0 => Ok(Vec::new()),
+            _ => self.empty_spool(key, patience).await,
+        };
+        // It only feeds a warning, so a failure here stops nothing.
+        let _ = match &outcome {
+            Ok(_) => files::remove(&self.home.join(OBSTACLE)),
+            Err(error) if error.kind() == ErrorKind::Unavailable => Ok(()),
+            Err(error) => files::replace(&self.home.join(OBSTACLE), error.to_string().as_bytes()),
+        };
+        outcome
+    }
+
+    /// Why the last delivery failed, unless waiting would mend it. A courier has no one to tell.
+    pub fn obstacle(&self) -> Option<String> {
+        Some(String::from_utf8_lossy(&files::read(&self.home.join(OBSTACLE)).ok()??).into_owned())
+    }
+
+    async fn empty_spool(&self, key: Option<&Path>, patience: Duration) -> Result<Vec<String>> {
+        let sink = match &self.destination {
+            Destination::Server { address, .. } => Sink::at(address),
+            Destination::Folder(folder) => folder.connect(patience).await?,
+        };
+        let spool = self.spool();
+        let delivery = spool.drain(Carrier::Sink(&sink)).await?;
+        let (mut refused, mut held_up_by) = (delivery.refused, delivery.held_up_by);
+        for names in spool.waiting(&[EVENTS])?.chunks(FILES_AT_ONCE) {
+            let mut files = Vec::new();
+            for name in names {
+                match spool.read(name)?.map(Spooled::parse) {
+                    Some(Ok(file)) => files.push((file.key.clone(), (&name[..], file))),
+                    Some(Err(error)) => refused.push((spool.set_aside(name)?, error)),
+                    None => {}
+                }
+            }
+            for (named, files) in files.into_iter().into_group_map() {
+                let named =
+                    Some(Path::new(OsStr::from_bytes(&named))).filter(|_| !named.is_empty());
+                match self.importer(&sink, key.or(named)).await {
+                    Ok(key) => refused.extend(self.store(&sink, &key, &files).await?),
+                    // One hook's missing key must not hold up the events of others.
+                    Err(error) if error.kind().is_refusal() => held_up_by = Some(error),
+                    Err(error) => return Err(error),
+                }
+            }
+        }
+        held_up_by.map_or(Ok(self.describe_refusals(refused)), Err)
+    }
+
+    pub fn describe_refusals(&self, refused: Vec<(String, Error)>) -> Vec<String> {
+        let describe = |(file, error): (String, Error)| {
+            format!("{} was refused: {error}", self.spool_path().join(file).display())
+        };
+        refused.into_iter().map(describe).collect()
+    }
+
+    async fn importer(&self, sink: &Sink, path: Option<&Path>) -> Result<Identity> {
+        let key = match path {
+            Some(path) => Identity::load(path)?,
+            None => self.own_key_through(sink, Role::Importer).await?.ok_or_else(|| {
+                Error::invalid("writing to a server needs a key").because(Reason::NeedsImporterKey)
+            })?,
+        };
+        let answer = self.session(sink.clone(), key.clone()).lookup(Lookup::default()).await?;
+        match answer.enrolment.unwrap_or_default().role() {
+            Role::Importer => Ok(key),
+            _ => {
+                Err(Error::new(ErrorKind::Forbidden, "wrong role: a hook needs an importer's key")
+                    .because(Reason::NeedsImporterKey))
+            }
+        }
+    }
+
+    /// Returns the files that were refused. Each try has its own stream, so none leaves a gap.
+    async fn store(
+        &self,
+        sink: &Sink,
+        key: &Identity,
+        files: &[(&str, Spooled)],
+    ) -> Result<Vec<(String, Error)>> {
+        let (spool, mut refused, mut tries) = (self.spool(), Vec::new(), vec![files]);
+        while let Some(files) = tries.pop() {
+            let events = files.iter().flat_map(|(_, file)| file.events.iter().cloned());
+            let events = events.map(|SpooledEvent { header, details, attachments }| {
+                Event(Draft { header, details, attachments })
+            });
+            let mut session = self.session(sink.clone(), key.clone());
+            match (import::store(&mut session, events.collect()).await, files) {
+                (Ok(_), _) => files.iter().try_for_each(|(name, _)| spool.remove(name))?,
+                (Err(error), _) if !error.kind().is_refusal() => return Err(error),
+                (Err(error), [(name, _)]) => refused.push((spool.set_aside(name)?, error)),
+                (Err(_), _) => tries.extend(files.chunks(1).rev()),
+            }
+        }
+        Ok(refused)
+    }
+}

@@ -1,0 +1,99 @@
+//! The JSON values in a text: one a line, or each spread over many lines.
+
+use std::{collections::VecDeque, path::Path};
+
+use deedbook_proto::error::{Error, Result};
+use deedbook_sdk::input::{self, Line, Lines};
+
+use super::{
+    items::{ITEM_BYTES_MAX, Item},
+    json,
+};
+
+pub(super) struct Documents<'a> {
+    lines: Lines<'a>,
+    /// Lines that were read to learn the layout.
+    ahead: VecDeque<Line>,
+    /// Whether values are spread over lines, once that is known.
+    pub is_spread: Option<bool>,
+    /// The lines and bytes that an earlier reading took.
+    skipped: (u64, u64),
+    /// The same, up to the last value that was whole.
+    pub taken: (u64, u64),
+}
+
+fn depth_after(json: &str, before: usize) -> usize {
+    input::depths(json, before).last().map_or(before, |(_, depth)| depth)
+}
+
+fn is_open(line: &Line) -> bool {
+    let is_open = |text: &str| text.starts_with(['{', '[']) && depth_after(text, 0) > 0;
+    line.text.as_ref().is_ok_and(|text| is_open(text.trim_start()))
+}
+
+impl<'a> Documents<'a> {
+    pub fn new(bytes: Box<dyn std::io::Read>, path: &'a Path, skipped: (u64, u64)) -> Self {
+        let (lines, ahead) = (Lines::of(bytes, path, ITEM_BYTES_MAX), VecDeque::new());
+        Self { lines, ahead, is_spread: (skipped.1 > 0).then_some(false), skipped, taken: skipped }
+    }
+
+    fn line(&mut self) -> Result<Option<Line>> {
+        self.ahead.pop_front().map(Ok).or_else(|| self.lines.next()).transpose()
+    }
+
+    /// A first line that stays open starts a document, unless a whole object follows: then it is torn.
+    fn learn_layout(&mut self) -> Result<bool> {
+        let Some(first) = self.line()? else { return Ok(false) };
+        let second = if is_open(&first) { self.line()? } else { None };
+        fn text(line: &Line) -> &str {
+            line.text.as_deref().unwrap_or_default()
+        }
+        let is_spread = second.as_ref().is_some_and(|second| {
+            let second = text(second);
+            text(&first).trim_start().starts_with('[')
+                || !second.starts_with('{')
+                || json::parse(second).is_err()
+        });
+        self.ahead.extend([first].into_iter().chain(second));
+        Ok(is_spread)
+    }
+
+    /// The lines from `first` to the one that closes it. After an error, nothing that follows is sound.
+    fn document(&mut self, first: Line) -> Result<String> {
+        let (mut document, mut depth, mut next) = (String::new(), 0, Some(first));
+        while let Some(line) = next {
+            let at = |error: Error| Error::invalid(error).at(format!("line {}", line.number));
+            let text = line.text.map_err(at)?;
+            depth = depth_after(&text, depth);
+            document.push_str(&text);
+            if document.len() as u64 > ITEM_BYTES_MAX {
+                return Err(at(input::too_large("document", ITEM_BYTES_MAX)));
+            }
+            next = if depth > 0 { self.line()? } else { None };
+        }
+        Ok(document)
+    }
+
+    pub fn next_item(&mut self) -> Result<Option<Item>> {
+        let is_spread = match self.is_spread {
+            Some(known) => known,
+            None => self.learn_layout()?,
+        };
+        self.is_spread = Some(is_spread);
+        let Some(line) = self.line()? else { return Ok(None) };
+        let number = self.skipped.0 + line.number;
+        let place = format!("line {number}");
+        if is_spread {
+            let document = self.document(line)?;
+            return Ok(Some(Item::new(place, json::parse(&document), document.len() as u64)));
+        }
+        let may_be_json =
+            line.text.as_ref().map_or(number > 1, |text| text.trim_start().starts_with(['{', '[']));
+        let mut item = Item::new(place, line.text.and_then(|text| json::parse(&text)), line.bytes);
+        item.is_half_written = item.value.is_err() && !line.is_ended && may_be_json;
+        if !item.is_half_written {
+            self.taken = (number - u64::from(!line.is_ended), self.skipped.1 + line.end);
+        }
+        Ok(Some(item))
+    }
+}

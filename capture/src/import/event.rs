@@ -1,0 +1,136 @@
+//! What an importer makes of a transcript, kept within the ledger's limits.
+
+use std::borrow::Cow;
+
+use deedbook_proto::{
+    FORMAT_VERSION, Hash, check_id, hash,
+    stream::Draft,
+    v1::{Cut, Details, Header, Kind},
+};
+use deedbook_sdk::redact;
+
+/// A few texts of this size still fit a record's details.
+pub(super) const TEXT_BYTES_MAX: usize = 256 << 10;
+const NAME_BYTES_MAX: usize = 4 << 10;
+/// How many times longer redaction may make a text, as a marker can be longer than its secret.
+pub(super) const MARKER_GROWTH: usize = 4;
+
+/// A record to be. Its header's `source` names it, and `context` and `proposal` cite others by
+/// their source digests, as their hashes are not known yet. A result that cites its call is stored
+/// only if the ledger has that call.
+#[derive(Clone, Debug)]
+pub struct Event(pub Draft);
+
+/// Where and when something happened, as far as its source tells.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Place {
+    /// Keeps the digests of different sources apart.
+    pub format: &'static str,
+    pub agent: String,
+    pub run: String,
+    pub parent_run: String,
+    pub model: String,
+    pub time: i64,
+    /// The source gives this no time, so `time` is that of something else in it.
+    pub is_time_borrowed: bool,
+    pub cwd: String,
+    /// The permission settings in force, which label each command.
+    pub policy: Vec<(&'static str, String)>,
+}
+
+impl Place {
+    pub fn new(format: &'static str, agent: &str, run: &str) -> Self {
+        Self { format, agent: agent.to_owned(), run: run.to_owned(), ..Self::default() }
+    }
+
+    /// A digest that names something within this run.
+    pub fn digest(&self, pieces: &[&str]) -> Hash {
+        hash::source(&[&[self.format, &self.agent, &self.run], pieces].concat())
+    }
+
+    pub fn header(&self) -> Header {
+        let or_unknown = |text: &str| id(if text.is_empty() { "unknown" } else { text });
+        let mut header = Header {
+            version: FORMAT_VERSION,
+            kind: Kind::Run.into(),
+            agent: or_unknown(&self.agent),
+            run: or_unknown(&self.run),
+            parent_run: id(&self.parent_run),
+            model_epoch: id(&self.model),
+            time: self.time,
+            ..Header::default()
+        };
+        // An absurd time is no reason to lose the event.
+        if header.check().is_err() {
+            header.time = 0;
+        }
+        header
+    }
+}
+
+impl Event {
+    pub(super) fn new(source: Hash, base: &Header, kind: Kind, details: Details) -> Self {
+        let header = Header { kind: kind.into(), source: source.to_vec().into(), ..base.clone() };
+        Self(Draft { header, details, attachments: Vec::new() })
+    }
+}
+
+/// The digest of a record that belongs to another, such as a call's result.
+pub(super) fn derived(source: &Hash, part: &str) -> Hash {
+    hash::source(&[part, &hex::encode(source)])
+}
+
+/// Words that can go into a digest. Beside the stored text, a digest of a secret would confirm
+/// guesses at it, and no erasure reaches a header.
+pub(super) fn guess_proof(words: &str) -> Cow<'_, str> {
+    redact::json(words)
+}
+
+/// An id for something that its source gives none, made of what it holds.
+pub(super) fn fingerprint(pieces: &[&str]) -> String {
+    let pieces: Vec<_> = pieces.iter().map(|piece| guess_proof(piece)).collect();
+    hex::encode(&hash::source(&Vec::from_iter(pieces.iter().map(AsRef::as_ref)))[..8])
+}
+
+/// The text itself if it can be an id, and otherwise a digest of it.
+pub(super) fn id(text: &str) -> String {
+    match check_id("id", text) {
+        Ok(()) => text.to_owned(),
+        Err(_) => hex::encode(&hash::whole_text(text)[..16]),
+    }
+}
+
+pub(super) fn note_cut(details: &mut Details, field: &str, text: &str) {
+    let digest = hash::whole_text(text).to_vec().into();
+    details.cuts.push(Cut { field: field.to_owned(), full_bytes: text.len() as u64, digest });
+}
+
+fn fitted(details: &mut Details, field: &str, text: &str, most: usize) -> String {
+    if text.len() <= most / MARKER_GROWTH {
+        return text.to_owned();
+    }
+    // Half a secret is not recognised, and a digest of one could be checked against guesses.
+    let text = if field == "arguments" { redact::json(text) } else { redact::text(text) };
+    if text.len() > most {
+        note_cut(details, field, &text);
+    }
+    text[..text.floor_char_boundary(most)].to_owned()
+}
+
+/// Cuts an oversized text, and notes its full length and digest in the details.
+pub(super) fn text(details: &mut Details, field: &str, text: &str) -> String {
+    fitted(details, field, text, TEXT_BYTES_MAX)
+}
+
+/// The same for a path, a tool's name or a label.
+pub(super) fn name(details: &mut Details, field: &str, text: &str) -> String {
+    fitted(details, field, text, NAME_BYTES_MAX)
+}
+
+/// Adds those labels that have a value.
+pub(super) fn label(details: &mut Details, labels: &[(&str, impl AsRef<str>)]) {
+    for (label, value) in labels.iter().filter(|(_, value)| !value.as_ref().is_empty()) {
+        let value = name(details, label, value.as_ref());
+        details.labels.insert((*label).to_owned(), value);
+    }
+}

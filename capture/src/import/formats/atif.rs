@@ -1,0 +1,105 @@
+//! The Agent Trajectory Interchange Format, which has no field for how a call ended.
+
+use deedbook_proto::{
+    error::{Error, Result},
+    v1::Outcome,
+};
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::Reader;
+use crate::import::{
+    call::Call,
+    ending::Ending,
+    event::{Place, fingerprint},
+    json::{blocks, first, text, time, words},
+    log::Log,
+};
+
+pub(super) struct Trajectory;
+
+pub(super) fn recognises(item: &Value) -> bool {
+    text(item, "schema_version").starts_with("ATIF-v1.")
+}
+
+impl Reader for Trajectory {
+    fn read(&mut self, item: &Value, log: &mut Log) -> Result<bool> {
+        read_run(item, "", log).map(|()| true)
+    }
+}
+
+fn read_run(trajectory: &Value, parent_run: &str, log: &mut Log) -> Result<()> {
+    let steps =
+        trajectory["steps"].as_array().ok_or_else(|| Error::invalid("it has no `steps`"))?;
+    let agent = &trajectory["agent"];
+    // Subagents, continuations and even strangers share a session id. The opening tells them apart,
+    // and stays the same while the file grows.
+    let own = steps.iter().filter(|step| step["is_copied_context"] != true);
+    let opening = own.clone().take_while_inclusive(|step| step["source"] != "agent");
+    let opening = opening
+        .map(|step| format!("{}{}{}", step["timestamp"], step["message"], step["tool_calls"]))
+        .join("");
+    let id = first(trajectory, &["trajectory_id", "session_id"]);
+    let run = format!("{id}-{}", fingerprint(&[parent_run, text(agent, "name"), &opening]));
+    let mut at = Place::new("atif", text(agent, "name"), run.trim_start_matches('-'));
+    (at.parent_run, at.model) = (parent_run.to_owned(), text(agent, "model_name").to_owned());
+    at.time =
+        steps.iter().map(|step| time(&step["timestamp"])).find(|time| *time != 0).unwrap_or(0);
+    log.start(
+        &at,
+        &[("version", text(agent, "version")), ("session", text(trajectory, "session_id"))],
+    );
+    for step in own {
+        at.is_time_borrowed = step["timestamp"].is_null();
+        if !at.is_time_borrowed {
+            at.time = time(&step["timestamp"]);
+        }
+        let (said, results) = (words(&step["message"]), blocks(&step["observation"]["results"]));
+        match text(step, "source") {
+            "user" => log.prompt(&at, &said),
+            "system" if step["extra"]["context_management"].is_object() => {
+                log.compaction(&at, &said)
+            }
+            "agent" => {
+                at.model =
+                    step["model_name"].as_str().unwrap_or(text(agent, "model_name")).to_owned();
+                log.respond(&at);
+                log.think(&at, text(step, "reasoning_content"));
+                log.think(&at, &said);
+                read_calls(step, results, &at, log);
+            }
+            _ => {}
+        }
+    }
+    blocks(&trajectory["subagent_trajectories"])
+        .iter()
+        .try_for_each(|child| read_run(child, &at.run, log))
+}
+
+fn read_calls(step: &Value, results: &[Value], at: &Place, log: &mut Log) {
+    let calls = blocks(&step["tool_calls"]);
+    for (position, asked) in calls.iter().enumerate() {
+        let made_up = format!("step-{}-{}", step["step_id"], position + 1);
+        let id = Some(text(asked, "tool_call_id")).filter(|id| !id.is_empty()).unwrap_or(&made_up);
+        let call = Call::new(id, text(asked, "function_name"), &asked["arguments"]);
+        log.call(at, &call);
+        let answers = |result: &&Value| match result["source_call_id"].as_str() {
+            Some(named) => named == id,
+            None => calls.len() == 1,
+        };
+        if results.iter().any(|result| answers(&result)) {
+            let output =
+                results.iter().filter(answers).map(|result| words(&result["content"])).join("\n");
+            // What a command or a page prints says nothing of how the call ended.
+            let ending = match call.class {
+                "edit" => Ending::of_editor(&output),
+                _ => Ending::new(Outcome::Unspecified, output),
+            };
+            log.result(at, id, ending);
+        }
+    }
+    let is_unclaimed = |result: &&Value| calls.len() != 1 && result["source_call_id"].is_null();
+    for result in results.iter().filter(is_unclaimed) {
+        log.retrieved(at, "observation", &words(&result["content"]));
+    }
+}

@@ -1,0 +1,273 @@
+//! Codex rollouts: bare items, items wrapped in a `payload`, and the paginated form.
+
+use deedbook_proto::{
+    error::{Error, Result},
+    v1::Outcome,
+};
+use lru::LruCache;
+use serde_json::{Value, json};
+
+use super::{Reader, codex_tools as tools};
+use crate::import::{
+    call::Call,
+    ending::Ending,
+    event::{Place, fingerprint},
+    json::{first, integer, plain, tagged, text, texts, time, unquoted, words},
+    log::{Log, latest},
+};
+
+pub(in crate::import) const NAME: &str = "codex";
+const WRAPPERS: [&str; 5] =
+    ["session_meta", "turn_context", "response_item", "event_msg", "compacted"];
+const PROCESSES_MAX: usize = 256;
+
+pub(in crate::import) struct Rollout {
+    at: Place,
+    /// A fork repeats this session's header after its own.
+    ancestor: String,
+    /// The next reasoning or call belongs to a new response.
+    is_responding: bool,
+    /// The script of code mode that is running.
+    script: Option<String>,
+    /// Commands that outlived their calls, by the number that `write_stdin` knows them by.
+    processes: LruCache<i64, String>,
+    /// Calls of `write_stdin`, with that number.
+    polls: LruCache<String, i64>,
+}
+
+fn is_bare_header(line: &Value) -> bool {
+    line.get("type").is_none()
+        && line["id"].is_string()
+        && line["timestamp"].is_string()
+        && (line.get("instructions").is_some() || line.get("git").is_some())
+}
+
+pub(super) fn recognises(line: &Value) -> bool {
+    WRAPPERS.contains(&text(line, "type")) && line["payload"].is_object()
+        || is_bare_header(line)
+        || line["record_type"] == "state"
+}
+
+impl Reader for Rollout {
+    fn read(&mut self, line: &Value, log: &mut Log) -> Result<bool> {
+        // The oldest form has only the time of its start, which then stands for all.
+        self.at.is_time_borrowed = line.get("timestamp").is_none();
+        if !self.at.is_time_borrowed {
+            self.at.time = time(&line["timestamp"]);
+        }
+        let payload = &line["payload"];
+        match text(line, "type") {
+            "session_meta" => self.header(payload, log)?,
+            "turn_context" => {
+                self.at.model = text(payload, "model").to_owned();
+                self.enter(text(payload, "cwd"));
+                let sandbox = first(&payload["sandbox_policy"], &["type", "mode"]);
+                self.set_policy(&plain(&payload["approval_policy"]), sandbox);
+            }
+            "compacted" => log.compaction(&self.at, text(payload, "message")),
+            "response_item" => return self.item(payload, log),
+            "event_msg" => return Ok(self.event(payload, log)),
+            _ if is_bare_header(line) => self.header(line, log)?,
+            "message" if line["role"] == "user" => self.bare_user_message(line, log),
+            _ => return self.item(line, log),
+        }
+        Ok(true)
+    }
+}
+
+impl Rollout {
+    /// `run` serves until a header names one.
+    pub fn new(run: &str) -> Self {
+        Self {
+            at: Place::new(NAME, NAME, run),
+            ancestor: String::new(),
+            is_responding: false,
+            script: None,
+            processes: latest(PROCESSES_MAX),
+            polls: latest(PROCESSES_MAX),
+        }
+    }
+
+    fn header(&mut self, header: &Value, log: &mut Log) -> Result<()> {
+        let (id, forked_from) = (text(header, "id"), text(header, "forked_from_id"));
+        if id.is_empty() {
+            return Err(Error::invalid("the session's header has no `id`"));
+        }
+        if std::mem::replace(&mut self.ancestor, forked_from.to_owned()) == id {
+            return Ok(());
+        }
+        let spawn = &header["source"]["subagent"]["thread_spawn"];
+        self.at = Place {
+            parent_run: text(spawn, "parent_thread_id").to_owned(),
+            cwd: text(header, "cwd").to_owned(),
+            time: self.at.time,
+            ..Place::new(NAME, NAME, id)
+        };
+        self.is_responding = false;
+        let labels = [
+            ("version", text(header, "cli_version")),
+            ("branch", text(&header["git"], "branch")),
+            ("commit", text(&header["git"], "commit_hash")),
+            ("forked_from", forked_from),
+        ];
+        log.announce(&self.at, &labels);
+        Ok(())
+    }
+
+    fn enter(&mut self, cwd: &str) {
+        if !cwd.is_empty() {
+            cwd.clone_into(&mut self.at.cwd);
+        }
+    }
+
+    fn set_policy(&mut self, approvals: &str, sandbox: &str) {
+        self.at.policy =
+            vec![("approval_policy", approvals.into()), ("sandbox_policy", sandbox.into())];
+    }
+
+    /// The oldest form has no events, so its prompts stand among the instructions that Codex adds.
+    fn bare_user_message(&mut self, item: &Value, log: &mut Log) {
+        for part in texts(&item["content"]).map(str::trim) {
+            if part.starts_with("<environment_context>") {
+                let field = |tag| tagged(part, tag).unwrap_or_default();
+                self.enter(field("cwd"));
+                self.set_policy(field("approval_policy"), field("sandbox_mode"));
+            } else if !part.starts_with("<user_instructions>") {
+                log.prompt(&self.at, part);
+            }
+        }
+    }
+
+    fn respond(&mut self, log: &mut Log) {
+        if !std::mem::replace(&mut self.is_responding, true) {
+            log.respond(&self.at);
+        }
+    }
+
+    fn item(&mut self, item: &Value, log: &mut Log) -> Result<bool> {
+        let id = first(item, &["call_id", "id"]);
+        match text(item, "type") {
+            "reasoning" | "message" if item["role"] == "assistant" || item["role"].is_null() => {
+                self.respond(log);
+                let thoughts = texts(&item["summary"]).chain(texts(&item["content"]));
+                thoughts.for_each(|thought| log.think(&self.at, thought));
+            }
+            "function_call" | "custom_tool_call" | "local_shell_call" if id.is_empty() => {
+                return Err(Error::invalid("a tool call has no `call_id`"));
+            }
+            "function_call" | "custom_tool_call" => {
+                let input = item.get("arguments").unwrap_or(&item["input"]);
+                let tool = match text(item, "namespace").trim_end_matches('_') {
+                    server if server.starts_with("mcp__") => {
+                        format!("{server}__{}", text(item, "name"))
+                    }
+                    _ => text(item, "name").to_owned(),
+                };
+                self.call(&tools::call(id, &tool, input), log);
+            }
+            "local_shell_call" => self.call(&Call::new(id, "local_shell", &item["action"]), log),
+            "tool_search_call" => self.call(&Call::new(id, "tool_search", &item["arguments"]), log),
+            // The provider runs it, so the item is its own result.
+            "web_search_call" => {
+                let made_up =
+                    fingerprint(&[&self.at.run, &self.at.time.to_string(), &item.to_string()]);
+                let id = if id.is_empty() { &made_up } else { id };
+                self.call(&Call::new(id, "web_search", &item["action"]), log);
+                log.result(&self.at, id, Ending::new(tools::status(item), ""));
+            }
+            "function_call_output" | "custom_tool_call_output" => self.output(id, item, log),
+            "tool_search_output" => log.result(&self.at, id, Ending::new(tools::status(item), "")),
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    fn call(&mut self, call: &Call, log: &mut Log) {
+        self.respond(log);
+        match (&call.tool[..], integer(&call.arguments["session_id"])) {
+            ("write_stdin", Some(process)) => drop(self.polls.put(call.id.clone(), process)),
+            ("exec", _) => self.script = Some(call.id.clone()),
+            _ => {}
+        }
+        log.call(&self.at, call);
+    }
+
+    fn output(&mut self, id: &str, item: &Value, log: &mut Log) {
+        self.is_responding = false;
+        self.script.take_if(|script| script == id);
+        let ending = tools::ending(log.class_of(id), &item["output"]);
+        match (self.polls.pop(id), tools::running_process(&ending.output)) {
+            (None, Some(process)) => drop(self.processes.put(process, id.to_owned())),
+            (Some(process), None) if ending.exit_code.is_some() => {
+                if let Some(command) = self.processes.pop(&process) {
+                    log.result(&self.at, &command, ending.clone());
+                }
+            }
+            _ => {}
+        }
+        log.result(&self.at, id, ending);
+    }
+
+    /// Says whether the event mattered. Most repeat an item.
+    fn event(&mut self, event: &Value, log: &mut Log) -> bool {
+        let (item, id) = match &event["item"] {
+            item if event["type"] == "item_completed" => (item, text(item, "id")),
+            _ => (event, text(event, "call_id")),
+        };
+        let (tool, input, ending) = match text(item, "type") {
+            "user_message" | "UserMessage" => {
+                self.is_responding = false;
+                log.prompt(&self.at, &words(item.get("message").unwrap_or(&item["content"])));
+                return true;
+            }
+            "exec_command_end" | "CommandExecution" => {
+                let output = text(item, "aggregated_output");
+                let ending = match (tools::status(item), integer(&item["exit_code"])) {
+                    (Outcome::Denied, _) => Ending::new(Outcome::Denied, output),
+                    (_, Some(code)) => Ending::exited(code, output),
+                    (outcome, None) => Ending::new(outcome, output),
+                };
+                let cwd = text(item, "cwd").trim_start_matches("file://");
+                ("shell".into(), json!({"command": item["command"], "cwd": cwd}), ending)
+            }
+            "patch_apply_end" | "FileChange" => {
+                let output = [text(item, "stdout"), text(item, "stderr")].concat();
+                let ending = match (tools::status(item), item["success"].as_bool()) {
+                    (Outcome::Unspecified, Some(is_success)) => {
+                        Ending::flagged(!is_success, output)
+                    }
+                    (outcome, _) => Ending::new(outcome, output),
+                };
+                ("apply_patch".into(), tools::patch_naming(&item["changes"]).into(), ending)
+            }
+            "mcp_tool_call_end" | "McpToolCall" => {
+                let (asked, result) = (item.get("invocation").unwrap_or(item), &item["result"]);
+                let mut ending = Ending::of_fields(result.get("Ok").unwrap_or(result));
+                if ending.outcome != Outcome::Failed {
+                    ending.outcome = match (result.get("Ok"), result.get("Err")) {
+                        (Some(_), _) => Outcome::Succeeded,
+                        (_, Some(_)) => Outcome::Failed,
+                        _ => tools::status(item),
+                    };
+                }
+                let tool = format!("mcp__{}__{}", text(asked, "server"), text(asked, "tool"));
+                (tool, unquoted(&asked["arguments"]).into_owned(), ending)
+            }
+            _ => return false,
+        };
+        let is_declined = ending.outcome == Outcome::Denied;
+        let decision = tools::refusal(&ending.output).filter(|_| is_declined);
+        let ending = Ending { decision, ..ending };
+        match (log.header_of(id), &self.script) {
+            (None, _) if id.is_empty() => return false,
+            (Some(_), _) => log.result(&self.at, id, ending),
+            // What a script runs has ids of its own, and is part of the script's call.
+            (None, Some(script)) => log.result(&self.at, script, ending),
+            (None, None) => {
+                log.call(&self.at, &Call::new(id, &tool, &input));
+                log.result(&self.at, id, ending);
+            }
+        }
+        true
+    }
+}

@@ -1,0 +1,232 @@
+//! Hermes Agent's messages: rows, whole sessions and training trajectories.
+
+use std::collections::VecDeque;
+
+use deedbook_proto::{
+    error::{Error, Result},
+    v1::Outcome,
+};
+use serde_json::Value;
+
+use super::Reader;
+use crate::import::{
+    call::Call,
+    ending::{Decision, Ending},
+    event::{Place, fingerprint},
+    json::{self, blocks, first, tagged, text, time, unquoted, words},
+    log::Log,
+};
+
+pub(in crate::import) const NAME: &str = "hermes";
+const SUMMARIES: [&str; 2] = ["[CONTEXT COMPACTION", "[CONTEXT SUMMARY"];
+
+pub(in crate::import) struct Messages {
+    at: Place,
+    /// The file's name, which is the session's id if the file opens with `session_meta`.
+    stem: String,
+    /// Calls of the latest response that have no result yet. Not all results say which they answer.
+    open: VecDeque<String>,
+}
+
+pub(super) fn recognises(item: &Value) -> bool {
+    let has = |field| item.get(field).is_some();
+    let is_row = item["role"].is_string()
+        && (has("_ts") || has("tool_name") || has("session_id") && has("timestamp"));
+    let is_session = item["messages"].is_array()
+        && (item["session"]["id"].is_string() || has("session_start") || has("started_at"));
+    is_row
+        || is_session
+        || item["role"] == "session_meta"
+        || item["conversations"][0]["from"].is_string()
+}
+
+/// Content with images is JSON behind a mark.
+fn content(message: &Value) -> String {
+    match text(message, "content").strip_prefix("\0json:").and_then(|parts| json::parse(parts).ok())
+    {
+        Some(parts) => words(&parts),
+        None => words(&message["content"]),
+    }
+}
+
+pub(in crate::import) fn ending(result: &Value) -> Ending {
+    let (fields, mut ending) = (unquoted(result), Ending::of_fields(result));
+    let (error, approval) = (text(&fields, "error"), text(&fields, "approval"));
+    if !error.is_empty() && !ending.output.contains(error) {
+        ending.output = format!("{}\n{error}", ending.output).trim().to_owned();
+    }
+    if fields["status"] == "blocked" || error.starts_with("BLOCKED") {
+        let decision = match error.to_lowercase().contains("user denied") {
+            true => Decision::by_person(Outcome::Denied, error),
+            false => Decision::automatic(Outcome::Denied, error),
+        };
+        return Ending::refused(decision, ending.output);
+    }
+    // The sentence quotes the reason for the flag, so only its end says who decided.
+    if approval.ends_with("approved by the user.") {
+        ending.decision = Some(Decision::by_person(Outcome::Granted, approval));
+    } else if approval.contains("auto-approved") {
+        ending.decision = Some(Decision::automatic(Outcome::Granted, approval));
+    }
+    if matches!(text(&fields, "status"), "approval_required" | "pending_approval") {
+        (ending.outcome, ending.exit_code) = (Outcome::Unspecified, None);
+    } else if fields.get("pid").is_some() && fields["output"] == "Background process started" {
+        (ending.outcome, ending.exit_code) = (Outcome::Running, None);
+    } else if ending.outcome == Outcome::Unspecified && fields.is_object() {
+        // Hermes' tools report a failure in a field.
+        ending.outcome = Outcome::Succeeded;
+    }
+    ending
+}
+
+/// The texts inside each `<tag>`.
+fn all_tagged<'a>(text: &'a str, tag: &str) -> Vec<&'a str> {
+    let (start, end) = (format!("<{tag}>"), format!("</{tag}>"));
+    text.split(&start).skip(1).map(|rest| rest.split(&end).next().unwrap_or(rest)).collect()
+}
+
+impl Reader for Messages {
+    fn read(&mut self, item: &Value, log: &mut Log) -> Result<bool> {
+        if item["conversations"].is_array() {
+            self.trajectory(item, log);
+            return Ok(true);
+        }
+        if item["messages"].is_array() {
+            self.session(item.get("session").unwrap_or(item), log);
+            for message in blocks(&item["messages"]) {
+                self.message(message, log);
+            }
+            return Ok(true);
+        }
+        if !item["role"].is_string() {
+            return Err(Error::invalid("this message has no `role`"));
+        }
+        let session = text(item, "session_id");
+        if self.at.run.is_empty() || !session.is_empty() && session != self.at.run {
+            let run = match session {
+                "" if item["role"] == "session_meta" && self.stem != "-" => self.stem.clone(),
+                "" => fingerprint(&[&item.to_string()]),
+                session => session.to_owned(),
+            };
+            self.at = Place::new(NAME, NAME, &run);
+        }
+        for (known, fields) in
+            [(&mut self.at.model, ["_model", "model"]), (&mut self.at.cwd, ["_cwd", "cwd"])]
+        {
+            if !first(item, &fields).is_empty() {
+                first(item, &fields).clone_into(known);
+            }
+        }
+        Ok(self.message(item, log))
+    }
+}
+
+impl Messages {
+    pub fn new(stem: &str) -> Self {
+        Self { at: Place::default(), stem: stem.to_owned(), open: VecDeque::new() }
+    }
+
+    pub fn session(&mut self, session: &Value, log: &mut Log) {
+        self.at = Place {
+            parent_run: text(session, "parent_session_id").to_owned(),
+            model: text(session, "model").to_owned(),
+            cwd: text(session, "cwd").to_owned(),
+            time: time(session.get("started_at").unwrap_or(&session["session_start"])),
+            ..Place::new(NAME, NAME, first(session, &["id", "session_id"]))
+        };
+        self.open.clear();
+        log.announce(&self.at, &[("source", first(session, &["source", "platform"]))]);
+    }
+
+    /// Says whether the message mattered.
+    pub fn message(&mut self, message: &Value, log: &mut Log) -> bool {
+        self.at.is_time_borrowed = message["timestamp"].is_null();
+        if !self.at.is_time_borrowed {
+            self.at.time = time(&message["timestamp"]);
+        }
+        let said = content(message);
+        match text(message, "role") {
+            "user" | "assistant" if SUMMARIES.iter().any(|start| said.starts_with(start)) => {
+                log.compaction(&self.at, &said);
+                self.calls(message, log);
+            }
+            "user" => log.prompt(&self.at, &said),
+            "assistant" => {
+                log.respond(&self.at);
+                log.think(&self.at, first(message, &["reasoning", "reasoning_content"]));
+                log.think(&self.at, &said);
+                self.calls(message, log);
+            }
+            "tool" => {
+                let result = match &message["content"] {
+                    fields @ Value::Object(_) => ending(fields),
+                    _ => ending(&said.into()),
+                };
+                self.answer(text(message, "tool_call_id"), result, log);
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn calls(&mut self, message: &Value, log: &mut Log) {
+        self.open.clear();
+        for call in blocks(&unquoted(&message["tool_calls"])) {
+            self.call(first(call, &["id", "call_id"]), call.get("function").unwrap_or(call), log);
+        }
+    }
+
+    fn call(&mut self, id: &str, function: &Value, log: &mut Log) {
+        let id = match id {
+            "" => format!("call-{}", log.count(self.at.digest(&["unnamed call"])) + 1),
+            id => id.to_owned(),
+        };
+        log.call(&self.at, &Call::new(&id, text(function, "name"), &function["arguments"]));
+        self.open.push_back(id);
+    }
+
+    /// A result that names no known call answers the first that is open.
+    fn answer(&mut self, id: &str, ending: Ending, log: &mut Log) {
+        let named = self.open.iter().position(|open| open == id);
+        let open = named.or(log.header_of(id).is_none().then_some(0));
+        let open = open.and_then(|position| self.open.remove(position));
+        log.result(&self.at, open.as_deref().unwrap_or(id), ending);
+    }
+
+    fn trajectory(&mut self, trajectory: &Value, log: &mut Log) {
+        self.at = Place::new(NAME, NAME, &fingerprint(&[&trajectory.to_string()]));
+        (self.at.model, self.at.time) =
+            (text(trajectory, "model").into(), time(&trajectory["timestamp"]));
+        self.at.is_time_borrowed = true;
+        for turn in blocks(&trajectory["conversations"]) {
+            let said = text(turn, "value");
+            match text(turn, "from") {
+                "human" => log.prompt(&self.at, said),
+                "gpt" => {
+                    // A call that the model only thinks about was not made.
+                    let aloud = said.split_once("</think>").map_or(said, |(_, aloud)| aloud);
+                    log.respond(&self.at);
+                    log.think(&self.at, tagged(said, "think").unwrap_or_default());
+                    log.think(&self.at, aloud.split("<tool_call>").next().unwrap_or_default());
+                    self.open.clear();
+                    for call in all_tagged(aloud, "tool_call") {
+                        let unparsed = || serde_json::json!({"arguments": call.trim()});
+                        self.call("", &json::parse(call).unwrap_or_else(|_| unparsed()), log);
+                    }
+                }
+                "tool" => {
+                    for response in all_tagged(said, "tool_response") {
+                        let result = match json::parse(response) {
+                            Ok(mut fields) if fields.get("content").is_some() => {
+                                fields["content"].take()
+                            }
+                            _ => response.trim().into(),
+                        };
+                        self.answer("", ending(&result), log);
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+}

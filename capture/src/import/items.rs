@@ -1,0 +1,223 @@
+//! A file's contents as JSON values, whether it is text, compressed, protobuf or a database.
+
+use std::{
+    fs::File,
+    io::{self, Cursor, Read, Seek, SeekFrom},
+    os::unix::fs::FileExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use deedbook_proto::error::{Error, Result};
+use deedbook_sdk::input;
+use serde_json::Value;
+
+use super::{documents::Documents, find, formats::hermes_database::Database, json, otlp};
+
+/// A line, a document or a protobuf message.
+pub(super) const ITEM_BYTES_MAX: u64 = 256 << 20;
+const HEAD_BYTES: u64 = 4096;
+const DATABASE_PATIENCE: Duration = Duration::from_secs(5);
+
+pub(super) struct Item {
+    /// Such as `line 7`.
+    pub place: String,
+    pub value: Result<Value>,
+    pub bytes: u64,
+    /// It is the last, and its writer may yet finish it.
+    pub is_half_written: bool,
+}
+
+/// Where the reading of a plain JSON Lines file ended.
+#[derive(Clone)]
+pub(super) struct Bookmark {
+    taken: (u64, u64),
+    /// The bytes just before, which show a file that was rewritten.
+    before: Vec<u8>,
+}
+
+pub(super) struct Items<'a> {
+    path: &'a Path,
+    way: Way<'a>,
+    /// Whether positions in the text are positions in the file.
+    is_plain: bool,
+    count: u64,
+}
+
+enum Way<'a> {
+    Text(Documents<'a>),
+    /// Messages that each follow their length, or else a single one.
+    Protobuf {
+        bytes: Box<dyn Read>,
+        is_framed: bool,
+        items: Box<dyn Iterator<Item = Value>>,
+    },
+    Database(Box<Database>),
+    /// One event a file.
+    Folder(std::vec::IntoIter<PathBuf>),
+}
+
+impl Item {
+    pub fn new(place: String, value: Result<Value>, bytes: u64) -> Self {
+        Self { place, value, bytes, is_half_written: false }
+    }
+}
+
+fn bytes_before(file: &File, offset: u64) -> Option<Vec<u8>> {
+    let mut bytes = vec![0; offset.min(HEAD_BYTES) as usize];
+    file.read_exact_at(&mut bytes, offset.saturating_sub(HEAD_BYTES)).ok().map(|()| bytes)
+}
+
+fn peek(mut bytes: Box<dyn Read>) -> io::Result<(Vec<u8>, Box<dyn Read>)> {
+    let mut head = Vec::new();
+    bytes.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
+    Ok((head.clone(), Box::new(Cursor::new(head).chain(bytes))))
+}
+
+fn is_database(head: &[u8]) -> bool {
+    head.starts_with(b"SQLite format 3\0")
+}
+
+impl<'a> Items<'a> {
+    fn of(path: &'a Path, way: Way<'a>, is_plain: bool) -> Self {
+        Self { path, way, is_plain, count: 0 }
+    }
+
+    pub fn open(path: &'a Path) -> Result<Self> {
+        let unreadable = |error| Error::invalid(Error::of_named_path(path, error));
+        if path.is_dir() {
+            let files = find::event_files(path).map_err(unreadable)?;
+            return Ok(Self::of(path, Way::Folder(files.into_iter()), false));
+        }
+        let (raw, bytes) = peek(input::open_bytes(path)?).map_err(unreadable)?;
+        if is_database(&raw) && path.is_file() {
+            let database = Database::open(path, DATABASE_PATIENCE)
+                .map_err(|error| error.at(path.display()))?;
+            let nothing = Way::Folder(vec![].into_iter());
+            let way = database.map_or(nothing, |database| Way::Database(Box::new(database)));
+            return Ok(Self::of(path, way, false));
+        }
+        let (head, bytes) = match raw[..] {
+            [0x1f, 0x8b, ..] => peek(Box::new(flate2::read::MultiGzDecoder::new(bytes))),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+                zstd::Decoder::new(bytes).and_then(|decoder| peek(Box::new(decoder)))
+            }
+            _ => Ok((raw.clone(), bytes)),
+        }
+        .map_err(unreadable)?;
+        if is_database(&head) {
+            let cause = "a database can be read only from a file that is not compressed";
+            return Err(Error::invalid(cause).at(path.display()));
+        }
+        // An export opens with its field 1, and soon has a field 2, whose tag is no byte of JSON.
+        let is_framed = match head[..] {
+            [0x0a, ..] if head.contains(&0x12) => Some(false),
+            [0..=0x09, _, _, _, 0x0a, ..] if head.contains(&0x12) => Some(true),
+            _ => None,
+        };
+        let is_plain = head == raw && head.first().is_none_or(u8::is_ascii) && path.is_file();
+        let way = match is_framed {
+            Some(is_framed) => {
+                Way::Protobuf { bytes, is_framed, items: Box::new(std::iter::empty()) }
+            }
+            None => Way::Text(Documents::new(bytes, path, (0, 0))),
+        };
+        Ok(Self::of(path, way, is_plain))
+    }
+
+    /// Nothing, if the file no longer holds what it held at the bookmark.
+    pub fn resume(path: &'a Path, bookmark: &Bookmark) -> Option<Self> {
+        let mut file = File::open(path).ok()?;
+        file.seek(SeekFrom::Start(bookmark.taken.1)).ok()?;
+        let is_same = bytes_before(&file, bookmark.taken.1)? == bookmark.before;
+        is_same.then(|| {
+            Self::of(path, Way::Text(Documents::new(Box::new(file), path, bookmark.taken)), true)
+        })
+    }
+
+    pub fn bookmark(&self) -> Option<Bookmark> {
+        match &self.way {
+            Way::Text(Documents { is_spread: Some(false), taken, .. })
+                if self.is_plain && taken.0 > 1 =>
+            {
+                let before = bytes_before(&File::open(self.path).ok()?, taken.1)?;
+                Some(Bookmark { taken: *taken, before })
+            }
+            _ => None,
+        }
+    }
+
+    /// The format, if the container alone tells it, or that it is none that can be read.
+    pub fn format(&self) -> Option<&'static str> {
+        match self.way {
+            Way::Database(_) => Some("hermes"),
+            Way::Folder(_) if self.path.is_file() => Some("unknown"),
+            _ => None,
+        }
+    }
+
+    /// An error means that the rest of the file cannot be read.
+    pub fn next_item(&mut self) -> Result<Option<Item>> {
+        let name = self.path.display().to_string();
+        let named = |error: Error| match error.to_string().starts_with(&name) {
+            true => Error::invalid(error),
+            false => Error::invalid(error).at(&name),
+        };
+        self.count += 1;
+        let numbered = |value| Item::new(format!("item {}", self.count), Ok(value), 0);
+        match &mut self.way {
+            Way::Text(documents) => documents.next_item(),
+            Way::Database(database) => database.next_item().map(|row| {
+                row.map(|row| Item {
+                    bytes: json::text(&row, "content").len() as u64,
+                    ..numbered(row)
+                })
+            }),
+            Way::Folder(files) => Ok(files.next().map(|file| {
+                let text = input::read_text(&file, ITEM_BYTES_MAX);
+                let bytes = text.as_ref().map_or(0, |text| text.len() as u64);
+                let place = file.file_name().unwrap_or_default().display().to_string();
+                Item::new(place, text.and_then(|text| json::parse(&text)), bytes)
+            })),
+            Way::Protobuf { bytes, is_framed, items } => loop {
+                if let Some(value) = items.next() {
+                    break Ok(Some(numbered(value)));
+                }
+                match next_message(bytes, *is_framed).map_err(named)? {
+                    Some(message) => *items = otlp::decode_either(&message).map_err(named)?,
+                    None => break Ok(None),
+                }
+            },
+        }
+        .map_err(named)
+    }
+}
+
+fn next_message(bytes: &mut dyn Read, is_framed: bool) -> Result<Option<Vec<u8>>> {
+    let mut read = |most: u64| {
+        let mut message = Vec::new();
+        bytes.take(most).read_to_end(&mut message).map(|_| message)
+    };
+    let too_large = || Err(input::too_large("message", ITEM_BYTES_MAX));
+    let cut_short = || Err(Error::invalid("its last message is cut short"));
+    if !is_framed {
+        let message = read(ITEM_BYTES_MAX + 1)?;
+        let is_too_large = message.len() as u64 > ITEM_BYTES_MAX;
+        return if is_too_large {
+            too_large()
+        } else {
+            Ok(Some(message).filter(|it| !it.is_empty()))
+        };
+    }
+    match read(4)?[..] {
+        [] => Ok(None),
+        [a, b, c, d] => match u64::from(u32::from_be_bytes([a, b, c, d])) {
+            length if length > ITEM_BYTES_MAX => too_large(),
+            length => match read(length)? {
+                message if message.len() as u64 == length => Ok(Some(message)),
+                _ => cut_short(),
+            },
+        },
+        _ => cut_short(),
+    }
+}

@@ -1,0 +1,266 @@
+//! OpenTelemetry traces and logs, from a file or from the receiver.
+
+mod conventions;
+mod decisions;
+mod signal;
+
+use conventions::{AGENT, MODEL, RUN, Role};
+use deedbook_proto::{
+    Hash,
+    error::{Error, Result},
+    hash,
+};
+use foldhash::HashMap;
+use lru::LruCache;
+use serde_json::Value;
+use signal::Signal;
+
+use super::{
+    event::{Event, Place, fingerprint},
+    formats::Reader,
+    log::{Log, latest},
+};
+
+pub use signal::{Pieces, of_logs, of_traces};
+pub(super) use signal::{decode_either, recognises};
+
+pub(super) const NAME: &str = "otlp";
+/// Children come before their parents, so this many spans are gathered before any is read.
+const WINDOW_SIGNALS: usize = 4096;
+const WINDOW_BYTES: usize = 16 << 20;
+const ANCESTORS_MAX: usize = 64;
+const TRACES_MAX: usize = 1024;
+/// A longer prompt or reasoning serves only the spans of its own window.
+const REMEMBERED_BYTES_MAX: usize = 16 << 10;
+
+/// A name that a trace's spans go by if they have none of their own.
+#[derive(Clone)]
+struct Name {
+    text: String,
+    /// No span had given one when it was first needed.
+    is_stand_in: bool,
+}
+
+/// What one agent last heard and said in a trace, each with its time.
+#[derive(Default)]
+struct Thread {
+    model: String,
+    prompt: (i64, String),
+    /// Made once, as every span of the thread names the prompt.
+    prompt_id: String,
+    /// The agent's own span gave the prompt, so what is sent to the model does not replace it.
+    has_task: bool,
+    reasoning: (i64, String),
+}
+
+pub struct Exports {
+    window: Vec<Signal>,
+    window_bytes: usize,
+    names: LruCache<Hash, Name>,
+    threads: LruCache<Hash, Thread>,
+    /// For a call id in a run, the span that first used it.
+    first_spans: LruCache<Hash, String>,
+    /// The agents that may be told of. None means all.
+    scope: Vec<String>,
+    tally: Tally,
+}
+
+/// What became of an export's spans or log records that matter.
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub taken: u64,
+    pub out_of_scope: u64,
+    pub malformed: u64,
+}
+
+impl Default for Exports {
+    fn default() -> Self {
+        Self {
+            window: Vec::new(),
+            window_bytes: 0,
+            names: latest(TRACES_MAX * 8),
+            threads: latest(TRACES_MAX),
+            first_spans: latest(TRACES_MAX * 64),
+            scope: Vec::new(),
+            tally: Tally::default(),
+        }
+    }
+}
+
+impl Reader for Exports {
+    fn read(&mut self, item: &Value, log: &mut Log) -> Result<bool> {
+        let (mut matters, malformed) = (false, self.tally.malformed);
+        signal::each_in(item, "", &mut |signal| matters |= self.gather(signal, log));
+        match self.tally.malformed - malformed {
+            0 => Ok(matters),
+            count => Err(Error::invalid(format!("{count} span(s) lack a trace id or a span id"))),
+        }
+    }
+
+    fn pause(&mut self, log: &mut Log) {
+        let mut window = std::mem::take(&mut self.window);
+        self.window_bytes = 0;
+        window.sort_by_key(|signal| (signal.start, std::cmp::Reverse(signal.end)));
+        let spans = || window.iter().filter(|signal| !signal.is_log);
+        let by_id: HashMap<_, _> =
+            spans().map(|span| ((&span.trace[..], &span.id[..]), span)).collect();
+        for span in spans() {
+            for names in [&AGENT[..], &RUN] {
+                if !span.get(names).is_empty() {
+                    let name = || Name { text: span.get(names).to_owned(), is_stand_in: false };
+                    self.names.get_or_insert(self.key(span, names[0]), name);
+                }
+            }
+        }
+        for signal in &window {
+            let parent = |span: &&Signal| by_id.get(&(&span.trace[..], &span.parent[..])).copied();
+            let lineage: Vec<_> =
+                std::iter::successors(Some(signal), parent).take(ANCESTORS_MAX).collect();
+            match (decisions::subject(signal).filter(|_| signal.is_log), signal.role()) {
+                (Some((agent, _)), _) if self.admits(agent) => decisions::read(signal, log),
+                (None, Some(role)) => self.span(role, &lineage, log),
+                _ => {}
+            }
+        }
+        for (_, thread) in &mut self.threads {
+            for (_, text) in [&mut thread.prompt, &mut thread.reasoning] {
+                if text.len() > REMEMBERED_BYTES_MAX {
+                    *text = String::new();
+                }
+            }
+        }
+    }
+}
+
+impl Exports {
+    /// The events of one export. What it tells of a trace is remembered for the next.
+    pub fn events(
+        &mut self,
+        export: impl Iterator<Item = Value>,
+        scope: &[String],
+    ) -> (Vec<Event>, Tally) {
+        // A log of its own, as a retry must give the same events.
+        let mut log = Log::default();
+        self.scope = scope.to_vec();
+        for piece in export {
+            signal::each_in(&piece, "", &mut |signal| _ = self.gather(signal, &mut log));
+        }
+        self.pause(&mut log);
+        (log.events, std::mem::take(&mut self.tally))
+    }
+
+    /// Says whether the signal matters. Any span may still link others to their parent.
+    fn gather(&mut self, mut signal: Signal, log: &mut Log) -> bool {
+        let matters = if signal.is_log {
+            decisions::subject(&signal).is_some()
+        } else {
+            signal.role().is_some()
+        };
+        if !signal.is_log && (signal.trace.is_empty() || signal.id.is_empty()) {
+            self.tally.malformed += u64::from(matters);
+            return false;
+        }
+        if let Some(attributes) = signal.attributes.as_object_mut() {
+            attributes.retain(|name, _| {
+                matters || AGENT.contains(&&name[..]) || RUN.contains(&&name[..])
+            });
+            self.window_bytes += attributes
+                .values()
+                .map(|value| value.as_str().map_or(0, str::len) + 128)
+                .sum::<usize>();
+        }
+        self.window.extend((matters || !signal.is_log).then_some(signal));
+        if self.window.len() >= WINDOW_SIGNALS || self.window_bytes >= WINDOW_BYTES {
+            self.pause(log);
+        }
+        matters
+    }
+
+    fn admits(&mut self, agent: &str) -> bool {
+        let is_admitted =
+            self.scope.is_empty() || self.scope.iter().any(|allowed| allowed == agent);
+        *(if is_admitted { &mut self.tally.taken } else { &mut self.tally.out_of_scope }) += 1;
+        is_admitted
+    }
+
+    /// Senders of different scopes share nothing that is remembered.
+    fn key(&self, span: &Signal, what: &str) -> Hash {
+        hash::source(&[&self.scope.join("\n"), &span.trace, what])
+    }
+
+    /// The span's own name for its agent or run, else an ancestor's, else that of its trace.
+    fn name(&mut self, lineage: &[&Signal], role: Role, names: &[&str], stand_in: &str) -> String {
+        let stated = lineage.iter().map(|span| span.get(names)).find(|name| !name.is_empty());
+        let first =
+            || Name { text: stated.unwrap_or(stand_in).to_owned(), is_stand_in: stated.is_none() };
+        let of_trace = self.names.get_or_insert(self.key(lineage[0], names[0]), first);
+        match stated {
+            // A parent that comes late joins the calls that were stored without it.
+            Some(stated) if role == Role::Tool || !of_trace.is_stand_in => stated.to_owned(),
+            _ => of_trace.text.clone(),
+        }
+    }
+
+    fn span(&mut self, role: Role, lineage: &[&Signal], log: &mut Log) {
+        let span = lineage[0];
+        // The agent, its MCP client and the server may each report one call.
+        let is_same_call = |above: &&Signal| {
+            above.role() == Some(Role::Tool) && above.tool().ends_with(span.tool())
+        };
+        if role == Role::Tool && span.is_mcp() && lineage[1..].iter().any(is_same_call) {
+            return;
+        }
+        let service = Some(&span.service[..])
+            .filter(|name| !name.is_empty() && !name.starts_with("unknown_service"));
+        let agent = self.name(lineage, role, &AGENT, service.unwrap_or("unknown"));
+        if !self.admits(&agent) {
+            return;
+        }
+        let run = self.name(lineage, role, &RUN, &span.trace);
+        let thread = self.threads.get_or_insert_mut(self.key(span, &agent), Thread::default);
+        if let Some(model) =
+            lineage.iter().map(|span| span.get(&MODEL)).find(|model| !model.is_empty())
+        {
+            model.clone_into(&mut thread.model);
+        }
+        let at = Place {
+            model: thread.model.clone(),
+            time: span.start,
+            ..Place::new(NAME, &agent, &run)
+        };
+        let is_prompted = role == Role::Agent || role == Role::Model && !thread.has_task;
+        if let Some(prompt) =
+            is_prompted.then(|| span.prompt()).flatten().filter(|it| *it != thread.prompt.1)
+        {
+            thread.prompt_id = fingerprint(&[&prompt]);
+            (thread.prompt, thread.has_task) = ((span.start, prompt), role == Role::Agent);
+        }
+        let (asked, prompt) = &thread.prompt;
+        if *asked <= span.start {
+            let source = at.digest(&["prompt", &span.trace, &thread.prompt_id]);
+            log.prompt_named(source, &Place { time: *asked, ..at.clone() }, prompt);
+        }
+        match role {
+            Role::Model if thread.reasoning.0 <= span.start => {
+                thread.reasoning = (span.start, span.reasoning())
+            }
+            Role::Retrieval => {
+                span.documents().iter().for_each(|(from, text)| log.retrieved(&at, from, text))
+            }
+            Role::Tool => {
+                log.respond(&at);
+                if thread.reasoning.0 <= span.start {
+                    log.think(&at, &thread.reasoning.1);
+                }
+                let (mut call, ending) = span.call();
+                // An id such as `call_0` comes again, also in a later export.
+                let named = at.digest(&["call", &call.id]);
+                if *self.first_spans.get_or_insert(named, || span.id.clone()) != span.id {
+                    call.id = format!("{}.{}", call.id, span.id);
+                }
+                log.finished_call(&at, &call, span.end, ending);
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Every text of a record. Each message is taken apart whole, so a new field cannot be forgotten.
+
+use std::{borrow::Cow, collections::BTreeMap};
+
+use deedbook_proto::{
+    ID_BYTES_MAX, hash,
+    stream::Draft,
+    v1::{self, Details, Header, Step, details::Body},
+};
+
+use super::Redactor;
+
+impl Redactor {
+    /// Redacts all but a governance record's header and policy, which must mean what they say.
+    pub fn draft(&self, draft: &mut Draft) {
+        if !draft.header.is_governance() {
+            self.header(&mut draft.header);
+        }
+        self.details(&mut draft.details);
+        // A zero byte marks a binary file, which a marker would break.
+        for bytes in draft.attachments.iter_mut().filter(|bytes| !bytes.contains(&0)) {
+            let mut redacted = Vec::with_capacity(bytes.len());
+            for chunk in bytes.utf8_chunks() {
+                redacted.extend_from_slice(self.text(chunk.valid()).as_bytes());
+                redacted.extend_from_slice(chunk.invalid());
+            }
+            *bytes = redacted;
+        }
+    }
+
+    /// A few digits of a digest keep two ids apart that differ only in their secrets.
+    pub fn id(&self, id: &mut String) {
+        if let Cow::Owned(redacted) = self.text(id) {
+            let tag = hex::encode(&hash::whole_text(id)[..4]);
+            let kept = redacted.floor_char_boundary(ID_BYTES_MAX - 1 - tag.len());
+            *id = format!("{} {tag}", &redacted[..kept]);
+        }
+    }
+
+    pub fn header(&self, header: &mut Header) {
+        let Header {
+            agent,
+            run,
+            action,
+            class,
+            environment,
+            model_epoch,
+            check,
+            incident,
+            parent_run,
+            ..
+        } = header;
+        [agent, run, action, class, environment, model_epoch, check, incident, parent_run]
+            .into_iter()
+            .filter(|id| !id.is_empty())
+            .for_each(|id| self.id(id));
+    }
+
+    fn each<'a>(&self, texts: impl IntoIterator<Item = &'a mut String>) {
+        texts.into_iter().for_each(|text| _ = self.named("", text));
+    }
+
+    fn map(&self, map: &mut BTreeMap<String, String>, keys_name_values: bool) {
+        for (mut key, mut value) in std::mem::take(map) {
+            self.named(if keys_name_values { &key } else { "" }, &mut value);
+            self.id(&mut key);
+            map.insert(key, value);
+        }
+    }
+
+    fn details(&self, details: &mut Details) {
+        let Details { body, note, resources, cwd, attachments, person, cuts, labels } = details;
+        self.each([note, cwd, person]);
+        self.each(resources.iter_mut().map(|v1::Resource { uri, verb: _ }| uri));
+        self.each(cuts.iter_mut().map(|cut| &mut cut.field));
+        for v1::Attachment { name, media_type } in attachments {
+            self.each([name, media_type]);
+        }
+        self.map(labels, true);
+        body.iter_mut().for_each(|body| self.body(body));
+    }
+
+    // A body that the format gains must get an arm of its own.
+    #[deny(clippy::wildcard_enum_match_arm)]
+    fn body(&self, body: &mut Body) {
+        match body {
+            Body::Run(v1::RunDetails {
+                goal,
+                owner,
+                on_behalf_of,
+                model,
+                model_version,
+                loop_location,
+            }) => self.each([goal, owner, on_behalf_of, model, model_version, loop_location]),
+            Body::Context(v1::ContextDetails { source, digest, text, nested_call }) => {
+                self.each([source, digest, text]);
+                if let Some(v1::NestedCall { run, action, step, outcome: _ }) =
+                    nested_call.as_deref_mut()
+                {
+                    [run, action].into_iter().for_each(|id| self.id(id));
+                    step.iter_mut().for_each(|step| self.step(step));
+                }
+            }
+            Body::Proposal(v1::ProposalDetails {
+                steps,
+                rationale,
+                alternatives,
+                confidence: _,
+            }) => {
+                self.each(alternatives.iter_mut().chain([rationale]));
+                steps.iter_mut().for_each(|step| self.step(step));
+            }
+            Body::Command(v1::CommandDetails {
+                step,
+                sandbox,
+                boot_id,
+                credential,
+                credential_scope,
+                snapshot,
+            }) => {
+                self.each([sandbox, boot_id, credential, credential_scope, snapshot]);
+                step.iter_mut().for_each(|step| self.step(step));
+            }
+            Body::Result(v1::ResultDetails { exit_code: _, output }) => self.each([output]),
+            Body::Egress(v1::EgressDetails { host, method, url, secret }) => {
+                self.each([host, method, url, secret])
+            }
+            Body::Rollback(v1::RollbackDetails { snapshot }) => self.each([snapshot]),
+            Body::Policy(_) => {}
+            _ => {}
+        }
+    }
+
+    pub(crate) fn step(&self, step: &mut Step) {
+        let Step { argv, script, tool, arguments, cwd, digests } = step;
+        self.each([script, tool, cwd]);
+        self.argv(argv);
+        if let Cow::Owned(redacted) = self.json(arguments) {
+            *arguments = redacted;
+        }
+        self.map(digests, false);
+    }
+}

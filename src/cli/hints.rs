@@ -1,0 +1,48 @@
+//! The advice that names this program's flags. Libraries give only a [`Reason`].
+
+use crate::{Error, Reason};
+
+/// What the user of the command can do about an error.
+pub(super) fn next_step(error: &Error) -> Option<&str> {
+    error.reason().and_then(hint).or(error.next_step())
+}
+
+fn hint(reason: Reason) -> Option<&'static str> {
+    Some(match reason {
+        Reason::NoLedger => {
+            "start one with `deedbook import PATH`, or an empty one with `deedbook init`, or name another folder with --dir"
+        }
+        Reason::NoAdminKey => "name one with --key FILE",
+        Reason::FolderAlreadyServed => "stop it, or serve another folder with --dir",
+        Reason::NotAKeyFile => "make one with `deedbook key new NAME --role ROLE --out FILE`",
+        Reason::NeedsImporterKey => {
+            "make one with `deedbook key new NAME --role importer --out FILE`, and give it as --key; `deedbook deliver --key FILE` sends the events that hooks have spooled"
+        }
+        Reason::NeedsReadToken => "make one with `deedbook token new NAME`, and give it as --token",
+        Reason::UnknownAuthority => {
+            "name the authority that signed the server's certificate with --ca"
+        }
+        Reason::MayNeedClientCertificate => {
+            "if the server demands a client certificate, give --client-cert and --client-key"
+        }
+        Reason::ExposedWithoutTls => {
+            "give --tls-cert and --tls-key, or --insecure if the network is protected otherwise"
+        }
+        Reason::CannotListen => "choose another with --listen",
+        Reason::AmbiguousAction => "give a whole reference, or add --agent or --run",
+        Reason::NotABundle => {
+            "`deedbook export --format bundle` makes one; check other exports with `verify --export`"
+        }
+        Reason::NoManifest => {
+            "put its manifest beside it, or name that with --manifest; check a bundle with --bundle"
+        }
+        Reason::NeedsOlderCheckpoint => "give the older one to --checkpoint",
+        Reason::ErasureUnfinished => {
+            "let `deedbook erase --resume` finish, once any cause is mended, and try again"
+        }
+        Reason::NoAgentSettings => "name a file with --settings",
+        Reason::WaitTooLong => "use --wait 4m",
+        Reason::BadRecordLine => "nothing was recorded; `deedbook record --help` shows the input",
+        _ => return None,
+    })
+}

@@ -1,0 +1,148 @@
+//! The log key's signed statement of what an export holds.
+
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
+
+use deedbook_proto::{
+    SigningKey,
+    checkpoint::SignedCheckpoint,
+    note::{Note, NoteKey},
+};
+use deedbook_query::export::Criteria;
+use ed25519_dalek::Signer;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result, json};
+
+/// No origin has a space, so a manifest's signature never passes for a checkpoint's.
+const FIRST_LINE: &str = "deedbook export 1\n";
+
+/// The kinds of export.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Format {
+    /// Every header and the selected content, which prove offline that no row is missing
+    Bundle,
+    /// One row for each action, for a spreadsheet
+    Csv,
+    /// Each action in full, one JSON object a line
+    Jsonl,
+    /// OCSF 1.8.0 events for actions and findings, one a line
+    Ocsf,
+    /// A printable report of evidence for SOC 2, EU AI Act, ISO 42001 and NIST controls
+    Html,
+}
+
+impl Format {
+    /// Its name, its files' extension and its media type.
+    pub(crate) fn names(self) -> [&'static str; 3] {
+        match self {
+            Self::Bundle => ["bundle", "bundle", "application/octet-stream"],
+            Self::Csv => ["csv", "csv", "text/csv; charset=utf-8"],
+            Self::Jsonl => ["jsonl", "jsonl", "application/x-ndjson"],
+            Self::Ocsf => ["ocsf", "ocsf.jsonl", "application/x-ndjson"],
+            Self::Html => ["html", "html", "text/html; charset=utf-8"],
+        }
+    }
+
+    pub(crate) fn word(self) -> &'static str {
+        self.names()[0]
+    }
+
+    /// What its manifest counts.
+    pub(crate) fn row_noun(self) -> &'static str {
+        if self == Self::Ocsf { "event" } else { "action" }
+    }
+}
+
+/// What an export holds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Manifest {
+    pub format: Format,
+    pub filter: Criteria,
+    /// The agents that the reader could see. None means all.
+    pub agents: Vec<String>,
+    /// Actions, or for OCSF events.
+    pub rows: u64,
+    /// These two are of the file, or of all that precedes the manifest in a bundle.
+    pub bytes: u64,
+    pub sha256: String,
+    /// When it was made, in microseconds since 1970. Findings are judged as of then.
+    pub time: i64,
+    pub checkpoint: String,
+    /// The witnesses' latest cosigned checkpoints.
+    pub witnessed: Vec<String>,
+    /// What the export cannot show.
+    pub notes: Vec<String>,
+}
+
+/// A manifest whose signature has not been checked.
+#[derive(Clone, Debug)]
+pub struct SignedManifest {
+    claim: Manifest,
+    checkpoint: SignedCheckpoint,
+    note: Note,
+}
+
+/// Where the manifest of any export but a bundle lies.
+pub(crate) fn manifest_path(export: &Path) -> PathBuf {
+    export.with_added_extension("manifest")
+}
+
+impl Manifest {
+    pub fn sign(&self, key: &NoteKey, secret: &SigningKey) -> Result<SignedManifest> {
+        let mut text = Vec::from(FIRST_LINE);
+        json::write_line(&mut text, self)?;
+        let signature = key.line(&secret.sign(&text).to_bytes());
+        Note::new(String::from_utf8_lossy(&text).into_owned(), signature).to_string().parse()
+    }
+}
+
+impl SignedManifest {
+    /// What it says, which anyone could have written.
+    pub fn claim(&self) -> &Manifest {
+        &self.claim
+    }
+
+    pub fn checkpoint(&self) -> &SignedCheckpoint {
+        &self.checkpoint
+    }
+
+    /// Whether this log key signed both the manifest and its checkpoint.
+    pub fn is_signed_by(&self, log: &NoteKey) -> bool {
+        self.checkpoint.verify(log).is_ok() && self.note.verify(log).is_ok()
+    }
+}
+
+fn malformed(cause: impl fmt::Display) -> Error {
+    Error::invalid(format!("the manifest is malformed: {cause}"))
+}
+
+impl FromStr for SignedManifest {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (first, known) = (text.lines().next().unwrap_or_default(), FIRST_LINE.trim());
+        if first.strip_prefix("deedbook export ").is_some_and(|it| it.parse::<u32>().is_ok())
+            && first != known
+        {
+            return Err(Error::other_format("manifest", first, known));
+        }
+        let note: Note = text.parse().map_err(malformed)?;
+        let body = note.text().strip_prefix(FIRST_LINE);
+        let body = body.ok_or_else(|| malformed("it does not start with `deedbook export 1`"))?;
+        let claim: Manifest = serde_json::from_str(body).map_err(malformed)?;
+        Ok(Self { checkpoint: claim.checkpoint.parse().map_err(malformed)?, claim, note })
+    }
+}
+
+impl fmt::Display for SignedManifest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.note.fmt(f)
+    }
+}

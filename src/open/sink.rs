@@ -1,0 +1,63 @@
+//! Writing to a folder: through its server if it has one, and otherwise in this process.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use deedbook_proto::v1::{
+    AppendRequest, Authorization, AuthorizeRequest, LookupRequest, LookupResponse, Receipt,
+};
+use deedbook_sdk::{InProcessLedger, LedgerFolder, Sink, net::Address};
+use deedbook_store::ledger::{Ledger, LedgerOptions};
+use futures_util::future::BoxFuture;
+
+use super::folder::Folder;
+use crate::{Error, Result};
+
+struct OpenLedger(Arc<Ledger>);
+
+/// The sink of a ledger that this process holds open.
+pub(crate) fn sink_of(ledger: Arc<Ledger>) -> Sink {
+    Sink::in_process(Arc::new(OpenLedger(ledger)))
+}
+
+impl InProcessLedger for OpenLedger {
+    fn append(&self, request: AppendRequest) -> BoxFuture<'_, Result<Receipt>> {
+        Box::pin(self.0.append(request))
+    }
+
+    fn lookup(&self, request: LookupRequest) -> Result<LookupResponse> {
+        self.0.lookup(request)
+    }
+
+    fn authorize(&self, request: AuthorizeRequest) -> Result<Authorization> {
+        self.0.authorize(request)
+    }
+}
+
+impl LedgerFolder for Folder {
+    fn connect(&self, timeout: Duration) -> BoxFuture<'_, Result<Sink>> {
+        Box::pin(connect(self, timeout))
+    }
+}
+
+async fn connect(folder: &Folder, timeout: Duration) -> Result<Sink> {
+    folder.require_ledger()?;
+    let server = Address::of_socket(&folder.socket_path());
+    let started = Instant::now();
+    while started.elapsed() < timeout {
+        if let Some(lock) = folder.try_writer_lock()? {
+            let ledger = Ledger::open(folder, lock, LedgerOptions::default())?;
+            return Ok(sink_of(Arc::new(ledger)));
+        }
+        if server.is_listening().await {
+            return Ok(Sink::at(&server));
+        }
+        tokio::time::sleep(Duration::from_millis(rand::random_range(1..10))).await;
+    }
+    let place = folder.path().display();
+    Err(Error::unavailable(format!("another process is still writing to {place}")).then(
+        "try again when it has ended, or run `deedbook serve` so that writers share the folder",
+    ))
+}

@@ -1,0 +1,148 @@
+//! Copies of erased content in this machine's spool: what the ledger refused, or has yet to get.
+
+use std::path::Path;
+
+use bytes::Bytes;
+use deedbook_capture::deliver::{EVENTS, Spooled};
+use deedbook_proto::{
+    hash::SALT_BYTES,
+    v1::{Batch, Details, Header},
+};
+use deedbook_query::erasure::{ErasurePlan, Needle, RunId, Selector};
+use deedbook_sdk::{clock, files::found, spool::Spool};
+use deedbook_store::{Disk, LocalDisk};
+use foldhash::HashSet;
+use prost::Message;
+
+use crate::Result;
+
+const FOLDERS: [&str; 2] = ["", "refused"];
+/// An unfinished file that is this old was left by a crash.
+const ABANDONED_AFTER_MICROS: i64 = 60_000_000;
+
+/// Names are relative to the spool.
+#[derive(Default)]
+pub(crate) struct Swept {
+    /// Files that were deleted, or rewritten without the content.
+    pub cleared: Vec<String>,
+    /// Those that a hold covers, and signed batches that wait to be sent: these cannot be edited.
+    pub left: Vec<String>,
+}
+
+struct Item {
+    header: Header,
+    details: Details,
+    attachments: Vec<Bytes>,
+}
+
+struct Sweep<'a> {
+    plan: &'a ErasurePlan,
+    needle: Option<Needle>,
+    /// The person's runs that the ledger may not know.
+    runs: HashSet<(String, String)>,
+}
+
+/// `None` for a file that is cut short or damaged.
+fn items(name: &str, bytes: &Bytes) -> Option<Vec<Item>> {
+    if name.ends_with(EVENTS) {
+        let events = Spooled::decode(bytes.clone()).ok()?.events.into_iter();
+        return events
+            .map(|it| {
+                let attachments = it.attachments.into_iter().map(Bytes::from).collect();
+                Some(Item { header: it.header, details: it.details, attachments })
+            })
+            .collect();
+    }
+    let batch = Batch::decode(bytes.clone()).ok().filter(|_| name.ends_with(Spool::BATCH))?;
+    let item = |record: deedbook_proto::v1::Record| {
+        let details =
+            record.parts.first().map(|part| Details::from_salted(part)).transpose().ok()?;
+        let unsalted = |part: &Bytes| part.slice(SALT_BYTES.min(part.len())..);
+        Some(Item {
+            header: Header::decode(record.header).ok()?,
+            details: details.unwrap_or_default(),
+            attachments: record.parts.iter().skip(1).map(unsalted).collect(),
+        })
+    };
+    batch.records.into_iter().map(item).collect()
+}
+
+fn is_abandoned(name: &str) -> bool {
+    let written = name.split('-').next().and_then(|time| time.parse::<i64>().ok());
+    name.ends_with(".tmp")
+        && written.is_some_and(|time| clock::now().saturating_sub(time) > ABANDONED_AFTER_MICROS)
+}
+
+impl Sweep<'_> {
+    fn takes(&self, Item { header, details, attachments }: &Item) -> bool {
+        let holds_text = |needle: &Needle| {
+            needle.is_in(&details.encode_to_vec())
+                || needle.is_implied_by(header, details)
+                || attachments.iter().any(|attachment| needle.is_in(attachment))
+        };
+        (*details != Details::default() || !attachments.is_empty())
+            && (self.plan.erases_run(&RunId::of(header))
+                || self.runs.contains(&(header.agent.clone(), header.run.clone()))
+                || self.needle.as_ref().is_some_and(holds_text))
+    }
+
+    /// `None` if the file holds nothing that is erased. Otherwise, whether it was cleared.
+    fn clear(&self, disk: &(dyn Disk + 'static), name: &str, bytes: Bytes) -> Result<Option<bool>> {
+        let is_refused = name.contains('/');
+        let Some(items) = items(name, &bytes) else {
+            // It can never be stored, and what it holds cannot be told.
+            let is_junk = is_abandoned(name) || is_refused;
+            return Ok(is_junk.then(|| found(disk.remove(name))).transpose()?.map(|_| true));
+        };
+        let is_held = |item: &Item| self.plan.is_held(&RunId::of(&item.header));
+        if !items.iter().any(|item| self.takes(item)) {
+            return Ok(None);
+        }
+        if name.ends_with(EVENTS) {
+            // Events are not signed yet, so their actions can still be recorded.
+            let mut file = Spooled::decode(bytes).unwrap_or_default();
+            for (event, item) in file.events.iter_mut().zip(&items) {
+                if self.takes(item) && !is_held(item) {
+                    (event.details, event.attachments) = Default::default();
+                }
+            }
+            disk.put(name, &file.encode_to_vec())?;
+            return Ok(Some(!items.iter().any(|item| self.takes(item) && is_held(item))));
+        }
+        let may_go = is_refused && !items.iter().any(is_held);
+        may_go.then(|| found(disk.remove(name))).transpose()?;
+        Ok(Some(may_go))
+    }
+}
+
+pub(crate) fn sweep_spool(path: &Path, selector: &Selector, plan: &ErasurePlan) -> Result<Swept> {
+    let (disk, mut names, mut swept) = (LocalDisk::at(path), Vec::new(), Swept::default());
+    for folder in FOLDERS {
+        let ours = [EVENTS, Spool::BATCH, ".tmp"];
+        let listed = disk.list(folder)?.into_iter();
+        let listed = listed.filter(|name| ours.iter().any(|suffix| name.ends_with(suffix)));
+        names.extend(listed.map(|name| Path::new(folder).join(name).display().to_string()));
+    }
+    let needle = match selector {
+        Selector::Text(text) => Some(Needle::new(text)?),
+        _ => None,
+    };
+    let mut sweep = Sweep { plan, needle, runs: HashSet::default() };
+    for name in names.iter().filter(|_| matches!(selector, Selector::Person(_))) {
+        let items = disk.read(name)?.and_then(|bytes| items(name, &bytes.into()));
+        let theirs = items.into_iter().flatten().filter(|it| selector.is_of_person(&it.details));
+        sweep.runs.extend(theirs.map(|it| (it.header.agent, it.header.run)));
+    }
+    for name in names {
+        let Some(bytes) = disk.read(&name)? else { continue };
+        match sweep.clear(&*disk, &name, bytes.into())? {
+            Some(true) => swept.cleared.push(name),
+            Some(false) => swept.left.push(name),
+            None => {}
+        }
+    }
+    for folder in FOLDERS.into_iter().filter(|_| !swept.cleared.is_empty()) {
+        found(disk.sync_folder(folder))?;
+    }
+    Ok(swept)
+}

@@ -1,0 +1,110 @@
+//! Telling a key's holder the little that it needs in order to write.
+
+use bytes::Bytes;
+use deedbook_proto::{
+    Hash, KeyId,
+    checkpoint::SignedCheckpoint,
+    error::{Error, ErrorKind, Result},
+    lookup::LOOKUP_ITEMS_MAX,
+    v1::{ActionId, Citations, Lookup, LookupRequest, LookupResponse, Role},
+};
+use deedbook_query::{
+    ActionRef, Snapshot, View,
+    governance::{Denial, Governance, Key},
+};
+use prost::Message;
+
+use super::Ledger;
+use crate::clock;
+
+const LOOKUP_BYTES_MAX: usize = 4 << 20;
+
+fn bytes(hash: Hash) -> Bytes {
+    Bytes::copy_from_slice(&hash)
+}
+
+pub(super) fn asking_key<'a>(governance: &'a Governance, id: &[u8]) -> Result<&'a Key> {
+    let id = KeyId::from_slice(id).ok_or_else(|| Error::invalid("`key` is not 16 bytes"))?;
+    Ok(governance.key(id).ok_or(Denial::UnknownKey(id))?)
+}
+
+pub(super) fn not_signed(key: &Key, what: &str) -> Error {
+    let message = format!("bad signature: key {} did not sign this {what}", key.id());
+    Error::new(ErrorKind::Unauthenticated, message)
+}
+
+fn citations(view: &View, key: &Key, id: ActionId) -> Result<Citations> {
+    let ActionId { agent, run, action } = id;
+    if !key.covers_agent(&agent) || !key.covers_run(&run) || action.is_empty() {
+        return Ok(Citations::default());
+    }
+    let cited = view.citations(ActionRef { agent, run, action })?;
+    Ok(Citations {
+        proposal: cited.proposal.map(bytes).unwrap_or_default(),
+        approvals: cited.approvals.into_iter().map(bytes).collect(),
+    })
+}
+
+fn open(request: LookupRequest, key: &Key) -> Result<Lookup> {
+    let too_large = || {
+        let limits =
+            format!("{LOOKUP_ITEMS_MAX} actions, as many sources, or {LOOKUP_BYTES_MAX} bytes");
+        Error::new(ErrorKind::TooLarge, format!("the lookup is past the limit of {limits}"))
+    };
+    if request.lookup.len() > LOOKUP_BYTES_MAX {
+        return Err(too_large());
+    }
+    if !request.is_signed_by(key.public_key()) {
+        return Err(not_signed(key, "lookup"));
+    }
+    key.standing(clock::now())?;
+    match Lookup::decode(request.lookup) {
+        Ok(lookup) if lookup.actions.len().max(lookup.sources.len()) <= LOOKUP_ITEMS_MAX => {
+            Ok(lookup)
+        }
+        Ok(_) => Err(too_large()),
+        Err(error) => Err(Error::invalid(format!("malformed lookup: {error}"))),
+    }
+}
+
+impl Ledger {
+    /// Reads from disk on this thread.
+    pub fn lookup(&self, request: LookupRequest) -> Result<LookupResponse> {
+        self.catch_up()?;
+        let known = self.history();
+        let key = asking_key(known.governance(), &request.key)?;
+        let lookup = open(request, key)?;
+        if !lookup.sources.is_empty() {
+            // A node may have died with these events stored and unsigned, and so unseen till now.
+            self.alone(|| Ok(()))?;
+        }
+        let history = self.history();
+        let governance = history.governance();
+        self.check_known(&history, &lookup.known_checkpoint, "a producer")?;
+
+        let view = View::new(&*history, &key.enrolment().agents);
+        let imported = |source: &Bytes| match key.role() {
+            Role::Importer => Ok(view.imported(source)?.map(bytes).unwrap_or_default()),
+            _ => Ok(Bytes::new()),
+        };
+        let checkpoint = history.checkpoint();
+        let size = checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.claim().size);
+        let known = lookup.known_checkpoint.parse::<SignedCheckpoint>().ok();
+        let old = known.map(|known| known.claim().size).filter(|old| *old <= size).unwrap_or(0);
+        let response = LookupResponse {
+            ledger: governance.ledger().to_bytes(),
+            log_key: governance.log_key_at(size).to_string(),
+            checkpoint: checkpoint.map(|checkpoint| checkpoint.to_string()).unwrap_or_default(),
+            consistency: history.prove_consistency(old, size)?.into_iter().map(bytes).collect(),
+            enrolment: Some(key.enrolment().clone()),
+            actions: lookup
+                .actions
+                .into_iter()
+                .map(|id| citations(&view, key, id))
+                .collect::<Result<_>>()?,
+            sources: lookup.sources.iter().map(imported).collect::<Result<_>>()?,
+        };
+        // A missing citation or source would be taken for one that does not exist.
+        history.require_undamaged().map(|()| response)
+    }
+}

@@ -1,0 +1,57 @@
+//! Segment files, which are the truth, and the indexes derived from them. See `docs/storage.md`.
+
+mod admit;
+mod audit;
+mod backup;
+mod batches;
+mod bloom;
+mod clock;
+mod content;
+mod coordinator;
+mod create;
+mod disk;
+mod encode;
+pub mod fault;
+mod files;
+pub mod folder;
+mod frame;
+mod growing;
+mod history;
+mod index_file;
+mod journal;
+pub mod ledger;
+mod local_disk;
+mod log_view;
+pub mod metrics;
+mod open;
+mod packing;
+mod proofs;
+mod purge;
+mod replay;
+mod sealed;
+mod sealed_log;
+pub mod secrets;
+mod segment;
+mod sequence;
+mod table;
+mod tail;
+mod tip;
+mod verify;
+mod writer;
+
+pub use admit::Admitted;
+pub use backup::{copy_folder, copy_ledger, remove_copy};
+pub use batches::{BatchEntry, SignedBatch};
+pub use coordinator::{Coordinator, Guard};
+pub use create::create;
+pub use disk::{Disk, DiskFile};
+pub use history::History;
+pub use local_disk::{LocalDisk, create_private_folder};
+pub use log_view::{LogView, WITNESSED, latest_checkpoint};
+pub use open::exists;
+pub use purge::MARKER as ERASED_MARKER;
+pub use sequence::Stored;
+pub use verify::{Checked, verify};
+pub use writer::{Writer, WriterOptions, follow::Followed};
+
+pub(crate) use disk::found;
