@@ -19,6 +19,10 @@ CRATES = {
     "deedbook": (".", ["src"]),
     "deedbook-proto": ("proto", ["src", "schema", "build.rs"]),
     "deedbook-query": ("query", ["src"]),
+    "deedbook-store": ("store", ["src"]),
+    "deedbook-cluster": ("store/cluster", ["src"]),
+    "deedbook-sdk": ("sdk/rust", ["src"]),
+    "deedbook-capture": ("capture", ["src"]),
 }
 MADE_BY_CARGO = ["Cargo.toml", "Cargo.toml.orig", "Cargo.lock", ".cargo_vcs_info.json"]
 CRATE_FIELDS = ["description", "license", "readme", "rust-version", "keywords", "categories"]
