@@ -4,12 +4,14 @@ use std::{io, sync::Arc};
 
 use deedbook_proto::error::{Error, Result};
 
-use super::{
-    Disk, DiskFile,
-    disk::found,
-    files::{Files, INDEXES, SEGMENTS, index_name, log_name, packed_name, raw_name},
-    open::{FORMAT_FILE, FORMAT_LINE, open},
-    tail::ASIDE,
+use crate::{
+    disk::{Disk, DiskFile, found},
+    history::open::open,
+    log::names::{
+        ASIDE, FORMAT_FILE, FORMAT_LINE, INDEXES, SEGMENTS, index_name, log_name, packed_name,
+        raw_name,
+    },
+    segment::files::Files,
 };
 
 fn copy(
@@ -48,7 +50,7 @@ pub fn copy_ledger(
     let copy_if_present = |name: &str| copy_if_present(&**from, to, name);
     folders.iter().try_for_each(|folder| copy_folder(&**from, to, folder))?;
     for (newer, segment) in opened.history.records.segments.iter().rev().enumerate() {
-        let (first, end) = (segment.first, opened.tail.end);
+        let (first, end) = (segment.first, opened.tail.reach.end);
         let log_bytes = if newer == 0 { end.log } else { u64::MAX };
         if newer == 0 {
             // The tail may have been sealed and packed since, but in the copy it is raw.

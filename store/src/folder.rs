@@ -17,12 +17,16 @@ use deedbook_proto::{
 use crate::{
     clock,
     coordinator::Coordinator,
-    create::create,
-    disk::Disk,
-    history::History,
-    local_disk::{LocalDisk, create_private_folder, naming},
-    open::{check_format, exists},
+    disk::{
+        Disk,
+        local::{LocalDisk, create_private_folder, naming},
+    },
+    history::{
+        History,
+        open::{check_format, exists},
+    },
     secrets,
+    writer::create::create,
 };
 
 /// Makes the coordinator of the folder at a path, from the settings in it.

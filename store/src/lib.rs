@@ -1,57 +1,51 @@
-//! Segment files, which are the truth, and the indexes derived from them. See `docs/storage.md`.
+//! One ledger: segment files, which are the truth, and all that is derived from them.
+//!
+//! Each module uses only those above it. `docs/storage.md` describes the files.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `disk` | Files by name: the seam to a folder, or to a disk that fails in tests |
+//! | `log` | The bytes of a segment's log and content, and writing them durably |
+//! | `index` | What is derived from one segment, in memory and in a file |
+//! | `segment` | One segment's files and index, and the replay that reads it from its start |
+//! | `history` | The ledger at one size: scans, content and proofs |
+//! | `erasure` | Taking erased content out of the files |
+//! | `audit` | Recomputing a whole ledger from its bytes |
+//! | `writer` | Admitting, sequencing, storing and signing batches |
+//! | [`folder`] | A ledger's folder, and the right to write it |
+//! | [`ledger`] | An open ledger: the sequencer's thread, lookups, gates and upkeep |
 
-mod admit;
 mod audit;
 mod backup;
-mod batches;
-mod bloom;
 mod clock;
-mod content;
 mod coordinator;
-mod create;
 mod disk;
-mod encode;
+mod erasure;
 pub mod fault;
-mod files;
 pub mod folder;
-mod frame;
-mod growing;
 mod history;
-mod index_file;
-mod journal;
+mod index;
 pub mod ledger;
-mod local_disk;
-mod log_view;
+mod log;
 pub mod metrics;
-mod open;
-mod packing;
-mod proofs;
-mod purge;
-mod replay;
-mod sealed;
-mod sealed_log;
 pub mod secrets;
 mod segment;
-mod sequence;
-mod table;
-mod tail;
-mod tip;
-mod verify;
 mod writer;
 
-pub use admit::Admitted;
+pub use audit::{Checked, verify};
 pub use backup::{copy_folder, copy_ledger, remove_copy};
-pub use batches::{BatchEntry, SignedBatch};
 pub use coordinator::{Coordinator, Guard};
-pub use create::create;
-pub use disk::{Disk, DiskFile};
-pub use history::History;
-pub use local_disk::{LocalDisk, create_private_folder};
-pub use log_view::{LogView, WITNESSED, latest_checkpoint};
-pub use open::exists;
-pub use purge::MARKER as ERASED_MARKER;
-pub use sequence::Stored;
-pub use verify::{Checked, verify};
-pub use writer::{Writer, WriterOptions, follow::Followed};
-
-pub(crate) use disk::found;
+pub use disk::{
+    Disk, DiskFile,
+    local::{LocalDisk, create_private_folder},
+};
+pub use erasure::MARKER as ERASED_MARKER;
+pub use history::{
+    History,
+    batches::{BatchEntry, SignedBatch},
+    log_view::{LogView, WITNESSED, latest_checkpoint},
+    open::exists,
+};
+pub use writer::{
+    Writer, WriterOptions, admit::Admitted, create::create, follow::Followed, sequence::Stored,
+};

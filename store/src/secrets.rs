@@ -7,7 +7,7 @@ use deedbook_proto::{
     note::NoteKey,
 };
 
-use super::{Disk, found};
+use crate::disk::{Disk, found};
 
 pub const ADMIN_KEY: &str = "keys/admin.key";
 pub const HALT_FILE: &str = "HALTED";

@@ -13,18 +13,22 @@ use super::Writer;
 use crate::{
     disk::found,
     fault::{Fault, Rule},
-    files::{log_name, raw_name},
-    frame::{Frame, Seal, StoredBatch},
-    growing::Growing,
-    history::signed_checkpoint,
-    open::open_sealed,
-    replay::{
-        Audit, Replayed,
-        resume::{frames_from, resume},
+    history::{open::open_sealed, signed_checkpoint},
+    index::growing::Growing,
+    log::{
+        Reach,
+        frame::{Frame, Seal, StoredBatch},
+        names::{log_name, raw_name},
+        tail::Tail,
     },
-    segment::Segment,
-    sequence::StreamHeads,
-    tail::Tail,
+    segment::{
+        Segment,
+        replay::{
+            Audit, Replayed,
+            resume::{frames_from, resume},
+        },
+    },
+    writer::sequence::StreamHeads,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -109,7 +113,8 @@ impl Writer {
         let content_end = frames.iter().rev().find_map(content_end).unwrap_or(0);
         files.read_content(segment.first, content_end.saturating_sub(1)..content_end)?;
         let (tip, seal, end) = (Some(self.tip.clone()), self.history.seal.clone(), self.tail.end);
-        let mut done = Replayed { tip, seal, end, ..Replayed::default() };
+        let mut done =
+            Replayed { tip, seal, reach: Reach { end, ..Reach::default() }, ..Replayed::default() };
         let governance = self.history.governance.clone();
         let (mut learner, mut outcome) = (Learner { heads: &mut self.heads, governance }, None);
         // No reader looks past the size that was last published.
@@ -129,7 +134,7 @@ impl Writer {
             signed_checkpoint(&governance, seal).verify(key).map_err(Error::damaged)?;
         }
         segment.flaws.lock().missing.extend(flaws.missing);
-        (self.history.records.size, self.tail.end) = (tip.size(), done.end);
+        (self.history.records.size, self.tail.end) = (tip.size(), done.reach.end);
         (self.tip, self.history.governance, self.history.seal) = (tip, governance, done.seal);
         Ok(has_unsigned)
     }

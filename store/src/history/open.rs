@@ -1,0 +1,168 @@
+//! Opening a ledger: a summary for each sealed segment, and a replay of the tail.
+
+use std::{io, ops::ControlFlow, sync::Arc};
+
+use deedbook_proto::error::{Error, ErrorKind, Result};
+use deedbook_query::{Scan, governance::Governance, index::Term};
+
+use crate::{
+    disk::{Disk, found},
+    fault::{Fault, Rule},
+    history::{History, Records},
+    index::layout::Summary,
+    log::{
+        content::Content,
+        frame::Seal,
+        names::{FORMAT_FILE, FORMAT_LINE, SEGMENTS, log_name, numbered},
+        tip::Tip,
+    },
+    secrets,
+    segment::{
+        Segment,
+        files::Files,
+        replay::{Bounds, Replayed, Unaudited, replay},
+    },
+};
+
+/// Whether a ledger was ever created here.
+pub fn exists(disk: &(dyn Disk + 'static)) -> io::Result<bool> {
+    Ok(found(disk.size_of(FORMAT_FILE))?.is_some() || !numbered(disk, SEGMENTS, ".log")?.is_empty())
+}
+
+pub(crate) struct Opened {
+    pub history: History,
+    /// The tail's replay, without its table and flaws, which the history has.
+    pub tail: Replayed,
+    /// Governance after each of its records if that was asked for, else after the last.
+    pub timeline: Vec<(u64, Governance)>,
+}
+
+impl History {
+    /// Takes no lock and writes nothing, so it is safe beside a writer and on a read-only copy.
+    pub fn open(disk: Arc<dyn Disk>) -> Result<Self> {
+        match open(Files::new(disk, false), false)? {
+            Ok(opened) => Ok(opened.history),
+            Err(fault) => Err(Error::damaged(fault)),
+        }
+    }
+}
+
+/// The inner error is damage that leaves nothing to read: record 0 is lost.
+pub(crate) fn open(mut files: Files, keeps_timeline: bool) -> Result<Result<Opened, Fault>> {
+    let firsts = segment_list(&*files.disk)?;
+    let Some((&last, _)) = firsts.split_last().filter(|_| firsts[0] == 0) else {
+        return Ok(Err(Fault::new(0, Rule::Order, format!("{} is missing", log_name(0)))));
+    };
+    files.apply_journal(last)?;
+    let files = &Arc::new(files);
+    let (mut segments, mut tip, mut seal) = (Vec::new(), Some(Tip::empty()), None);
+    for pair in firsts.windows(2) {
+        let segment;
+        (segment, tip, seal) = open_sealed(files, pair[0], pair[1], tip)?;
+        segments.push(segment);
+    }
+    let mut tail = replay_tail(files, last, &tip)?;
+    let size = last + tail.table.rows.len() as u64;
+    let segment = Segment::growing(files, last, tip, std::mem::take(&mut tail.table));
+    *segment.flaws.lock() = std::mem::take(&mut tail.flaws);
+    missing_segment(files, last, size)?.into_iter().for_each(|fault| segment.report(fault));
+    segments.push(segment);
+
+    let records = Records { segments: segments.into(), size };
+    let timeline = fold_governance(&records, keeps_timeline)?;
+    let Some((_, governance)) = timeline.last().cloned() else {
+        let fault = records.segments[0].flaws.lock().fault.clone();
+        return Ok(Err(fault.unwrap_or(Fault::new(0, Rule::Order, "the ledger has no records"))));
+    };
+    let halt = secrets::halt_reason(&*files.disk, governance.log_key().name())?;
+    let was_moved = halt.is_some_and(|reason| reason.starts_with(secrets::MOVED));
+    let history = History { records, governance, seal: tail.seal.clone().or(seal), was_moved };
+    Ok(Ok(Opened { history, tail, timeline }))
+}
+
+/// Only a sealed segment is packed, so another must follow. It may have come since the listing.
+fn missing_segment(files: &Files, last: u64, size: u64) -> io::Result<Option<Fault>> {
+    let is_missing = matches!(*files.content(last)?, Content::Packed(_))
+        && numbered(&*files.disk, SEGMENTS, ".log")?.last() == Some(&last);
+    Ok(is_missing.then(|| Fault::new(size, Rule::Order, format!("{} is missing", log_name(size)))))
+}
+
+/// Refuses a ledger of a format that this release does not know.
+pub(crate) fn check_format(disk: &(dyn Disk + 'static)) -> Result<()> {
+    let Some(line) = disk.read(FORMAT_FILE)? else { return Ok(()) };
+    let line: String = String::from_utf8_lossy(&line).trim().chars().take(40).collect();
+    match FORMAT_LINE.trim() {
+        known if known == line => Ok(()),
+        known => Err(Error::other_format("ledger", &line, known)),
+    }
+}
+
+fn segment_list(disk: &(dyn Disk + 'static)) -> Result<Vec<u64>> {
+    check_format(disk)?;
+    let firsts = numbered(disk, SEGMENTS, ".log")?;
+    if firsts.is_empty() && !exists(disk)? {
+        return Err(Error::new(ErrorKind::NotFound, "there is no ledger"));
+    }
+    Ok(firsts)
+}
+
+fn stored_summary(files: &Files, first: u64, end: u64) -> io::Result<Option<Summary>> {
+    let Some(index) = found(files.index(first))? else { return Ok(None) };
+    let log_bytes = files.disk.size_of(&log_name(first))?;
+    Ok(index.summary.clone().filter(|summary| {
+        summary.is_current()
+            && (summary.first, summary.end, summary.log_bytes) == (first, end, log_bytes)
+    }))
+}
+
+pub(crate) fn open_sealed(
+    files: &Arc<Files>,
+    first: u64,
+    end: u64,
+    start: Option<Tip>,
+) -> io::Result<(Arc<Segment>, Option<Tip>, Option<Seal>)> {
+    if let Some(summary) = stored_summary(files, first, end)?
+        && let (Some(tip), Some(seal)) = (summary.tip(), summary.seal())
+    {
+        return Ok((Segment::unloaded(files, start, summary), Some(tip), Some(seal)));
+    }
+    let bounds = Bounds::whole(first, Some(end), start.clone());
+    let replayed = replay(files, bounds, &mut Unaudited)?;
+    let (tip, seal) = (replayed.tip.clone(), replayed.seal.clone());
+    Ok((Segment::rebuilt(files, first, start, replayed), tip, seal))
+}
+
+fn replay_tail(files: &Files, first: u64, start: &Option<Tip>) -> io::Result<Replayed> {
+    let read = || replay(files, Bounds::whole(first, None, start.clone()), &mut Unaudited);
+    let replayed = read()?;
+    // A read that overlaps a writer's recovery can see a mix of two states. Damage stays.
+    let is_flawed = replayed.flaws.fault.is_some() || !replayed.flaws.missing.is_empty();
+    if is_flawed && !files.is_writer { read() } else { Ok(replayed) }
+}
+
+/// The state after each governance record, or only after the last.
+fn fold_governance(records: &Records, keeps_all: bool) -> Result<Vec<(u64, Governance)>> {
+    let mut timeline: Vec<(u64, Governance)> = Vec::new();
+    records.scan(&Scan::terms(&[Term::governance()]), &mut |record| {
+        let next = match timeline.last() {
+            _ if !record.header.is_governance() => return Ok(ControlFlow::Continue(())),
+            Some((_, before)) => before.after(record.index, &record.header, record.ledger_time),
+            None if record.index == 0 => Governance::genesis(&record.header),
+            None => return Ok(ControlFlow::Break(())),
+        };
+        match next {
+            Ok(next) => {
+                if !keeps_all {
+                    timeline.clear();
+                }
+                timeline.push((record.index, next));
+            }
+            Err(denial) => {
+                let fault = Fault::new(record.index, Rule::Governance, denial);
+                records.locate(record.index).0.report(fault);
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    })?;
+    Ok(timeline)
+}

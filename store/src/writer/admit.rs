@@ -1,0 +1,82 @@
+//! The checks on a batch that need no order, and so run in parallel, off the sequencer.
+
+use deedbook_proto::{
+    Limits,
+    batch::{Envelope, VerifiedBatch},
+    error::{Error, ErrorKind, Result},
+    v1::{Batch, Details, Header, details::Body},
+};
+use deedbook_query::{
+    governance::{Denial, Governance, check_content},
+    index::IndexEntry,
+};
+
+/// A batch's resource names may take this many times its byte limit once resolved.
+const RESOLVED_NAMES_FACTOR: usize = 2;
+
+pub(crate) struct Kept {
+    pub entry: IndexEntry,
+    pub governance: Option<Box<Header>>,
+}
+
+/// A batch whose signature, commitments, role and scope have been checked.
+pub struct Admitted {
+    pub(crate) batch: VerifiedBatch<Kept>,
+    bytes: usize,
+}
+
+/// Each relative name repeats the working folder, so a small record can name a great deal.
+fn repeated_folder_bytes(details: &Details) -> usize {
+    let step = match &details.body {
+        Some(Body::Command(command)) => command.step.as_ref(),
+        _ => None,
+    };
+    details.cwd.len().max(step.map_or(0, |step| step.cwd.len())) * details.resources.len()
+}
+
+impl Admitted {
+    pub fn check(batch: Batch, governance: &Governance, limits: &Limits) -> Result<Self> {
+        let id = Envelope::of(&batch)?.key;
+        let key = governance.key(id).ok_or(Denial::UnknownKey(id))?;
+        let (mut refusal, mut position, mut resolved) = (None, 0, 0);
+        let resolved_max = limits.batch_bytes * RESOLVED_NAMES_FACTOR;
+        let keep = |header: Header, hash: &_, details: Option<&Details>| {
+            resolved += details.map_or(0, repeated_folder_bytes);
+            let verdict = match resolved > resolved_max {
+                true => Err(Error::new(
+                    ErrorKind::TooLarge,
+                    format!(
+                        "the resolved resource names are past the limit of {resolved_max} bytes"
+                    ),
+                )),
+                false => key
+                    .may_write(&header)
+                    .and_then(|()| check_content(&header, details))
+                    .map_err(Error::from),
+            };
+            if let Err(error) = verdict {
+                refusal.get_or_insert(error.at(format!("record {position} of the batch")));
+            }
+            position += 1;
+            let entry = IndexEntry::of(&header, || *hash, details.filter(|_| refusal.is_none()));
+            Kept { entry, governance: header.is_governance().then(|| Box::new(header)) }
+        };
+        let batch =
+            VerifiedBatch::verify(batch, governance.ledger(), key.public_key(), limits, keep)?;
+        let bytes =
+            resolved + batch.records().iter().map(|record| record.sent.size()).sum::<usize>();
+        refusal.map_or(Ok(Self { batch, bytes }), Err)
+    }
+
+    pub(crate) fn governance(&self) -> impl Iterator<Item = &Header> {
+        self.batch.records().iter().filter_map(|record| record.kept.governance.as_deref())
+    }
+
+    pub(crate) fn records(&self) -> usize {
+        self.batch.records().len()
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+}

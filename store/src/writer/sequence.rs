@@ -1,0 +1,209 @@
+//! Giving a group of batches their indexes: duplicates, each key's standing, and governance.
+
+use std::num::NonZeroUsize;
+
+use deedbook_proto::{
+    Hash,
+    batch::{Envelope, VerifiedRecord},
+    error::Result,
+    leaf::Standing,
+    v1::Header,
+};
+use deedbook_query::{
+    governance::{Denial, Governance},
+    index::{IndexEntry, Term},
+};
+use lru::LruCache;
+use prost::Message;
+
+use crate::{
+    history::Records,
+    index::table::stream_term,
+    writer::admit::{Admitted, Kept},
+};
+
+const LIVE_STREAMS_MAX: NonZeroUsize = NonZeroUsize::new(1 << 16).expect("not zero");
+
+/// For recent streams, a number from which on nothing is stored. It spares most batches a search.
+pub(crate) struct StreamHeads(LruCache<Term, u64>);
+
+impl Default for StreamHeads {
+    fn default() -> Self {
+        // `new` would allocate every place at once, which a one-shot writer never needs.
+        let mut heads = LruCache::unbounded();
+        heads.resize(LIVE_STREAMS_MAX);
+        Self(heads)
+    }
+}
+
+impl StreamHeads {
+    /// For a batch that another writer has stored.
+    pub fn raise(&mut self, envelope: &Envelope) {
+        if let Some(head) = self.0.peek_mut(&stream_term(envelope)) {
+            *head = envelope.end().max(*head);
+        }
+    }
+}
+
+pub(crate) struct Sequenced<'a> {
+    pub admitted: &'a Admitted,
+    pub standing: Standing,
+    /// Indexes below this are of records that were stored before.
+    pub first_new: u64,
+    pub indexes: Vec<u64>,
+    /// The records of erased runs, by number, as they are to be indexed. Their content is not stored.
+    blanked: Vec<(u64, IndexEntry)>,
+}
+
+impl Sequenced<'_> {
+    /// `None` unless the record of this number is erased as it arrives.
+    pub fn blanked(&self, number: u64) -> Option<&IndexEntry> {
+        let found = self.blanked.binary_search_by_key(&number, |(number, _)| *number);
+        found.ok().map(|position| &self.blanked[position].1)
+    }
+
+    /// Each with its number in the stream.
+    pub fn new_records(&self) -> impl Iterator<Item = (u64, &VerifiedRecord<Kept>)> {
+        let batch = &self.admitted.batch;
+        let all = (batch.envelope().first..).zip(batch.records()).zip(&self.indexes);
+        all.filter(|(_, index)| **index >= self.first_new).map(|(record, _)| record)
+    }
+}
+
+/// One commit in the making.
+pub(crate) struct Sequence<'a> {
+    stored: &'a Records,
+    heads: &'a mut StreamHeads,
+    time: i64,
+    pub governance: Governance,
+    pub size: u64,
+    /// The batches that hold new records.
+    pub batches: Vec<Sequenced<'a>>,
+}
+
+/// What a batch was given.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stored {
+    pub indexes: Vec<u64>,
+    pub new_records: u32,
+    pub late: bool,
+}
+
+impl<'a> Sequence<'a> {
+    pub fn new(
+        stored: &'a Records,
+        heads: &'a mut StreamHeads,
+        governance: Governance,
+        time: i64,
+    ) -> Self {
+        Self { stored, heads, time, governance, size: stored.size, batches: Vec::new() }
+    }
+
+    /// `may_sign` judges the governance that the batch would lead to. A refusal changes nothing.
+    pub fn add(
+        &mut self,
+        admitted: &'a Admitted,
+        may_sign: impl FnOnce(&Governance) -> Result<()>,
+    ) -> Result<Stored> {
+        let (envelope, records) = (admitted.batch.envelope(), admitted.batch.records());
+        let head = self.head(envelope)?;
+        // Duplicates come first, so that a retry gets its indexes even after a revocation.
+        let known = match envelope.first < head {
+            true => self.known(admitted)?,
+            false => vec![None; records.len()],
+        };
+        if known.iter().all(Option::is_some) {
+            may_sign(&self.governance)?;
+            let indexes = known.into_iter().flatten().collect();
+            return Ok(Stored { indexes, new_records: 0, late: false });
+        }
+        let key = self.governance.key(envelope.key).ok_or(Denial::UnknownKey(envelope.key))?;
+        let standing = key.standing(self.time)?;
+        let (mut size, mut changed, mut indexes) =
+            (self.size, None, Vec::with_capacity(known.len()));
+        for (record, known) in records.iter().zip(known) {
+            indexes.push(known.unwrap_or(size));
+            if let (None, Some(header)) = (known, &record.kept.governance) {
+                let before: &Governance = changed.as_ref().unwrap_or(&self.governance);
+                let stored = self.stored;
+                before.check_erasure(
+                    header,
+                    self.time,
+                    (stored.size, &|scan, visit| stored.scan(scan, visit)),
+                )??;
+                changed = Some(before.after(size, header, self.time)?);
+            }
+            size += u64::from(known.is_none());
+        }
+        may_sign(changed.as_ref().unwrap_or(&self.governance))?;
+
+        self.heads.0.put(stream_term(envelope), head.max(envelope.end()));
+        if let Some(changed) = changed {
+            self.governance = changed;
+        }
+        let first_new = std::mem::replace(&mut self.size, size);
+        let blanked = self.erased_on_arrival(admitted, first_new);
+        self.batches.push(Sequenced {
+            admitted,
+            standing,
+            first_new,
+            indexes: indexes.clone(),
+            blanked,
+        });
+        Ok(Stored {
+            indexes,
+            new_records: (size - first_new) as u32,
+            late: standing == Standing::Late,
+        })
+    }
+
+    /// Judged here and not on admission, as an erasure may be sequenced between the two.
+    fn erased_on_arrival(&self, admitted: &Admitted, index: u64) -> Vec<(u64, IndexEntry)> {
+        let (governance, batch) = (&self.governance, &admitted.batch);
+        let blanked = |(number, record): (u64, &VerifiedRecord<Kept>)| {
+            governance.may_erase_on_arrival(&record.kept.entry).then_some(())?;
+            let header = Header::decode(record.sent.header.clone()).ok()?;
+            let entry = || (number, IndexEntry::of(&header, || record.hash, None));
+            governance.is_erased(index, &header, 0).then(entry)
+        };
+        match governance.has_erasures() {
+            true => (batch.envelope().first..).zip(batch.records()).filter_map(blanked).collect(),
+            false => Vec::new(),
+        }
+    }
+
+    /// A commit has fewer streams than the cache has places, so its own heads are never evicted.
+    fn head(&mut self, envelope: &Envelope) -> Result<u64> {
+        let stream = stream_term(envelope);
+        if let Some(head) = self.heads.0.get(&stream) {
+            return Ok(*head);
+        }
+        let later = self.stored.spans(envelope, &(envelope.first..u64::MAX))?;
+        let head = later.iter().map(|(span, _)| span.end()).max().unwrap_or(envelope.first);
+        self.heads.0.put(stream, head);
+        Ok(head)
+    }
+
+    /// For each record, the index that it already has, in the store or in this commit.
+    fn known(&self, admitted: &Admitted) -> Result<Vec<Option<u64>>> {
+        let envelope = admitted.batch.envelope();
+        let hashes: Vec<Hash> = admitted.batch.records().iter().map(|record| record.hash).collect();
+        let mut known = self.stored.stored_at(envelope, &hashes)?;
+        for earlier in &self.batches {
+            let (other, records) =
+                (earlier.admitted.batch.envelope(), earlier.admitted.batch.records());
+            if (other.key, other.stream) != (envelope.key, envelope.stream) {
+                continue;
+            }
+            for number in other.first.max(envelope.first)..other.end().min(envelope.end()) {
+                let (here, there) =
+                    ((number - envelope.first) as usize, (number - other.first) as usize);
+                if records[there].hash == hashes[here] {
+                    known[here] = Some(earlier.indexes[there]);
+                }
+            }
+        }
+        Ok(known)
+    }
+}
