@@ -21,7 +21,7 @@ CRATES = {
     "deedbook-query": ("query", ["src"]),
     "deedbook-store": ("store", ["src"]),
     "deedbook-cluster": ("store/cluster", ["src"]),
-    "deedbook-sdk": ("sdk/rust", ["src"]),
+    "deedbook-sdk": ("sdk/rust", ["src", "build.rs", "redaction.toml"]),
     "deedbook-capture": ("capture", ["src"]),
 }
 MADE_BY_CARGO = ["Cargo.toml", "Cargo.toml.orig", "Cargo.lock", ".cargo_vcs_info.json"]
@@ -67,9 +67,10 @@ def check_crates(repository: Path, crates: Path, version: str) -> None:
 def check_sdk(repository: Path, dist: Path, version: str) -> None:
     sdk, licences = repository / "sdk/python", committed(repository, PAPERS[1:])
     schema = committed(repository / "proto", ["schema"])
+    rules = committed(repository / "sdk/rust", ["redaction.toml"])
     path = dist / f"deedbook-{version}.tar.gz"
     sources = committed(sdk, ["src", "hatch_build.py", "pyproject.toml", "README.md"])
-    compare(path, untar(path), sources | schema | licences, ["PKG-INFO", ".gitignore"])
+    compare(path, untar(path), sources | schema | rules | licences, ["PKG-INFO", ".gitignore"])
 
     path, info = dist / f"deedbook-{version}-py3-none-any.whl", f"deedbook-{version}.dist-info"
     with zipfile.ZipFile(path) as archive:
@@ -78,7 +79,8 @@ def check_sdk(repository: Path, dist: Path, version: str) -> None:
     generated = [f"_deedbook_schema/{name}" for name in ("__init__.py", "py.typed", *modules)]
     generated += [f"{info}/{name}" for name in ("METADATA", "WHEEL", "RECORD")]
     papers = {f"{info}/licenses/{name}": text for name, text in licences.items()}
-    compare(path, found, committed(sdk / "src", ["deedbook"]) | papers, generated)
+    rules = committed(repository / "sdk/rust", ["redaction.toml"], "_deedbook_schema/")
+    compare(path, found, committed(sdk / "src", ["deedbook"]) | rules | papers, generated)
     metadata = email.message_from_string(found[f"{info}/METADATA"].decode())
     for field in WHEEL_FIELDS:
         require(metadata[field], f"{path.name} has no {field}")

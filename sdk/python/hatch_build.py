@@ -1,9 +1,11 @@
-"""Compiles the ledger's .proto files into the package `_deedbook_schema` at build time.
+"""Builds the package `_deedbook_schema` from what the SDK shares with the Rust crates:
+the ledger's .proto files, and the rules of redaction.
 
 protoc's Python output refuses an older protobuf runtime than its own, and claims names in the
 process-wide descriptor pool. So only its descriptors and type stubs are shipped.
 """
 
+import shutil
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ from grpc_tools import protoc
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 PACKAGE = "_deedbook_schema"
+RULES = "redaction.toml"
 
 LOADER = '''"""Generated from the ledger's .proto files."""
 
@@ -51,18 +54,25 @@ def generate(schema: Path, package: Path) -> None:
 
 
 class SchemaHook(BuildHookInterface):
+    def _shared(self, name: str, in_checkout: str) -> Path:
+        """A source distribution carries a shared file; a checkout has it beside the Rust crates."""
+        path = Path(self.root, name)
+        if not path.exists():
+            path = Path(self.root, in_checkout, name).resolve()
+        if not path.exists():
+            raise RuntimeError(f"{path} is missing: build from a whole checkout of Deedbook")
+        return path
+
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        # A source distribution carries the schema; a checkout has it beside the Rust crates.
-        schema = Path(self.root, "schema")
-        if not schema.is_dir():
-            schema = Path(self.root, "../../proto/schema").resolve()
-        if not schema.is_dir():
-            raise RuntimeError(f"{schema} is missing: build from a whole checkout of Deedbook")
+        schema = self._shared("schema", "../../proto")
+        rules = self._shared(RULES, "../rust")
         self._output = tempfile.TemporaryDirectory()
         if self.target_name == "sdist":
             build_data["force_include"][str(schema)] = "schema"
+            build_data["force_include"][str(rules)] = RULES
         else:
             generate(schema, Path(self._output.name))
+            shutil.copy(rules, self._output.name)
             build_data["force_include"][self._output.name] = PACKAGE
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:

@@ -1,6 +1,7 @@
 """The SDK removes the same secrets as the command does."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 import tomllib
 
 from deedbook import Attachment, Invalid, Recorder, Resource
-from deedbook._redact import Redactor
+from deedbook._redact import Redactor, rules
 
 GOLDEN = json.loads((Path(__file__).parent.parent / "golden/redaction.json").read_text())
 CASES = [(way, case) for way in ("text", "argv", "json", "id") for case in GOLDEN[way]]
@@ -23,6 +24,16 @@ def test_the_shared_cases(way, case):
     redact, wanted = getattr(redactor, way), joined(case.get("output", case["input"]))
     assert redact(joined(case["input"])) == wanted
     assert redact(wanted) == wanted
+
+
+@pytest.mark.parametrize("rule", rules.FILE["rule"], ids=lambda rule: rule["kind"])
+def test_each_rule_takes_and_leaves_its_examples(rule):
+    redactor = Redactor([], {})
+    for example in rule["takes"] + rule.get("leaves", []):
+        marked = example.replace("·", "")
+        wanted = re.sub("(?s)«.*?»", f"[REDACTED:{rule['kind']}]", marked)
+        assert redactor.text(re.sub("[«»]", "", marked)) == wanted
+        assert redactor.text(wanted) == wanted
 
 
 def test_no_canary_reaches_the_spool_the_log_or_the_store(ledger, monkeypatch, caplog):

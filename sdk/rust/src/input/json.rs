@@ -7,7 +7,8 @@ use deedbook_proto::{
 
 /// The bytes of JSON that lie outside its strings, each with its position.
 pub fn outside_strings(json: &str) -> impl Iterator<Item = (usize, u8)> {
-    let (bytes, mut at) = (json.as_bytes(), 0);
+    let bytes = json.as_bytes();
+    let mut at = 0;
     std::iter::from_fn(move || {
         while *bytes.get(at)? == b'"' {
             at += 1;
@@ -45,7 +46,7 @@ pub fn check_nesting(json: &str) -> Result<()> {
     Ok(())
 }
 
-/// A parser's complaint about one line, without its own count of lines.
+/// Words a parser's complaint about one line, without its own count of lines.
 pub fn json_fault(error: &serde_json::Error) -> String {
     let text = error.to_string();
     let cause = text.rsplit_once(" at line ").map_or(&text[..], |(cause, _)| cause);

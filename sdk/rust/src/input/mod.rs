@@ -16,11 +16,12 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 pub use json::{check_nesting, depths, json_fault, outside_strings};
 
-/// The bytes as UTF-8 with no byte-order mark. `-` is standard input.
+/// Opens a file as UTF-8 with no byte-order mark. `-` is standard input.
 fn open(path: &Path) -> Result<impl BufRead + use<>> {
     open_bytes(path).map(decoded)
 }
 
+/// Opens a file as it is. `-` is standard input.
 pub fn open_bytes(path: &Path) -> Result<Box<dyn Read>> {
     Ok(match path.to_str() {
         Some("-") => Box::new(io::stdin()),
@@ -33,11 +34,12 @@ fn decoded(bytes: Box<dyn Read>) -> impl BufRead {
     BufReader::with_capacity(1 << 16, text)
 }
 
+/// The error for a `what`, such as "line", of more than `limit` bytes.
 pub fn too_large(what: &str, limit: u64) -> Error {
     Error::new(ErrorKind::TooLarge, format!("the {what} is past the limit of {limit} bytes"))
 }
 
-/// A small text file, with `\n` line ends.
+/// Reads a text file of at most `limit` bytes, and gives it `\n` line ends.
 pub fn read_text(path: &Path, limit: u64) -> Result<String> {
     let mut bytes = Vec::new();
     open(path)?
@@ -53,13 +55,13 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String> {
     }
 }
 
-/// A checkpoint or a proof, without the blank lines and edge spaces that pasting adds or drops.
+/// Reads a checkpoint or a proof, without the blank lines and edge spaces that pasting adds.
 pub fn read_note(path: &Path) -> Result<String> {
     let text = read_text(path, NOTE_BYTES_MAX as u64)?;
     Ok(text.trim().lines().flat_map(|line| [line.trim(), "\n"]).collect())
 }
 
-/// A file of settings. An error names the line, and never repeats it.
+/// Reads a file of settings. An error names the line, and never repeats it.
 pub fn read_toml<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
     let text = read_text(path, 1 << 20)?;
     toml::from_str(&text).map_err(|error| {
@@ -69,14 +71,15 @@ pub fn read_toml<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
     })
 }
 
+/// One line of a file.
 pub struct Line {
-    /// From 1.
+    /// Its place in the file, from 1.
     pub number: u64,
-    /// An error if the line is past the limit or not UTF-8.
+    /// Its text, or an error if it is past the limit or not UTF-8.
     pub text: Result<String>,
     /// False for a last line with no line end, which may be half written.
     pub is_ended: bool,
-    /// With its line end.
+    /// Its length, with its line end.
     pub bytes: u64,
     /// How much text has been read with this line, blank lines included.
     pub end: u64,
@@ -94,11 +97,12 @@ pub struct Lines<'a> {
 }
 
 impl<'a> Lines<'a> {
+    /// Opens a file whose lines may have up to `limit` bytes. `-` is standard input.
     pub fn open(path: &'a Path, limit: u64) -> Result<Self> {
         Ok(Self::of(open_bytes(path)?, path, limit))
     }
 
-    /// `path` only names the bytes in errors.
+    /// Reads lines from `bytes`. `path` only names them in errors.
     pub fn of(bytes: Box<dyn Read>, path: &'a Path, limit: u64) -> Self {
         let reader = Box::new(decoded(bytes));
         Self { path, reader, limit, number: 0, offset: 0, is_mid_line: false }
@@ -117,7 +121,8 @@ impl<'a> Lines<'a> {
             self.number += 1;
             self.offset += bytes.len() as u64;
         }
-        let (length, has_end) = (bytes.len() as u64, bytes.ends_with(b"\n"));
+        let length = bytes.len() as u64;
+        let has_end = bytes.ends_with(b"\n");
         self.is_mid_line = !has_end && length > self.limit;
         let has_bare_returns = !has_end && bytes.windows(3).any(|three| three == b"}\r{");
         let text = match self.is_mid_line {

@@ -1,88 +1,13 @@
-//! Telling `DB_PASSWORD=hunter2` from `password = read_password()`.
+//! Tells the name of a secret from any other.
 
-use std::ops::Range;
+use super::rules::words::{
+    HARMLESS_BEFORE, HARMLESS_LAST, PASSWORD_ABBREVIATIONS, SECRET_ANYWHERE_IN_CAPITALS,
+    SECRET_ENDINGS, SECRET_LAST_IN_CAPITALS,
+};
 
-use super::MARKER_START;
-
-const ENDINGS: [&str; 19] = [
-    "password",
-    "passwd",
-    "passphrase",
-    "secret",
-    "token",
-    "credential",
-    "credentials",
-    "apikey",
-    "accesskey",
-    "secretkey",
-    "privatekey",
-    "signingkey",
-    "encryptionkey",
-    "masterkey",
-    "accountkey",
-    "authkey",
-    "licensekey",
-    "clientkeydata",
-    "secretkeybase",
-];
-/// Before `key` or `token`, these make it no secret.
-const HARMLESS_BEFORE: [&str; 17] = [
-    "public",
-    "pub",
-    "primary",
-    "foreign",
-    "cache",
-    "sort",
-    "partition",
-    "storage",
-    "idempotency",
-    "gpg",
-    "page",
-    "next",
-    "continuation",
-    "progress",
-    "eos",
-    "bos",
-    "pad",
-];
-/// As a name's last word, these say something about a secret, and are not it.
-const HARMLESS_AFTER: [&str; 29] = [
-    "file", "path", "dir", "url", "uri", "endpoint", "name", "id", "ids", "arn", "ref", "type",
-    "count", "length", "limit", "size", "budget", "usage", "ttl", "expiry", "timeout", "header",
-    "prefix", "pattern", "regex", "enabled", "required", "env", "stdin",
-];
-/// Words that stand where a value would, in code and in help texts.
-const NOT_VALUES: [&str; 23] = [
-    "true",
-    "false",
-    "null",
-    "none",
-    "undefined",
-    "string",
-    "number",
-    "boolean",
-    "bool",
-    "bytes",
-    "text",
-    "value",
-    "required",
-    "optional",
-    "include",
-    "omit",
-    "same-origin",
-    "write",
-    "read",
-    "inherit",
-    "await",
-    "flag",
-    "option",
-];
-const VALUE_BYTES_MIN: usize = 4;
-/// Bounds the work on a text that is all names and signs.
-const VALUE_BYTES_MAX: usize = 16 << 10;
 const NAME_BYTES_MAX: usize = 128;
 
-fn is_capitals(text: &str) -> bool {
+pub(super) fn is_capitals(text: &str) -> bool {
     !text.bytes().any(|byte| byte.is_ascii_lowercase())
 }
 
@@ -98,128 +23,28 @@ pub(super) fn kind_of(name: &str) -> Option<&'static str> {
         .filter_map(|end| joined.strip_suffix(end))
         .any(|start| HARMLESS_BEFORE.iter().any(|word| start.ends_with(word)));
     let has = |wanted: &[&str]| before.iter().any(|word| wanted.contains(word));
-    let is_secret = ENDINGS.iter().any(|ending| joined.ends_with(ending))
-        || matches!(*last, "pass" | "pwd" | "pw") && (!before.is_empty() || name == "Pwd")
+    let is_secret = SECRET_ENDINGS.iter().any(|ending| joined.ends_with(ending))
+        || PASSWORD_ABBREVIATIONS.contains(last) && (!before.is_empty() || name == "Pwd")
         || name == "_auth"
         || is_capitals(name)
-            && !HARMLESS_AFTER.contains(last)
-            && (matches!(*last, "key" | "auth") || has(&["password", "secret", "token"]));
+            && !HARMLESS_LAST.contains(last)
+            && (SECRET_LAST_IN_CAPITALS.contains(last) || has(SECRET_ANYWHERE_IN_CAPITALS));
     let is_password = joined.contains("pass") || last.starts_with("pw");
     (is_secret && !is_harmless).then_some(if is_password { "password" } else { "secret" })
 }
 
-fn is_word(text: &str) -> bool {
-    text.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_')
-}
-
-/// A reference to a secret, or a stand-in for one. A command substitution always stays, so that
-/// no command can hide as a value.
-pub(super) fn is_placeholder(value: &str) -> bool {
-    let variable = value.strip_prefix('$').is_some_and(|name| {
-        is_word(name) || is_capitals(name) && is_word(&name.replace(char::is_numeric, ""))
-    });
-    variable
-        || ["${", "{{", "%(", MARKER_START].iter().any(|start| value.starts_with(start))
-        || value.contains("$(")
-        || value.starts_with('`')
-        || [('<', '>'), ('{', '}'), ('%', '%'), ('[', ']')]
-            .iter()
-            .any(|(open, close)| value.starts_with(*open) && value.ends_with(*close))
-        || value.chars().all(|c| matches!(c, '*' | 'x' | 'X' | '.' | '…'))
-}
-
-/// Base64 can start with a slash too, but is long, and mixes cases and digits with no dot or dash.
-fn is_path(value: &str) -> bool {
-    let has = |test: fn(&u8) -> bool| value.as_bytes().iter().any(test);
-    let is_base64 = value.len() >= 32
-        && !value.contains(['.', '-', '_'])
-        && has(u8::is_ascii_uppercase)
-        && has(u8::is_ascii_digit);
-    ["/", "./", "../", "~/"].iter().any(|start| value.starts_with(start)) && !is_base64
-}
-
-/// Whether a value that stands under a secret's name could be one.
-pub(super) fn could_be_secret(value: &str) -> bool {
-    value.len() >= VALUE_BYTES_MIN
-        && !is_placeholder(value)
-        && !is_path(value)
-        && !NOT_VALUES.iter().any(|word| value.eq_ignore_ascii_case(word))
-}
-
-/// The same after a flag, where help texts put `TOKEN` and the next flag may follow.
-pub(super) fn could_be_argument(value: &str) -> bool {
-    let word = value.trim_end_matches('.');
-    could_be_secret(word) && !word.starts_with('-') && !(is_word(word) && is_capitals(word))
-}
-
-pub(super) struct Value {
-    pub range: Range<usize>,
-    pub is_quoted: bool,
-}
-
-/// The value that starts at `at`, without its quotes, which may be escaped as in JSON.
-pub(super) fn value_at(text: &str, at: usize) -> Value {
-    let rest = &text[at..text.floor_char_boundary(at + VALUE_BYTES_MAX)];
-    let escapes = rest.len() - rest.trim_start_matches('\\').len();
-    if rest[escapes..].starts_with(['"', '\'']) {
-        let (quote, inside) = rest.split_at(escapes + 1);
-        let mut end = 0;
-        while let Some(&byte) = inside.as_bytes().get(end) {
-            if byte == b'\n' || inside.as_bytes()[end..].starts_with(quote.as_bytes()) {
-                break;
-            }
-            end += if byte == b'\\' && escapes == 0 { 2 } else { 1 };
-        }
-        let start = at + quote.len();
-        return Value { range: start..start + end.min(inside.len()), is_quoted: true };
-    }
-    let ends = |c: char| c.is_ascii_whitespace() || c.is_control() || "\"'`\\&;|".contains(c);
-    let word = &rest[..rest.find(ends).unwrap_or(rest.len())];
-    // A closing bracket that the value did not open belongs to the text around it.
-    let closers: &[char] =
-        if word.contains(['(', '{', '[']) { &[','] } else { &[',', ')', '}', ']'] };
-    Value { range: at..at + word.trim_end_matches(closers).len(), is_quoted: false }
+/// The kind of secret that follows `word`, if that is a flag such as `--password`.
+pub(super) fn kind_of_flag(word: &str) -> Option<&'static str> {
+    let name = word.strip_prefix("--")?;
+    if name.contains(|c: char| c == '=' || c.is_whitespace()) { None } else { kind_of(name) }
 }
 
 /// The name that ends at `end`.
-fn name_before(text: &str, end: usize) -> &str {
+pub(super) fn name_before(text: &str, end: usize) -> &str {
     let is_part = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_-.".contains(byte);
     let before = text.as_bytes()[..end].iter().rev().take(NAME_BYTES_MAX);
     let start = end - before.take_while(is_part).count();
     // The `n` of an escaped line end is no part of it.
     let is_escape = text[..start].ends_with('\\') && text[start..end].starts_with(['n', 'r', 't']);
     &text[start + usize::from(is_escape)..end]
-}
-
-/// Whether an unquoted value reads as an expression: a call, an index, a field or a type.
-fn is_code(name: &str, value: &str) -> bool {
-    let is_part = |c: char| c.is_ascii_alphabetic() || "_.:?!*".contains(c);
-    let (start, rest) = value.split_at(value.find(|c| !is_part(c)).unwrap_or(value.len()));
-    let is_field = rest.is_empty() && start.trim_end_matches('.').contains(['.', ':']);
-    let is_own_name = name.rsplit('.').next() == Some(value) && name != "password";
-    rest.starts_with(['(', '[', '<', '{']) || is_field || is_own_name
-}
-
-/// The secret that the `sign`, an `=` or `:` with its spaces, assigns to a secret-looking name.
-pub(super) fn assigned(text: &str, sign: Range<usize>) -> Option<(Range<usize>, &'static str)> {
-    let name = name_before(text, sign.start);
-    let kind = kind_of(name)?;
-    let Value { range, is_quoted } = value_at(text, sign.end);
-    let (value, is_tight) = (&text[range.clone()], &text[sign] == "=");
-    let after = &text[range.end..];
-    let ends_line = after.is_empty() || after.starts_with(['\n', '\r', '\\']);
-    let is_secret = match (is_quoted, is_tight) {
-        // In `grep "password=" file`, the quote closes a text and opens none.
-        (true, _) => !value.starts_with([' ', ',', ';', ')', '|', '&']),
-        // `==` compares, and `::` is a path in code.
-        _ if value.starts_with(['=', ':']) => false,
-        (_, true) if is_capitals(name) => true,
-        _ if is_code(name, value) => false,
-        (_, true) => true,
-        // With spaces it may be prose or code, so the value must look the part.
-        _ if value.parse::<f64>().is_ok() => kind == "password",
-        _ if value.contains(|c: char| c.is_ascii_digit()) => value.len() >= 6,
-        _ => ends_line && (kind == "password" || is_capitals(name) || value.len() >= 20),
-    };
-    (is_secret && could_be_secret(value)).then_some((range, kind))
 }

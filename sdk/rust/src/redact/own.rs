@@ -7,15 +7,17 @@ use itertools::Itertools;
 use memchr::memmem::Finder;
 use regex::Regex;
 
-use super::{Span, is_kind_part, names};
+use super::{
+    marker::{Span, is_kind_part},
+    names,
+    rules::words::EVERYDAY_VALUES,
+    values,
+};
 use crate::input;
 
 const FILE_BYTES_MAX: u64 = 64 << 10;
 /// A shorter value would turn up by chance.
 const VALUE_BYTES_MIN: usize = 8;
-/// Default passwords that are also everyday words, as in `postgres://`.
-const EVERYDAY: [&str; 6] =
-    ["postgres", "password", "localhost", "development", "production", "disabled"];
 
 #[derive(Default)]
 pub(super) struct Own {
@@ -48,8 +50,8 @@ impl Own {
             let value = value.trim();
             let is_secret = value.len() >= VALUE_BYTES_MIN
                 && names::kind_of(&name).is_some()
-                && names::could_be_secret(value)
-                && !EVERYDAY.contains(&value);
+                && values::could_be_secret(value)
+                && !EVERYDAY_VALUES.contains(&value);
             is_secret.then(|| value.to_owned())
         });
         let spellings = secrets.flat_map(|value| {
@@ -64,16 +66,18 @@ impl Own {
         for (kind, pattern) in &self.patterns {
             let found = pattern.captures_iter(text);
             let found = found.map(|groups| groups.name("secret").unwrap_or(groups.get_match()));
-            spans.extend(found.map(|secret| (secret.range(), &kind[..])));
+            spans.extend(found.map(|secret| Span { range: secret.range(), kind }));
         }
         for value in &self.values {
-            let found = value.find_iter(text.as_bytes());
-            spans.extend(found.map(|start| (start..start + value.needle().len(), "environment")));
+            for start in value.find_iter(text.as_bytes()) {
+                spans
+                    .push(Span { range: start..start + value.needle().len(), kind: "environment" });
+            }
         }
     }
 }
 
-/// No error quotes the file, as a pattern may be the secret itself.
+/// Compiles a patterns file. No error quotes it, as a pattern may be the secret itself.
 fn parse(text: &str) -> Result<Vec<(String, Regex)>> {
     if text.is_empty() {
         return Ok(Vec::new());

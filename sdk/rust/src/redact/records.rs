@@ -8,7 +8,7 @@ use deedbook_proto::{
     v1::{self, Details, Header, Step, details::Body},
 };
 
-use super::Redactor;
+use super::redactor::Redactor;
 
 impl Redactor {
     /// Redacts all but a governance record's header and policy, which must mean what they say.
@@ -28,7 +28,7 @@ impl Redactor {
         }
     }
 
-    /// A few digits of a digest keep two ids apart that differ only in their secrets.
+    /// Redacts an id. A few digits of a digest keep two ids apart that differ only in their secrets.
     pub fn id(&self, id: &mut String) {
         if let Cow::Owned(redacted) = self.text(id) {
             let tag = hex::encode(&hash::whole_text(id)[..4]);
@@ -37,6 +37,7 @@ impl Redactor {
         }
     }
 
+    /// Redacts each id in a header.
     pub fn header(&self, header: &mut Header) {
         let Header {
             agent,
@@ -50,19 +51,21 @@ impl Redactor {
             parent_run,
             ..
         } = header;
-        [agent, run, action, class, environment, model_epoch, check, incident, parent_run]
-            .into_iter()
-            .filter(|id| !id.is_empty())
-            .for_each(|id| self.id(id));
+        let ids =
+            [agent, run, action, class, environment, model_epoch, check, incident, parent_run];
+        for id in ids.into_iter().filter(|id| !id.is_empty()) {
+            self.id(id);
+        }
     }
 
     fn each<'a>(&self, texts: impl IntoIterator<Item = &'a mut String>) {
-        texts.into_iter().for_each(|text| _ = self.named("", text));
+        for text in texts {
+            self.named("", text);
+        }
     }
 
-    fn map(&self, map: &mut BTreeMap<String, String>, keys_name_values: bool) {
-        for (mut key, mut value) in std::mem::take(map) {
-            self.named(if keys_name_values { &key } else { "" }, &mut value);
+    fn keys(&self, map: &mut BTreeMap<String, String>) {
+        for (mut key, value) in std::mem::take(map) {
             self.id(&mut key);
             map.insert(key, value);
         }
@@ -76,8 +79,13 @@ impl Redactor {
         for v1::Attachment { name, media_type } in attachments {
             self.each([name, media_type]);
         }
-        self.map(labels, true);
-        body.iter_mut().for_each(|body| self.body(body));
+        for (name, value) in labels.iter_mut() {
+            self.named(name, value);
+        }
+        self.keys(labels);
+        if let Some(body) = body {
+            self.body(body);
+        }
     }
 
     // A body that the format gains must get an arm of its own.
@@ -97,8 +105,11 @@ impl Redactor {
                 if let Some(v1::NestedCall { run, action, step, outcome: _ }) =
                     nested_call.as_deref_mut()
                 {
-                    [run, action].into_iter().for_each(|id| self.id(id));
-                    step.iter_mut().for_each(|step| self.step(step));
+                    self.id(run);
+                    self.id(action);
+                    if let Some(step) = step {
+                        self.step(step);
+                    }
                 }
             }
             Body::Proposal(v1::ProposalDetails {
@@ -108,7 +119,9 @@ impl Redactor {
                 confidence: _,
             }) => {
                 self.each(alternatives.iter_mut().chain([rationale]));
-                steps.iter_mut().for_each(|step| self.step(step));
+                for step in steps {
+                    self.step(step);
+                }
             }
             Body::Command(v1::CommandDetails {
                 step,
@@ -119,7 +132,9 @@ impl Redactor {
                 snapshot,
             }) => {
                 self.each([sandbox, boot_id, credential, credential_scope, snapshot]);
-                step.iter_mut().for_each(|step| self.step(step));
+                if let Some(step) = step {
+                    self.step(step);
+                }
             }
             Body::Result(v1::ResultDetails { exit_code: _, output }) => self.each([output]),
             Body::Egress(v1::EgressDetails { host, method, url, secret }) => {
@@ -138,6 +153,7 @@ impl Redactor {
         if let Cow::Owned(redacted) = self.json(arguments) {
             *arguments = redacted;
         }
-        self.map(digests, false);
+        self.each(digests.values_mut());
+        self.keys(digests);
     }
 }

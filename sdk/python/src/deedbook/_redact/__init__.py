@@ -16,7 +16,7 @@ from .._rules import ID_BYTES_MAX
 from . import names
 from .names import MARKER_START, Span
 from .own import Own
-from .rules import Test, candidates
+from .rules import Check, candidates
 
 _MARKER = re.compile(re.escape(MARKER_START) + rb"[a-z0-9_-]*\]")
 # An escaped line end, a percent escape, the end of a terminal's colour code, or no word.
@@ -69,7 +69,7 @@ class Redactor:
     def argv(self, argv: Sequence[str]) -> list[str]:
         """A flag's value is the next argument, so they are read together."""
         words = [word.encode() for word in argv]
-        in_line = list(_find_built_in(b" ".join(words), only=Test.ARGUMENT))
+        in_line = list(_find_built_in(b" ".join(words), only=Check.ARGUMENT))
         redacted, at, flag_kind = [], 0, None
         for word in words:
             spans = self._spans(word)
@@ -110,29 +110,29 @@ class Redactor:
         return [*_find_built_in(text), *self._own.find(text)]
 
 
-def _find_built_in(text: bytes, only: Test | None = None) -> Iterator[Span]:
-    for rule, pattern in candidates(text):
-        if only not in (None, rule.test):
+def _find_built_in(text: bytes, only: Check | None = None) -> Iterator[Span]:
+    for rule in candidates(text):
+        if only not in (None, rule.check):
             continue
         # A secret is read once, however many signs it holds.
         read_to = 0
-        for match in pattern.finditer(text):
-            start, end = match.span(1 if pattern.groups and match.start(1) >= 0 else 0)
+        for match in rule.pattern.finditer(text):
+            start, end = match.span(1 if rule.pattern.groups and match.start(1) >= 0 else 0)
             found = text[start:end]
-            if rule.test is Test.ASSIGNMENT:
+            if rule.check is Check.ASSIGNMENT:
                 if start >= read_to and (secret := names.assigned(text, start, end)):
                     read_to = secret.end
                     yield secret
-            elif rule.test is Test.FLAG:
+            elif rule.check is Check.FLAG:
                 if kind := names.kind_of(found):
                     start, end = names.value_at(text, match.end())
                     if names.could_be_argument(text[start:end]):
                         yield Span(start, end, kind)
-            elif rule.test is Test.TOKEN:
+            elif rule.check is Check.TOKEN:
                 starts_word = _BEFORE_A_TOKEN.search(text[max(start - 3, 0) : start])
                 if starts_word and re.search(rb"[0-9A-Z]", found):
                     yield Span(start, end, rule.kind)
-            elif rule.test is Test.NONE or not names.is_placeholder(found):
+            elif rule.check is Check.NONE or not names.is_placeholder(found):
                 yield Span(start, end, rule.kind)
 
 

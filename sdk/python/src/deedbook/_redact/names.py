@@ -4,24 +4,19 @@ import functools
 import re
 from typing import NamedTuple
 
+from . import rules
+
 MARKER_START = b"[REDACTED:"
 
-_ENDINGS = tuple(
-    b"""password passwd passphrase secret token credential credentials apikey accesskey secretkey
-    privatekey signingkey encryptionkey masterkey accountkey authkey licensekey clientkeydata
-    secretkeybase""".split()
+_ENDINGS = rules.words("secret_endings")
+_PASSWORD_ABBREVIATIONS = rules.words("password_abbreviations")
+_LAST_IN_CAPITALS = rules.words("secret_last_in_capitals")
+_ANYWHERE_IN_CAPITALS = frozenset(rules.words("secret_anywhere_in_capitals"))
+_HARMLESS_LAST = rules.words("harmless_last")
+_HARMLESS_ENDINGS = tuple(
+    word + end for word in rules.words("harmless_before") for end in (b"key", b"token")
 )
-# Before `key` or `token`, these make it no secret.
-_HARMLESS_BEFORE = b"""public pub primary foreign cache sort partition storage idempotency gpg page
-    next continuation progress eos bos pad""".split()
-_HARMLESS_ENDINGS = tuple(word + end for word in _HARMLESS_BEFORE for end in (b"key", b"token"))
-# As a name's last word, these say something about a secret, and are not it.
-_HARMLESS_AFTER = b"""file path dir url uri endpoint name id ids arn ref type count length limit
-    size budget usage ttl expiry timeout header prefix pattern regex enabled required env
-    stdin""".split()
-# Words that stand where a value would, in code and in help texts.
-_NOT_VALUES = b"""true false null none undefined string number boolean bool bytes text value
-    required optional include omit same-origin write read inherit await flag option""".split()
+_NOT_VALUES = rules.words("not_values")
 _VALUE_BYTES_MIN = 4
 # Bounds the work on a text that is all names and signs.
 _VALUE_BYTES_MAX = 16 << 10
@@ -64,12 +59,12 @@ def kind_of(name: bytes) -> str | None:
         return None
     *before, last = words
     joined = b"".join(words)
-    names_secret = last in (b"key", b"auth") or {b"password", b"secret", b"token"} & set(before)
+    names_secret = last in _LAST_IN_CAPITALS or _ANYWHERE_IN_CAPITALS & set(before)
     is_secret = (
         joined.endswith(_ENDINGS)
-        or (last in (b"pass", b"pwd", b"pw") and (before or name == b"Pwd"))
+        or (last in _PASSWORD_ABBREVIATIONS and (before or name == b"Pwd"))
         or name == b"_auth"
-        or (_is_capitals(name) and last not in _HARMLESS_AFTER and names_secret)
+        or (_is_capitals(name) and last not in _HARMLESS_LAST and names_secret)
     )
     if not is_secret or joined.endswith(_HARMLESS_ENDINGS):
         return None

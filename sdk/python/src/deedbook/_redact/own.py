@@ -14,6 +14,7 @@ import re2  # type: ignore[import-untyped]
 from .._errors import Invalid
 from .._values import text as valid_text
 from .names import Span, could_be_secret, kind_of
+from .rules import words
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -23,8 +24,7 @@ else:
 _FILE_BYTES_MAX = 64 << 10
 # A shorter value would turn up by chance.
 _VALUE_BYTES_MIN = 8
-# Default passwords that are also everyday words, as in `postgres://`.
-_EVERYDAY = {"postgres", "password", "localhost", "development", "production", "disabled"}
+_EVERYDAY = words("everyday_values")
 
 
 class Own:
@@ -34,7 +34,7 @@ class Own:
         for name, spaced in environment.items():
             value = valid_text(spaced).strip()
             plain = value.encode()
-            if len(plain) < _VALUE_BYTES_MIN or value in _EVERYDAY:
+            if len(plain) < _VALUE_BYTES_MIN or plain in _EVERYDAY:
                 continue
             if kind_of(os.fsencode(name)) and could_be_secret(plain):
                 quoted = json.dumps(value, ensure_ascii=False)[1:-1].encode()
