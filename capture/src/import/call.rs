@@ -109,7 +109,8 @@ fn lone_patch(script: &str) -> Option<&str> {
         return inside('\'').or(inside('"').filter(is_inert));
     };
     let (opening, rest) = document.split_once('\n')?;
-    let (opening, (text, last)) = (opening.trim(), rest.rsplit_once('\n')?);
+    let opening = opening.trim();
+    let (text, last) = rest.rsplit_once('\n')?;
     let end = opening.trim_matches(['\'', '"']);
     let is_word = end.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
     let ends_last = last == end && text.lines().all(|line| line != end);
@@ -132,7 +133,8 @@ fn looks_random(id: &str) -> bool {
 }
 
 impl Call {
-    /// Tools that many agents share are known by name. `input` may be JSON inside a string.
+    /// Reads a call. Tools that many agents share are known by name, and `input` may be JSON inside
+    /// a string.
     pub fn new(id: &str, tool: &str, input: &Value) -> Self {
         let arguments = unquoted(input).into_owned();
         let mut call = Self {
@@ -171,8 +173,11 @@ impl Call {
         call
     }
 
+    /// Adds a resource that the call acts on.
     pub fn names(&mut self, resource: &str, verb: Verb) {
-        self.resources.extend((!resource.is_empty()).then(|| (resource.to_owned(), verb)));
+        if !resource.is_empty() {
+            self.resources.push((resource.to_owned(), verb));
+        }
     }
 
     fn take_command(&mut self) {
@@ -198,7 +203,9 @@ impl Call {
     fn take_patch(&mut self, patch: &str) {
         self.resources = patched_files(patch);
         if !self.resources.is_empty() {
-            (self.class, self.script, self.argv) = ("edit", String::new(), Vec::new());
+            self.class = "edit";
+            self.script = String::new();
+            self.argv = Vec::new();
             self.arguments = json!({ "patch": patch.trim() });
         }
     }

@@ -6,9 +6,16 @@ use deedbook_proto::error::{Error, Result};
 use deedbook_sdk::input::{self, Line, Lines};
 
 use super::{
-    items::{ITEM_BYTES_MAX, Item},
+    item::{ITEM_BYTES_MAX, Item},
     json,
 };
+
+/// How much of a text has been read.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Position {
+    pub lines: u64,
+    pub bytes: u64,
+}
 
 pub(super) struct Documents<'a> {
     lines: Lines<'a>,
@@ -16,10 +23,10 @@ pub(super) struct Documents<'a> {
     ahead: VecDeque<Line>,
     /// Whether values are spread over lines, once that is known.
     pub is_spread: Option<bool>,
-    /// The lines and bytes that an earlier reading took.
-    skipped: (u64, u64),
-    /// The same, up to the last value that was whole.
-    pub taken: (u64, u64),
+    /// What an earlier reading took.
+    skipped: Position,
+    /// The end of the last value that was whole.
+    pub taken: Position,
 }
 
 fn depth_after(json: &str, before: usize) -> usize {
@@ -32,16 +39,24 @@ fn is_open(line: &Line) -> bool {
 }
 
 impl<'a> Documents<'a> {
-    pub fn new(bytes: Box<dyn std::io::Read>, path: &'a Path, skipped: (u64, u64)) -> Self {
-        let (lines, ahead) = (Lines::of(bytes, path, ITEM_BYTES_MAX), VecDeque::new());
-        Self { lines, ahead, is_spread: (skipped.1 > 0).then_some(false), skipped, taken: skipped }
+    pub fn new(bytes: Box<dyn std::io::Read>, path: &'a Path, skipped: Position) -> Self {
+        let lines = Lines::of(bytes, path, ITEM_BYTES_MAX);
+        let ahead = VecDeque::new();
+        Self {
+            lines,
+            ahead,
+            is_spread: (skipped.bytes > 0).then_some(false),
+            skipped,
+            taken: skipped,
+        }
     }
 
     fn line(&mut self) -> Result<Option<Line>> {
         self.ahead.pop_front().map(Ok).or_else(|| self.lines.next()).transpose()
     }
 
-    /// A first line that stays open starts a document, unless a whole object follows: then it is torn.
+    /// Says whether values are spread over lines. A first line that stays open starts a document,
+    /// unless a whole object follows: then it is torn.
     fn learn_layout(&mut self) -> Result<bool> {
         let Some(first) = self.line()? else { return Ok(false) };
         let second = if is_open(&first) { self.line()? } else { None };
@@ -60,7 +75,9 @@ impl<'a> Documents<'a> {
 
     /// The lines from `first` to the one that closes it. After an error, nothing that follows is sound.
     fn document(&mut self, first: Line) -> Result<String> {
-        let (mut document, mut depth, mut next) = (String::new(), 0, Some(first));
+        let mut document = String::new();
+        let mut depth = 0;
+        let mut next = Some(first);
         while let Some(line) = next {
             let at = |error: Error| Error::invalid(error).at(format!("line {}", line.number));
             let text = line.text.map_err(at)?;
@@ -81,7 +98,7 @@ impl<'a> Documents<'a> {
         };
         self.is_spread = Some(is_spread);
         let Some(line) = self.line()? else { return Ok(None) };
-        let number = self.skipped.0 + line.number;
+        let number = self.skipped.lines + line.number;
         let place = format!("line {number}");
         if is_spread {
             let document = self.document(line)?;
@@ -92,7 +109,10 @@ impl<'a> Documents<'a> {
         let mut item = Item::new(place, line.text.and_then(|text| json::parse(&text)), line.bytes);
         item.is_half_written = item.value.is_err() && !line.is_ended && may_be_json;
         if !item.is_half_written {
-            self.taken = (number - u64::from(!line.is_ended), self.skipped.1 + line.end);
+            self.taken = Position {
+                lines: number - u64::from(!line.is_ended),
+                bytes: self.skipped.bytes + line.end,
+            };
         }
         Ok(Some(item))
     }

@@ -15,7 +15,9 @@ const NAME_BYTES_MAX: usize = 4 << 10;
 /// How many times longer redaction may make a text, as a marker can be longer than its secret.
 pub(super) const MARKER_GROWTH: usize = 4;
 
-/// A record to be. Its header's `source` names it, and `context` and `proposal` cite others by
+/// A record that is not signed yet.
+///
+/// Its header's `source` names it, and `context` and `proposal` cite others by
 /// their source digests, as their hashes are not known yet. A result that cites its call is stored
 /// only if the ledger has that call.
 #[derive(Clone, Debug)]

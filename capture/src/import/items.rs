@@ -12,39 +12,34 @@ use deedbook_proto::error::{Error, Result};
 use deedbook_sdk::input;
 use serde_json::Value;
 
-use super::{documents::Documents, find, formats::hermes_database::Database, json, otlp};
+use super::{
+    documents::{Documents, Position},
+    find,
+    formats::{hermes_database::Database, otlp},
+    item::{ITEM_BYTES_MAX, Item},
+    json,
+};
 
-/// A line, a document or a protobuf message.
-pub(super) const ITEM_BYTES_MAX: u64 = 256 << 20;
 const HEAD_BYTES: u64 = 4096;
-const DATABASE_PATIENCE: Duration = Duration::from_secs(5);
-
-pub(super) struct Item {
-    /// Such as `line 7`.
-    pub place: String,
-    pub value: Result<Value>,
-    pub bytes: u64,
-    /// It is the last, and its writer may yet finish it.
-    pub is_half_written: bool,
-}
+const DATABASE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Where the reading of a plain JSON Lines file ended.
 #[derive(Clone)]
 pub(super) struct Bookmark {
-    taken: (u64, u64),
+    taken: Position,
     /// The bytes just before, which show a file that was rewritten.
     before: Vec<u8>,
 }
 
 pub(super) struct Items<'a> {
     path: &'a Path,
-    way: Way<'a>,
+    container: Container<'a>,
     /// Whether positions in the text are positions in the file.
     is_plain: bool,
     count: u64,
 }
 
-enum Way<'a> {
+enum Container<'a> {
     Text(Documents<'a>),
     /// Messages that each follow their length, or else a single one.
     Protobuf {
@@ -55,12 +50,6 @@ enum Way<'a> {
     Database(Box<Database>),
     /// One event a file.
     Folder(std::vec::IntoIter<PathBuf>),
-}
-
-impl Item {
-    pub fn new(place: String, value: Result<Value>, bytes: u64) -> Self {
-        Self { place, value, bytes, is_half_written: false }
-    }
 }
 
 fn bytes_before(file: &File, offset: u64) -> Option<Vec<u8>> {
@@ -79,23 +68,24 @@ fn is_database(head: &[u8]) -> bool {
 }
 
 impl<'a> Items<'a> {
-    fn of(path: &'a Path, way: Way<'a>, is_plain: bool) -> Self {
-        Self { path, way, is_plain, count: 0 }
+    fn of(path: &'a Path, container: Container<'a>) -> Self {
+        Self { path, container, is_plain: false, count: 0 }
     }
 
     pub fn open(path: &'a Path) -> Result<Self> {
         let unreadable = |error| Error::invalid(Error::of_named_path(path, error));
         if path.is_dir() {
             let files = find::event_files(path).map_err(unreadable)?;
-            return Ok(Self::of(path, Way::Folder(files.into_iter()), false));
+            return Ok(Self::of(path, Container::Folder(files.into_iter())));
         }
         let (raw, bytes) = peek(input::open_bytes(path)?).map_err(unreadable)?;
         if is_database(&raw) && path.is_file() {
-            let database = Database::open(path, DATABASE_PATIENCE)
-                .map_err(|error| error.at(path.display()))?;
-            let nothing = Way::Folder(vec![].into_iter());
-            let way = database.map_or(nothing, |database| Way::Database(Box::new(database)));
-            return Ok(Self::of(path, way, false));
+            let database =
+                Database::open(path, DATABASE_TIMEOUT).map_err(|error| error.at(path.display()))?;
+            let nothing = Container::Folder(vec![].into_iter());
+            let container =
+                database.map_or(nothing, |database| Container::Database(Box::new(database)));
+            return Ok(Self::of(path, container));
         }
         let (head, bytes) = match raw[..] {
             [0x1f, 0x8b, ..] => peek(Box::new(flate2::read::MultiGzDecoder::new(bytes))),
@@ -116,31 +106,33 @@ impl<'a> Items<'a> {
             _ => None,
         };
         let is_plain = head == raw && head.first().is_none_or(u8::is_ascii) && path.is_file();
-        let way = match is_framed {
+        let container = match is_framed {
             Some(is_framed) => {
-                Way::Protobuf { bytes, is_framed, items: Box::new(std::iter::empty()) }
+                Container::Protobuf { bytes, is_framed, items: Box::new(std::iter::empty()) }
             }
-            None => Way::Text(Documents::new(bytes, path, (0, 0))),
+            None => Container::Text(Documents::new(bytes, path, Position::default())),
         };
-        Ok(Self::of(path, way, is_plain))
+        Ok(Self { is_plain, ..Self::of(path, container) })
     }
 
-    /// Nothing, if the file no longer holds what it held at the bookmark.
+    /// Opens the file at a bookmark, unless it no longer holds what it held there.
     pub fn resume(path: &'a Path, bookmark: &Bookmark) -> Option<Self> {
         let mut file = File::open(path).ok()?;
-        file.seek(SeekFrom::Start(bookmark.taken.1)).ok()?;
-        let is_same = bytes_before(&file, bookmark.taken.1)? == bookmark.before;
-        is_same.then(|| {
-            Self::of(path, Way::Text(Documents::new(Box::new(file), path, bookmark.taken)), true)
-        })
+        file.seek(SeekFrom::Start(bookmark.taken.bytes)).ok()?;
+        if bytes_before(&file, bookmark.taken.bytes)? != bookmark.before {
+            return None;
+        }
+        let documents = Documents::new(Box::new(file), path, bookmark.taken);
+        Some(Self { is_plain: true, ..Self::of(path, Container::Text(documents)) })
     }
 
+    /// Where to read on from once the file has grown, if it is plain JSON Lines.
     pub fn bookmark(&self) -> Option<Bookmark> {
-        match &self.way {
-            Way::Text(Documents { is_spread: Some(false), taken, .. })
-                if self.is_plain && taken.0 > 1 =>
+        match &self.container {
+            Container::Text(Documents { is_spread: Some(false), taken, .. })
+                if self.is_plain && taken.lines > 1 =>
             {
-                let before = bytes_before(&File::open(self.path).ok()?, taken.1)?;
+                let before = bytes_before(&File::open(self.path).ok()?, taken.bytes)?;
                 Some(Bookmark { taken: *taken, before })
             }
             _ => None,
@@ -149,9 +141,9 @@ impl<'a> Items<'a> {
 
     /// The format, if the container alone tells it, or that it is none that can be read.
     pub fn format(&self) -> Option<&'static str> {
-        match self.way {
-            Way::Database(_) => Some("hermes"),
-            Way::Folder(_) if self.path.is_file() => Some("unknown"),
+        match self.container {
+            Container::Database(_) => Some("hermes"),
+            Container::Folder(_) if self.path.is_file() => Some("unknown"),
             _ => None,
         }
     }
@@ -165,21 +157,21 @@ impl<'a> Items<'a> {
         };
         self.count += 1;
         let numbered = |value| Item::new(format!("item {}", self.count), Ok(value), 0);
-        match &mut self.way {
-            Way::Text(documents) => documents.next_item(),
-            Way::Database(database) => database.next_item().map(|row| {
+        match &mut self.container {
+            Container::Text(documents) => documents.next_item(),
+            Container::Database(database) => database.next_item().map(|row| {
                 row.map(|row| Item {
                     bytes: json::text(&row, "content").len() as u64,
                     ..numbered(row)
                 })
             }),
-            Way::Folder(files) => Ok(files.next().map(|file| {
+            Container::Folder(files) => Ok(files.next().map(|file| {
                 let text = input::read_text(&file, ITEM_BYTES_MAX);
                 let bytes = text.as_ref().map_or(0, |text| text.len() as u64);
                 let place = file.file_name().unwrap_or_default().display().to_string();
                 Item::new(place, text.and_then(|text| json::parse(&text)), bytes)
             })),
-            Way::Protobuf { bytes, is_framed, items } => loop {
+            Container::Protobuf { bytes, is_framed, items } => loop {
                 if let Some(value) = items.next() {
                     break Ok(Some(numbered(value)));
                 }

@@ -11,7 +11,7 @@ use deedbook_sdk::input;
 use itertools::Itertools;
 use serde_json::Value;
 
-/// An object or an array.
+/// Parses an object or an array, and forgives what agents get wrong in JSON.
 pub fn parse(json: &str) -> Result<Value> {
     let json = &*flatten(json);
     let parsed = serde_json::from_str(json)
@@ -34,7 +34,9 @@ pub(super) fn unquoted(value: &Value) -> Cow<'_, Value> {
 
 /// What nests past the limit becomes a string, so that a tool's deep result costs no action.
 fn flatten(json: &str) -> Cow<'_, str> {
-    let (mut flat, mut done, mut start) = (String::new(), 0, None);
+    let mut flat = String::new();
+    let mut done = 0;
+    let mut start = None;
     for (at, depth) in input::depths(json, 0) {
         if depth > NESTING_MAX {
             start.get_or_insert(at);
@@ -50,7 +52,8 @@ fn flatten(json: &str) -> Cow<'_, str> {
 
 /// Python writes `NaN` and `Infinity`, which JSON has no words for.
 fn mend_numbers(json: &str) -> String {
-    let (mut mended, mut done) = (String::new(), 0);
+    let mut mended = String::new();
+    let mut done = 0;
     for (at, _) in input::outside_strings(json) {
         let is_here =
             |word: &&str| at >= done && json.as_bytes()[at..].starts_with(word.as_bytes());
@@ -66,7 +69,8 @@ fn mend_numbers(json: &str) -> String {
 fn mend_surrogates(line: &str) -> Cow<'_, str> {
     let unit_at =
         |at: usize| u16::from_str_radix(line.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
-    let (mut mended, mut from) = (Cow::Borrowed(line), 0);
+    let mut mended = Cow::Borrowed(line);
+    let mut from = 0;
     while let Some(found) = line.as_bytes().get(from..).and_then(|rest| memchr::memchr(b'\\', rest))
     {
         let at = from + found;

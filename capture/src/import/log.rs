@@ -150,8 +150,8 @@ impl Log {
         }
     }
 
-    /// For a header that may be written long before the first prompt. The run's start waits, so
-    /// that it can still take that prompt as its goal.
+    /// Notes a run's header, which may be written long before the first prompt. The run's start
+    /// waits, so that it can still take that prompt as its goal.
     pub fn announce(&mut self, at: &Place, labels: &[(&str, &str)]) {
         self.announced = Some(start_of(at, labels));
     }
@@ -168,14 +168,16 @@ impl Log {
 
     /// Marks a part of the source as unread: what came before it may not have led to what follows.
     pub fn skip(&mut self) {
-        self.runs.iter_mut().for_each(|(_, run)| *run = Run::default());
+        for (_, run) in &mut self.runs {
+            *run = Run::default();
+        }
     }
 
     fn told(&mut self, source: Hash, at: &Place, flag: Flag, from: &str, words: &str) -> Hash {
         self.run(at);
         let mut details = Details::default();
-        let (from, text) =
-            (event::name(&mut details, "source", from), event::text(&mut details, "text", words));
+        let from = event::name(&mut details, "source", from);
+        let text = event::text(&mut details, "text", words);
         details.body =
             Some(Body::Context(ContextDetails { source: from, text, ..ContextDetails::default() }));
         let mut told = Event::new(source, &at.header(), Kind::Context, details);
@@ -197,7 +199,7 @@ impl Log {
         self.prompt_named(source, at, words);
     }
 
-    /// For a source that repeats its prompts, and knows which are the same.
+    /// Records a prompt, for a source that repeats its prompts and knows which are the same.
     pub fn prompt_named(&mut self, source: Hash, at: &Place, words: &str) {
         let words = words.trim();
         if words.is_empty() || self.run(at).prompt == Some(source) {
@@ -223,7 +225,7 @@ impl Log {
         }
     }
 
-    /// What the agent was told besides the prompt. It holds until the next prompt.
+    /// Records what the agent was told besides the prompt. It holds until the next prompt.
     pub fn instruct(&mut self, at: &Place, flag: Flag, from: &str, words: &str) {
         if !words.is_empty() {
             let source = self.tell(at, flag, from, words);
@@ -231,12 +233,13 @@ impl Log {
         }
     }
 
-    /// Something that reached the agent by no call of its own.
+    /// Records something that reached the agent by no call of its own.
     pub fn retrieved(&mut self, at: &Place, from: &str, words: &str) {
         let source = self.tell(at, Flag::Unspecified, from, words);
         keep_latest(&mut self.run(at).recent_reads, source);
     }
 
+    /// Records that the agent's context was cut down to a summary.
     pub fn compaction(&mut self, at: &Place, summary: &str) {
         let source = self.tell(at, Flag::Compaction, "compaction", summary);
         let run = self.run(at);
@@ -244,7 +247,7 @@ impl Log {
         run.recent_reads.clear();
     }
 
-    /// The model begins another response, so its earlier reasoning explains no further call.
+    /// Begins another response of the model, so its earlier reasoning explains no further call.
     pub fn respond(&mut self, at: &Place) {
         let is_first = !at.model.is_empty() && self.count(at.digest(&["response"])) == 0;
         self.run(at).reasoning.clear();
@@ -253,8 +256,10 @@ impl Log {
         }
     }
 
+    /// Adds to the reasoning of the response's calls.
     pub fn think(&mut self, at: &Place, words: &str) {
-        let (words, reasoning) = (words.trim(), &mut self.run(at).reasoning);
+        let words = words.trim();
+        let reasoning = &mut self.run(at).reasoning;
         // Some writers repeat a response's earlier blocks in each of its lines.
         if !words.is_empty() && reasoning.iter().all(|known| known != words) {
             let held: usize = reasoning.iter().map(String::len).sum();
@@ -279,9 +284,10 @@ impl Log {
         self.header_of(id).map_or("", |header| &header.class)
     }
 
-    /// Says whether the call is new, and no copy.
+    /// Records a call with its reasoning and what it had read. Returns whether it is no copy.
     pub fn call(&mut self, at: &Place, call: &Call) -> bool {
-        let (id, first_source) = (event::id(&call.id), call.source(at));
+        let id = event::id(&call.id);
+        let first_source = call.source(at);
         let source = self.numbered(first_source);
         if source != first_source && !call.may_recur() {
             return false;
@@ -301,8 +307,8 @@ impl Log {
             .chain(&run.compaction)
             .chain(&earlier_read)
             .chain(&run.recent_reads);
-        let (context, rationale) =
-            (context.unique().map(cited).collect(), run.reasoning.join("\n\n"));
+        let context = context.unique().map(cited).collect();
+        let rationale = run.reasoning.join("\n\n");
         let proposal = derived(&source, "proposal");
         if !rationale.is_empty() {
             let mut details = Details::default();
@@ -326,7 +332,8 @@ impl Log {
         self.counts.calls += 1;
         self.counts.undated += u64::from(header.time == 0 || at.is_time_borrowed);
         header.model_epoch.clear();
-        let (run, informs) = (at.digest(&["run"]), call.informs());
+        let run = at.digest(&["run"]);
+        let informs = call.informs();
         self.calls
             .put(id.clone(), KnownCall { source, run, header, informs, file, is_answered: false });
         if let Some(position) = self.early.iter().position(|(early, ..)| *early == id)
@@ -337,18 +344,21 @@ impl Log {
         true
     }
 
-    /// For a source that reports a call and its end together.
+    /// Records a call and its end, for a source that reports them together.
     pub fn finished_call(&mut self, at: &Place, call: &Call, ended_at: i64, ending: Ending) {
         if self.call(at, call) {
             self.result(&Place { time: ended_at, ..at.clone() }, &call.id, ending);
         }
     }
 
-    /// Parallel calls can put a result before its call, so it waits for that.
+    /// Records how a call ended. Parallel calls can put a result before its call: it then waits.
     pub fn result(&mut self, at: &Place, id: &str, ending: Ending) {
-        let (id, ending) = (event::id(id), ending.or_blocked());
+        let id = event::id(id);
+        let ending = ending.or_blocked();
         let Some(call) = self.calls.get_mut(&id) else {
-            self.early.extend((!id.is_empty()).then(|| (id, at.clone(), ending)));
+            if !id.is_empty() {
+                self.early.push_back((id, at.clone(), ending));
+            }
             if self.early.len() > EARLY_RESULTS_MAX
                 && let Some(oldest) = self.early.pop_front()
             {
@@ -358,8 +368,8 @@ impl Log {
             return;
         };
         self.counts.answered += u64::from(!std::mem::replace(&mut call.is_answered, true));
-        let (source, header) =
-            (call.source, Header { time: at.header().time, ..call.header.clone() });
+        let source = call.source;
+        let header = Header { time: at.header().time, ..call.header.clone() };
         if let (Some(run), Outcome::Succeeded | Outcome::Unspecified) =
             (self.runs.get_mut(&call.run), ending.outcome)
         {
@@ -375,12 +385,14 @@ impl Log {
         if let Some(verb @ (Verb::Create | Verb::Update)) = ending.verb
             && let Some(command) = self.unsent(&source)
         {
-            command.details.resources.iter_mut().for_each(|file| file.set_verb(verb));
+            for file in &mut command.details.resources {
+                file.set_verb(verb);
+            }
         }
         self.end(&source, &header, ending);
     }
 
-    /// A call has one result for each outcome, whoever tells of it and in whichever words.
+    /// Adds a result. A call has one for each outcome, whoever tells of it and in whichever words.
     fn end(&mut self, call: &Hash, header: &Header, ending: Ending) {
         if let Some(decision) = &ending.decision {
             self.approval(call, header, decision);
@@ -414,7 +426,7 @@ impl Log {
         self.events.push(Event(draft));
     }
 
-    /// A decision that is reported by itself, perhaps on a call that never runs.
+    /// Records a decision that is reported by itself, perhaps on a call that never runs.
     pub fn decide(&mut self, at: &Place, call: &Call, decision: &Decision) {
         self.run(at);
         let header =
@@ -425,7 +437,9 @@ impl Log {
     /// Stores the results whose calls have not come, and counts them. They go on waiting, as the
     /// file may grow.
     pub fn store_strays(&mut self) -> u64 {
-        self.early.clone().into_iter().for_each(|result| self.stray(result));
+        for result in self.early.clone() {
+            self.stray(result);
+        }
         self.counts.stray + self.early.len() as u64
     }
 

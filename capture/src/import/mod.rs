@@ -1,7 +1,14 @@
-//! Importing transcripts. Each event has a digest that names it, so none is stored twice.
+//! Imports transcripts, hook payloads and OpenTelemetry. Each event has a digest that names it, so
+//! none is stored twice.
 //!
-//! A file is a series of JSON values (`items`). A format's reader (`formats`) tells what they say to
-//! the shared model (`log`), which makes the events that `store` sends.
+//! A file takes these steps, which `importer` drives:
+//!
+//! 1. `items` makes it a series of JSON values, whether it is text, compressed or a database.
+//! 2. `formats` tells which agent wrote them, and that format's reader says what each means.
+//! 3. `log`, the model that all formats share, turns that into events.
+//! 4. `store` sends those that the ledger lacks.
+//!
+//! A new agent format is one file in `formats/`, and one entry in the list in `formats/mod.rs`.
 
 mod call;
 mod documents;
@@ -10,215 +17,20 @@ mod event;
 mod find;
 mod formats;
 pub mod hooks;
+mod importer;
+mod item;
 mod items;
 mod json;
 mod log;
-pub mod otlp;
+mod reader;
+mod report;
 mod store;
-
-use std::{
-    ops::ControlFlow,
-    path::{Path, PathBuf},
-};
-
-use deedbook_proto::{
-    error::{Error, ErrorKind, Reason, Result},
-    v1::{Lookup, Role},
-};
-use deedbook_sdk::Session;
-use formats::Reader;
-use items::{Bookmark, ITEM_BYTES_MAX, Item, Items};
-use log::Log;
-use lru::LruCache;
-use serde::Serialize;
-use serde_json::Value;
 
 pub use ending::BLOCKED;
 pub use event::Event;
-pub use find::companion_of;
-pub use find::transcripts_in;
+pub use find::{companion_of, transcripts_in};
+pub use formats::otlp;
+pub use importer::{Bookmarks, Importer};
 pub use json::parse as parse_json;
+pub use report::FileReport;
 pub use store::store;
-
-/// Events are sent once this many, or this much input, have gathered.
-const PENDING_EVENTS: usize = 2048;
-const PENDING_BYTES: u64 = 16 << 20;
-/// A file with no known item among this many is of another format.
-const ITEMS_TO_RECOGNISE: u64 = 200;
-const PROBLEMS_LISTED: usize = 20;
-const BOOKMARKS_MAX: usize = 32;
-
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct FileReport {
-    pub path: String,
-    /// A format's name, `empty`, or `unknown` for a file that was left alone.
-    pub format: &'static str,
-    pub new_records: u64,
-    /// Damaged lines.
-    pub skipped_lines: u64,
-    /// Sound lines that say nothing about an action.
-    pub ignored_lines: u64,
-    pub tool_calls: u64,
-    /// Those of them that the file shows no result for.
-    pub unanswered_calls: u64,
-    /// Those of them that the file gives no time for.
-    pub undated_calls: u64,
-    /// Calls of subagents that the file only echoes.
-    pub nested_calls: u64,
-    /// Results whose calls the file does not hold.
-    pub stray_results: u64,
-    /// The last line is half written, and waits for the next import.
-    pub unfinished: bool,
-    /// The first damaged lines, each with its number and cause.
-    pub problems: Vec<String>,
-}
-
-/// What has been made of one file so far.
-#[derive(Default)]
-struct Reading {
-    format: Option<(&'static str, Box<dyn Reader>)>,
-    log: Log,
-    items: u64,
-}
-
-/// Lets files that have only grown be read on from where they ended.
-pub struct Bookmarks(LruCache<PathBuf, (Bookmark, Reading)>);
-
-impl Default for Bookmarks {
-    fn default() -> Self {
-        Self(log::latest(BOOKMARKS_MAX))
-    }
-}
-
-impl FileReport {
-    fn skip(&mut self, place: &str, error: &Error) {
-        self.skipped_lines += 1;
-        if self.problems.len() < PROBLEMS_LISTED {
-            self.problems.push(format!("{place}: {error}"));
-        }
-    }
-}
-
-impl Reading {
-    fn read(&mut self, item: &Item, path: &Path, report: &mut FileReport) {
-        self.items += u64::from(!item.is_half_written);
-        let values = match &item.value {
-            Ok(Value::Array(values)) => values,
-            Ok(value) => std::slice::from_ref(value),
-            Err(_) if item.is_half_written => return report.unfinished = true,
-            Err(error) => return report.skip(&item.place, error),
-        };
-        for value in values {
-            self.format = self.format.take().or_else(|| formats::detect(value, path));
-            match self.format.as_mut().map(|(_, reader)| reader.read(value, &mut self.log)) {
-                Some(Ok(true)) => {}
-                Some(Err(error)) => report.skip(&item.place, &error),
-                Some(Ok(false)) | None => match self.other_format(value, path) {
-                    Some(other) => {
-                        let cause =
-                            format!("it is of the format {other}, which needs a file of its own");
-                        report.skip(&item.place, &Error::invalid(cause));
-                    }
-                    None => report.ignored_lines += 1,
-                },
-            }
-        }
-    }
-
-    /// As when files were joined. Not every hook's payload shows which host it is from.
-    fn other_format(&self, value: &Value, path: &Path) -> Option<&'static str> {
-        let ((own, _), (found, _)) = (self.format.as_ref()?, formats::detect(value, path)?);
-        let are_payloads = [own, &found].iter().all(|name| name.ends_with("-hooks"));
-        (found != *own && !are_payloads).then_some(found)
-    }
-
-    fn pause(&mut self, items: &Items, report: &mut FileReport) {
-        self.format.iter_mut().for_each(|(_, reader)| reader.pause(&mut self.log));
-        // The call of a waiting result may be on the half-written line.
-        if !report.unfinished {
-            report.stray_results = self.log.store_strays();
-        }
-        let counts = self.log.counts;
-        (report.tool_calls, report.nested_calls) = (counts.calls, counts.nested);
-        (report.unanswered_calls, report.undated_calls) =
-            (counts.calls - counts.answered, counts.undated);
-        let unnamed = items.format().unwrap_or(if self.items == 0 { "empty" } else { "unknown" });
-        report.format = self.format.as_ref().map_or(unnamed, |(name, _)| name);
-    }
-}
-
-pub struct Importer<'a> {
-    session: &'a mut Session,
-}
-
-impl<'a> Importer<'a> {
-    /// Refuses a key of any other role, which would pass unsigned events off as its own word.
-    pub async fn new(session: &'a mut Session) -> Result<Self> {
-        if session.lookup(Lookup::default()).await?.enrolment.unwrap_or_default().role()
-            != Role::Importer
-        {
-            return Err(Error::new(
-                ErrorKind::Forbidden,
-                "wrong role: importing needs a key with the role importer",
-            )
-            .because(Reason::NeedsImporterKey));
-        }
-        Ok(Self { session })
-    }
-
-    /// `progress` hears how many more bytes have been read. An error of the kind `Invalid` is the
-    /// file's own, and what came before the fault has been stored.
-    pub async fn import(
-        &mut self,
-        path: &Path,
-        mut bookmarks: Option<&mut Bookmarks>,
-        progress: impl Fn(u64) -> ControlFlow<()>,
-    ) -> Result<FileReport> {
-        let mut report = FileReport { path: path.display().to_string(), ..FileReport::default() };
-        let known = bookmarks.as_mut().and_then(|bookmarks| bookmarks.0.pop(path));
-        let (mut items, mut reading) = match known
-            .and_then(|(bookmark, reading)| Some((Items::resume(path, &bookmark)?, reading)))
-        {
-            Some(resumed) => resumed,
-            None => (Items::open(path)?, Reading::default()),
-        };
-        let mut pending_bytes = 0;
-        let fault = loop {
-            let item = match items.next_item() {
-                Ok(Some(item)) => item,
-                ended => break ended.err(),
-            };
-            reading.read(&item, path, &mut report);
-            reading.log.has_damage |= report.skipped_lines > 0;
-            let is_foreign = reading.format.is_none()
-                && (reading.items >= ITEMS_TO_RECOGNISE || item.bytes > ITEM_BYTES_MAX);
-            if progress(item.bytes).is_break() || is_foreign {
-                break None;
-            }
-            pending_bytes += item.bytes;
-            drop(item);
-            if reading.log.events.len() >= PENDING_EVENTS || pending_bytes >= PENDING_BYTES {
-                report.new_records += self.send(&mut reading.log).await?;
-                pending_bytes = 0;
-            }
-        };
-        reading.pause(&items, &mut report);
-        report.new_records += self.send(&mut reading.log).await?;
-        if let Some(fault) = fault {
-            return Err(match report.new_records {
-                0 => fault,
-                stored => fault.then(format!(
-                    "the {stored} records before that are stored; import it again when it is whole"
-                )),
-            });
-        }
-        if let Some((bookmarks, bookmark)) = bookmarks.zip(items.bookmark()) {
-            bookmarks.0.put(path.to_owned(), (bookmark, reading));
-        }
-        Ok(report)
-    }
-
-    async fn send(&mut self, log: &mut Log) -> Result<u64> {
-        store(self.session, std::mem::take(&mut log.events)).await
-    }
-}

@@ -12,8 +12,8 @@ use itertools::Itertools;
 
 use super::Event;
 
-/// Returns how many were new. The session's key must be an importer's, and callers must take
-/// turns: two at once would each find the same event new.
+/// Stores the events that the ledger lacks, and counts them. The session's key must be an
+/// importer's, and callers must take turns: two at once would each find the same event new.
 pub async fn store(session: &mut Session, events: Vec<Event>) -> Result<u64> {
     let named = events.iter().flat_map(|Event(draft)| {
         [&draft.header.source, &draft.header.proposal].into_iter().chain(&draft.header.context)

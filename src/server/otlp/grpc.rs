@@ -75,7 +75,9 @@ impl Receiver {
             Err(error) => return Status::from(error).into_http(),
         };
         let service = tower::service_fn(move |request: tonic::Request<Bytes>| {
-            let (receiver, scope, mut charge) = (self.clone(), scope.clone(), budget.charge(0));
+            let receiver = self.clone();
+            let scope = scope.clone();
+            let mut charge = budget.charge(0);
             async move {
                 let bytes = request.into_inner();
                 charge.grow(bytes.len())?;

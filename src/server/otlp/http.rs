@@ -57,7 +57,8 @@ async fn read(mut body: Body, limit: usize, charge: &mut Charge) -> Result<Vec<u
 }
 
 fn inflate(compressed: &[u8], limit: usize) -> Result<Vec<u8>> {
-    let (decoder, mut bytes) = (flate2::read::MultiGzDecoder::new(compressed), Vec::new());
+    let decoder = flate2::read::MultiGzDecoder::new(compressed);
+    let mut bytes = Vec::new();
     match decoder.take(limit as u64 + 1).read_to_end(&mut bytes) {
         Ok(length) if length > limit => Err(too_large(limit)),
         Ok(_) => Ok(bytes),
@@ -98,16 +99,16 @@ impl Receiver {
 
     async fn answer(&self, signal: Signal, budget: &Arc<Budget>, request: Request) -> Response {
         let (head, body) = request.into_parts();
-        let (media_type, encoding) = (
-            word(&head.headers, header::CONTENT_TYPE),
-            word(&head.headers, header::CONTENT_ENCODING),
-        );
-        let (is_json, is_gzip, limit) =
-            (media_type != PROTOBUF, encoding == "gzip", self.bytes_max);
+        let media_type = word(&head.headers, header::CONTENT_TYPE);
+        let encoding = word(&head.headers, header::CONTENT_ENCODING);
+        let is_json = media_type != PROTOBUF;
+        let is_gzip = encoding == "gzip";
+        let limit = self.bytes_max;
         let is_supported = matches!(&media_type[..], PROTOBUF | JSON)
             && matches!(&encoding[..], "" | "identity" | "gzip");
         let outcome = async {
-            let (scope, mut charge) = (self.scope(&head.headers).await?, budget.charge(0));
+            let scope = self.scope(&head.headers).await?;
+            let mut charge = budget.charge(0);
             if !is_supported {
                 return Err(Error::invalid(format!(
                     "send {PROTOBUF} or {JSON}, plain or with gzip"

@@ -66,7 +66,8 @@ impl Receiver {
         charge: Charge,
         decode: impl FnOnce() -> Result<I> + Send + 'static,
     ) -> Result<Rejected> {
-        let (mut intake, ledger) = (self.turn.clone().lock_owned().await, self.ledger.clone());
+        let mut intake = self.turn.clone().lock_owned().await;
+        let ledger = self.ledger.clone();
         let work = move || {
             let _held_until_stored = charge;
             let (events, tally) = intake.exports.events(decode()?, &agents);

@@ -1,5 +1,7 @@
 //! The Agent Trajectory Interchange Format, which has no field for how a call ended.
 
+use std::path::Path;
+
 use deedbook_proto::{
     error::{Error, Result},
     v1::Outcome,
@@ -7,18 +9,22 @@ use deedbook_proto::{
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::Reader;
 use crate::import::{
     call::Call,
     ending::Ending,
     event::{Place, fingerprint},
     json::{blocks, first, text, time, words},
     log::Log,
+    reader::{Format, Reader},
 };
 
-pub(super) struct Trajectory;
+struct Trajectory;
 
-pub(super) fn recognises(item: &Value) -> bool {
+pub(super) fn detect(item: &Value, _: &Path) -> Option<Format> {
+    recognises(item).then(|| Format::new("atif", Trajectory))
+}
+
+fn recognises(item: &Value) -> bool {
     text(item, "schema_version").starts_with("ATIF-v1.")
 }
 
@@ -42,7 +48,8 @@ fn read_run(trajectory: &Value, parent_run: &str, log: &mut Log) -> Result<()> {
     let id = first(trajectory, &["trajectory_id", "session_id"]);
     let run = format!("{id}-{}", fingerprint(&[parent_run, text(agent, "name"), &opening]));
     let mut at = Place::new("atif", text(agent, "name"), run.trim_start_matches('-'));
-    (at.parent_run, at.model) = (parent_run.to_owned(), text(agent, "model_name").to_owned());
+    at.parent_run = parent_run.to_owned();
+    at.model = text(agent, "model_name").to_owned();
     at.time =
         steps.iter().map(|step| time(&step["timestamp"])).find(|time| *time != 0).unwrap_or(0);
     log.start(
@@ -54,7 +61,8 @@ fn read_run(trajectory: &Value, parent_run: &str, log: &mut Log) -> Result<()> {
         if !at.is_time_borrowed {
             at.time = time(&step["timestamp"]);
         }
-        let (said, results) = (words(&step["message"]), blocks(&step["observation"]["results"]));
+        let said = words(&step["message"]);
+        let results = blocks(&step["observation"]["results"]);
         match text(step, "source") {
             "user" => log.prompt(&at, &said),
             "system" if step["extra"]["context_management"].is_object() => {

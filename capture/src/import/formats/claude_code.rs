@@ -1,5 +1,7 @@
 //! Claude Code transcripts.
 
+use std::path::Path;
+
 use deedbook_proto::{
     error::{Error, Result},
     v1::{ContextDetails, Details, Flag, Header, Kind, NestedCall, Outcome, Verb, details::Body},
@@ -7,13 +9,13 @@ use deedbook_proto::{
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::Reader;
 use crate::import::{
     call::{Call, Naming},
     ending::{Decision, Ending},
     event::{self, Event, Place, derived},
     json::{blocks, first, tagged, text, texts, time, words},
     log::Log,
+    reader::{Format, Reader},
 };
 
 pub(in crate::import) const NAME: &str = "claude-code";
@@ -47,14 +49,18 @@ fn is_conversation(line: &Value) -> bool {
     !text(line, "sessionId").is_empty() && (is_turn || line.get("parentUuid").is_some())
 }
 
-pub(super) fn recognises(line: &Value) -> bool {
+pub(super) fn detect(item: &Value, _: &Path) -> Option<Format> {
+    recognises(item).then(|| Format::new(NAME, Transcript::default()))
+}
+
+fn recognises(line: &Value) -> bool {
     is_conversation(line)
         || BOOKKEEPING.contains(&text(line, "type"))
         || line["leafUuid"].is_string()
 }
 
 /// A subagent is a run of its own.
-pub(in crate::import) fn place(session: &str, subagent: Option<&str>) -> Place {
+pub(super) fn place(session: &str, subagent: Option<&str>) -> Place {
     match subagent {
         None => Place::new(NAME, NAME, session),
         Some(subagent) => Place {
@@ -65,7 +71,7 @@ pub(in crate::import) fn place(session: &str, subagent: Option<&str>) -> Place {
 }
 
 /// The person's words. A slash command is given as it was typed.
-pub(in crate::import) fn typed(content: &Value) -> String {
+pub(super) fn typed(content: &Value) -> String {
     let own = texts(content)
         .map(str::trim)
         .filter(|text| !NOT_TYPED.iter().any(|start| text.starts_with(start)));
@@ -78,7 +84,7 @@ pub(in crate::import) fn typed(content: &Value) -> String {
     own.join("\n").trim().to_owned()
 }
 
-pub(in crate::import) fn call(id: &str, tool: &str, input: &Value) -> Call {
+pub(super) fn call(id: &str, tool: &str, input: &Value) -> Call {
     Call { naming: Naming::NeverReused, ..Call::new(id, tool, input) }
 }
 
@@ -87,7 +93,7 @@ fn call_in(block: &Value) -> Call {
 }
 
 /// `structured` is the result in the form that only Claude Code itself writes.
-pub(in crate::import) fn ending(is_error: bool, output: String, structured: &Value) -> Ending {
+pub(super) fn ending(is_error: bool, output: String, structured: &Value) -> Ending {
     let is_refusal = output.starts_with("The user doesn't want to proceed")
         || structured == "User rejected tool use";
     let is_running =
@@ -113,7 +119,8 @@ pub(in crate::import) fn ending(is_error: bool, output: String, structured: &Val
 
 /// `line` is the line that holds the `tool_result` block.
 fn ending_in(block: &Value, line: &Value) -> Ending {
-    let (is_error, output) = (block["is_error"] == true, words(&block["content"]));
+    let is_error = block["is_error"] == true;
+    let output = words(&block["content"]);
     match line["toolDenialKind"].as_str().filter(|_| is_error) {
         Some("user-rejected") => Ending::refused(Decision::by_person(Outcome::Denied, ""), output),
         Some(kind) => Ending::refused(Decision::automatic(Outcome::Denied, kind), output),
@@ -154,9 +161,11 @@ impl Reader for Transcript {
         let session = line["forkedFrom"]["sessionId"].as_str().unwrap_or(text(line, "sessionId"));
         let subagent = line["agentId"].as_str().unwrap_or("sidechain");
         let mut at = place(session, (line["isSidechain"] == true).then_some(subagent));
-        (at.time, at.cwd) = (time(&line["timestamp"]), text(line, "cwd").to_owned());
+        at.time = time(&line["timestamp"]);
+        at.cwd = text(line, "cwd").to_owned();
         at.policy = vec![("permission_mode", self.permission_mode.clone())];
-        let (before, attachment) = (log.events.len(), &line["attachment"]);
+        let before = log.events.len();
+        let attachment = &line["attachment"];
         if is_turn {
             log.start(
                 &at,
@@ -182,7 +191,8 @@ impl Reader for Transcript {
 
 /// A replay repeats a line under its old id.
 fn prompt(line: &Value, content: &Value, at: &Place, log: &mut Log) {
-    let (uuid, words) = (text(line, "uuid"), typed(content));
+    let uuid = text(line, "uuid");
+    let words = typed(content);
     if uuid.is_empty() || log.count(at.digest(&["line", uuid, &words])) == 0 {
         log.prompt(at, &words);
     }
@@ -193,7 +203,9 @@ impl Transcript {
         let content = &line["message"]["content"];
         let results: Vec<_> =
             blocks(content).iter().filter(|block| block["type"] == "tool_result").collect();
-        results.iter().for_each(|block| self.result(block, line, at, log));
+        for block in &results {
+            self.result(block, line, at, log);
+        }
         if line["isCompactSummary"] == true {
             log.retrieved(at, "summary of dropped context", &words(content));
         } else if results.is_empty() && line["isMeta"] == true {
@@ -205,7 +217,8 @@ impl Transcript {
     }
 
     fn assistant(&mut self, line: &Value, mut at: Place, log: &mut Log) -> Result<()> {
-        let (message, mut outcome) = (&line["message"], Ok(()));
+        let message = &line["message"];
+        let mut outcome = Ok(());
         at.model = text(message, "model").replace("<synthetic>", "");
         // A response comes in several lines.
         let response = text(message, "id");
@@ -238,7 +251,8 @@ impl Transcript {
     }
 
     fn result(&mut self, block: &Value, line: &Value, at: &Place, log: &mut Log) {
-        let (id, ending) = (text(block, "tool_use_id"), ending_in(block, line));
+        let id = text(block, "tool_use_id");
+        let ending = ending_in(block, line);
         if let Some(from) = persons_word(&ending, &line["toolUseResult"]) {
             log.instruct(at, Flag::Trusted, from, &ending.output);
         }

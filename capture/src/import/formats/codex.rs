@@ -1,5 +1,7 @@
 //! Codex rollouts: bare items, items wrapped in a `payload`, and the paginated form.
 
+use std::path::Path;
+
 use deedbook_proto::{
     error::{Error, Result},
     v1::Outcome,
@@ -7,19 +9,21 @@ use deedbook_proto::{
 use lru::LruCache;
 use serde_json::{Value, json};
 
-use super::{Reader, codex_tools as tools};
+use super::codex_tools as tools;
 use crate::import::{
     call::Call,
     ending::Ending,
     event::{Place, fingerprint},
     json::{first, integer, plain, tagged, text, texts, time, unquoted, words},
     log::{Log, latest},
+    reader::{Format, Reader, file_stem},
 };
 
 pub(in crate::import) const NAME: &str = "codex";
 const WRAPPERS: [&str; 5] =
     ["session_meta", "turn_context", "response_item", "event_msg", "compacted"];
 const PROCESSES_MAX: usize = 256;
+const UUID_BYTES: usize = 36;
 
 pub(in crate::import) struct Rollout {
     at: Place,
@@ -42,7 +46,17 @@ fn is_bare_header(line: &Value) -> bool {
         && (line.get("instructions").is_some() || line.get("git").is_some())
 }
 
-pub(super) fn recognises(line: &Value) -> bool {
+pub(super) fn detect(item: &Value, path: &Path) -> Option<Format> {
+    if !recognises(item) {
+        return None;
+    }
+    // A rollout's name ends in its session's id, which serves if the header is damaged.
+    let stem = file_stem(path);
+    let session = stem.get(stem.len().saturating_sub(UUID_BYTES)..).unwrap_or(&stem);
+    Some(Format::new(NAME, Rollout::new(session)))
+}
+
+fn recognises(line: &Value) -> bool {
     WRAPPERS.contains(&text(line, "type")) && line["payload"].is_object()
         || is_bare_header(line)
         || line["record_type"] == "state"
@@ -89,7 +103,8 @@ impl Rollout {
     }
 
     fn header(&mut self, header: &Value, log: &mut Log) -> Result<()> {
-        let (id, forked_from) = (text(header, "id"), text(header, "forked_from_id"));
+        let id = text(header, "id");
+        let forked_from = text(header, "forked_from_id");
         if id.is_empty() {
             return Err(Error::invalid("the session's header has no `id`"));
         }
@@ -149,8 +164,9 @@ impl Rollout {
         match text(item, "type") {
             "reasoning" | "message" if item["role"] == "assistant" || item["role"].is_null() => {
                 self.respond(log);
-                let thoughts = texts(&item["summary"]).chain(texts(&item["content"]));
-                thoughts.for_each(|thought| log.think(&self.at, thought));
+                for thought in texts(&item["summary"]).chain(texts(&item["content"])) {
+                    log.think(&self.at, thought);
+                }
             }
             "function_call" | "custom_tool_call" | "local_shell_call" if id.is_empty() => {
                 return Err(Error::invalid("a tool call has no `call_id`"));
@@ -241,7 +257,8 @@ impl Rollout {
                 ("apply_patch".into(), tools::patch_naming(&item["changes"]).into(), ending)
             }
             "mcp_tool_call_end" | "McpToolCall" => {
-                let (asked, result) = (item.get("invocation").unwrap_or(item), &item["result"]);
+                let asked = item.get("invocation").unwrap_or(item);
+                let result = &item["result"];
                 let mut ending = Ending::of_fields(result.get("Ok").unwrap_or(result));
                 if ending.outcome != Outcome::Failed {
                     ending.outcome = match (result.get("Ok"), result.get("Err")) {

@@ -32,7 +32,7 @@ fn values_of<'a>(script: &'a str, key: &'a str) -> impl Iterator<Item = String> 
     })
 }
 
-pub(in crate::import) fn call(id: &str, tool: &str, input: &Value) -> Call {
+pub(super) fn call(id: &str, tool: &str, input: &Value) -> Call {
     let mut call = Call::new(id, tool, input);
     call.note.push_str(text(&call.arguments, "justification"));
     // In code mode the input is JavaScript that calls the other tools.
@@ -101,7 +101,7 @@ pub(super) fn refusal(message: &str) -> Option<Decision> {
     }
 }
 
-pub(in crate::import) fn ending(class: &str, output: &Value) -> Ending {
+pub(super) fn ending(class: &str, output: &Value) -> Ending {
     let fields = unquoted(output);
     if let Some(code) = integer(&fields["metadata"]["exit_code"]) {
         return Ending::exited(code, text(&fields, "output"));

@@ -1,6 +1,6 @@
 //! Hermes Agent's messages: rows, whole sessions and training trajectories.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, path::Path};
 
 use deedbook_proto::{
     error::{Error, Result},
@@ -8,13 +8,13 @@ use deedbook_proto::{
 };
 use serde_json::Value;
 
-use super::Reader;
 use crate::import::{
     call::Call,
     ending::{Decision, Ending},
     event::{Place, fingerprint},
     json::{self, blocks, first, tagged, text, time, unquoted, words},
     log::Log,
+    reader::{Format, Reader, file_stem},
 };
 
 pub(in crate::import) const NAME: &str = "hermes";
@@ -28,7 +28,11 @@ pub(in crate::import) struct Messages {
     open: VecDeque<String>,
 }
 
-pub(super) fn recognises(item: &Value) -> bool {
+pub(super) fn detect(item: &Value, path: &Path) -> Option<Format> {
+    recognises(item).then(|| Format::new(NAME, Messages::new(&file_stem(path))))
+}
+
+fn recognises(item: &Value) -> bool {
     let has = |field| item.get(field).is_some();
     let is_row = item["role"].is_string()
         && (has("_ts") || has("tool_name") || has("session_id") && has("timestamp"));
@@ -49,9 +53,11 @@ fn content(message: &Value) -> String {
     }
 }
 
-pub(in crate::import) fn ending(result: &Value) -> Ending {
-    let (fields, mut ending) = (unquoted(result), Ending::of_fields(result));
-    let (error, approval) = (text(&fields, "error"), text(&fields, "approval"));
+pub(super) fn ending(result: &Value) -> Ending {
+    let fields = unquoted(result);
+    let mut ending = Ending::of_fields(result);
+    let error = text(&fields, "error");
+    let approval = text(&fields, "approval");
     if !error.is_empty() && !ending.output.contains(error) {
         ending.output = format!("{}\n{error}", ending.output).trim().to_owned();
     }
@@ -69,9 +75,11 @@ pub(in crate::import) fn ending(result: &Value) -> Ending {
         ending.decision = Some(Decision::automatic(Outcome::Granted, approval));
     }
     if matches!(text(&fields, "status"), "approval_required" | "pending_approval") {
-        (ending.outcome, ending.exit_code) = (Outcome::Unspecified, None);
+        ending.outcome = Outcome::Unspecified;
+        ending.exit_code = None;
     } else if fields.get("pid").is_some() && fields["output"] == "Background process started" {
-        (ending.outcome, ending.exit_code) = (Outcome::Running, None);
+        ending.outcome = Outcome::Running;
+        ending.exit_code = None;
     } else if ending.outcome == Outcome::Unspecified && fields.is_object() {
         // Hermes' tools report a failure in a field.
         ending.outcome = Outcome::Succeeded;
@@ -81,7 +89,8 @@ pub(in crate::import) fn ending(result: &Value) -> Ending {
 
 /// The texts inside each `<tag>`.
 fn all_tagged<'a>(text: &'a str, tag: &str) -> Vec<&'a str> {
-    let (start, end) = (format!("<{tag}>"), format!("</{tag}>"));
+    let start = format!("<{tag}>");
+    let end = format!("</{tag}>");
     text.split(&start).skip(1).map(|rest| rest.split(&end).next().unwrap_or(rest)).collect()
 }
 
@@ -126,7 +135,7 @@ impl Messages {
         Self { at: Place::default(), stem: stem.to_owned(), open: VecDeque::new() }
     }
 
-    pub fn session(&mut self, session: &Value, log: &mut Log) {
+    fn session(&mut self, session: &Value, log: &mut Log) {
         self.at = Place {
             parent_run: text(session, "parent_session_id").to_owned(),
             model: text(session, "model").to_owned(),
@@ -139,7 +148,7 @@ impl Messages {
     }
 
     /// Says whether the message mattered.
-    pub fn message(&mut self, message: &Value, log: &mut Log) -> bool {
+    fn message(&mut self, message: &Value, log: &mut Log) -> bool {
         self.at.is_time_borrowed = message["timestamp"].is_null();
         if !self.at.is_time_borrowed {
             self.at.time = time(&message["timestamp"]);
@@ -195,8 +204,8 @@ impl Messages {
 
     fn trajectory(&mut self, trajectory: &Value, log: &mut Log) {
         self.at = Place::new(NAME, NAME, &fingerprint(&[&trajectory.to_string()]));
-        (self.at.model, self.at.time) =
-            (text(trajectory, "model").into(), time(&trajectory["timestamp"]));
+        self.at.model = text(trajectory, "model").into();
+        self.at.time = time(&trajectory["timestamp"]);
         self.at.is_time_borrowed = true;
         for turn in blocks(&trajectory["conversations"]) {
             let said = text(turn, "value");

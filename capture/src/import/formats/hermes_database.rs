@@ -21,11 +21,12 @@ fn unreadable(error: rusqlite::Error) -> Error {
 }
 
 impl Database {
-    /// Nothing, for a database of another program. `patience` is how long to wait for a writer.
-    pub fn open(path: &Path, patience: Duration) -> Result<Option<Self>> {
+    /// Opens the database, or returns `None` if it is another program's. `timeout` is how long to
+    /// wait for a writer.
+    pub fn open(path: &Path, timeout: Duration) -> Result<Option<Self>> {
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let connection = Connection::open_with_flags(path, flags).map_err(unreadable)?;
-        connection.busy_timeout(patience).map_err(unreadable)?;
+        connection.busy_timeout(timeout).map_err(unreadable)?;
         let database = Self {
             connection,
             session: String::new(),
@@ -99,7 +100,8 @@ impl Database {
         if session <= &self.session[..] {
             return Err(Error::invalid("the database holds a session id that is not text"));
         }
-        (self.session, self.last_message) = (session.to_owned(), i64::MIN);
+        self.session = session.to_owned();
+        self.last_message = i64::MIN;
         self.envelope(session, Vec::new()).map(Some)
     }
 }

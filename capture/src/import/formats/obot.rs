@@ -1,23 +1,29 @@
 //! Obot's audit log, where one event is one finished call.
 
+use std::path::Path;
+
 use deedbook_proto::{
     error::{Error, Result},
     v1::{Outcome, Verb},
 };
 use serde_json::Value;
 
-use super::Reader;
 use crate::import::{
     call::{Call, Naming},
     ending::{Decision, Ending},
     event::Place,
     json::{first, integer, plain, text, time, unquoted},
     log::Log,
+    reader::{Format, Reader},
 };
 
-pub(super) struct AuditLog;
+struct AuditLog;
 
-pub(super) fn recognises(item: &Value) -> bool {
+pub(super) fn detect(item: &Value, _: &Path) -> Option<Format> {
+    recognises(item).then(|| Format::new("obot", AuditLog))
+}
+
+fn recognises(item: &Value) -> bool {
     matches!(text(item, "eventType"), "mcp_call" | "local_agent_tool_call")
 }
 
@@ -42,8 +48,11 @@ impl Reader for AuditLog {
         if !recognises(event) {
             return Ok(false);
         }
-        let (action, target, details) = (&event["action"], &event["target"], &event["details"]);
-        let (is_mcp, operation) = (event["eventType"] == "mcp_call", text(action, "operation"));
+        let action = &event["action"];
+        let target = &event["target"];
+        let details = &event["details"];
+        let is_mcp = event["eventType"] == "mcp_call";
+        let operation = text(action, "operation");
         // Handshakes and listings do nothing.
         if is_mcp && !matches!(operation, "tools/call" | "resources/read" | "prompts/get") {
             return Ok(false);
@@ -51,7 +60,9 @@ impl Reader for AuditLog {
         if event["id"].is_null() {
             return Err(Error::invalid("this event has no `id`"));
         }
-        let (trace, actor, number) = (&details["trace"], &event["actor"], plain(&event["id"]));
+        let trace = &details["trace"];
+        let actor = &event["actor"];
+        let number = plain(&event["id"]);
         let occurred = first(&event["timestamp"], &["occurredAt", "recordedAt"]);
         let names = [
             text(&details["agent"], "provider"),

@@ -1,18 +1,20 @@
 //! OpenHands events, of the application (V0) and of the SDK (V1).
 
+use std::path::Path;
+
 use deedbook_proto::{
     error::Result,
     v1::{Outcome, Verb},
 };
 use serde_json::Value;
 
-use super::Reader;
 use crate::import::{
     call::Call,
     ending::{Decision, Ending},
     event::{Place, fingerprint},
     json::{blocks, first, integer, plain, text, time, words},
     log::Log,
+    reader::{Format, Reader, file_name},
 };
 
 const NAME: &str = "openhands";
@@ -29,7 +31,7 @@ const V1_KINDS: [&str; 8] = [
     "ConversationStateUpdateEvent",
 ];
 
-pub(super) struct Events {
+struct Events {
     at: Place,
     /// The latest call, for a refusal that does not say which it answers.
     latest: String,
@@ -41,7 +43,17 @@ fn is_v0_event(item: &Value) -> bool {
         && (item["action"].is_string() || item["observation"].is_string())
 }
 
-pub(super) fn recognises(item: &Value) -> bool {
+pub(super) fn detect(item: &Value, path: &Path) -> Option<Format> {
+    if !recognises(item) {
+        return None;
+    }
+    // Events lie in a folder that is named after the conversation, or in its `events`.
+    let folder = path.canonicalize().ok().filter(|path| path.is_dir()).unwrap_or_default();
+    let run = folder.ancestors().map(file_name).find(|name| name != "events").unwrap_or_default();
+    Some(Format::new(NAME, Events::new(&run)))
+}
+
+fn recognises(item: &Value) -> bool {
     is_v0_event(item)
         || item["instance_id"].is_string()
             && item.get("history").is_some()
@@ -88,7 +100,7 @@ impl Reader for Events {
 
 impl Events {
     /// With no `run`, the first event names it.
-    pub fn new(run: &str) -> Self {
+    fn new(run: &str) -> Self {
         Self { at: Place::new(NAME, NAME, run), latest: String::new() }
     }
 
@@ -112,7 +124,9 @@ impl Events {
             call.class = "tool";
         }
         log.respond(&self.at);
-        thoughts.iter().for_each(|thought| log.think(&self.at, thought));
+        for thought in thoughts {
+            log.think(&self.at, thought);
+        }
         log.call(&self.at, &call);
         self.latest = call.id;
     }
@@ -124,7 +138,8 @@ impl Events {
     }
 
     fn v0_action(&mut self, action: &str, event: &Value, log: &mut Log) {
-        let (given, metadata) = (&event["args"], &event["tool_call_metadata"]);
+        let given = &event["args"];
+        let metadata = &event["tool_call_metadata"];
         if action == "message" && event["source"] == "user" {
             return log.prompt(&self.at, text(given, "content"));
         } else if action == "condensation" {
@@ -156,7 +171,8 @@ impl Events {
     }
 
     fn v0_observation(&mut self, event: &Value, log: &mut Log) {
-        let (extras, output) = (&event["extras"], text(event, "content"));
+        let extras = &event["extras"];
+        let output = text(event, "content");
         let named = event["cause"].as_i64().map(|cause| format!("event-{cause}"));
         let ending = match text(event, "observation") {
             "recall" => {
@@ -221,8 +237,8 @@ impl Events {
                 let mut call = Call::new(id, text(event, "tool_name"), input);
                 call.note = event["summary"].as_str().map_or(call.note, String::from);
                 call.labels.push(("security_risk", text(event, "security_risk").to_owned()));
-                let (reasoning, thought) =
-                    (text(event, "reasoning_content"), words(&event["thought"]));
+                let reasoning = text(event, "reasoning_content");
+                let thought = words(&event["thought"]);
                 let aloud = thought.split_once("</think>").filter(|_| !reasoning.is_empty());
                 self.call(call, &[reasoning, aloud.map_or(&thought, |(_, aloud)| aloud)], log);
             }

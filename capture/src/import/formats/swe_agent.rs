@@ -1,27 +1,33 @@
 //! SWE-agent's `.traj` files, which hold no times, ids or exit codes.
 
+use std::path::Path;
+
 use deedbook_proto::{
     error::{Error, Result},
     v1::{Outcome, Verb},
 };
 use serde_json::Value;
 
-use super::Reader;
 use crate::import::{
     call::Call,
     ending::Ending,
     event::{Place, fingerprint},
     json::{blocks, text, unquoted, words},
     log::Log,
+    reader::{Format, Reader, file_name},
 };
 
 const NAME: &str = "swe-agent";
 
-pub(super) struct Trajectory {
-    pub file: String,
+struct Trajectory {
+    file: String,
 }
 
-pub(super) fn recognises(item: &Value) -> bool {
+pub(super) fn detect(item: &Value, path: &Path) -> Option<Format> {
+    recognises(item).then(|| Format::new(NAME, Trajectory { file: file_name(path) }))
+}
+
+fn recognises(item: &Value) -> bool {
     item["trajectory"].is_array() && (item.get("history").is_some() || item.get("info").is_some())
 }
 

@@ -4,7 +4,7 @@ use deedbook_proto::{hash, v1::Outcome};
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::signal::Signal;
+use super::signal::{NAME, Signal};
 use crate::import::{
     call::{Call, Naming},
     ending::Ending,
@@ -87,8 +87,7 @@ impl Signal {
         if self.is_mcp() && call.class == "tool" {
             call.class = "mcp";
         }
-        call.naming =
-            Naming::Given(hash::source(&[super::NAME, &self.trace, &self.id, &call.tool]));
+        call.naming = Naming::Given(hash::source(&[NAME, &self.trace, &self.id, &call.tool]));
         call.labels = vec![
             ("trace", self.trace.clone()),
             ("span", self.id.clone()),

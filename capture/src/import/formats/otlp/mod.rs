@@ -4,6 +4,8 @@ mod conventions;
 mod decisions;
 mod signal;
 
+use std::path::Path;
+
 use conventions::{AGENT, MODEL, RUN, Role};
 use deedbook_proto::{
     Hash,
@@ -13,18 +15,17 @@ use deedbook_proto::{
 use foldhash::HashMap;
 use lru::LruCache;
 use serde_json::Value;
-use signal::Signal;
+use signal::{NAME, Signal};
 
-use super::{
+use crate::import::{
     event::{Event, Place, fingerprint},
-    formats::Reader,
     log::{Log, latest},
+    reader::{Format, Reader},
 };
 
+pub(in crate::import) use signal::decode_either;
 pub use signal::{Pieces, of_logs, of_traces};
-pub(super) use signal::{decode_either, recognises};
 
-pub(super) const NAME: &str = "otlp";
 /// Children come before their parents, so this many spans are gathered before any is read.
 const WINDOW_SIGNALS: usize = 4096;
 const WINDOW_BYTES: usize = 16 << 20;
@@ -53,6 +54,7 @@ struct Thread {
     reasoning: (i64, String),
 }
 
+/// Reads exports, and remembers what each tells of its traces.
 pub struct Exports {
     window: Vec<Signal>,
     window_bytes: usize,
@@ -68,9 +70,16 @@ pub struct Exports {
 /// What became of an export's spans or log records that matter.
 #[derive(Debug, Default)]
 pub struct Tally {
+    /// Those that gave events.
     pub taken: u64,
+    /// Those of an agent that the sender may not tell of.
     pub out_of_scope: u64,
+    /// Spans with no trace id or no span id.
     pub malformed: u64,
+}
+
+pub(super) fn detect(item: &Value, _: &Path) -> Option<Format> {
+    signal::recognises(item).then(|| Format::new(NAME, Exports::default()))
 }
 
 impl Default for Exports {
@@ -89,7 +98,8 @@ impl Default for Exports {
 
 impl Reader for Exports {
     fn read(&mut self, item: &Value, log: &mut Log) -> Result<bool> {
-        let (mut matters, malformed) = (false, self.tally.malformed);
+        let mut matters = false;
+        let malformed = self.tally.malformed;
         signal::each_in(item, "", &mut |signal| matters |= self.gather(signal, log));
         match self.tally.malformed - malformed {
             0 => Ok(matters),
@@ -169,7 +179,9 @@ impl Exports {
                 .map(|value| value.as_str().map_or(0, str::len) + 128)
                 .sum::<usize>();
         }
-        self.window.extend((matters || !signal.is_log).then_some(signal));
+        if matters || !signal.is_log {
+            self.window.push(signal);
+        }
         if self.window.len() >= WINDOW_SIGNALS || self.window_bytes >= WINDOW_BYTES {
             self.pause(log);
         }
@@ -229,11 +241,13 @@ impl Exports {
             ..Place::new(NAME, &agent, &run)
         };
         let is_prompted = role == Role::Agent || role == Role::Model && !thread.has_task;
-        if let Some(prompt) =
-            is_prompted.then(|| span.prompt()).flatten().filter(|it| *it != thread.prompt.1)
+        if is_prompted
+            && let Some(prompt) = span.prompt()
+            && prompt != thread.prompt.1
         {
             thread.prompt_id = fingerprint(&[&prompt]);
-            (thread.prompt, thread.has_task) = ((span.start, prompt), role == Role::Agent);
+            thread.prompt = (span.start, prompt);
+            thread.has_task = role == Role::Agent;
         }
         let (asked, prompt) = &thread.prompt;
         if *asked <= span.start {
@@ -245,7 +259,9 @@ impl Exports {
                 thread.reasoning = (span.start, span.reasoning())
             }
             Role::Retrieval => {
-                span.documents().iter().for_each(|(from, text)| log.retrieved(&at, from, text))
+                for (from, text) in span.documents() {
+                    log.retrieved(&at, &from, &text);
+                }
             }
             Role::Tool => {
                 log.respond(&at);

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::import::json::{blocks, first, integer, text, time};
 
+pub(super) const NAME: &str = "otlp";
 const NESTS: [&str; 11] = [
     "resourceSpans",
     "resource_spans",
@@ -43,7 +44,7 @@ pub(super) struct Signal {
     pub attributes: Value,
 }
 
-pub(in crate::import) fn recognises(item: &Value) -> bool {
+pub(super) fn recognises(item: &Value) -> bool {
     let has_nest = ["resourceSpans", "resource_spans", "resourceLogs", "resource_logs"]
         .iter()
         .any(|nest| item[nest].is_array());
@@ -103,7 +104,8 @@ fn time_of(item: &Value, fields: &[&str]) -> i64 {
 
 impl Signal {
     fn new(item: &Value, service: &str, is_log: bool) -> Self {
-        let (attributes, status) = (map_of(&item["attributes"]), &item["status"]);
+        let attributes = map_of(&item["attributes"]);
+        let status = &item["status"];
         let code = status.get("code").unwrap_or(&status["status_code"]);
         let is_error = integer(code) == Some(2)
             || code.as_str().is_some_and(|code| code.to_uppercase().ends_with("ERROR"));
@@ -174,11 +176,14 @@ pub(super) fn each_in(item: &Value, service: &str, take: &mut impl FnMut(Signal)
         return take(Signal::new(item, service, false));
     }
     for (list, is_log) in [("spans", false), ("logRecords", true), ("log_records", true)] {
-        blocks(&item[list]).iter().for_each(|signal| take(Signal::new(signal, service, is_log)));
+        for signal in blocks(&item[list]) {
+            take(Signal::new(signal, service, is_log));
+        }
     }
     for nest in NESTS.iter().filter_map(|nest| item.get(nest)) {
-        let inner = nest.as_array().map_or(std::slice::from_ref(nest), Vec::as_slice);
-        inner.iter().for_each(|inner| each_in(inner, service, take));
+        for inner in nest.as_array().map_or(std::slice::from_ref(nest), Vec::as_slice) {
+            each_in(inner, service, take);
+        }
     }
 }
 
@@ -187,6 +192,7 @@ fn service_of(resource: impl serde::Serialize) -> Value {
     json!({"attributes": {"service.name": map_of(&json!(resource)["attributes"])["service.name"]}})
 }
 
+/// Takes a decoded export of traces apart.
 pub fn of_traces(request: ExportTraceServiceRequest) -> Pieces {
     Box::new(request.resource_spans.into_iter().flat_map(|group| {
         let resource = service_of(group.resource);
@@ -195,6 +201,7 @@ pub fn of_traces(request: ExportTraceServiceRequest) -> Pieces {
     }))
 }
 
+/// Takes a decoded export of logs apart.
 pub fn of_logs(request: ExportLogsServiceRequest) -> Pieces {
     Box::new(request.resource_logs.into_iter().flat_map(|group| {
         let resource = service_of(group.resource);
@@ -203,7 +210,8 @@ pub fn of_logs(request: ExportLogsServiceRequest) -> Pieces {
     }))
 }
 
-/// A file does not say which of the two it holds, but only spans all have a trace's id as field 1.
+/// Decodes an export of traces or of logs. A file does not say which it holds, but only spans have
+/// a trace's id as field 1.
 pub(in crate::import) fn decode_either(message: &[u8]) -> Result<Pieces> {
     let traces = ExportTraceServiceRequest::decode(message).ok().filter(|request| {
         let scopes = request.resource_spans.iter().flat_map(|group| &group.scope_spans);

@@ -2,7 +2,10 @@
 
 use deedbook_proto::v1::Outcome;
 
-use super::{conventions::is_withheld, signal::Signal};
+use super::{
+    conventions::is_withheld,
+    signal::{NAME, Signal},
+};
 use crate::import::{
     call::{Call, Naming},
     ending::{Decision, Ending},
@@ -20,9 +23,10 @@ pub(super) fn subject(record: &Signal) -> Option<(&'static str, &str)> {
 }
 
 fn decision(record: &Signal) -> Option<Decision> {
-    let (word, source) =
-        (record.get(&["decision"]).to_lowercase(), record.get(&["source"]).to_lowercase());
-    let (note, is_persons) = (format!("{word} ({source})"), source.starts_with("user"));
+    let word = record.get(&["decision"]).to_lowercase();
+    let source = record.get(&["source"]).to_lowercase();
+    let note = format!("{word} ({source})");
+    let is_persons = source.starts_with("user");
     let outcome = match &word[..] {
         "reject" | "denied" | "abort" => Outcome::Denied,
         _ if word != "accept" && !word.starts_with("approved") => return None,
@@ -44,9 +48,10 @@ pub(super) fn read(record: &Signal, log: &mut Log) {
         time: Some(time(&record.attributes["event.timestamp"]))
             .filter(|time| *time > 0)
             .unwrap_or(record.start),
-        ..Place::new(super::NAME, agent, record.get(&["session.id", "conversation.id"]))
+        ..Place::new(NAME, agent, record.get(&["session.id", "conversation.id"]))
     };
-    let (tool, moment) = (record.get(&["tool_name"]), at.time.to_string());
+    let tool = record.get(&["tool_name"]);
+    let moment = at.time.to_string();
     let id = match record.get(&["tool_use_id", "call_id"]) {
         "" => fingerprint(&[&at.run, &moment, &record.attributes.to_string()]),
         id => id.to_owned(),

@@ -1,0 +1,181 @@
+//! Reads one file to its end, and stores its events as they gather.
+
+use std::{
+    ops::ControlFlow,
+    path::{Path, PathBuf},
+};
+
+use deedbook_proto::{
+    error::{Error, ErrorKind, Reason, Result},
+    v1::{Lookup, Role},
+};
+use deedbook_sdk::Session;
+use lru::LruCache;
+use serde_json::Value;
+
+use super::{
+    formats,
+    item::{ITEM_BYTES_MAX, Item},
+    items::{Bookmark, Items},
+    log::{self, Log},
+    reader::Format,
+    report::FileReport,
+    store::store,
+};
+
+/// Events are sent once this many, or this much input, have gathered.
+const PENDING_EVENTS: usize = 2048;
+const PENDING_BYTES: u64 = 16 << 20;
+/// A file with no known item among this many is of another format.
+const ITEMS_TO_RECOGNISE: u64 = 200;
+const BOOKMARKS_MAX: usize = 32;
+
+/// What has been made of one file so far.
+#[derive(Default)]
+struct Reading {
+    format: Option<Format>,
+    log: Log,
+    items: u64,
+}
+
+/// Lets files that have only grown be read on from where they ended.
+pub struct Bookmarks(LruCache<PathBuf, (Bookmark, Reading)>);
+
+impl Default for Bookmarks {
+    fn default() -> Self {
+        Self(log::latest(BOOKMARKS_MAX))
+    }
+}
+
+impl Reading {
+    fn read(&mut self, item: &Item, path: &Path, report: &mut FileReport) {
+        self.items += u64::from(!item.is_half_written);
+        let values = match &item.value {
+            Ok(Value::Array(values)) => values,
+            Ok(value) => std::slice::from_ref(value),
+            Err(_) if item.is_half_written => return report.unfinished = true,
+            Err(error) => return report.skip(&item.place, error),
+        };
+        for value in values {
+            if self.format.is_none() {
+                self.format = formats::detect(value, path);
+            }
+            match self.format.as_mut().map(|format| format.reader.read(value, &mut self.log)) {
+                Some(Ok(true)) => {}
+                Some(Err(error)) => report.skip(&item.place, &error),
+                Some(Ok(false)) | None => match self.other_format(value, path) {
+                    Some(other) => {
+                        let cause =
+                            format!("it is of the format {other}, which needs a file of its own");
+                        report.skip(&item.place, &Error::invalid(cause));
+                    }
+                    None => report.ignored_lines += 1,
+                },
+            }
+        }
+    }
+
+    /// Names the format of a value that is not of the file's own, as when files were joined.
+    fn other_format(&self, value: &Value, path: &Path) -> Option<&'static str> {
+        let own = self.format.as_ref()?.name;
+        let found = formats::detect(value, path)?.name;
+        // Not every hook's payload shows which host it is from.
+        let are_payloads = [own, found].iter().all(|name| name.ends_with("-hooks"));
+        (found != own && !are_payloads).then_some(found)
+    }
+
+    fn pause(&mut self, items: &Items, report: &mut FileReport) {
+        if let Some(format) = &mut self.format {
+            format.reader.pause(&mut self.log);
+        }
+        // The call of a waiting result may be on the half-written line.
+        if !report.unfinished {
+            report.stray_results = self.log.store_strays();
+        }
+        let counts = self.log.counts;
+        report.tool_calls = counts.calls;
+        report.nested_calls = counts.nested;
+        report.unanswered_calls = counts.calls - counts.answered;
+        report.undated_calls = counts.undated;
+        let unnamed = items.format().unwrap_or(if self.items == 0 { "empty" } else { "unknown" });
+        report.format = self.format.as_ref().map_or(unnamed, |format| format.name);
+    }
+}
+
+/// Imports files through a session whose key is an importer's.
+pub struct Importer<'a> {
+    session: &'a mut Session,
+}
+
+impl<'a> Importer<'a> {
+    /// Checks the session's key. Any other role would pass unsigned events off as its own word.
+    pub async fn new(session: &'a mut Session) -> Result<Self> {
+        if session.lookup(Lookup::default()).await?.enrolment.unwrap_or_default().role()
+            != Role::Importer
+        {
+            return Err(Error::new(
+                ErrorKind::Forbidden,
+                "wrong role: importing needs a key with the role importer",
+            )
+            .because(Reason::NeedsImporterKey));
+        }
+        Ok(Self { session })
+    }
+
+    /// Stores what is new in one file. `progress` hears how many more bytes have been read.
+    ///
+    /// An error of the kind `Invalid` is the file's own, and what came before the fault has been stored.
+    pub async fn import(
+        &mut self,
+        path: &Path,
+        mut bookmarks: Option<&mut Bookmarks>,
+        progress: impl Fn(u64) -> ControlFlow<()>,
+    ) -> Result<FileReport> {
+        let mut report = FileReport { path: path.display().to_string(), ..FileReport::default() };
+        let known = bookmarks.as_mut().and_then(|bookmarks| bookmarks.0.pop(path));
+        let (mut items, mut reading) = match known
+            .and_then(|(bookmark, reading)| Some((Items::resume(path, &bookmark)?, reading)))
+        {
+            Some(resumed) => resumed,
+            None => (Items::open(path)?, Reading::default()),
+        };
+        let mut pending_bytes = 0;
+        let fault = loop {
+            let item = match items.next_item() {
+                Ok(Some(item)) => item,
+                ended => break ended.err(),
+            };
+            reading.read(&item, path, &mut report);
+            reading.log.has_damage |= report.skipped_lines > 0;
+            let is_foreign = reading.format.is_none()
+                && (reading.items >= ITEMS_TO_RECOGNISE || item.bytes > ITEM_BYTES_MAX);
+            if progress(item.bytes).is_break() || is_foreign {
+                break None;
+            }
+            pending_bytes += item.bytes;
+            drop(item);
+            if reading.log.events.len() >= PENDING_EVENTS || pending_bytes >= PENDING_BYTES {
+                report.new_records += self.send(&mut reading.log).await?;
+                pending_bytes = 0;
+            }
+        };
+        reading.pause(&items, &mut report);
+        report.new_records += self.send(&mut reading.log).await?;
+        if let Some(fault) = fault {
+            return Err(match report.new_records {
+                0 => fault,
+                stored => fault.then(format!(
+                    "the {stored} records before that are stored; import it again when it is whole"
+                )),
+            });
+        }
+        if let Some((bookmarks, bookmark)) = bookmarks.zip(items.bookmark()) {
+            bookmarks.0.put(path.to_owned(), (bookmark, reading));
+        }
+        Ok(report)
+    }
+
+    async fn send(&mut self, log: &mut Log) -> Result<u64> {
+        store(self.session, std::mem::take(&mut log.events)).await
+    }
+}
