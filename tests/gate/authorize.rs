@@ -130,8 +130,13 @@ async fn a_request_sent_again_gets_its_answer_again_and_each_step_has_its_turn()
     for (nonce, program) in [(1, "deploy"), (1, "deploy"), (1, "tag"), (2, "tag")] {
         let command = draft("x", fields(&format!(r#"command {{"argv": ["{program}"]}}"#)));
         let (ledger, nonce) = (key.ledger.to_bytes(), vec![nonce; 16].into());
-        let intent =
-            Intent { ledger, nonce, header: Some(command.header), details: Some(command.details) };
+        let intent = Intent {
+            ledger,
+            nonce,
+            header: Some(command.header),
+            details: Some(command.details),
+            ..Intent::default()
+        };
         let mut request = AuthorizeRequest::sign(&intent, &key.secret);
         answers.push(said(&sink.authorize(request.clone()).await.unwrap()));
         request.key = home.key("agent").id().to_bytes();

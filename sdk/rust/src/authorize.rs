@@ -19,6 +19,7 @@ impl Session {
             nonce: rand::random::<[u8; 16]>().to_vec().into(),
             header: Some(Header { version: FORMAT_VERSION, ..header }),
             details: Some(details),
+            ..Intent::default()
         };
         let request = AuthorizeRequest::sign(&intent, &self.key().secret);
         let mut pauses = RETRY_PAUSES.into_iter().filter(|_| self.sink.is_remote());
