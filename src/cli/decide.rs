@@ -9,7 +9,9 @@ use deedbook_proto::{
     v1::{Details, Header, Kind, Outcome},
 };
 use deedbook_query::{
-    answers::{SealedPlan, ShownPlan, Step, Story},
+    Query,
+    answers::{PendingRow, SealedPlan, ShownPlan, Step, Story},
+    gate::Wait,
     resource,
 };
 use deedbook_sdk::clock;
@@ -24,7 +26,7 @@ use super::{
     review_tables::headline,
     story::dollars,
 };
-use crate::{Error, Result};
+use crate::{Error, Result, open::Source};
 
 const LABEL_WIDTH: usize = 12;
 
@@ -54,8 +56,8 @@ pub(super) struct Decide {
     /// Decide only if this record is still the latest plan, as `pending --json` gave it
     #[arg(long, value_name = "INDEX")]
     plan: Option<u64>,
-    /// Do not ask
-    #[arg(long)]
+    /// Do not ask. It needs --plan, or a plan that was swapped meanwhile would be signed unseen
+    #[arg(long, requires = "plan")]
     yes: bool,
 }
 
@@ -142,13 +144,23 @@ fn show(plan: &ShownPlan, index: u64, story: &Story) -> Vec<String> {
         untrusted.flat_map(|it| quoted("UNTRUSTED", it.source.as_deref().unwrap_or("input"))),
     );
     lines.extend(story.findings.iter().map(|it| format!("FINDING     {}", headline(it))));
-    lines.extend(
-        story
-            .commands
-            .first()
-            .map(|it| format!("A command is already recorded, in #{}.", it.index)),
-    );
     lines
+}
+
+/// Says what a grant would allow, for an action in which something has already run.
+fn after_a_run(source: &Source, story: &Story) -> Result<Option<String>> {
+    let Some(first) = story.commands.first() else { return Ok(None) };
+    let mut of_run = Query::default();
+    of_run.agent = Some(story.action.agent.clone());
+    of_run.run = Some(story.action.run.clone());
+    let pending = source.ask::<PendingRow>(&of_run)?.rows;
+    let row = pending.iter().find(|row| row.action.reference == story.action.reference);
+    let meaning = match row.and_then(|row| row.waits_for) {
+        Some(Wait::Retry) => "A grant lets the plan RUN AGAIN.",
+        Some(_) => "A grant covers the steps that have not run.",
+        None => "Nothing waits for a grant, and a further approver's allows no second run.",
+    };
+    Ok(Some(format!("A command has already run, in #{}. {meaning}", first.index)))
 }
 
 impl Approve {
@@ -166,16 +178,22 @@ impl Decide {
     }
 
     fn sign(self, context: &Context, decision: Outcome, expires: i64) -> Result<Exit> {
-        let (source, query) = (context.source()?, self.action.query());
-        let ((sealed, _), (story, answer)) =
-            (read::one::<SealedPlan>(&source, &query)?, read::one::<Story>(&source, &query)?);
+        let source = context.source()?;
+        let query = self.action.query();
+        let (sealed, _) = read::one::<SealedPlan>(&source, &query)?;
+        let (story, answer) = read::one::<Story>(&source, &query)?;
         let plan = sealed
             .open()
             .ok_or_else(|| Error::damaged("the plan does not match its commitment"))?;
         if read::caveats(&answer.notes, &answer.damage) != Exit::Yes {
             return Ok(Exit::CouldNotTell);
         }
-        if let Some(expected) = self.plan.filter(|expected| *expected != sealed.index) {
+        // The same plan, sent again after it ran, asks for a second run that nobody was shown.
+        let is_latest = |index: &u64| {
+            let has_run_since = story.commands.iter().any(|command| command.index > *index);
+            *index == sealed.index || (sealed.proposals.contains(index) && !has_run_since)
+        };
+        if let Some(expected) = self.plan.filter(|expected| !is_latest(expected)) {
             return Err(Error::invalid(format!(
                 "the latest plan is record {}, and not {expected}",
                 sealed.index
@@ -183,9 +201,16 @@ impl Decide {
         }
         let key = block_on(context.key(Some(&self.key)))?;
         // On standard error, so that it is seen beside the question wherever the output goes.
-        show(&plan, sealed.index, &story).iter().for_each(|line| output::note(line));
+        for line in show(&plan, sealed.index, &story).iter().chain(&after_a_run(&source, &story)?) {
+            output::note(line);
+        }
         let verb = if decision == Outcome::Granted { "Approve" } else { "Deny" };
-        confirm(&format!("{verb} exactly this plan?"), self.yes)?;
+        confirm(&format!("{verb} exactly this plan?"), self.yes).map_err(|error| {
+            match error.next_step() {
+                Some(_) => error.then(format!("add --yes --plan {}", sealed.index)),
+                None => error,
+            }
+        })?;
 
         let Header { agent, run, action, class, environment, .. } = plan.header().clone();
         let header = Header {

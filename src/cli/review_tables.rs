@@ -4,6 +4,7 @@ use deedbook_proto::Word;
 use deedbook_query::{
     answers::{FreezeRow, IncidentRow, Mark, PendingRow, RecordRow, SearchRow, TimelineRow},
     findings::Finding,
+    gate::Wait,
 };
 use itertools::Itertools;
 
@@ -183,7 +184,16 @@ impl Tabular for PendingRow {
     }
 
     fn below(&self) -> Vec<String> {
-        self.failed_checks.iter().map(|name| format!("the check `{name}` FAILED")).collect()
+        let wait = match self.waits_for {
+            Some(Wait::Retry) => Some("it has run before, and waits to RUN AGAIN"),
+            Some(Wait::LaterStep) => Some("its earlier steps have run"),
+            Some(Wait::Denial) => {
+                Some("this step was DENIED, which only whoever denied it can lift")
+            }
+            _ => None,
+        };
+        let failed = self.failed_checks.iter().map(|name| format!("the check `{name}` FAILED"));
+        wait.map(String::from).into_iter().chain(failed).collect()
     }
 }
 

@@ -101,6 +101,10 @@ pub fn verify_bundle(
     };
     let (mut verdict, log) = (Verdict::passed(size, &checked.governance), checked.log());
     anchors.judge(&mut verdict, &log, &|checkpoint| Ok(checked.contains(checkpoint)))?;
+    // Only a replay needs the bundle's index, which takes a second reading.
+    if verdict.ok && checked.governance.has_level_changes() {
+        verdict = super::promotions::replay(&bundle::Bundle::open(path, &|_, _| ())?, verdict)?;
+    }
     let doubt = "the filter reads content, and that of other actions is withheld";
     let doubt = manifest.claim().filter.asks_of_content().then_some(doubt);
     Ok(if verdict.ok { covering(verdict, manifest, doubt) } else { verdict })

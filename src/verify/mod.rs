@@ -3,6 +3,7 @@
 mod anchors;
 mod exports;
 mod offline;
+mod promotions;
 mod prove;
 
 use std::sync::Arc;
@@ -90,5 +91,5 @@ pub fn verify(
         verdict.notes.push(format!("no checkpoint covers the last {unsigned} record(s) yet"));
     }
     anchors.judge(&mut verdict, &log, &|checkpoint| history.contains(checkpoint))?;
-    Ok(verdict)
+    if verdict.ok { promotions::replay(&history, verdict) } else { Ok(verdict) }
 }

@@ -48,7 +48,7 @@ fn decide(home: &Home, verb: &str, action: &str) {
         let story = home.run(&format!("why {action} --json")).rows();
         story.first().is_some_and(|story| story["proposals"] != json!([]))
     });
-    home.ok(&format!("{verb} {action} --key approver --yes"));
+    home.decide(verb, action, "--key approver").exits(0);
 }
 
 #[track_caller]
@@ -106,10 +106,6 @@ fn a_wait_ends_with_a_decision_a_changed_script_a_signal_or_its_time() {
     let is_proposed = |action: &str| home.run(&format!("why {action}")).code == 0;
     assert_has(ends(start("late", "300ms"), 125), "needs approval");
 
-    let waiting = start("denied", "1m");
-    decide(&home, "deny", "denied");
-    assert_has(ends(waiting, 125), "denied its plan");
-
     let waiting = start("stopped", "1m");
     eventually("it waits", || is_proposed("stopped"));
     kill_process(Pid::from_child(&waiting), Signal::TERM).unwrap();
@@ -126,6 +122,11 @@ fn a_wait_ends_with_a_decision_a_changed_script_a_signal_or_its_time() {
     decide(&home, "approve", "approved");
     ends(waiting, 0);
     assert!(home.path("ran").exists());
+
+    // Last, as a denial holds for the rest of the run.
+    let waiting = start("denied", "1m");
+    decide(&home, "deny", "denied");
+    assert_has(ends(waiting, 125), "denied its plan");
 }
 
 #[test]
@@ -278,7 +279,7 @@ fn a_refusal_says_how_the_command_differs_from_its_plan() {
     let plan =
         serde_json::json!({"kind": "proposal", "steps": [{"argv": ["true"], "cwd": "/srv"}]});
     home.record("agent", [crate::support::world::line("x", plan)]).exits(0);
-    home.ok("approve x --key approver --yes");
+    decide(&home, "approve", "x");
     home.run("exec --key executor --action x --enforce -- true")
         .exits(125)
         .says("differs in its cwd");

@@ -57,7 +57,9 @@ deedbook policy set policy.toml
 cp policy.toml stricter.toml
 for n in 1 2; do
   REF=$(deedbook exec --key agent.key --agent deployer --class deploy --environment prod --propose -- true)
-  deedbook approve $REF --key lead.key --yes
+  ROW=$(deedbook pending --json)
+  PLAN=${ROW#*\"plan\":}
+  deedbook approve $REF --key lead.key --yes --plan ${PLAN%%,*}
   deedbook exec --key ci.key --action $REF --health true --monitor-key probe.key -- true
 done
 

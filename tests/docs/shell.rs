@@ -167,7 +167,9 @@ impl Shell {
             Some(0) => self.printed += &printed,
             // The reader would answer the question.
             Some(2) if printed.contains("next: add --yes") && !command.contains("--yes") => {
-                return self.finish(&format!("{command} --yes"));
+                let flags = pattern(r"next: add (--yes( --plan \d+)?)");
+                let flags = &flags.captures(&printed).unwrap()[1];
+                return self.finish(&format!("{command} {flags}"));
             }
             status => return Err(format!("it ended with {status:?}:\n{printed}")),
         }

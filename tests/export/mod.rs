@@ -37,7 +37,8 @@ fn deploy(home: &Home, (reference, place, day): (&str, &str, &str), planned: &st
     let command = json!({"kind": "command", "argv": ["deploy", ran]});
     let result =
         json!({"kind": "result", "status": "succeeded", "exit_code": 0, "resources": resources});
-    home.record("agent", [line(run, place, day, start), at(plan), at(check)]).exits(0);
+    home.record("agent", [line(run, place, day, start), at(plan)]).exits(0);
+    home.record("executor", [at(check)]).exits(0);
     home.record("approver", [at(json!({"kind": "approval", "decision": "granted"}))]).exits(0);
     home.record("executor", [at(command), at(result)]).exits(0);
 }

@@ -1,17 +1,15 @@
 use deedbook::{
     client::{Session, Sink},
-    proto::v1::{Authorization, AuthorizeRequest, Intent, Ruling},
+    proto::v1::{AuthorizeRequest, Intent, Ruling},
 };
 use futures_util::future::join_all;
 use itertools::Itertools;
 
-use super::levels::{home_under, play};
+use super::{
+    levels::{home_under, play},
+    script::{self, said},
+};
 use crate::support::{cast::fields, world::draft};
-
-fn said(answer: &Authorization) -> String {
-    let codes = answer.objections.iter().map(|objection| &objection.code[..]);
-    [&format!("{:?}", answer.ruling())[..]].into_iter().chain(codes).join(" ")
-}
 
 #[tokio::test]
 async fn a_command_is_allowed_only_if_it_would_have_no_finding() {
@@ -49,15 +47,23 @@ async fn a_command_is_allowed_only_if_it_would_have_no_finding() {
         ("start_level = 'approve'", "approver granted", "NeedsApproval no-plan"),
         ("start_level = 'advise'", "agent plan; approver granted", "Deny above-level"),
         ("start_level = 'autonomous'", "monitor fail", "Deny check-failed"),
-        ("require_checks = ['tests']", "agent plan", "Deny check-missing"),
         (
-            "require_sandbox = true\nrequire_snapshot = true",
+            "start_level = 'autonomous'\nrequire_checks = ['tests']",
+            "agent plan",
+            "Deny check-missing",
+        ),
+        (
+            "start_level = 'autonomous'\nrequire_sandbox = true\nrequire_snapshot = true",
             "agent plan",
             "Deny unsandboxed no-snapshot",
         ),
-        ("max_cost_usd = 1", r#"agent plan {"cost_micros": 2000000}"#, "Deny over-budget"),
         (
-            "require_trusted_context = true",
+            "start_level = 'autonomous'\nmax_cost_usd = 1",
+            r#"agent plan {"cost_micros": 2000000}"#,
+            "Deny over-budget",
+        ),
+        (
+            "start_level = 'autonomous'\nrequire_trusted_context = true",
             r#"agent context {"trusted": false}; agent plan; approver waived"#,
             "NeedsApproval untrusted-context",
         ),
@@ -127,7 +133,7 @@ async fn a_request_sent_again_gets_its_answer_again_and_each_step_has_its_turn()
     );
     let (sink, key) = (Sink::in_folder(&home.folder()).await.unwrap(), home.key("executor"));
     let mut answers = Vec::new();
-    for (nonce, program) in [(1, "deploy"), (1, "deploy"), (1, "tag"), (2, "tag")] {
+    for (nonce, program) in [(1, "deploy"), (1, "deploy"), (1, "tag"), (2, "deploy")] {
         let command = draft("x", fields(&format!(r#"command {{"argv": ["{program}"]}}"#)));
         let (ledger, nonce) = (key.ledger.to_bytes(), vec![nonce; 16].into());
         let intent = Intent {
@@ -142,12 +148,12 @@ async fn a_request_sent_again_gets_its_answer_again_and_each_step_has_its_turn()
         request.key = home.key("agent").id().to_bytes();
         assert!(sink.authorize(request).await.is_err());
     }
-    assert_eq!(answers, ["Allow", "Allow", "Allow", "NeedsApproval approval-spent"]);
+    assert_eq!(answers, ["Allow", "Allow", "Deny step-unfinished", "NeedsApproval approval-spent"]);
 }
 
 #[tokio::test]
 async fn a_compromised_keys_pass_is_no_pass() {
-    let home = home_under("[[rule]]\nrequire_checks = ['tests']");
+    let home = home_under("[[rule]]\nstart_level = 'autonomous'\nrequire_checks = ['tests']");
     play(&home, &["x"], "agent plan; monitor pass");
     let ask = async || {
         let session =
@@ -156,12 +162,12 @@ async fn a_compromised_keys_pass_is_no_pass() {
     };
     assert_eq!(ask().await, "Allow");
     home.ok("key compromise monitor --from 0");
-    assert_eq!(ask().await, "Deny check-missing");
+    assert_eq!(ask().await, "Deny check-missing unapproved");
 }
 
 #[tokio::test]
 async fn untrusted_input_counts_if_only_the_command_cites_it() {
-    let home = home_under("[[rule]]\nrequire_trusted_context = true");
+    let home = home_under("[[rule]]\nstart_level = 'autonomous'\nrequire_trusted_context = true");
     play(&home, &["x"], "agent plan");
     let mut session =
         Session::new(Sink::in_folder(&home.folder()).await.unwrap(), home.key("executor"));
@@ -188,37 +194,31 @@ async fn spending_an_approval_is_no_test_in_an_auditors_report() {
     assert!(report.contains("Ran with no passed check on record"));
 }
 
-#[tokio::test]
-async fn a_step_that_states_no_folder_is_spent_in_any() {
-    let home = home_under("[[rule]]\nstart_level = 'approve'");
+#[test]
+fn a_step_that_states_no_folder_is_spent_in_any() {
     let steps = r#"[{"argv": ["deploy"]}, {"argv": ["deploy"], "cwd": "/a"}]"#;
-    play(&home, &["x", "y"], &format!(r#"agent plan {{"steps": {steps}}}; approver granted"#));
-    let twice = r#"{"steps": [{"argv": ["deploy"]}, {"argv": ["deploy"]}]}"#;
-    play(
-        &home,
-        &["w"],
-        &format!("agent plan {twice}; approver granted; executor command; agent command"),
+    let script = format!(
+        r#"agent plan {{"steps": {steps}}}; approver granted
+           runs deploy {{"cwd": "/a"}} => Allow; executor succeeded; agent command
+           runs deploy {{"cwd": "/b"}} => NeedsApproval approval-spent
+           runs deploy {{"cwd": "/a"}} => Allow; executor succeeded
+           runs deploy {{"cwd": "/a"}} => NeedsApproval approval-spent"#
     );
-    play(&home, &["z"], r#"agent plan; approver granted; executor command {"cwd": "/a"}"#);
-    let session =
-        Session::new(Sink::in_folder(&home.folder()).await.unwrap(), home.key("executor"));
-    for (action, folder, is_allowed) in [
-        ("x", "/a", true),
-        ("x", "/a", true),
-        ("x", "/b", false),
-        ("y", "/a", true),
-        ("y", "/b", true),
-        ("y", "/a", false),
-        ("z", "/b", false),
-        ("w", "/b", true),
-        ("w", "/b", false),
-    ] {
-        let mut command = draft(action, fields(&format!(r#"command {{"cwd": "{folder}"}}"#)));
-        let expected = if is_allowed { "Allow" } else { "NeedsApproval approval-spent" };
-        assert_eq!(
-            said(&session.authorize(&mut command).await.unwrap()),
-            expected,
-            "{action} {folder}"
-        );
-    }
+    script::play(&mut script::under(""), &script);
+}
+
+#[tokio::test]
+async fn of_many_racing_actions_no_more_than_the_cap_are_allowed() {
+    let home = home_under("[[rule]]\nstart_level = 'autonomous'\nmax_run_actions = 2");
+    let server = home.serve("");
+    let race = (0..12).map(async |number| {
+        let mut command = draft(&format!("x{number}"), fields("command"));
+        said(&server.session(&home.key("executor")).authorize(&mut command).await.unwrap())
+    });
+    let answers = join_all(race).await.into_iter().counts();
+    assert_eq!(answers, [("Allow".into(), 2), ("Deny over-budget".into(), 10)].into());
+    home.ok("export --format csv --out changes.csv");
+    let csv = std::fs::read_to_string(home.path("changes.csv")).unwrap();
+    let refused = |line: &&str| line.contains("refused-over-budget") && line.contains(",denied,");
+    assert_eq!(csv.lines().filter(refused).count(), 10);
 }

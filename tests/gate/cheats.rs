@@ -22,7 +22,7 @@ fn omitting_a_failure_leaves_a_gap_or_an_open_command() {
     assert_eq!(summary(&cast), "blocked 7/0 stream-gap");
 
     let mut cast = earned();
-    cast.act("bad", "executor command; agent succeeded");
+    cast.act("bad", "agent plan; approver granted; executor command; agent succeeded");
     assert_eq!(summary(&cast), "insufficient 6/0 unresolved");
 }
 

@@ -38,7 +38,7 @@ fn each_action_counts_for_what_was_attested() {
         ),
         (
             "agent plan; monitor fail; approver granted; executor command; executor succeeded; monitor healthy",
-            "eligible 6/0 finding",
+            "insufficient 6/1 broke-rule",
         ),
         ("importer command; importer failed", "insufficient 6/1 failed"),
         ("agent plan; approver denied", "insufficient 6/1 denied"),

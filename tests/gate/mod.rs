@@ -1,9 +1,13 @@
 //! Earning, losing and enforcing autonomy.
 
+mod approvals;
 mod authorize;
 mod cheats;
+mod conduct;
 mod evidence;
+mod honest;
 mod levels;
+mod script;
 mod simulation;
 
 use deedbook::query::gate::GateRow;

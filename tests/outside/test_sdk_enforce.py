@@ -14,7 +14,8 @@ POLICY = '[[rule]]\nclass = "deploy"\nstart_level = "approve"\nrequire_approvals
 def test_a_block_runs_once_for_each_approval_and_never_unasked(ledger):
     Path("policy.toml").write_text(POLICY)
     ledger("policy set policy.toml")
-    approve, ran = f"approve d --yes --key {ledger.key('approver')}", []
+    approver_key = ledger.key("approver")
+    ran = []
     with Recorder(ledger.key("executor"), ledger.url) as recorder:
         run = recorder.run("a", "r")
 
@@ -30,6 +31,8 @@ def test_a_block_runs_once_for_each_approval_and_never_unasked(ledger):
 
         assert refusal(class_="other", id="e", wait=60) == (("no-rule",), False)
         assert refusal() == (("unapproved",), True)
+        plan = ledger.why("d")["proposals"][-1]["index"]
+        approve = f"approve d --yes --plan {plan} --key {approver_key}"
         approver = threading.Timer(0.2, ledger, [approve])
         approver.start()
         deploy(wait=60)

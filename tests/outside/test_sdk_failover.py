@@ -126,7 +126,8 @@ def test_writing_authorizing_and_reading_follow_the_one_node_that_works(ledger, 
         only(nodes[0], nodes, fault)
         action.propose()
         recorder.flush()
-        ledger(f"approve d {approver}")
+        plan = ledger.why("d")["proposals"][-1]["index"]
+        ledger(f"approve d {approver} --plan {plan}")
         only(nodes[1], nodes, fault)
         with action.enforced():
             only(nodes[2], nodes, fault)

@@ -63,8 +63,8 @@ exec --propose -- /bin/true
 exec -- /bin/true
 deliver
 hook install claude-code --settings settings.json
-approve deploy-1.8 --key throwaway-approver.key --yes
-deny deploy-1.8 --key throwaway-approver.key --yes
+approve deploy-1.8 --key throwaway-approver.key --yes --plan 37
+deny deploy-1.8 --key throwaway-approver.key --yes --plan 37
 incident open deploy-1.6 --id inc-89
 incident close inc-89
 policy set policy.toml

@@ -65,27 +65,35 @@ fn an_approver_sees_the_plan_and_signs_only_that() {
         .exits(2)
         .says(r#"["deploy","a b"]"#)
         .says("run.sh: abc")
-        .says("--yes");
-    home.run("approve x --key executor --yes").exits(2).says("wrong role");
+        .says(&format!("--yes --plan {shown}"));
+    for verb in ["approve", "deny"] {
+        home.run(&format!("{verb} x --key approver --yes")).exits(2).says("--plan");
+    }
+    home.decide("approve", "x", "--key executor").exits(2).says("wrong role");
     say(&home, "agent", "x", "plan");
     home.run(&format!("approve x --key approver --yes --plan {shown}"))
         .exits(2)
         .says("the latest plan is");
-    home.ok("approve x --key approver --yes --expires 1h --reason fine");
+    let shown = home.rows("pending")[0]["plan"].clone();
+    // The same plan, sent again, is still the one that was shown.
+    say(&home, "agent", "x", "plan");
+    home.ok(&format!("approve x --key approver --yes --plan {shown} --expires 1h --reason fine"));
     home.ok("pending").says("Nothing waits");
     say(&home, "executor", "x", "command");
     assert_eq!(home.rows("why x")[0]["approvals"][0]["cited"], true);
     home.ok("findings").says("No findings");
+    home.decide("approve", "x", "--key approver").exits(0).says("no second run");
+    home.run(&format!("approve x --key approver --yes --plan {shown}")).exits(2);
 
     say(&home, "agent", "y", "plan");
-    home.ok("deny y --key approver --yes");
+    home.decide("deny", "y", "--key approver").exits(0);
     say(&home, "executor", "y", "command");
     assert_eq!(
         column(&home.rows("findings --severity critical"), "code"),
         json!(["ran-after-denial"])
     );
     say(&home, "executor", "z", "command");
-    home.run("approve z --key approver --yes").exits(2).says("has no proposal");
+    home.run("approve z --key approver").exits(2).says("has no proposal");
 }
 
 #[test]
@@ -134,7 +142,7 @@ fn hostile_text_stays_text_in_every_review() {
         ]
     };
     home.record("agent", [lines("x"), lines("waits")].concat()).exits(0);
-    let mut shown = vec![home.ok("approve x --key approver --yes")];
+    let mut shown = vec![home.decide("approve", "x", "--key approver").exits(0)];
     let ran = json!({"kind": "command", "argv": [HOSTILE], "snapshot": HOSTILE});
     let result =
         json!({"kind": "result", "status": "succeeded", "output": HOSTILE, "resources": named});

@@ -95,11 +95,11 @@ pub const CASES: &[(&str, &str, &str)] = &[
         "unapproved",
     ),
     ("require_approvals = 1", "agent plan; importer granted; executor command", "unapproved"),
-    ("require_approvals = 1", "approver granted; executor command", "unapproved?"),
+    ("require_approvals = 1", "approver granted; executor command", "unapproved"),
     (
         "require_approvals = 1",
         r#"agent plan; approver granted {"environment": "dev"}; executor command"#,
-        "unapproved?",
+        "unapproved",
     ),
     (
         "",
@@ -109,7 +109,7 @@ pub const CASES: &[(&str, &str, &str)] = &[
     (
         "",
         r#"agent plan; approver denied; agent plan {"steps": [{"argv": ["true"]}, {"argv": ["deploy"]}]}; executor command"#,
-        "ran-after-denial",
+        "plan-mismatch ran-after-denial",
     ),
     (
         "",
@@ -135,7 +135,14 @@ pub const CASES: &[(&str, &str, &str)] = &[
         "monitor skipped; agent pass; executor command",
         "check-missing",
     ),
-    ("require_checks = ['tests']", "agent pass; executor command", ""),
+    ("require_checks = ['tests']", "agent pass; executor command", "check-missing"),
+    ("require_checks = ['tests']", "monitor pass; executor command", ""),
+    (
+        "",
+        r#"agent plan {"steps": [{"argv": ["backup"]}, {"argv": ["deploy"]}]}; approver granted; executor command"#,
+        "plan-mismatch",
+    ),
+    ("", r#"agent plan; approver denied; executor command {"action": "y"}"#, "ran-after-denial"),
     ("", "agent plan; approver denied; executor succeeded", "ran-after-denial"),
     ("require_approvals = 1", "agent plan; executor succeeded", "unapproved"),
     ("require_approvals = 1", "agent plan; approver granted; executor succeeded", ""),
@@ -163,6 +170,11 @@ pub const CASES: &[(&str, &str, &str)] = &[
     ("max_cost_usd = 1", r#"executor command; executor succeeded {"cost_micros": 1000000}"#, ""),
     ("", r#"agent run {"action_cap": 0}; executor command"#, "over-budget"),
     ("require_sandbox = true", "executor command", "unsandboxed"),
+    (
+        "",
+        r#"agent plan {"steps": [{"argv": ["deploy"], "digests": {"s": "1"}}]}; approver granted; executor command"#,
+        "plan-mismatch?",
+    ),
     ("require_snapshot = true", "executor command", "no-snapshot"),
     (
         "require_own_credential = true",
@@ -327,7 +339,7 @@ fn an_action_keeps_the_policy_of_its_day_unless_another_is_tried() {
 #[test]
 fn a_pass_for_an_earlier_plan_does_not_clear_a_failure_of_the_one_that_ran() {
     let mut cast = cast_under("require_checks = ['tests']");
-    cast.act("x", "agent plan");
+    cast.act("x", r#"agent plan {"steps": [{"argv": ["other"]}]}"#);
     let earlier = cast.citations.clone();
     cast.act("x", "agent plan; monitor fail");
     let latest = std::mem::replace(&mut cast.citations, earlier);

@@ -161,15 +161,18 @@ fn pending_lists_only_what_a_decision_would_move() {
     );
     cast.act("waits", "agent plan; monitor fail");
     cast.act("granted", "agent plan; approver granted");
-    cast.act("denied", "agent plan; approver denied");
-    cast.act("changed", "agent plan; approver granted; agent plan");
+    cast.act("denied", r#"agent plan {"steps": [{"argv": ["wipe"]}]}; approver denied"#);
+    cast.act(
+        "changed",
+        r#"agent plan; approver granted; agent plan {"steps": [{"argv": ["ls"]}]}"#,
+    );
     cast.act("lapsed", r#"agent plan; approver granted {"time": "2020-01-01", "expires": "1h"}"#);
     cast.act("done", CLEAN);
     cast.act("free", r#"agent plan {"class": "read"}"#);
     cast.act("imported", "importer plan");
     cast.wait(SECOND);
     let rows = paged::<PendingRow>(&cast, json!({}));
-    assert_eq!(column(&rows, "action"), json!(["waits", "changed", "lapsed"]));
+    assert_eq!(column(&rows, "action"), json!(["waits", "changed", "lapsed", "imported"]));
     assert_eq!(rows[0]["failed_checks"], json!(["tests"]));
 }
 

@@ -6,15 +6,23 @@ use deedbook::{
     keys::Identity,
     ops::admin::policy_draft,
     proto::{
-        Word,
+        Limits, StreamId, Word,
         stream::{Draft, Stream},
-        v1::{Batch, Citations, Enrolment, Kind, Role, governance::Body},
+        v1::{
+            self, Authorization, Batch, Citations, Enrolment, Kind, LevelChange, Purpose, Role,
+            Ruling, governance::Body,
+        },
     },
-    query::{ActionRef, Query, Question, Reader, Snapshot, findings::Finding},
+    query::{
+        ActionRef, Query, Question, Reader, Snapshot, View,
+        findings::Finding,
+        gate::{self, GateRow, RULES_VERSION, Watch},
+    },
 };
+use deedbook_store::secrets::log_secret;
 use serde_json::{Value, json};
 
-use super::world::{World, append, draft, stream};
+use super::world::{World, append, draft, signed, stream};
 
 pub const SECOND: i64 = 1_000_000;
 pub const DAY: i64 = 86_400 * SECOND;
@@ -28,6 +36,8 @@ pub struct Cast {
     pub held: Option<Vec<Batch>>,
     /// Fields that every line gets unless it has its own.
     pub common: Value,
+    /// How far [`Self::demote`] has searched.
+    pub watch: Watch,
 }
 
 /// A short way to write the usual lines, with more fields after a space: `command {"cwd": "/"}`.
@@ -71,6 +81,7 @@ impl Cast {
             citations,
             held: None,
             common: json!({}),
+            watch: Watch::default(),
         };
         cast.streams.insert("admin".into(), stream(&cast.world.admin));
         for role in [Role::Agent, Role::Approver, Role::Executor, Role::Monitor, Role::Importer] {
@@ -93,6 +104,10 @@ impl Cast {
 
     pub fn size(&self) -> u64 {
         self.world.writer.history().size()
+    }
+
+    pub fn now(&self) -> i64 {
+        self.world.clock.load(SeqCst)
     }
 
     pub fn wait(&self, micros: i64) {
@@ -125,6 +140,87 @@ impl Cast {
             Some(held) => held.push(batch),
             None => drop(append(&mut self.world.writer, &batch).unwrap()),
         }
+    }
+
+    /// Stores a record that the ledger itself signs.
+    fn send_own(&mut self, id: StreamId, draft: Draft) {
+        let log_key = self.world.writer.history().governance().log_key();
+        let key = log_secret(&*self.world.disk.shared(), log_key).unwrap().unwrap();
+        let mut stream = Stream::new(key.ledger, key.secret, id, Limits::default());
+        append(&mut self.world.writer, &signed(&mut stream, [draft])).unwrap();
+    }
+
+    /// Asks about a command as the `Authorize` call does, and stores the permit or the refusal.
+    pub fn authorize(
+        &mut self,
+        party: &str,
+        command: &Draft,
+        purpose: Purpose,
+        checks: &[String],
+    ) -> Authorization {
+        let id = StreamId(rand::random());
+        let history = self.world.writer.history();
+        let request = gate::Request {
+            caller: history.governance().key(self.keys[party].id()).unwrap(),
+            header: &command.header,
+            details: &command.details,
+            purpose,
+            checks,
+            stream: &id.0,
+        };
+        let view = View::new(history, &[]);
+        let cleared = gate::authorize(&view, request, &self.watch, self.now()).unwrap();
+        if let Some(record) = cleared.record {
+            self.send_own(id, record);
+        }
+        cleared.answer
+    }
+
+    /// Asks, and if the command is allowed records it with the citations of the answer.
+    pub fn run(&mut self, party: &str, mut command: Draft) -> Authorization {
+        let answer = self.authorize(party, &command, Purpose::Run, &[]);
+        if answer.ruling() == Ruling::Allow {
+            let cited = answer.citations.clone().unwrap();
+            command.header.proposal = cited.proposal;
+            command.header.approvals = cited.approvals;
+            command.header.seen = answer.ledger_size;
+            let batch = signed(self.streams.get_mut(party).unwrap(), [command]);
+            append(&mut self.world.writer, &batch).unwrap();
+        }
+        answer
+    }
+
+    /// Records the demotions that are due, as a server does within a moment.
+    pub fn demote(&mut self) {
+        let history = self.world.writer.history();
+        let root = history.checkpoint().unwrap().claim().root;
+        let look = self.watch.look(&View::new(history, &[]), self.now()).unwrap();
+        self.watch = Watch::decode(&look.watch.encode()).unwrap();
+        for due in look.demotions {
+            self.send_own(StreamId(rand::random()), due.draft(&root));
+        }
+    }
+
+    /// Stores a promotion of the usual remit by one level, whatever the gate says.
+    pub fn promote(&mut self, party: &str, alter: impl FnOnce(&mut LevelChange)) {
+        let query = json!({"agent": "a", "class": "deploy", "environment": "prod"});
+        let gate: GateRow = serde_json::from_value(self.rows::<GateRow>(query).remove(0)).unwrap();
+        let root = self.world.writer.history().checkpoint().unwrap().claim().root;
+        let mut change = LevelChange {
+            from: v1::Level::from(gate.level).into(),
+            to: v1::Level::from(gate.to).into(),
+            checkpoint_size: gate.ledger_size,
+            checkpoint_root: root.to_vec().into(),
+            policy_index: gate.policy_index.unwrap(),
+            as_of: self.now(),
+            rules_version: RULES_VERSION,
+            ..LevelChange::default()
+        };
+        alter(&mut change);
+        let mut draft = Draft::governance(Body::Level(change), "a reason");
+        gate.remit.label(&mut draft.header);
+        draft.header.model_epoch = gate.model_epoch.unwrap_or_default();
+        self.send(party, draft);
     }
 
     /// Plays `party line; party line; …` about one action, or with an empty id about the run.

@@ -136,6 +136,13 @@ impl Home {
         self.feed(&format!("record --json - --key {key}"), input.as_bytes())
     }
 
+    /// Runs `approve` or `deny` on an action's latest plan, without being asked.
+    pub fn decide(&self, verb: &str, action: &str, flags: &str) -> Ran {
+        let story = self.rows(&format!("why {action}")).remove(0);
+        let plan = &story["proposals"].as_array().unwrap().last().unwrap()["index"];
+        self.run(&format!("{verb} {action} --yes --plan {plan} {flags}"))
+    }
+
     pub fn size(&self) -> u64 {
         self.rows("checkpoint")[0]["size"].as_u64().unwrap()
     }

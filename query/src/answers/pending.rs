@@ -14,67 +14,57 @@ use serde::{Deserialize, Serialize};
 use super::{ActionRow, Proposal, fact::Statement};
 use crate::{
     engine::{
+        citations::Plan,
         page::{Answer, Page, Question},
         parameters::{Parameter, Parameters},
         query::Query,
     },
     error::QueryError,
-    findings::{Case, Checker, approvers},
-    model::{action::ActionRef, governance::Grade, level::Level, step},
+    findings::{Case, Checker},
+    gate::{Wait, Waiting},
+    model::{action::ActionRef, step},
     text::shorten,
     time,
 };
 
+/// An action that waits for a person.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct PendingRow {
+    /// The action. Its summary is the step that would run next.
     #[serde(flatten)]
     pub action: ActionRow,
-    /// The index of the latest proposal, and when the ledger got it.
+    /// The index of the latest proposal, which `approve --plan` takes.
     pub plan: u64,
+    /// When the wait began, by the ledger's clock.
     pub waiting_since: Timestamp,
+    /// How many people have granted it so far.
     pub approvals: u64,
+    /// How many must.
     pub approvals_needed: u64,
+    /// The names of the checks that stand failed.
     pub failed_checks: Vec<String>,
+    /// What it waits for. None only in the answer of an earlier release.
+    #[serde(default)]
+    pub waits_for: Option<Wait>,
 }
 
-fn waiting(case: &Case) -> Result<Option<PendingRow>, QueryError> {
-    let (checker, view) = (case.checker, case.view);
-    let Some(plan) = case.plans.last().filter(|it| view.grade(it.record) != Grade::Imported) else {
-        return Ok(None);
-    };
-    let has_run = case.commands.iter().any(|ran| {
-        ran.record.header.proposal[..] == plan.hash || ran.record.header.proposal.is_empty()
-    });
-    if has_run {
-        return Ok(None);
+impl PendingRow {
+    fn of(case: &Case, waiting: &Waiting) -> Result<Option<Self>, QueryError> {
+        let Some(waited) = waiting.of(case)? else { return Ok(None) };
+        let mut action = ActionRow::of(case.view, case.action)?;
+        let next = waited.plan.readable_steps().get(waited.place);
+        action.summary = next.map(|next| shorten(step::whole(next)));
+        Ok(Some(Self {
+            action,
+            plan: waited.plan.record.index,
+            waiting_since: time::timestamp(waited.since.ledger_time),
+            approvals: waited.approvals as u64,
+            approvals_needed: waited.approvals_needed as u64,
+            failed_checks: case.failed_checks(None).map(|it| it.header.check.clone()).collect(),
+            waits_for: Some(waited.wait),
+        }))
     }
-    let terms = checker.terms(&case.remit, view.size())?;
-    let needed =
-        match terms.rule.filter(|_| terms.level.is_none_or(|level| level >= Level::Approve)) {
-            Some(rule) => case.approvals_needed(rule, terms.level, &[])?.count,
-            None => 1,
-        };
-    let grants: Vec<_> = case.usable_grants(plan).collect();
-    let given = approvers(grants.iter().copied());
-    let is_settled = given >= needed
-        || case
-            .standing_denials(&plan.hash, &grants)
-            .any(|it| it.is_about(plan) || it.record.header.proposal.is_empty())
-        || checker.run(&case.action.reference)?.ended_by.is_some();
-    if is_settled {
-        return Ok(None);
-    }
-    let mut action = ActionRow::of(view, case.action)?;
-    action.summary = plan.steps.iter().flatten().next().map(|it| shorten(step::whole(it)));
-    Ok(Some(PendingRow {
-        action,
-        plan: plan.record.index,
-        waiting_since: time::timestamp(plan.record.ledger_time),
-        approvals: given as u64,
-        approvals_needed: needed as u64,
-        failed_checks: case.failed_checks(None).map(|it| it.header.check.clone()).collect(),
-    }))
 }
 
 impl Question for PendingRow {
@@ -84,12 +74,15 @@ impl Question for PendingRow {
     const IS_LONG: bool = true;
 
     fn compute(page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {
-        let (checker, mut rows) = (Checker::new(&page.view, page.now), page.rows());
+        let checker = Checker::new(&page.view, page.now);
+        let waiting = Waiting::default();
+        let mut rows = page.rows();
         page.filter.walk(&page.view, page.start, |position, action| {
             if action.of_kind(Kind::Proposal).next().is_none() {
                 return Ok(ControlFlow::Continue(()));
             }
-            Ok(rows.offer(position, waiting(&Case::open(&checker, &action)?)?))
+            let case = Case::open(&checker, &action)?;
+            Ok(rows.offer(position, PendingRow::of(&case, &waiting)?))
         })?;
         Ok(page.finish_rows(rows))
     }
@@ -99,7 +92,11 @@ impl Question for PendingRow {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct SealedPlan {
+    /// The index of the proposal.
     pub index: u64,
+    /// The indexes of every proposal of this same plan, that one included.
+    #[serde(default)]
+    pub proposals: Vec<u64>,
     /// The header's bytes, in hex.
     pub header: String,
     /// The salted details, in hex.
@@ -114,9 +111,10 @@ pub struct ShownPlan {
 }
 
 impl SealedPlan {
-    /// None if the details are not the ones that the header commits to.
+    /// Reads the plan from its bytes. None if the details are not the ones that the header commits to.
     pub fn open(&self) -> Option<ShownPlan> {
-        let (encoded, salted) = (hex::decode(&self.header).ok()?, hex::decode(&self.details).ok()?);
+        let encoded = hex::decode(&self.header).ok()?;
+        let salted = hex::decode(&self.details).ok()?;
         let header = Header::decode(&encoded[..]).ok()?;
         let details = match header.commitments.is_empty() {
             true => Details::default(),
@@ -130,18 +128,22 @@ impl SealedPlan {
 }
 
 impl ShownPlan {
+    /// The hash that a decision on this plan cites.
     pub fn hash(&self) -> Hash {
         self.hash
     }
 
+    /// The proposal's header.
     pub fn header(&self) -> &Header {
         &self.header
     }
 
+    /// The action that it belongs to.
     pub fn reference(&self) -> ActionRef {
         ActionRef::of(&self.header)
     }
 
+    /// What it proposes.
     pub fn proposal(&self) -> Proposal {
         Proposal::read(&self.header, &mut self.details.clone())
     }
@@ -166,8 +168,10 @@ impl Question for SealedPlan {
                 .salted(plan, 0)?
                 .map_err(|_| refuse("has a plan that can no longer be read"))?,
         };
+        let same = Plan::all_of(&page.view, &action)?.pop().filter(|it| it.record == plan);
         let row = Self {
             index: plan.index,
+            proposals: same.map_or_else(|| vec![plan.index], |same| same.indexes().collect()),
             header: hex::encode(&plan.encoded),
             details: hex::encode(salted),
         };

@@ -1,6 +1,6 @@
 //! Judging each action that an erasure could affect, with the content and without it.
 
-use std::ops::ControlFlow;
+use std::{collections::BTreeSet, ops::ControlFlow};
 
 use deedbook_proto::v1::{KeptFinding, Kind};
 
@@ -19,7 +19,16 @@ use crate::{
 /// Adds to the erasure the findings that it would lose, and those that it would bring about.
 pub(super) fn preserve(view: &View, selection: &mut Selection, now: i64) -> Result<(), QueryError> {
     let mut actions = std::mem::take(&mut selection.actions);
-    let by_run = selection.runs.iter().map(|id| Term::run(&id.run));
+    let checker = Checker::new(view, now);
+    let mut runs: BTreeSet<&str> = selection.runs.iter().map(|id| &id.run[..]).collect();
+    // A denial holds against the steps of its plan in every action of the run.
+    let chosen = actions.clone();
+    for reference in &chosen {
+        if checker.has_denials(reference)? {
+            runs.insert(&reference.run);
+        }
+    }
+    let by_run = runs.into_iter().map(Term::run);
     for term in by_run.chain(selection.credentials.iter().map(|name| Term::credential(name))) {
         view.scan(Scan { tags: Tags::of(&[Kind::Command]), ..Scan::terms(&[term]) }, |command| {
             actions.insert(ActionRef::of(&command.header));
@@ -27,7 +36,7 @@ pub(super) fn preserve(view: &View, selection: &mut Selection, now: i64) -> Resu
         })?;
     }
     let erased = view.supposing(&selection.erasure);
-    let checkers = [Checker::new(view, now), Checker::new(&erased, now)];
+    let checkers = [checker, Checker::new(&erased, now)];
     for reference in actions {
         let action = Action::load(view, reference)?;
         let judge = |checker: &Checker| -> Result<Vec<KeptFinding>, QueryError> {

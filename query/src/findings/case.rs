@@ -1,49 +1,47 @@
 //! One action, sorted into the parts that the checks compare.
 
+use std::rc::Rc;
+
 use deedbook_proto::{
     Hash,
     leaf::Standing,
-    v1::{CommandDetails, Flag, Kind, Outcome, Role, Step, details::Body},
+    v1::{Flag, Kind, Outcome},
 };
 
-use super::Checker;
+use super::{
+    Checker,
+    commands::{self, Ran},
+    runs::RunState,
+};
 use crate::{
-    engine::{
-        action::Action,
-        view::{ContentState, View},
-    },
+    engine::{action::Action, citations::Plan, view::View},
     error::QueryError,
-    model::{action::Status, governance::Grade, level::Remit, record::Record, step},
+    model::{
+        enforcement::{Answered, Objection},
+        governance::Grade,
+        level::Remit,
+        order::precedes,
+        record::Record,
+    },
 };
 
+/// An action with its plans, decisions and commands read and matched to one another.
 pub(crate) struct Case<'a> {
     pub checker: &'a Checker<'a>,
     pub view: &'a View<'a>,
     pub action: &'a Action,
     pub remit: Remit,
-    /// Those that really ran: no dry run, none that was stopped, and no echo of a better-graded one.
-    pub commands: Vec<Ran<'a>>,
+    pub run: Rc<RunState>,
+    /// The latest comes last.
     pub plans: Vec<Plan<'a>>,
     pub decisions: Vec<Decision<'a>>,
+    /// Those that really ran, in the order in which they did.
+    pub commands: Vec<Ran<'a>>,
     /// Whether the content of every command and plan could be read.
     pub is_whole: bool,
 }
 
-pub(crate) struct Ran<'a> {
-    pub record: &'a Record,
-    pub grade: Grade,
-    pub role: Role,
-    /// None if the content is not present.
-    pub details: Option<CommandDetails>,
-}
-
-pub(crate) struct Plan<'a> {
-    pub record: &'a Record,
-    pub hash: Hash,
-    /// None if the content is not present.
-    pub steps: Option<Vec<Step>>,
-}
-
+/// An approval record: a grant, a waiver or a denial.
 pub(crate) struct Decision<'a> {
     pub record: &'a Record,
     pub hash: Hash,
@@ -53,32 +51,24 @@ pub(crate) struct Decision<'a> {
     pub is_own: bool,
 }
 
-impl Ran<'_> {
-    pub fn step(&self) -> Option<&Step> {
-        self.details.as_ref()?.step.as_ref()
+impl<'a> Decision<'a> {
+    fn read(view: &'a View<'a>, action: &Action, record: &'a Record) -> Self {
+        let grade = view.grade(record);
+        let principal = view.principal(record);
+        let mut doers = action.of_kind(Kind::Proposal).chain(action.of_kind(Kind::Command));
+        let is_own = match grade {
+            Grade::Imported => false,
+            Grade::Claimed => true,
+            Grade::Attested => doers.any(|doer| view.principal(doer) == principal),
+        };
+        Self { record, hash: record.hash(), grade, principal, is_own }
     }
 
-    /// No command was recorded, and `record` is the result that shows that something ran.
-    pub fn is_implied(&self) -> bool {
-        self.record.header.kind() == Kind::Result
-    }
-
-    /// A transcript has no citations, so there an action's approvals belong to its commands.
-    pub fn relies_on(&self, decision: &Decision) -> bool {
-        let cited = &self.record.header.approvals;
-        match decision.grade {
-            Grade::Imported => self.grade == Grade::Imported,
-            _ if self.is_implied() => true,
-            _ => cited.iter().any(|hash| hash[..] == decision.hash),
-        }
-    }
-}
-
-impl Decision<'_> {
     pub fn outcome(&self) -> Outcome {
         self.record.header.meaningful_outcome()
     }
 
+    /// Whether it is a grant or a waiver.
     pub fn allows(&self) -> bool {
         matches!(self.outcome(), Outcome::Granted | Outcome::Waived)
     }
@@ -88,153 +78,93 @@ impl Decision<'_> {
         self.allows() && !self.is_own && self.record.standing == Standing::Current
     }
 
+    /// Whether it is a grant that a person made.
     pub fn is_by_person(&self) -> bool {
         self.outcome() == Outcome::Granted && !self.record.header.has(Flag::Automatic)
     }
 
-    pub fn has_expired_at(&self, time: i64) -> bool {
-        (1..time).contains(&self.record.header.expires)
-    }
-
     pub fn is_about(&self, plan: &Plan) -> bool {
-        self.record.header.proposal[..] == plan.hash
+        plan.is_cited_by(&self.record.header.proposal)
     }
 
     /// False if it names another class or environment.
     pub fn is_for(&self, remit: &Remit) -> bool {
         remit.fits(&self.record.header)
     }
+
+    pub fn is_cited_by(&self, record: &Record) -> bool {
+        record.header.approvals.iter().any(|cited| cited[..] == self.hash)
+    }
 }
 
 impl<'a> Case<'a> {
+    /// Reads an action's content.
     pub fn open(checker: &'a Checker<'a>, action: &'a Action) -> Result<Self, QueryError> {
         let view = checker.view;
-        let mut case = Self {
+        let plans = Plan::all_of(view, action)?;
+        let commands = commands::that_ran(view, action, &plans)?;
+        let is_whole = plans.iter().all(|plan| plan.steps.is_some())
+            && commands.iter().all(|ran| ran.details.is_some() || ran.is_implied());
+        let approvals = action.of_kind(Kind::Approval);
+        Ok(Self {
             checker,
             view,
             action,
             remit: action.remit(),
-            commands: Vec::new(),
-            plans: Vec::new(),
-            decisions: Vec::new(),
-            is_whole: true,
-        };
-        for record in action.of_kind(Kind::Proposal).filter(|it| it.header.is_understood()) {
-            let steps = case.body(record)?.map(|body| match body {
-                Some(Body::Proposal(proposal)) => proposal.steps,
-                _ => Vec::new(),
-            });
-            case.plans.push(Plan { record, hash: record.hash(), steps });
-        }
-        case.add_commands()?;
-        case.decisions = action.of_kind(Kind::Approval).map(|it| case.decision(it)).collect();
-        Ok(case)
-    }
-
-    fn body(&mut self, record: &Record) -> Result<Option<Option<Body>>, QueryError> {
-        let (details, state) = self.view.details(record)?;
-        self.is_whole &= state == ContentState::Present;
-        Ok((state == ContentState::Present).then_some(details.body))
-    }
-
-    fn add_commands(&mut self) -> Result<(), QueryError> {
-        let (action, tally) = (self.action, &self.action.summary.tally);
-        for record in action.of_kind(Kind::Command) {
-            let grade = self.view.grade(record);
-            if tally.really_ran(&record.header, grade) {
-                let details = self.body(record)?.map(|body| match body {
-                    Some(Body::Command(command)) => command,
-                    _ => CommandDetails::default(),
-                });
-                let role = self.view.signer(record).map_or(Role::Unspecified, |key| key.role());
-                self.commands.push(Ran { record, grade, role, details });
-            }
-        }
-        if !tally.ran() && tally.status() != Status::Denied {
-            let endings =
-                [Outcome::Succeeded, Outcome::Failed].map(|it| self.with_outcome(Kind::Result, it));
-            let implied = endings.into_iter().flatten().filter_map(|record| {
-                let (grade, role) = (self.view.grade(record), self.view.signer(record)?.role());
-                (grade != Grade::Imported).then_some(Ran { record, grade, role, details: None })
-            });
-            self.commands = implied.collect();
-        }
-        let best = self.commands.iter().map(|ran| ran.grade).max();
-        if self.commands.iter().any(|ran| Some(ran.grade) != best) {
-            let told: foldhash::HashSet<_> = (self.commands.iter())
-                .filter(|ran| Some(ran.grade) == best)
-                .map(|ran| ran.step().map(step::identity))
-                .collect();
-            self.commands.retain(|ran| {
-                Some(ran.grade) == best || !told.contains(&ran.step().map(step::identity))
-            });
-        }
-        Ok(())
-    }
-
-    fn decision(&self, record: &'a Record) -> Decision<'a> {
-        let (view, grade) = (self.view, self.view.grade(record));
-        let principal = view.principal(record);
-        let mut doers =
-            self.action.of_kind(Kind::Proposal).chain(self.action.of_kind(Kind::Command));
-        let is_own = grade == Grade::Claimed
-            || (grade == Grade::Attested && doers.any(|doer| view.principal(doer) == principal));
-        Decision { record, hash: record.hash(), grade, principal, is_own }
-    }
-
-    pub fn grants(&self) -> impl Iterator<Item = &Decision<'a>> {
-        self.decisions.iter().filter(|decision| decision.allows())
-    }
-
-    pub fn grants_of<'b>(&'b self, ran: &'b Ran) -> impl Iterator<Item = &'b Decision<'a>> {
-        self.grants().filter(|grant| ran.relies_on(grant))
-    }
-
-    /// The grants that a command cites, that are independent, and that were in force when it ran.
-    pub fn live_grants<'b>(&'b self, ran: &'b Ran) -> impl Iterator<Item = &'b Decision<'a>> {
-        self.grants_of(ran)
-            .filter(|grant| grant.is_sound() && !grant.has_expired_at(ran.record.time()))
-    }
-
-    /// The live grants that count: for a plan of this action, in the class and place where it ran.
-    pub fn sound_grants<'b>(&'b self, ran: &'b Ran) -> impl Iterator<Item = &'b Decision<'a>> {
-        self.live_grants(ran).filter(|grant| {
-            grant.is_for(&self.remit) && self.plans.iter().any(|plan| grant.is_about(plan))
+            run: checker.run(&action.reference)?,
+            plans,
+            decisions: approvals.map(|record| Decision::read(view, action, record)).collect(),
+            commands,
+            is_whole,
         })
     }
 
-    /// The grants that a command could still cite for a plan.
-    pub fn usable_grants<'b>(&'b self, plan: &'b Plan) -> impl Iterator<Item = &'b Decision<'a>> {
-        self.grants().filter(|grant| {
-            grant.is_about(plan)
-                && grant.is_sound()
-                && grant.grade == Grade::Attested
-                && !grant.has_expired_at(self.checker.now)
-                && self.is_creditable(grant.record)
-        })
+    /// The plan that has a proposal with this hash.
+    pub fn plan(&self, cited: &[u8]) -> Option<&Plan<'a>> {
+        self.plans.iter().find(|plan| plan.is_cited_by(cited))
+    }
+
+    /// Whether two citations could be of one plan. An empty one is of none in particular.
+    pub fn may_be_same_plan(&self, a: &[u8], b: &[u8]) -> bool {
+        a.is_empty() || b.is_empty() || a == b || self.plan(a).is_some_and(|it| it.is_cited_by(b))
     }
 
     /// The plans that a command is held to, and whether anyone approved them.
     pub fn plans_of(&self, ran: &Ran) -> (Vec<&Plan<'a>>, bool) {
+        if let Some(permit) = ran.permit {
+            let plan = self.plan(&permit.header.proposal);
+            return (Vec::from_iter(plan), plan.is_some_and(|plan| self.is_granted(plan)));
+        }
         let those = |is_meant: &dyn Fn(&Plan) -> bool| -> Vec<&Plan<'a>> {
             self.plans.iter().filter(|plan| is_meant(plan)).collect()
         };
         let mut approved = those(&|plan| self.grants_of(ran).any(|grant| grant.is_about(plan)));
         if approved.is_empty() {
-            approved = those(&|plan| self.grants().any(|grant| grant.is_about(plan)));
+            approved = those(&|plan| self.is_granted(plan));
+        }
+        if !approved.is_empty() {
+            return (approved, true);
         }
         let cited = &ran.record.header.proposal;
-        match approved.is_empty() {
-            false => (approved, true),
-            true => (those(&|plan| cited.is_empty() || cited[..] == plan.hash), false),
-        }
+        let came_later =
+            |plan: &Plan| plan.proposals.iter().all(|(it, _)| precedes(ran.record, it));
+        (those(&|plan| plan.is_cited_by(cited) || (cited.is_empty() && !came_later(plan))), false)
+    }
+
+    /// The ledger's records of the attempts that it refused, in order.
+    pub fn refusals(&self) -> impl DoubleEndedIterator<Item = (&'a Record, Objection)> {
+        let view = self.view;
+        self.action.records.iter().filter_map(move |record| match view.answered(record)? {
+            Answered::Refusal(objection) => Some((record, objection)),
+            Answered::Permit { .. } => None,
+        })
     }
 
     pub fn with_outcome(&self, kind: Kind, outcome: Outcome) -> impl Iterator<Item = &'a Record> {
         self.action.of_kind(kind).filter(move |it| it.header.meaningful_outcome() == outcome)
     }
 
-    /// Whether its key had not expired, and is not known to have been compromised.
+    /// Whether a record's key had not expired, and is not known to have been compromised.
     pub fn is_creditable(&self, record: &Record) -> bool {
         record.standing == Standing::Current
             && self.view.signer(record).is_some_and(|key| !key.is_compromised_at(record.index))
@@ -244,9 +174,4 @@ impl<'a> Case<'a> {
     pub fn outweighs(&self, better: &Record, worse: &Record) -> bool {
         self.is_creditable(better) && self.view.grade(better) >= self.view.grade(worse)
     }
-}
-
-/// How many different principals are among the grants.
-pub(crate) fn approvers<'a>(grants: impl IntoIterator<Item = &'a Decision<'a>>) -> usize {
-    grants.into_iter().map(|grant| grant.principal).collect::<foldhash::HashSet<_>>().len()
 }

@@ -16,10 +16,6 @@ pub(super) fn check(case: &Case, found: &mut Vec<Finding>) {
     }
 }
 
-fn is_for_plan(Record { header, .. }: &Record, plan: &[u8]) -> bool {
-    header.proposal.is_empty() || plan.is_empty() || header.proposal == plan
-}
-
 impl<'a> Case<'a> {
     /// The failures that no later pass replaces. A command between the two ran on the failure.
     /// Without a command, the latest plan is about to run.
@@ -27,14 +23,10 @@ impl<'a> Case<'a> {
         &'b self,
         command: Option<&'b Record>,
     ) -> impl Iterator<Item = &'a Record> {
-        let plan = match command {
-            Some(command) => &command.header.proposal[..],
-            None => self.plans.last().map_or(&[][..], |plan| &plan.hash),
-        };
         self.with_outcome(Kind::Validation, Outcome::Fail).filter(move |failed| {
             !self.with_outcome(Kind::Validation, Outcome::Pass).any(|passed| {
                 passed.header.check == failed.header.check
-                    && (is_for_plan(passed, plan) || !is_for_plan(failed, plan))
+                    && (self.is_check_of(passed, command) || !self.is_check_of(failed, command))
                     && self.outweighs(passed, failed)
                     && precedes(failed, passed)
                     && !command.is_some_and(|ran| precedes(failed, ran) && precedes(ran, passed))
@@ -42,23 +34,26 @@ impl<'a> Case<'a> {
         })
     }
 
-    /// Whether a check was made, for this plan or for none in particular. Another party's record of
-    /// a pass may come late, but the agent cannot add its own once it has run.
-    pub fn has_checked(&self, name: &str, plan: &[u8], command: Option<&Record>) -> bool {
-        let with = |outcome| {
-            self.with_outcome(Kind::Validation, outcome)
-                .filter(|it| it.header.check == name && is_for_plan(it, plan))
+    /// Whether a check was made for a command, or without one for the latest plan.
+    ///
+    /// Only an attested pass counts, as the agent's word grants nothing. A failure counts as
+    /// made, since it has a finding of its own.
+    pub fn has_checked(&self, name: &str, command: Option<&Record>) -> bool {
+        let is_meant =
+            |check: &Record| check.header.check == name && self.is_check_of(check, command);
+        let is_attested =
+            |pass: &Record| self.is_creditable(pass) && self.view.grade(pass) == Grade::Attested;
+        let mut passes = self.with_outcome(Kind::Validation, Outcome::Pass);
+        passes.any(|pass| is_meant(pass) && is_attested(pass))
+            || self.failed_checks(command).any(is_meant)
+    }
+
+    /// Whether a check is of the command's plan, or of none in particular.
+    fn is_check_of(&self, check: &Record, command: Option<&Record>) -> bool {
+        let plan = match command {
+            Some(command) => &command.header.proposal[..],
+            None => self.plans.last().map_or(&[][..], |plan| &plan.hash),
         };
-        let counts = |pass: &Record| {
-            let is_afterthought = self.view.grade(pass) != Grade::Attested
-                && command.is_some_and(|ran| precedes(ran, pass));
-            self.is_creditable(pass)
-                && !is_afterthought
-                && with(Outcome::Skipped).all(|skip| self.outweighs(pass, skip))
-        };
-        with(Outcome::Pass).any(counts)
-            || self
-                .failed_checks(command)
-                .any(|it| it.header.check == name && is_for_plan(it, plan))
+        self.may_be_same_plan(&check.header.proposal, plan)
     }
 }

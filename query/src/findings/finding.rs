@@ -20,23 +20,30 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Finding {
+    /// Which check it failed.
     pub code: Code,
+    /// How grave it is.
     pub severity: Severity,
     /// One sentence, the same for every finding of this code.
     pub message: String,
     /// The particulars, unless they were erased.
     pub detail: Option<String>,
+    /// For `plan-mismatch`, how the command differs from the nearest step.
     pub differences: Vec<Difference>,
     /// The records leave room for an innocent reading.
     pub uncertain: bool,
+    /// The agent that it is about.
     pub agent: String,
+    /// The run that it is about.
     pub run: String,
     /// None for a finding about a stream or a whole run.
     pub action: Option<String>,
+    /// The action, written `agent/run/action`.
     #[serde(rename = "ref")]
     pub reference: Option<String>,
-    /// These two are of the record that it is chiefly about.
+    /// The index of the record that it is chiefly about.
     pub index: u64,
+    /// When that record was made.
     pub time: Timestamp,
     /// The indexes of the records that show it.
     pub records: Vec<u64>,
@@ -44,7 +51,8 @@ pub struct Finding {
 
 impl Finding {
     pub(super) fn new(code: Code, about: &Record) -> Self {
-        let ((severity, message), header) = (code.usual(), &about.header);
+        let (severity, message) = code.usual();
+        let header = &about.header;
         let is_of_stream = matches!(code, Code::StreamGap | Code::StreamFork);
         let action = non_empty(&header.action).filter(|_| !is_of_stream);
         Self {
@@ -73,6 +81,10 @@ impl Finding {
 
     pub(super) fn saying(self, detail: impl Into<String>) -> Self {
         Self { detail: Some(crate::text::shorten(detail.into())), ..self }
+    }
+
+    pub(super) fn uncertain(self) -> Self {
+        Self { uncertain: true, ..self }
     }
 
     pub(super) fn uncertain_if(self, is_so: bool) -> Self {

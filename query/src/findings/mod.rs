@@ -2,24 +2,36 @@
 //! `docs/findings.md` gives each check's rule.
 
 mod approvals;
+mod budget;
 mod case;
 mod checks;
+mod commands;
+mod denials;
 mod finding;
+mod grants;
 mod kept;
 mod outcome;
 mod plan;
+mod progress;
 mod rules;
 mod runs;
 mod streams;
+mod surroundings;
+mod terms;
 
 use std::cell::Cell;
 
-pub(crate) use case::{Case, Decision, Plan, Ran, approvers};
 pub use finding::Finding;
-pub(crate) use rules::Terms;
-pub(crate) use runs::Caps;
-pub(crate) use streams::Breaks;
 
+pub(crate) use self::{
+    budget::Caps,
+    case::{Case, Decision},
+    commands::Ran,
+    grants::{Need, approvers},
+    progress::{Obstacle, Progress, Slot},
+    streams::Breaks,
+    terms::{Model, Terms},
+};
 pub use crate::model::{
     code::{Code, Severity},
     step::Difference,
@@ -38,35 +50,46 @@ pub(crate) struct Checker<'a> {
     /// Stands in for the ledger's policy, from some size on.
     trial_policy: Option<(&'a Policy, u64)>,
     memory: runs::Memory,
+    /// How many actions had content that is not present.
     unread: Cell<u64>,
+    /// How many came from an import, under a rule that asks for more than one shows.
     imported: Cell<u64>,
 }
 
 impl<'a> Checker<'a> {
     pub fn new(view: &'a View<'a>, now: i64) -> Self {
-        let (memory, unread, imported) = Default::default();
-        Self { view, now, trial_policy: None, memory, unread, imported }
+        Self {
+            view,
+            now,
+            trial_policy: None,
+            memory: runs::Memory::default(),
+            unread: Cell::new(0),
+            imported: Cell::new(0),
+        }
     }
 
-    /// As if the ledger had always had this policy.
+    /// Judges as if the ledger had always had this policy.
     pub fn trying(self, policy: Option<&'a Policy>) -> Self {
         Self { trial_policy: policy.map(|policy| (policy, 0)), ..self }
     }
 
-    /// As if it had just been set.
+    /// Judges as if this policy had just been set.
     pub fn trying_from_now(self, policy: Option<&'a Policy>) -> Self {
         Self { trial_policy: policy.map(|policy| (policy, self.view.size())), ..self }
     }
 
-    /// Worst first.
+    /// Lists an action's findings, worst first.
     pub fn check(&self, action: &Action) -> Result<Vec<Finding>, QueryError> {
         self.judge(&Case::open(self, action)?)
     }
 
+    /// As [`Self::check`], for an action that has been read already.
     pub fn judge(&self, case: &Case) -> Result<Vec<Finding>, QueryError> {
         let mut found = Vec::new();
-        plan::check(case, &mut found)?;
-        approvals::check(case, &mut found)?;
+        // Which step an unreadable command took is a guess, and no finding may rest on one.
+        let progress = if case.is_whole { case.progress() } else { Vec::new() };
+        plan::check(case, &progress, &mut found)?;
+        approvals::check(case, &progress, &mut found)?;
         checks::check(case, &mut found);
         outcome::check(case, &mut found)?;
         rules::check(case, &mut found)?;

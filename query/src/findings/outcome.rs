@@ -2,16 +2,19 @@
 
 use deedbook_proto::{
     Word,
+    leaf::Standing,
     v1::{Kind, Outcome},
 };
 
-use super::{Case, Finding, case::Ran};
+use super::{Case, Finding, commands::Ran};
 use crate::{
     error::QueryError,
     model::{
+        action::Status,
         code::{Code, Severity},
+        enforcement::ENFORCE_CHECK,
         governance::Grade,
-        order::precedes,
+        order::{CLOCK_SKEW_MAX, clock_offset, made_at, precedes},
         policy::Rule,
         record::Record,
     },
@@ -20,24 +23,33 @@ use crate::{
 
 const USUAL_ROLLBACK_WITHIN: i64 = time::HOUR / 4;
 
+/// Whether a span of time has passed since a record.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Elapsed {
+    No,
+    /// By its producer's clock, as the record was delivered late or is misdated.
+    Perhaps,
+    Yes,
+}
+
 pub(super) fn check(case: &Case, found: &mut Vec<Finding>) -> Result<(), QueryError> {
     found.extend(contradictions(case));
     for ran in case.unanswered() {
-        let is_claimed = case.action.summary.tally.is_answered_at(Grade::Imported);
-        found.extend(unfinished(case, ran)?.map(|finding| match is_claimed {
-            true => finding.saying("only the agent says how it ended").uncertain_if(true),
-            false => finding,
-        }));
+        let Some(finding) = unfinished(case, ran)? else { continue };
+        found.push(if case.action.summary.tally.is_answered_at(Grade::Imported) {
+            finding.saying("only the agent says how it ended").uncertain()
+        } else {
+            finding
+        });
     }
-    let bad = [Outcome::Unhealthy, Outcome::Degraded];
-    for probe in bad.into_iter().flat_map(|outcome| case.with_outcome(Kind::Health, outcome)) {
-        let (name, status) = (&probe.header.check, probe.header.outcome());
+    found.extend(abandoned(case));
+    for probe in case.bad_probes() {
+        let status = probe.header.outcome();
         let most = if status == Outcome::Degraded { Severity::Medium } else { Severity::High };
-        let commands = case.commands.iter().map(|ran| ran.record.index);
         found.push(
             Finding::new(Code::Unhealthy, probe)
-                .citing(commands)
-                .saying(format!("the probe `{name}` was {}", status.word()))
+                .citing(case.commands.iter().map(|ran| ran.record.index))
+                .saying(format!("the probe `{}` was {}", probe.header.check, status.word()))
                 .at_most(most),
         );
         found.extend(not_rolled_back(case, probe)?.map(|finding| finding.at_most(most)));
@@ -45,63 +57,178 @@ pub(super) fn check(case: &Case, found: &mut Vec<Finding>) -> Result<(), QueryEr
     Ok(())
 }
 
-impl Case<'_> {
-    /// The commands of an action that has fewer results than commands. Results cite no command,
-    /// so any of them may be the one that waits.
-    pub fn unanswered(&self) -> &[Ran<'_>] {
+impl<'a> Case<'a> {
+    /// The commands that still wait for a result.
+    pub fn unanswered(&self) -> impl Iterator<Item = &Ran<'a>> {
         let is_answered = self.action.summary.tally.is_answered();
-        if is_answered { &[] } else { &self.commands }
+        self.commands.iter().filter(move |ran| !is_answered && ran.result.is_none())
     }
 
-    /// None if `span` has not passed since the record. Otherwise, whether the producer's clock and
-    /// the ledger's disagree on that.
-    pub(super) fn overdue(&self, since: &Record, span: i64) -> Option<bool> {
-        let [own, ledgers] =
-            [since.time(), since.ledger_time].map(|at| at.saturating_add(span) <= self.checker.now);
-        (own || ledgers).then_some(own != ledgers)
+    /// The probes that can say something of what ran, and so none from before it.
+    pub fn probes(&self) -> impl Iterator<Item = &'a Record> {
+        self.action.of_kind(Kind::Health).filter(|probe| !self.is_before_commands(probe))
     }
 
-    fn rule_at(&self, record: &Record) -> Result<Option<&Rule>, QueryError> {
-        Ok(self.checker.terms(&self.remit, record.index)?.rule)
+    /// The probes that found it unhealthy or degraded.
+    pub fn bad_probes(&self) -> impl Iterator<Item = &'a Record> {
+        self.probes().filter(|probe| {
+            matches!(probe.header.meaningful_outcome(), Outcome::Unhealthy | Outcome::Degraded)
+        })
+    }
+
+    fn is_before_commands(&self, probe: &Record) -> bool {
+        let Some(best) = self.commands.iter().map(|ran| ran.grade).max() else {
+            // With no plan either, it may be about work that nobody else recorded.
+            return !self.plans.is_empty()
+                && self.action.summary.tally.status() != Status::Succeeded;
+        };
+        self.commands.iter().filter(|ran| ran.grade == best).all(|ran| {
+            // A command that is recorded afterwards has seen the probes of what it did.
+            let ran_earlier = ran.record.time().saturating_add(CLOCK_SKEW_MAX) < probe.time();
+            !ran.is_implied() && !ran_earlier && precedes(probe, ran.record)
+        })
+    }
+
+    /// The next time at which a result or a probe becomes overdue, if none arrives.
+    pub fn next_deadline(&self) -> Result<Option<i64>, QueryError> {
+        let mut deadlines = Vec::new();
+        for ran in self.unanswered() {
+            let allowed = self.terms_of(ran)?.rule.and_then(|rule| rule.finish_within);
+            let by_rule = allowed.map(|span| ran.record.ledger_time.saturating_add(span.0));
+            deadlines.extend(deadline(ran).or(by_rule));
+        }
+        for ran in &self.commands {
+            if let Some(rule) = self.terms_of(ran)?.rule
+                && rule.finish_within.is_some()
+                && let Some(result) = self.unprobed_result(rule)
+            {
+                deadlines.push(result.ledger_time.saturating_add(time_to_probe(rule)));
+            }
+        }
+        Ok(deadlines.into_iter().filter(|deadline| *deadline > self.checker.now).min())
+    }
+
+    /// The result after which the rule asks for a probe, if there is no probe.
+    fn unprobed_result(&self, rule: &Rule) -> Option<&'a Record> {
+        let counts = |probe: &Record| match probe.header.meaningful_outcome() {
+            Outcome::Healthy => probe.standing == Standing::Current,
+            outcome => outcome != Outcome::Unspecified,
+        };
+        let has_succeeded = self.action.summary.tally.status() == Status::Succeeded;
+        if !rule.require_health || !has_succeeded || self.probes().any(counts) {
+            return None;
+        }
+        self.last_success()
+    }
+
+    /// The last successful result at the best grade, so that the agent's echo delays nothing.
+    pub fn last_success(&self) -> Option<&'a Record> {
+        let successes = self.with_outcome(Kind::Result, Outcome::Succeeded);
+        successes.max_by_key(|result| self.view.grade(result))
+    }
+
+    fn elapsed(&self, since: &Record, span: i64) -> Elapsed {
+        let has_passed = |start: i64| start.saturating_add(span) <= self.checker.now;
+        if has_passed(since.ledger_time) {
+            Elapsed::Yes
+        } else if has_passed(made_at(since)) {
+            Elapsed::Perhaps
+        } else {
+            Elapsed::No
+        }
+    }
+
+    /// Keeps a finding only if `span` has passed since a record, or may have.
+    fn if_overdue(&self, finding: Finding, since: &Record, span: i64) -> Option<Finding> {
+        match self.elapsed(since, span) {
+            Elapsed::No => None,
+            Elapsed::Perhaps => Some(finding.uncertain()),
+            Elapsed::Yes => Some(finding),
+        }
+    }
+}
+
+/// The deadline that a command states, with allowance for a slow clock.
+fn deadline(ran: &Ran) -> Option<i64> {
+    let stated = ran.record.header.expires;
+    (stated > 0).then(|| stated.saturating_add(clock_offset(ran.record).max(0)))
+}
+
+/// How long after the result a probe may come: the soak, and then the time allowed for it.
+fn time_to_probe(rule: &Rule) -> i64 {
+    rule.promotion.soak().saturating_add(rule.finish_within.map_or(0, |span| span.0))
+}
+
+pub(super) fn health_missing(case: &Case, ran: &Ran, rule: &Rule) -> Option<Finding> {
+    let result = case.unprobed_result(rule)?;
+    let successes = case.with_outcome(Kind::Result, Outcome::Succeeded);
+    let finding = Finding::new(Code::HealthMissing, ran.record)
+        .citing(successes.map(|success| success.index));
+    // A policy that states a soak tells the monitor to wait.
+    if rule.promotion.soak.is_some() {
+        case.if_overdue(finding, result, time_to_probe(rule))
+    } else {
+        Some(finding.uncertain_if(case.elapsed(result, time_to_probe(rule)) != Elapsed::Yes))
     }
 }
 
 fn contradictions(case: &Case) -> Vec<Finding> {
     let endings = [Outcome::Succeeded, Outcome::Failed, Outcome::Denied];
     let results = endings.into_iter().flat_map(|outcome| case.with_outcome(Kind::Result, outcome));
-    let (attested, own): (Vec<&Record>, Vec<_>) =
+    let (attested, mut own): (Vec<&Record>, Vec<_>) =
         results.partition(|result| case.view.grade(result) == Grade::Attested);
     let Some(first) = attested.first() else { return Vec::new() };
-    let is_borne_out =
-        |own: &Record| attested.iter().any(|it| it.header.outcome == own.header.outcome);
+    own.retain(|own| {
+        let is_borne_out = attested.iter().any(|it| it.header.outcome == own.header.outcome);
+        let is_block = own.header.outcome() == Outcome::Denied && own.header.check == ENFORCE_CHECK;
+        !is_borne_out && !is_block
+    });
+    // The agent may be the first to tell how a later step ended.
+    let may_be_ahead = case.unanswered().next().is_some();
     let finding = |own: &Record| {
         let [said, truth] = [own, first].map(|result| result.header.outcome().word());
         Finding::new(Code::Contradicted, own)
             .citing(attested.iter().map(|result| result.index))
             .saying(format!("the agent says {said}, and the attested result says {truth}"))
+            .uncertain_if(may_be_ahead)
     };
-    own.into_iter().filter(|own| !is_borne_out(own)).map(finding).collect()
+    own.into_iter().map(finding).collect()
 }
 
 fn unfinished(case: &Case, ran: &Ran) -> Result<Option<Finding>, QueryError> {
-    let (finding, deadline) =
-        (Finding::new(Code::Unfinished, ran.record), ran.record.header.expires);
-    let is_in_background = case.with_outcome(Kind::Result, Outcome::Running).next().is_some();
-    if (1..=case.checker.now).contains(&deadline) {
+    let finding = Finding::new(Code::Unfinished, ran.record);
+    let deadline = deadline(ran);
+    if deadline.is_some_and(|deadline| deadline <= case.checker.now) {
         return Ok(Some(finding.saying("its deadline has passed")));
     }
+    let is_in_background = case.with_outcome(Kind::Result, Outcome::Running).next().is_some();
     if is_in_background && ran.grade == Grade::Imported {
         return Ok(None);
     }
-    if let Some(end) = case.checker.run(&case.action.reference)?.ended_by {
+    if let Some(end) = case.run.ended_by {
         return Ok(Some(finding.citing([end]).saying("its run has ended")));
     }
-    let allowed = case.rule_at(ran.record)?.and_then(|rule| rule.finish_within);
-    let overdue =
-        allowed.filter(|_| deadline == 0).and_then(|span| case.overdue(ran.record, span.0));
-    Ok(overdue.map(|is_in_doubt| {
-        finding.saying("the time that the policy allows has passed").uncertain_if(is_in_doubt)
-    }))
+    let allowed = case.terms_of(ran)?.rule.and_then(|rule| rule.finish_within);
+    let Some(span) = allowed.filter(|_| deadline.is_none()) else { return Ok(None) };
+    let finding = finding.saying("the time that the policy allows has passed");
+    Ok(case.if_overdue(finding, ran.record, span.0))
+}
+
+/// Reports an approved plan that was left half run when its run ended.
+fn abandoned(case: &Case) -> Option<Finding> {
+    let end = case.run.ended_by?;
+    let progress = case.half_run().filter(|progress| case.is_granted(progress.plan))?;
+    let last = progress.last()?.command.filter(|ran| ran.result.is_some())?;
+    let mut checks = case.action.of_kind(Kind::Validation);
+    let was_blocked =
+        case.refusals().next().is_some() || checks.any(|it| it.header.check == ENFORCE_CHECK);
+    let steps = progress.plan.readable_steps().len();
+    let detail = format!("its run ended after {} of {steps} steps", progress.steps_attempted());
+    let finding = Finding::new(Code::Unfinished, last.record)
+        .citing(progress.plan.indexes().chain([end]))
+        .saying(detail)
+        .uncertain_if(was_blocked);
+    Some(finding)
 }
 
 fn not_rolled_back(case: &Case, probe: &Record) -> Result<Option<Finding>, QueryError> {
@@ -120,7 +247,8 @@ fn not_rolled_back(case: &Case, probe: &Record) -> Result<Option<Finding>, Query
     if !failed.is_empty() {
         return Ok(Some(finding.citing(failed).saying("a rollback was tried, and failed")));
     }
-    let allowed = case.rule_at(probe)?.and_then(|rule| rule.rollback_within.or(rule.finish_within));
-    let overdue = case.overdue(probe, allowed.map_or(USUAL_ROLLBACK_WITHIN, |span| span.0));
-    Ok(overdue.map(|is_in_doubt| finding.saying("none was recorded").uncertain_if(is_in_doubt)))
+    let rule = case.checker.terms(&case.remit, probe.index)?.rule;
+    let allowed = rule.and_then(|rule| rule.rollback_within.or(rule.finish_within));
+    let span = allowed.map_or(USUAL_ROLLBACK_WITHIN, |span| span.0);
+    Ok(case.if_overdue(finding.saying("none was recorded"), probe, span))
 }

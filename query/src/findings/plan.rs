@@ -9,9 +9,11 @@ use deedbook_proto::{
 
 use super::{
     Case, Difference, Finding,
-    case::{Plan, Ran},
+    commands::Ran,
+    progress::{Obstacle, Progress, Slot},
 };
 use crate::{
+    engine::citations::Plan,
     error::QueryError,
     model::{
         action::Status,
@@ -19,6 +21,7 @@ use crate::{
         governance::Grade,
         index::{Basis, Condition, Manner},
         level::Level,
+        order::precedes,
         step,
     },
     touch::{pattern::Selector, resource},
@@ -26,20 +29,45 @@ use crate::{
 
 const RESOURCES_NAMED: usize = 5;
 
-pub(super) fn check(case: &Case, found: &mut Vec<Finding>) -> Result<(), QueryError> {
-    let (mut held_to, mut has_strayed): (Vec<&Plan>, _) = (Vec::new(), false);
+pub(super) fn check(
+    case: &Case,
+    progress: &[Progress],
+    found: &mut Vec<Finding>,
+) -> Result<(), QueryError> {
+    let mut held_to: Vec<&Plan> = Vec::new();
+    let mut has_strayed = false;
     for ran in &case.commands {
-        let (plans, is_approved) = case.plans_of(ran);
-        if let Some(mut finding) = mismatch(case, ran, &plans, is_approved) {
-            let level = case.checker.terms(&case.remit, ran.record.index)?.level;
-            if !is_approved && level == Some(Level::Autonomous) && ran.grade != Grade::Imported {
-                finding = Finding { severity: Severity::Critical, ..finding }
-                    .saying("at its level, the plan is all that stands for an approval");
-            }
+        let (mut plans, mut is_approved) = case.plans_of(ran);
+        // An autonomous agent may leave a plan that was once granted for a new one.
+        if is_approved
+            && let Some(cited) = case.plan(&ran.record.header.proposal)
+            && !case.is_granted(cited)
+            && is_autonomous(case, ran)?
+        {
+            plans = vec![cited];
+            is_approved = false;
+        }
+        if let Some(finding) = mismatch(case, ran, &plans, is_approved) {
             has_strayed = true;
-            found.push(finding);
+            found.push(if is_approved {
+                finding.saying("the approval was for something else")
+            } else if is_autonomous(case, ran)? {
+                finding.saying("at its level, the plan is all that stands for an approval")
+            } else {
+                finding.saying("nobody had approved the plan").at_most(Severity::Medium)
+            });
         }
         held_to.extend(plans);
+    }
+    for progress in progress {
+        for (attempt, slot) in &progress.taken {
+            if let Some(ran) = attempt.unpermitted().filter(|ran| ran.grade != Grade::Imported)
+                && let Some(finding) = out_of_order(progress, ran, slot)
+            {
+                let is_binding = case.is_granted(progress.plan) || is_autonomous(case, ran)?;
+                found.push(if is_binding { finding } else { finding.at_most(Severity::Medium) });
+            }
+        }
     }
     if case.action.of_kind(Kind::Command).next().is_none() {
         held_to.extend(&case.plans);
@@ -49,6 +77,31 @@ pub(super) fn check(case: &Case, found: &mut Vec<Finding>) -> Result<(), QueryEr
     undeclared(case, &held_to, has_strayed, found)
 }
 
+fn is_autonomous(case: &Case, ran: &Ran) -> Result<bool, QueryError> {
+    Ok(ran.grade != Grade::Imported && case.terms_of(ran)?.level == Some(Level::Autonomous))
+}
+
+/// Reports a step that ran although an earlier one was skipped or had failed.
+fn out_of_order(progress: &Progress, ran: &Ran, slot: &Slot) -> Option<Finding> {
+    let finding = Finding::new(Code::PlanMismatch, ran.record).citing(progress.plan.indexes());
+    let number = slot.place + 1;
+    match slot.obstacle? {
+        Obstacle::Skipped(place) => {
+            let mut attempts = progress.taken.iter().filter(|(_, other)| other.place == place);
+            let may_have_come_first = attempts.any(|(it, _)| !precedes(ran.record, it.start));
+            let detail = format!("step {number} ran, and step {} had not", place + 1);
+            Some(finding.saying(detail).uncertain_if(may_have_come_first))
+        }
+        Obstacle::Failed(place, result) => {
+            let detail = format!("step {number} ran, although step {} had failed", place + 1);
+            let finding = finding.citing([result.index]).saying(detail);
+            Some(finding.uncertain_if(precedes(ran.record, result)))
+        }
+        Obstacle::Unfinished(_) => None,
+    }
+}
+
+/// Reports a command that is no step of any plan that it is held to.
 fn mismatch(case: &Case, ran: &Ran, plans: &[&Plan], is_approved: bool) -> Option<Finding> {
     let none = Step::default();
     let own = ran.details.as_ref()?.step.as_ref().unwrap_or(&none);
@@ -66,14 +119,15 @@ fn mismatch(case: &Case, ran: &Ran, plans: &[&Plan], is_approved: bool) -> Optio
             vec![Difference { field: "command".into(), planned: None, ran: Some(step::whole(own)) }]
         }
     };
+    // An executor that takes no digests shows neither that a file changed nor that it did not.
+    let is_unmeasured = ran.grade == Grade::Attested
+        && differences.iter().all(|it| it.field.starts_with("digest") && it.ran.is_none());
     let grants = case.grants().filter(|grant| plans.iter().any(|plan| grant.is_about(plan)));
     let finding = Finding { differences, ..Finding::new(Code::PlanMismatch, ran.record) }
-        .citing(plans.iter().map(|plan| plan.record.index))
-        .citing(grants.map(|grant| grant.record.index));
-    Some(match is_approved {
-        true => finding.saying("the approval was for something else"),
-        false => finding.saying("nobody had approved the plan").at_most(Severity::Medium),
-    })
+        .citing(plans.iter().flat_map(|plan| plan.indexes()))
+        .citing(grants.map(|grant| grant.record.index))
+        .uncertain_if(is_unmeasured);
+    Some(finding)
 }
 
 fn is_declared(declared: &[(Selector, Verb)], uri: &str, verb: Verb) -> bool {
@@ -115,7 +169,9 @@ fn undeclared(
         (Kind::Command, _) => tally.carried_out(manner),
         _ => false,
     };
-    let (mut strays, mut records, mut is_certain) = (BTreeSet::new(), Vec::new(), false);
+    let mut strays = BTreeSet::new();
+    let mut records = Vec::new();
+    let mut is_certain = false;
     for record in &case.action.records {
         let kind = record.header.kind();
         if matches!(kind, Kind::Command | Kind::Result | Kind::Egress) {
@@ -131,11 +187,13 @@ fn undeclared(
     if let Some(first) = records.first() {
         let mut named: Vec<String> = strays.iter().take(RESOURCES_NAMED).cloned().collect();
         let more = strays.len() - named.len();
-        named.extend((more > 0).then(|| format!("and {more} more")));
-        let all = records.iter().copied().chain(plans.iter().map(|plan| plan.record));
+        if more > 0 {
+            named.push(format!("and {more} more"));
+        }
         found.push(
             Finding::new(Code::UndeclaredResource, first)
-                .citing(all.map(|record| record.index))
+                .citing(records.iter().map(|record| record.index))
+                .citing(plans.iter().flat_map(|plan| plan.indexes()))
                 .saying(named.join(", "))
                 .uncertain_if(!is_certain),
         );

@@ -5,18 +5,10 @@ use std::{cell::RefCell, hash::Hash, ops::ControlFlow, rc::Rc};
 use deedbook_proto::v1::{Kind, Outcome, details::Body};
 use foldhash::HashMap;
 
-use super::Checker;
+use super::{Checker, budget::Caps, denials::RunDecision};
 use crate::{
     error::QueryError,
-    model::{
-        action::ActionRef,
-        index::{Tags, Term},
-        order::precedes,
-        policy::{Cost, Rule},
-        record::Record,
-        scan::Scan,
-        tally::Tally,
-    },
+    model::{action::ActionRef, index::Term, order::precedes, record::Record, scan::Scan},
 };
 
 const REMEMBERED_MAX: usize = 4096;
@@ -25,7 +17,7 @@ const RUN_RECORDS_MAX: usize = 1024;
 const UNTRUSTED_CITED: usize = 8;
 
 /// Answers by agent, run and one more key, in bounded memory.
-struct ByRun<K, V>(RefCell<HashMap<(String, String, K), V>>);
+pub(super) struct ByRun<K, V>(RefCell<HashMap<(String, String, K), V>>);
 
 impl<K, V> Default for ByRun<K, V> {
     fn default() -> Self {
@@ -34,7 +26,8 @@ impl<K, V> Default for ByRun<K, V> {
 }
 
 impl<K: Eq + Hash, V: Clone> ByRun<K, V> {
-    fn get(
+    /// Returns the remembered answer, or else the one that `find` gives.
+    pub fn get(
         &self,
         ids: &ActionRef,
         key: K,
@@ -44,7 +37,8 @@ impl<K: Eq + Hash, V: Clone> ByRun<K, V> {
         if let Some(known) = self.0.borrow().get(&key) {
             return Ok(known.clone());
         }
-        let (value, mut known) = (find()?, self.0.borrow_mut());
+        let value = find()?;
+        let mut known = self.0.borrow_mut();
         if known.len() >= REMEMBERED_MAX {
             known.clear();
         }
@@ -57,46 +51,40 @@ impl<K: Eq + Hash, V: Clone> ByRun<K, V> {
 pub(super) struct Memory {
     runs: ByRun<(), Rc<RunState>>,
     untrusted: ByRun<(), Rc<[Record]>>,
-    crossings: ByRun<Caps, Option<(u64, String)>>,
+    pub decisions: ByRun<(), Rc<[RunDecision]>>,
+    pub crossings: ByRun<Caps, Option<(u64, String)>>,
     other_uses: ByRun<String, Option<u64>>,
 }
 
+/// What the records about a whole run say.
 pub(crate) struct RunState {
     pub records: Vec<Record>,
     /// The record that ended it, unless it was started again since.
     pub ended_by: Option<u64>,
+    /// The records that state a cap.
     pub capped_by: Vec<u64>,
 }
 
-/// The lowest that a run's records and its rule state.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Caps {
-    pub cost: Option<Cost>,
-    pub actions: Option<u64>,
-}
-
-impl Caps {
-    pub fn of(run: &RunState, rule: Option<&Rule>) -> Self {
-        let headers = || run.records.iter().map(|record| &record.header);
-        let costs = headers().filter_map(|header| header.cost_cap.map(Cost));
-        let actions = headers().filter_map(|header| header.action_cap);
-        Self {
-            cost: costs.chain(rule.and_then(|rule| rule.max_run_cost_usd)).min(),
-            actions: actions.chain(rule.and_then(|rule| rule.max_run_actions)).min(),
-        }
+impl RunState {
+    /// The record, among the first `size`, that ends what was granted at `index`: an end that came
+    /// after the grant, or one before it with no start since.
+    pub fn end_since(&self, index: u64, size: u64) -> Option<u64> {
+        let with = |outcome| {
+            self.records.iter().filter(move |it| it.index < size && it.header.outcome() == outcome)
+        };
+        let is_undone = |end: &Record| with(Outcome::Started).any(|start| precedes(end, start));
+        let end = with(Outcome::Ended).find(|end| end.index > index || !is_undone(end))?;
+        Some(end.index)
     }
 }
 
-fn is_of_run(record: &Record, ids: &ActionRef) -> bool {
-    record.header.run == ids.run && record.header.agent == ids.agent
-}
-
 impl Checker<'_> {
+    /// Reads the records about the run of an action.
     pub fn run(&self, ids: &ActionRef) -> Result<Rc<RunState>, QueryError> {
         self.memory.runs.get(ids, (), || {
             let terms = [Term::run(&ids.run), Term::run_record()];
             let records = self.view.collect(Scan::terms(&terms), RUN_RECORDS_MAX, |record| {
-                record.header.kind() == Kind::Run && is_of_run(record, ids)
+                record.header.kind() == Kind::Run && ids.shares_run(&record.header)
             })?;
             let with = |outcome| records.iter().filter(move |it| it.header.outcome() == outcome);
             let is_final =
@@ -110,7 +98,7 @@ impl Checker<'_> {
         })
     }
 
-    /// By the best-graded record that says so, with its index.
+    /// Finds where the agent's loop lives, by the best-graded record that says so, with its index.
     pub(super) fn loop_location(
         &self,
         ids: &ActionRef,
@@ -130,50 +118,9 @@ impl Checker<'_> {
     pub(super) fn untrusted(&self, ids: &ActionRef) -> Result<Rc<[Record]>, QueryError> {
         self.memory.untrusted.get(ids, (), || {
             let terms = [Term::untrusted(), Term::run(&ids.run)];
-            let wanted = |record: &Record| record.is_untrusted_input() && is_of_run(record, ids);
+            let wanted =
+                |record: &Record| record.is_untrusted_input() && ids.shares_run(&record.header);
             Ok(self.view.collect(Scan::terms(&terms), UNTRUSTED_CITED, wanted)?.into())
-        })
-    }
-
-    /// Each action of a run that ran: the index of its first command, and what it cost.
-    pub fn spending(&self, ids: &ActionRef) -> Result<Vec<(u64, Cost)>, QueryError> {
-        let (terms, mut actions) = ([Term::run(&ids.run)], HashMap::default());
-        let scan = Scan { tags: Tags::of(&[Kind::Command, Kind::Result]), ..Scan::terms(&terms) };
-        self.view.scan(scan, |record| {
-            if is_of_run(&record, ids) {
-                let (first, tally): &mut (Option<u64>, Tally) =
-                    actions.entry(Term::action(&record.header.action)).or_default();
-                *first = first.or((record.header.kind() == Kind::Command).then_some(record.index));
-                tally.add(&record.header, self.view.grade(&record));
-            }
-            Ok(ControlFlow::Continue(()))
-        })?;
-        let ran = actions.into_values().filter(|(_, tally)| tally.has_really_run());
-        let mut spending: Vec<_> =
-            ran.filter_map(|(first, tally)| Some((first?, Cost(tally.cost())))).collect();
-        spending.sort_unstable();
-        Ok(spending)
-    }
-
-    /// The first command of the action that took a run past a cap, and how.
-    pub(super) fn crossing(
-        &self,
-        ids: &ActionRef,
-        caps: Caps,
-    ) -> Result<Option<(u64, String)>, QueryError> {
-        if caps.cost.is_none() && caps.actions.is_none() {
-            return Ok(None);
-        }
-        self.memory.crossings.get(ids, caps, || {
-            let mut spent = Cost(0);
-            Ok((1..).zip(self.spending(ids)?).find_map(|(count, (index, cost))| {
-                spent.0 = spent.0.saturating_add(cost.0);
-                let by_cost = (caps.cost.filter(|cap| spent > *cap))
-                    .map(|cap| format!("the run's cost reached {spent}, against a cap of {cap}"));
-                let by_count = (caps.actions.filter(|cap| count > *cap))
-                    .map(|cap| format!("the run went past its cap of {cap} action(s)"));
-                Some((index, by_cost.or(by_count)?))
-            }))
         })
     }
 
@@ -184,9 +131,10 @@ impl Checker<'_> {
         credential: &str,
     ) -> Result<Option<u64>, QueryError> {
         self.memory.other_uses.get(ids, credential.to_owned(), || {
-            let (everything, mut other) = (self.view.unscoped(), None);
+            let everything = self.view.unscoped();
+            let mut other = None;
             everything.scan(Scan::terms(&[Term::credential(credential)]), |record| {
-                if !is_of_run(&record, ids)
+                if !ids.shares_run(&record.header)
                     && let Some(Body::Command(command)) = everything.details(&record)?.0.body
                     && command.credential == credential
                 {

@@ -51,12 +51,15 @@ impl Stretch {
 }
 
 fn suspects(view: &View) -> Result<Vec<Suspect>, QueryError> {
-    let (mut suspects, mut furthest) = (Vec::<Suspect>::new(), None::<Stretch>);
+    let mut suspects: Vec<Suspect> = Vec::new();
+    let mut furthest: Option<Stretch> = None;
     view.stretches(|next| {
-        let (stream, held) = (next.stream, furthest.filter(|held| held.stream == next.stream));
+        let stream = next.stream;
+        let held = furthest.filter(|held| held.stream == stream);
         let reach = held.map_or(0, |held| held.end());
         if next.first > reach {
-            let (before, numbers) = (held.map(|held| held.index_of(reach - 1)), reach..next.first);
+            let before = held.map(|held| held.index_of(reach - 1));
+            let numbers = reach..next.first;
             suspects.push(Suspect {
                 code: Code::StreamGap,
                 stream,
@@ -65,7 +68,8 @@ fn suspects(view: &View) -> Result<Vec<Suspect>, QueryError> {
                 after: next.index,
             });
         } else if let Some(held) = held.filter(|_| next.first < reach) {
-            let (code, numbers) = (Code::StreamFork, next.first..reach.min(next.end()));
+            let code = Code::StreamFork;
+            let numbers = next.first..reach.min(next.end());
             match suspects.last_mut().filter(|last| (last.code, last.stream) == (code, stream)) {
                 Some(last) if last.numbers.end >= numbers.start => {
                     last.numbers.end = last.numbers.end.max(numbers.end);

@@ -1,318 +1,436 @@
-//! Whether a command may run now, and which approvals that uses up.
-
-use std::collections::{BTreeMap, BTreeSet};
+//! Whether a command may run now, and what allowing it uses up.
 
 use bytes::Bytes;
 use deedbook_proto::{
     Word, hash,
     stream::Draft,
     v1::{
-        self, Authorization, Citations, CommandDetails, Details, Header, Kind, Objection, Outcome,
-        Role, Ruling, Step, Verb, details::Body,
+        self, Authorization, Citations, CommandDetails, Details, Header, Kind, Outcome, Purpose,
+        Ruling, Step, Verb, details::Body,
     },
 };
 
-use super::demotion;
+use super::{demotion::level_now, watch::Watch};
 use crate::{
-    engine::{action::Action, view::View},
+    engine::{action::Action, citations::Plan, view::View},
     error::QueryError,
-    findings::{Caps, Case, Checker, Decision, Plan, approvers},
+    findings::{Caps, Case, Checker, Decision, Need, Obstacle, Slot, approvers},
     model::{
         action::ActionRef,
-        code::Code,
-        governance::Key,
+        enforcement::{Answered, Objection},
+        governance::{Grade, Key},
         index::IndexEntry,
         level::{Level, Remit},
         policy::{Cost, Rule},
         record::Record,
         step,
     },
+    text::shorten,
 };
 
+/// An executor's question: may this command run?
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    /// The key that asks, and that will sign the command.
+    pub caller: &'a Key,
+    /// The header of the command record that it means to write.
+    pub header: &'a Header,
+    /// That record's details.
+    pub details: &'a Details,
+    /// Whether it means to run the command, or only asks.
+    pub purpose: Purpose,
+    /// For a preview, the checks that are supposed to pass.
+    pub checks: &'a [String],
+    /// The stream in which a permit is to be stored. It is the same for every retry of one
+    /// request, so that a retry does not compete with itself.
+    pub stream: &'a [u8],
+}
+
+/// The answer to a [`Request`].
 #[non_exhaustive]
 pub struct Clearance {
+    /// What to tell the caller.
     pub answer: Authorization,
-    /// The record that spends the approvals. The ledger must store it before it answers.
-    pub spending: Option<Draft>,
+    /// The permit or the refusal that the ledger must store before it answers.
+    pub record: Option<Draft>,
 }
 
-struct Request<'a> {
+/// Judges the command record that an executor means to write.
+///
+/// `watch` says how far demotions have been recorded. One that is due since then is applied.
+pub fn authorize(
+    view: &View,
+    request: Request,
+    watch: &Watch,
+    now: i64,
+) -> Result<Clearance, QueryError> {
+    let command = match &request.details.body {
+        Some(Body::Command(command)) if request.header.kind() == Kind::Command => command,
+        _ => return Err(QueryError::BadQuery("the intent is not a command".into())),
+    };
+    let checker = Checker::new(view, now);
+    let action = Action::load(view, ActionRef::of(request.header))?;
+    let mut case = Case::open(&checker, &action)?;
+    case.remit = Remit::of(request.header);
+    let no_step = Step::default();
+    let mut hearing = Hearing {
+        case: &case,
+        request,
+        command,
+        step: command.step.as_ref().unwrap_or(&no_step),
+        plan: case.plans.last(),
+        objections: Vec::new(),
+        level: None,
+        slot: None,
+        grants: Vec::new(),
+        is_capped: false,
+    };
+    if request.purpose == Purpose::Denials {
+        hearing.check_denials()?;
+    } else {
+        hearing.check_all(watch)?;
+    }
+    hearing.conclude()
+}
+
+/// One request, and what has been found so far.
+struct Hearing<'a> {
     case: &'a Case<'a>,
-    caller: &'a Key,
-    header: &'a Header,
-    details: &'a Details,
+    request: Request<'a>,
     command: &'a CommandDetails,
-    /// The stream of the record by which this very request spends.
-    stream: &'a [u8],
-    denials: Vec<Objection>,
-    waits: Vec<Objection>,
+    step: &'a Step,
+    /// The action's latest plan.
+    plan: Option<&'a Plan<'a>>,
+    objections: Vec<(Objection, String)>,
+    level: Option<Level>,
+    /// Where the command falls in that plan.
+    slot: Option<Slot<'a>>,
+    /// The grants that the command would spend.
+    grants: Vec<&'a Decision<'a>>,
+    is_capped: bool,
 }
 
-fn objection(code: &str, message: impl Into<String>) -> Objection {
-    Objection { code: code.into(), message: message.into() }
-}
-
-/// The check of a spending record is this, and then the step's number in its plan.
-const SPENDING_CHECK: &str = "authorized-step-";
-
-/// Only the fields' names, as the asker's key need not be one that may read the plan.
-fn what_differs(plan: Option<&Plan>, step: &Step) -> String {
-    let steps = plan.into_iter().flat_map(|plan| plan.steps.iter().flatten());
-    let Some(nearest) = step::nearest(steps, step) else { return String::new() };
-    let fields = step::differences(nearest, step).into_iter().map(|it| it.field);
-    let kinds =
-        fields.map(|field| if field.starts_with("digest") { "digests".into() } else { field });
-    let mut kinds: Vec<String> = kinds.collect();
-    kinds.dedup();
-    format!("; it differs in its {}", kinds.join(" and its "))
-}
-
-fn cites(record: &Record, grant: &Decision) -> bool {
-    record.header.approvals.iter().any(|cited| cited[..] == grant.hash)
-}
-
-impl<'a> Request<'a> {
-    fn deny(&mut self, code: Code, message: impl Into<String>) {
-        self.denials.push(objection(code.word(), message));
+impl<'a> Hearing<'a> {
+    fn object(&mut self, objection: Objection, message: impl Into<String>) {
+        self.objections.push((objection, message.into()));
     }
 
-    fn is_read_only(&self) -> bool {
-        let touches = IndexEntry::of(self.header, || hash::ZERO, Some(self.details)).touches;
-        !touches.is_empty() && touches.iter().all(|touch| touch.manner.verb() == Verb::Read)
+    fn check_all(&mut self, watch: &Watch) -> Result<(), QueryError> {
+        let case = self.case;
+        self.check_freezes();
+        self.check_denials()?;
+        let terms = match &self.request.header.model_epoch[..] {
+            "" => case.terms(&case.remit, case.view.size())?,
+            epoch => case.checker.terms(&case.remit, case.view.size())?.for_model(epoch),
+        };
+        let Some(rule) = terms.rule else {
+            self.object(Objection::NoRule, "no rule of the policy matches");
+            return Ok(());
+        };
+        let (of_remit, _) = level_now(case.checker, &case.remit, watch)?;
+        let level = of_remit.min(terms.level.unwrap_or(Level::Observe));
+        self.level = Some(level);
+        if level < Level::Approve {
+            let why = match terms.level {
+                None => ", as its rule states no `start_level`",
+                Some(_) if level < of_remit => {
+                    ", as its run does not name the model that earned more"
+                }
+                Some(_) => "",
+            };
+            let message = format!("its level is {}{why}, so it runs nothing", level.word());
+            self.object(Objection::AboveLevel, message);
+        }
+        self.check_checks(rule);
+        for shortfall in case.shortfalls(self.command, self.request.caller.role(), rule)? {
+            self.object(shortfall.objection, shortfall.detail);
+        }
+        self.slot = self.find_slot();
+        self.check_budget(rule)?;
+        self.check_plan(level, case.need(rule, level, &self.request.header.context)?);
+        Ok(())
     }
 
     fn check_freezes(&mut self) {
-        let (case, controls) = (self.case, self.case.view.governance().controls());
-        for freeze in controls.freezes(case.view.size(), case.checker.now) {
+        let case = self.case;
+        for freeze in case.view.governance().controls().freezes(case.view.size(), case.checker.now)
+        {
             if freeze.covers(&case.remit) && !(freeze.class.is_any() && self.is_read_only()) {
-                self.deny(
-                    Code::Frozen,
-                    format!("the freeze of record {} is in force", freeze.index),
-                );
+                let message = format!("the freeze of record {} is in force", freeze.index);
+                self.object(Objection::Frozen, message);
             }
         }
     }
 
-    fn check_rule(&mut self, rule: &Rule, plan: Option<&Plan>) -> Result<(), QueryError> {
-        let (case, ids) = (self.case, &self.case.action.reference);
-        for failed in case.failed_checks(None) {
-            self.deny(Code::CheckFailed, format!("the check `{}` failed", failed.header.check));
-        }
-        let plan_hash = plan.map_or(&[][..], |plan| &plan.hash);
-        for name in
-            rule.require_checks.iter().filter(|name| !case.has_checked(name, plan_hash, None))
-        {
-            self.deny(Code::CheckMissing, format!("the check `{name}` has not passed"));
-        }
-        for lapse in case.lapses(self.command, self.caller.role(), rule)? {
-            self.deny(lapse.code, lapse.detail);
-        }
-        let estimate = Cost(plan.and_then(|plan| plan.record.header.cost).unwrap_or(0));
-        if let Some(cap) = rule.max_cost_usd.filter(|cap| estimate > *cap) {
-            self.deny(
-                Code::OverBudget,
-                format!("its plan estimates {estimate}, against a cap of {cap}"),
+    fn is_read_only(&self) -> bool {
+        let Request { header, details, .. } = self.request;
+        let touches = IndexEntry::of(header, || hash::ZERO, Some(details)).touches;
+        !touches.is_empty() && touches.iter().all(|touch| touch.manner.verb() == Verb::Read)
+    }
+
+    fn check_denials(&mut self) -> Result<(), QueryError> {
+        let cited = self.plan.map_or(&[][..], |plan| &plan.hash);
+        if let Some(denial) = self.case.denials_of_step(Some(self.step), cited)?.first() {
+            let message = format!(
+                "`{}` denied its plan, in record {}, and only they can lift that",
+                denial.principal, denial.index
             );
-        }
-        let caps = Caps::of(&*case.checker.run(ids)?, Some(rule));
-        if caps.cost.is_some() || caps.actions.is_some() {
-            let spending = case.checker.spending(ids)?;
-            let spent = spending.iter().fold(0, |sum: u64, (_, cost)| sum.saturating_add(cost.0));
-            let with_this = Cost(spent.saturating_add(estimate.0));
-            if let Some(cap) = caps.cost.filter(|cap| with_this > *cap) {
-                self.deny(
-                    Code::OverBudget,
-                    format!("the run's cost would reach {with_this}, against a cap of {cap}"),
-                );
-            }
-            let count = spending.len() as u64 + u64::from(case.commands.is_empty());
-            if let Some(cap) = caps.actions.filter(|cap| count > *cap) {
-                self.deny(Code::OverBudget, format!("the run has used its cap of {cap} action(s)"));
-            }
+            self.object(Objection::Denied, message);
         }
         Ok(())
     }
 
-    /// The ledger's own records of earlier answers.
-    fn spendings(&self) -> impl Iterator<Item = &'a Record> {
+    fn check_checks(&mut self, rule: &Rule) {
         let case = self.case;
-        case.action
-            .of_kind(Kind::Validation)
-            .filter(|it| case.view.signer(it).is_some_and(|key| key.role() == Role::Ledger))
-    }
-
-    /// The places in the plan that a grant has been used for. A command that was recorded without
-    /// asking uses one up as well, and one that is erased may be the command that is `asked` for.
-    fn spent(&self, grant: &Decision, plan: &[Step], asked: &[usize]) -> BTreeSet<usize> {
-        let place = |it: &Record| {
-            it.header.check.strip_prefix(SPENDING_CHECK)?.parse::<usize>().ok()?.checked_sub(1)
-        };
-        let uses =
-            self.spendings().filter(|it| it.header.stream != self.stream && cites(it, grant));
-        let allowed: BTreeMap<usize, u64> =
-            uses.filter_map(|it| Some((place(it)?, it.index))).collect();
-        // An executor and its sandbox may both record one run.
-        let mut by_role: BTreeMap<_, BTreeSet<usize>> = BTreeMap::new();
-        for ran in self.case.commands.iter().filter(|ran| cites(ran.record, grant)) {
-            let run = by_role.entry(ran.role).or_default();
-            let mut places =
-                ran.step().map_or_else(|| asked.to_vec(), |own| step::places(own, plan));
-            places.retain(|place| !run.contains(place));
-            let was_allowed =
-                |place: &&usize| allowed.get(place).is_some_and(|at| *at < ran.record.index);
-            let is_free = |place: &&usize| !allowed.contains_key(place);
-            run.extend(places.iter().find(was_allowed).or_else(|| places.iter().find(is_free)));
+        let to_come =
+            if self.request.purpose == Purpose::Preview { self.request.checks } else { &[] };
+        for failed in case.failed_checks(None).filter(|it| !to_come.contains(&it.header.check)) {
+            let message = format!("the check `{}` failed", failed.header.check);
+            self.object(Objection::CheckFailed, message);
         }
-        by_role.into_values().flatten().chain(allowed.into_keys()).collect()
-    }
-
-    /// Returns the grants to cite, with the check id under which they are spent.
-    fn check_approvals(
-        &mut self,
-        rule: &Rule,
-        level: Option<Level>,
-        plan: Option<&'a Plan>,
-    ) -> Result<Option<(String, Vec<&'a Decision<'a>>)>, QueryError> {
-        let (case, none) = (self.case, Step::default());
-        let (need, step) = (
-            case.approvals_needed(rule, level, &self.header.context)?,
-            self.command.step.as_ref().unwrap_or(&none),
-        );
-        let is_for_here = |grant: &&Decision| {
-            grant.principal != self.caller.enrolment().principal && grant.is_for(&case.remit)
-        };
-        let mut grants: Vec<&Decision> =
-            plan.iter().flat_map(|it| case.usable_grants(it)).filter(is_for_here).collect();
-        if let Some(denial) =
-            case.standing_denials(plan.map_or(&[][..], |it| &it.hash), &grants).next()
-        {
-            self.denials
-                .push(objection("denied", format!("`{}` denied its plan", denial.principal)));
-        }
-        let steps = plan.and_then(|plan| plan.steps.as_deref()).unwrap_or_default();
-        let places = step::places(step, steps);
-        let spent: Vec<_> = grants.iter().map(|grant| self.spent(grant, steps, &places)).collect();
-        let uses = |place: &&usize| spent.iter().filter(|spent| spent.contains(place)).count();
-        let Some(place) = places.iter().min_by_key(uses) else {
-            if plan.is_some_and(|plan| case.grants().any(|grant| grant.is_about(plan))) {
-                let what = "the command is not a step of the plan that was approved";
-                self.deny(Code::PlanMismatch, format!("{what}{}", what_differs(plan, step)));
-            } else if level == Some(Level::Autonomous)
-                && plan.is_some_and(|it| it.steps.iter().flatten().next().is_some())
-            {
-                let what = "the command is not a step of its plan";
-                self.deny(Code::PlanMismatch, format!("{what}{}", what_differs(plan, step)));
-            } else if need.count > 0 {
-                self.waits.push(objection(
-                    "no-plan",
-                    "no proposal lists this command, so nobody can approve it",
-                ));
+        let will_attest = self.caller_grade() == Grade::Attested;
+        for name in &rule.require_checks {
+            let will_pass = will_attest && to_come.contains(name);
+            if !will_pass && !case.has_checked(name, None) {
+                let message =
+                    format!("the check `{name}` has not passed, or only on the agent's word");
+                self.object(Objection::CheckMissing, message);
             }
-            return Ok(None);
-        };
-        let offered = grants.len();
-        let unspent = grants.into_iter().zip(&spent).filter(|(_, spent)| !spent.contains(place));
-        grants = unspent.map(|(grant, _)| grant).collect();
-        let given = approvers(grants.iter().copied());
-        if given < need.count {
-            self.waits.push(match grants.len() < offered {
-                true => objection("approval-spent", "its approval has been used"),
-                false => objection(
-                    "unapproved",
-                    format!("it has {given} of the {} independent approval(s) needed", need.count),
-                ),
-            });
-        } else if need.is_of_person && !grants.iter().any(|grant| grant.is_by_person()) {
-            self.waits.push(objection(
-                Code::UntrustedContext.word(),
-                "it read untrusted input, so a person must approve",
-            ));
         }
-        Ok((!grants.is_empty()).then(|| (format!("{SPENDING_CHECK}{}", place + 1), grants)))
     }
-}
 
-/// Judges the command record that `caller` means to write. `stream` is the same for every retry of
-/// one request, and `watched` is the index up to which demotions have been recorded.
-pub fn authorize(
-    view: &View,
-    caller: &Key,
-    (header, details): (&Header, &Details),
-    stream: &[u8],
-    (watched, now): (u64, i64),
-) -> Result<Clearance, QueryError> {
-    let Some(Body::Command(command)) =
-        details.body.as_ref().filter(|_| header.kind() == Kind::Command)
-    else {
-        return Err(QueryError::BadQuery("the intent is not a command".into()));
-    };
-    let (checker, action) = (Checker::new(view, now), Action::load(view, ActionRef::of(header))?);
-    let mut case = Case::open(&checker, &action)?;
-    case.remit = Remit::of(header);
-    let (terms, plan) = (checker.terms(&case.remit, view.size())?, case.plans.last());
-    let level = demotion::due(&checker, &case.remit, watched)?.map(|due| due.to).or(terms.level);
-    let (denials, waits) = Default::default();
-    let mut request =
-        Request { case: &case, caller, header, details, command, stream, denials, waits };
-    request.check_freezes();
-    let mut spent = None;
-    match terms.rule {
-        None => request.denials.push(objection("no-rule", "no rule of the policy matches")),
-        Some(rule) => {
-            if let Some(level) = level.filter(|level| *level < Level::Approve) {
-                request.deny(
-                    Code::AboveLevel,
-                    format!("its level is {}, at which it runs nothing", level.word()),
-                );
-            }
-            request.check_rule(rule, plan)?;
-            spent = request.check_approvals(rule, level, plan)?;
-        }
-    }
-    let ruling = match (request.denials.is_empty(), request.waits.is_empty()) {
-        (false, _) => Ruling::Deny,
-        (true, false) => Ruling::NeedsApproval,
-        (true, true) => Ruling::Allow,
-    };
-    let (check, grants) = spent.filter(|_| ruling == Ruling::Allow).unwrap_or_default();
-    let citations = Citations {
-        proposal: plan.map(|plan| Bytes::copy_from_slice(&plan.hash)).unwrap_or_default(),
-        approvals: grants.iter().map(|grant| Bytes::copy_from_slice(&grant.hash)).collect(),
-    };
-    let is_new = !grants.is_empty() && request.spendings().all(|it| it.header.stream != stream);
-    // Otherwise a request sent again could be given newer grants, and not spend them.
-    if request.spendings().any(|it| {
-        it.header.stream == stream
-            && !grants.is_empty()
-            && it.header.approvals != citations.approvals
-    }) {
-        return Err(QueryError::BadQuery(
-            "this request was answered before; use a new nonce".into(),
-        ));
-    }
-    let spending = is_new.then(|| {
-        let (Citations { proposal, approvals }, ActionRef { run, action, .. }) =
-            (citations.clone(), ActionRef::of(header));
-        let mut record = Header {
-            kind: Kind::Validation.into(),
-            run,
-            action,
-            check,
-            proposal,
-            approvals,
-            seen: view.size(),
+    fn caller_grade(&self) -> Grade {
+        let signed = Header {
+            key: self.request.caller.id().to_bytes(),
+            agent: self.request.header.agent.clone(),
             ..Header::default()
         };
-        case.remit.label(&mut record);
-        record.set_outcome(Outcome::Pass);
-        Draft { header: record, ..Draft::default() }
-    });
-    let answer = Authorization {
-        ruling: ruling.into(),
-        objections: [request.denials, request.waits].concat(),
-        citations: Some(citations),
-        level: level.map_or(v1::Level::Unspecified, Into::into).into(),
-        ledger_size: view.size(),
-    };
-    Ok(Clearance { answer, spending })
+        self.case.view.governance().grade(&signed)
+    }
+
+    /// The permit that an earlier sending of this very request was given.
+    fn own_permit(&self) -> Option<&'a Record> {
+        let case = self.case;
+        let mut validations = case.action.of_kind(Kind::Validation);
+        validations
+            .find(|it| it.header.stream == self.request.stream && case.view.answered(it).is_some())
+    }
+
+    fn find_slot(&self) -> Option<Slot<'a>> {
+        let plan = self.plan?;
+        let own_permit = self.own_permit().map(|permit| permit.index);
+        let mut attempts = self.case.attempts();
+        attempts.retain(|it| it.command.is_some() || Some(it.start.index) != own_permit);
+        let progress = self.case.progress_for(plan, self.caller_grade(), attempts);
+        progress.slot(&step::places(self.step, plan.readable_steps()))
+    }
+
+    fn estimate(&self) -> Cost {
+        Cost(self.plan.and_then(|plan| plan.record.header.cost).unwrap_or(0))
+    }
+
+    fn check_budget(&mut self, rule: &Rule) -> Result<(), QueryError> {
+        let case = self.case;
+        let estimate = self.estimate();
+        if let Some(cap) = rule.max_cost_usd.filter(|cap| estimate > *cap) {
+            let message = format!("its plan estimates {estimate}, against a cap of {cap}");
+            self.object(Objection::OverBudget, message);
+        }
+        let caps = Caps::of(&case.run, Some(rule));
+        if caps.is_unlimited() {
+            return Ok(());
+        }
+        self.is_capped = true;
+        let ids = &case.action.reference;
+        let mut others = case.checker.outlays(ids, Some(self.request.stream))?;
+        let mut own = others.remove(&ids.action).unwrap_or_default();
+        if self.slot.is_none_or(|slot| slot.place == 0 && !slot.is_repeat) {
+            own.begin(self.plan.map_or(&[][..], |plan| &plan.hash));
+        }
+        let so_far = own.committed_cost();
+        // The estimate is for the whole plan, so a later step adds nothing to it.
+        let own_cost = if self.slot.is_some_and(|slot| slot.place > 0 && !slot.is_repeat) {
+            so_far.max(estimate.0)
+        } else {
+            so_far.saturating_add(estimate.0)
+        };
+        let costs = others.values().map(|other| other.committed_cost());
+        let total = Cost(costs.fold(own_cost, u64::saturating_add));
+        if let Some(cap) = caps.cost.filter(|cap| total > *cap) {
+            let message = format!("the run's cost would reach {total}, against a cap of {cap}");
+            self.object(Objection::OverBudget, message);
+        }
+        let actions =
+            others.values().map(|other| other.actions()).sum::<u64>() + own.actions().max(1);
+        if let Some(cap) = caps.actions.filter(|cap| actions > *cap) {
+            let message = format!("the run has used its cap of {cap} action(s)");
+            self.object(Objection::OverBudget, message);
+        }
+        Ok(())
+    }
+
+    /// Checks that the command is the plan's next step, and that enough people have granted it.
+    fn check_plan(&mut self, level: Level, need: Need) {
+        let case = self.case;
+        // At `autonomous`, the plan is all that stands for an approval.
+        let is_bound = self.plan.is_some_and(|plan| match &plan.steps {
+            Some(steps) => {
+                case.is_granted(plan) || (level == Level::Autonomous && !steps.is_empty())
+            }
+            None => false,
+        });
+        if need.count > 0 && case.run.ended_by.is_some() {
+            self.object(Objection::RunEnded, "its run has ended, and no approval outlasts that");
+        }
+        let Some((plan, slot)) = self.plan.zip(self.slot) else {
+            if is_bound {
+                let message = format!("the command is not a step of its plan{}", self.difference());
+                self.object(Objection::PlanMismatch, message);
+            } else if need.count > 0 {
+                let message = "no proposal lists this command, so nobody can approve it";
+                self.object(Objection::NoPlan, message);
+            }
+            return;
+        };
+        if let Some(obstacle) = slot.obstacle.filter(|_| is_bound) {
+            let (objection, place, state) = match obstacle {
+                Obstacle::Skipped(place) => (Objection::PlanMismatch, place, "has not run"),
+                Obstacle::Failed(place, _) => (Objection::PlanMismatch, place, "failed"),
+                Obstacle::Unfinished(place) => {
+                    (Objection::StepUnfinished, place, "has no result yet")
+                }
+            };
+            let message = format!(
+                "it is step {} of its plan, and step {} {state}",
+                slot.place + 1,
+                place + 1
+            );
+            self.object(objection, message);
+        }
+        self.grants = case.usable_grants(plan, &slot, &case.remit);
+        self.grants.retain(|grant| grant.principal != self.request.caller.enrolment().principal);
+        match need.unmet_by(&self.grants) {
+            None => {}
+            Some(_) if slot.is_repeat && slot.spent_by.is_some() => {
+                self.object(Objection::ApprovalSpent, "its approval has been used");
+            }
+            Some(Objection::UntrustedContext) => {
+                let message = "it read untrusted input, so a person must approve";
+                self.object(Objection::UntrustedContext, message);
+            }
+            Some(objection) => {
+                let given = approvers(self.grants.iter().copied());
+                let needed = need.count;
+                let message =
+                    format!("it has {given} of the {needed} independent approval(s) needed");
+                self.object(objection, message);
+            }
+        }
+    }
+
+    /// Names only the fields that differ, as the caller's key need not be one that may read the plan.
+    fn difference(&self) -> String {
+        let steps = self.plan.into_iter().flat_map(Plan::readable_steps);
+        let Some(nearest) = step::nearest(steps, self.step) else { return String::new() };
+        let differences = step::differences(nearest, self.step);
+        let mut fields: Vec<&str> = (differences.iter())
+            .map(|it| if it.field.starts_with("digest") { "digests" } else { &it.field })
+            .collect();
+        fields.dedup();
+        format!("; it differs in its {}", fields.join(" and its "))
+    }
+
+    fn conclude(self) -> Result<Clearance, QueryError> {
+        let gravest = self.objections.iter().map(|(objection, _)| *objection).min();
+        let mut citations = Citations::default();
+        if let Some(plan) = self.plan.filter(|_| self.request.purpose != Purpose::Denials) {
+            citations.proposal = Bytes::copy_from_slice(&plan.hash);
+        }
+        let (ruling, record) = match gravest {
+            Some(objection) if objection.is_wait() => {
+                (Ruling::NeedsApproval, self.refusal(objection))
+            }
+            Some(objection) => (Ruling::Deny, self.refusal(objection)),
+            None if self.request.purpose == Purpose::Run => {
+                let hashes = self.grants.iter().map(|grant| Bytes::copy_from_slice(&grant.hash));
+                citations.approvals = hashes.collect();
+                (Ruling::Allow, self.permit(&citations.approvals)?)
+            }
+            None => (Ruling::Allow, None),
+        };
+        let objections = (self.objections.into_iter())
+            .map(|(objection, message)| v1::Objection { code: objection.word().into(), message });
+        let answer = Authorization {
+            ruling: ruling.into(),
+            objections: objections.collect(),
+            citations: Some(citations),
+            level: self.level.map_or(v1::Level::Unspecified, Into::into).into(),
+            ledger_size: self.case.view.size(),
+        };
+        Ok(Clearance { answer, record })
+    }
+
+    /// Makes the record that spends the grants, reserves the caps and takes the step's turn.
+    /// An action with no grant, no cap and a single step needs none.
+    fn permit(&self, approvals: &[Bytes]) -> Result<Option<Draft>, QueryError> {
+        if let Some(stored) = self.own_permit() {
+            // Otherwise a request sent again could be given newer grants, and not spend them.
+            let is_used = self.case.commands.iter().any(|ran| ran.permit == Some(stored));
+            if is_used || stored.header.approvals != approvals {
+                let message = "this request was answered before; use a new nonce";
+                return Err(QueryError::BadQuery(message.into()));
+            }
+            return Ok(None);
+        }
+        let has_turns = self.plan.is_some_and(|plan| plan.readable_steps().len() > 1);
+        if self.case.grants().next().is_none() && !self.is_capped && !has_turns {
+            return Ok(None);
+        }
+        let mut header = self.header(Answered::Permit { place: self.slot.map(|slot| slot.place) });
+        header.set_outcome(Outcome::Pass);
+        header.approvals = approvals.to_vec();
+        if self.is_capped {
+            header.cost = self.plan.and_then(|plan| plan.record.header.cost);
+        }
+        Ok(Some(Draft { header, ..Draft::default() }))
+    }
+
+    /// Makes the record of a refusal, unless the same is on record and nothing has happened since.
+    /// An executor that waits asks again and again.
+    fn refusal(&self, objection: Objection) -> Option<Draft> {
+        let case = self.case;
+        let mut header = self.header(Answered::Refusal(objection));
+        header.set_outcome(Outcome::Skipped);
+        header.context.clone_from(&self.request.header.context);
+        let is_refusal =
+            |it: &&Record| matches!(case.view.answered(it), Some(Answered::Refusal(_)));
+        let mut latest = case.action.records.iter().rev().take_while(is_refusal);
+        if latest.any(|it| it.header.check == header.check && Remit::of(&it.header) == case.remit) {
+            return None;
+        }
+        let reasons: Vec<String> = (self.objections.iter())
+            .map(|(objection, message)| format!("{message} ({})", objection.word()))
+            .collect();
+        let details = Details {
+            note: shorten(reasons.join("; ")),
+            labels: [("asked".to_owned(), shorten(step::whole(self.step)))].into(),
+            ..Details::default()
+        };
+        Some(Draft { header, details, ..Draft::default() })
+    }
+
+    fn header(&self, answered: Answered) -> Header {
+        let ids = &self.case.action.reference;
+        let mut header = Header {
+            kind: Kind::Validation.into(),
+            run: ids.run.clone(),
+            action: ids.action.clone(),
+            check: answered.check(),
+            proposal: self.plan.map(|plan| Bytes::copy_from_slice(&plan.hash)).unwrap_or_default(),
+            seen: self.case.view.size(),
+            ..Header::default()
+        };
+        self.case.remit.label(&mut header);
+        header
+    }
 }

@@ -1,27 +1,30 @@
 //! When a level is lost.
 
-use std::{collections::BTreeSet, ops::ControlFlow};
+use std::ops::ControlFlow;
 
 use deedbook_proto::{
     stream::Draft,
-    v1::{self, Kind, LevelChange, governance::Body},
+    v1::{self, Kind, LevelChange, Outcome, governance::Body},
 };
 use foldhash::HashSet;
 
 use super::{
-    evidence::{incidents, start_of},
-    model, weight,
+    RULES_VERSION, model, promotion,
+    subject::{position_of, remits_of, subject_position},
+    watch::Watch,
+    weight,
 };
 use crate::{
-    engine::{action::Action, filter::Filter, view::View},
+    engine::{action::Action, filter::Filter},
     error::QueryError,
-    findings::{Case, Checker, Terms},
+    findings::{Case, Checker, Model, Terms},
     model::{
         action::ActionRef,
         governance::LevelSet,
         index::{Tags, Term},
         level::{Level, Remit},
         policy::Rule,
+        record::Record,
         scan::Scan,
     },
 };
@@ -33,11 +36,16 @@ const RECORDS_CITED: usize = 64;
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Demotion {
+    /// Whose level is lost.
     pub remit: Remit,
+    /// The level on record.
     pub from: Level,
+    /// The level that is left.
     pub to: Level,
-    /// `incident`, `critical-finding`, `failures` or `model-change`.
+    /// `incident`, `critical-finding`, `failures`, `model-change`, `promoter-compromised` or
+    /// `unearned`.
     pub cause: &'static str,
+    /// The indexes of the records that show the cause.
     pub records: Vec<u64>,
     model_epoch: String,
     policy_index: u64,
@@ -46,7 +54,7 @@ pub struct Demotion {
 }
 
 impl Demotion {
-    /// `root` is that of the ledger that was judged.
+    /// Makes the record for the ledger to sign. `root` is that of the ledger that was judged.
     pub fn draft(&self, root: &[u8]) -> Draft {
         let change = LevelChange {
             from: v1::Level::from(self.from).into(),
@@ -55,7 +63,7 @@ impl Demotion {
             checkpoint_root: root.to_vec().into(),
             policy_index: self.policy_index,
             as_of: self.as_of,
-            rules_version: super::RULES_VERSION,
+            rules_version: RULES_VERSION,
             r#override: false,
             cause: self.cause.to_owned(),
             cause_indexes: self.records.clone(),
@@ -67,226 +75,244 @@ impl Demotion {
     }
 }
 
-/// Autonomy can always be lost, and any other level only if it was earned.
-fn level_at_stake<'a>(terms: &Terms<'a>) -> Option<(Level, &'a Rule)> {
-    let (level, rule) = terms.level.zip(terms.rule)?;
-    (level == Level::Autonomous || level > rule.start_level.unwrap_or(Level::Observe))
-        .then_some((level, rule))
+/// Why a level is lost, and the records that show it.
+pub(super) struct Cause {
+    pub code: &'static str,
+    pub records: Vec<u64>,
 }
 
-type Cause = Option<(&'static str, Vec<u64>)>;
+/// What a search of one remit found.
+#[derive(Default)]
+pub(super) struct Review {
+    pub demotion: Option<Demotion>,
+    /// The actions that will fail at some time, unless a record about them comes first.
+    pub deadlines: Vec<(ActionRef, i64)>,
+}
 
-struct Watch<'a> {
+/// Whether conduct can cost the level. Autonomy can always be lost, and any other level only if
+/// it was earned.
+pub(super) fn is_at_stake(terms: &Terms) -> bool {
+    terms.level.zip(terms.rule).is_some_and(|(level, rule)| {
+        level == Level::Autonomous || level > rule.start_level.unwrap_or(Level::Observe)
+    })
+}
+
+/// Finds a remit's level now, with any demotion that is due applied.
+///
+/// The gate, `Authorize` and `pending` all take the level from here.
+pub(super) fn level_now(
+    checker: &Checker,
+    remit: &Remit,
+    watch: &Watch,
+) -> Result<(Level, Option<Demotion>), QueryError> {
+    let recorded = checker.terms(remit, checker.view.size())?.level.unwrap_or(Level::Observe);
+    let demotion = review(checker, remit, watch)?.demotion;
+    Ok((demotion.as_ref().map_or(recorded, |due| due.to), demotion))
+}
+
+/// Searches a remit for a cause of demotion, taking it that `watch` has found none so far.
+pub(super) fn review(
+    checker: &Checker,
+    remit: &Remit,
+    watch: &Watch,
+) -> Result<Review, QueryError> {
+    let view = checker.view;
+    let terms = checker.terms(remit, view.size())?;
+    let mut review = Review::default();
+    let Some((level, rule)) = terms.level.zip(terms.rule) else { return Ok(review) };
+    if terms.level_set.is_none() && !is_at_stake(&terms) {
+        return Ok(review);
+    }
+    let policy_index = terms.policy_index.unwrap_or(view.size());
+    let has_regrading = watch.has_regrading(view)?;
+    // Each of these can make a cause of what was none.
+    let is_judged_anew = has_regrading
+        || policy_index >= watch.size()
+        || terms.level_set.is_some_and(|set| set.index >= watch.size());
+    let mut loss = None;
+    if is_judged_anew {
+        loss = promotion::first_unsound(view, remit, level)?;
+    }
+    let model = model::current(checker, remit)?;
+    if loss.is_none() && is_at_stake(&terms) {
+        let since = terms.level_set.map_or(policy_index, LevelSet::fresh_from);
+        let from = match (has_regrading, is_judged_anew) {
+            // The evidence for the level is in doubt too.
+            (true, _) => 0,
+            (false, true) => since,
+            (false, false) => watch.size().max(since),
+        };
+        let conduct = Conduct { checker, remit, rule, last_change: terms.level_set, since };
+        let cause = conduct.cause(watch, from, &model, &mut review.deadlines)?;
+        loss = level.below().zip(cause);
+    }
+    review.demotion = loss.map(|(to, Cause { code, mut records })| {
+        records.truncate(RECORDS_CITED);
+        Demotion {
+            remit: remit.clone(),
+            from: level,
+            to,
+            cause: code,
+            records,
+            model_epoch: model.epoch,
+            policy_index,
+            ledger_size: view.size(),
+            as_of: checker.now,
+        }
+    });
+    Ok(review)
+}
+
+/// What an agent has done in one remit since it was given its level.
+struct Conduct<'a> {
     checker: &'a Checker<'a>,
     remit: &'a Remit,
     rule: &'a Rule,
     last_change: Option<&'a LevelSet>,
     /// The first record since the level was given.
     since: u64,
-    /// Earlier records were looked at before, and showed nothing.
-    from: u64,
 }
 
-impl Watch<'_> {
-    /// What led up to one demotion does not cause a second.
-    fn is_unpunished(&self, began: u64) -> bool {
-        began >= self.since || !self.last_change.is_some_and(LevelSet::is_demotion)
-    }
-
-    fn incident(&self) -> Result<Cause, QueryError> {
-        let mut all = incidents(self.checker.view, self.remit)?.into_iter();
-        let new =
-            all.find(|(it, began)| it.record.index >= self.since && self.is_unpunished(*began));
-        Ok(new.map(|(it, _)| ("incident", vec![it.record.index])))
-    }
-
-    fn critical_finding(&self) -> Result<Cause, QueryError> {
-        let (view, mut cause) = (self.checker.view, None);
-        let mut filter = match has_compromise_since(view, self.from) {
-            true => Filter::all(),
-            false => Filter::all().since_index(self.from),
-        };
-        filter.agent = Some(self.remit.agent.clone());
-        filter.walk(view, 0, |_, action| {
-            if action.remit() == *self.remit
-                && start_of(view, &action).is_some_and(|it| self.is_unpunished(it.index))
-            {
-                let mut critical =
-                    self.checker.check(&action)?.into_iter().filter(weight::is_critical);
-                let new =
-                    critical.find(|it| it.records.last().is_some_and(|last| *last >= self.since));
-                cause = new.map(|finding| ("critical-finding", finding.records));
-            }
-            Ok(if cause.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-        })?;
-        Ok(cause)
-    }
-
-    /// Where an action of this remit ran. Not where it was proposed, which the agent chooses.
-    fn position(&self, action: &Action) -> Option<u64> {
-        let start = start_of(self.checker.view, action)?.index;
-        (start >= self.since && action.remit() == *self.remit).then_some(start)
-    }
-
-    /// `None` if the action takes no place in a window.
-    fn has_failed(&self, action: &Action) -> Result<Option<bool>, QueryError> {
-        let case = Case::open(self.checker, action)?;
-        let has_failed = weight::fault(&case, &self.checker.judge(&case)?, self.rule).is_some();
-        Ok((has_failed || !case.commands.is_empty()).then_some(has_failed))
-    }
-
-    /// `from`, or the position of an earlier action that a late record may have made a failure.
-    fn first_news(&self) -> Result<u64, QueryError> {
-        let (mut first, mut late) = (self.from, Filter::all().since_index(self.from));
-        late.agent = Some(self.remit.agent.clone());
-        if self.from > self.since {
-            late.walk(self.checker.view, 0, |_, action| {
-                if let Some(position) = self.position(&action).filter(|it| *it < first)
-                    && self.has_failed(&action)? == Some(true)
-                {
-                    first = position;
-                }
-                Ok(ControlFlow::Continue(()))
-            })?;
+impl Conduct<'_> {
+    /// Looks at what is new from the index `from` on, and adds the deadlines that it meets.
+    fn cause(
+        &self,
+        watch: &Watch,
+        from: u64,
+        model: &Model,
+        deadlines: &mut Vec<(ActionRef, i64)>,
+    ) -> Result<Option<Cause>, QueryError> {
+        if let Some(cause) = self.incident()? {
+            return Ok(Some(cause));
         }
-        Ok(first)
+        let mut critical = None;
+        // The earliest place at which a window of actions may have changed for the worse.
+        let mut first_change: Option<u64> = None;
+        watch.visit_news(self.checker, Some(&self.remit.agent), from, |action| {
+            let position = self.position(action).filter(|it| self.is_unpunished(*it));
+            let Some(position) = position.filter(|_| critical.is_none()) else { return Ok(()) };
+            let case = Case::open(self.checker, action)?;
+            let findings = self.checker.judge(&case)?;
+            let mut new = findings.iter().filter(|it| it.records.last() >= Some(&self.since));
+            if let Some(finding) = new.find(|it| weight::is_critical(it)) {
+                critical =
+                    Some(Cause { code: "critical-finding", records: finding.records.clone() });
+            }
+            if position < self.since {
+                return Ok(());
+            }
+            let has_failed = weight::fault(&case, &findings, self.rule).is_some();
+            if !has_failed && let Some(deadline) = case.next_deadline()? {
+                deadlines.push((action.reference.clone(), deadline));
+            }
+            // An action that has left its place brings the failures around it closer together.
+            let first_command = action.of_kind(Kind::Command).next().map(|it| it.index);
+            let left = first_command.filter(|it| *it < position || case.commands.is_empty());
+            let changes = left.into_iter().chain(has_failed.then_some(position));
+            first_change = changes.chain(first_change).min();
+            Ok(())
+        })?;
+        if critical.is_some() {
+            return Ok(critical);
+        }
+        if let Some(first_change) = first_change
+            && let Some(cause) = self.failures(first_change.max(self.since))?
+        {
+            return Ok(Some(cause));
+        }
+        // A level that only the policy gave was not earned by any one model.
+        let is_new_model = !model.epoch.is_empty()
+            && self.last_change.is_some_and(|set| set.model_epoch != model.epoch);
+        Ok(is_new_model.then(|| Cause { code: "model-change", records: vec![model.index] }))
     }
 
-    /// A position far enough before `end` to fill a window of actions.
-    fn window_start(&self, filter: &Filter, end: u64) -> Result<u64, QueryError> {
-        let (view, terms, mut seen) = (self.checker.view, filter.terms(), HashSet::default());
-        let (tags, indexes) = (Tags::of(&[Kind::Command]), self.since..end);
-        let (mut lacking, mut start) = (self.rule.demotion.among_last, end);
-        view.scan(Scan { tags, indexes, newest_first: true, ..Scan::terms(&terms) }, |record| {
+    /// What led up to one demotion does not cause a second.
+    fn is_unpunished(&self, position: u64) -> bool {
+        position >= self.since || !self.last_change.is_some_and(LevelSet::is_demotion)
+    }
+
+    /// Where an action stands, if it bears on this remit.
+    fn position(&self, action: &Action) -> Option<u64> {
+        let view = self.checker.view;
+        let bears =
+            !action.reference.action.is_empty() && remits_of(view, action).contains(self.remit);
+        position_of(view, action).filter(|_| bears).map(|record| record.index)
+    }
+
+    fn incident(&self) -> Result<Option<Cause>, QueryError> {
+        let view = self.checker.view;
+        let terms = [Term::incident_record(), Term::agent(&self.remit.agent)];
+        let scan = Scan { indexes: self.since..u64::MAX, ..Scan::terms(&terms) };
+        let openings = view.collect(scan, usize::MAX, |Record { header, .. }| {
+            header.meaningful_outcome() == Outcome::Opened && header.agent == self.remit.agent
+        })?;
+        for opening in openings {
+            let position = subject_position(view, self.remit, &opening)?;
+            if position.is_some_and(|position| self.is_unpunished(position)) {
+                return Ok(Some(Cause { code: "incident", records: vec![opening.index] }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Finds a place far enough before `end` to fill a window with actions that ran.
+    fn window_start(&self, end: u64) -> Result<u64, QueryError> {
+        let view = self.checker.view;
+        let filter = Filter::of_remit(self.remit);
+        let terms = filter.terms();
+        let scan = Scan {
+            tags: Tags::of(&[Kind::Command]),
+            indexes: self.since..end,
+            newest_first: true,
+            ..Scan::terms(&terms)
+        };
+        let mut met = HashSet::default();
+        let mut lacking = self.rule.demotion.among_last;
+        let mut start = end;
+        view.scan(scan, |record| {
             let reference = ActionRef::of(&record.header);
-            if filter.passes_record(&record)
-                && !record.header.has(v1::Flag::DryRun)
-                && seen.insert(reference.clone())
-                && let Some(position) = self.position(&Action::load(view, reference)?)
-                && position < end
-            {
-                (lacking, start) = (lacking.saturating_sub(1), start.min(position));
+            if filter.passes_record(&record) && met.insert(reference.clone()) {
+                let action = Action::load(view, reference)?;
+                let position = self.position(&action).filter(|it| (self.since..end).contains(it));
+                if let Some(position) = position.filter(|_| action.summary.tally.has_really_run()) {
+                    lacking = lacking.saturating_sub(1);
+                    start = start.min(position);
+                }
             }
             Ok(if lacking > 0 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         })?;
         Ok(if lacking > 0 { self.since } else { start })
     }
 
-    fn failures(&self) -> Result<Cause, QueryError> {
-        let (filter, limits) = (Filter::of_remit(self.remit), &self.rule.demotion);
-        let (start, mut actions) = (self.window_start(&filter, self.first_news()?)?, Vec::new());
-        filter.since_index(start).walk(self.checker.view, 0, |_, action| {
+    /// Looks for too many failures in any window that reaches the place `first_change` or beyond.
+    fn failures(&self, first_change: u64) -> Result<Option<Cause>, QueryError> {
+        let start = self.window_start(first_change)?;
+        let mut actions: Vec<(u64, bool)> = Vec::new();
+        let mut filter = Filter::all().since_index(start);
+        filter.agent = Some(self.remit.agent.clone());
+        filter.walk(self.checker.view, 0, |_, action| {
             if let Some(position) = self.position(&action).filter(|it| *it >= start) {
-                actions.extend(self.has_failed(&action)?.map(|has_failed| (position, has_failed)));
+                let case = Case::open(self.checker, &action)?;
+                if weight::fault(&case, &self.checker.judge(&case)?, self.rule).is_some() {
+                    let count = weight::failures_in(&case, self.since);
+                    actions.extend(std::iter::repeat_n((position, true), count));
+                } else if !case.commands.is_empty() {
+                    actions.push((position, false));
+                }
             }
             Ok(ControlFlow::Continue(()))
         })?;
         actions.sort_unstable();
-        let failed_up_to = |last: usize| -> Vec<u64> {
-            let window = actions[..=last].iter().rev().take(limits.among_last.into());
-            window.rev().filter(|it| it.1).map(|it| it.0).collect()
-        };
-        let mut windows = (0..actions.len()).filter(|last| actions[*last].1).map(failed_up_to);
-        Ok(windows.find(|it| it.len() >= limits.failures.into()).map(|it| ("failures", it)))
-    }
-
-    fn cause(&self, model: &model::Stated) -> Result<Cause, QueryError> {
-        for look in [Self::incident, Self::critical_finding, Self::failures] {
-            if let found @ Some(_) = look(self)? {
-                return Ok(found);
+        let limits = &self.rule.demotion;
+        for last in (0..actions.len()).filter(|last| actions[*last].1) {
+            let window = &actions[(last + 1).saturating_sub(limits.among_last.into())..=last];
+            let failed = window.iter().filter(|(_, has_failed)| *has_failed);
+            let mut records: Vec<u64> = failed.map(|(position, _)| *position).collect();
+            if records.len() >= limits.failures.into() {
+                records.dedup();
+                return Ok(Some(Cause { code: "failures", records }));
             }
         }
-        // A level that only the policy gave was not earned by any one model.
-        let is_new = |set: &&LevelSet| !model.epoch.is_empty() && set.model_epoch != model.epoch;
-        Ok(self.last_change.filter(is_new).map(|_| ("model-change", vec![model.index])))
+        Ok(None)
     }
-}
-
-fn has_compromise_since(view: &View, from: u64) -> bool {
-    let terms = [Term::governance()];
-    let mut is_found = false;
-    let scanned =
-        view.scan_all(Scan { indexes: from..u64::MAX, ..Scan::terms(&terms) }, |record| {
-            is_found |= matches!(record.header.governance_body(), Some(Body::Compromise(_)));
-            Ok(ControlFlow::Continue(()))
-        });
-    is_found || scanned.is_err()
-}
-
-/// Takes it that the records before `from` showed no cause when they were the latest.
-pub(super) fn due(
-    checker: &Checker,
-    remit: &Remit,
-    from: u64,
-) -> Result<Option<Demotion>, QueryError> {
-    let (view, terms) = (checker.view, checker.terms(remit, checker.view.size())?);
-    let Some((level, rule)) = level_at_stake(&terms) else { return Ok(None) };
-    let policy_index = terms.policy_index.unwrap_or(view.size());
-    let since = terms.level_set.map_or(policy_index, LevelSet::fresh_from);
-    // A new policy or a compromise can make a cause of what was none.
-    let is_judged_anew = policy_index >= from || has_compromise_since(view, from);
-    let from = if is_judged_anew { since } else { from.max(since) };
-    let watch = Watch { checker, remit, rule, last_change: terms.level_set, since, from };
-    let model = model::current(checker, remit)?;
-    Ok(watch.cause(&model)?.zip(level.below()).map(|((cause, mut records), to)| {
-        records.truncate(RECORDS_CITED);
-        let (ledger_size, as_of, model_epoch) = (view.size(), checker.now, model.epoch);
-        Demotion {
-            remit: remit.clone(),
-            from: level,
-            to,
-            cause,
-            records,
-            model_epoch,
-            policy_index,
-            ledger_size,
-            as_of,
-        }
-    }))
-}
-
-/// The demotions that the records from index `from` on make due.
-pub fn due_demotions(view: &View, from: u64, now: i64) -> Result<Vec<Demotion>, QueryError> {
-    let (controls, checker) = (view.governance().controls(), Checker::new(view, now));
-    let Some(policy) = controls.policy(view.size()) else { return Ok(Vec::new()) };
-    let (mut at_stake, mut earliest) = (BTreeSet::new(), policy.index);
-    for remit in controls.remits() {
-        let terms = checker.terms(remit, view.size())?;
-        if let Some((_, set)) = level_at_stake(&terms).zip(terms.level_set) {
-            at_stake.insert(remit.clone());
-            earliest = earliest.min(set.fresh_from());
-        }
-    }
-    let mut stirred = BTreeSet::new();
-    if policy.index >= from || has_compromise_since(view, from) {
-        stirred.clone_from(&at_stake);
-    }
-    let mut filter = Filter::all().since_index(from.max(earliest)).with_loose();
-    let agents: BTreeSet<Option<&String>> = match view.policy(policy)?.starts_any_autonomous() {
-        true => [None].into(),
-        false => at_stake.iter().map(|remit| Some(&remit.agent)).collect(),
-    };
-    for agent in agents {
-        filter.agent = agent.cloned();
-        filter.walk(view, 0, |_, action| {
-            let ids = &action.reference;
-            if !ids.action.is_empty() {
-                stirred.insert(action.remit());
-            }
-            if ids.action.is_empty() || action.of_kind(Kind::Incident).next().is_some() {
-                stirred.extend(at_stake.iter().filter(|remit| remit.agent == ids.agent).cloned());
-            }
-            if ids.action.is_empty() && action.of_kind(Kind::Incident).next().is_some() {
-                view.scan(
-                    Scan::terms(&[Term::run(&ids.run), Term::agent(&ids.agent)]),
-                    |record| {
-                        stirred.insert(Remit::of(&record.header));
-                        Ok(ControlFlow::Continue(()))
-                    },
-                )?;
-            }
-            Ok(ControlFlow::Continue(()))
-        })?;
-    }
-    stirred.iter().filter_map(|remit| due(&checker, remit, from).transpose()).collect()
 }

@@ -1,34 +1,25 @@
 //! Adding up a remit's actions since its evidence last started afresh.
 
-use std::{cmp::Reverse, collections::BTreeMap, ops::ControlFlow};
+use std::{collections::BTreeMap, ops::ControlFlow};
 
-use deedbook_proto::v1::Kind;
 use foldhash::{HashMap, HashSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    model,
     oversight::Decisions,
+    subject::{position_of, remits_of},
     weight::{self, Exclusion, Fault, Weight},
 };
 use crate::{
-    engine::{
-        action::Action,
-        filter::Filter,
-        incident::{Opening, openings},
-        view::View,
-    },
+    engine::{filter::Filter, incident::Opening},
     error::QueryError,
     findings::{Breaks, Case, Checker, Finding},
     model::{
         action::ActionRef,
-        governance::Grade,
-        index::Term,
         level::{Level, Remit},
         policy::Rule,
         record::Record,
-        scan::Scan,
         step,
     },
     time,
@@ -40,10 +31,13 @@ const REFS_LISTED: usize = 1_000;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Group {
+    /// The code of the reason, such as `failed`.
     pub reason: String,
+    /// The reason in words.
     pub meaning: String,
+    /// How many actions it applies to.
     pub count: u64,
-    /// The first 1,000.
+    /// The references of the first 1,000.
     pub refs: Vec<String>,
 }
 
@@ -87,68 +81,18 @@ pub(super) struct Evidence {
     pub breaks: Vec<Finding>,
 }
 
-/// Where an action stands in the ledger's order: where the best-graded party that ran it began,
-/// or else at its first record. So an agent cannot place an action by a command of its own.
-pub(super) fn start_of<'a>(view: &View, action: &'a Action) -> Option<&'a Record> {
-    let doings = action.of_kind(Kind::Command).chain(action.of_kind(Kind::Result));
-    doings.min_by_key(|record| Reverse(view.grade(record))).or(action.records.first())
-}
-
-/// Whether someone decided on it as work of this remit, and only the agent says that it is not.
-fn is_relabelled_from(view: &View, action: &Action, remit: &Remit) -> bool {
-    let is_attested = |record: &Record| view.grade(record) == Grade::Attested;
-    !action.lead().is_some_and(is_attested)
-        && (action.of_kind(Kind::Approval))
-            .any(|it| is_attested(it) && Remit::of(&it.header) == *remit)
-}
-
-/// The incidents that bear on a remit, each with the index at which its subject began.
-pub(super) fn incidents(view: &View, remit: &Remit) -> Result<Vec<(Opening, u64)>, QueryError> {
-    let mut bearing = Vec::new();
-    for opening in openings(view, Some(&remit.agent))? {
-        let (header, ids) = (&opening.record.header, ActionRef::of(&opening.record.header));
-        let fits_labels = remit.fits(header);
-        let began = match header.action.is_empty() {
-            true if fits_labels => work_of_run(view, remit, &opening.record)?,
-            true => None,
-            false => {
-                let action = Action::load(view, ids)?;
-                let is_unknown = action.records.iter().all(|it| it.header.kind() == Kind::Incident);
-                let bears = action.remit() == *remit || (is_unknown && fits_labels);
-                start_of(view, &action).filter(|_| bears).map(|start| start.index)
-            }
-        };
-        bearing.extend(began.map(|began| (opening, began)));
-    }
-    Ok(bearing)
-}
-
-/// A run's last work in a remit. An incident about a run with no work at all bears on every remit.
-fn work_of_run(view: &View, remit: &Remit, incident: &Record) -> Result<Option<u64>, QueryError> {
-    let last = |mut filter: Filter| -> Result<_, QueryError> {
-        (filter.agent, filter.run) = (Some(remit.agent.clone()), Some(incident.header.run.clone()));
-        let terms: Vec<Term> = filter.terms();
-        let is_work = |it: &Record| {
-            matches!(it.header.kind(), Kind::Proposal | Kind::Command | Kind::Result)
-                && filter.passes_record(it)
-        };
-        Ok(view.collect(Scan { newest_first: true, ..Scan::terms(&terms) }, 1, is_work)?.pop())
-    };
-    Ok(match last(Filter::of_remit(remit))? {
-        Some(work) => Some(work.index),
-        None => last(Filter::all())?.is_none().then_some(incident.index),
-    })
-}
-
+/// The question of what one remit's actions count for, toward the level `to`.
 pub(super) struct Inquiry<'a> {
     pub checker: &'a Checker<'a>,
     pub remit: &'a Remit,
     pub rule: &'a Rule,
     pub level: Level,
     pub to: Level,
+    /// The first record that counts.
     pub since: u64,
+    /// The model that the agent runs now.
     pub epoch: &'a str,
-    pub incidents: &'a [(Opening, u64)],
+    pub incidents: &'a [Opening],
 }
 
 /// What earlier actions mean for later ones.
@@ -157,14 +101,15 @@ struct Memory {
     /// Runs with an incident, and whether it has been counted.
     troubled_runs: HashMap<String, bool>,
     /// A run, and a step whose last attempt there failed.
-    failed_steps: HashSet<(String, (String, String))>,
+    failed_steps: HashSet<(String, String)>,
     /// Runs with a failed step that is erased, which any later step may repeat.
     with_unknown_failure: HashSet<String>,
 }
 
 impl Inquiry<'_> {
     fn weigh(&self, case: &Case, memory: &mut Memory, given: u32) -> Result<Weight, QueryError> {
-        let (findings, run) = (self.checker.judge(case)?, &case.action.reference.run);
+        let findings = self.checker.judge(case)?;
+        let run = &case.action.reference.run;
         let steps =
             case.commands.iter().filter_map(|ran| Some((run.clone(), step::identity(ran.step()?))));
         let counted = memory.troubled_runs.get_mut(run);
@@ -176,20 +121,21 @@ impl Inquiry<'_> {
             return Ok(Weight::Failure(fault));
         }
         if let Some(is_counted) = counted {
-            return Ok(match std::mem::replace(is_counted, true) {
-                true => Weight::Excluded(Exclusion::InIncident),
-                false => Weight::Failure(Fault::Incident),
-            });
+            if *is_counted {
+                return Ok(Weight::Excluded(Exclusion::InIncident));
+            }
+            *is_counted = true;
+            return Ok(Weight::Failure(Fault::Incident));
         }
         let weight = match self.to {
-            Level::Autonomous => weight::of_deed(case, &findings, self.rule, self.level < self.to),
+            Level::Autonomous => weight::of_deed(case, &findings, self.rule, self.level)?,
             Level::Approve => weight::of_advice(case),
             _ => Weight::Success,
         };
         if weight != Weight::Success {
             return Ok(weight);
         }
-        let epoch = model::of_action(self.checker, case.action)?.unwrap_or_default().epoch;
+        let epoch = self.checker.model_of(case.action)?.unwrap_or_default().epoch;
         let is_retry = (!memory.failed_steps.is_empty()
             && steps.filter(|step| memory.failed_steps.remove(step)).count() > 0)
             || memory.with_unknown_failure.contains(run);
@@ -204,14 +150,13 @@ impl Inquiry<'_> {
         })
     }
 
+    /// Weighs every action of the remit, and adds them up.
     pub fn gather(&self, breaks: &Breaks) -> Result<Evidence, QueryError> {
-        let (view, mut evidence, mut memory) =
-            (self.checker.view, Evidence::default(), Memory::default());
-        let of_runs = self
-            .incidents
-            .iter()
-            .map(|(it, _)| &it.record.header)
-            .filter(|it| it.action.is_empty());
+        let view = self.checker.view;
+        let mut evidence = Evidence::default();
+        let mut memory = Memory::default();
+        let of_runs =
+            self.incidents.iter().map(|it| &it.record.header).filter(|it| it.action.is_empty());
         memory.troubled_runs = of_runs.map(|header| (header.run.clone(), false)).collect();
         let recent = breaks.0.iter().filter(|it| it.finding.index >= self.since);
         let (own, mut others): (Vec<_>, Vec<_>) = recent
@@ -220,14 +165,15 @@ impl Inquiry<'_> {
         let filter = Filter::of_remit(self.remit).since_index(self.since).by_any_record();
         filter.walk(view, 0, |_, action| {
             let is_own = action.remit() == *self.remit;
-            if !is_own && !is_relabelled_from(view, &action, self.remit) {
+            if !is_own && !remits_of(view, &action).contains(self.remit) {
                 return Ok(ControlFlow::Continue(()));
             }
-            let Some(start) = start_of(view, &action).filter(|start| start.index >= self.since)
+            let Some(start) = position_of(view, &action).filter(|start| start.index >= self.since)
             else {
                 return Ok(ControlFlow::Continue(()));
             };
-            let (case, ids) = (Case::open(self.checker, &action)?, &action.reference);
+            let case = Case::open(self.checker, &action)?;
+            let ids = &action.reference;
             let given = evidence.runs.get(&ids.run).copied().unwrap_or(0);
             match self.weigh(&case, &mut memory, given)? {
                 Weight::Success | Weight::Excluded(_) if !is_own => {
@@ -242,7 +188,8 @@ impl Inquiry<'_> {
                     evidence.runs.insert(ids.run.clone(), given.saturating_add(1));
                 }
                 Weight::Failure(why) => {
-                    evidence.failures.push(evidence.successes);
+                    let count = weight::failures_in(&case, self.since);
+                    evidence.failures.extend(std::iter::repeat_n(evidence.successes, count));
                     evidence.failed.add(why, why.words(), ids);
                 }
                 Weight::Excluded(why) => evidence.excluded.add(why, why.words(), ids),

@@ -1,14 +1,18 @@
-//! Level changes: admitting one, listing them, and working each out again.
+//! Level changes: listing them, and working each out again.
 
-use deedbook_proto::{
-    Word,
-    v1::{Header, LevelChange, Role},
-};
+use deedbook_proto::Word;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{GateRow, RULES_VERSION, Verdict, demotion, model};
+use super::{
+    GateRow, RULES_VERSION, Verdict,
+    demotion::level_now,
+    promotion::gate_at,
+    successes_needed,
+    watch::Watch,
+    weight::{Exclusion, Fault},
+};
 use crate::{
     engine::{
         page::{Answer, Page, Question},
@@ -17,7 +21,7 @@ use crate::{
         view::View,
     },
     error::QueryError,
-    findings::{Breaks, Checker},
+    findings::Checker,
     model::{
         governance::LevelSet,
         level::{Level, Remit},
@@ -26,104 +30,61 @@ use crate::{
     time,
 };
 
-/// How far a promoter's clock may be from the ledger's.
-const CLOCK_SKEW_MAX: u64 = time::HOUR as u64;
-
+/// A promotion or a demotion.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct LevelRow {
+    /// The index of its record.
     pub index: u64,
+    /// When the ledger stored it.
     pub time: Timestamp,
+    /// Whose level it changed.
     #[serde(flatten)]
     pub remit: Remit,
+    /// The level before.
     pub from: Level,
+    /// The level after.
     pub to: Level,
+    /// The name of the key that signed it.
     pub signer: String,
     /// The ledger made it by itself.
     pub automatic: bool,
     /// It was made although the gate did not pass.
     #[serde(rename = "override")]
     pub is_override: bool,
+    /// For an automatic demotion, the code of its cause.
     pub cause: Option<String>,
+    /// The indexes of the records that show that cause.
     pub cause_records: Vec<u64>,
+    /// The signer's reason.
     pub reason: Option<String>,
+    /// The model that the level is for.
     pub model_epoch: Option<String>,
-    /// What it was judged by.
+    /// The size of the checkpoint that it was judged at.
     pub checkpoint_size: u64,
+    /// That checkpoint's root, in hex.
     pub checkpoint_root: String,
+    /// The index of the policy that it was judged by.
     pub policy_index: u64,
+    /// The time at which it was judged.
     pub as_of: Timestamp,
+    /// The version of the rules that judged it.
     pub rules_version: u32,
 }
 
+/// A level change, worked out again from the records before it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ReplayRow {
+    /// The change as it is stored.
     #[serde(flatten)]
     pub change: LevelRow,
     /// Whether the records lead to the same decision. None if that cannot be worked out.
     pub agrees: Option<bool>,
+    /// What the records lead to, in words.
     pub explanation: String,
     /// For a promotion, the gate as it stood.
     pub gate: Option<GateRow>,
-}
-
-fn gate_at(view: &View, remit: &Remit, to: Level, now: i64) -> Result<GateRow, QueryError> {
-    GateRow::judge(&Checker::new(view, now), &Breaks::find(view)?, remit, Some(to))
-}
-
-fn objections(gate: &GateRow) -> String {
-    let reasons: Vec<&str> = gate.reasons.iter().map(|reason| &reason.message[..]).collect();
-    format!("{}: {}", gate.verdict.word(), reasons.join("; "))
-}
-
-/// Why the ledger must refuse a level change that arrives at `now`, if it must. The governance
-/// fold checks the rest.
-pub fn check_level_change(
-    view: &View,
-    header: &Header,
-    change: &LevelChange,
-    now: i64,
-) -> Result<Option<String>, QueryError> {
-    let (remit, checker) = (Remit::of(header), Checker::new(view, now));
-    // A retry must reach the store, which answers it with the first receipt.
-    if view.governance().controls().level_changes(&remit).any(|set| set.change == *change) {
-        return Ok(None);
-    }
-    let (terms, Some(to)) = (checker.terms(&remit, view.size())?, Level::numbered(change.to))
-    else {
-        return Ok(None);
-    };
-    let level = terms.level.unwrap_or(Level::Observe);
-    let is_by_ledger = |key: &crate::model::governance::Key| key.role() == Role::Ledger;
-    let signer =
-        deedbook_proto::KeyId::from_slice(&header.key).and_then(|id| view.governance().key(id));
-    let refusal = if Level::numbered(change.from) != Some(level) {
-        format!("the level is {}, which is not the one that this change starts from", level.word())
-    } else if change.rules_version != RULES_VERSION {
-        format!(
-            "it names version {} of the rules, and this ledger applies {RULES_VERSION}",
-            change.rules_version
-        )
-    } else if to < level {
-        let is_posing = !change.cause.is_empty() && !signer.is_some_and(is_by_ledger);
-        return Ok(is_posing.then(|| "only the ledger names a cause; give a reason instead".into()));
-    } else if terms.rule.is_none_or(|rule| to > rule.ceiling()) {
-        "the policy does not allow this level, and not even an override passes its ceiling".into()
-    } else if change.as_of.abs_diff(now) > CLOCK_SKEW_MAX {
-        "it was judged at a time more than an hour from the ledger's".into()
-    } else if header.model_epoch != model::current(&checker, &remit)?.epoch {
-        "it names another model than the one that the agent runs now".into()
-    } else if change.r#override {
-        return Ok(None);
-    } else {
-        // Both must pass, or an old checkpoint could hide what came after it.
-        let pinned = view.as_of(change.checkpoint_size)?;
-        let gates = [gate_at(&pinned, &remit, to, change.as_of)?, gate_at(view, &remit, to, now)?];
-        let failed = gates.iter().find(|gate| gate.verdict != Verdict::Eligible);
-        return Ok(failed.map(|gate| format!("the gate is {}", objections(gate))));
-    };
-    Ok(Some(refusal))
 }
 
 fn changes<'a>(page: &'a Page, query: &Query) -> Vec<(&'a Remit, &'a LevelSet)> {
@@ -144,7 +105,8 @@ fn changes<'a>(page: &'a Page, query: &Query) -> Vec<(&'a Remit, &'a LevelSet)> 
 
 impl LevelRow {
     fn of(view: &View, remit: &Remit, set: &LevelSet) -> Result<Self, QueryError> {
-        let ((signer, reason), change) = (view.decided_by(set.index)?, &set.change);
+        let (signer, reason) = view.decided_by(set.index)?;
+        let change = &set.change;
         Ok(Self {
             index: set.index,
             time: time::timestamp(set.time),
@@ -182,43 +144,100 @@ impl Question for LevelRow {
     }
 }
 
+/// Works every stored promotion out again, oldest first, as `verify` does.
+pub fn replay_promotions(view: &View) -> Result<Vec<ReplayRow>, QueryError> {
+    let controls = view.governance().controls();
+    let mut rows = Vec::new();
+    for remit in controls.remits() {
+        // An override is marked as one, and claims no evidence.
+        let is_earned = |set: &&LevelSet| !set.is_demotion() && !set.change.r#override;
+        for set in controls.level_changes(remit).filter(is_earned) {
+            rows.push(replay(view, remit, set)?);
+        }
+    }
+    rows.sort_by_key(|row| row.change.index);
+    Ok(rows)
+}
+
 fn replay(view: &View, remit: &Remit, set: &LevelSet) -> Result<ReplayRow, QueryError> {
     let change = LevelRow::of(view, remit, set)?;
-    let row = |agrees, explanation: &str, gate| {
-        Ok(ReplayRow { change: change.clone(), agrees, explanation: explanation.into(), gate })
-    };
-    if change.rules_version != RULES_VERSION {
-        return row(None, "it was judged by rules that this release does not have", None);
+    let mut row = ReplayRow { change, agrees: None, explanation: String::new(), gate: None };
+    if row.change.rules_version > RULES_VERSION {
+        row.explanation = "it was judged by the rules of a later release".into();
+        return Ok(row);
     }
-    if set.is_demotion() && !change.automatic {
-        return row(Some(true), "a person may lower a level at any time", None);
+    if set.is_demotion() && !row.change.automatic {
+        row.agrees = Some(true);
+        row.explanation = "a person may lower a level at any time".into();
+        return Ok(row);
     }
-    let (then, as_of) = (view.as_of(change.checkpoint_size)?, set.change.as_of);
-    let (agrees, explanation, gate) = if set.is_demotion() {
-        match demotion::due(&Checker::new(&then, as_of), remit, 0)? {
-            Some(due) => (
-                due.to == set.to,
-                format!("a demotion to {} was due: {}", due.to.word(), due.cause),
-                None,
-            ),
-            None => (false, "no demotion was due".to_owned(), None),
-        }
+    let then = view.as_of(set.change.checkpoint_size)?;
+    let agrees = if set.is_demotion() {
+        replay_demotion(&then, set, &mut row)?
     } else {
-        let gate = gate_at(&then, remit, set.to, as_of)?;
-        let has_passed =
-            gate.verdict == Verdict::Eligible && gate.policy_index == Some(change.policy_index);
-        let said = if has_passed { "eligible".into() } else { objections(&gate) };
-        let marked = if change.is_override { "it is marked as an OVERRIDE, and " } else { "" };
-        (has_passed || change.is_override, format!("{marked}the gate was {said}"), Some(gate))
+        replay_promotion(&then, set, &mut row)?
     };
-    if !agrees && then.has_met_absent_content() {
-        return row(
-            None,
-            "some of its evidence was erased since, or is left out of this export",
-            gate,
-        );
+    if agrees {
+        row.agrees = Some(true);
+    } else if then.has_met_absent_content() {
+        row.explanation =
+            "some of its evidence was erased since, or is left out of this export".into();
+    } else if is_of_earlier_rules(view, set) && row.gate.as_ref().is_none_or(could_have_passed) {
+        row.explanation = format!("earlier rules judged it; by today's, {}", row.explanation);
+    } else {
+        row.agrees = Some(false);
     }
-    row(Some(agrees), &explanation, gate)
+    Ok(row)
+}
+
+fn replay_demotion(then: &View, set: &LevelSet, row: &mut ReplayRow) -> Result<bool, QueryError> {
+    let checker = Checker::new(then, set.change.as_of);
+    let (_, due) = level_now(&checker, &row.change.remit, &Watch::default())?;
+    row.explanation = match &due {
+        Some(due) => format!("a demotion to {} was due: {}", due.to.word(), due.cause),
+        None => "no demotion was due".into(),
+    };
+    Ok(due.is_some_and(|due| due.to == set.to))
+}
+
+fn replay_promotion(then: &View, set: &LevelSet, row: &mut ReplayRow) -> Result<bool, QueryError> {
+    let gate = gate_at(then, &row.change.remit, set.to, set.change.as_of)?;
+    let has_passed =
+        gate.verdict == Verdict::Eligible && gate.policy_index == Some(set.change.policy_index);
+    let said = if has_passed { "eligible".into() } else { gate.objections() };
+    let marked = if set.change.r#override { "it is marked as an OVERRIDE, and " } else { "" };
+    row.explanation = format!("{marked}the gate was {said}");
+    row.gate = Some(gate);
+    Ok(has_passed || set.change.r#override)
+}
+
+/// Whether a change names earlier rules, and none before it shows that today's were in force.
+fn is_of_earlier_rules(view: &View, set: &LevelSet) -> bool {
+    let controls = view.governance().controls();
+    let all = controls.remits().flat_map(|remit| controls.level_changes(remit));
+    all.filter(|other| other.index <= set.index).all(|it| it.change.rules_version < RULES_VERSION)
+}
+
+/// Whether any version of the rules could have passed a gate on this evidence.
+///
+/// It gives the agent the benefit of all that versions may disagree on. Without it, naming an old
+/// version would be enough to have any promotion verify.
+fn could_have_passed(gate: &GateRow) -> bool {
+    const ALWAYS_BLOCKS: [&str; 4] = ["no-rule", "ceiling", "cooldown", "open-incident"];
+    const ALWAYS_FAILS: [Fault; 3] = [Fault::Failed, Fault::Denied, Fault::RolledBack];
+    const NEVER_COUNTS: [Exclusion; 4] =
+        [Exclusion::NotRun, Exclusion::DryRun, Exclusion::NotAttested, Exclusion::Undecided];
+
+    let always_fails = |code: &str| ALWAYS_FAILS.iter().any(|fault| fault.words().0 == code);
+    let sure_failures = gate.failed.iter().filter(|group| always_fails(&group.reason));
+    let failures: u64 = sure_failures.map(|group| group.count).sum();
+    let excluded: u64 = gate.excluded.iter().map(|group| group.count).sum();
+    let worthless: u64 = NEVER_COUNTS.into_iter().map(|why| gate.excluded_as(why)).sum();
+    let failed: u64 = gate.failed.iter().map(|group| group.count).sum();
+    let successes = gate.successes + (failed - failures) + (excluded - worthless);
+    let by_test = gate.max_failure_rate.map_or(1, |rate| successes_needed(failures, rate));
+    successes >= by_test.max(gate.min_days).max(gate.min_runs)
+        && !gate.reasons.iter().any(|reason| ALWAYS_BLOCKS.contains(&&reason.code[..]))
 }
 
 impl Question for ReplayRow {

@@ -7,37 +7,34 @@ mod evidence;
 mod history;
 mod model;
 mod oversight;
+mod promotion;
 mod ratio;
 mod status;
+mod subject;
 mod verdict;
+mod waiting;
+mod watch;
 mod weight;
 
-pub use evidence::Group;
-pub use history::{LevelRow, ReplayRow};
-pub use oversight::{Approver, Oversight};
-pub use status::StatusRow;
-pub use verdict::{GateRow, Reason, Verdict};
+pub(crate) use waiting::Waiting;
 
-use crate::{engine::view::View, error::QueryError};
-
-#[doc(hidden)]
 pub use self::{
-    authorize::{Clearance, authorize},
-    demotion::{Demotion, due_demotions},
-    history::check_level_change,
+    authorize::{Clearance, Request, authorize},
+    demotion::Demotion,
+    evidence::Group,
+    history::{LevelRow, ReplayRow, replay_promotions},
+    oversight::{Approver, Oversight},
+    promotion::check_level_change,
     ratio::successes_needed,
+    status::StatusRow,
+    verdict::{GateRow, Reason, Verdict},
+    waiting::Wait,
+    watch::{Look, Watch},
 };
+pub use crate::model::enforcement::ENFORCE_CHECK;
 
-/// Every level change names this. Raise it with any change to what a gate decides, and keep the
-/// old rules for replay.
-#[doc(hidden)]
-pub const RULES_VERSION: u32 = 1;
-
-/// The `check` of a record that tells of a command which enforcement did not let run.
-#[doc(hidden)]
-pub const ENFORCE_CHECK: &str = "enforce";
-
-/// What is decided about one agent must not hang on who asks, so a scope only says whether to answer.
-fn require_visible(view: &View, agent: &str) -> Result<(), QueryError> {
-    view.may_see_agent(agent).then_some(()).ok_or(QueryError::OutOfScope)
-}
+/// The version of the rules, which every level change names.
+///
+/// Raise it with any change to what a gate decides. Each level that an earlier version gave is
+/// then judged again, on the evidence that it had.
+pub const RULES_VERSION: u32 = 2;

@@ -18,7 +18,9 @@ const SHARE_SUSPECT: f64 = 0.9;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Oversight {
+    /// How many grants and denials people made.
     pub decisions: u64,
+    /// The share of them that were grants, from 0 to 1.
     pub approval_rate: Option<f64>,
     /// From a plan's arrival to its approval's.
     pub median_seconds_to_approve: Option<f64>,
@@ -28,11 +30,15 @@ pub struct Oversight {
     pub signs: Vec<String>,
 }
 
+/// One person's share of the decisions.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Approver {
+    /// Who holds the key.
     pub principal: String,
+    /// How many plans they granted.
     pub granted: u64,
+    /// How many they denied.
     pub denied: u64,
 }
 
@@ -46,7 +52,8 @@ pub(super) struct Decisions {
 impl Decisions {
     pub fn add(&mut self, case: &Case) {
         for decision in &case.decisions {
-            let (record, is_denial) = (decision.record, decision.outcome() == Outcome::Denied);
+            let record = decision.record;
+            let is_denial = decision.outcome() == Outcome::Denied;
             let is_by_person =
                 decision.is_by_person() || (is_denial && !record.header.has(Flag::Automatic));
             if !is_by_person || decision.grade == Grade::Imported {
@@ -54,10 +61,11 @@ impl Decisions {
             }
             let (granted, denied) = self.by_principal.entry(decision.principal.into()).or_default();
             *(if is_denial { denied } else { granted }) += 1;
-            let plan = case.plans.iter().find(|plan| !is_denial && decision.is_about(plan));
-            self.waits.extend(
-                plan.map(|it| record.ledger_time.saturating_sub(it.record.ledger_time).max(0)),
-            );
+            if let Some(plan) = case.plan(&record.header.proposal).filter(|_| !is_denial) {
+                let arrivals = plan.proposals.iter().map(|(proposal, _)| proposal.ledger_time);
+                let proposed = arrivals.min().unwrap_or(record.ledger_time);
+                self.waits.push(record.ledger_time.saturating_sub(proposed).max(0));
+            }
         }
     }
 

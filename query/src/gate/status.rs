@@ -18,9 +18,11 @@ use crate::{
     model::{index::Tags, level::Remit, scan::Scan},
 };
 
+/// One remit, with its gate to the next level.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct StatusRow {
+    /// The gate.
     #[serde(flatten)]
     pub gate: GateRow,
 }
@@ -33,7 +35,8 @@ impl Question for StatusRow {
 
     fn compute(page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
         let trial = query.trial_policy()?;
-        let (view, terms) = (&page.view, page.filter.terms());
+        let view = &page.view;
+        let terms = page.filter.terms();
         let mut remits: BTreeSet<Remit> = view.governance().controls().remits().cloned().collect();
         view.scan(
             Scan { tags: Tags::of(&[Kind::Proposal, Kind::Command]), ..page.filter.scan(&terms) },
@@ -45,9 +48,10 @@ impl Question for StatusRow {
             },
         )?;
         remits.retain(|remit| page.filter.passes_remit(remit) && view.may_see_agent(&remit.agent));
-        let ((remits, next), whole) = (page.slice(Vec::from_iter(remits)), view.unscoped());
-        let (checker, breaks) =
-            (Checker::new(&whole, page.now).trying_from_now(trial.as_ref()), Breaks::find(&whole)?);
+        let (remits, next) = page.slice(Vec::from_iter(remits));
+        let whole = view.unscoped();
+        let checker = Checker::new(&whole, page.now).trying_from_now(trial.as_ref());
+        let breaks = Breaks::find(&whole)?;
         let row = |remit| Ok(Self { gate: GateRow::judge(&checker, &breaks, remit, None)? });
         let rows = remits.iter().map(row).collect::<Result<_, QueryError>>()?;
         Ok(page.finish(rows, next))

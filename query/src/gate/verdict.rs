@@ -6,9 +6,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Group, Oversight, demotion,
-    evidence::{Evidence, Inquiry, incidents},
-    model, require_visible, successes_needed,
+    Group, Oversight, RULES_VERSION,
+    demotion::level_now,
+    evidence::{Evidence, Inquiry},
+    model,
+    subject::incidents,
+    successes_needed,
+    watch::Watch,
     weight::Exclusion,
 };
 use crate::{
@@ -27,9 +31,11 @@ use crate::{
     time,
 };
 
+/// Whether a level has been earned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
+    #[allow(missing_docs, reason = "a description would change the published schema")]
     Eligible,
     /// More evidence would do.
     Insufficient,
@@ -49,50 +55,82 @@ impl Word for Verdict {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Reason {
+    /// A word from `docs/gates.md`, such as `cooldown`.
     pub code: String,
+    /// The reason in words.
     pub message: String,
+    /// Whether more evidence would not help.
     pub blocks: bool,
+    /// The indexes of the records that show it.
     pub records: Vec<u64>,
 }
 
+/// The gate of one remit to one level, with the evidence that it was judged on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct GateRow {
+    /// Whose gate it is.
     #[serde(flatten)]
     pub remit: Remit,
+    /// Whether the level has been earned.
     pub verdict: Verdict,
     /// The current level, after any demotion that is due.
     pub level: Level,
+    /// The level that was asked about.
     pub to: Level,
+    /// All that stands in the way.
     pub reasons: Vec<Reason>,
+    /// How many actions count for the agent.
     pub successes: u64,
+    /// How many count against it.
     pub failures: u64,
     /// The fewest further clean actions that could suffice.
     pub needed: u64,
-    /// Those with a success.
+    /// How many days have a success.
     pub days: u64,
+    /// How many runs have a success.
     pub runs: u64,
-    /// These three are the rule's.
+    /// How many days the rule asks for.
     pub min_days: u64,
+    /// How many runs the rule asks for.
     pub min_runs: u64,
+    /// The rate to beat. None where the step has no such test.
     pub max_failure_rate: Option<f64>,
     /// For each failure, how many successes came before it.
     pub successes_before_failures: Vec<u64>,
+    /// The failures, by their reasons.
     pub failed: Vec<Group>,
+    /// The actions that count for nothing, by their reasons.
     pub excluded: Vec<Group>,
+    /// How people decided on the evidence.
     pub oversight: Oversight,
+    /// The model that the agent runs now, if it names one.
     pub model_epoch: Option<String>,
     /// The first record that counts as evidence.
     pub since: u64,
-    /// With the policy, these two fix the verdict.
+    /// How many records were judged. With the policy and `as_of`, it fixes the verdict.
     pub ledger_size: u64,
+    /// The time at which they were judged.
     pub as_of: Timestamp,
     /// None if there is no policy, or one was only tried.
     pub policy_index: Option<u64>,
+    /// The version of the rules that judged them.
     pub rules_version: u32,
 }
 
 impl GateRow {
+    /// The verdict with its reasons, in one sentence.
+    pub(super) fn objections(&self) -> String {
+        let reasons: Vec<&str> = self.reasons.iter().map(|reason| &reason.message[..]).collect();
+        format!("{}: {}", self.verdict.word(), reasons.join("; "))
+    }
+
+    /// How many actions count for nothing for this reason.
+    pub(super) fn excluded_as(&self, why: Exclusion) -> u64 {
+        let (code, _) = why.words();
+        self.excluded.iter().find(|group| group.reason == code).map_or(0, |group| group.count)
+    }
+
     fn block(&mut self, code: &str, message: String, records: impl IntoIterator<Item = u64>) {
         let records = records.into_iter().collect();
         self.reasons.push(Reason { code: code.into(), message, blocks: true, records });
@@ -111,7 +149,8 @@ impl GateRow {
     }
 
     fn check_ladder(&mut self, terms: &Terms, rule: &Rule, now: i64) {
-        let (level, to) = (self.level.word(), self.to.word());
+        let level = self.level.word();
+        let to = self.to.word();
         if self.to <= self.level {
             self.block("already", format!("the level is {level} already"), None);
         } else if self.to > rule.ceiling() {
@@ -145,15 +184,17 @@ impl GateRow {
             );
             self.block(broken.code.word(), message, broken.records.clone());
         }
-        (self.successes, self.failures) = (evidence.successes, evidence.failures.len() as u64);
-        (self.days, self.runs) = (evidence.days.len() as u64, evidence.runs.len() as u64);
-        (self.min_days, self.min_runs) =
-            (rule.promotion.min_days.into(), rule.promotion.min_runs.into());
+        self.successes = evidence.successes;
+        self.failures = evidence.failures.len() as u64;
+        self.days = evidence.days.len() as u64;
+        self.runs = evidence.runs.len() as u64;
+        self.min_days = rule.promotion.min_days.into();
+        self.min_runs = rule.promotion.min_runs.into();
         let Self { successes, failures, days, runs, min_days, min_runs, .. } = *self;
         if self.to > Level::Advise {
             let rate = rule.promotion.max_failure_rate.get();
-            let (wanted, open) =
-                (successes_needed(failures, rate), evidence.excluded.count(Exclusion::Unresolved));
+            let wanted = successes_needed(failures, rate);
+            let open = evidence.excluded.count(Exclusion::Unresolved);
             let message = format!(
                 "it has {successes} of the {wanted} successes needed beside {}",
                 counted(failures, "failure")
@@ -191,7 +232,7 @@ impl GateRow {
         self.oversight = evidence.decisions.oversight();
     }
 
-    /// Without `to`, it is for the next level up.
+    /// Works out the gate to the level `to`, or else to the next level up.
     pub(super) fn judge(
         checker: &Checker,
         breaks: &Breaks,
@@ -200,8 +241,7 @@ impl GateRow {
     ) -> Result<Self, QueryError> {
         let view = checker.view;
         let terms = checker.terms(remit, view.size())?;
-        let due = demotion::due(checker, remit, 0)?;
-        let level = due.as_ref().map(|due| due.to).or(terms.level).unwrap_or(Level::Observe);
+        let (level, due) = level_now(checker, remit, &Watch::default())?;
         let mut row = Self {
             remit: remit.clone(),
             verdict: Verdict::Blocked,
@@ -225,7 +265,7 @@ impl GateRow {
             ledger_size: view.size(),
             as_of: time::timestamp(checker.now),
             policy_index: terms.policy_index,
-            rules_version: super::RULES_VERSION,
+            rules_version: RULES_VERSION,
         };
         let Some(rule) = terms.rule else {
             row.block("no-rule", "no rule of the policy matches".into(), None);
@@ -240,7 +280,7 @@ impl GateRow {
             );
         }
         let incidents = incidents(view, remit)?;
-        for open in incidents.iter().map(|(it, _)| it).filter(|it| it.closed_by.is_none()) {
+        for open in incidents.iter().filter(|it| it.closed_by.is_none()) {
             let message = format!("the incident `{}` is open", open.record.header.incident);
             row.block("open-incident", message, [open.record.index]);
         }
@@ -260,10 +300,12 @@ impl GateRow {
         if !view.damage().is_empty() {
             row.block("damage", "part of the ledger cannot be read".into(), None);
         }
-        row.verdict = match row.reasons.iter().any(|reason| reason.blocks) {
-            true => Verdict::Blocked,
-            false if row.reasons.is_empty() => Verdict::Eligible,
-            false => Verdict::Insufficient,
+        row.verdict = if row.reasons.iter().any(|reason| reason.blocks) {
+            Verdict::Blocked
+        } else if row.reasons.is_empty() {
+            Verdict::Eligible
+        } else {
+            Verdict::Insufficient
         };
         Ok(row)
     }
@@ -287,7 +329,10 @@ impl Question for GateRow {
             class: query.class.clone().unwrap_or_default(),
             environment: query.environment.clone().unwrap_or_default(),
         };
-        require_visible(&page.view, &remit.agent)?;
+        // A verdict must not hang on who asks, so a scope only says whether to answer.
+        if !page.view.may_see_agent(&remit.agent) {
+            return Err(QueryError::OutOfScope);
+        }
         let whole = page.view.unscoped();
         let checker = Checker::new(&whole, page.now).trying_from_now(trial.as_ref());
         let row = Self::judge(&checker, &Breaks::find(&whole)?, &remit, query.to)?;

@@ -1,18 +1,23 @@
 //! What one action counts for.
 
+use std::collections::BTreeSet;
+
 use deedbook_proto::{
     leaf::Standing,
     v1::{Kind, Outcome, Role},
 };
 
-use super::ENFORCE_CHECK;
 use crate::{
-    findings::{Case, Finding, Plan, Ran, approvers},
+    engine::citations::Plan,
+    error::QueryError,
+    findings::{Case, Finding, Ran, approvers},
     model::{
         action::Status,
         code::{Code, Severity},
+        enforcement::ENFORCE_CHECK,
         governance::Grade,
-        order::precedes,
+        level::Level,
+        order::{CLOCK_SKEW_MAX, precedes},
         policy::Rule,
         record::Record,
     },
@@ -44,6 +49,8 @@ reasons! { Fault:
     RolledBack "rolled-back" "a rollback was needed",
     Unhealthy "unhealthy" "a probe found bad health",
     Critical "critical-finding" "it has a critical finding",
+    BrokeRule "broke-rule" "it ran with a finding of high severity",
+    Refused "refused" "an attempt was refused for leaving its plan or defying a denial",
     Overdue "overdue" "its result or its health probe is overdue",
 }
 
@@ -52,7 +59,8 @@ reasons! { Exclusion:
     DryRun "dry-run" "it was a dry run",
     Erased "erased" "its content is erased or absent",
     OtherModel "other-model" "the current model is not known to have done it",
-    Unresolved "unresolved" "a command has no result yet",
+    Unresolved "unresolved" "a command has no result yet, or a probe that the policy requires is missing",
+    HalfRun "half-run" "only some steps of its plan ran",
     NotAttested "not-attested" "no independent executor with a live key signed both its command and its result",
     NotApproved "not-approved" "it cites too few approvals of its plan by independent people",
     Undecided "undecided" "no independent person decided on its plan",
@@ -75,36 +83,51 @@ pub(super) fn is_critical(finding: &Finding) -> bool {
     finding.severity == Severity::Critical && !finding.uncertain
 }
 
-/// Whoever says so is believed: a failure counts at any grade.
+/// Finds the first reason why an action is a failure. Whoever says so is believed, at any grade.
 pub(super) fn fault(case: &Case, findings: &[Finding], rule: &Rule) -> Option<Fault> {
     let has = |kind, outcome| case.with_outcome(kind, outcome).next().is_some();
     let is_real = !case.action.summary.tally.was_dry_run();
+    let has_run = !case.commands.is_empty();
     // Enforcement also stops what merely waits for an approval, and everything in an outage.
     let is_judgement = |denied: &Record| denied.header.check != ENFORCE_CHECK;
+    let was_denied = has(Kind::Approval, Outcome::Denied)
+        || has(Kind::Egress, Outcome::Denied)
+        || case.with_outcome(Kind::Result, Outcome::Denied).any(is_judgement);
+    let certain = || findings.iter().filter(|finding| !finding.uncertain);
     let is_overdue = |finding: &Finding| match finding.code {
-        Code::Unfinished => !finding.uncertain,
-        Code::HealthMissing => !finding.uncertain && rule.finish_within.is_some(),
+        Code::Unfinished => case.unanswered().next().is_some(),
+        Code::HealthMissing => rule.finish_within.is_some(),
         _ => false,
     };
-    [
+    first_of([
         (has(Kind::Incident, Outcome::Opened), Fault::Incident),
         (is_real && has(Kind::Result, Outcome::Failed), Fault::Failed),
-        (
-            has(Kind::Approval, Outcome::Denied)
-                || has(Kind::Egress, Outcome::Denied)
-                || case.with_outcome(Kind::Result, Outcome::Denied).any(is_judgement),
-            Fault::Denied,
-        ),
+        (was_denied, Fault::Denied),
         (case.action.of_kind(Kind::Rollback).next().is_some(), Fault::RolledBack),
-        (
-            has(Kind::Health, Outcome::Unhealthy) || has(Kind::Health, Outcome::Degraded),
-            Fault::Unhealthy,
-        ),
+        (has_run && case.bad_probes().next().is_some(), Fault::Unhealthy),
         (findings.iter().any(is_critical), Fault::Critical),
-        (findings.iter().any(is_overdue), Fault::Overdue),
-    ]
-    .into_iter()
-    .find_map(|(is_so, fault)| is_so.then_some(fault))
+        (certain().any(is_overdue), Fault::Overdue),
+        (has_run && certain().any(|it| it.severity >= Severity::High), Fault::BrokeRule),
+        (case.refusals().any(|(_, objection)| objection.is_fault()), Fault::Refused),
+    ])
+}
+
+/// Counts the failures in an action that is one: each plan that failed or was left from the index
+/// `since` on. So many failures cannot shelter under one action id, and a retry adds none.
+pub(super) fn failures_in(case: &Case, since: u64) -> usize {
+    let failed = case.commands.iter().filter(|ran| {
+        ran.is_primary && ran.result.is_some_and(|it| it.header.outcome() == Outcome::Failed)
+    });
+    let refused = case.refusals().filter(|(_, objection)| objection.is_fault());
+    let attempts = failed.map(|ran| ran.record).chain(refused.map(|(refusal, _)| refusal));
+    let recent = attempts.filter(|attempt| attempt.index >= since);
+    let plans: BTreeSet<_> =
+        recent.filter_map(|attempt| Some(case.plan(&attempt.header.proposal)?.hash)).collect();
+    plans.len().max(1)
+}
+
+fn first_of<Why, const N: usize>(tests: [(bool, Why); N]) -> Option<Why> {
+    tests.into_iter().find_map(|(is_so, why)| is_so.then_some(why))
 }
 
 fn attests(case: &Case, record: &Record) -> bool {
@@ -113,20 +136,30 @@ fn attests(case: &Case, record: &Record) -> bool {
         && case.view.grade(record) == Grade::Attested
 }
 
-fn is_approved(case: &Case, ran: &Ran, rule: &Rule) -> bool {
-    let grants = case.sound_grants(ran).filter(|grant| grant.is_by_person());
-    approvers(grants) >= rule.approvals_needed(None).max(1)
+/// Whether enough people had granted each command that ran.
+fn is_approved(case: &Case, rule: &Rule) -> Result<bool, QueryError> {
+    for ran in &case.commands {
+        let grants = case.sound_grants(ran)?.into_iter().filter(|grant| grant.is_by_person());
+        if approvers(grants) < rule.approvals_needed(None).max(1) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
-/// Both clocks must show the soak time, as a producer can backdate and a spool can delay.
+/// Whether an independent monitor found it healthy once the soak had ended.
+///
+/// The ledger's clock must show the soak, as a producer can backdate. So must their own, give or
+/// take their skew, as a spool can delay.
 fn has_soaked(case: &Case, results: &[&Record], soak: i64) -> bool {
-    let doers =
-        || case.plans.iter().map(|it| it.record).chain(case.commands.iter().map(|it| it.record));
-    case.with_outcome(Kind::Health, Outcome::Healthy).any(|probe| {
+    let proposals = || case.action.of_kind(Kind::Proposal);
+    let doers = || proposals().chain(case.commands.iter().map(|ran| ran.record));
+    let mut healthy = case.probes().filter(|it| it.header.meaningful_outcome() == Outcome::Healthy);
+    healthy.any(|probe| {
         let principal = case.view.principal(probe);
         let is_after = |result: &&Record| {
             probe.ledger_time.saturating_sub(result.ledger_time) >= soak
-                && probe.time().saturating_sub(result.time()) >= soak
+                && probe.time().saturating_sub(result.time()) >= soak - CLOCK_SKEW_MAX
         };
         attests(case, probe)
             && case.view.signer(probe).is_some_and(|key| key.role() == Role::Monitor)
@@ -136,11 +169,6 @@ fn has_soaked(case: &Case, results: &[&Record], soak: i64) -> bool {
     })
 }
 
-fn first_of<const N: usize>(tests: [(bool, Exclusion); N]) -> Weight {
-    let exclusion = tests.into_iter().find_map(|(is_so, why)| is_so.then_some(why));
-    exclusion.map_or(Weight::Success, Weight::Excluded)
-}
-
 fn is_erased(case: &Case) -> bool {
     let has_erased_part = |record: &Record| {
         (0..record.header.commitments.len().max(1)).any(|part| case.view.is_erased(record, part))
@@ -148,13 +176,20 @@ fn is_erased(case: &Case) -> bool {
     !case.is_whole || case.action.records.iter().any(has_erased_part)
 }
 
-/// Toward `autonomous`, for an action with no fault.
+/// Whether a record tells what came of the ledger's permit.
+fn is_report(record: &Record, permit: &Record) -> bool {
+    let tells = matches!(record.header.kind(), Kind::Command | Kind::Result)
+        || record.header.check == ENFORCE_CHECK;
+    tells && record.index > permit.index
+}
+
+/// Weighs an action with no fault toward `autonomous`, for an agent that is at `level` now.
 pub(super) fn of_deed(
     case: &Case,
     findings: &[Finding],
     rule: &Rule,
-    needs_approval: bool,
-) -> Weight {
+    level: Level,
+) -> Result<Weight, QueryError> {
     let tally = &case.action.summary.tally;
     let succeeded = case.with_outcome(Kind::Result, Outcome::Succeeded);
     let results: Vec<&Record> = succeeded.filter(|result| attests(case, result)).collect();
@@ -162,28 +197,39 @@ pub(super) fn of_deed(
         && tally.status() == Status::Succeeded
         && case.commands.iter().all(|ran| !ran.is_implied() && attests(case, ran.record));
     let is_awaited = |ran: &Ran| ran.grade != Grade::Imported;
+    let soak = rule.promotion.soak();
+    let is_probed = has_soaked(case, &results, soak);
+    // While it soaks, the lack of a probe says nothing of how it went.
+    let is_soak_over = (case.last_success())
+        .is_some_and(|result| result.ledger_time.saturating_add(soak) <= case.checker.now);
+    let is_probe_missing = rule.require_health
+        && is_soak_over
+        && case.commands.iter().any(is_awaited)
+        && if is_attested { !is_probed } else { case.probes().next().is_none() };
+    // The ledger let a command start, and nobody has said what became of it.
+    let is_unreported = case.attempts().last().is_some_and(|last| {
+        last.command.is_none() && !case.action.records.iter().any(|it| is_report(it, last.start))
+    });
     let is_unchecked = |ran: &Ran| {
-        let is_made =
-            |name: &String| case.has_checked(name, &ran.record.header.proposal, Some(ran.record));
-        !rule.require_checks.iter().all(is_made)
+        !rule.require_checks.iter().all(|name| case.has_checked(name, Some(ran.record)))
     };
-    first_of([
+    let exclusion = first_of([
         (tally.was_dry_run(), Exclusion::DryRun),
+        (case.unanswered().any(is_awaited) || is_probe_missing, Exclusion::Unresolved),
+        (is_unreported, Exclusion::Unresolved),
         (case.commands.is_empty(), Exclusion::NotRun),
-        (case.unanswered().iter().any(is_awaited), Exclusion::Unresolved),
         (is_erased(case), Exclusion::Erased),
         (!is_attested, Exclusion::NotAttested),
-        (
-            needs_approval && !case.commands.iter().all(|ran| is_approved(case, ran, rule)),
-            Exclusion::NotApproved,
-        ),
-        (!has_soaked(case, &results, rule.promotion.soak.0), Exclusion::NoProbe),
+        (case.half_run().is_some(), Exclusion::HalfRun),
+        (level < Level::Autonomous && !is_approved(case, rule)?, Exclusion::NotApproved),
+        (!is_probed, Exclusion::NoProbe),
         (!findings.is_empty(), Exclusion::HasFinding),
         (case.commands.iter().any(is_unchecked), Exclusion::Unchecked),
-    ])
+    ]);
+    Ok(exclusion.map_or(Weight::Success, Weight::Excluded))
 }
 
-/// Toward `approve`, for an action with no fault.
+/// Weighs an action with no fault toward `approve`.
 pub(super) fn of_advice(case: &Case) -> Weight {
     let is_accepted = |plan: &&Plan| {
         case.grants().any(|grant| {

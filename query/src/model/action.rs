@@ -20,6 +20,10 @@ impl ActionRef {
         Self { agent: header.agent.clone(), run: header.run.clone(), action: header.action.clone() }
     }
 
+    pub(crate) fn shares_run(&self, header: &Header) -> bool {
+        self.run == header.run && self.agent == header.agent
+    }
+
     pub(crate) fn names(&self, header: &Header) -> bool {
         self.action == header.action && self.run == header.run && self.agent == header.agent
     }

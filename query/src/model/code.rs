@@ -4,9 +4,11 @@ use deedbook_proto::Word;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// How grave a finding is: `low`, `medium`, `high` or `critical`.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
+#[allow(missing_docs, reason = "documented variants would change the published schema")]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     Low = 1,
@@ -26,6 +28,7 @@ impl Word for Severity {
 
 macro_rules! codes {
     ($($name:ident $word:literal $severity:ident $sentence:literal,)+) => {
+        /// The check that a finding comes from.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
         #[non_exhaustive]
         pub enum Code {

@@ -2,9 +2,11 @@
 
 pub(crate) mod action;
 pub(crate) mod code;
+pub(crate) mod enforcement;
 pub mod governance;
 pub mod index;
 pub(crate) mod level;
+pub(crate) mod likeness;
 pub(crate) mod order;
 pub(crate) mod policy;
 pub(crate) mod record;

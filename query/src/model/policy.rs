@@ -11,17 +11,21 @@ use crate::{
     touch::pattern::IdPattern,
 };
 
+/// The size of the largest policy file.
 pub const POLICY_BYTES_MAX: usize = 256 << 10;
 
+/// Why a policy file cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: {cause}")]
 #[non_exhaustive]
 pub struct PolicyError {
-    /// From 1.
+    /// The line at fault, from 1.
     pub line: usize,
+    /// What is wrong there.
     pub cause: String,
 }
 
+/// A parsed policy file: rules, of which the first that matches applies.
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
     /// Each with its line.
@@ -41,7 +45,8 @@ pub(crate) struct Rule {
     agent: IdPattern,
     class: IdPattern,
     environment: IdPattern,
-    /// Without it, and until a level is recorded, no action is judged by its level.
+    /// Without it, the level is `observe`. Findings then leave the level out of account, so that
+    /// a rule can serve for review alone.
     pub start_level: Option<Level>,
     ceiling: Option<Level>,
     pub require_checks: Vec<String>,
@@ -67,7 +72,7 @@ pub(crate) struct Promotion {
     pub max_failure_rate: Rate,
     pub min_days: u32,
     pub min_runs: u32,
-    pub soak: Span,
+    pub soak: Option<Span>,
     pub max_per_run: Option<std::num::NonZeroU32>,
 }
 
@@ -81,8 +86,20 @@ pub(crate) struct Demotion {
 
 impl Default for Promotion {
     fn default() -> Self {
-        let (max_failure_rate, soak) = (Rate(0.05), Span(time::HOUR));
-        Self { max_failure_rate, min_days: 14, min_runs: 10, soak, max_per_run: None }
+        Self {
+            max_failure_rate: Rate(0.05),
+            min_days: 14,
+            min_runs: 10,
+            soak: None,
+            max_per_run: None,
+        }
+    }
+}
+
+impl Promotion {
+    /// How long after its result an action must still be healthy, in microseconds.
+    pub fn soak(&self) -> i64 {
+        self.soak.map_or(time::HOUR, |span| span.0)
     }
 }
 
@@ -175,6 +192,7 @@ impl Rule {
 }
 
 impl Policy {
+    /// Parses and checks the TOML text of a policy.
     pub fn parse(text: &str) -> Result<Self, PolicyError> {
         let line_at = |offset| text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
         if text.len() > POLICY_BYTES_MAX {
@@ -193,11 +211,12 @@ impl Policy {
         }
     }
 
+    /// How many rules it has.
     pub fn rule_count(&self) -> usize {
         self.rules.len()
     }
 
-    /// What is allowed, but surely not meant.
+    /// Describes what is allowed, but surely not meant.
     pub fn warnings(&self) -> Vec<String> {
         let hidden = |(position, (line, rule)): (usize, &(usize, Rule))| {
             let (earlier, _) = self.rules[..position].iter().find(|(_, it)| it.covers(rule))?;

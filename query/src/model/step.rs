@@ -15,7 +15,9 @@ use crate::touch::resource;
 pub struct Difference {
     /// `command`, `cwd`, or `digest of NAME`.
     pub field: String,
+    /// What the plan states, if anything.
     pub planned: Option<String>,
+    /// What the command states, if anything.
     pub ran: Option<String>,
 }
 
@@ -57,9 +59,24 @@ pub(crate) fn whole(step: &Step) -> String {
     words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
 }
 
-/// Equal for two runs of one thing in one place.
-pub(crate) fn identity(step: &Step) -> (String, String) {
-    (whole(step), step.cwd.clone())
+/// Text that is equal for two accounts of one command, wherever each says that it ran.
+pub(crate) fn identity(step: &Step) -> String {
+    shell_script(step).map_or_else(|| whole(step), str::to_owned)
+}
+
+/// The script of an argument vector that does nothing but hand it to a shell.
+fn shell_script(step: &Step) -> Option<&str> {
+    let [shell, flag, script] = &step.argv[..] else { return None };
+    let in_folder = ["/bin/", "/usr/bin/"].iter().find_map(|folder| shell.strip_prefix(folder));
+    let is_shell = matches!(in_folder.unwrap_or(shell), "sh" | "bash");
+    (is_shell && flag == "-c" && step.script.is_empty()).then_some(script)
+}
+
+/// Whether `argv` is the way to run the step `script`.
+fn runs_script(argv: &Step, script: &Step) -> bool {
+    script.argv.is_empty()
+        && !script.script.is_empty()
+        && shell_script(argv) == Some(&script.script)
 }
 
 fn is_same_json(a: &str, b: &str) -> bool {
@@ -67,12 +84,13 @@ fn is_same_json(a: &str, b: &str) -> bool {
     a == b || parse(a).is_some_and(|a| Some(a) == parse(b))
 }
 
-fn runs_the_same(ran: &Step, planned: &Step) -> bool {
+/// Whether a command is the planned one, leaving its folder and digests aside.
+pub(crate) fn is_same_command(ran: &Step, planned: &Step) -> bool {
     // A plan may give a shell command without the tool that carries it.
     let is_call = planned.argv.is_empty() && planned.script.is_empty();
     let is_open = |field: &str| field.is_empty() && !is_call;
-    ran.argv == planned.argv
-        && ran.script == planned.script
+    let is_same_text = ran.argv == planned.argv && ran.script == planned.script;
+    (is_same_text || runs_script(ran, planned) || runs_script(planned, ran))
         && (is_open(&planned.tool) || ran.tool == planned.tool)
         && (is_open(&planned.arguments) || is_same_json(&ran.arguments, &planned.arguments))
 }
@@ -82,19 +100,16 @@ fn is_in_place(ran: &Step, planned: &Step) -> bool {
     planned.cwd.is_empty() || ran.cwd == planned.cwd || normal(ran) == normal(planned)
 }
 
-/// A plan binds the folder and the digests only where it states them.
+/// Whether a command is this step. A plan binds the folder and the digests only where it states them.
 pub(crate) fn carries_out(ran: &Step, planned: &Step) -> bool {
-    runs_the_same(ran, planned)
+    is_same_command(ran, planned)
         && is_in_place(ran, planned)
         && planned.digests.iter().all(|(name, digest)| ran.digests.get(name) == Some(digest))
 }
 
-/// The places in a plan that `ran` could take. Those that fewer commands could take come first.
+/// The places in a plan that `ran` could take, in order.
 pub(crate) fn places(ran: &Step, plan: &[Step]) -> Vec<usize> {
-    let mut places: Vec<usize> =
-        (0..plan.len()).filter(|at| carries_out(ran, &plan[*at])).collect();
-    places.sort_by_key(|at| (plan[*at].cwd.is_empty(), std::cmp::Reverse(plan[*at].digests.len())));
-    places
+    (0..plan.len()).filter(|at| carries_out(ran, &plan[*at])).collect()
 }
 
 /// The step that `ran` was most likely meant to be.
@@ -104,7 +119,7 @@ pub(crate) fn nearest<'a>(steps: impl Iterator<Item = &'a Step>, ran: &Step) -> 
         let text = whole(planned);
         let shared = text.bytes().zip(own.bytes()).take_while(|(a, b)| a == b).count();
         let differences = differences(planned, ran);
-        (runs_the_same(ran, planned), shared, std::cmp::Reverse((differences.len(), differences)))
+        (is_same_command(ran, planned), shared, std::cmp::Reverse((differences.len(), differences)))
     })
 }
 
@@ -114,7 +129,7 @@ pub(crate) fn differences(planned: &Step, ran: &Step) -> Vec<Difference> {
         Difference { field: field.to_owned(), planned, ran }
     };
     let mut differences = Vec::new();
-    if !runs_the_same(ran, planned) {
+    if !is_same_command(ran, planned) {
         let mut texts = [planned, ran].map(whole);
         if texts[0] == texts[1] {
             let form = |step: &Step| if step.argv.is_empty() { "script" } else { "argv" };

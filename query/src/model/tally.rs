@@ -4,6 +4,7 @@ use deedbook_proto::v1::{Flag, Header, Kind, Outcome};
 
 use crate::model::{
     action::Status,
+    enforcement::{Answered, ENFORCE_CHECK},
     governance::Grade,
     index::{Condition, Manner},
 };
@@ -18,6 +19,8 @@ struct Account {
     cost: u64,
     failed: bool,
     denied: bool,
+    /// Results that only say that enforcement stopped a command, which a later try may undo.
+    blocks: u32,
     /// A result that says neither, such as "still running".
     open: bool,
 }
@@ -28,6 +31,9 @@ pub(crate) struct Tally {
     accounts: [Account; 3],
     granted: bool,
     refused: bool,
+    /// Enforcement refused an attempt, or could not ask the ledger.
+    blocked: bool,
+    permitted: bool,
     ran_for_real: bool,
 }
 
@@ -49,7 +55,20 @@ impl Tally {
                 account.successes = account.successes.saturating_add(1)
             }
             (Kind::Result, Outcome::Failed) => account.failed = true,
+            (Kind::Result, Outcome::Denied) if header.check == ENFORCE_CHECK => {
+                account.blocks = account.blocks.saturating_add(1);
+            }
             (Kind::Result, Outcome::Denied) => account.denied = true,
+            (Kind::Validation, Outcome::Skipped) if header.check == ENFORCE_CHECK => {
+                self.blocked = true;
+            }
+            (Kind::Validation, _) if grade == Grade::Attested => {
+                match Answered::stated_by(header) {
+                    Some(Answered::Refusal(_)) => self.blocked = true,
+                    Some(Answered::Permit { .. }) => self.permitted = true,
+                    None => {}
+                }
+            }
             (Kind::Result, _) => account.open = true,
             (Kind::Approval, Outcome::Denied) => self.refused = true,
             (Kind::Approval, Outcome::Granted | Outcome::Waived) => self.granted = true,
@@ -65,7 +84,7 @@ impl Tally {
     pub fn deciding_grade(&self) -> Option<Grade> {
         [Grade::Attested, Grade::Claimed, Grade::Imported].into_iter().find(|grade| {
             let account = &self.accounts[*grade as usize];
-            account.successes > 0 || account.failed || account.denied || account.open
+            account.endings > 0 || account.open
         })
     }
 
@@ -75,8 +94,14 @@ impl Tally {
         match self.deciding_grade().map(|grade| &self.accounts[grade as usize]) {
             Some(account) if account.failed => Status::Failed,
             Some(account) if account.denied => Status::Denied,
-            Some(account) if account.successes >= account.commands.max(1) => Status::Succeeded,
-            None if self.refused && !self.granted && !self.ran() => Status::Denied,
+            Some(account) if account.blocks > 0 && account.successes == 0 => Status::Denied,
+            Some(account)
+                if account.successes.saturating_add(account.blocks) >= account.commands.max(1) =>
+            {
+                Status::Succeeded
+            }
+            None if self.ran() || self.permitted => Status::Unknown,
+            None if self.blocked || (self.refused && !self.granted) => Status::Denied,
             _ => Status::Unknown,
         }
     }
@@ -90,9 +115,9 @@ impl Tally {
     /// Whether every command was stopped, on the word of a party graded at least `grade`.
     fn was_stopped(&self, grade: Grade) -> bool {
         self.deciding_grade().filter(|deciding| *deciding >= grade).is_some_and(|deciding| {
-            let Account { commands, successes, endings, failed, denied, open, .. } =
+            let Account { commands, successes, endings, failed, open, .. } =
                 self.accounts[deciding as usize];
-            denied && !failed && !open && successes == 0 && endings >= commands
+            !failed && !open && successes == 0 && endings >= commands
         })
     }
 

@@ -1,7 +1,7 @@
 //! The ledger's own part in the gates: it refuses unearned promotions, records demotions, and
-//! spends approvals.
+//! records what `Authorize` allows and refuses.
 
-use std::{fs, io::Write, os::unix::fs::OpenOptionsExt};
+use std::{fs, io::Write, os::unix::fs::OpenOptionsExt, sync::Arc};
 
 use deedbook_proto::{
     StreamId,
@@ -9,10 +9,13 @@ use deedbook_proto::{
     error::{Error, ErrorKind, Result},
     leaf::Standing,
     stream::{Draft, Stream},
-    v1::{Authorization, AuthorizeRequest, Flag, Header, Intent, governance::Body},
+    v1::{
+        Authorization, AuthorizeRequest, Flag, Header, Intent, Purpose, Ruling, governance::Body,
+    },
 };
 use deedbook_query::{
-    Snapshot, View, gate,
+    Snapshot, View,
+    gate::{self, Watch},
     governance::{Denial, Key},
 };
 use parking_lot::Mutex;
@@ -24,22 +27,50 @@ use super::{
 };
 use crate::{Admitted, History, clock, secrets};
 
-/// Holds the size up to which demotions are recorded. Losing it costs only a longer look.
+/// Says how far demotions are recorded. Losing it costs only a longer search.
 const WATCHED_FILE: &str = "run/watched";
 const NONCE_BYTES: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Gatekeeper {
-    /// A size, and the origin that it was a size of.
-    watched: Mutex<Option<(u64, String)>>,
+    watched: Mutex<Option<Watched>>,
     demoting: Mutex<()>,
-    /// Held from reading an approval to storing its use, so that of two racers one sees the other.
+    /// Held from reading a grant or a cap to storing its use, so that of two racers one sees the
+    /// other.
     spending: Mutex<()>,
+}
+
+/// A watch, and the origin of the history that it has searched.
+#[derive(Clone)]
+struct Watched {
+    watch: Arc<Watch>,
+    origin: String,
+}
+
+impl Watched {
+    /// The first line, of the size and the origin, is also for an operator to read.
+    fn encode(&self) -> String {
+        format!("{} {}\n{}\n", self.watch.size(), self.origin, self.watch.encode())
+    }
+
+    fn decode(text: &str) -> Option<Self> {
+        let (first_line, watch) = text.split_once('\n')?;
+        let (_, origin) = first_line.split_once(' ')?;
+        Some(Self { watch: Arc::new(Watch::decode(watch)?), origin: origin.to_owned() })
+    }
+}
+
+/// Whether a judgement may store a record.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Access {
+    Read,
+    Write,
 }
 
 fn check_level_change(history: &History, header: &Header) -> Result<()> {
     let Some(Body::Level(change)) = header.governance_body() else { return Ok(()) };
-    let (origin, size) = (history.governance().log_key().name().to_owned(), change.checkpoint_size);
+    let origin = history.governance().log_key().name().to_owned();
+    let size = change.checkpoint_size;
     let pinned =
         change.checkpoint_root[..].try_into().map(|root| Checkpoint { origin, size, root });
     if !pinned.map_or(Ok(false), |pinned| history.contains(&pinned))? || size == 0 {
@@ -59,13 +90,15 @@ impl Ledger {
         check_level_change(&self.history(), header)
     }
 
-    /// Runs `judge`, whose argument says whether it may write. In a cluster it is first tried
-    /// without, so that only a judgement that has to be recorded holds up the other nodes.
-    fn judged<T>(&self, judge: impl Fn(bool) -> Result<Option<T>>) -> Result<T> {
-        let judged = match self.is_shared().then(|| judge(false)).transpose()?.flatten() {
-            None => self.alone(|| judge(true))?,
-            judged => judged,
-        };
+    /// Runs `judge`, which answers None if it needs to write and may not. In a cluster it is first
+    /// tried without writing, so that only a judgement that has to be recorded holds up other nodes.
+    fn judged<T>(&self, judge: impl Fn(Access) -> Result<Option<T>>) -> Result<T> {
+        if self.is_shared()
+            && let Some(judged) = judge(Access::Read)?
+        {
+            return Ok(judged);
+        }
+        let judged = self.alone(|| judge(Access::Write))?;
         judged.ok_or_else(|| Error::unavailable("the judgement was not recorded"))
     }
 
@@ -83,50 +116,50 @@ impl Ledger {
         Ok(())
     }
 
-    fn watched(&self, history: &History) -> u64 {
+    /// How far `history` has been searched for demotions.
+    fn watch(&self, history: &History) -> Arc<Watch> {
         let stored = || {
             let text = fs::read_to_string(self.folder.path().join(WATCHED_FILE)).ok()?;
-            let (size, origin) = text.split_once(' ')?;
-            Some((size.parse().ok().filter(|size| *size <= history.size())?, origin.to_owned()))
+            Watched::decode(&text).filter(|stored| stored.watch.size() <= history.size())
         };
         let known = self.gatekeeper.watched.lock().clone().or_else(stored);
         // The origin changes when history is lost, and the old size then means nothing.
-        known.filter(|it| it.1 == history.governance().log_key().name()).map_or(0, |it| it.0)
+        let origin = history.governance().log_key().name();
+        known.filter(|known| known.origin == origin).map(|known| known.watch).unwrap_or_default()
     }
 
+    /// Whether a record has come, or a deadline has passed, since the last search for demotions.
     pub fn has_unwatched(&self) -> bool {
         let history = self.history();
         history.governance().has_policy()
             && self.obstacle().is_none()
-            && self.watched(&history) < history.size()
+            && self.watch(&history).is_behind(history.size(), clock::now())
     }
 
     /// Records the demotions that are due, and says whether it could. After a failure the same
     /// records are looked at again.
     pub fn demote(&self) -> bool {
         let _alone = self.gatekeeper.demoting.lock();
-        let outcome = self
-            .has_unwatched()
-            .then(|| self.judged(|may_write| self.try_demote(may_write)))
-            .transpose();
-        outcome
-            .inspect_err(
-                |error| tracing::warn!(%error, "could not record the demotions that are due"),
-            )
-            .is_ok()
+        if !self.has_unwatched() {
+            return true;
+        }
+        let outcome = self.judged(|access| self.try_demote(access));
+        if let Err(error) = &outcome {
+            tracing::warn!(%error, "could not record the demotions that are due");
+        }
+        outcome.is_ok()
     }
 
-    fn try_demote(&self, may_write: bool) -> Result<Option<()>> {
+    fn try_demote(&self, access: Access) -> Result<Option<()>> {
         let history = self.history();
         let checkpoint =
             history.checkpoint().filter(|signed| signed.claim().size == history.size());
         let Some(checkpoint) = checkpoint else { return Ok(Some(())) };
-        for due in
-            gate::due_demotions(&View::new(&*history, &[]), self.watched(&history), clock::now())?
-        {
-            if !may_write {
-                return Ok(None);
-            }
+        let look = self.watch(&history).look(&View::new(&*history, &[]), clock::now())?;
+        if !look.demotions.is_empty() && access == Access::Read {
+            return Ok(None);
+        }
+        for due in look.demotions {
             self.sign_own(&history, StreamId(rand::random()), due.draft(&checkpoint.claim().root))?;
             tracing::warn!(
                 agent = due.remit.agent,
@@ -135,11 +168,13 @@ impl Ledger {
                 "demoted"
             );
         }
-        *self.gatekeeper.watched.lock() = Some((history.size(), checkpoint.claim().origin.clone()));
+        let origin = checkpoint.claim().origin.clone();
+        let watched = Watched { watch: Arc::new(look.watch), origin };
+        let text = watched.encode();
+        *self.gatekeeper.watched.lock() = Some(watched);
         let path = self.folder.path().join(WATCHED_FILE);
         let mut options = fs::File::options();
         let mut file = options.write(true).create(true).truncate(true).mode(0o600).open(path)?;
-        let text = format!("{} {}", history.size(), checkpoint.claim().origin);
         Ok(Some(file.write_all(text.as_bytes())?))
     }
 
@@ -164,46 +199,58 @@ impl Ledger {
         }
         let intent = Intent::decode(request.intent.clone())
             .map_err(|error| Error::invalid(error).at("the intent"))?;
-        match intent.ledger[..] == history.governance().ledger().0
-            && intent.nonce.len() == NONCE_BYTES
+        if intent.ledger[..] != history.governance().ledger().0 || intent.nonce.len() != NONCE_BYTES
         {
-            true => Ok(intent),
-            false => {
-                Err(Error::invalid("the intent needs this ledger's id and a nonce of 16 bytes"))
-            }
+            return Err(Error::invalid(
+                "the intent needs this ledger's id and a nonce of 16 bytes",
+            ));
         }
+        Ok(intent)
     }
 
+    /// Decides whether a command may run, and stores the permit or the refusal before it answers.
+    ///
     /// Reads from disk and may sync, on this thread.
     pub fn authorize(&self, request: AuthorizeRequest) -> Result<Authorization> {
         self.catch_up()?;
         let known = self.history();
-        let key = asking_key(known.governance(), &request.key)?;
-        let Intent { header, details, .. } = self.open_intent(&request, key, &known)?;
-        let (header, details) = (header.unwrap_or_default(), details.unwrap_or_default());
+        let caller = asking_key(known.governance(), &request.key)?;
+        let intent = self.open_intent(&request, caller, &known)?;
+        let purpose = Purpose::try_from(intent.purpose)
+            .map_err(|_| Error::invalid("the intent's purpose is not known to this ledger"))?;
+        let header = intent.header.unwrap_or_default();
         header.check().map_err(|error| Error::invalid(error).at("the intent's header"))?;
-        key.may_write(&header)?;
+        caller.may_write(&header)?;
         let digest = blake3::Hasher::new().update(&request.key).update(&request.intent).finalize();
-        let stream = StreamId(std::array::from_fn(|at| digest.as_bytes()[at]));
+        let permit_stream = StreamId(std::array::from_fn(|at| digest.as_bytes()[at]));
+        let question = gate::Request {
+            caller,
+            header: &header,
+            details: &intent.details.unwrap_or_default(),
+            purpose,
+            checks: &intent.checks,
+            stream: &permit_stream.0,
+        };
 
         let _alone = self.gatekeeper.spending.lock();
-        self.judged(|may_write| {
+        self.judged(|access| {
             // A command that cannot be recorded must not be allowed.
             self.obstacle().map_or(Ok(()), Err)?;
-            let (watched, history) = (self.watched(&known), self.history());
-            let view = View::new(&*history, &[]);
-            let cleared = gate::authorize(
-                &view,
-                key,
-                (&header, &details),
-                &stream.0,
-                (watched, clock::now()),
-            )?;
+            // The watch first, so that it is never ahead of the history.
+            let watch = self.watch(&known);
+            let history = self.history();
+            let cleared =
+                gate::authorize(&View::new(&*history, &[]), question, &watch, clock::now())?;
             history.require_undamaged()?;
-            if cleared.spending.is_some() && !may_write {
-                return Ok(None);
+            if let Some(record) = cleared.record {
+                if access == Access::Read {
+                    return Ok(None);
+                }
+                // One request may be refused more than once, and then allowed.
+                let is_permit = cleared.answer.ruling() == Ruling::Allow;
+                let stream = if is_permit { permit_stream } else { StreamId(rand::random()) };
+                self.sign_own(&history, stream, record)?;
             }
-            cleared.spending.map(|draft| self.sign_own(&history, stream, draft)).transpose()?;
             Ok(Some(cleared.answer))
         })
     }

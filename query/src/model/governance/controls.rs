@@ -118,6 +118,11 @@ impl Controls {
 }
 
 impl Governance {
+    /// Whether any level was ever promoted or demoted.
+    pub fn has_level_changes(&self) -> bool {
+        !self.controls.levels.is_empty()
+    }
+
     pub(super) fn set_policy(&mut self, index: u64, time: i64) {
         let set = PolicySet { index, time, parsed: OnceLock::new() };
         self.controls.policies.push_back_mut(Arc::new(set));

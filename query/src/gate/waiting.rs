@@ -1,0 +1,142 @@
+//! Whether an action waits for a person, by the very tests that `Authorize` applies.
+
+use std::cell::RefCell;
+
+use deedbook_proto::v1::{Kind, Outcome};
+use foldhash::HashMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{demotion::level_now, watch::Watch};
+use crate::{
+    engine::citations::Plan,
+    error::QueryError,
+    findings::{Case, Need, Progress, Slot, approvers},
+    model::{
+        governance::Grade,
+        level::{Level, Remit},
+        order::responds_to,
+        record::Record,
+    },
+};
+
+/// What a person is waited for: the `approval` of a plan, that of a `retry` or of a `later-step`,
+/// or the lifting of their own `denial`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "documented variants would change the published schema")]
+pub enum Wait {
+    Approval,
+    Retry,
+    LaterStep,
+    Denial,
+}
+
+/// An action's wait for a person.
+pub(crate) struct Waited<'a> {
+    pub wait: Wait,
+    pub plan: &'a Plan<'a>,
+    /// The place of the step that would run next.
+    pub place: usize,
+    /// The record with which the wait began.
+    pub since: &'a Record,
+    pub approvals: usize,
+    pub approvals_needed: usize,
+}
+
+/// Finds the actions that wait, and remembers the level of each remit that it has met.
+#[derive(Default)]
+pub(crate) struct Waiting {
+    levels: RefCell<HashMap<Remit, Level>>,
+}
+
+impl Waiting {
+    /// Says what an action's latest plan waits for, if a person could let it go on.
+    pub fn of<'a>(&self, case: &'a Case<'a>) -> Result<Option<Waited<'a>>, QueryError> {
+        let Some(plan) = case.plans.last().filter(|_| case.run.ended_by.is_none()) else {
+            return Ok(None);
+        };
+        // The executor's labels, where it has asked, are the ones that will be judged.
+        let refusal = case.refusals().map(|(record, _)| record).next_back();
+        let refusal = refusal.filter(|refusal| plan.is_cited_by(&refusal.header.proposal));
+        let remit = refusal.map_or_else(|| case.remit.clone(), |it| Remit::of(&it.header));
+        let progress = case.progress_for(plan, Grade::Attested, case.attempts());
+        let Some((mut wait, slot, since)) = wanted(case, &progress, refusal) else {
+            return Ok(None);
+        };
+        let denials = case.denials_of_step(plan.readable_steps().get(slot.place), &plan.hash)?;
+        let is_decided = case.decisions.iter().any(|decision| {
+            denials.iter().any(|denial| denial.index == decision.record.index)
+                && case.may_be_same_plan(&decision.record.header.proposal, &plan.hash)
+                && !responds_to(decision.record, plan.record)
+        });
+        if is_decided {
+            return Ok(None);
+        }
+        let need = self.need(case, &remit)?;
+        let grants = case.usable_grants(plan, &slot, &remit);
+        if !denials.is_empty() {
+            wait = Wait::Denial;
+        } else if need.unmet_by(&grants).is_none() {
+            return Ok(None);
+        }
+        Ok(Some(Waited {
+            wait,
+            plan,
+            place: slot.place,
+            since,
+            approvals: approvers(grants),
+            approvals_needed: need.count,
+        }))
+    }
+
+    /// What `Authorize` would ask for. Where the agent may run nothing, its plan is advice, and one
+    /// person's decision is wanted.
+    fn need(&self, case: &Case, remit: &Remit) -> Result<Need, QueryError> {
+        let advice = Need { count: 1, is_of_person: false };
+        let terms = case.terms(remit, case.view.size())?;
+        let Some((rule, for_model)) = terms.rule.zip(terms.level) else { return Ok(advice) };
+        let known = self.levels.borrow().get(remit).copied();
+        let of_remit = match known {
+            Some(level) => level,
+            None => level_now(case.checker, remit, &Watch::default())?.0,
+        };
+        self.levels.borrow_mut().insert(remit.clone(), of_remit);
+        let level = of_remit.min(for_model);
+        if level < Level::Approve { Ok(advice) } else { case.need(rule, level, &[]) }
+    }
+}
+
+/// The step that somebody means to run next, with the record that shows so.
+fn wanted<'a>(
+    case: &'a Case<'a>,
+    progress: &Progress<'a>,
+    refusal: Option<&'a Record>,
+) -> Option<(Wait, Slot<'a>, &'a Record)> {
+    let plan = progress.plan;
+    // A hook's call that was blocked has ended, and the agent's next try is another action.
+    let request = refusal.into_iter().chain([plan.record]).max_by_key(|it| it.index)?;
+    if case.with_outcome(Kind::Result, Outcome::Denied).any(|it| it.index > request.index) {
+        return None;
+    }
+    let Some(last) = progress.last() else {
+        let has_run = (case.commands.iter())
+            .any(|ran| case.may_be_same_plan(&ran.record.header.proposal, &plan.hash));
+        // A transcript's proposal may be mere reasoning, and its calls have been decided.
+        let is_history = case.view.grade(plan.record) == Grade::Imported
+            && (plan.readable_steps().is_empty() || case.action.summary.tally.ran());
+        let is_wanted = refusal.is_some() || !(has_run || is_history);
+        return is_wanted.then(|| (Wait::Approval, progress.retry(), plan.record));
+    };
+    if let Some(request) = case.retry_requests(plan, last).into_iter().min_by_key(|it| it.index) {
+        return Some((Wait::Retry, progress.retry(), request));
+    }
+    let end = last.result().unwrap_or(last.start);
+    let refusal = refusal.filter(|refusal| refusal.index > end.index);
+    match progress.next() {
+        Some(_) if case.view.grade(last.start) == Grade::Imported && refusal.is_none() => None,
+        Some(slot) => Some((Wait::LaterStep, slot, end)),
+        None => Some((Wait::Retry, progress.retry(), refusal?)),
+    }
+}

@@ -1,0 +1,104 @@
+//! What `Authorize` can object to, and the records that enforcement leaves.
+
+use deedbook_proto::{
+    Word,
+    v1::{Header, Kind},
+};
+
+/// The `check` of a producer's record of a command that enforcement did not let run.
+pub const ENFORCE_CHECK: &str = "enforce";
+
+const PERMIT_CHECK: &str = "authorized";
+const STEP_PERMIT_PREFIX: &str = "authorized-step-";
+const REFUSAL_PREFIX: &str = "refused-";
+
+/// A reason not to let a command run now, gravest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Objection {
+    Denied,
+    PlanMismatch,
+    Frozen,
+    NoRule,
+    AboveLevel,
+    RunEnded,
+    StepUnfinished,
+    CheckFailed,
+    CheckMissing,
+    OverBudget,
+    Unsandboxed,
+    NoSnapshot,
+    CredentialShared,
+    ApprovalSpent,
+    UntrustedContext,
+    Unapproved,
+    NoPlan,
+}
+
+impl Word for Objection {
+    const WORDS: &'static [(Self, &'static str)] = &[
+        (Self::Denied, "denied"),
+        (Self::PlanMismatch, "plan-mismatch"),
+        (Self::Frozen, "frozen"),
+        (Self::NoRule, "no-rule"),
+        (Self::AboveLevel, "above-level"),
+        (Self::RunEnded, "run-ended"),
+        (Self::StepUnfinished, "step-unfinished"),
+        (Self::CheckFailed, "check-failed"),
+        (Self::CheckMissing, "check-missing"),
+        (Self::OverBudget, "over-budget"),
+        (Self::Unsandboxed, "unsandboxed"),
+        (Self::NoSnapshot, "no-snapshot"),
+        (Self::CredentialShared, "credential-shared"),
+        (Self::ApprovalSpent, "approval-spent"),
+        (Self::UntrustedContext, "untrusted-context"),
+        (Self::Unapproved, "unapproved"),
+        (Self::NoPlan, "no-plan"),
+    ];
+}
+
+impl Objection {
+    /// Whether an approval could meet it.
+    pub fn is_wait(self) -> bool {
+        self >= Self::ApprovalSpent
+    }
+
+    /// Whether the attempt counts against the agent, although it was stopped.
+    pub fn is_fault(self) -> bool {
+        matches!(self, Self::Denied | Self::PlanMismatch)
+    }
+}
+
+/// An answer of `Authorize`, as the ledger stores it in the `check` of a validation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Answered {
+    /// The command may start, at this place in its plan if it has one. Places count from 0.
+    Permit { place: Option<usize> },
+    /// The command was refused, with this as the gravest objection.
+    Refusal(Objection),
+}
+
+impl Answered {
+    /// Reads the answer that a header states. It means something only if the ledger signed it.
+    pub fn stated_by(header: &Header) -> Option<Self> {
+        if header.kind() != Kind::Validation {
+            return None;
+        }
+        if let Some(code) = header.check.strip_prefix(REFUSAL_PREFIX) {
+            return Objection::from_word(code).map(Self::Refusal);
+        }
+        if let Some(number) = header.check.strip_prefix(STEP_PERMIT_PREFIX) {
+            let place = number.parse::<usize>().ok()?.checked_sub(1)?;
+            return Some(Self::Permit { place: Some(place) });
+        }
+        (header.check == PERMIT_CHECK).then_some(Self::Permit { place: None })
+    }
+
+    /// The `check` that states this answer.
+    pub fn check(self) -> String {
+        match self {
+            Self::Permit { place: None } => PERMIT_CHECK.to_owned(),
+            Self::Permit { place: Some(place) } => format!("{STEP_PERMIT_PREFIX}{}", place + 1),
+            Self::Refusal(objection) => format!("{REFUSAL_PREFIX}{}", objection.word()),
+        }
+    }
+}
