@@ -14,6 +14,7 @@ pub mod net;
 mod open;
 pub mod ops;
 pub mod server;
+mod spreadsheet;
 mod ssh;
 pub mod verify;
 mod witness;

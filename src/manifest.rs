@@ -11,7 +11,7 @@ use deedbook_proto::{
     checkpoint::SignedCheckpoint,
     note::{Note, NoteKey},
 };
-use deedbook_query::export::Criteria;
+use deedbook_query::{Scope, export::Criteria};
 use ed25519_dalek::Signer;
 use serde::{Deserialize, Serialize};
 
@@ -65,8 +65,8 @@ impl Format {
 pub struct Manifest {
     pub format: Format,
     pub filter: Criteria,
-    /// The agents that the reader could see. None means all.
-    pub agents: Vec<String>,
+    /// The agents that the reader could see.
+    pub agents: Scope,
     /// Actions, or for OCSF events.
     pub rows: u64,
     /// These two are of the file, or of all that precedes the manifest in a bundle.

@@ -79,6 +79,8 @@ fn errors_are_json_and_name_the_cause() {
         ("GET", "/v1/actions?limit=many", 400, "limit"),
         ("GET", "/v1/actions?limit=0", 400, "limit"),
         ("GET", "/v1/actions?agnet=a", 400, "agnet"),
+        ("GET", "/v1/actions?resource=/srv&verb=delete", 400, "`verb`; it takes resource, agent"),
+        ("GET", "/v1/keys?agent=a", 400, "`agent`; it takes limit, cursor"),
         ("GET", "/v1/actions?cursor=ffff.0.0", 400, "cursor"),
         ("GET", "/v1/why?ref=%3Cscript%3E", 404, "<script>"),
         ("GET", "/v1/prove?index=18446744073709551615", 400, "no record"),

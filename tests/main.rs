@@ -20,6 +20,7 @@ mod operate;
 mod overload;
 mod parsers;
 mod pinned;
+mod questions;
 mod record;
 mod review;
 mod simulation;

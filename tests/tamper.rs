@@ -229,7 +229,7 @@ fn content_may_go_only_with_an_erasure_record() {
     let removed = blank_last(&world.disk);
     assert_eq!(fault_of(&removed), (10, Rule::Content));
     assert_eq!(told(&removed).rows[0].results[0].content, ContentState::Missing);
-    assert!(!told(&removed).damage.is_empty());
+    assert!(!told(&removed).completeness.damage().is_empty());
 
     let parts = vec![ErasedParts { index: 10, ..ErasedParts::default() }];
     // Past the minimum retention, so that it needs no reason, and adds no content.
@@ -238,7 +238,7 @@ fn content_may_go_only_with_an_erasure_record() {
     let erased = blank_last(&world.disk);
     assert!(verify_against(&erased, &world.anchors()).anchored);
     assert_eq!(told(&erased).rows[0].results[0].content, ContentState::Erased);
-    assert!(told(&erased).damage.is_empty());
+    assert!(told(&erased).completeness.damage().is_empty());
 }
 
 #[test]
@@ -251,5 +251,5 @@ fn damage_stops_appends_and_reads_go_on_and_say_so() {
     assert_has(&error, &format!("at byte {at} of {FIRST_LOG}"));
     let answer = ask::<ActionRow>(&History::open(damaged.shared()).unwrap(), json!({}));
     assert!(answer.rows.iter().map(|row| row.index).eq([2, 3, 4, 8, 9, 10]));
-    assert_has(&answer.damage[0], "record 5");
+    assert_has(&answer.completeness.damage()[0], "record 5");
 }

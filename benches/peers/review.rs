@@ -7,7 +7,8 @@ use deedbook::{
     folder::Folder,
     proto::v1::{Details, Ruling, Step},
     query::{
-        Part, Query, Question, Reader, Scan, Snapshot, answers::SearchRow, findings::Finding, shell,
+        Part, Query, Question, Reader, Scan, Scope, Snapshot, answers::SearchRow,
+        findings::Finding, shell,
     },
     record::{Input, parse_line},
 };
@@ -72,7 +73,7 @@ fn count<Q: Question>(snapshot: &dyn Snapshot) -> Outcome<usize> {
     let mut query = Query::default();
     (query.since, query.until, query.text) =
         (Some(DAY[0].into()), Some(DAY[1].into()), Some(TEXT.into()));
-    Ok(Q::answer(Reader { snapshot, agents: &[], now: deedbook_sdk::clock::now() }, &query)?
+    Ok(Q::answer(Reader { snapshot, scope: &Scope::All, now: deedbook_sdk::clock::now() }, &query)?
         .rows
         .len())
 }

@@ -11,7 +11,7 @@ mod frames;
 
 use std::sync::LazyLock;
 
-use deedbook::{query::{Query, Question, Reader, answers::{ActionRow, Story, TouchedRow}}, verify::{Anchors, verify}};
+use deedbook::{query::{Query, Question, Reader, answers::{ActionRow, Story, TouchedRow}, Scope}, verify::{Anchors, verify}};
 use deedbook_store::{Disk, History, Writer};
 use faulty_disk::FaultyDisk;
 use xxhash_rust::xxh3::xxh3_64;
@@ -79,7 +79,7 @@ libfuzzer_sys::fuzz_target!(|input: (u8, u8, Vec<(u16, u8)>)| {
     let _ = verify(disk.shared(), &Anchors::default(), &|_, _| ());
     if let Ok(history) = History::open(disk.shared()) {
         let (reader, mut query) =
-            (Reader { snapshot: &history, agents: &[], now: 0 }, Query::default());
+            (Reader { snapshot: &history, scope: &Scope::All, now: 0 }, Query::default());
         query.reference = Some("migrate-1.7".into());
         let _ = (
             Story::answer(reader, &query),

@@ -3,63 +3,58 @@
 //!
 //! A client fills in a [`Query`], picks a row type that is a [`Question`], and gets an [`Answer`]
 //! from a ledger through the `deedbook` crate. The rows are in [`answers`], [`findings`], [`gate`]
-//! and [`erasure`], and are the same as the JSON of the command and of the HTTP API.
+//! and [`erasure`], and are the same as the JSON of the command and of the HTTP API. A [`Pager`]
+//! follows an answer's pages, and its [`Completeness`] says what the rows may be missing.
+//!
+//! A store implements [`Snapshot`], indexes what [`index`] tells it to, and folds [`governance`].
 //!
 //! # What is promised
 //!
-//! A program that uses what these pages show keeps compiling in later releases. Rows may gain
-//! fields and enums may gain values where they are `#[non_exhaustive]`. [`Question`] is not for
-//! other crates to implement.
-//!
-//! Items that are hidden from these pages serve the `deedbook` crate, and may change in any release.
+//! A client that uses the items of the second paragraph keeps compiling in later releases. Rows may
+//! gain fields and enums may gain values where they are `#[non_exhaustive]`. [`Question`] is not for
+//! other crates to implement. The other items serve Deedbook's own crates, and may change with them.
 
-// A module imports only from those before it here:
-// `error`, `text` and `time`; `touch`; `model`; `engine`; `findings`; `gate`; `answers`;
-// `erasure` and `export`.
+#![warn(missing_docs)]
+
+// Each layer imports only from those before it: `error`, `text` and `time`; `touch`; `model`;
+// `engine`; `findings`; `gate`; `answers`; `erasure` and `export`.
 pub mod answers;
 mod engine;
 pub mod erasure;
 mod error;
 mod error_kinds;
-#[doc(hidden)]
 pub mod export;
 pub mod findings;
 pub mod gate;
 mod model;
-#[doc(hidden)]
+#[cfg(test)]
+mod testing;
 pub mod text;
-#[doc(hidden)]
 pub mod time;
 mod touch;
 
-#[doc(hidden)]
 pub use self::{
     engine::{
         citations::Citations,
-        page::Reader,
-        snapshot::{Part, Snapshot, Stretch},
-        view::View,
-    },
-    model::{
-        governance, index,
-        policy::{POLICY_BYTES_MAX, Policy, PolicyError},
-        record::Record,
-        scan::{Scan, Visit},
-    },
-    touch::{resource, shell},
-};
-pub use self::{
-    engine::{
-        page::{Answer, Question},
+        completeness::{Cause, Completeness, Gap},
+        page::{Answer, Question, Reader},
+        pager::Pager,
         parameters::{Parameter, Parameters},
         query::Query,
-        view::ContentState,
+        snapshot::{Part, Snapshot, Stretch},
+        view::{ContentState, View},
     },
     error::QueryError,
     model::{
         action::{ActionRef, Status},
-        governance::Grade,
-        index::Basis,
+        effect::Effect,
+        governance::{self, Grade},
+        index::{self, Basis},
         level::{Level, Remit},
+        policy::{POLICY_BYTES_MAX, Policy, PolicyError},
+        record::Record,
+        scan::{Scan, Visit},
+        scope::{Agents, Scope},
     },
+    touch::{resource, shell},
 };

@@ -8,7 +8,8 @@ use deedbook_proto::{
     v1::{Details, Header},
 };
 use deedbook_query::{
-    Answer, Part, Query, QueryError, Question, Reader, Record, Scan, Snapshot, Stretch, Visit,
+    Answer, Part, Query, QueryError, Question, Reader, Record, Scan, Scope, Snapshot, Stretch,
+    Visit,
     export::Withheld,
     gate::{GateRow, StatusRow},
     governance::Governance,
@@ -124,7 +125,7 @@ impl Bundle {
     pub fn ask<Q: Question>(&self, query: &Query) -> Result<Answer<Q>> {
         let claim = self.checked.manifest.claim();
         self.has_met_withheld.set(false);
-        let reader = Reader { snapshot: self, agents: &[], now: claim.time };
+        let reader = Reader { snapshot: self, scope: &Scope::All, now: claim.time };
         let mut answer = Q::answer(reader, query)?;
         if self.has_met_withheld.get() && [GateRow::NAME, StatusRow::NAME].contains(&Q::NAME) {
             return Err(Error::unavailable(format!(
@@ -133,20 +134,13 @@ impl Bundle {
             ))
             .then("ask with that filter, or export all of the agent's actions"));
         }
-        answer.notes.push(format!(
-            "this is the bundle's ledger of {} as of {:.0}; only `verify --bundle --trust` shows whose it is",
+        answer.completeness.hint(format!(
+"this is the bundle's ledger of {} as of {:.0}; only `verify --bundle --trust` shows whose it is",
             counted(self.size(), "record"),
             time::timestamp(claim.time),
         ));
         if let Some(withheld) = self.withheld() {
-            answer.notes.push(withheld.note());
-            answer.is_partial |= withheld.bears_on(reader, query, &answer)?;
-        }
-        if answer.is_partial {
-            answer.notes.push(
-                "this answer may be partial, as the question reaches beyond the bundle's filter"
-                    .into(),
-            );
+            withheld.qualify(reader, query, &mut answer)?;
         }
         Ok(answer)
     }

@@ -238,18 +238,11 @@ fn named<Row: Question>(
     name_of: impl Fn(&Row) -> &str,
     sort: &str,
 ) -> Result<Row> {
-    let mut query = Query::default();
-    let (source, mut found) = (context.source()?, None);
-    loop {
-        let page = source.ask::<Row>(&query)?;
-        found = page.rows.into_iter().rfind(|row| name_of(row) == name).or(found);
-        query.cursor = page.next;
-        if query.cursor.is_none() {
-            let unknown = Error::new(ErrorKind::NotFound, format!("no {sort} is named `{name}`"));
-            return found
-                .ok_or_else(|| unknown.then(format!("`deedbook {sort} list` shows the names")));
-        }
-    }
+    let rows = context.source()?.pages::<Row>(&Query::default()).collect()?.rows;
+    rows.into_iter().rfind(|row| name_of(row) == name).ok_or_else(|| {
+        Error::new(ErrorKind::NotFound, format!("no {sort} is named `{name}`"))
+            .then(format!("`deedbook {sort} list` shows the names"))
+    })
 }
 
 fn from_hex(text: &str) -> Result<bytes::Bytes> {
@@ -345,7 +338,7 @@ impl KeyCommand {
                 &context.source()?,
                 Query::default(),
                 Some(usize::MAX),
-                context.json,
+                read::Format::of(context),
             ),
         }
     }
@@ -382,7 +375,7 @@ impl TokenCommand {
                 &context.source()?,
                 Query::default(),
                 Some(usize::MAX),
-                context.json,
+                read::Format::of(context),
             ),
         }
     }

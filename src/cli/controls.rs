@@ -134,7 +134,7 @@ impl PolicyCommand {
                         output::document(&set.toml)?;
                     }
                 }
-                return Ok(read::caveats(&answer.notes, &answer.damage));
+                return Ok(read::conclude(&answer.completeness));
             }
             Self::Check { file } => {
                 let (_, policy) = read_policy(&file)?;

@@ -185,7 +185,7 @@ impl Decide {
         let plan = sealed
             .open()
             .ok_or_else(|| Error::damaged("the plan does not match its commitment"))?;
-        if read::caveats(&answer.notes, &answer.damage) != Exit::Yes {
+        if read::conclude(&answer.completeness) != Exit::Yes {
             return Ok(Exit::CouldNotTell);
         }
         // The same plan, sent again after it ran, asks for a second run that nobody was shown.

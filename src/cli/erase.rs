@@ -226,12 +226,12 @@ impl Going {
                 false if plan.is_empty() && plan.held == 0 => output::line("Nothing matches.")?,
                 false => output::lines(preview(&plan))?,
             }
-            return Ok(read::caveats(&plan.notes, &plan.damage));
+            return Ok(read::conclude(&plan.completeness()));
         }
         if !(context.json && self.yes) {
             preview(&plan).iter().for_each(|line| output::note(line));
         }
-        let mut exit = read::caveats(&plan.notes, &plan.damage);
+        let mut exit = read::conclude(&plan.completeness());
         self.check(&plan, skips_held)?;
         let mut done = Done::default();
         if !plan.is_empty() {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use clap::Args;
-use deedbook_query::{Query, answers::ActionRow, export::Criteria, text::counted};
+use deedbook_query::{Query, Scope, answers::ActionRow, export::Criteria, text::counted};
 use itertools::Itertools;
 use serde_json::json;
 
@@ -125,7 +125,7 @@ impl Export {
         context.catch_up();
         let history = folder.history()?;
         refuse_inside(&folder, out, &self.out)?;
-        let job = Job::prepare(history, &*folder.disk(), Vec::new(), request)?;
+        let job = Job::prepare(history, &*folder.disk(), Scope::All, request)?;
         let append = |request| block_on(async { context.sink().await?.append(request).await });
         output::with_progress(|progress| job.run(out, progress, &append))
     }

@@ -17,8 +17,7 @@ use super::{
     controls::trial,
     gate_screen::{named, render},
     output::{self, confirm},
-    read::{self, Choice, Filters},
-    review::word,
+    read::{self, Choice, Filters, word},
     tables::{self, Tabular},
 };
 use crate::{Error, Result, ops::admin::change_level};
@@ -108,7 +107,7 @@ impl Step {
         (query.environment, query.to, query.policy) =
             (Some(self.environment.clone()), self.to, policy);
         let (gate, answer) = read::one::<GateRow>(&context.source()?, &query)?;
-        let exit = match read::caveats(&answer.notes, &answer.damage) {
+        let exit = match read::conclude(&answer.completeness) {
             Exit::Yes if gate.verdict != Verdict::Eligible => Exit::No,
             exit => exit,
         };
@@ -165,15 +164,15 @@ impl Change {
 }
 
 fn replay(context: &Context, query: Query) -> Result<Exit> {
-    // With no limit there is one page.
-    let Answer { rows, notes, damage, .. } = context.source()?.ask::<ReplayRow>(&query)?;
+    let Answer { rows, completeness, .. } =
+        context.source()?.pages::<ReplayRow>(&query).collect()?;
     match &rows[..] {
         _ if context.json => drop(output::json(&rows)?),
-        [] => output::line(ReplayRow::IF_NONE)?,
+        [] => output::line(completeness.cannot_tell().unwrap_or(ReplayRow::IF_NONE))?,
         _ => output::lines(tables::render(&rows))?,
     }
     let has = |agrees| rows.iter().any(|row| row.agrees == agrees);
-    Ok(match read::caveats(&notes, &damage) {
+    Ok(match read::conclude(&completeness) {
         _ if has(Some(false)) => Exit::No,
         _ if has(None) => Exit::CouldNotTell,
         exit => exit,

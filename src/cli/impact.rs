@@ -5,7 +5,7 @@ use std::path::Path;
 use clap::{ArgGroup, Args};
 use deedbook_proto::Word;
 use deedbook_query::{
-    ContentState,
+    Cause, Completeness, ContentState,
     answers::{Affected, Change, Impact, Undo},
     resource,
 };
@@ -18,6 +18,7 @@ use super::{
 use crate::Result;
 
 const ROWS_SHOWN: usize = 200;
+const NOTHING: &str = "nothing that the records show";
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("subject").required(true))]
@@ -61,81 +62,79 @@ fn affected(met: &Affected) -> String {
     )
 }
 
-fn section<T>(
-    (heading, is_partial): (&str, bool),
-    items: &[T],
+/// A heading, and up to `most` lines below it.
+fn section(
+    heading: &str,
+    items: impl ExactSizeIterator<Item = String>,
+    if_none: &str,
     most: usize,
-    line: fn(&T) -> String,
 ) -> Vec<String> {
-    let more = items.len().saturating_sub(most);
-    let if_none = if is_partial { read::CANNOT_TELL } else { "nothing that the records show" };
-    let ending = [
-        (items.is_empty(), if_none.into()),
-        (more > 0, format!("… and {more} more; raise --limit, or use --json")),
-    ];
-    let lines = items
-        .iter()
-        .take(most)
-        .map(line)
-        .chain(ending.into_iter().filter(|it| it.0).map(|it| it.1));
-    [String::new(), heading.into()]
-        .into_iter()
-        .chain(lines.map(|line| format!("  {line}")))
-        .collect()
+    let count = items.len();
+    let mut lines = vec![String::new(), heading.to_owned()];
+    lines.extend(items.take(most).map(|item| format!("  {item}")));
+    if count == 0 {
+        lines.push(format!("  {if_none}"));
+    } else if count > most {
+        lines.push(format!("  … and {} more; raise --limit, or use --json", count - most));
+    }
+    lines
 }
 
-fn render(impact: &Impact, is_partial: bool, most: usize) -> Vec<String> {
+/// Names the snapshot that would undo the action, if the answer has one.
+fn snapshot(impact: &Impact) -> Option<String> {
+    let name = impact.snapshot.as_ref()?;
+    let index = impact.snapshot_index?;
+    Some(if impact.snapshot_is_earlier {
+        format!("{name}, from before the earlier command #{index}; restoring it undoes all since")
+    } else {
+        format!("{name}, named by #{index}")
+    })
+}
+
+fn render(impact: &Impact, completeness: &Completeness, most: usize) -> Vec<String> {
+    let met = impact.affected.iter().map(affected);
+    let if_nobody = completeness.cannot_tell().unwrap_or(NOTHING);
     let Some(action) = &impact.action else {
         let source = resource::display(impact.source.as_deref().unwrap_or_default()).into_owned();
-        return [vec![source], section(("Read by", is_partial), &impact.affected, most, affected)]
-            .concat();
+        return [vec![source], section("Read by", met, if_nobody, most)].concat();
+    };
+    // A bundle that carries the action knows all that it changed, whatever else it withholds.
+    let is_unread = action.content == ContentState::Withheld || completeness.has(Cause::Damage);
+    let if_no_change = if is_unread { if_nobody } else { NOTHING };
+    let if_no_snapshot = if is_unread {
+        if_nobody
+    } else if completeness.has(Cause::Withheld) {
+        "none in the content that this bundle carries"
+    } else {
+        "none is recorded"
     };
     let what = output::clipped(&what(action), output::width());
     let mut lines =
         vec![format!("{}, {}", action.reference, action.status.word()), format!("  │ {what}")];
-    let is_withheld = action.content == ContentState::Withheld;
-    lines.extend(section(("Changed", is_withheld), &impact.changes, most, change));
-    let snapshot = match (&impact.snapshot, impact.snapshot_index) {
-        (Some(name), Some(index)) if impact.snapshot_is_earlier => {
-            format!(
-                "{name}, from before the earlier command #{index}; restoring it undoes all since"
-            )
-        }
-        (Some(name), Some(index)) => format!("{name}, named by #{index}"),
-        _ if is_withheld => read::CANNOT_TELL.into(),
-        _ if is_partial => "none in the content that this bundle carries".into(),
-        _ => "none is recorded".into(),
-    };
-    lines.extend([String::new(), "Snapshot".into(), format!("  {snapshot}")]);
-    lines.extend(section(
-        ("Read or changed afterwards by", is_partial),
-        &impact.affected,
-        most,
-        affected,
-    ));
+    lines.extend(section("Changed", impact.changes.iter().map(change), if_no_change, most));
+    lines.extend(section("Snapshot", snapshot(impact).into_iter(), if_no_snapshot, most));
+    lines.extend(section("Read or changed afterwards by", met, if_nobody, most));
     lines
+}
+
+/// Normalises a source. A bare name, such as `user`, is one in its own right.
+fn source_here(name: String) -> Result<String> {
+    let is_path = name.contains('/') || Path::new(&name).exists() || name.is_empty();
+    if is_path { resource_here(&name) } else { Ok(name) }
 }
 
 impl ImpactCommand {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        // A bare name, such as `user`, is a source in its own right.
-        let source =
-            |name: String| match name.contains('/') || Path::new(&name).exists() || name.is_empty()
-            {
-                true => resource_here(&name),
-                false => Ok(name),
-            };
         let mut query = self.filters.query();
-        (query.reference, query.source) = (self.reference, self.source.map(source).transpose()?);
+        query.reference = self.reference;
+        query.source = self.source.map(source_here).transpose()?;
         let (impact, answer) = read::one::<Impact>(&context.source()?, &query)?;
-        let cannot_tell = answer.is_partial && impact.affected.is_empty();
-        match context.json {
-            true => drop(output::json(&[impact])?),
-            false => {
-                let most = self.filters.limit.map_or(ROWS_SHOWN, Into::into);
-                output::lines(render(&impact, answer.is_partial, most))?
-            }
+        if context.json {
+            output::json(&[impact])?;
+        } else {
+            let most = self.filters.limit.map_or(ROWS_SHOWN, Into::into);
+            output::lines(render(&impact, &answer.completeness, most))?;
         }
-        Ok(read::caveats_unless(cannot_tell, &answer.notes, &answer.damage))
+        Ok(read::conclude(&answer.completeness))
     }
 }

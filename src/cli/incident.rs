@@ -20,8 +20,7 @@ use super::{
     Context, Exit,
     context::{block_on, store_in},
     output,
-    read::{self, Filters},
-    review::word,
+    read::{self, Filters, word},
 };
 use crate::{
     Error, ErrorKind, Result,

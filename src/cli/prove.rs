@@ -7,12 +7,12 @@ use deedbook_proto::{
     proof::{ConsistencyProof, RecordProof},
     trust::Trust,
 };
-use deedbook_query::text::counted;
+use deedbook_query::{Completeness, text::counted};
 use deedbook_sdk::input;
 use futures_util::future::join_all;
 use serde_json::json;
 
-use super::{Context, Exit, context::block_on, output, read::caveats};
+use super::{Context, Exit, context::block_on, output, read::conclude};
 use crate::{
     Error, Result,
     manifest::manifest_path,
@@ -77,7 +77,7 @@ impl Checkpoint {
         let (claim, note) = (checkpoint.claim(), checkpoint.to_string());
         let object = json!({"origin": claim.origin, "size": claim.size, "root": hex::encode(claim.root), "note": note});
         print_text(context, &note, object)?;
-        Ok(caveats(&[], &source.damage()))
+        Ok(conclude(&Completeness::of_damage(source.damage())))
     }
 }
 
@@ -94,7 +94,7 @@ pub(super) fn trust(context: &Context) -> Result<Exit> {
     let log = source.log()?;
     let text = log.trust_file();
     print_text(context, &text, json!({"logs": log.log_keys, "text": text}))?;
-    Ok(caveats(&[], &source.damage()))
+    Ok(conclude(&Completeness::of_damage(source.damage())))
 }
 
 impl Prove {

@@ -2,25 +2,45 @@
 
 use std::num::NonZeroUsize;
 
-use clap::Args;
+use clap::{
+    Args,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
 use deedbook_proto::{Word, v1::Verb};
 use deedbook_query::{
-    Answer, Query, Question,
+    Answer, Cause, Completeness, Query, Question,
     answers::{ActionRow, Story, TouchedRow, WhoRow},
     resource,
 };
 
 use super::{
     Context, Exit, output,
-    review::word,
-    story,
+    story::{self, Length},
     tables::{self, Tabular},
 };
 use crate::{Error, Result, open::Source};
 
 /// A table stops here unless asked for more. JSON never does.
 const TABLE_ROWS: usize = 500;
-const PAGE_ROWS: usize = 10_000;
+
+/// Parses a flag whose values are an enum's words.
+pub(super) fn word<T: Word + Send + Sync>() -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(T::WORDS.iter().map(|(_, word)| word))
+        .try_map(|word| T::from_word(&word).ok_or("unknown word"))
+}
+
+/// How an answer is printed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Format {
+    Json,
+    Text,
+}
+
+impl Format {
+    pub fn of(context: &Context) -> Self {
+        if context.json { Self::Json } else { Self::Text }
+    }
+}
 
 /// Which actions are meant.
 #[derive(Args, Default)]
@@ -111,28 +131,21 @@ pub(super) struct Why {
     full: bool,
 }
 
-/// Tells what an answer could not see. With damage the answer may be wrong, so it is no "yes".
-pub(super) fn caveats(notes: &[String], damage: &[String]) -> Exit {
-    output::notes("note", notes);
-    if damage.is_empty() {
-        return Exit::Yes;
+/// Prints what an answer may be missing, and returns the exit status that follows from that.
+pub(super) fn conclude(completeness: &Completeness) -> Exit {
+    output::notes("note", &completeness.notes());
+    output::notes("damage", &completeness.damage());
+    if completeness.has(Cause::Damage) {
+        output::note(
+            "next: this answer may be incomplete; to look for damage, run `deedbook verify`",
+        );
     }
-    output::notes("damage", damage);
-    output::note("next: this answer may be incomplete; to look for damage, run `deedbook verify`");
-    Exit::CouldNotTell
-}
-
-/// Stands where an empty answer would, if content that a bundle withholds could have filled it.
-pub(super) const CANNOT_TELL: &str = "Cannot tell: this bundle withholds content that bears on it.";
-
-/// As [`caveats`], for an answer that withheld content may have emptied.
-pub(super) fn caveats_unless(cannot_tell: bool, notes: &[String], damage: &[String]) -> Exit {
-    let exit = caveats(notes, damage);
-    if !cannot_tell {
-        return exit;
+    if completeness.has(Cause::Withheld) {
+        output::note(
+            "next: the bundle cannot tell; ask within its filter, or ask for a wider export",
+        );
     }
-    output::note("next: the bundle cannot tell; ask within its filter, or ask for a wider export");
-    Exit::CouldNotTell
+    if completeness.is_conclusive() { Exit::Yes } else { Exit::CouldNotTell }
 }
 
 /// The usual reasons for an empty answer that the asker did not expect.
@@ -157,56 +170,64 @@ fn where_else(uri: &str) -> String {
     hint
 }
 
-/// Follows the pages of one answer up to `limit`.
+/// Prints up to `limit` rows of an answer, as JSON Lines or as a table.
 pub(super) fn print<Row: Tabular>(
     source: &Source,
     mut query: Query,
     limit: Option<usize>,
-    json: bool,
+    format: Format,
 ) -> Result<Exit> {
-    let mut wanted = limit.unwrap_or(if json { usize::MAX } else { TABLE_ROWS });
-    let (mut rows, mut notes, mut damage) = (Vec::new(), Vec::new(), Vec::new());
-    let (mut is_partial, mut has_rows) = (false, false);
-    while wanted > 0 {
-        query.limit = Some(if Row::IS_AGGREGATE { wanted } else { wanted.min(PAGE_ROWS) });
-        let page = source.ask::<Row>(&query)?;
-        wanted = wanted.saturating_sub(page.rows.len());
-        (is_partial, has_rows) = (is_partial || page.is_partial, has_rows || !page.rows.is_empty());
-        for (all, new) in [(&mut notes, page.notes), (&mut damage, page.damage)] {
-            let unseen: Vec<String> = new.into_iter().filter(|text| !all.contains(text)).collect();
-            all.extend(unseen);
-        }
-        let is_read = !json || output::json(&page.rows)?;
-        rows.extend(page.rows.into_iter().filter(|_| !json));
-        query.cursor = page.next.filter(|_| is_read);
-        if query.cursor.is_none() {
-            break;
+    query.limit = match format {
+        Format::Json => limit,
+        Format::Text => limit.or(Some(TABLE_ROWS)),
+    };
+    let mut pager = source.pages::<Row>(&query);
+    let mut table = Vec::new();
+    let mut is_read = true;
+    while is_read && let Some(rows) = pager.next_page()? {
+        match format {
+            Format::Json => is_read = output::json(&rows)?,
+            Format::Text => table.extend(rows),
         }
     }
-    match rows.is_empty() {
-        true if !json && is_partial => output::line(CANNOT_TELL)?,
-        true if !json => {
-            output::line(if query.indirect.is_some() { "Nothing matches." } else { Row::IF_NONE })?;
-            notes.extend(near_misses(&query));
-        }
-        true => {}
-        false => output::lines(tables::render(&rows))?,
+    let mut completeness = pager.completeness().clone();
+    if format == Format::Text {
+        print_table(&table, &query, &mut completeness)?;
     }
-    if query.cursor.is_some() {
-        notes.push(
-            "more rows follow; narrow the question, raise --limit, or use --json alone for all"
-                .into(),
+    if is_read && pager.has_more() {
+        completeness.hint(
+            "more rows follow; narrow the question, raise --limit, or use --json alone for all",
         );
     }
-    Ok(caveats_unless(is_partial && !has_rows, &notes, &damage))
+    Ok(conclude(&completeness))
+}
+
+fn print_table<Row: Tabular>(
+    rows: &[Row],
+    query: &Query,
+    completeness: &mut Completeness,
+) -> Result<()> {
+    if !rows.is_empty() {
+        return output::lines(tables::render(rows));
+    }
+    if let Some(why) = completeness.cannot_tell() {
+        return output::line(why);
+    }
+    for hint in near_misses(query) {
+        completeness.hint(hint);
+    }
+    output::line(if query.indirect.is_some() { "Nothing matches." } else { Row::IF_NONE })
 }
 
 impl Choice {
     pub fn query(&self) -> Query {
         let mut query = Query::default();
-        (query.agent, query.run) = (self.agent.clone(), self.run.clone());
-        (query.class, query.environment) = (self.class.clone(), self.environment.clone());
-        (query.since, query.until) = (self.since.clone(), self.until.clone());
+        query.agent = self.agent.clone();
+        query.run = self.run.clone();
+        query.class = self.class.clone();
+        query.environment = self.environment.clone();
+        query.since = self.since.clone();
+        query.until = self.until.clone();
         query
     }
 }
@@ -224,7 +245,12 @@ impl Filters {
     ) -> Result<Exit> {
         let mut query = self.query();
         narrow(&mut query);
-        print::<Row>(&context.source()?, query, self.limit.map(NonZeroUsize::get), context.json)
+        print::<Row>(
+            &context.source()?,
+            query,
+            self.limit.map(NonZeroUsize::get),
+            Format::of(context),
+        )
     }
 
     pub fn list<Row: Tabular>(self, context: &Context) -> Result<Exit> {
@@ -232,7 +258,7 @@ impl Filters {
     }
 }
 
-/// A relative path starts from the working folder.
+/// Normalises a resource that the user named. A relative path starts from the working folder.
 pub(super) fn resource_here(name: &str) -> Result<String> {
     if name.is_empty() {
         return Err(Error::invalid("the resource is empty")
@@ -251,7 +277,8 @@ impl Touched {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let resource = self.resource.as_deref().map(resource_here).transpose()?;
         self.filters.print::<TouchedRow>(context, |query| {
-            (query.resource, query.verb) = (resource, self.verb.map(|verb| verb.word().into()));
+            query.resource = resource;
+            query.verb = self.verb.map(|verb| verb.word().into());
         })
     }
 }
@@ -260,8 +287,8 @@ impl Who {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let resource = resource_here(&self.resource)?;
         self.filters.print::<WhoRow>(context, |query| {
-            (query.resource, query.verb) =
-                (Some(resource), self.verb.map(|verb| verb.word().into()));
+            query.resource = Some(resource);
+            query.verb = self.verb.map(|verb| verb.word().into());
             query.indirect = self.indirect.then_some(true);
         })
     }
@@ -270,29 +297,36 @@ impl Who {
 impl Named {
     pub fn query(self) -> Query {
         let mut query = Query::default();
-        (query.reference, query.agent, query.run) = (Some(self.reference), self.agent, self.run);
+        query.reference = Some(self.reference);
+        query.agent = self.agent;
+        query.run = self.run;
         query
     }
 }
 
 impl Why {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        tell(&context.source()?, &self.action.query(), context.json, self.full)
+        let (story, answer) = one::<Story>(&context.source()?, &self.action.query())?;
+        if context.json {
+            output::json(&[story])?;
+        } else {
+            let length = if self.full { Length::Full } else { Length::Clipped };
+            output::lines(story::render(&story, length))?;
+        }
+        Ok(conclude(&answer.completeness))
     }
 }
 
-/// The row of a question that has one, with its notes and damage.
+/// Asks a question that has one row. Returns that, and the rest of the answer.
 pub(super) fn one<Row: Question>(source: &Source, query: &Query) -> Result<(Row, Answer<Row>)> {
     let mut answer = source.ask::<Row>(query)?;
     let row = answer.rows.pop().ok_or_else(|| Error::unavailable("the answer has no row"))?;
     Ok((row, answer))
 }
 
-pub(super) fn tell(source: &Source, query: &Query, json: bool, is_full: bool) -> Result<Exit> {
-    let answer = source.ask::<Story>(query)?;
-    match json {
-        true => drop(output::json(&answer.rows)?),
-        false => output::lines(answer.rows.iter().flat_map(|told| story::render(told, is_full)))?,
-    }
-    Ok(caveats_unless(answer.is_partial, &answer.notes, &answer.damage))
+/// Prints one action's story for people.
+pub(super) fn print_story(source: &Source, query: &Query) -> Result<Exit> {
+    let (story, answer) = one::<Story>(source, query)?;
+    output::lines(story::render(&story, Length::Clipped))?;
+    Ok(conclude(&answer.completeness))
 }

@@ -154,7 +154,7 @@ impl RetentionCommand {
                 let sentence = terms(row.minimum_days, row.maximum_days);
                 let row = serde_json::to_value(row).map_err(Error::unavailable_from)?;
                 output::either(context.json, row, sentence)?;
-                return Ok(read::caveats(&answer.notes, &answer.damage));
+                return Ok(read::conclude(&answer.completeness));
             }
             Self::Apply(mut going) => {
                 if let ("", Some(days)) =

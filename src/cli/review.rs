@@ -2,11 +2,7 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use clap::{
-    ArgGroup, Subcommand,
-    builder::{PossibleValuesParser, TypedValueParser},
-};
-use deedbook_proto::Word;
+use clap::{ArgGroup, Subcommand};
 use deedbook_query::{
     Query,
     answers::{PendingRow, RecordRow, Report, SearchRow, TimelineRow},
@@ -18,20 +14,14 @@ use super::{
     controls::trial,
     impact::ImpactCommand,
     output,
-    read::{self, Filters},
+    read::{self, Filters, word},
     review_tables::arrival,
 };
 use crate::Result;
 
 const TAIL_ROWS: usize = 20;
-const PAGE_ROWS: usize = 1_000;
-const FOLLOW_PAUSE: Duration = Duration::from_millis(250);
 
-/// Parses a flag whose values are an enum's words.
-pub(super) fn word<T: Word + Send + Sync>() -> impl TypedValueParser<Value = T> {
-    PossibleValuesParser::new(T::WORDS.iter().map(|(_, word)| word))
-        .try_map(|word| T::from_word(&word).ok_or("unknown word"))
-}
+const FOLLOW_PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Subcommand)]
 pub(super) enum Review {
@@ -111,7 +101,9 @@ impl Review {
             Self::Findings { code, severity, policy, filters } => {
                 let policy = trial(policy)?;
                 filters.print::<Finding>(context, |query| {
-                    (query.code, query.severity, query.policy) = (code, severity, policy);
+                    query.code = code;
+                    query.severity = severity;
+                    query.policy = policy;
                 })
             }
             Self::Timeline { id, filters } => {
@@ -124,13 +116,16 @@ impl Review {
             Self::Impact(impact) => impact.run(context),
             Self::Report { run, incident, agent } => {
                 let mut query = Query::default();
-                (query.run, query.incident, query.agent) = (run, incident, agent);
+                query.run = run;
+                query.incident = incident;
+                query.agent = agent;
                 let (report, answer) = read::one::<Report>(&context.source()?, &query)?;
-                match context.json {
-                    true => drop(output::json(&[report])?),
-                    false => output::document(&report.markdown)?,
+                if context.json {
+                    output::json(&[report])?;
+                } else {
+                    output::document(&report.markdown)?;
                 }
-                Ok(read::caveats_unless(answer.is_partial, &answer.notes, &answer.damage))
+                Ok(read::conclude(&answer.completeness))
             }
             Self::Pending(filters) => filters.list::<PendingRow>(context),
         }
@@ -140,22 +135,25 @@ impl Review {
 fn tail(context: &Context, filters: &Filters, follows: bool) -> Result<Exit> {
     let mut query = filters.query();
     let usual = (follows || !context.json).then_some(TAIL_ROWS);
-    (query.last, query.limit) = (filters.limit.map(Into::into).or(usual), Some(PAGE_ROWS));
+    query.last = filters.limit.map(Into::into).or(usual);
     let mut source = context.source()?;
     loop {
-        let page = source.ask::<RecordRow>(&query)?;
-        let is_read = match context.json {
-            true => output::json(&page.rows)?,
-            false => output::lines_while_read(page.rows.iter().map(arrival))?,
-        };
-        query.cursor = page.next;
-        if !is_read || !page.damage.is_empty() || (query.cursor.is_none() && !follows) {
-            return Ok(read::caveats(&page.notes, &page.damage));
+        let mut pager = source.pages::<RecordRow>(&query);
+        let mut is_read = true;
+        while is_read && let Some(rows) = pager.next_page()? {
+            is_read = if context.json {
+                output::json(&rows)?
+            } else {
+                output::lines_while_read(rows.iter().map(arrival))?
+            };
         }
-        if query.cursor.is_none() {
-            (query.last, query.index) = (None, Some(page.ledger_size));
-            std::thread::sleep(FOLLOW_PAUSE);
-            source.refresh()?;
+        if !follows || !is_read || !pager.completeness().is_conclusive() {
+            return Ok(read::conclude(pager.completeness()));
         }
+        query.last = None;
+        query.index = Some(pager.ledger_size());
+        drop(pager);
+        std::thread::sleep(FOLLOW_PAUSE);
+        source.refresh()?;
     }
 }

@@ -25,6 +25,13 @@ const LABEL_WIDTH: usize = 10;
 const ARGUMENT_WIDTH: usize = 180;
 const QUOTED_LINES: usize = 6;
 
+/// Whether long texts are shown whole.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Length {
+    Clipped,
+    Full,
+}
+
 /// What one fact says: a headline, and texts to quote below it.
 #[derive(Default)]
 struct Said {
@@ -73,7 +80,7 @@ impl Said {
 struct Screen {
     lines: Vec<String>,
     width: usize,
-    is_full: bool,
+    length: Length,
     has_clipped: bool,
 }
 
@@ -133,7 +140,9 @@ impl Screen {
                 .quoting(fact.attachments.iter().map(|name| format!("attached: {name}")));
             let lead = format!("{:LABEL_WIDTH$}{}  ", std::mem::take(&mut label), signature(fact));
             self.headline(lead, &said.headline.join(", "));
-            said.quotes.iter().for_each(|text| self.quote(text));
+            for text in said.quotes.iter() {
+                self.quote(text);
+            }
         }
         if let Some(absent) = absent.filter(|_| !label.is_empty()) {
             self.lines.push(format!("{label:LABEL_WIDTH$}{absent}"));
@@ -141,23 +150,26 @@ impl Screen {
     }
 
     fn headline(&mut self, lead: String, text: &str) {
-        let room =
-            if self.is_full { usize::MAX } else { self.width.saturating_sub(lead.width()).max(40) };
+        let room = if self.length == Length::Full {
+            usize::MAX
+        } else {
+            self.width.saturating_sub(lead.width()).max(40)
+        };
         let shown = output::clipped_keeping_name(text, room);
         self.has_clipped |= shown != inert(text);
         self.lines.push((lead + &shown).trim_end().to_owned());
     }
 
     fn quote(&mut self, text: &str) {
-        let (most, room) =
-            (if self.is_full { usize::MAX } else { QUOTED_LINES }, self.width - LABEL_WIDTH - 2);
-        let is_full = self.is_full;
+        let most = if self.length == Length::Full { usize::MAX } else { QUOTED_LINES };
+        let room = self.width - LABEL_WIDTH - 2;
+        let is_full = self.length == Length::Full;
         let lines = text.lines().filter(|line| is_full || !line.trim().is_empty());
         let mut wrapped = lines.flat_map(|line| {
             let line = clipped(&line.replace('\t', "    "), most.saturating_mul(room * 2));
             textwrap::wrap(&line, room).into_iter().map(String::from).collect::<Vec<_>>()
         });
-        self.has_clipped |= !self.is_full && text.contains('…');
+        self.has_clipped |= self.length == Length::Clipped && text.contains('…');
         let mut shown: Vec<String> = wrapped.by_ref().take(most).collect();
         if wrapped.next().is_some() {
             shown.push("…".into());
@@ -185,7 +197,7 @@ fn run(fact: &Fact<Run>) -> Said {
         .quoting(fact.parent_run.iter().map(|parent| format!("(started by run {parent})")))
 }
 
-fn read(fact: &Fact<Context>, is_full: bool) -> Said {
+fn read(fact: &Fact<Context>, length: Length) -> Said {
     let source = if fact.compaction {
         Some("earlier context was dropped here".into())
     } else {
@@ -196,13 +208,16 @@ fn read(fact: &Fact<Context>, is_full: bool) -> Said {
         .when(fact.truncated, "seen only in part")
         .and(source)
         .when(
-            !is_full && fact.text.is_some() && fact.trusted.is_none() && fact.source.is_some(),
+            length == Length::Clipped
+                && fact.text.is_some()
+                && fact.trusted.is_none()
+                && fact.source.is_some(),
             "text with --full",
         )
         .quoting(
-            fact.text
-                .clone()
-                .filter(|_| is_full || fact.trusted.is_some() || fact.source.is_none()),
+            fact.text.clone().filter(|_| {
+                length == Length::Full || fact.trusted.is_some() || fact.source.is_none()
+            }),
         )
 }
 
@@ -234,13 +249,13 @@ fn approval(fact: &Fact<Approval>, has_run: bool) -> Said {
 }
 
 /// A tool's arguments, one to a line, without those that `told` already shows.
-fn arguments(json: &str, told: &str, is_full: bool) -> Vec<String> {
+fn arguments(json: &str, told: &str, length: Length) -> Vec<String> {
     let Ok(Value::Object(fields)) = serde_json::from_str(json) else {
         return vec![json.to_owned()];
     };
     let line = |(name, value): (&String, &Value)| {
         let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let value = if is_full { value } else { clipped(&value, ARGUMENT_WIDTH) };
+        let value = if length == Length::Full { value } else { clipped(&value, ARGUMENT_WIDTH) };
         format!("  {name}: {value}")
     };
     let is_new = |(_, value): &(&String, &Value)| {
@@ -249,7 +264,7 @@ fn arguments(json: &str, told: &str, is_full: bool) -> Vec<String> {
     vec![fields.iter().filter(is_new).map(line).join("\n")]
 }
 
-fn command(fact: &Fact<Command>, is_full: bool) -> Said {
+fn command(fact: &Fact<Command>, length: Length) -> Said {
     let json = fact
         .step
         .arguments
@@ -263,7 +278,7 @@ fn command(fact: &Fact<Command>, is_full: bool) -> Said {
         .named("credential", &fact.credential)
         .named("snapshot", &fact.snapshot)
         .quoting([fact.step.text.as_str()])
-        .quoting(json.into_iter().flat_map(|json| arguments(json, &fact.step.text, is_full)))
+        .quoting(json.into_iter().flat_map(|json| arguments(json, &fact.step.text, length)))
         .quoting(
             fact.labels
                 .get("permission_mode")
@@ -271,7 +286,7 @@ fn command(fact: &Fact<Command>, is_full: bool) -> Said {
         )
 }
 
-pub(super) fn render(story: &Story, is_full: bool) -> Vec<String> {
+pub(super) fn render(story: &Story, length: Length) -> Vec<String> {
     const NOT_RECORDED: Option<&str> = Some("not recorded");
     let action = &story.action;
     let labels = class_in_environment(action);
@@ -284,7 +299,7 @@ pub(super) fn render(story: &Story, is_full: bool) -> Vec<String> {
         .when(is_withheld, "cannot tell all its findings: content is withheld")
         .when(action.opaque, "its command is opaque");
     let lines = vec![action.reference.clone(), summary.headline.join(", "), String::new()];
-    let mut screen = Screen { lines, width: output::width(), is_full, has_clipped: false };
+    let mut screen = Screen { lines, width: output::width(), length, has_clipped: false };
     let (prompts, reads): (Vec<_>, Vec<_>) = story.context.iter().partition(|fact| fact.prompt);
     let run_goal = story.run_records.iter().find_map(|run| run.goal.as_ref());
 
@@ -298,12 +313,13 @@ pub(super) fn render(story: &Story, is_full: bool) -> Vec<String> {
     screen.lines.extend((!story.findings.is_empty()).then(String::new));
     screen.section("Goal", NOT_RECORDED, &story.run_records, run);
     screen.section("Asked", None, prompts, |fact| {
-        match run_goal.is_some() && fact.text.as_ref() == run_goal {
-            true => Said::default().named("by", &fact.source).and(Some("as the goal above")),
-            false => Said::default().named("by", &fact.source).quoting(fact.text.clone()),
+        if run_goal.is_some() && fact.text.as_ref() == run_goal {
+            Said::default().named("by", &fact.source).and(Some("as the goal above"))
+        } else {
+            Said::default().named("by", &fact.source).quoting(fact.text.clone())
         }
     });
-    screen.section("Had read", NOT_RECORDED, reads, |fact| read(fact, is_full));
+    screen.section("Had read", NOT_RECORDED, reads, |fact| read(fact, length));
     screen.section("Plan", NOT_RECORDED, &story.proposals, plan);
     screen.section("Checks", NOT_RECORDED, &story.validations, |fact| {
         Said::new(format!("{}: {}", fact.name, fact.result))
@@ -320,7 +336,7 @@ pub(super) fn render(story: &Story, is_full: bool) -> Vec<String> {
         if is_denied { "Tried" } else { "Ran" },
         NOT_RECORDED,
         &story.commands,
-        |fact| command(fact, is_full),
+        |fact| command(fact, length),
     );
     screen.section("Subagent", None, &story.nested_calls, |fact| {
         Said::new(format!("{}: {}", fact.status, fact.step.text))

@@ -2,9 +2,8 @@
 
 use deedbook_proto::Word;
 use deedbook_query::{
-    ContentState, Question, Status,
+    ContentState, Effect, Question, Scope,
     answers::{ActionRow, AgentRow, KeyRow, RunRow, TokenRow, TouchedRow, WhoRow},
-    index::Basis,
     resource,
 };
 use itertools::Itertools;
@@ -60,7 +59,8 @@ pub(super) fn render<Row: Tabular>(rows: &[Row]) -> Vec<String> {
     };
     let widths: Vec<usize> = aligned.map(width_of).collect();
     let room = output::width().saturating_sub(widths.iter().sum()).max(LAST_COLUMN_WIDTH);
-    let (mut lines, mut group) = (Vec::new(), &None);
+    let mut lines = Vec::new();
+    let mut group = &None;
     for (own_group, cells, below) in &all {
         if std::mem::replace(&mut group, own_group) != own_group {
             lines.extend(own_group.iter().map(|name| format!("── {name}")));
@@ -91,7 +91,10 @@ pub(super) fn or_dash(text: Option<&str>) -> String {
 }
 
 fn scope(agents: &[String]) -> String {
-    if agents.is_empty() { "all".into() } else { agents.join(",") }
+    match Scope::from_list(agents) {
+        Scope::All => "all".into(),
+        Scope::Agents(agents) => agents.ids().join(","),
+    }
 }
 
 fn expiry(time: Option<Timestamp>) -> String {
@@ -177,18 +180,11 @@ impl Tabular for WhoRow {
 
     fn cells(&self) -> Vec<String> {
         let action = &self.action;
-        let effect = match (self.touched, self.certain) {
-            (true, true) => "touched",
-            _ if self.maybe => "maybe",
-            _ if self.bases == [Basis::Declared] => "planned",
-            _ if action.status == Status::Unknown => "unknown",
-            _ => "tried",
-        };
         vec![
             when(action.time),
             or_dash(Some(&action.action)),
             self.verbs.join(","),
-            effect.into(),
+            self.effect.word().into(),
             self.touched_grade.word().into(),
             action.status.word().into(),
             what(action),
@@ -207,18 +203,11 @@ impl Tabular for TouchedRow {
     /// What changed is what a reviewer looks for first.
     fn rank(&self) -> u8 {
         let is_change = !matches!(&self.verb[..], "read" | "connect");
-        u8::from(!is_change) * 2
-            + u8::from(!(self.succeeded || self.maybe) || self.basis == Basis::Declared)
+        let may_be_done = self.effect >= Effect::Maybe;
+        u8::from(!is_change) * 2 + u8::from(!may_be_done)
     }
 
     fn cells(&self) -> Vec<String> {
-        let effect = match (self.basis, self.succeeded) {
-            (Basis::Declared, _) => "planned",
-            _ if self.maybe => "maybe",
-            (_, true) => "touched",
-            (_, false) if self.unknown => "unknown",
-            (_, false) => "tried",
-        };
         let last = self.refs.last().and_then(|reference| reference.rsplit('/').next());
         // An id with an escape in it works only as part of its whole reference.
         let last = last
@@ -228,7 +217,7 @@ impl Tabular for TouchedRow {
         vec![
             self.verb.clone(),
             self.basis.word().into(),
-            effect.into(),
+            self.effect.word().into(),
             self.grade.word().into(),
             self.refs.len().to_string(),
             or_dash(last),

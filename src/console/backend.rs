@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::response::Response;
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
-use deedbook_query::{Answer, Query, Question, Reader, Snapshot};
+use deedbook_query::{Answer, Query, Question, Reader, Scope, Snapshot};
 use deedbook_sdk::clock;
 use deedbook_store::{Disk, History, LogView};
 use futures_util::future::BoxFuture;
@@ -16,8 +16,8 @@ use crate::{Error, Result, bundle::Bundle, verify::ProofRequest};
 pub(crate) type Work = Box<dyn FnOnce() -> Result<Response> + Send>;
 
 pub(crate) trait Backend: Send + Sync {
-    /// The agents that the bearer may see. None means all.
-    fn scope(&self, token: &str) -> Result<Vec<String>>;
+    /// The agents that the bearer may see.
+    fn scope(&self, token: &str) -> Result<Scope>;
 
     /// What a reader without a token should do.
     fn how_to_sign_in(&self) -> &'static str;
@@ -36,7 +36,7 @@ pub(crate) trait Backend: Send + Sync {
     }
 
     /// A signed export, which the ledger records. The parameters are those of `/v1/export`.
-    fn export(&self, _agents: Vec<String>, _parameters: String) -> BoxFuture<'_, Result<Response>> {
+    fn export(&self, _scope: Scope, _parameters: String) -> BoxFuture<'_, Result<Response>> {
         let refusal = Error::invalid("only a server's console signs exports");
         Box::pin(async { Err(refusal.then("run `deedbook export`")) })
     }
@@ -94,19 +94,20 @@ impl Verification {
 /// A witness's line holds a key id, a time in seconds and a signature. The log's own has no time.
 fn cosignature(line: &str, records: u64) -> Option<Cosignature> {
     let mut words = line.split_whitespace().skip(1);
-    let (witness, bytes) = (words.next()?.to_owned(), BASE64.decode(words.next()?).ok()?);
+    let witness = words.next()?.to_owned();
+    let bytes = BASE64.decode(words.next()?).ok()?;
     let seconds = bytes.get(4..bytes.len().checked_sub(64)?)?.try_into().ok()?;
     let time = Timestamp::from_second(i64::from_be_bytes(seconds)).ok()?;
     Some(Cosignature { witness, records, time })
 }
 
 impl Opened {
-    pub(super) fn ask<Q: Question>(&self, agents: &[String], query: &Query) -> Result<Answer<Q>> {
+    pub(super) fn ask<Q: Question>(&self, scope: &Scope, query: &Query) -> Result<Answer<Q>> {
         match &self.records {
             Records::Ledger(history, _) => {
-                Ok(Q::answer(Reader { snapshot: &**history, agents, now: clock::now() }, query)?)
+                Ok(Q::answer(Reader { snapshot: &**history, scope, now: clock::now() }, query)?)
             }
-            Records::Bundle(bundle) if agents.is_empty() => bundle.lock().ask(query),
+            Records::Bundle(bundle) if scope.is_all() => bundle.lock().ask(query),
             Records::Bundle(_) => Err(Error::invalid("a bundle cannot be limited to some agents")),
         }
     }
@@ -133,7 +134,8 @@ impl Opened {
         };
         let mut cosignatures = Vec::new();
         for checkpoint in log.cosigned() {
-            let (lines, size) = (checkpoint.note().signatures().iter(), checkpoint.claim().size);
+            let lines = checkpoint.note().signatures().iter();
+            let size = checkpoint.claim().size;
             cosignatures.extend(lines.filter_map(|line| cosignature(&line.to_string(), size)));
         }
         let lost = |index| format!("Record {index} declares that history was lost.");

@@ -52,9 +52,11 @@ impl Activity {
         const THINNEST: f64 = 3.0;
         let most = rows.iter().map(|row| counts(row).iter().sum::<u64>()).max().unwrap_or(0);
         let pitch = 100.0 / rows.len().max(12) as f64;
-        let (mut bars, mut ticks) = (Vec::new(), Vec::new());
+        let mut bars = Vec::new();
+        let mut ticks = Vec::new();
         for (position, row) in rows.iter().enumerate() {
-            let (x, mut y) = (position as f64 * pitch, FLOOR);
+            let x = position as f64 * pitch;
+            let mut y = FLOOR;
             let present = || STATUSES.into_iter().zip(counts(row)).filter(|(_, count)| *count > 0);
             let slice = |(status, count): (&str, u64)| {
                 let height = (count as f64 / most as f64 * TALLEST).max(THINNEST);
@@ -116,7 +118,8 @@ impl Evidence {
     pub fn new(gate: &GateRow) -> Option<Self> {
         const BOTTOM: f64 = 150.0;
         const STEPS_MAX: u64 = 200;
-        let (rate, rows) = (gate.max_failure_rate?, gate.failures + 3);
+        let rate = gate.max_failure_rate?;
+        let rows = gate.failures + 3;
         let needed = |failures| successes_needed(failures, rate);
         let widest = needed(rows - 1).max(gate.successes) as f64 * 1.12;
         let x = |successes: u64| LEFT + successes as f64 / widest * (RIGHT - LEFT);
@@ -172,7 +175,8 @@ impl Levels {
         };
         let placed = || changes.iter().enumerate().map(|(position, change)| (x(position), change));
         let turns = placed().flat_map(|(x, change)| [(x, y(change.from)), (x, y(change.to))]);
-        let (start, end) = ((LEFT, y(changes.first()?.from)), (RIGHT, y(changes.last()?.to)));
+        let start = (LEFT, y(changes.first()?.from));
+        let end = (RIGHT, y(changes.last()?.to));
         let point = |(x, change): (f64, &&LevelRow)| Change {
             x: format!("{x:.1}"),
             y: format!("{:.1}", y(change.to)),

@@ -1,20 +1,17 @@
-//! What surrounds every page: navigation, heading, filters, remarks and paging.
+//! What surrounds every page: navigation, heading, filters, notes and paging.
 
 use askama::Template;
 use axum::{
     http::StatusCode,
     response::{Html, IntoResponse, Response},
 };
-use deedbook_proto::Word;
-use deedbook_query::findings::{Code, Severity};
-
-use super::{
-    link::Link,
-    pages::{BY_RESOURCE, Page},
-    table::Cell,
-    text,
-    visit::{Remarks, Shown},
+use deedbook_proto::{Word, v1::Verb};
+use deedbook_query::{
+    Completeness, Scope,
+    findings::{Code, Severity},
 };
+
+use super::{link::Link, pages::Page, table::Cell, text, visit::Shown};
 use crate::{Error, Result, net::HttpError};
 
 /// Each page's name, label, and the key that follows `g`.
@@ -28,6 +25,10 @@ const NAVIGATION: [(&str, &str, &str); 8] = [
     ("pending", "Approvals", "p"),
     ("gates", "Gates", "g"),
 ];
+
+/// The parameters of a signed export.
+const EXPORT_FILTERS: &[&str] =
+    &["resource", "agent", "run", "class", "environment", "since", "until", "opaque"];
 
 /// A page's own part.
 #[derive(Default)]
@@ -75,6 +76,8 @@ impl Field {
         let (example, choices) = match name {
             "severity" => ("", words::<Severity>()),
             "code" => ("", words::<Code>()),
+            "verb" => ("", words::<Verb>()),
+            "opaque" | "indirect" => ("", vec!["true"]),
             "since" | "until" => ("2h or 2026-03-01", Vec::new()),
             "resource" | "source" => ("path, URI or glob", Vec::new()),
             "text" => ("words to look for", Vec::new()),
@@ -90,7 +93,7 @@ impl Field {
 
 #[derive(Clone, Copy)]
 pub(super) struct Reader<'a> {
-    pub agents: &'a [String],
+    pub scope: &'a Scope,
     pub can_export_signed: bool,
 }
 
@@ -108,7 +111,8 @@ struct Frame {
     tabs: Vec<Tab>,
     scope: Option<String>,
     sheet: Sheet,
-    remarks: Remarks,
+    damage: Vec<String>,
+    notes: Vec<String>,
     failure: Option<Failure>,
     fields: Vec<Field>,
     /// The parameters that say what the page is about, which filtering keeps.
@@ -132,8 +136,8 @@ struct BareFailure {
 }
 
 fn explain(error: &Error) -> (StatusCode, Failure) {
-    let (message, next_step) =
-        (text::sentence(&error.to_string()), error.next_step().map(text::sentence));
+    let message = text::sentence(&error.to_string());
+    let next_step = error.next_step().map(text::sentence);
     (HttpError(error.clone()).into_response().status(), Failure { message, next_step })
 }
 
@@ -160,11 +164,16 @@ fn paging(here: &Link, next: Option<&str>) -> Vec<(&'static str, Cell)> {
     links.into_iter().flatten().collect()
 }
 
+fn sentences(messages: Vec<String>) -> Vec<String> {
+    messages.iter().map(|message| text::sentence(message)).collect()
+}
+
+/// Renders a page's sheet, or its failure, with all that surrounds it.
 pub(super) fn around(
     page: &Page,
     here: &Link,
-    Reader { agents, can_export_signed }: Reader,
-    remarks: Remarks,
+    Reader { scope, can_export_signed }: Reader,
+    completeness: &Completeness,
     sheet: Result<Sheet>,
 ) -> Response {
     let (status, failure) = sheet.as_ref().err().map(explain).unzip();
@@ -182,25 +191,30 @@ pub(super) fn around(
             .with("limit", "")
             .with("format", format))
     };
-    let can_export = page.export.is_some()
+    let can_export = page.list.is_some()
+        && completeness.is_conclusive()
         && failure.is_none()
-        && page.needs.is_none_or(|name| here.get(name).is_some());
+        && page.required_names().all(|name| here.get(name).is_some());
     let formats = [("CSV", "csv"), ("JSON Lines", "jsonl")].into_iter().filter(|_| can_export);
     let subject = here.carry(page.name, page.subject);
-    let is_filtered = page.filters.iter().any(|name| here.get(name).is_some());
+    // A signed export has neither of these filters, so it would hold other actions.
+    let is_narrowed = here.get("verb").is_some() || here.get("indirect").is_some();
+    let filters = page.filter_names();
+    let is_filtered = filters.iter().any(|name| here.get(name).is_some());
     let frame = Frame {
         title: sheet.title.clone().unwrap_or_else(|| Cell::new(page.title)),
         tabs: NAVIGATION.into_iter().map(tab).collect(),
-        scope: (!agents.is_empty()).then(|| agents.join(", ")),
-        fields: page.filters.iter().map(|name| Field::new(name, here)).collect(),
+        scope: (!scope.is_all()).then(|| scope.to_string()),
+        fields: filters.iter().map(|name| Field::new(name, here)).collect(),
         fixed: subject.parameters().map(|(name, value)| (name.into(), value.into())).collect(),
         unfiltered: is_filtered.then_some(subject),
         exports: formats.map(export).collect(),
-        signed: (can_export && can_export_signed && page.is_of_actions)
-            .then(|| here.carry("export", BY_RESOURCE)),
+        signed: (can_export && can_export_signed && page.is_of_actions && !is_narrowed)
+            .then(|| here.carry("export", EXPORT_FILTERS)),
         paging: paging(here, sheet.next.as_deref()),
         sheet,
-        remarks,
+        damage: sentences(completeness.damage()),
+        notes: sentences(completeness.notes()),
         failure,
     };
     html(status.unwrap_or(StatusCode::OK), &frame)

@@ -1,5 +1,6 @@
 //! Who gets in: the Host check, the cookie, and the headers that confine a page.
 
+use deedbook_query::Scope;
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use askama::Template;
@@ -102,7 +103,7 @@ fn token(headers: &HeaderMap) -> Option<String> {
 }
 
 /// The agents that the sender may see, or why its token was refused if it gave one.
-pub(super) fn scope(console: &Console, headers: &HeaderMap) -> Result<Vec<String>, Option<Error>> {
+pub(super) fn scope(console: &Console, headers: &HeaderMap) -> Result<Scope, Option<Error>> {
     token(headers).map_or(Err(None), |token| console.backend.scope(&token).map_err(Some))
 }
 

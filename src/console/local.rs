@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, path::Path, sync::Arc};
 
 use axum::{Router, body::Body, extract::Request, response::Response};
-use deedbook_query::Snapshot;
+use deedbook_query::{Scope, Snapshot};
 use deedbook_store::ledger::run_at_low_priority;
 use futures_util::future::BoxFuture;
 use hyper::body::Incoming;
@@ -54,7 +54,8 @@ impl Local {
     pub fn on_folder(folder: Folder) -> Result<Self> {
         folder.history()?;
         let last = LastVerification::default();
-        let (disk, outcome) = (folder.disk(), last.clone());
+        let disk = folder.disk();
+        let outcome = last.clone();
         run_at_low_priority("verify", move || {
             let verdict = verify(disk, &Anchors::default(), &|_, _| ());
             *outcome.lock() = Some(Verification::now(verdict.map(|it| (it.records, it.fault))));
@@ -84,7 +85,8 @@ impl Local {
         address: SocketAddr,
         stop: watch::Receiver<bool>,
     ) -> Result<(Entrances, impl Future<Output = ()>)> {
-        let ((listener, url), code) = (bind(address, None, false).await?, secret());
+        let (listener, url) = bind(address, None, false).await?;
+        let code = secret();
         let entrance = |code: &str| format!("{url}{}", Link::to("sign-in").with("code", code));
         let entrances = Entrances { lasting: entrance(&self.token), single_use: entrance(&code) };
         *self.single_use_code.lock() = Some(code);
@@ -95,10 +97,11 @@ impl Local {
 }
 
 impl Backend for Local {
-    fn scope(&self, token: &str) -> Result<Vec<String>> {
-        match is_same(token, &self.token) {
-            true => Ok(Vec::new()),
-            false => Err(Error::new(ErrorKind::Unauthenticated, "that sign-in is not valid here")),
+    fn scope(&self, token: &str) -> Result<Scope> {
+        if is_same(token, &self.token) {
+            Ok(Scope::All)
+        } else {
+            Err(Error::new(ErrorKind::Unauthenticated, "that sign-in is not valid here"))
         }
     }
 

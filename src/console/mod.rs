@@ -48,7 +48,8 @@ pub(crate) struct Console {
 
 impl Console {
     pub fn routes(self) -> Router {
-        let (console, mut router) = (Arc::new(self), Router::new());
+        let console = Arc::new(self);
+        let mut router = Router::new();
         for page in pages::ALL.iter().chain([&pages::NO_SUCH_PAGE]) {
             let show = move |console, headers, text| show(page, console, headers, text);
             router = router.route(&format!("{ROOT}/{}", page.name), get(show));
@@ -76,24 +77,24 @@ async fn show(
     RawQuery(text): RawQuery,
 ) -> Response {
     let here = Link::parse(page.name, &text.unwrap_or_default());
-    let agents = match guard::scope(&console, &headers) {
-        Ok(agents) => agents,
+    let scope = match guard::scope(&console, &headers) {
+        Ok(scope) => scope,
         Err(refusal) => return guard::sign_in_form(&console, &here.to_string(), refusal.as_ref()),
     };
     let backend = console.backend.clone();
     let is_long = page.is_long || here.get("format").is_some();
-    let work = move || Ok(visit::respond(page, &*backend, &agents, here));
+    let work = move || Ok(visit::respond(page, &*backend, &scope, here));
     let answer = console.backend.run(is_long, Box::new(work)).await;
     answer.unwrap_or_else(|error| frame::bare_failure(&error))
 }
 
 /// A POST, since the ledger records it and a link from elsewhere must not cause that.
 async fn export(State(console): State<Arc<Console>>, headers: HeaderMap, body: Body) -> Response {
-    let agents = match guard::scope(&console, &headers) {
-        Ok(agents) => agents,
+    let scope = match guard::scope(&console, &headers) {
+        Ok(scope) => scope,
         Err(refusal) => return guard::sign_in_form(&console, "", refusal.as_ref()),
     };
-    let file = async { console.backend.export(agents, guard::form(body).await?.encoded()).await };
+    let file = async { console.backend.export(scope, guard::form(body).await?.encoded()).await };
     file.await.unwrap_or_else(|error| frame::bare_failure(&error))
 }
 

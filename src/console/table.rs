@@ -1,7 +1,7 @@
 //! Cells and tables: the few shapes that most pages are made of.
 
 use deedbook_proto::Word;
-use deedbook_query::{ContentState, Question, governance::Grade};
+use deedbook_query::{ContentState, Effect, Question, governance::Grade};
 use jiff::Timestamp;
 
 use super::{link::Link, text};
@@ -58,6 +58,16 @@ impl Cell {
             Grade::Imported => "Unsigned at its source",
         };
         Self { hint: Some(hint), ..Self::new(grade.word()).look("grade").look(grade.word()) }
+    }
+
+    pub fn effect(effect: Effect) -> Self {
+        match effect {
+            Effect::Touched => Self::toned("touched", "accent"),
+            Effect::Maybe => Self::toned("perhaps touched", "warn"),
+            Effect::Unknown => Self::toned("outcome unknown", "warn"),
+            Effect::Tried => Self::toned("only tried", "stop"),
+            Effect::Planned => Self::toned("only planned", "plain"),
+        }
     }
 
     pub fn record(index: u64) -> Self {

@@ -1,9 +1,9 @@
-//! One request for one page: who asks, what is asked, and what the answers remarked.
+//! One request for one page: who asks, what is asked, and what the answers may be missing.
 
 use std::cell::RefCell;
 
 use axum::response::Response;
-use deedbook_query::{Answer, Query, QueryError, Question};
+use deedbook_query::{Answer, Cause, Completeness, Query, QueryError, Question, Scope};
 
 use super::{
     Backend, Opened,
@@ -18,51 +18,39 @@ use crate::{Error, ErrorKind, Result};
 const PAGE_ROWS: usize = 100;
 const PAGE_ROWS_MAX: usize = 1_000;
 
-#[derive(Default)]
-pub(super) struct Remarks {
-    is_partial: bool,
-    pub notes: Vec<String>,
-    pub damage: Vec<String>,
-}
-
+/// One request for one page.
 pub(super) struct Visit<'a> {
     /// Only [`Visit::ask`] reaches the records, so the scope holds on every page.
     opened: &'a Opened,
-    agents: &'a [String],
+    scope: &'a Scope,
     pub here: &'a Link,
     /// The URL's parameters, with no limit unless one was given.
     pub query: Query,
-    remarks: RefCell<Remarks>,
-}
-
-fn add_new(known: &mut Vec<String>, messages: &[String]) {
-    for message in messages.iter().map(|message| text::sentence(message)) {
-        if !known.contains(&message) {
-            known.push(message);
-        }
-    }
+    /// What the answers so far may be missing.
+    completeness: RefCell<Completeness>,
 }
 
 impl Visit<'_> {
-    /// Its notes and damage are shown on the page.
+    /// Asks a question. What its answer may be missing is shown on the page.
     pub fn ask<Q: Question>(&self, query: &Query) -> Result<Answer<Q>> {
-        let answer = self.ask_aside::<Q>(query)?;
-        add_new(&mut self.remarks.borrow_mut().notes, &answer.notes);
-        self.remarks.borrow_mut().is_partial |= answer.is_partial;
+        let answer = self.answer::<Q>(query)?;
+        self.completeness.borrow_mut().merge(answer.completeness.clone());
         Ok(answer)
     }
 
-    /// For a question that the page is not about. Only its damage is shown.
+    /// Asks a question that the page is not about. Only its damage is shown.
     pub fn ask_aside<Q: Question>(&self, query: &Query) -> Result<Answer<Q>> {
-        let answer =
-            self.opened.ask::<Q>(self.agents, query).map_err(|error| match error.kind() {
-                ErrorKind::NotFound => error.then(
-                    "it may not have arrived yet, or be of an agent that you may not read about",
-                ),
-                _ => error,
-            })?;
-        add_new(&mut self.remarks.borrow_mut().damage, &answer.damage);
+        let answer = self.answer::<Q>(query)?;
+        self.completeness.borrow_mut().merge(answer.completeness.only_damage());
         Ok(answer)
+    }
+
+    fn answer<Q: Question>(&self, query: &Query) -> Result<Answer<Q>> {
+        self.opened.ask::<Q>(self.scope, query).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => error
+                .then("it may not have arrived yet, or be of an agent that you may not read about"),
+            _ => error,
+        })
     }
 
     /// The page of rows that the URL asks for.
@@ -80,24 +68,22 @@ impl Visit<'_> {
         self.ask(&self.query)?.rows.pop().ok_or_else(|| not_found("there is no such record"))
     }
 
+    /// Adds a note to the top of the page.
     pub fn note(&self, message: impl ToString) {
-        add_new(&mut self.remarks.borrow_mut().notes, &[message.to_string()]);
+        self.completeness.borrow_mut().hint(message.to_string());
     }
 
-    /// What an empty table says: `none`, unless withheld content could have filled it.
+    /// What an empty table says: `none`, unless the answers so far are inconclusive.
     pub fn if_none(&self, none: &'static str) -> &'static str {
-        match self.remarks.borrow().is_partial {
-            true => "Cannot tell: this bundle withholds content that bears on it.",
-            false => none,
-        }
+        self.completeness.borrow().cannot_tell().unwrap_or(none)
     }
 
     pub fn has_damage(&self) -> bool {
-        !self.remarks.borrow().damage.is_empty()
+        self.completeness.borrow().has(Cause::Damage)
     }
 
     pub fn sees_all(&self) -> bool {
-        self.agents.is_empty()
+        self.scope.is_all()
     }
 
     pub fn is_bundle(&self) -> bool {
@@ -120,9 +106,13 @@ impl Visit<'_> {
 
 fn query(page: &Page, here: &Link) -> Result<Query> {
     // A parameter that the page would neither apply nor show must not seem to have been applied.
-    if let Some((name, _)) = here.parameters().find(|(name, _)| !page.takes(name)) {
+    let taken = page.parameter_names();
+    if let Some((name, _)) = here.parameters().find(|(name, _)| !taken.contains(name)) {
         let name = text::clipped(name, 40);
-        return Err(Error::invalid(format!("this page has no parameter `{name}`")));
+        let taken = if taken.is_empty() { "none".to_owned() } else { taken.join(", ") };
+        return Err(Error::invalid(format!(
+            "this page has no parameter `{name}`; it takes {taken}"
+        )));
     }
     let encoded = here.clone().with("format", "").encoded();
     let pairs = serde_urlencoded::Deserializer::new(form_urlencoded::parse(encoded.as_bytes()));
@@ -138,24 +128,24 @@ pub(super) enum Shown {
 pub(super) fn respond(
     page: &'static Page,
     backend: &dyn Backend,
-    agents: &[String],
+    scope: &Scope,
     here: Link,
 ) -> Response {
-    let mut remarks = Remarks::default();
+    let mut completeness = Completeness::default();
     let shown = query(page, &here).and_then(|query| {
         let opened = &backend.open()?;
-        let visit = Visit { opened, agents, here: &here, query, remarks: RefCell::default() };
-        let shown = match page.export.zip(here.get("format")) {
-            Some((export, format)) => export(&visit, format).map(Shown::File),
+        let visit = Visit { opened, scope, here: &here, query, completeness: RefCell::default() };
+        let shown = match page.list.as_ref().zip(here.get("format")) {
+            Some((list, format)) => (list.download)(&visit, format).map(Shown::File),
             None => (page.show)(&visit),
         };
-        remarks = visit.remarks.take();
+        completeness = visit.completeness.take();
         shown
     });
-    let reader = frame::Reader { agents, can_export_signed: backend.signs_exports() };
+    let reader = frame::Reader { scope, can_export_signed: backend.signs_exports() };
     match shown {
         Ok(Shown::File(response)) => response,
-        Ok(Shown::Sheet(sheet)) => frame::around(page, &here, reader, remarks, Ok(*sheet)),
-        Err(error) => frame::around(page, &here, reader, remarks, Err(error)),
+        Ok(Shown::Sheet(sheet)) => frame::around(page, &here, reader, &completeness, Ok(*sheet)),
+        Err(error) => frame::around(page, &here, reader, &completeness, Err(error)),
     }
 }

@@ -10,7 +10,7 @@ use deedbook_proto::{
     v1::{self, AppendRequest, Details, Flag, Receipt, governance::Body},
 };
 use deedbook_query::{
-    Part, QueryError, Reader, Record, Scan, Snapshot,
+    Part, QueryError, Reader, Record, Scan, Scope, Snapshot,
     export::{Criteria, Evidence, Extract},
     index::Term,
 };
@@ -34,7 +34,7 @@ pub(crate) struct Job {
     pub id: StreamId,
     pub format: Format,
     history: History,
-    agents: Vec<String>,
+    scope: Scope,
     criteria: Criteria,
     checkpoint: SignedCheckpoint,
     witnessed: Vec<SignedCheckpoint>,
@@ -59,15 +59,15 @@ fn find_governance<T>(
 }
 
 impl Job {
-    /// For a reader of `agents`, or of all if it is empty. Refuses all that can be refused up front.
+    /// Prepares an export for a reader with this scope. Refuses all that can be refused up front.
     pub fn prepare(
         history: History,
         disk: &(dyn Disk + 'static),
-        agents: Vec<String>,
+        scope: Scope,
         request: Request,
     ) -> Result<Self> {
         let (format, now) = (request.format, clock::now());
-        if format == Format::Bundle && !agents.is_empty() {
+        if format == Format::Bundle && !scope.is_all() {
             return Err(Error::from(QueryError::OutOfScope).then(
                 "a bundle holds every agent's headers; the other formats work with this token",
             ));
@@ -87,7 +87,7 @@ impl Job {
         witnessed
             .retain(|it| it.claim().size <= size && it.claim().origin == checkpoint.claim().origin);
         let id = StreamId(rand::random());
-        Ok(Self { id, format, history, agents, criteria, checkpoint, witnessed, log_key, now })
+        Ok(Self { id, format, history, scope, criteria, checkpoint, witnessed, log_key, now })
     }
 
     /// The export is whole and recorded only if this returns its manifest. `progress` hears how many
@@ -99,7 +99,7 @@ impl Job {
         append: Append,
     ) -> Result<SignedManifest> {
         let size = self.checkpoint.claim().size;
-        let reader = Reader { snapshot: &self.history, agents: &self.agents, now: self.now };
+        let reader = Reader { snapshot: &self.history, scope: &self.scope, now: self.now };
         let extract = Extract::new(reader, size, &self.criteria);
         let notes = extract.notes()?;
         let (rows, Passed { bytes, mut hasher }) = pipe::through(out, |pipe| {
@@ -108,7 +108,7 @@ impl Job {
         let manifest = Manifest {
             format: self.format,
             filter: self.criteria.clone(),
-            agents: self.agents.clone(),
+            agents: self.scope.clone(),
             rows,
             bytes,
             sha256: hex::encode(hasher.clone().finalize()),
@@ -180,18 +180,15 @@ impl Job {
     }
 }
 
-/// A reader of some `agents` gets only the manifests of exports that were limited to those.
+/// A reader of some agents gets only the manifests of exports that were limited to those.
 pub(crate) fn recorded_manifest(
     history: &History,
-    agents: &[String],
+    scope: &Scope,
     request: &ManifestRequest,
 ) -> Result<SignedManifest> {
     let digest = hex::decode(&request.sha256).ok().filter(|digest| digest.len() == 32);
     let digest = digest.ok_or_else(|| Error::invalid("sha256 must be 64 hex digits"))?;
-    let may_see = |manifest: &SignedManifest| {
-        let own = &manifest.claim().agents;
-        agents.is_empty() || (!own.is_empty() && own.iter().all(|agent| agents.contains(agent)))
-    };
+    let may_see = |manifest: &SignedManifest| scope.contains(&manifest.claim().agents);
     let found = find_governance(history, 0, |Record { index, header, .. }| {
         let is_meant = matches!(header.governance_body(), Some(Body::Export(it)) if it.digest == digest)
             && request.id.as_ref().is_none_or(|id| *id == hex::encode(&header.stream));

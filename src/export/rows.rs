@@ -1,25 +1,20 @@
 //! The formats that have one row a line. Each function returns how many rows it wrote.
 
-use std::io::{self, Write};
-
 use deedbook_proto::checkpoint::SignedCheckpoint;
 use deedbook_query::export::{CHANGE_COLUMNS, Extract, change_cells, ocsf::Events};
 
 use super::pipe::Pipe;
-use crate::{Error, Result, json};
-
-/// Without it, Excel reads UTF-8 as the system's code page.
-const BYTE_ORDER_MARK: &str = "\u{feff}";
+use crate::{Error, Result, json, spreadsheet::CsvWriter};
 
 pub(super) fn csv(extract: &Extract, out: &mut Pipe, progress: &dyn Fn(u64)) -> Result<u64> {
-    out.write_all(BYTE_ORDER_MARK.as_bytes())?;
-    let mut table = csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(out);
-    table.write_record(CHANGE_COLUMNS).map_err(io::Error::from)?;
+    let mut table = CsvWriter::new(out)?;
+    table.write_row(CHANGE_COLUMNS)?;
     let rows = extract.actions(|position, exported| {
         progress(position);
-        table.write_record(change_cells(exported)).map_err(Error::unavailable_from)
+        table.write_row(change_cells(exported)).map_err(Error::from)
     })?;
-    Ok(table.flush().map(|()| rows)?)
+    table.finish()?;
+    Ok(rows)
 }
 
 pub(super) fn jsonl(extract: &Extract, out: &mut Pipe, progress: &dyn Fn(u64)) -> Result<u64> {

@@ -6,7 +6,7 @@ use axum::http::Method;
 use bytes::Bytes;
 use deedbook_proto::{checkpoint::Checkpoint, proof::ConsistencyProof};
 use deedbook_query::{
-    Answer, Query, Question, Reader,
+    Answer, Pager, Query, Question, Reader, Scope,
     erasure::{ErasurePlan, ErasureRequest, Selector},
 };
 use deedbook_sdk::{
@@ -31,9 +31,9 @@ use crate::{
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(900);
 
 /// Its methods block, so call them outside an asynchronous runtime.
-pub struct Source(Way);
+pub struct Source(Backend);
 
-enum Way {
+enum Backend {
     Files(Folder, Box<History>),
     Server(Box<Remote>),
     Bundle(Box<Bundle>),
@@ -72,12 +72,12 @@ impl Source {
     /// Checks that the bundle agrees with itself. That says nothing of whose it is: see
     /// [`crate::verify::verify_bundle`].
     pub fn in_bundle(path: &Path, progress: &dyn Fn(u64, u64)) -> Result<Self> {
-        Ok(Self(Way::Bundle(Box::new(Bundle::open(path, progress)?))))
+        Ok(Self(Backend::Bundle(Box::new(Bundle::open(path, progress)?))))
     }
 
     /// The ledger as it is now, whether or not a server holds the folder.
     pub fn in_folder(folder: &Folder) -> Result<Self> {
-        Ok(Self(Way::Files(folder.clone(), Box::new(folder.history()?))))
+        Ok(Self(Backend::Files(folder.clone(), Box::new(folder.history()?))))
     }
 
     pub fn at(address: Address, token: Option<&str>) -> Result<Self> {
@@ -86,40 +86,46 @@ impl Source {
             client = client.with_token(token)?;
         }
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        Ok(Self(Way::Server(Box::new(Remote { runtime, client: RefCell::new(client) }))))
+        Ok(Self(Backend::Server(Box::new(Remote { runtime, client: RefCell::new(client) }))))
     }
 
     /// Lets the next answer see the records that have arrived since.
     pub fn refresh(&mut self) -> Result<()> {
         match &mut self.0 {
-            Way::Files(folder, history) => **history = folder.history()?,
-            Way::Server(_) => {}
-            Way::Bundle(_) => return Err(needs_ledger("following new records")),
+            Backend::Files(folder, history) => **history = folder.history()?,
+            Backend::Server(_) => {}
+            Backend::Bundle(_) => return Err(needs_ledger("following new records")),
         }
         Ok(())
     }
 
-    /// One page. A server cuts pages to its own limit, so follow [`Answer::next`].
+    /// Follows the pages of an answer, up to the query's `limit` of rows in all.
+    pub fn pages<Q: Question>(&self, query: &Query) -> Pager<'_, Q, Error> {
+        Pager::new(query, |query| self.ask(query))
+    }
+
+    /// Asks for one page. A server cuts pages to its own limit, so [`Source::pages`] is the way to
+    /// get every row.
     pub fn ask<Q: Question>(&self, query: &Query) -> Result<Answer<Q>> {
         match &self.0 {
-            Way::Files(_, history) => Ok(Q::answer(
-                Reader { snapshot: &**history, agents: &[], now: clock::now() },
+            Backend::Files(_, history) => Ok(Q::answer(
+                Reader { snapshot: &**history, scope: &Scope::All, now: clock::now() },
                 query,
             )?),
-            Way::Server(remote) => remote.json(Q::NAME, query),
-            Way::Bundle(bundle) => bundle.ask(query),
+            Backend::Server(remote) => remote.json(Q::NAME, query),
+            Backend::Bundle(bundle) => bundle.ask(query),
         }
     }
 
     /// What an erasure would do. The selector travels in a body, as URLs get logged.
     pub fn plan_erasure(&self, selector: &Selector) -> Result<ErasurePlan> {
         match &self.0 {
-            Way::Bundle(_) => Err(needs_ledger("an erasure")),
-            Way::Files(_, history) => {
-                let reader = Reader { snapshot: &**history, agents: &[], now: clock::now() };
+            Backend::Bundle(_) => Err(needs_ledger("an erasure")),
+            Backend::Files(_, history) => {
+                let reader = Reader { snapshot: &**history, scope: &Scope::All, now: clock::now() };
                 Ok(ErasurePlan::make(reader, selector)?)
             }
-            Way::Server(remote) => {
+            Backend::Server(remote) => {
                 let request = ErasureRequest { selector: selector.clone() };
                 let request = serde_json::to_string(&request).map_err(Error::invalid_from)?;
                 let plan = remote.send(Method::POST, "/v1/erasures/plan", request)?;
@@ -130,19 +136,19 @@ impl Source {
 
     pub(crate) fn log(&self) -> Result<LogView> {
         match &self.0 {
-            Way::Files(folder, history) => Ok(LogView::of(history, &*folder.disk())?),
-            Way::Server(remote) => remote.json("log", &()),
-            Way::Bundle(bundle) => Ok(bundle.log()),
+            Backend::Files(folder, history) => Ok(LogView::of(history, &*folder.disk())?),
+            Backend::Server(remote) => remote.json("log", &()),
+            Backend::Bundle(bundle) => Ok(bundle.log()),
         }
     }
 
     pub(crate) fn prove(&self, request: ProofRequest) -> Result<String> {
         match &self.0 {
-            Way::Files(folder, history) => request.prove(history, &*folder.disk()),
-            Way::Server(remote) => {
+            Backend::Files(folder, history) => request.prove(history, &*folder.disk()),
+            Backend::Server(remote) => {
                 String::from_utf8(remote.get("prove", &request)?.into()).map_err(malformed)
             }
-            Way::Bundle(_) => Err(needs_ledger("making a proof")),
+            Backend::Bundle(_) => Err(needs_ledger("making a proof")),
         }
     }
 
@@ -152,7 +158,7 @@ impl Source {
         request: &Request,
         out: &mut dyn Write,
     ) -> Result<SignedManifest> {
-        let Way::Server(remote) = &self.0 else {
+        let Backend::Server(remote) = &self.0 else {
             return Err(Error::invalid("only a server's exports are downloaded"));
         };
         let query = serde_urlencoded::to_string(request).map_err(Error::invalid_from)?;
@@ -172,8 +178,8 @@ impl Source {
     /// The damage met so far in a folder's files.
     pub(crate) fn damage(&self) -> Vec<String> {
         match &self.0 {
-            Way::Files(_, history) => deedbook_query::Snapshot::damage(&**history),
-            Way::Server(_) | Way::Bundle(_) => Vec::new(),
+            Backend::Files(_, history) => deedbook_query::Snapshot::damage(&**history),
+            Backend::Server(_) | Backend::Bundle(_) => Vec::new(),
         }
     }
 
@@ -184,11 +190,11 @@ impl Source {
         progress: &(dyn Fn(u64, u64) + Sync),
     ) -> Result<Verdict> {
         let remote = match &self.0 {
-            Way::Files(folder, _) => {
+            Backend::Files(folder, _) => {
                 return crate::verify::verify(folder.disk(), anchors, progress);
             }
-            Way::Server(remote) => remote,
-            Way::Bundle(_) => return Err(needs_ledger("this check")),
+            Backend::Server(remote) => remote,
+            Backend::Bundle(_) => return Err(needs_ledger("this check")),
         };
         let mut verdict: Verdict = remote.json("verify", &())?;
         if !verdict.ok {

@@ -20,7 +20,8 @@ use tonic_health::server::HealthReporter;
 use tower::ServiceExt;
 
 use super::{
-    api::{self, Api, FromOwner},
+    access::{Api, FromOwner},
+    api,
     budget::{Budget, Metered, Pool},
     config::ServerConfig,
     console::{Served, freshen},

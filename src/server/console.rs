@@ -7,13 +7,13 @@ use axum::{
     middleware::Next,
     response::Response,
 };
-use deedbook_query::Snapshot;
+use deedbook_query::{Scope, Snapshot};
 use deedbook_sdk::clock;
 use deedbook_store::ledger::Ledger;
 use futures_util::future::BoxFuture;
 
 use super::{
-    api::{Access, Api},
+    access::{Access, Api},
     export::export,
     workers::Workers,
 };
@@ -40,8 +40,8 @@ pub(super) async fn freshen(
 }
 
 impl Backend for Served {
-    fn scope(&self, token: &str) -> Result<Vec<String>> {
-        Ok(self.ledger.history().governance().reader_scope(token, clock::now())?.to_vec())
+    fn scope(&self, token: &str) -> Result<Scope> {
+        Ok(self.ledger.history().governance().reader_scope(token, clock::now())?)
     }
 
     fn how_to_sign_in(&self) -> &'static str {
@@ -57,9 +57,9 @@ impl Backend for Served {
         true
     }
 
-    fn export(&self, agents: Vec<String>, parameters: String) -> BoxFuture<'_, Result<Response>> {
+    fn export(&self, scope: Scope, parameters: String) -> BoxFuture<'_, Result<Response>> {
         let api = Api { ledger: self.ledger.clone(), workers: self.workers.clone() };
-        let access = Access { history: self.ledger.history(), agents };
+        let access = Access { history: self.ledger.history(), scope };
         let answer = export(State(api), access, RawQuery(Some(parameters)));
         Box::pin(async { answer.await.map_err(|HttpError(error)| error) })
     }

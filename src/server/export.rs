@@ -19,7 +19,7 @@ use tokio::{
     sync::{Semaphore, mpsc},
 };
 
-use super::api::{Access, Api, parameters};
+use super::access::{Access, Api, parameters};
 use crate::{
     Error, Result,
     export::{ID_HEADER, Job, ManifestRequest, recorded_manifest},
@@ -95,7 +95,7 @@ pub(super) async fn export(
         Error::unavailable("the server is busy with other exports").then("ask again later")
     })?;
     let disk = ledger.folder().disk();
-    let prepare = move || Job::prepare((*access.history).clone(), &*disk, access.agents, request);
+    let prepare = move || Job::prepare((*access.history).clone(), &*disk, access.scope, request);
     let job = api.workers.quick(prepare).await?;
     let ([_, extension, media_type], id) = (job.format.names(), hex::encode(job.id.0));
 
@@ -127,6 +127,6 @@ pub(super) async fn manifest(
     text: RawQuery,
 ) -> HttpResult<String> {
     let request: ManifestRequest = parameters(text)?;
-    let find = move || recorded_manifest(&access.history, &access.agents, &request);
+    let find = move || recorded_manifest(&access.history, &access.scope, &request);
     Ok(api.workers.quick(find).await?.to_string())
 }

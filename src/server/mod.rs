@@ -1,5 +1,6 @@
 //! The server: the gRPC sink and the HTTP API, on one port and on the folder's own socket.
 
+mod access;
 mod api;
 mod background;
 mod budget;
@@ -10,6 +11,7 @@ mod cosigning;
 mod export;
 mod openapi;
 mod otlp;
+mod questions;
 mod sink;
 mod tiles;
 mod workers;

@@ -2,6 +2,7 @@
 
 use deedbook_query::{
     Answer, Query, Question,
+    answers::{QuestionVisitor, for_each_question},
     erasure::{ErasurePlan, ErasureRequest},
 };
 use deedbook_store::LogView;
@@ -14,7 +15,14 @@ const FILTERS: &str = "agent run class environment since until";
 const TEXT: &str = "text/plain";
 const JSON: &str = "application/json";
 
-pub(super) struct Document {
+/// Describes every route.
+pub(super) fn document() -> Value {
+    let mut document = Document::new();
+    for_each_question(&mut document);
+    document.finish()
+}
+
+struct Document {
     generator: SchemaGenerator,
     /// The schema of each parameter, by name.
     parameters: Value,
@@ -25,8 +33,24 @@ fn in_query(name: &str, is_required: bool, schema: &Value) -> Value {
     json!({"name": name, "in": "query", "required": is_required, "schema": schema})
 }
 
+impl QuestionVisitor for Document {
+    fn visit<Q: Question>(&mut self) {
+        let mut parameters = Vec::new();
+        for parameter in Q::PARAMETERS.iter() {
+            let name = parameter.name();
+            parameters.push(in_query(
+                name,
+                Q::PARAMETERS.requires(parameter),
+                &self.parameters[name],
+            ));
+        }
+        let path = format!("/v1/{}", Q::NAME);
+        self.add_json::<Answer<Q>>(("get", &path), Q::SUMMARY)["parameters"] = parameters.into();
+    }
+}
+
 impl Document {
-    pub fn new() -> Self {
+    fn new() -> Self {
         let mut settings = SchemaSettings::draft2020_12().for_serialize();
         settings.definitions_path = "/components/schemas".into();
         let mut generator = settings.into_generator();
@@ -62,17 +86,6 @@ impl Document {
     fn add_json<T: JsonSchema>(&mut self, route: (&str, &str), summary: &str) -> &mut Value {
         let schema = self.generator.subschema_for::<T>().to_value();
         self.add(route, summary, (JSON, schema))
-    }
-
-    pub fn add_question<Q: Question>(&mut self, summary: &str, parameters: &str) {
-        let names = format!("{} limit cursor", parameters.replace("filters", FILTERS));
-        let parameter = |word: &str| {
-            let name = word.trim_end_matches('!');
-            in_query(name, name != word, &self.parameters[name])
-        };
-        let parameters = names.split_whitespace().map(parameter).collect();
-        self.add_json::<Answer<Q>>(("get", &format!("/v1/{}", Q::NAME)), summary)["parameters"] =
-            parameters;
     }
 
     fn add_exports(&mut self) {
@@ -136,7 +149,7 @@ impl Document {
         self.add(("get", "/v1/openapi.json"), "This document", document)["security"] = json!([]);
     }
 
-    pub fn finish(mut self) -> Value {
+    fn finish(mut self) -> Value {
         self.add_exports();
         self.add_erasure_plan();
         self.add_proofs();

@@ -9,7 +9,7 @@ use deedbook_proto::{leaf::LEAF_BYTES, tile::Tile};
 use deedbook_query::Snapshot;
 use deedbook_store::History;
 
-use super::api::{Access, Api};
+use super::access::{Access, Api};
 use crate::{Error, ErrorKind, Result, net::HttpResult};
 
 pub(super) async fn tile(

@@ -1,6 +1,6 @@
 //! Replaying promotions, so that a ledger cannot vouch for a level that its records do not earn.
 
-use deedbook_query::{Snapshot, View, gate::replay_promotions};
+use deedbook_query::{Scope, Snapshot, View, gate::replay_promotions};
 use deedbook_store::fault::{Fault, Rule};
 
 use super::Verdict;
@@ -9,7 +9,7 @@ use crate::Result;
 /// Fails a verdict at the first promotion that the gate did not pass, and notes each that cannot
 /// be worked out again.
 pub(super) fn replay(snapshot: &dyn Snapshot, mut verdict: Verdict) -> Result<Verdict> {
-    for row in replay_promotions(&View::new(snapshot, &[]))? {
+    for row in replay_promotions(&View::new(snapshot, &Scope::All))? {
         let index = row.change.index;
         match row.agrees {
             Some(true) => {}

@@ -3,7 +3,7 @@
 use std::process::Child;
 
 use deedbook::query::{
-    Query, QueryError, Question, Reader,
+    Query, QueryError, Question, Reader, Scope,
     answers::{Story, TouchedRow},
 };
 use deedbook_cluster::cluster_of;
@@ -126,7 +126,7 @@ fn a_snapshot_from_before_another_nodes_erasure_asks_to_be_read_again() {
     let writer = Writer::open(folder.disk(), WriterOptions::default()).unwrap();
     turn.end().unwrap();
     site.ok("erase --run doomed --reason asked --yes");
-    let reader = Reader { snapshot: writer.history(), agents: &[], now: 0 };
+    let reader = Reader { snapshot: writer.history(), scope: &Scope::All, now: 0 };
     let query: Query = serde_json::from_value(json!({"ref": "x"})).unwrap();
     assert!(matches!(Story::answer(reader, &query), Err(QueryError::Unreachable(_))));
     cluster.pull().unwrap();

@@ -70,6 +70,8 @@ fn empty_and_wrong_pages_say_why() {
         ("runs?limit=0", 400, "at least 1"),
         ("runs?format=pdf", 400, "csv or jsonl"),
         ("findings?policy=x", 400, "no parameter"),
+        ("actions?verb=delete", 400, "it takes resource, agent"),
+        ("who?resource=/&verb=delete", 200, "value=\"delete\" selected"),
         ("findings?severity=dire", 400, "severity"),
         ("run", 400, "needs a"),
         ("run?run=r", 404, "No run"),
@@ -88,7 +90,7 @@ fn a_formula_stays_text_in_an_exported_list() {
     home.record("executor", [line("@x", json!({"kind": "command", "script": script}))]).exits(0);
     let ui = home.start("ui");
     let mut browser = Browser::on_local(&ui);
-    browser.get("/ui/actions?format=csv").says(r#""'=1+1\n\u{202e}""#).says(r#""'@x""#);
+    browser.get("/ui/actions?format=csv").says(r",'=1+1\n\u{202e},").says(",'@x,");
     let row: serde_json::Value =
         serde_json::from_str(&browser.get("/ui/actions?format=jsonl").body).unwrap();
     assert_eq!(row, home.rows("actions")[0]);
@@ -149,6 +151,12 @@ fn a_bundle_opens_with_no_ledger_and_says_what_it_withholds() {
     browser.get("/ui/action?ref=deploy-1.6.1").is(200).says("content withheld");
     browser.get("/ui/impact?ref=deploy-1.6.1").is(200).says("Cannot tell").omits("changed nothing");
     browser.get("/ui/who?resource=k8s://nowhere").is(200).says("Cannot tell");
+    browser.get("/ui/touched?resource=k8s://nowhere").says("Cannot tell").omits("format=csv");
+    for format in ["csv", "jsonl"] {
+        let download = format!("/ui/who?resource=k8s://nowhere&format={format}");
+        browser.get(&download).is(400).says("Cannot tell");
+        browser.get(&format!("{download}&run=release-1.7")).is(200);
+    }
     browser.get("/ui/proof?index=3").is(400);
     browser.get("/ui/actions").is(200).omits("/ui/export");
     browser.post("/ui/export", "", "format=csv").is(400);

@@ -4,7 +4,7 @@ use deedbook::{
     fault::Rule,
     proto::{Limits, stream::Draft},
     query::{
-        Query, QueryError, Question, Reader, Snapshot,
+        Query, QueryError, Question, Reader, Scope, Snapshot,
         answers::{Story, TouchedRow},
         erasure::{ErasureRow, Selector},
     },
@@ -65,7 +65,7 @@ fn erased_text_is_in_no_file_and_old_checkpoints_and_proofs_hold() {
         for history in [world.writer.history().clone(), History::open(world.disk.shared()).unwrap()]
         {
             let touched = ask::<TouchedRow>(&history, json!({}));
-            assert_eq!((touched.rows.len(), touched.damage.len()), (5, 0));
+            assert_eq!((touched.rows.len(), touched.completeness.damage().len()), (5, 0));
             let kept = ask::<Story>(&history, json!({"ref": "10"})).rows.remove(0);
             assert_eq!(kept.results[0].output.as_deref(), Some("output of 10"));
         }
@@ -135,7 +135,7 @@ fn a_failure_or_a_power_cut_at_every_write_is_resumed() {
             assert!(is_on_record || stored.is_err());
             let story = ask::<Story>(&history, json!({"ref": "x0"}));
             assert_eq!(story.rows[0].results[0].output.is_none(), is_on_record);
-            assert_eq!(story.damage, NOWHERE);
+            assert_eq!(story.completeness.damage(), NOWHERE);
             if is_on_record && !on_disk(&disk, SECRET).is_empty() {
                 hidden_but_stored += 1;
                 assert_eq!(ask::<ErasureRow>(&history, json!({})).rows[0].finished, Some(false));
@@ -189,7 +189,7 @@ fn a_snapshot_from_before_asks_to_be_read_again_and_reports_no_damage() {
     let snapshots = [world.writer.history().clone(), History::open(world.disk.shared()).unwrap()];
     erase(&mut world, &run("leaky"), "leak").unwrap();
     for snapshot in &snapshots {
-        let reader = Reader { snapshot, agents: &[], now: 0 };
+        let reader = Reader { snapshot, scope: &Scope::All, now: 0 };
         let query: Query = serde_json::from_value(json!({"ref": "x0"})).unwrap();
         assert_eq!(Story::answer(reader, &query).err(), Some(QueryError::Outdated));
         assert_eq!(TouchedRow::answer(reader, &Query::default()).err(), Some(QueryError::Outdated));
@@ -213,7 +213,7 @@ fn an_old_summary_is_not_used_to_read_the_filter_of_a_new_index() {
     let snapshots = [(); 10].map(|()| History::open(world.disk.shared()).unwrap());
     erase(&mut world, &run("leaky"), "leak").unwrap();
     for (nth, snapshot) in snapshots.iter().enumerate() {
-        let reader = Reader { snapshot, agents: &[], now: 0 };
+        let reader = Reader { snapshot, scope: &Scope::All, now: 0 };
         let query: Query = serde_json::from_value(json!({"ref": nth.to_string()})).unwrap();
         let error = Story::answer(reader, &query).err();
         assert!(matches!(error, None | Some(QueryError::Outdated)), "{error:?}");

@@ -11,7 +11,7 @@ use deedbook::{
     Result,
     proto::v1::Batch,
     query::{
-        Reader,
+        Reader, Scope,
         erasure::{ErasurePlan, Selector},
     },
 };
@@ -30,7 +30,7 @@ fn run(run: &str) -> Selector {
 
 fn plan(world: &World, selector: &Selector) -> ErasurePlan {
     let (snapshot, now) = (world.writer.history(), world.clock.load(SeqCst));
-    ErasurePlan::make(Reader { snapshot, agents: &[], now }, selector).unwrap()
+    ErasurePlan::make(Reader { snapshot, scope: &Scope::All, now }, selector).unwrap()
 }
 
 fn batch(world: &World, plan: &ErasurePlan, reason: &str) -> Batch {

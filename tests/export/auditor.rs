@@ -66,7 +66,7 @@ fn an_empty_answer_about_withheld_content_is_no_answer() {
         shows(home.run(&question).exits(3), &["annot tell"], &denials);
         home.run(&format!("{question} --json")).exits(3).says("cannot tell");
     }
-    home.ok("touched --bundle some").says("this answer may be partial");
+    home.run("touched --bundle some").exits(3).says("this answer may be partial");
 }
 
 #[test]

@@ -71,7 +71,7 @@ fn every_question_gets_the_ledgers_answer() {
     ];
     let answers = questions.map(|question| home.rows(question));
     let filtered = ["actions", "findings", "touched"].map(|it| format!("{it} {QUARTER}"));
-    let filtered = [&filtered[..], &["why bad".into(), "findings".into()]].concat();
+    let filtered = [&filtered[..], &["why bad".into()]].concat();
     home.ok("export --format bundle --out all");
     home.ok(&format!("export --format bundle --out q1 {QUARTER}"));
     for (question, answer) in questions.iter().zip(answers) {
@@ -82,6 +82,7 @@ fn every_question_gets_the_ledgers_answer() {
         assert!(!answer.is_empty());
         assert_eq!(home.rows(&format!("{question} --bundle q1")), answer, "{question}");
     }
+    assert_eq!(home.run("findings --bundle q1 --json").exits(3).rows(), home.rows("findings"));
     let gate = "gate check --agent deployer --class deploy --environment prod --to autonomous";
     home.run(&format!("{gate} --bundle all")).exits(1);
     home.run(&format!("{gate} --bundle q1")).exits(3).says("withheld");

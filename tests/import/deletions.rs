@@ -29,7 +29,7 @@ fn suspects(home: &Home, resource: &str) -> Value {
 }
 
 #[test]
-fn a_script_that_failed_may_have_done_its_earlier_steps() {
+fn a_command_that_failed_may_have_done_part_of_its_work() {
     let refusal = "The user doesn't want to proceed with this tool use. The tool use was rejected";
     let home = after(&[
         ("several", "rm -rf build && cd x && make", "Exit code 2"),
@@ -38,11 +38,12 @@ fn a_script_that_failed_may_have_done_its_earlier_steps() {
     ]);
     let rows = home.rows("who /w/build");
     assert_eq!(column(&rows, "status"), json!(["failed", "failed", "denied"]));
-    assert_eq!(column(&rows, "maybe"), json!([true, false, false]));
+    assert_eq!(column(&rows, "maybe"), json!([true, true, false]));
+    assert_eq!(column(&rows, "effect"), json!(["maybe", "maybe", "tried"]));
     assert_eq!(column(&rows, "touched"), json!([false, false, false]));
-    home.ok("who /w/build").says("several  delete  maybe").says("lone     delete  tried");
+    home.ok("who /w/build").says("several  delete  maybe").says("stopped  delete  tried");
     home.ok("touched").says("maybe");
-    assert_eq!(suspects(&home, "/w/build/foo.o"), json!(["several"]));
+    assert_eq!(suspects(&home, "/w/build/foo.o"), json!(["several", "lone"]));
 }
 
 #[test]

@@ -14,7 +14,7 @@ use deedbook::{
         },
     },
     query::{
-        ActionRef, Query, Question, Reader, Snapshot, View,
+        ActionRef, Query, Question, Reader, Scope, Snapshot, View,
         findings::Finding,
         gate::{self, GateRow, RULES_VERSION, Watch},
     },
@@ -168,7 +168,7 @@ impl Cast {
             checks,
             stream: &id.0,
         };
-        let view = View::new(history, &[]);
+        let view = View::new(history, &Scope::All);
         let cleared = gate::authorize(&view, request, &self.watch, self.now()).unwrap();
         if let Some(record) = cleared.record {
             self.send_own(id, record);
@@ -194,7 +194,7 @@ impl Cast {
     pub fn demote(&mut self) {
         let history = self.world.writer.history();
         let root = history.checkpoint().unwrap().claim().root;
-        let look = self.watch.look(&View::new(history, &[]), self.now()).unwrap();
+        let look = self.watch.look(&View::new(history, &Scope::All), self.now()).unwrap();
         self.watch = Watch::decode(&look.watch.encode()).unwrap();
         for due in look.demotions {
             self.send_own(StreamId(rand::random()), due.draft(&root));
@@ -236,7 +236,7 @@ impl Cast {
     pub fn answer<Q: Question>(&self, query: Value) -> Value {
         let query: Query = serde_json::from_value(query).unwrap();
         let (snapshot, now) = (self.world.writer.history(), self.world.clock.load(SeqCst));
-        json!(Q::answer(Reader { snapshot, agents: &[], now }, &query).unwrap())
+        json!(Q::answer(Reader { snapshot, scope: &Scope::All, now }, &query).unwrap())
     }
 
     pub fn rows<Q: Question>(&self, query: Value) -> Vec<Value> {

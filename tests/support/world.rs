@@ -16,7 +16,7 @@ use deedbook::{
         stream::{Draft, Stream},
         v1::{Batch, Role, governance::Body},
     },
-    query::{Answer, Query, Question, Reader, Record, Scan, Snapshot},
+    query::{Answer, Query, Question, Reader, Record, Scan, Scope, Snapshot},
     record::parse_line,
     verify::{Anchors, Verdict},
 };
@@ -79,7 +79,7 @@ pub fn all_records(history: &History) -> Vec<Record> {
 
 pub fn ask<Q: Question>(history: &History, query: Value) -> Answer<Q> {
     let query: Query = serde_json::from_value(query).unwrap();
-    Q::answer(Reader { snapshot: history, agents: &[], now: START }, &query).unwrap()
+    Q::answer(Reader { snapshot: history, scope: &Scope::All, now: START }, &query).unwrap()
 }
 
 /// A back end of the store.

@@ -17,27 +17,41 @@ use crate::{
     time,
 };
 
+/// An enrolled key.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct KeyRow {
+    /// The name under which it was enrolled.
     pub name: String,
     /// The key's id, in hex.
     pub id: String,
+    /// The Ed25519 public key, in hex.
     pub public_key: String,
+    /// What it may write.
     pub role: String,
+    /// The party that holds it.
     pub principal: String,
-    /// None means all.
+    /// The agents that it is limited to. The list is empty if it covers all.
     pub agents: Vec<String>,
+    /// The one run that it is limited to, if any.
     pub run: Option<String>,
+    /// When it expires, if ever.
     pub expires: Option<Timestamp>,
+    /// For how long after its expiry its records are still stored, marked late.
     pub grace_seconds: u32,
+    /// For an issuer, the roles that it may enrol.
     pub may_issue: Vec<String>,
+    /// Whether it was made on the agent's own machine, and so attests nothing.
     pub local: bool,
     /// `active`, `expired`, `revoked` or `compromised`.
     pub state: String,
+    /// The index of the record that enrolled it.
     pub enrolled_at: u64,
+    /// The name of the key that enrolled it.
     pub enrolled_by: Option<String>,
+    /// The index of the record that revoked it.
     pub revoked_at: Option<u64>,
+    /// The first record index at which it counts as compromised.
     pub compromised_from: Option<u64>,
 }
 
@@ -95,17 +109,21 @@ impl Question for KeyRow {
     }
 }
 
+/// A bearer token. The ledger holds only its hash.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct TokenRow {
+    /// The name under which it was issued.
     pub name: String,
     /// The token's hash, in hex.
     pub digest: String,
-    /// None means all.
+    /// The agents that it is limited to. The list is empty if it covers all.
     pub agents: Vec<String>,
+    /// When it expires, if ever.
     pub expires: Option<Timestamp>,
     /// `active`, `expired` or `revoked`.
     pub state: String,
+    /// The index of the record that issued it.
     pub issued_at: u64,
     /// It sends telemetry, and reads nothing.
     pub write: bool,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     engine::{
         page::{Answer, Page, Question},
-        parameters::{Parameter, Parameters},
+        parameters::Parameters,
         query::Query,
     },
     error::QueryError,
@@ -34,16 +34,22 @@ const ROUND_WIDTHS: [i64; 11] = [
     DAY,
 ];
 
-/// The stretches are equally long, and reach from the first action to the last without a gap.
+/// How many actions fell in one stretch of time. The stretches are equally long, and reach from the
+/// first action to the last without a gap.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ActivityRow {
+    /// The start of the stretch.
     pub start: Timestamp,
-    /// Exclusive.
+    /// The end of the stretch, exclusive.
     pub end: Timestamp,
+    /// How many of the actions succeeded.
     pub succeeded: u64,
+    /// How many of the actions failed.
     pub failed: u64,
+    /// How many of the actions were denied.
     pub denied: u64,
+    /// How many of the actions have no result.
     pub unknown: u64,
 }
 
@@ -76,7 +82,7 @@ fn stretches(actions: &[(i64, Status)]) -> Vec<ActivityRow> {
 impl Question for ActivityRow {
     const NAME: &'static str = "activity";
     const SUMMARY: &'static str = "The actions in each stretch of time";
-    const PARAMETERS: Parameters = Parameters::FILTERS.with(&[Parameter::Resource]);
+    const PARAMETERS: Parameters = Parameters::CONTENT_FILTERS;
     const IS_AGGREGATE: bool = true;
 
     fn compute(page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {

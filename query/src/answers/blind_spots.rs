@@ -1,10 +1,15 @@
-//! Notes on what an answer about resources cannot see, so that it never looks more complete than it is.
+//! The gaps that several answers share, and hints on where else a resource may be listed.
 
 use std::{collections::BTreeSet, ops::ControlFlow};
 
 use super::sweeps::Sweeps;
 use crate::{
-    engine::{filter::Filter, page::Page, view::View},
+    engine::{
+        completeness::{Cause, Completeness, Gap},
+        filter::Filter,
+        page::Page,
+        view::View,
+    },
     error::QueryError,
     model::{
         action::ActionRef,
@@ -22,23 +27,28 @@ const HOME_DEPTH_MAX: usize = 8;
 /// Counting stops here, as it would take longer than the answer.
 const OPAQUE_COUNTED: usize = 20;
 
-pub(super) fn opaque(actions: u64) -> Option<String> {
-    (actions > 0).then(|| opaque_note(&counted(actions, "action")))
+/// The gap that this many actions with opaque commands leave, if there are any.
+pub(super) fn opaque(actions: u64) -> Option<Gap> {
+    (actions > 0).then(|| opaque_gap(&counted(actions, "action")))
 }
 
-fn opaque_note(actions: &str) -> String {
-    format!(
+fn opaque_gap(actions: &str) -> Gap {
+    let message = format!(
         "{actions} ran opaque commands, which may have touched more; `actions --opaque` lists them"
-    )
+    );
+    Gap::new(Cause::OpaqueCommand, message)
 }
 
-pub(super) fn erased(count: u64, noun: &str) -> Option<String> {
-    (count > 0)
-        .then(|| format!("the content of {} was erased, and is left out", counted(count, noun)))
+/// The gap that this many erased actions or records leave, if there are any.
+pub(super) fn erased(count: u64, noun: &str) -> Option<Gap> {
+    let message = format!("the content of {} was erased, and is left out", counted(count, noun));
+    (count > 0).then(|| Gap::new(Cause::Erased, message))
 }
 
-pub(super) fn opaque_among(view: &View, filter: &Filter) -> Result<Option<String>, QueryError> {
-    let (mut terms, mut actions) = (filter.terms(), BTreeSet::new());
+/// As [`opaque`], counting among the records that pass `filter`.
+pub(super) fn opaque_among(view: &View, filter: &Filter) -> Result<Option<Gap>, QueryError> {
+    let mut terms = filter.terms();
+    let mut actions = BTreeSet::new();
     terms.push(Term::opaque());
     let mut scan = filter.scan(&terms);
     scan.indexes.start = filter.from_index;
@@ -52,16 +62,21 @@ pub(super) fn opaque_among(view: &View, filter: &Filter) -> Result<Option<String
             ControlFlow::Continue(())
         })
     })?;
-    Ok(match actions.len() > OPAQUE_COUNTED {
-        true => Some(opaque_note(&format!("over {OPAQUE_COUNTED} actions"))),
-        false => opaque(actions.len() as u64),
+    Ok(if actions.len() > OPAQUE_COUNTED {
+        Some(opaque_gap(&format!("over {OPAQUE_COUNTED} actions")))
+    } else {
+        opaque(actions.len() as u64)
     })
 }
 
+/// The gap that undated calls leave.
+///
 /// Calls outside the time asked for count too, as their true time may be within it.
-pub(super) fn undated(page: &Page) -> Result<Option<String>, QueryError> {
-    let (view, filter) = (&page.view, page.filter.at_any_time());
-    let (mut terms, mut is_found) = (filter.terms(), false);
+pub(super) fn undated(page: &Page) -> Result<Option<Gap>, QueryError> {
+    let view = &page.view;
+    let filter = page.filter.at_any_time();
+    let mut terms = filter.terms();
+    let mut is_found = false;
     terms.insert(0, Term::undated());
     view.scan(Scan::terms(&terms), |record| {
         is_found = filter.passes_record(&record)
@@ -69,21 +84,20 @@ pub(super) fn undated(page: &Page) -> Result<Option<String>, QueryError> {
                 || is_undated(&record.header, Some(&view.details(&record)?.0)));
         Ok(if is_found { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     })?;
-    Ok(is_found.then(|| {
-        "some imported calls are undated, so times and time filters use another time in their \
-         file, or that of the import; `actions` marks them"
-            .into()
-    }))
+    let message = "some imported calls are undated, so times and time filters use another time in \
+                   their file, or that of the import; `actions` marks them";
+    Ok(is_found.then(|| Gap::new(Cause::Undated, message)))
 }
 
 /// For an answer whose rows are marked, and that can only have lost some to a time filter.
-pub(super) fn undated_if_filtered(page: &Page) -> Result<Option<String>, QueryError> {
+pub(super) fn undated_if_filtered(page: &Page) -> Result<Option<Gap>, QueryError> {
     if page.filter.asks_of_time() { undated(page) } else { Ok(None) }
 }
 
 /// Whether the same question about another resource has a row.
 fn is_named(page: &Page, uri: &str) -> Result<bool, QueryError> {
-    let (mut filter, mut is_found) = (page.filter.clone(), false);
+    let mut filter = page.filter.clone();
+    let mut is_found = false;
     filter.within = Some(Selector::new(uri.to_owned()));
     filter.walk(&page.view, 0, |_, _| {
         is_found = true;
@@ -95,7 +109,8 @@ fn is_named(page: &Page, uri: &str) -> Result<bool, QueryError> {
 /// A record does not say where `~` is, so one file can have two names.
 fn other_home(page: &Page, asked: &Selector) -> Result<Option<String>, QueryError> {
     let uri = asked.uri();
-    let (mut others, mut is_likely) = (Vec::new(), true);
+    let mut others = Vec::new();
+    let mut is_likely = true;
     if resource::is_within(uri, HOME) {
         others.extend(HOMES.map(|home| [home, &uri[HOME.len()..]].concat()));
     } else if uri.starts_with("file:///") && is_named(page, HOME)? {
@@ -145,13 +160,17 @@ fn hostless(page: &Page, uri: &str) -> Result<Option<String>, QueryError> {
     }))
 }
 
-pub(super) fn of_who(page: &Page, asked: &Selector) -> Result<Vec<String>, QueryError> {
-    let mut notes = Vec::from_iter(other_home(page, asked)?);
-    notes.extend(hostless(page, asked.root())?);
-    notes.extend(undated_if_filtered(page)?);
-    notes.extend(opaque_among(&page.view, &page.filter)?);
-    if page.view.governance().has_erasures() {
-        notes.push("erased content names no resource, so its actions are not listed".into());
+/// What an answer of `who` may be missing, and the other names under which to ask.
+pub(super) fn of_who(page: &Page, asked: &Selector) -> Result<Completeness, QueryError> {
+    let mut completeness = Completeness::default();
+    for hint in [other_home(page, asked)?, hostless(page, asked.root())?].into_iter().flatten() {
+        completeness.hint(hint);
     }
-    Ok(notes)
+    completeness.extend(undated_if_filtered(page)?);
+    completeness.extend(opaque_among(&page.view, &page.filter)?);
+    if page.view.governance().has_erasures() {
+        let message = "erased content names no resource, so its actions are not listed";
+        completeness.add(Cause::Erased, message);
+    }
+    Ok(completeness)
 }

@@ -17,12 +17,17 @@ use crate::{
     time,
 };
 
+/// One erasure record.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ErasureRow {
+    /// The record's index.
     pub index: u64,
+    /// When the ledger stored it.
     pub time: Timestamp,
+    /// The name of the key that signed it.
     pub signer: String,
+    /// The reason that its signer gave.
     pub reason: Option<String>,
     /// `record`, `attachment`, `run`, `person`, `text` or `retention`.
     pub selector: Option<String>,
@@ -30,39 +35,56 @@ pub struct ErasureRow {
     pub runs: Vec<RunId>,
     /// The first and last index of each range of records that it names besides.
     pub records: Vec<[u64; 2]>,
+    /// How many findings it kept, without their particulars.
     pub kept_findings: u64,
     /// False while the content is hidden but still in the ledger's files. Null for an export.
     pub finished: Option<bool>,
 }
 
-/// The agent and the run are null where it covers all.
+/// A hold in force, which keeps content from being erased.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct HoldRow {
+    /// The name under which it was placed.
     pub name: String,
+    /// The agent that it covers, or null for all.
     pub agent: Option<String>,
+    /// The run that it covers, or null for all.
     pub run: Option<String>,
+    /// The record's index.
     pub index: u64,
+    /// When the ledger stored it.
     pub time: Timestamp,
+    /// The name of the key that signed it.
     pub signer: String,
+    /// The reason that its signer gave.
     pub reason: Option<String>,
 }
 
-/// The last four are null while no record has set it.
+/// How long content is kept. The fields of the record that set it are null for the default.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct RetentionRow {
+    /// For how many days content is erased only with a reason.
     pub minimum_days: u32,
+    /// After how many days content is due to be erased, if ever.
     pub maximum_days: Option<u32>,
+    /// The record's index.
     pub index: Option<u64>,
+    /// When the ledger stored it.
     pub time: Option<Timestamp>,
+    /// The name of the key that signed it.
     pub signer: Option<String>,
+    /// The reason that its signer gave.
     pub reason: Option<String>,
 }
 
+/// Names a run. Two agents may use the same run id.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct RunId {
+    /// The agent's id.
     pub agent: String,
+    /// The run's id.
     pub run: String,
 }
 
@@ -73,7 +95,8 @@ impl Question for ErasureRow {
 
     fn compute(page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {
         page.require_all_agents()?;
-        let (view, purged) = (&page.view, page.reader.snapshot.purged_size()?);
+        let view = &page.view;
+        let purged = page.reader.snapshot.purged_size()?;
         let all = view.governance().erasures().filter(|it| it.index < view.size());
         let (some, next) = page.slice(all.collect());
         let row = |Decided { index, time, body }: &Decided<v1::Erasure>| {
@@ -103,7 +126,8 @@ impl Question for HoldRow {
 
     fn compute(page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {
         page.require_all_agents()?;
-        let (view, mut rows) = (&page.view, Vec::new());
+        let view = &page.view;
+        let mut rows = Vec::new();
         for hold in view.governance().holds().filter(|hold| hold.index < view.size()) {
             let (signer, reason) = view.decided_by(hold.index)?;
             rows.push(Self {
@@ -128,15 +152,22 @@ impl Question for RetentionRow {
     fn compute(page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {
         page.require_all_agents()?;
         let governance = page.view.governance();
-        let (set, days) = (governance.retention_set(), governance.retention());
-        let (signer, reason) = set.map(|set| page.view.decided_by(set.index)).transpose()?.unzip();
+        let set = governance.retention_set();
+        let days = governance.retention();
+        let (signer, reason) = match set {
+            Some(set) => {
+                let (signer, reason) = page.view.decided_by(set.index)?;
+                (Some(signer), reason)
+            }
+            None => (None, None),
+        };
         let row = Self {
             minimum_days: days.minimum_days,
             maximum_days: days.maximum_days,
             index: set.map(|set| set.index),
             time: set.map(|set| time::timestamp(set.time)),
             signer,
-            reason: reason.flatten(),
+            reason,
         };
         Ok(page.finish(vec![row], None))
     }

@@ -28,12 +28,17 @@ use crate::{
 #[schemars(rename = "{T}Fact")]
 #[non_exhaustive]
 pub struct Fact<T> {
+    /// The record's index.
     pub index: u64,
+    /// The producer's time, or the ledger's where it gave none.
     pub time: Timestamp,
     /// The name of the key that signed it.
     pub signer: String,
+    /// The party that holds that key.
     pub principal: String,
+    /// The role of the key that signed it.
     pub role: String,
+    /// How far its signer's word can be trusted.
     pub grade: Grade,
     /// The key had expired when the record arrived.
     pub late: bool,
@@ -43,11 +48,15 @@ pub struct Fact<T> {
     pub content: ContentState,
     /// Which of its parts were erased, when and why.
     pub erased: Vec<Erased>,
+    /// A remark in words, such as an approver's reason.
     pub note: Option<String>,
     /// Texts that were too long, with their full size in bytes.
     pub cut: BTreeMap<String, u64>,
+    /// The producer's own names and values.
     pub labels: BTreeMap<String, String>,
+    /// The names of its attachments.
     pub attachments: Vec<String>,
+    /// What it says, which depends on its kind.
     #[serde(flatten)]
     pub says: T,
 }
@@ -106,10 +115,13 @@ fn either(header: &Header, yes: Flag, no: Flag) -> Option<bool> {
     (header.has(yes) || header.has(no)).then(|| !header.has(no))
 }
 
+/// A resource that a record names.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Resource {
+    /// A normalised URI.
     pub uri: String,
+    /// What was done to the resource, such as `delete`.
     pub verb: String,
 }
 
@@ -124,17 +136,23 @@ fn resources(details: &Details, fallback_cwd: &str) -> Vec<Resource> {
         .collect()
 }
 
+/// One thing to run: an argument vector, a shell script or a tool call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Step {
     /// One description, whichever form the step has.
     pub text: String,
+    /// The program and its arguments. It is empty for the other forms.
     pub argv: Vec<String>,
+    /// The shell script.
     pub script: Option<String>,
+    /// The tool's name.
     pub tool: Option<String>,
-    /// JSON text.
+    /// The tool's arguments, as JSON text.
     pub arguments: Option<String>,
+    /// The working folder.
     pub cwd: Option<String>,
+    /// The digests of scripts and artifacts, by name.
     pub digests: BTreeMap<String, String>,
 }
 
@@ -152,19 +170,29 @@ impl Step {
     }
 }
 
+/// The start or the end of a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Run {
     /// `started` or `ended`.
     pub event: String,
+    /// What the agent was asked to achieve.
     pub goal: Option<String>,
+    /// Who answers for the run.
     pub owner: Option<String>,
+    /// The person that the agent acts for.
     pub on_behalf_of: Option<String>,
+    /// The model that the agent ran on.
     pub model: Option<String>,
+    /// The model's version.
     pub model_version: Option<String>,
+    /// For a subagent, the run that started it.
     pub parent_run: Option<String>,
+    /// The sandbox or host where the agent's loop lives.
     pub loop_location: Option<String>,
+    /// The most that the run may cost, in millionths of a unit of currency.
     pub cost_cap_micros: Option<u64>,
+    /// The most actions that the run may take.
     pub action_cap: Option<u64>,
 }
 
@@ -190,12 +218,19 @@ impl Statement for Run {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Context {
+    /// Where it came from: a URI, a path or a short name.
     pub source: Option<String>,
+    /// What it said.
     pub text: Option<String>,
+    /// The digest that the producer gave for it.
     pub digest: Option<String>,
+    /// Whether the producer trusted the source, if it says.
     pub trusted: Option<bool>,
+    /// Whether the agent saw only part of it.
     pub truncated: bool,
+    /// Whether it is a prompt.
     pub prompt: bool,
+    /// Whether earlier context was dropped here.
     pub compaction: bool,
     /// For an earlier call, its action id.
     pub read_by: Option<String>,
@@ -229,10 +264,14 @@ impl Statement for Context {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct NestedCall {
+    /// The subagent's run id.
     pub run: String,
+    /// The call's action id in that run.
     pub action: String,
+    /// What it ran.
     #[serde(flatten)]
     pub step: Step,
+    /// How it ended.
     pub status: String,
 }
 
@@ -250,15 +289,23 @@ impl Statement for NestedCall {
     }
 }
 
+/// A plan.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Proposal {
+    /// What it means to run.
     pub steps: Vec<Step>,
+    /// Why.
     pub rationale: Option<String>,
+    /// What else was considered.
     pub alternatives: Vec<String>,
+    /// How sure the agent was, from 0 to 1.
     pub confidence: Option<f64>,
+    /// The resources that it means to touch.
     pub resources: Vec<Resource>,
+    /// The cost, in millionths of a unit of currency.
     pub cost_micros: Option<u64>,
+    /// Whether it can be undone, if the plan says.
     pub reversible: Option<bool>,
 }
 
@@ -281,12 +328,17 @@ impl Statement for Proposal {
     }
 }
 
+/// The result of a check.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Validation {
+    /// The check's name.
     pub name: String,
+    /// Its result, such as `pass` or `fail`.
     pub result: String,
+    /// Whether a model judged it.
     pub model_judged: bool,
+    /// Whether it was a dry run.
     pub dry_run: bool,
 }
 
@@ -301,12 +353,17 @@ impl Statement for Validation {
     }
 }
 
+/// A decision on a plan.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Approval {
+    /// The decision, such as `granted` or `denied`.
     pub decision: String,
+    /// The display name of the person who decided.
     pub person: Option<String>,
+    /// Whether a program decided it, and no person.
     pub automatic: bool,
+    /// When it expires, if ever.
     pub expires: Option<Timestamp>,
     /// The index of the proposal that it decides on, if that is in the ledger.
     pub proposal: Option<u64>,
@@ -327,18 +384,28 @@ impl Statement for Approval {
     }
 }
 
+/// Something that was run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Command {
+    /// What ran.
     #[serde(flatten)]
     pub step: Step,
+    /// The resources that the call names.
     pub resources: Vec<Resource>,
+    /// The sandbox that it ran in.
     pub sandbox: Option<String>,
+    /// Which boot of that sandbox.
     pub boot_id: Option<String>,
+    /// The name of the credential that it used, never its value.
     pub credential: Option<String>,
+    /// What that credential allows.
     pub credential_scope: Option<String>,
+    /// The snapshot that would undo it.
     pub snapshot: Option<String>,
+    /// Whether it was a dry run.
     pub dry_run: bool,
+    /// The model that the agent ran on.
     pub model: Option<String>,
 }
 
@@ -360,13 +427,19 @@ impl Statement for Command {
     }
 }
 
+/// How a command ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct CommandResult {
+    /// The outcome, such as `succeeded` or `failed`.
     pub status: String,
+    /// The process's exit status.
     pub exit_code: Option<i32>,
+    /// What it printed, which may have been cut.
     pub output: Option<String>,
+    /// The resources that it reports as touched.
     pub resources: Vec<Resource>,
+    /// The cost, in millionths of a unit of currency.
     pub cost_micros: Option<u64>,
 }
 
@@ -383,13 +456,19 @@ impl Statement for CommandResult {
     }
 }
 
+/// A request that tried to leave a sandbox.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Egress {
+    /// Whether it was let through.
     pub verdict: String,
+    /// The host that it was for.
     pub host: Option<String>,
+    /// Its HTTP method.
     pub method: Option<String>,
+    /// Its URL.
     pub url: Option<String>,
+    /// The name of the secret that the proxy put in, never its value.
     pub secret: Option<String>,
 }
 
@@ -406,10 +485,13 @@ impl Statement for Egress {
     }
 }
 
+/// A health probe after an action.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Health {
+    /// The probe's name.
     pub probe: String,
+    /// What it found, such as `healthy`.
     pub status: String,
 }
 
@@ -419,12 +501,17 @@ impl Statement for Health {
     }
 }
 
+/// An attempt to undo an action.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Rollback {
+    /// How it ended.
     pub status: String,
+    /// Whether a program decided it, and no person.
     pub automatic: bool,
+    /// The snapshot that it restored.
     pub snapshot: Option<String>,
+    /// The resources that it names.
     pub resources: Vec<Resource>,
 }
 
@@ -440,12 +527,15 @@ impl Statement for Rollback {
     }
 }
 
+/// The opening or closing of an incident.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Incident {
+    /// The incident's id.
     pub incident: String,
     /// `opened` or `closed`.
     pub event: String,
+    /// The severity that the record states.
     pub severity: String,
 }
 
@@ -463,6 +553,7 @@ impl Statement for Incident {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Unknown {
+    /// The kind's number.
     pub kind: i32,
 }
 

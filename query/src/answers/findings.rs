@@ -2,6 +2,7 @@
 
 use crate::{
     engine::{
+        completeness::Cause,
         page::{Answer, Page, Question},
         parameters::{Parameter, Parameters},
         query::Query,
@@ -14,18 +15,19 @@ use crate::{
 impl Question for Finding {
     const NAME: &'static str = "findings";
     const SUMMARY: &'static str = "What went wrong";
-    const PARAMETERS: Parameters = Parameters::FILTERS.with(&[
-        Parameter::Resource,
-        Parameter::Opaque,
+    const PARAMETERS: Parameters = Parameters::CONTENT_FILTERS.with(&[
         Parameter::Code,
         Parameter::Severity,
         Parameter::Policy,
     ]);
     const IS_LONG: bool = true;
+    const READS_CONTENT: bool = true;
 
     fn compute(mut page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
         let trial = query.trial_policy()?;
-        let (view, filter, mut rows) = (&page.view, page.filter.with_loose(), page.rows());
+        let view = &page.view;
+        let filter = page.filter.with_loose();
+        let mut rows = page.rows();
         let is_wanted = |finding: &Finding| {
             query.code.is_none_or(|code| code == finding.code)
                 && query.severity.is_none_or(|least| least <= finding.severity)
@@ -45,16 +47,20 @@ impl Question for Finding {
         })?;
         let _ = breaks.try_for_each(|later| rows.offer(later.index, [later.clone()]));
 
-        let mut notes = checker.notes();
-        notes.extend((!has_met_any).then(|| "no record matches, so nothing was checked".into()));
-        notes.extend((elsewhere > 0).then(|| {
-            let streams = counted(elsewhere, "break");
-            format!("this filter hides {streams} in streams, and missing records could be about anything")
-        }));
-        if trial.is_none() && view.governance().controls().policy(view.size()).is_none() {
-            notes.push("no policy is set, so only the checks that need none were made".into());
+        page.completeness.add_all(Cause::Unchecked, checker.notes());
+        if !has_met_any {
+            page.completeness.hint("no record matches, so nothing was checked");
         }
-        page.notes = notes;
+        if elsewhere > 0 {
+            let message = format!(
+                "this filter hides {} in streams, and missing records could be about anything",
+                counted(elsewhere, "break")
+            );
+            page.completeness.add(Cause::AbsentRecords, message);
+        }
+        if trial.is_none() && view.governance().controls().policy(view.size()).is_none() {
+            page.completeness.hint("no policy is set, so only the checks that need none were made");
+        }
         Ok(page.finish_rows(rows))
     }
 }

@@ -1,6 +1,6 @@
 //! `impact`: what an action changed, who met those things afterwards, and what would undo it.
 
-use std::{collections::BTreeMap, ops::ControlFlow};
+use std::{cmp::Reverse, collections::BTreeMap, ops::ControlFlow};
 
 use deedbook_proto::{
     Word,
@@ -14,6 +14,7 @@ use super::{ActionRow, RecordRow, blind_spots};
 use crate::{
     engine::{
         action::Action,
+        completeness::Cause,
         filter::Filter,
         page::{Answer, Page, Question},
         parameters::{Parameter, Parameters},
@@ -22,9 +23,10 @@ use crate::{
     },
     error::QueryError,
     model::{
-        action::Status,
+        action::{ActionRef, Status},
+        effect::Effect,
         governance::Grade,
-        index::{Basis, Condition, Manner, Tags, Term, sweep},
+        index::{Basis, Manner, Tags, Term, sweep},
         record::Record,
         scan::Scan,
     },
@@ -37,15 +39,19 @@ const AFFECTED_MAX: usize = 10_000;
 /// How far back in a run a snapshot is looked for.
 const COMMANDS_SEARCHED: usize = 1_000;
 
+/// What an action changed and who met that afterwards, or who read a source.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Impact {
-    /// One of these two is what was asked about.
+    /// The action that was asked about, unless a source was.
     pub action: Option<ActionRow>,
+    /// The source that was asked about, unless an action was.
     pub source: Option<String>,
+    /// What the action changed, or may have.
     pub changes: Vec<Change>,
-    /// The latest snapshot from before the action, and the command that names it.
+    /// The latest snapshot from before the action.
     pub snapshot: Option<String>,
+    /// The index of the command that names that snapshot.
     pub snapshot_index: Option<u64>,
     /// Restoring it also undoes the commands between that one and this action.
     pub snapshot_is_earlier: bool,
@@ -53,9 +59,12 @@ pub struct Impact {
     pub affected: Vec<Affected>,
 }
 
+/// Whether a change can be undone. It is `rolled-back` if a rollback has undone it, and `unknown`
+/// if the records do not say.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
+#[expect(missing_docs, reason = "a doc comment on a plain value changes the published schema")]
 pub enum Undo {
     RolledBack,
     /// Restoring the snapshot would undo it.
@@ -67,45 +76,55 @@ pub enum Undo {
     Unknown,
 }
 
+/// One change that an action made, or may have made.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Change {
+    /// A normalised URI.
     pub resource: String,
+    /// What was done to the resource, such as `delete`.
     pub verb: String,
+    /// How that is known.
     pub basis: Basis,
     /// False if the action, or this part of its script, is not known to have succeeded.
     pub certain: bool,
+    /// Whether it can be undone.
     pub undo: Undo,
 }
 
+/// An action that met a resource, or a run that was told of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Affected {
+    /// The agent's id.
     pub agent: String,
+    /// The run's id.
     pub run: String,
-    /// These three are None where a whole run was told something.
+    /// The action's id. It is null where a whole run was told something.
     pub action: Option<String>,
+    /// The action's whole reference: `agent/run/action`.
     #[serde(rename = "ref")]
     pub reference: Option<String>,
+    /// How that action ended.
     pub status: Option<Status>,
+    /// The record's index.
     pub index: u64,
+    /// When it met the resource.
     pub time: Timestamp,
+    /// What was done to the resource, such as `delete`.
     pub verb: String,
+    /// A normalised URI.
     pub resource: String,
+    /// The start of what it ran, or was told.
     pub summary: Option<String>,
 }
 
 /// Whether a touch was more than a plan, and was not stopped. What failed halfway may count.
 fn may_have_happened(action: &Action, manner: Manner) -> bool {
-    let tally = &action.summary.tally;
-    manner.basis() != Basis::Declared
-        && (tally.carried_out(manner)
-            || tally.may_have_done_before_failing(manner)
-            || (manner.condition() != Condition::Tried
-                && tally.status() != Status::Denied
-                && !tally.was_dry_run()))
+    action.summary.tally.effect(manner).is_possible()
 }
 
+/// Finds the latest snapshot of the action's sandbox, and the index of the command that names it.
 fn snapshot(view: &View, action: &Action) -> Result<Option<(String, u64)>, QueryError> {
     let details = |record: &Record| -> Result<_, QueryError> {
         Ok(match view.details(record)?.0.body {
@@ -114,8 +133,10 @@ fn snapshot(view: &View, action: &Action) -> Result<Option<(String, u64)>, Query
         })
     };
     let Some(first) = action.of_kind(Kind::Command).next() else { return Ok(None) };
-    let (sandbox, terms) = (details(first)?.sandbox, [Term::run(&first.header.run)]);
-    let (tags, indexes) = (Tags::of(&[Kind::Command]), 0..first.index + 1);
+    let sandbox = details(first)?.sandbox;
+    let terms = [Term::run(&first.header.run)];
+    let tags = Tags::of(&[Kind::Command]);
+    let indexes = 0..first.index + 1;
     let earlier = Scan { tags, indexes, newest_first: true, ..Scan::terms(&terms) };
     let is_of_run =
         |it: &Record| it.header.run == first.header.run && it.header.agent == first.header.agent;
@@ -128,10 +149,13 @@ fn snapshot(view: &View, action: &Action) -> Result<Option<(String, u64)>, Query
     Ok(None)
 }
 
+/// Lists what the action changed or may have changed, each with its way back.
 fn changes(view: &View, action: &Action, has_snapshot: bool) -> Result<Vec<Change>, QueryError> {
     let plan_says =
         |flag| action.of_kind(Kind::Proposal).next_back().is_some_and(|it| it.header.has(flag));
-    let (mut restored, mut undoes_files, mut undoes_all) = (Vec::new(), false, false);
+    let mut restored = Vec::new();
+    let mut undoes_files = false;
+    let mut undoes_all = false;
     for rollback in action.of_kind(Kind::Rollback) {
         if rollback.header.meaningful_outcome() == Outcome::Succeeded {
             let before = restored.len();
@@ -152,32 +176,27 @@ fn changes(view: &View, action: &Action, has_snapshot: bool) -> Result<Vec<Chang
         (_, Verb::Delete) => Undo::Irreversible,
         _ => Undo::Unknown,
     };
-    let mut found: BTreeMap<(String, Verb), (bool, std::cmp::Reverse<Basis>)> = BTreeMap::new();
+    // For each resource and verb: whether it is certain, and by which basis.
+    let mut found: BTreeMap<(String, Verb), (bool, Reverse<Basis>)> = BTreeMap::new();
     for record in action.records.iter().filter(|it| it.header.kind() != Kind::Rollback) {
         view.touches(record, |uri, manner| {
             let is_sent = record.header.kind() == Kind::Egress && manner.verb() == Verb::Connect;
             if (manner.is_change() || is_sent) && may_have_happened(action, manner) {
-                let is_certain = action.summary.tally.carried_out(manner)
-                    && manner.condition() != Condition::Perhaps;
-                let known = (is_certain, std::cmp::Reverse(manner.basis()));
+                let is_certain = action.summary.tally.effect(manner) == Effect::Touched;
+                let known = (is_certain, Reverse(manner.basis()));
                 let best = found.entry((uri.to_owned(), manner.verb())).or_insert(known);
                 *best = known.max(*best);
             }
         })?;
     }
-    let change = |((resource, verb), (certain, basis)): (
-        (String, Verb),
-        (bool, std::cmp::Reverse<Basis>),
-    )| {
-        Change {
-            undo: undo(&resource, verb),
-            resource,
-            verb: verb.word().into(),
-            basis: basis.0,
-            certain,
-        }
-    };
-    Ok(found.into_iter().map(change).collect())
+    let changes = found.into_iter().map(|((resource, verb), (certain, Reverse(basis)))| Change {
+        undo: undo(&resource, verb),
+        resource,
+        verb: verb.word().into(),
+        basis,
+        certain,
+    });
+    Ok(changes.collect())
 }
 
 /// Gathers those who met some resources, each action once.
@@ -193,9 +212,10 @@ impl Search<'_> {
     fn is_later(&self, record: &Record) -> bool {
         let Some(lead) = self.origin.and_then(Action::lead) else { return true };
         // An import arrives long after the fact, so only its time places it.
-        match [lead, record].iter().any(|it| self.view.grade(it) == Grade::Imported) {
-            true => (record.time(), record.index) > (lead.time(), lead.index),
-            false => record.index > lead.index,
+        if [lead, record].iter().any(|it| self.view.grade(it) == Grade::Imported) {
+            (record.time(), record.index) > (lead.time(), lead.index)
+        } else {
+            record.index > lead.index
         }
     }
 
@@ -208,19 +228,23 @@ impl Search<'_> {
     }
 
     fn add(&mut self, record: &Record, verb: Verb, resource: String) -> Result<(), QueryError> {
-        let ids = crate::model::action::ActionRef::of(&record.header);
+        let ids = ActionRef::of(&record.header);
         let is_origin = self.origin.is_some_and(|origin| origin.reference == ids);
         if is_origin || !self.is_later(record) || !self.filter.passes_record(record) {
             return Ok(());
         }
         let RecordRow { agent, run, action, reference, mut summary, .. } =
             RecordRow::of(self.view, record)?;
-        let (mut index, mut status) = (record.index, None);
+        let mut index = record.index;
+        let mut status = None;
         if action.is_some() {
             let row = ActionRow::of(self.view, &Action::load(self.view, ids)?)?;
-            (index, status, summary) = (row.index, Some(row.status), row.summary);
+            index = row.index;
+            status = Some(row.status);
+            summary = row.summary;
         }
-        let (time, verb) = (time::timestamp(record.time()), verb.word().to_owned());
+        let time = time::timestamp(record.time());
+        let verb = verb.word().to_owned();
         let met = Affected {
             agent,
             run,
@@ -257,8 +281,9 @@ impl Search<'_> {
     }
 
     fn look_for(&mut self, uri: &str) -> Result<(), QueryError> {
-        let (view, selector, wants_all) =
-            (self.view, Selector::new(uri.to_owned()), self.origin.is_some());
+        let view = self.view;
+        let selector = Selector::new(uri.to_owned());
+        let wants_all = self.origin.is_some();
         Filter::touching(selector.clone()).walk(view, 0, |_, action| {
             self.add_touching(&action, |uri, manner| {
                 selector.matches(uri) && (wants_all || !manner.is_change())
@@ -274,8 +299,7 @@ impl Search<'_> {
         })?;
         for above in resource::ancestors(uri).filter(|above| wants_all && *above != uri) {
             view.scan(Scan::terms(&[Term::swept(above)]), |record| {
-                let action =
-                    Action::load(view, crate::model::action::ActionRef::of(&record.header))?;
+                let action = Action::load(view, ActionRef::of(&record.header))?;
                 self.add_touching(&action, |named, manner| {
                     sweep(named, manner) == Some(above)
                         && Selector::new(named.to_owned()).matches(uri)
@@ -304,14 +328,17 @@ impl Question for Impact {
             (None, _) => Some(page.action(query)?),
         };
         let view = &page.view;
-        let (mut action, mut changed, mut restorable) = (None, Vec::new(), None);
+        let mut action = None;
+        let mut changed = Vec::new();
+        let mut restorable = None;
         let mut filter = page.filter.clone();
         if let Some(origin) = &origin {
             restorable = snapshot(view, origin)?;
-            (action, changed) =
-                (Some(ActionRow::of(view, origin)?), changes(view, origin, restorable.is_some())?);
-            // These two served to find the action, and its effects reach every agent.
-            (filter.agent, filter.run) = (None, None);
+            action = Some(ActionRow::of(view, origin)?);
+            changed = changes(view, origin, restorable.is_some())?;
+            // The agent and the run served to find the action, and its effects reach every agent.
+            filter.agent = None;
+            filter.run = None;
         }
         let mut search =
             Search { view, filter: &filter, origin: origin.as_ref(), found: BTreeMap::new() };
@@ -320,30 +347,33 @@ impl Question for Impact {
             search.look_for(uri)?;
         }
         let mut affected: Vec<Affected> = search.found.into_values().collect();
-        let mut notes = Vec::new();
+        let completeness = &mut page.completeness;
         if affected.len() > AFFECTED_MAX {
             affected.truncate(AFFECTED_MAX);
-            notes.push(format!(
+            let message = format!(
                 "only {AFFECTED_MAX} of those affected are listed; narrow the time, or ask `who`"
-            ));
+            );
+            completeness.add(Cause::Limit, message);
         }
         if action.as_ref().is_some_and(|action| action.opaque) {
-            notes.push("its command is opaque, so it may have changed more".into());
+            completeness
+                .add(Cause::OpaqueCommand, "its command is opaque, so it may have changed more");
         }
         if origin.iter().flat_map(|it| &it.records).any(|record| view.is_erased(record, 0)) {
-            notes.push("some of its content was erased, so it may have changed more".into());
+            let message = "some of its content was erased, so it may have changed more";
+            completeness.add(Cause::Erased, message);
         }
         let after =
             action.as_ref().filter(|it| it.grade != Grade::Imported).map_or(0, |it| it.index + 1);
-        notes.extend(blind_spots::opaque_among(view, &filter.since_index(after))?);
-        notes.extend(
-            (!view.scope().is_empty())
-                .then(|| "only the agents that you may read about are listed".into()),
-        );
+        completeness.extend(blind_spots::opaque_among(view, &filter.since_index(after))?);
+        if !view.scope().is_all() {
+            let message = "only the agents that you may read about are listed";
+            completeness.add(Cause::AbsentRecords, message);
+        }
         let (snapshot, snapshot_index) = restorable.unzip();
         let is_own = |index| origin.iter().flat_map(|it| &it.records).any(|it| it.index == index);
         let snapshot_is_earlier = snapshot_index.is_some_and(|index| !is_own(index));
-        page.notes = notes;
+
         let impact = Self {
             action,
             source,

@@ -19,18 +19,27 @@ use crate::{
     time,
 };
 
+/// An incident, with all that it is about.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct IncidentRow {
+    /// The incident's id.
     pub incident: String,
+    /// Whether any part of it is still open.
     pub open: bool,
     /// The worst that was stated.
     pub severity: String,
+    /// What its first record says of it.
     pub summary: Option<String>,
+    /// When it was first opened.
     pub opened: Timestamp,
+    /// The party that opened it.
     pub opened_by: String,
+    /// When its last part was closed.
     pub closed: Option<Timestamp>,
+    /// What the closing record says.
     pub resolution: Option<String>,
+    /// The actions and runs that it is about.
     pub subjects: Vec<Subject>,
 }
 
@@ -38,20 +47,28 @@ pub struct IncidentRow {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Subject {
+    /// The agent's id.
     pub agent: String,
+    /// The run's id.
     pub run: String,
+    /// The action's id, or null for a whole run.
     pub action: Option<String>,
+    /// The action's whole reference: `agent/run/action`.
     #[serde(rename = "ref")]
     pub reference: Option<String>,
+    /// The class of action, such as `shell` or `deploy`.
     pub class: String,
+    /// Where it acted, such as `prod`.
     pub environment: String,
-    /// The indexes of the records that opened and closed it.
+    /// The index of the record that opened it.
     pub opened_at: u64,
+    /// The index of the record that closed it.
     pub closed_at: Option<u64>,
 }
 
 fn subject(Opening { record, closed_by }: &Opening) -> Subject {
-    let (header, action) = (&record.header, non_empty(&record.header.action));
+    let header = &record.header;
+    let action = non_empty(&record.header.action);
     Subject {
         agent: header.agent.clone(),
         run: header.run.clone(),
@@ -66,7 +83,8 @@ fn subject(Opening { record, closed_by }: &Opening) -> Subject {
 
 /// `parts` is not empty.
 fn row(view: &View, parts: &[Opening]) -> Result<IncidentRow, QueryError> {
-    let (first, open) = (&parts[0].record, parts.iter().any(|part| part.closed_by.is_none()));
+    let first = &parts[0].record;
+    let open = parts.iter().any(|part| part.closed_by.is_none());
     let closings = parts.iter().flat_map(|part| &part.closed_by);
     let closing = closings.max_by_key(|closing| closing.index).filter(|_| !open);
     let severity = parts.iter().map(|part| part.record.header.severity()).max();
@@ -92,11 +110,6 @@ impl Question for IncidentRow {
     const IS_LONG: bool = false;
 
     fn compute(page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
-        if page.filter.asks_of_content() {
-            return Err(QueryError::BadQuery(
-                "`incidents` takes neither `resource` nor `opaque`".into(),
-            ));
-        }
         let mut all = openings(&page.view, None)?;
         all.retain(|it| query.incident.as_ref().is_none_or(|id| *id == it.record.header.incident));
         all.sort_by(|a, b| a.record.header.incident.cmp(&b.record.header.incident));

@@ -4,6 +4,7 @@ mod access;
 mod actions;
 mod activity;
 mod blind_spots;
+mod catalog;
 mod controls;
 pub(crate) mod erasures;
 mod fact;
@@ -18,12 +19,16 @@ mod report;
 mod search;
 mod story;
 mod sweeps;
+#[cfg(test)]
+mod tests;
 mod timeline;
 mod touched;
+mod who;
 
 pub use access::{KeyRow, TokenRow};
-pub use actions::{ActionRow, WhoRow};
+pub use actions::ActionRow;
 pub use activity::ActivityRow;
+pub use catalog::{QuestionVisitor, for_each_question};
 pub use controls::{FreezeRow, PolicyRow};
 pub use fact::{
     Approval, Command, CommandResult, Context, Egress, Fact, Health, Incident, NestedCall,
@@ -40,3 +45,4 @@ pub(crate) use search::fields;
 pub use story::Story;
 pub use timeline::TimelineRow;
 pub use touched::TouchedRow;
+pub use who::WhoRow;

@@ -21,37 +21,57 @@ use crate::{
     time,
 };
 
+/// One run, with counts of the actions that pass the filters.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct RunRow {
+    /// The agent's id.
     pub agent: String,
+    /// The run's id.
     pub run: String,
     /// The start of the goal.
     pub goal: Option<String>,
+    /// Who answers for the run.
     pub owner: Option<String>,
+    /// The model that the agent ran on.
     pub model: Option<String>,
+    /// For a subagent, the run that started it.
     pub parent_run: Option<String>,
     /// Whether a record says that the run ended.
     pub ended: bool,
+    /// The time of its earliest record.
     pub first: Timestamp,
+    /// The time of its latest record.
     pub last: Timestamp,
+    /// How many actions it has.
     pub actions: u64,
+    /// How many of the actions failed.
     pub failed: u64,
+    /// How many of the actions were denied.
     pub denied: u64,
 }
 
+/// One agent, with counts of the runs and actions that pass the filters.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct AgentRow {
+    /// The agent's id.
     pub agent: String,
-    /// As its latest run states them.
+    /// The owner that its latest run states.
     pub owner: Option<String>,
+    /// The model that its latest run states.
     pub model: Option<String>,
+    /// The time of its earliest record.
     pub first: Timestamp,
+    /// The time of its latest record.
     pub last: Timestamp,
+    /// How many runs it has.
     pub runs: u64,
+    /// How many actions it has.
     pub actions: u64,
+    /// How many of the actions failed.
     pub failed: u64,
+    /// How many of the actions were denied.
     pub denied: u64,
 }
 
@@ -73,10 +93,13 @@ type Run = (String, String, Activity);
 
 /// The runs with a record or an action that passes, in the order in which the ledger heard of them.
 fn gather(page: &Page) -> Result<Vec<Run>, QueryError> {
-    let (view, filter) = (&page.view, &page.filter);
+    let view = &page.view;
+    let filter = &page.filter;
     let mut runs: HashMap<(String, String), Activity> = HashMap::default();
     let mut add = |record: Record| {
-        let (time, grade, mut header) = (record.time(), view.grade(&record), record.header);
+        let time = record.time();
+        let grade = view.grade(&record);
+        let mut header = record.header;
         let ids = (std::mem::take(&mut header.agent), std::mem::take(&mut header.run));
         let fresh = || Activity {
             first_index: record.index,
@@ -86,7 +109,8 @@ fn gather(page: &Page) -> Result<Vec<Run>, QueryError> {
         };
         let run = runs.entry(ids).or_insert_with(fresh);
         run.first_index = run.first_index.min(record.index);
-        (run.first, run.last) = (run.first.min(time), run.last.max(time));
+        run.first = run.first.min(time);
+        run.last = run.last.max(time);
         if !header.action.is_empty() {
             run.actions.entry(std::mem::take(&mut header.action)).or_default().add(&header, grade);
         }
@@ -117,11 +141,11 @@ fn gather(page: &Page) -> Result<Vec<Run>, QueryError> {
 impl Question for RunRow {
     const NAME: &'static str = "runs";
     const SUMMARY: &'static str = "The runs and their goals";
-    const PARAMETERS: Parameters = Parameters::FILTERS;
+    const PARAMETERS: Parameters = Parameters::CONTENT_FILTERS;
     const IS_AGGREGATE: bool = true;
 
     fn compute(mut page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {
-        page.notes.extend(blind_spots::undated(&page)?);
+        page.completeness.extend(blind_spots::undated(&page)?);
         let (runs, next) = page.slice(gather(&page)?);
         let mut rows = Vec::with_capacity(runs.len());
         for (agent, run, activity) in runs {
@@ -150,11 +174,11 @@ impl Question for RunRow {
 impl Question for AgentRow {
     const NAME: &'static str = "agents";
     const SUMMARY: &'static str = "The agents";
-    const PARAMETERS: Parameters = Parameters::FILTERS;
+    const PARAMETERS: Parameters = Parameters::CONTENT_FILTERS;
     const IS_AGGREGATE: bool = true;
 
     fn compute(mut page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {
-        page.notes.extend(blind_spots::undated(&page)?);
+        page.completeness.extend(blind_spots::undated(&page)?);
         let mut agents: BTreeMap<String, Vec<(String, Activity)>> = BTreeMap::new();
         for (agent, run, activity) in gather(&page)? {
             agents.entry(agent).or_default().push((run, activity));
@@ -163,10 +187,10 @@ impl Question for AgentRow {
         let mut rows = Vec::with_capacity(agents.len());
         for (agent, runs) in agents {
             let latest = runs.iter().max_by_key(|(_, activity)| activity.last);
-            let facts = latest
-                .map(|(run, _)| run_facts(&page.view, &agent, run))
-                .transpose()?
-                .unwrap_or_default();
+            let facts = match latest {
+                Some((run, _)) => run_facts(&page.view, &agent, run)?,
+                None => Vec::new(),
+            };
             let activities = || runs.iter().map(|(_, activity)| activity);
             rows.push(Self {
                 owner: facts.iter().find_map(|run| run.owner.clone()),

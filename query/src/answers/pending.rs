@@ -70,7 +70,7 @@ impl PendingRow {
 impl Question for PendingRow {
     const NAME: &'static str = "pending";
     const SUMMARY: &'static str = "The plans that wait for a decision";
-    const PARAMETERS: Parameters = Parameters::FILTERS;
+    const PARAMETERS: Parameters = Parameters::CONTENT_FILTERS;
     const IS_LONG: bool = true;
 
     fn compute(page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {

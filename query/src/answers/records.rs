@@ -27,16 +27,23 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Mark {
+    /// The record's index.
     pub index: u64,
+    /// The producer's time, or the ledger's where it gave none.
     pub time: Timestamp,
+    /// The record's kind, such as `command`.
     pub kind: String,
+    /// Its outcome, if its kind has one.
     pub outcome: Option<String>,
     /// The check, probe or incident.
     pub name: Option<String>,
     /// The name of the key that signed it.
     pub signer: String,
+    /// The role of the key that signed it.
     pub role: String,
+    /// How far its signer's word can be trusted.
     pub grade: Grade,
+    /// Whether it is context from an untrusted source.
     pub untrusted: bool,
     /// Earlier context was dropped here.
     pub compaction: bool,
@@ -44,7 +51,8 @@ pub struct Mark {
 
 impl Mark {
     pub(super) fn of(view: &View, record: &Record) -> Self {
-        let (header, key) = (&record.header, view.signer(record));
+        let header = &record.header;
+        let key = view.signer(record);
         let outcome = Some(header.meaningful_outcome()).filter(|it| *it != Outcome::Unspecified);
         Self {
             index: record.index,
@@ -61,21 +69,29 @@ impl Mark {
     }
 }
 
+/// One record, in brief.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct RecordRow {
+    /// What its header says.
     #[serde(flatten)]
     pub mark: Mark,
+    /// The agent's id.
     pub agent: String,
+    /// The run's id.
     pub run: String,
-    /// These two are None for a record about a whole run, or about the ledger.
+    /// The action's id. It is null for a record about a whole run, or about the ledger.
     pub action: Option<String>,
+    /// The action's whole reference: `agent/run/action`.
     #[serde(rename = "ref")]
     pub reference: Option<String>,
+    /// The class of action, such as `shell` or `deploy`.
     pub class: String,
+    /// Where it acted, such as `prod`.
     pub environment: String,
     /// The start of what it says.
     pub summary: Option<String>,
+    /// What became of its content.
     pub content: ContentState,
 }
 
@@ -128,7 +144,8 @@ fn gist(header: &Header, details: &Details) -> Option<String> {
 
 impl RecordRow {
     pub(super) fn of(view: &View, record: &Record) -> Result<Self, QueryError> {
-        let (header, (details, content)) = (&record.header, view.details(record)?);
+        let header = &record.header;
+        let (details, content) = view.details(record)?;
         let action = non_empty(&header.action);
         Ok(Self {
             mark: Mark::of(view, record),
@@ -150,10 +167,13 @@ fn passes(Page { view, filter, .. }: &Page, record: &Record) -> Result<bool, Que
 
 /// The index from which `count` records pass.
 fn start_of_last(page: &Page, count: usize) -> Result<u64, QueryError> {
-    let (terms, mut left, mut start) = (page.filter.terms(), count, page.view.size());
+    let terms = page.filter.terms();
+    let mut left = count;
+    let mut start = page.view.size();
     page.view.scan_all(Scan { newest_first: true, ..page.filter.scan(&terms) }, |record| {
         if left > 0 && passes(page, &record)? {
-            (left, start) = (left - 1, record.index);
+            left -= 1;
+            start = record.index;
         }
         Ok(if left == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     })?;
@@ -163,20 +183,23 @@ fn start_of_last(page: &Page, count: usize) -> Result<u64, QueryError> {
 impl Question for RecordRow {
     const NAME: &'static str = "tail";
     const SUMMARY: &'static str = "Records in the order of their arrival";
-    const PARAMETERS: Parameters = Parameters::FILTERS.with(&[Parameter::Index, Parameter::Last]);
+    const PARAMETERS: Parameters =
+        Parameters::CONTENT_FILTERS.with(&[Parameter::Index, Parameter::Last]);
 
     fn compute(page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let (terms, mut rows) = (page.filter.terms(), page.rows());
+        let terms = page.filter.terms();
+        let mut rows = page.rows();
         let mut scan = page.filter.scan(&terms);
-        scan.indexes.start = match query.last.filter(|_| query.cursor.is_none()) {
-            Some(count) => start_of_last(&page, count)?,
-            None => page.start,
-        }
-        .max(query.index.unwrap_or(0));
+        let start = match query.last {
+            Some(count) if query.cursor.is_none() => start_of_last(&page, count)?,
+            _ => page.start,
+        };
+        scan.indexes.start = start.max(query.index.unwrap_or(0));
         page.view.scan_all(scan, |record| {
-            let is_wanted = passes(&page, &record)?;
-            Ok(rows
-                .offer(record.index, is_wanted.then(|| Self::of(&page.view, &record)).transpose()?))
+            if !passes(&page, &record)? {
+                return Ok(ControlFlow::Continue(()));
+            }
+            Ok(rows.offer(record.index, [Self::of(&page.view, &record)?]))
         })?;
         Ok(page.finish_rows(rows))
     }

@@ -12,10 +12,12 @@ use super::{
 };
 use crate::{
     engine::{
+        completeness::{Cause, Completeness},
         page::{Answer, Page, Question, Reader},
         parameters::{Parameter, Parameters},
         query::{Query, required},
         view::ContentState,
+        withheld::Withheld,
     },
     error::QueryError,
     findings::Finding,
@@ -34,9 +36,11 @@ const CANNOT_TELL: &str =
     "**Cannot tell** in full: content of this run is withheld from this bundle.";
 const IMPACTS_MAX: usize = 20;
 
+/// A draft of a post-mortem.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Report {
+    /// The draft.
     pub markdown: String,
     /// The signed checkpoint that the draft cites.
     pub checkpoint: Option<String>,
@@ -45,10 +49,10 @@ pub struct Report {
 struct Draft<'a> {
     reader: Reader<'a>,
     lines: Vec<String>,
-    notes: BTreeSet<String>,
-    damage: BTreeSet<String>,
+    /// What the answers behind it may be missing.
+    completeness: Completeness,
     /// Whether a bundle withholds any record that the draft is about.
-    is_partial: bool,
+    lacks_content: bool,
 }
 
 fn indexes(row: &TimelineRow) -> impl Iterator<Item = u64> {
@@ -67,7 +71,8 @@ fn stands_out(row: &TimelineRow) -> bool {
 }
 
 fn step(row: &TimelineRow) -> String {
-    let (record, mark) = (&row.record, &row.record.mark);
+    let record = &row.record;
+    let mark = &row.record.mark;
     let what = match (&record.action, row.status) {
         (Some(action), Some(status)) => format!("{} {}", code(action), status.word()),
         _ if mark.compaction => "**earlier context was dropped**".into(),
@@ -116,8 +121,7 @@ fn finding(found: &Finding) -> String {
 impl Draft<'_> {
     fn ask<Q: Question>(&mut self, query: &Query) -> Result<Vec<Q>, QueryError> {
         let answer = Q::answer(self.reader, query)?;
-        self.notes.extend(answer.notes);
-        self.damage.extend(answer.damage);
+        self.completeness.merge(answer.completeness);
         Ok(answer.rows)
     }
 
@@ -125,7 +129,7 @@ impl Draft<'_> {
     fn lacks(&mut self, mut indexes: impl Iterator<Item = u64>) -> bool {
         let withheld = self.reader.snapshot.withheld();
         let lacks = withheld.is_some_and(|withheld| indexes.any(|index| withheld.has(index)));
-        self.is_partial |= lacks;
+        self.lacks_content |= lacks;
         lacks
     }
 
@@ -133,8 +137,12 @@ impl Draft<'_> {
         self.lines.extend([heading.to_owned(), String::new()]);
         self.lines.extend(items.iter().take(ITEMS_MAX).map(|item| format!("- {item}")));
         let more = items.len().saturating_sub(ITEMS_MAX);
-        self.lines.extend((more > 0).then(|| format!("- … and {more} more, which are left out")));
-        self.lines.extend(items.is_empty().then(|| if_none.to_owned()));
+        if more > 0 {
+            self.lines.push(format!("- … and {more} more, which are left out"));
+        }
+        if items.is_empty() {
+            self.lines.push(if_none.to_owned());
+        }
         self.lines.push(String::new());
     }
 
@@ -173,8 +181,8 @@ impl Draft<'_> {
         for row in faulty.by_ref().take(IMPACTS_MAX) {
             let query = Query { reference: row.record.reference.clone(), ..Query::default() };
             for story in self.ask::<Story>(&query)? {
-                let (action, brief) =
-                    (code(&story.action.action), |text: &String| code(&shorten(text.clone())));
+                let action = code(&story.action.action);
+                let brief = |text: &String| code(&shorten(text.clone()));
                 items.extend(story.context.iter().map(|read| {
                     let mut texts: Vec<String> =
                         read.source.iter().chain(&read.text).map(brief).collect();
@@ -206,7 +214,8 @@ impl Draft<'_> {
         let mut chosen: Vec<&TimelineRow> =
             rows.iter().filter(|row| row.status.is_some()).collect();
         chosen.sort_by_key(|row| (row.findings.is_empty(), !stands_out(row)));
-        let (mut items, mut told) = (Vec::new(), 0);
+        let mut items = Vec::new();
+        let mut told = 0;
         let mut left = chosen.iter().take(ITEMS_MAX);
         for row in left.by_ref() {
             let query = Query { reference: row.record.reference.clone(), ..Query::default() };
@@ -215,8 +224,8 @@ impl Draft<'_> {
             else {
                 continue;
             };
-            let (action, at) =
-                (code_or(row.record.action.as_ref(), ""), cite([row.record.mark.index]));
+            let action = code_or(row.record.action.as_ref(), "");
+            let at = cite([row.record.mark.index]);
             items.extend(impact.changes.iter().map(|change| {
                 let undo = match change.undo {
                     Undo::RolledBack => "rolled back".into(),
@@ -228,19 +237,19 @@ impl Draft<'_> {
                     Undo::Irreversible => "**no recorded way to undo it**".into(),
                     Undo::Unknown => "not known whether it can be undone".to_owned(),
                 };
-                let (doubt, what) = (
-                    if change.certain { "" } else { "perhaps " },
-                    code(&resource::display(&change.resource)),
-                );
+                let doubt = if change.certain { "" } else { "perhaps " };
+                let what = code(&resource::display(&change.resource));
                 format!("{action}: {doubt}{} {what}; {undo} {at}", change.verb)
             }));
-            items.extend((!impact.affected.is_empty()).then(|| {
-                let later = cite(impact.affected.iter().map(|it| it.index).take(IMPACTS_MAX));
-                format!(
-                    "{action}: met afterwards by {} {later}",
-                    counted(impact.affected.len() as u64, "other")
-                )
-            }));
+            if !impact.affected.is_empty() {
+                items.push({
+                    let later = cite(impact.affected.iter().map(|it| it.index).take(IMPACTS_MAX));
+                    format!(
+                        "{action}: met afterwards by {} {later}",
+                        counted(impact.affected.len() as u64, "other")
+                    )
+                });
+            }
             told += 1;
             if told == IMPACTS_MAX {
                 break;
@@ -313,10 +322,15 @@ impl Question for Report {
         Parameters::PAGING.with(&[Parameter::Run, Parameter::Incident, Parameter::Agent]);
     const IS_LONG: bool = true;
 
-    fn compute(page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
+    fn compute(mut page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
         let reader = page.reader;
-        let (lines, notes, damage) = Default::default();
-        let mut draft = Draft { reader, lines, notes, damage, is_partial: false };
+
+        let mut draft = Draft {
+            reader,
+            lines: Vec::new(),
+            completeness: Completeness::default(),
+            lacks_content: false,
+        };
         let (sort, id) = match &query.incident {
             Some(id) => ("incident", &id[..]),
             None => ("run", required(&query.run, "`report` needs a run or an incident")?),
@@ -337,20 +351,25 @@ impl Question for Report {
         for (agent, run) in runs {
             let found = draft.ask::<RunRow>(&Query { agent, run, ..Query::default() })?;
             found.first().ok_or_else(unknown)?;
-            found.iter().try_for_each(|run| draft.run(run))?;
+            for run in found.iter() {
+                draft.run(run)?;
+            }
         }
         if let Some(withheld) = reader.snapshot.withheld() {
-            draft.notes.insert(withheld.note());
+            draft.completeness.hint(withheld.note());
             let warning = format!(
                 "**This draft is incomplete.** It comes from a bundle that withholds content of this {sort}, so findings and changes may be missing, even critical ones. The bundle has content only for {}.",
                 code(&withheld.filter.to_string())
             );
-            if draft.is_partial {
+            if draft.lacks_content {
                 draft.lines.splice(after_intro..after_intro, [warning, String::new()]);
+                draft.completeness.add(Cause::Withheld, Withheld::PARTIAL);
             }
         }
-        let blind = draft.damage.iter().map(|it| format!("**Damage:** {}", code(it)));
-        let blind = blind.chain(draft.notes.iter().map(|note| code(note))).collect();
+        let damage = draft.completeness.damage();
+        let notes = draft.completeness.notes();
+        let damage = damage.iter().map(|it| format!("**Damage:** {}", code(it)));
+        let blind = damage.chain(notes.iter().map(|note| code(note))).collect();
         draft.section("## What the records cannot tell", blind, "Only what no party recorded.");
         let open =
             ["Root cause:", "What would have caught it sooner:", "Follow-up actions, with owners:"];
@@ -360,7 +379,7 @@ impl Question for Report {
         draft.lines.extend(["## Checkpoint", "", how, "", "```text"].map(String::from));
         draft.lines.extend(checkpoint.iter().flat_map(|text| text.lines()).map(String::from));
         let report = Self { markdown: draft.lines.join("\n") + "\n```\n", checkpoint };
-        let (damage, is_partial) = (draft.damage.into_iter().collect(), draft.is_partial);
-        Ok(Answer { damage, is_partial, ..page.finish(vec![report], None) })
+        page.completeness = draft.completeness;
+        Ok(page.finish(vec![report], None))
     }
 }

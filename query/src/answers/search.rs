@@ -1,6 +1,8 @@
 //! `search`: the records whose text holds some words.
 
-use std::borrow::Cow;
+use bytes::Bytes;
+use prost::Message;
+use std::{borrow::Cow, ops::ControlFlow};
 
 use deedbook_proto::{
     hash::SALT_BYTES,
@@ -14,6 +16,7 @@ use serde_json::Value;
 use super::{RecordRow, blind_spots};
 use crate::{
     engine::{
+        completeness::Cause,
         page::{Answer, Page, Question},
         parameters::{Parameter, Parameters},
         query::{Query, required},
@@ -28,9 +31,11 @@ const TEXT_BYTES_MAX: usize = 1024;
 const BYTES_BEFORE: usize = 40;
 const BYTES_AFTER: usize = 120;
 
+/// A record that holds the text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct SearchRow {
+    /// The record.
     #[serde(flatten)]
     pub record: RecordRow,
     /// Where the first match is, such as `command`, `rationale` or `output`.
@@ -91,7 +96,8 @@ fn add_step<'a>(name: &'static str, step: &'a Step, fields: &mut Vec<Field<'a>>)
 }
 
 pub(crate) fn fields(details: &Details) -> Vec<Field<'_>> {
-    let (mut fields, mut texts) = (Vec::new(), Vec::new());
+    let mut fields = Vec::new();
+    let mut texts = Vec::new();
     match &details.body {
         Some(Body::Run(run)) => texts.extend([
             ("goal", &run.goal),
@@ -99,17 +105,22 @@ pub(crate) fn fields(details: &Details) -> Vec<Field<'_>> {
             ("on_behalf_of", &run.on_behalf_of),
         ]),
         Some(Body::Context(context)) => {
-            let call = context.nested_call.iter().flat_map(|call| &call.step);
-            call.for_each(|step| add_step("command", step, &mut fields));
+            if let Some(step) = context.nested_call.as_ref().and_then(|call| call.step.as_ref()) {
+                add_step("command", step, &mut fields);
+            }
             texts.extend([("source", &context.source), ("text", &context.text)]);
         }
         Some(Body::Proposal(plan)) => {
             fields.push(("rationale", (&plan.rationale).into()));
-            plan.steps.iter().for_each(|step| add_step("step", step, &mut fields));
+            for step in plan.steps.iter() {
+                add_step("step", step, &mut fields);
+            }
             texts.extend(plan.alternatives.iter().map(|other| ("alternative", other)));
         }
         Some(Body::Command(command)) => {
-            command.step.iter().for_each(|step| add_step("command", step, &mut fields));
+            if let Some(step) = &command.step {
+                add_step("command", step, &mut fields);
+            }
             texts.extend([
                 ("sandbox", &command.sandbox),
                 ("credential", &command.credential),
@@ -128,67 +139,99 @@ pub(crate) fn fields(details: &Details) -> Vec<Field<'_>> {
     fields
 }
 
-/// The first match in a record. `absent` is set to the state of a part that is not present.
-fn look_in(
+/// Only the `cuts` of a record's details, which is much quicker to decode than all of them.
+#[derive(Message)]
+struct Cuts {
+    #[prost(bytes = "bytes", repeated, tag = "14")]
+    cuts: Vec<Bytes>,
+}
+
+/// How many records could not be searched in full, for each reason.
+#[derive(Default)]
+struct Unsearched {
+    erased: u64,
+    withheld: u64,
+    cut: u64,
+}
+
+/// Returns the field and the excerpt of the first match in a record.
+fn first_match(
     view: &View,
     record: &Record,
     needle: &Needle,
-    absent: &mut Option<ContentState>,
+    unsearched: &mut Unsearched,
 ) -> Result<Option<(&'static str, String)>, QueryError> {
+    let mut absent = None;
+    let mut is_cut = false;
+    let mut found = None;
     for part in 0..record.header.commitments.len() {
-        let found = match view.salted(record, part)? {
-            Err(state) => absent.replace(state).and(None),
+        match view.salted(record, part)? {
+            Err(state) => absent = Some(state),
             Ok(salted) if part > 0 => {
-                needle.excerpt(&salted[SALT_BYTES..]).map(|it| ("attachment", it))
+                found =
+                    needle.excerpt(&salted[SALT_BYTES..]).map(|excerpt| ("attachment", excerpt));
             }
-            Ok(salted) if needle.piece.is_match(&salted) => {
-                let details = view.details(record)?.0;
-                let hit = |(name, text): &Field| Some((*name, needle.excerpt(text.as_bytes())?));
-                fields(&details).iter().find_map(hit)
+            Ok(salted) => {
+                let cuts = Cuts::decode(salted.slice(SALT_BYTES..));
+                is_cut = cuts.is_ok_and(|details| !details.cuts.is_empty());
+                if needle.piece.is_match(&salted) {
+                    let (details, _) = view.details(record)?;
+                    let hit =
+                        |(name, text): &Field| Some((*name, needle.excerpt(text.as_bytes())?));
+                    found = fields(&details).iter().find_map(hit);
+                }
             }
-            Ok(_) => None,
-        };
+        }
         if found.is_some() {
-            return Ok(found);
+            break;
         }
     }
-    Ok(None)
+    unsearched.erased += u64::from(absent == Some(ContentState::Erased));
+    unsearched.withheld += u64::from(absent == Some(ContentState::Withheld));
+    unsearched.cut += u64::from(is_cut && found.is_none());
+    Ok(found)
 }
 
 impl Question for SearchRow {
     const NAME: &'static str = "search";
     const SUMMARY: &'static str = "The records that hold a text";
-    const PARAMETERS: Parameters = Parameters::FILTERS.requiring(Parameter::Text);
+    const PARAMETERS: Parameters = Parameters::CONTENT_FILTERS.requiring(Parameter::Text);
     const IS_LONG: bool = true;
+    const READS_CONTENT: bool = true;
 
     fn compute(mut page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
         let needle = Needle::new(required(&query.text, "`search` needs a text to look for")?)?;
-        let (view, filter, mut rows) = (&page.view, &page.filter, page.rows());
-        let (terms, mut erased, mut withheld) = (filter.terms(), 0, 0);
+        let mut rows = page.rows();
+        let mut unsearched = Unsearched::default();
+        let Page { view, filter, .. } = &page;
+        let terms = filter.terms();
         let mut scan = filter.scan(&terms);
         scan.indexes.start = page.start;
         view.scan(scan, |record| {
-            let (mut absent, mut row) = (None, None);
             if filter.passes_record(&record)
                 && filter.passes_content(view, &record)?
-                && let Some((field, excerpt)) = look_in(view, &record, &needle, &mut absent)?
+                && let Some((field, excerpt)) =
+                    first_match(view, &record, &needle, &mut unsearched)?
             {
-                row = Some(Self {
-                    record: RecordRow::of(view, &record)?,
-                    field: field.into(),
-                    excerpt,
-                });
+                let row =
+                    Self { record: RecordRow::of(view, &record)?, field: field.into(), excerpt };
+                return Ok(rows.offer(record.index, [row]));
             }
-            erased += u64::from(absent == Some(ContentState::Erased));
-            withheld += u64::from(absent == Some(ContentState::Withheld));
-            Ok(rows.offer(record.index, row))
+            Ok(ControlFlow::Continue(()))
         })?;
-        page.notes.extend(blind_spots::erased(erased, "record"));
-        page.notes.extend(blind_spots::undated_if_filtered(&page)?);
-        let left_out = |count| {
-            format!("the content of {} was left out of this export", counted(count, "record"))
-        };
-        page.notes.extend((withheld > 0).then(|| left_out(withheld)));
+        page.completeness.extend(blind_spots::erased(unsearched.erased, "record"));
+        page.completeness.extend(blind_spots::undated_if_filtered(&page)?);
+        if unsearched.withheld > 0 {
+            let records = counted(unsearched.withheld, "record");
+            let message = format!("the content of {records} was left out of this export");
+            page.completeness.add(Cause::Withheld, message);
+        }
+        if unsearched.cut > 0 {
+            let records = counted(unsearched.cut, "record");
+            let message =
+                format!("long text was cut in {records}, and what was cut is not searched");
+            page.completeness.add(Cause::CutText, message);
+        }
         Ok(page.finish_rows(rows))
     }
 }

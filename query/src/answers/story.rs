@@ -8,6 +8,7 @@ use super::{ActionRow, fact::*};
 use crate::{
     engine::{
         action::Action,
+        completeness::{Cause, Completeness},
         page::{Answer, Page, Question},
         parameters::{Parameter, Parameters},
         query::Query,
@@ -27,29 +28,46 @@ const RUN_CONTEXT_MAX: usize = 10;
 /// A run has a start and an end, perhaps from a few parties.
 const RUN_RECORDS_MAX: usize = 16;
 
+/// One action in full: why it was taken, who allowed it, what ran and what followed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Story {
+    /// The action in brief.
     #[serde(flatten)]
     pub action: ActionRow,
     /// The latest prompt that led to the action, or else the run's goal.
     pub goal: Option<String>,
+    /// Who answers for the run.
     pub owner: Option<String>,
-    /// These two are of the proposal that was carried out, or else of the latest.
+    /// The rationale of the proposal that was carried out, or else of the latest.
     pub rationale: Option<String>,
+    /// That proposal's confidence, from 0 to 1.
     pub confidence: Option<f64>,
+    /// The start and end of its run, best-graded first.
     pub run_records: Vec<Fact<Run>>,
+    /// What it cites, or else what its run was last told.
     pub context: Vec<Fact<Context>>,
+    /// Its plans.
     pub proposals: Vec<Fact<Proposal>>,
+    /// The checks that were made.
     pub validations: Vec<Fact<Validation>>,
+    /// The decisions on its plans.
     pub approvals: Vec<Fact<Approval>>,
+    /// What ran.
     pub commands: Vec<Fact<Command>>,
+    /// The calls of subagents that it started.
     pub nested_calls: Vec<Fact<NestedCall>>,
+    /// Its requests to the network.
     pub egress: Vec<Fact<Egress>>,
+    /// How its commands ended.
     pub results: Vec<Fact<CommandResult>>,
+    /// The health probes that followed.
     pub health: Vec<Fact<Health>>,
+    /// The attempts to undo it.
     pub rollbacks: Vec<Fact<Rollback>>,
+    /// The incident records about it.
     pub incidents: Vec<Fact<Incident>>,
+    /// Its records of kinds that this release does not know.
     pub unknown_records: Vec<Fact<Unknown>>,
     /// Worst first, and then those of the streams that its records came in.
     pub findings: Vec<Finding>,
@@ -98,7 +116,7 @@ pub(super) fn run_facts(view: &View, agent: &str, run: &str) -> Result<Vec<Fact<
 fn outside_context(
     view: &View,
     action: &Action,
-    notes: &mut Vec<String>,
+    completeness: &mut Completeness,
 ) -> Result<Vec<Record>, QueryError> {
     let mut hashes: Vec<_> =
         action.records.iter().flat_map(|record| &record.header.context).collect();
@@ -106,21 +124,25 @@ fn outside_context(
     hashes.dedup();
     let mut records = Vec::new();
     if hashes.is_empty() {
-        let (ids, before) = (&action.reference, action.lead().map(|lead| lead.index));
+        let ids = &action.reference;
+        let before = action.lead().map(|lead| lead.index);
         records =
             about_run(view, &ids.agent, &ids.run, Kind::Context, RUN_CONTEXT_MAX + 1, before)?;
         if records.len() > RUN_CONTEXT_MAX {
             records.pop();
-            notes.push(format!(
-                "only the last {RUN_CONTEXT_MAX} things that the run was told are shown"
-            ));
+            let message =
+                format!("only the last {RUN_CONTEXT_MAX} things that the run was told are shown");
+            completeness.add(Cause::Limit, message);
         }
     }
     for hash in &hashes {
         records.extend(view.cited(hash)?);
     }
     if let absent @ 1.. = hashes.len().saturating_sub(records.len()) {
-        notes.push(format!("it cites {absent} context record(s) that the ledger does not have, or that you may not read"));
+        let message = format!(
+            "it cites {absent} context record(s) that the ledger does not have, or that you may not read"
+        );
+        completeness.add(Cause::AbsentRecords, message);
     }
     records.retain(|record| action.records.iter().all(|own| own.index != record.index));
     Ok(records)
@@ -159,15 +181,19 @@ impl Question for Story {
         let action = page.action(query)?;
         let checker = Checker::new(&page.view, page.now);
         let breaks = Breaks::beside(&page.view, &action.records)?;
-        let story = Self::tell(&checker, &action, breaks, &mut page.notes)?;
-        page.notes.extend(checker.notes());
+        let story = Self::tell(&checker, &action, breaks, &mut page.completeness)?;
+        page.completeness.add_all(Cause::Unchecked, checker.notes());
+        if story.has_cut_text() {
+            page.completeness.add(Cause::CutText, "some of its text was too long, and was cut");
+        }
         Ok(page.finish(vec![story], None))
     }
 }
 
 /// The policy follows the labels of whoever ran it, so a reader should hear of a plan with others.
 fn relabelled(action: &Action) -> Option<String> {
-    let (class, environment) = (action.summary.class(), action.summary.environment());
+    let class = action.summary.class();
+    let environment = action.summary.environment();
     let differs = |stated: &str, judged: &str| !stated.is_empty() && stated != judged;
     let Record { index, header, .. } = action.of_kind(Kind::Proposal).rfind(|plan| {
         differs(&plan.header.class, class) || differs(&plan.header.environment, environment)
@@ -179,18 +205,38 @@ fn relabelled(action: &Action) -> Option<String> {
 }
 
 impl Story {
-    /// `breaks` are the findings of the streams that its records came in.
+    fn has_cut_text(&self) -> bool {
+        fn any<T>(facts: &[Fact<T>]) -> bool {
+            facts.iter().any(|fact| !fact.cut.is_empty())
+        }
+        any(&self.run_records)
+            || any(&self.context)
+            || any(&self.proposals)
+            || any(&self.validations)
+            || any(&self.commands)
+            || any(&self.nested_calls)
+            || any(&self.results)
+            || any(&self.health)
+    }
+
+    /// Puts an action's story together. `breaks` are the findings of the streams that its records
+    /// came in.
     pub(crate) fn tell(
         checker: &Checker,
         action: &Action,
         breaks: Vec<Finding>,
-        notes: &mut Vec<String>,
+        completeness: &mut Completeness,
     ) -> Result<Self, QueryError> {
         let view = checker.view;
-        let outside = outside_context(view, action, notes)?;
-        let (mut context, mut nested): (Vec<&Record>, _) = (outside.iter().collect(), Vec::new());
+        let outside = outside_context(view, action, completeness)?;
+        let mut context: Vec<&Record> = outside.iter().collect();
+        let mut nested = Vec::new();
         for record in action.of_kind(Kind::Context) {
-            if is_nested_call(view, record)? { &mut nested } else { &mut context }.push(record);
+            if is_nested_call(view, record)? {
+                nested.push(record);
+            } else {
+                context.push(record);
+            }
         }
         context.sort_by_key(|record| record.index);
         let prompt = context.iter().rposition(|record| record.header.has(Flag::Prompt));
@@ -206,7 +252,9 @@ impl Story {
         if !action.reference.action.is_empty() {
             run_records.extend(facts(view, action.of_kind(Kind::Run))?);
         }
-        notes.extend(relabelled(action));
+        if let Some(hint) = relabelled(action) {
+            completeness.hint(hint);
+        }
         let mut findings = checker.check(action)?;
         findings.extend(breaks);
         Ok(Self {

@@ -40,10 +40,7 @@ pub(super) struct Sweeps<'a> {
 }
 
 fn may_have_happened(action: &Action, manner: Manner) -> bool {
-    let tally = &action.summary.tally;
-    tally.carried_out(manner)
-        || tally.leaves_open(manner)
-        || tally.may_have_done_before_failing(manner)
+    action.summary.tally.effect(manner).is_possible()
 }
 
 /// Whether a change may extend to what is in the folders that it names.
@@ -142,7 +139,8 @@ impl<'a> Sweeps<'a> {
                 && found[..place].iter().all(|(_, other, _)| *other != reference)
                 && may_have_happened(&Action::load(self.view, reference.clone())?, manner)
             {
-                let (verb, named) = (manner.verb().word(), resource::display(named));
+                let verb = manner.verb().word();
+                let named = resource::display(named);
                 let note = format!("{reference} may have reached it too: {verb} {named}");
                 found.retain(|(_, other, _)| *other != reference);
                 found.insert(place, (reach, reference, note));

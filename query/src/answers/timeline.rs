@@ -10,6 +10,7 @@ use super::{ActionRow, Mark, RecordRow, blind_spots};
 use crate::{
     engine::{
         action::Action,
+        completeness::Cause,
         filter::Filter,
         page::{Answer, Page, Question},
         parameters::Parameters,
@@ -37,10 +38,13 @@ pub struct TimelineRow {
     pub record: RecordRow,
     /// 0 in the run asked for, 1 in its subagents, and so on.
     pub depth: u32,
+    /// For an action, how it ended.
     pub status: Option<Status>,
+    /// Whether it has a command that could not be read in full.
     pub opaque: bool,
     /// An action's records, in ledger order.
     pub parts: Vec<Mark>,
+    /// What is wrong with it.
     pub findings: Vec<Finding>,
 }
 
@@ -53,18 +57,19 @@ struct Child {
     run: String,
 }
 
-struct Teller<'a> {
+/// Walks a run and its subagents, depth first.
+struct Walker<'a> {
     view: &'a View<'a>,
     checker: Checker<'a>,
     breaks: Breaks,
-    /// The runs that are being told, outermost first. Parents are only claimed, and may form a ring.
+    /// The runs that are being walked, outermost first. Parents are only claimed, and may form a ring.
     path: RefCell<Vec<(Option<String>, String)>>,
     is_too_deep: std::cell::Cell<bool>,
 }
 
 type Emit<'a> = dyn FnMut(u64, TimelineRow) -> ControlFlow<()> + 'a;
 
-impl Teller<'_> {
+impl Walker<'_> {
     fn row(&self, action: &Action, depth: u32) -> Result<Option<TimelineRow>, QueryError> {
         let Some(lead) = action.lead() else { return Ok(None) };
         let is_own =
@@ -79,11 +84,13 @@ impl Teller<'_> {
         };
         row.findings.extend(self.breaks.among(is_own).cloned());
         if !action.reference.action.is_empty() {
-            let (told, record) = (ActionRow::of(self.view, action)?, &mut row.record);
+            let told = ActionRow::of(self.view, action)?;
+            let record = &mut row.record;
             row.parts = action.records.iter().map(|part| Mark::of(self.view, part)).collect();
-            (row.status, row.opaque) = (Some(told.status), told.opaque);
-            (record.summary, record.content) =
-                (told.summary.or(record.summary.take()), told.content);
+            row.status = Some(told.status);
+            row.opaque = told.opaque;
+            record.summary = told.summary.or(record.summary.take());
+            record.content = told.content;
             record.mark = Mark {
                 kind: "action".into(),
                 outcome: None,
@@ -98,11 +105,14 @@ impl Teller<'_> {
     }
 
     fn children(&self, filter: &Filter) -> Result<BTreeSet<Child>, QueryError> {
-        let (mut children, mut known) = (BTreeSet::new(), BTreeSet::new());
+        let mut children = BTreeSet::new();
+        let mut known = BTreeSet::new();
         let Some(parent) = &filter.run else { return Ok(children) };
         let terms = [Term::run(parent)];
         self.view.scan(Scan::terms(&[Term::parent_run(parent)]), |record| {
-            let (agent, run, started) = (&record.header.agent, &record.header.run, record.time());
+            let agent = &record.header.agent;
+            let run = &record.header.run;
+            let started = record.time();
             let is_above = |(own, own_run): &(Option<String>, String)| {
                 own_run == run && own.as_ref().is_none_or(|own| own == agent)
             };
@@ -124,17 +134,18 @@ impl Teller<'_> {
         Ok(children)
     }
 
-    fn tell_child(&self, parent: &Filter, child: Child, depth: u32, emit: &mut Emit) -> Visit {
+    fn walk_child(&self, parent: &Filter, child: Child, depth: u32, emit: &mut Emit) -> Visit {
         if depth == DEPTH_MAX {
             self.is_too_deep.set(true);
             return Ok(ControlFlow::Continue(()));
         }
         let mut filter = parent.clone();
-        (filter.agent, filter.run) = (Some(child.agent), Some(child.run));
-        self.tell(&filter, 0, depth + 1, &mut |_, row| emit(child.before, row))
+        filter.agent = Some(child.agent);
+        filter.run = Some(child.run);
+        self.walk_run(&filter, 0, depth + 1, &mut |_, row| emit(child.before, row))
     }
 
-    fn tell(&self, filter: &Filter, start: u64, depth: u32, emit: &mut Emit) -> Visit {
+    fn walk_run(&self, filter: &Filter, start: u64, depth: u32, emit: &mut Emit) -> Visit {
         self.path.borrow_mut().push((filter.agent.clone(), filter.run.clone().unwrap_or_default()));
         let children = self.children(filter)?.into_iter();
         let mut children = children.filter(|child| child.before >= start).peekable();
@@ -143,7 +154,7 @@ impl Teller<'_> {
             while let Some(child) =
                 children.next_if(|it| it.before <= position && flow.is_continue())
             {
-                flow = self.tell_child(filter, child, depth, emit)?;
+                flow = self.walk_child(filter, child, depth, emit)?;
             }
             if let Some(action) = action.filter(|_| flow.is_continue()) {
                 flow = self.row(&action, depth)?.map_or(flow, |row| emit(position, row));
@@ -160,21 +171,25 @@ impl Teller<'_> {
 impl Question for TimelineRow {
     const NAME: &'static str = "timeline";
     const SUMMARY: &'static str = "A run step by step, with its subagents";
-    const PARAMETERS: Parameters = Parameters::FILTERS;
+    const PARAMETERS: Parameters = Parameters::CONTENT_FILTERS;
+    const READS_CONTENT: bool = true;
 
     fn compute(mut page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {
-        let (view, mut rows) = (&page.view, page.rows());
-        let (checker, breaks) = (Checker::new(view, page.now), Breaks::find(view)?);
-        let teller =
-            Teller { view, checker, breaks, path: Default::default(), is_too_deep: false.into() };
+        let view = &page.view;
+        let mut rows = page.rows();
+        let checker = Checker::new(view, page.now);
+        let breaks = Breaks::find(view)?;
+        let walker =
+            Walker { view, checker, breaks, path: Default::default(), is_too_deep: false.into() };
         let mut emit = |position, row| rows.offer(position, [row]);
-        let _ = teller.tell(&page.filter.with_loose(), page.start, 0, &mut emit)?;
-        let mut notes = teller.checker.notes();
-        let too_deep =
-            || format!("subagents more than {DEPTH_MAX} deep are left out; ask for their runs");
-        notes.extend(teller.is_too_deep.get().then(too_deep));
-        notes.extend(blind_spots::undated(&page)?);
-        page.notes = notes;
+        let _ = walker.walk_run(&page.filter.with_loose(), page.start, 0, &mut emit)?;
+        page.completeness.add_all(Cause::Unchecked, walker.checker.notes());
+        if walker.is_too_deep.get() {
+            let message =
+                format!("subagents more than {DEPTH_MAX} deep are left out; ask for their runs");
+            page.completeness.add(Cause::Limit, message);
+        }
+        page.completeness.extend(blind_spots::undated(&page)?);
         Ok(page.finish_rows(rows))
     }
 }

@@ -20,30 +20,36 @@ use crate::{
     error::QueryError,
     model::{
         action::ActionRef,
+        effect::Effect,
         governance::Grade,
-        index::{Basis, Condition, Manner, Tags},
+        index::{Basis, Manner, Tags},
         record::Record,
         scan::Scan,
-        tally::Tally,
+        tally::{Support, Tally},
     },
 };
 
+/// One resource under one verb and basis, with the actions behind it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct TouchedRow {
+    /// A normalised URI.
     pub resource: String,
+    /// What was done to it, or was meant to be.
     pub verb: String,
+    /// How that is known.
     pub basis: Basis,
-    /// True if any of the actions succeeded. Otherwise it was only tried, unless `maybe`.
+    /// The most that came of any of the actions.
+    pub effect: Effect,
+    /// Whether any of the actions succeeded and was no dry run.
     pub succeeded: bool,
     /// None succeeded, and for some of them no result says either way.
     pub unknown: bool,
     /// False if only parts of scripts that may not have run name it.
     pub certain: bool,
-    /// It may or may not have taken effect: it `succeeded` but is not `certain`, or a script failed
-    /// and may have done this part first.
+    /// Whether `effect` is `maybe`.
     pub maybe: bool,
-    /// The best grade at which that is known.
+    /// The best grade at which `succeeded` is known.
     pub grade: Grade,
     /// The actions, in the order in which the ledger first heard of them.
     pub refs: Vec<String>,
@@ -55,52 +61,76 @@ struct Numbering(HashMap<String, usize>);
 
 impl Numbering {
     fn number(&mut self, text: &str) -> usize {
-        self.0.get(text).copied().unwrap_or_else(|| {
-            let number = self.0.len();
-            self.0.insert(text.to_owned(), number);
-            number
-        })
+        if let Some(number) = self.0.get(text) {
+            return *number;
+        }
+        let number = self.0.len();
+        self.0.insert(text.to_owned(), number);
+        number
     }
 
     fn into_texts(self) -> Vec<String> {
         let mut texts = vec![String::new(); self.0.len()];
-        self.0.into_iter().for_each(|(text, number)| texts[number] = text);
+        for (text, number) in self.0 {
+            texts[number] = text;
+        }
         texts
     }
 }
 
+/// What the records so far say of one action.
 #[derive(Clone, Copy, Default)]
-struct Seen {
+struct ActionState {
     tally: Tally,
     is_opaque: bool,
     is_erased: bool,
 }
 
+/// One action's use of one resource. Both are given by their numbers.
+struct Use {
+    resource: usize,
+    action: usize,
+    manner: Manner,
+    /// The grade of the record that names the resource.
+    grade: Grade,
+}
+
+impl Use {
+    /// Uses that share this make one row.
+    fn row_key(&self) -> (usize, Verb, Basis) {
+        (self.resource, self.manner.verb(), self.manner.basis())
+    }
+}
+
 #[derive(Default)]
 struct Gathered {
     references: Numbering,
-    actions: Vec<Seen>,
+    actions: Vec<ActionState>,
     resources: Numbering,
-    /// Resource, manner, action, and the grade of the record that names it.
-    touches: Vec<(usize, Manner, usize, Grade)>,
+    uses: Vec<Use>,
+    /// Saves an allocation for each record.
     scratch: String,
 }
 
 impl Gathered {
     fn add(&mut self, page: &Page, record: &Record) -> Result<(), QueryError> {
-        let (header, grade) = (&record.header, page.view.grade(record));
+        let header = &record.header;
+        let grade = page.view.grade(record);
         self.scratch.clear();
         ActionRef::write(header, &mut self.scratch);
         let action = self.references.number(&self.scratch);
-        self.actions.resize(self.actions.len().max(action + 1), Seen::default());
-        let seen = &mut self.actions[action];
-        if matches!(header.kind(), Kind::Command | Kind::Result) {
-            seen.tally.add(header, grade);
+        if action == self.actions.len() {
+            self.actions.push(ActionState::default());
         }
-        seen.is_erased |= page.view.is_erased(record, 0);
-        seen.is_opaque |= page.view.touches_and_opacity(record, |uri, manner| {
+        let state = &mut self.actions[action];
+        if matches!(header.kind(), Kind::Command | Kind::Result) {
+            state.tally.add(header, grade);
+        }
+        state.is_erased |= page.view.is_erased(record, 0);
+        state.is_opaque |= page.view.touches_and_opacity(record, |uri, manner| {
             if page.filter.passes_touch(uri, manner) {
-                self.touches.push((self.resources.number(uri), manner, action, grade));
+                let resource = self.resources.number(uri);
+                self.uses.push(Use { resource, action, manner, grade });
             }
         })?;
         Ok(())
@@ -108,15 +138,17 @@ impl Gathered {
 }
 
 fn gather(page: &Page) -> Result<Gathered, QueryError> {
+    let Page { view, filter, .. } = page;
     let mut gathered = Gathered::default();
-    let (view, filter) = (&page.view, &page.filter);
     let terms = filter.terms();
     let in_one_scan = filter.names_only_agent_and_run();
     if !in_one_scan {
-        let mut whole = filter.clone();
-        whole.within = None;
-        whole.walk(view, 0, |_, action| {
-            action.records.iter().try_for_each(|record| gathered.add(page, record))?;
+        let mut anywhere = filter.clone();
+        anywhere.within = None;
+        anywhere.walk(view, 0, |_, action| {
+            for record in &action.records {
+                gathered.add(page, record)?;
+            }
             Ok(ControlFlow::Continue(()))
         })?;
     }
@@ -131,61 +163,59 @@ fn gather(page: &Page) -> Result<Gathered, QueryError> {
     Ok(gathered)
 }
 
+impl TouchedRow {
+    /// Sums up `uses`, which share a row key and are sorted by action.
+    fn of(resource: &str, uses: &[Use], actions: &[ActionState], references: &[String]) -> Self {
+        let mut effect = Effect::Planned;
+        let mut best = Support::NONE;
+        let mut is_any_open = false;
+        for one in uses {
+            let tally = &actions[one.action].tally;
+            effect = effect.max(tally.effect(one.manner));
+            best = best.max(tally.support(one.manner, one.grade));
+            is_any_open |= tally.leaves_open(one.manner);
+        }
+        let (_, verb, basis) = uses[0].row_key();
+        let by_action = uses.chunk_by(|a, b| a.action == b.action);
+        Self {
+            resource: resource.to_owned(),
+            verb: verb.word().to_owned(),
+            basis,
+            effect,
+            succeeded: best.succeeded,
+            unknown: !best.succeeded && is_any_open,
+            certain: best.is_certain,
+            maybe: effect == Effect::Maybe,
+            grade: best.grade,
+            refs: by_action.map(|same| references[same[0].action].clone()).collect(),
+        }
+    }
+}
+
 impl Question for TouchedRow {
     const NAME: &'static str = "touched";
     const SUMMARY: &'static str = "What was touched, and what was only tried";
-    const PARAMETERS: Parameters =
-        Parameters::FILTERS.with(&[Parameter::Resource, Parameter::Verb]);
+    const PARAMETERS: Parameters = Parameters::CONTENT_FILTERS.with(&[Parameter::Verb]);
     const IS_AGGREGATE: bool = true;
+    const READS_CONTENT: bool = true;
 
     fn compute(mut page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
         page.filter.narrow_to_verb(query)?;
-        page.notes.extend(blind_spots::undated(&page)?);
-        let Gathered { references, actions, resources, mut touches, .. } = gather(&page)?;
-        let count = |is_so: fn(&&Seen) -> bool| actions.iter().filter(is_so).count() as u64;
-        page.notes.extend(blind_spots::opaque(count(|action| action.is_opaque)));
-        page.notes.extend(blind_spots::erased(count(|action| action.is_erased), "action"));
+        page.completeness.extend(blind_spots::undated(&page)?);
+        let Gathered { references, actions, resources, mut uses, .. } = gather(&page)?;
+        let opaque = actions.iter().filter(|action| action.is_opaque).count();
+        page.completeness.extend(blind_spots::opaque(opaque as u64));
+        let erased = actions.iter().filter(|action| action.is_erased).count();
+        page.completeness.extend(blind_spots::erased(erased as u64, "action"));
 
-        let (references, resources) = (references.into_texts(), resources.into_texts());
-        let row_of =
-            |(resource, manner, ..): &(usize, Manner, usize, Grade)| -> (usize, Verb, Basis) {
-                (*resource, manner.verb(), manner.basis())
-            };
-        touches.sort_unstable_by_key(|touch| (row_of(touch), touch.2));
-        let mut groups: Vec<_> = touches.chunk_by(|a, b| row_of(a) == row_of(b)).collect();
-        groups.sort_by_key(|group| &resources[group[0].0]);
+        let references = references.into_texts();
+        let resources = resources.into_texts();
+        uses.sort_unstable_by_key(|one| (one.row_key(), one.action));
+        let mut groups: Vec<_> = uses.chunk_by(|a, b| a.row_key() == b.row_key()).collect();
+        groups.sort_by_key(|group| &resources[group[0].resource]);
         let (groups, next) = page.slice(groups);
-        let rows = groups.into_iter().map(|group| {
-            let (resource, verb, basis) = row_of(&group[0]);
-            let weighed = group.iter().map(|(_, manner, action, grade)| {
-                let (succeeded, grade) = actions[*action].tally.weigh(*manner, *grade);
-                (succeeded, manner.condition() != Condition::Perhaps, grade)
-            });
-            let (succeeded, certain, grade) =
-                weighed.fold((false, false, Grade::Imported), Ord::max);
-            Self {
-                resource: resources[resource].clone(),
-                verb: verb.word().to_owned(),
-                basis,
-                succeeded,
-                unknown: !succeeded
-                    && group
-                        .iter()
-                        .any(|(_, manner, action, _)| actions[*action].tally.leaves_open(*manner)),
-                certain,
-                maybe: match succeeded {
-                    true => !certain,
-                    false => group.iter().any(|(_, manner, action, _)| {
-                        actions[*action].tally.may_have_done_before_failing(*manner)
-                    }),
-                },
-                grade,
-                refs: group
-                    .chunk_by(|a, b| a.2 == b.2)
-                    .map(|same| references[same[0].2].clone())
-                    .collect(),
-            }
-        });
-        Ok(page.finish(rows.collect(), next))
+        let row =
+            |group: &[Use]| Self::of(&resources[group[0].resource], group, &actions, &references);
+        Ok(page.finish(groups.into_iter().map(row).collect(), next))
     }
 }

@@ -1,6 +1,6 @@
 //! Finding and joining the records of one action.
 
-use std::ops::ControlFlow;
+use std::{cmp::Reverse, ops::ControlFlow};
 
 use deedbook_proto::v1::Kind;
 
@@ -8,7 +8,8 @@ use crate::{
     engine::view::View,
     error::QueryError,
     model::{
-        action::ActionRef, index::Term, level::Remit, record::Record, scan::Scan, tally::Tally,
+        action::ActionRef, governance::Grade, index::Term, level::Remit, record::Record,
+        scan::Scan, tally::Tally,
     },
 };
 
@@ -35,6 +36,18 @@ impl Summary {
     }
 }
 
+/// How well a record stands for its action. Whoever ran it knows best what it was, and the ledger's
+/// order only breaks ties.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct LeadRank {
+    is_labelled: bool,
+    doer_grade: Option<Grade>,
+    /// A command ranks above a result, and that above a proposal.
+    kind: Option<usize>,
+    position: Reverse<usize>,
+}
+
+/// The records of one action.
 pub(crate) struct Action {
     pub reference: ActionRef,
     /// In ledger order.
@@ -44,6 +57,7 @@ pub(crate) struct Action {
 }
 
 impl Action {
+    /// Reads all of an action's records that the view shows.
     pub fn load(view: &View, reference: ActionRef) -> Result<Self, QueryError> {
         // The run first: its place in each segment's filter is likely to be in the cache.
         let terms = [Term::run(&reference.run), Term::action(&reference.action)];
@@ -52,26 +66,26 @@ impl Action {
         Ok(Self::join(view, reference, records))
     }
 
+    /// Sums up records that were already read.
     pub fn join(view: &View, reference: ActionRef, records: Vec<Record>) -> Self {
         let mut summary = Summary::default();
         let mut best = None;
         for (position, record) in records.iter().enumerate() {
-            let (header, grade) = (&record.header, view.grade(record));
+            let header = &record.header;
+            let grade = view.grade(record);
             summary.tally.add(header, grade);
-            // Whoever ran it knows best what it was; the ledger's order only breaks ties.
-            let is_labelled = !header.class.is_empty() || !header.environment.is_empty();
-            let nearness = [Kind::Proposal, Kind::Result, Kind::Command]
-                .iter()
-                .position(|kind| *kind == header.kind());
             let is_doer = matches!(header.kind(), Kind::Command | Kind::Result);
-            best = best.max(Some((
-                is_labelled,
-                is_doer.then_some(grade),
-                nearness,
-                std::cmp::Reverse(position),
-            )));
+            let rank = LeadRank {
+                is_labelled: !header.class.is_empty() || !header.environment.is_empty(),
+                doer_grade: is_doer.then_some(grade),
+                kind: [Kind::Proposal, Kind::Result, Kind::Command]
+                    .iter()
+                    .position(|kind| *kind == header.kind()),
+                position: Reverse(position),
+            };
+            best = best.max(Some(rank));
         }
-        let lead = best.map(|(.., position)| position.0);
+        let lead = best.map(|rank| rank.position.0);
         if let Some(record) = lead.map(|position| &records[position]) {
             summary.class.clone_from(&record.header.class);
             summary.environment.clone_from(&record.header.environment);

@@ -13,24 +13,32 @@ use crate::{
 
 const TEXT_BYTES_MAX: usize = 4096;
 
-/// An unknown field is refused: a verifier that skipped it would rerun another filter.
+/// An export's filter, with its times fixed. An unknown field is refused, as a verifier that
+/// skipped it would rerun another filter.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Criteria {
+    /// The agent's id.
     pub agent: Option<String>,
+    /// The run's id.
     pub run: Option<String>,
+    /// The class of action, such as `shell` or `deploy`.
     pub class: Option<String>,
+    /// Where it acted, such as `prod`.
     pub environment: Option<String>,
-    /// Microseconds since 1970.
+    /// From this time, in microseconds since 1970.
     pub since: Option<i64>,
+    /// Up to this time, exclusive.
     pub until: Option<i64>,
+    /// Only actions that concerned this normalised URI or glob.
     pub resource: Option<String>,
+    /// Only actions with a command that could not be read in full.
     pub opaque: bool,
 }
 
 impl Criteria {
-    /// Spans such as `2h` count back from `now`.
+    /// Takes the filters of a query. Spans such as `2h` count back from `now`.
     pub fn fix(query: &Query, now: i64) -> Result<Self, QueryError> {
         let bound = |name: &str, text: &Option<String>| {
             let parsed = text.as_deref().map(|text| time::parse_past(text, now)).transpose();
@@ -60,7 +68,7 @@ impl Criteria {
         }
     }
 
-    /// Such a filter cannot be rerun over headers.
+    /// Whether it filters by content, and so cannot be rerun over headers.
     pub fn asks_of_content(&self) -> bool {
         self.resource.is_some() || self.opaque
     }
@@ -108,7 +116,9 @@ impl Criteria {
 impl fmt::Display for Criteria {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut parts: Vec<_> = self.texts().map(|(name, it)| format!("{name} `{it}`")).collect();
-        parts.extend(self.opaque.then(|| "opaque commands".to_owned()));
+        if self.opaque {
+            parts.push("opaque commands".to_owned());
+        }
         if parts.is_empty() { f.write_str("everything") } else { f.write_str(&parts.join(", ")) }
     }
 }

@@ -20,10 +20,13 @@ const ERASURES_NOTED: usize = 3;
 pub struct Erased {
     /// Part 0 is the details, and the rest are the attachments.
     pub parts: Vec<u32>,
-    /// The erasure record's index, and its ledger time.
+    /// The erasure record's index.
     pub erasure: u64,
+    /// When the ledger stored the erasure.
     pub time: Timestamp,
+    /// The name of the key that signed it.
     pub signer: String,
+    /// The reason that its signer gave.
     pub reason: Option<String>,
 }
 

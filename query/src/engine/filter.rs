@@ -28,9 +28,9 @@ use crate::{
 /// The records ahead of a walk that it has already met through their actions, as bits in words.
 /// Forgetting them costs only time.
 #[derive(Default)]
-struct Met(RefCell<HashMap<u64, u64>>);
+struct Visited(RefCell<HashMap<u64, u64>>);
 
-impl Met {
+impl Visited {
     const WORDS_MAX: usize = 1 << 17;
 
     fn add(&self, indexes: impl Iterator<Item = u64>) {
@@ -38,7 +38,9 @@ impl Met {
         if words.len() > Self::WORDS_MAX {
             words.clear();
         }
-        indexes.for_each(|index| *words.entry(index / 64).or_default() |= 1 << (index % 64));
+        for index in indexes {
+            *words.entry(index / 64).or_default() |= 1 << (index % 64);
+        }
     }
 
     fn has(&self, index: u64) -> bool {
@@ -46,6 +48,7 @@ impl Met {
     }
 }
 
+/// A query's filters, parsed.
 #[derive(Clone, Debug)]
 pub(crate) struct Filter {
     pub agent: Option<String>,
@@ -133,7 +136,7 @@ impl Filter {
         Self { from_index, ..self }
     }
 
-    /// For the questions that take a verb.
+    /// Applies the query's `verb`.
     pub fn narrow_to_verb(&mut self, query: &Query) -> Result<(), QueryError> {
         let parse = |word: &str| {
             Verb::from_word(word).ok_or_else(|| {
@@ -165,7 +168,8 @@ impl Filter {
         Self { class: None, environment: None, ..self.clone() }
     }
 
-    /// If so, an action can pass by the labels of one record and the time of another.
+    /// Whether it asks for both labels and a time. An action can then pass by the labels of one
+    /// record and the time of another.
     pub fn is_split(&self) -> bool {
         self.asks_of_time() && (self.class.is_some() || self.environment.is_some())
     }
@@ -180,7 +184,8 @@ impl Filter {
             && passes(&self.environment, &remit.environment)
     }
 
-    /// If so, all of an action's records pass or none does, and one scan meets them all.
+    /// Whether it names no more than an agent and a run. Then all of an action's records pass or
+    /// none does, and one scan meets them all.
     pub fn names_only_agent_and_run(&self) -> bool {
         self.class.is_none()
             && self.environment.is_none()
@@ -256,17 +261,19 @@ impl Filter {
 
     /// Whether a walk meets the record's action here. Every action that passes has such a record.
     fn is_candidate(&self, view: &View, record: &Record) -> Result<bool, QueryError> {
-        Ok(record.index >= self.from_index
-            && match self.asks_of_content() {
-                true => self.passes_ids(record) && self.passes_content(view, record)?,
-                false => {
-                    (self.has_loose || !record.header.action.is_empty())
-                        && match self.is_split() {
-                            true => self.passes_ids(record) && self.passes_time(record.time()),
-                            false => self.passes_record(record),
-                        }
-                }
-            })
+        if record.index < self.from_index {
+            return Ok(false);
+        }
+        if self.asks_of_content() {
+            return Ok(self.passes_ids(record) && self.passes_content(view, record)?);
+        }
+        if record.header.action.is_empty() && !self.has_loose {
+            return Ok(false);
+        }
+        if self.is_split() {
+            return Ok(self.passes_ids(record) && self.passes_time(record.time()));
+        }
+        Ok(self.passes_record(record))
     }
 
     /// Visits each action that passes, once, with the index of its first candidate record, from
@@ -278,19 +285,19 @@ impl Filter {
         mut visit: impl FnMut(u64, Action) -> Visit,
     ) -> Result<(), QueryError> {
         // The record that names a resource, or lies in the window, need not state the labels.
-        let mut terms = match self.asks_of_content() || self.is_split() {
-            true => self.of_any_label().terms(),
-            false => self.terms(),
+        let mut terms = if self.asks_of_content() || self.is_split() {
+            self.of_any_label().terms()
+        } else {
+            self.terms()
         };
         terms.extend(self.is_opaque_only.then(Term::opaque));
-        let mut scan = match self.asks_of_content() {
-            true => {
-                Scan { within: self.within.as_ref().map(Selector::root), ..Scan::terms(&terms) }
-            }
-            false => self.scan(&terms),
+        let mut scan = if self.asks_of_content() {
+            Scan { within: self.within.as_ref().map(Selector::root), ..Scan::terms(&terms) }
+        } else {
+            self.scan(&terms)
         };
-        let met = Met::default();
-        let is_known = |index| met.has(index);
+        let visited = Visited::default();
+        let is_known = |index| visited.has(index);
         scan.indexes.start = start.max(self.from_index);
         scan.is_known = Some(&is_known);
         view.scan(scan, |record| {
@@ -300,11 +307,12 @@ impl Filter {
             let reference = ActionRef::of(&record.header);
             let index = record.index;
             // Outside any action, each record stands alone.
-            let action = match reference.action.is_empty() {
-                true => Action::join(view, reference, vec![record]),
-                false => Action::load(view, reference)?,
+            let action = if reference.action.is_empty() {
+                Action::join(view, reference, vec![record])
+            } else {
+                Action::load(view, reference)?
             };
-            met.add(
+            visited.add(
                 action.records.iter().map(|record| record.index).filter(|other| *other > index),
             );
             for earlier in action.records.iter().take_while(|earlier| earlier.index < index) {
@@ -312,9 +320,10 @@ impl Filter {
                     return Ok(ControlFlow::Continue(()));
                 }
             }
-            match self.is_by_any_record || self.passes_action(&action) {
-                true => visit(index, action),
-                false => Ok(ControlFlow::Continue(())),
+            if self.is_by_any_record || self.passes_action(&action) {
+                visit(index, action)
+            } else {
+                Ok(ControlFlow::Continue(()))
             }
         })
     }

@@ -2,11 +2,13 @@
 
 pub(crate) mod action;
 pub(crate) mod citations;
+pub(crate) mod completeness;
 pub(crate) mod criteria;
 pub(crate) mod erased;
 pub(crate) mod filter;
 pub(crate) mod incident;
 pub(crate) mod page;
+pub(crate) mod pager;
 pub(crate) mod parameters;
 pub(crate) mod query;
 pub(crate) mod snapshot;

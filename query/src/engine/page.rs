@@ -1,6 +1,6 @@
-//! Questions, answers and the cursors between them.
+//! Questions, the pages of their answers, and the cursors between pages.
 
-use std::ops::ControlFlow;
+use std::{fmt, ops::ControlFlow};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use crate::{
     engine::{
         action::Action,
+        completeness::{Cause, Completeness},
         filter::Filter,
         parameters::Parameters,
         query::{Query, required},
@@ -15,6 +16,7 @@ use crate::{
         view::View,
     },
     error::QueryError,
+    model::scope::Scope,
 };
 
 /// One page of an answer.
@@ -22,27 +24,24 @@ use crate::{
 #[schemars(rename = "{Row}Page")]
 #[non_exhaustive]
 pub struct Answer<Row> {
+    /// The rows of this page.
     pub rows: Vec<Row>,
     /// The cursor of the next page, if there is one.
     pub next: Option<String>,
     /// How many records the ledger had. Every page of one answer sees the same records.
     pub ledger_size: u64,
-    /// What the records themselves cannot tell.
-    pub notes: Vec<String>,
-    /// What could not be read. If there is any, rows may be missing or wrong.
-    pub damage: Vec<String>,
-    /// The question is about content that a bundle withholds, so an empty answer is not a "no".
-    /// A ledger withholds nothing, so this never travels over HTTP.
-    #[serde(skip)]
-    pub is_partial: bool,
+    /// What the rows may be missing, and why.
+    #[serde(flatten)]
+    pub completeness: Completeness,
 }
 
-/// Who asks, and when.
+/// Who asks, of which records, and when.
 #[derive(Clone, Copy)]
 pub struct Reader<'a> {
+    /// The records.
     pub snapshot: &'a dyn Snapshot,
-    /// The agents that the reader may see. None means all.
-    pub agents: &'a [String],
+    /// The agents that the reader may see.
+    pub scope: &'a Scope,
     /// Microseconds since 1970.
     pub now: i64,
 }
@@ -59,14 +58,55 @@ pub trait Question: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     const IS_AGGREGATE: bool = false;
     /// Whether one page may have to read the whole ledger.
     const IS_LONG: bool = Self::IS_AGGREGATE;
+    /// Whether content decides which rows there are, so that a bundle which withholds some cannot
+    /// answer in full. That also holds of any question that is filtered by content.
+    const READS_CONTENT: bool = false;
 
     /// Computes the rows of a page that [`Question::answer`] has opened. Other crates cannot name
     /// `Page`, so they can neither call nor implement this.
     fn compute(page: Page, query: &Query) -> Result<Answer<Self>, QueryError>;
 
-    /// Answers with one page.
+    /// Answers with one page, or refuses a parameter that the question does not take.
     fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
+        Self::PARAMETERS.check(Self::NAME, query)?;
         Self::compute(Page::open(reader, query)?, query)
+    }
+}
+
+/// Where a row stands in an answer.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Place {
+    /// A record index or a row number: each question uses one or the other.
+    position: u64,
+    /// How many rows at that position come before it.
+    nth: u64,
+}
+
+/// Where a page starts. It pins the ledger's size and the time, so that neither new records nor
+/// `since=2h` move rows between pages.
+pub(crate) struct Cursor {
+    size: u64,
+    now: i64,
+    start: Place,
+}
+
+impl Cursor {
+    /// The first page of an answer about the first `size` records, as of `now`.
+    pub fn first(size: u64, now: i64) -> Self {
+        Self { size, now, start: Place::default() }
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let numbers = text.splitn(5, '.').map(|number| u64::from_str_radix(number, 16).ok());
+        let [size, now, position, nth] = numbers.collect::<Option<Vec<_>>>()?.try_into().ok()?;
+        Some(Self { size, now: now as i64, start: Place { position, nth } })
+    }
+}
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { size, now, start: Place { position, nth } } = self;
+        write!(f, "{size:x}.{now:x}.{position:x}.{nth:x}")
     }
 }
 
@@ -75,33 +115,41 @@ pub struct Page<'a> {
     pub(crate) reader: Reader<'a>,
     pub(crate) view: View<'a>,
     pub(crate) filter: Filter,
-    /// A record index or a row number: each question uses one or the other.
+    /// The position of the page's first row.
     pub(crate) start: u64,
     pub(crate) limit: usize,
-    pub(crate) notes: Vec<String>,
+    /// Damage and erasures that the view meets are added when the page is finished.
+    pub(crate) completeness: Completeness,
     pub(crate) now: i64,
     /// How many rows at `start` the earlier pages gave.
     skip: u64,
 }
 
-/// The rows of one page, where a position may yield several. Positions must not decrease.
+/// Collects the rows of one page, where a position may yield several.
 pub(crate) struct Rows<Row> {
     rows: Vec<Row>,
     limit: usize,
-    start: (u64, u64),
-    latest: Option<(u64, u64)>,
+    start: Place,
+    /// The place of the last row offered. Once the page is full, the next page starts there.
+    latest: Option<Place>,
     is_full: bool,
 }
 
 impl<Row> Rows<Row> {
+    /// Keeps those of `rows` that belong on this page, and breaks once it is full. Positions must
+    /// not decrease from one call to the next.
     pub fn offer(&mut self, position: u64, rows: impl IntoIterator<Item = Row>) -> ControlFlow<()> {
         for row in rows {
             if self.is_full {
                 break;
             }
-            let before = self.latest.filter(|(latest, _)| *latest == position);
-            let place = (position, before.map_or(0, |(_, nth)| nth + 1));
-            (self.latest, self.is_full) = (Some(place), self.rows.len() == self.limit);
+            let nth = match self.latest {
+                Some(latest) if latest.position == position => latest.nth + 1,
+                _ => 0,
+            };
+            let place = Place { position, nth };
+            self.latest = Some(place);
+            self.is_full = self.rows.len() == self.limit;
             if place >= self.start && !self.is_full {
                 self.rows.push(row);
             }
@@ -113,14 +161,12 @@ impl<Row> Rows<Row> {
 impl<'a> Page<'a> {
     pub(crate) fn open(reader: Reader<'a>, query: &Query) -> Result<Self, QueryError> {
         let bad = |message: &str| QueryError::BadQuery(message.to_owned());
-        // A cursor pins the size and the time, so that neither arrivals nor `since=2h` move rows.
-        let [size, now, start, skip] = match &query.cursor {
-            Some(cursor) => parse_cursor(cursor)
+        let cursor = match &query.cursor {
+            Some(text) => Cursor::parse(text)
                 .ok_or_else(|| bad("the cursor is not one that this ledger gave out"))?,
-            None => [reader.snapshot.size(), reader.now as u64, 0, 0],
+            None => Cursor::first(reader.snapshot.size(), reader.now),
         };
-        let now = now as i64;
-        if size > reader.snapshot.size() {
+        if cursor.size > reader.snapshot.size() {
             return Err(bad("the cursor is for a larger ledger than this one"));
         }
         if query.limit == Some(0) {
@@ -128,34 +174,35 @@ impl<'a> Page<'a> {
         }
         Ok(Self {
             reader,
-            view: View::new(reader.snapshot, reader.agents).at(size),
-            filter: Filter::new(query, now)?,
-            start,
+            view: View::new(reader.snapshot, reader.scope).at(cursor.size),
+            filter: Filter::new(query, cursor.now)?,
+            start: cursor.start.position,
             limit: query.limit.unwrap_or(usize::MAX),
-            notes: Vec::new(),
-            now,
-            skip,
+            completeness: Completeness::default(),
+            now: cursor.now,
+            skip: cursor.start.nth,
         })
     }
 
     /// Refuses a reader who is limited to some agents, for an answer that names others.
     pub(crate) fn require_all_agents(&self) -> Result<(), QueryError> {
-        if self.reader.agents.is_empty() { Ok(()) } else { Err(QueryError::OutOfScope) }
+        if self.reader.scope.is_all() { Ok(()) } else { Err(QueryError::OutOfScope) }
     }
 
-    /// The action that the query's `ref` names.
+    /// Loads the action that the query's `ref` names.
     pub(crate) fn action(&self, query: &Query) -> Result<Action, QueryError> {
         let reference =
             required(&query.reference, "this needs a ref: an action's reference or id")?;
         Action::resolve(&self.view, reference, |record| self.filter.passes_ids(record))
     }
 
+    /// Starts to collect rows for [`Page::finish_rows`].
     pub(crate) fn rows<Row>(&self) -> Rows<Row> {
-        let start = (self.start, self.skip);
+        let start = Place { position: self.start, nth: self.skip };
         Rows { rows: Vec::new(), limit: self.limit, start, latest: None, is_full: false }
     }
 
-    /// This page of `all`, and the position of the next.
+    /// Returns this page of `all`, and the position of the next.
     pub(crate) fn slice<T>(&self, all: Vec<T>) -> (Vec<T>, Option<u64>) {
         let start = usize::try_from(self.start).unwrap_or(usize::MAX);
         let end = start.saturating_add(self.limit);
@@ -163,34 +210,32 @@ impl<'a> Page<'a> {
         (all.into_iter().skip(start).take(self.limit).collect(), next)
     }
 
+    /// Answers with `rows`. The next page, if there is one, starts at the position `next`.
     pub(crate) fn finish<Row>(self, rows: Vec<Row>, next: Option<u64>) -> Answer<Row> {
-        self.answer(rows, next.map(|start| (start, 0)))
+        self.answer(rows, next.map(|position| Place { position, nth: 0 }))
     }
 
+    /// Answers with the rows that were offered.
     pub(crate) fn finish_rows<Row>(self, rows: Rows<Row>) -> Answer<Row> {
-        self.answer(rows.rows, rows.latest.filter(|_| rows.is_full))
+        let next = if rows.is_full { rows.latest } else { None };
+        self.answer(rows.rows, next)
     }
 
-    /// One page of an answer that is worked out whole.
+    /// Answers with this page of rows that were all computed.
     pub(crate) fn finish_all<Row>(self, all: Vec<Row>) -> Answer<Row> {
         let (rows, next) = self.slice(all);
         self.finish(rows, next)
     }
 
-    fn answer<Row>(self, rows: Vec<Row>, next: Option<(u64, u64)>) -> Answer<Row> {
-        let (size, now) = (self.view.size(), self.now);
+    fn answer<Row>(mut self, rows: Vec<Row>, next: Option<Place>) -> Answer<Row> {
+        self.completeness.add_all(Cause::Erased, self.view.erasure_notes());
+        self.completeness.add_all(Cause::Damage, self.view.damage());
+        let size = self.view.size();
         Answer {
             rows,
-            next: next.map(|(start, skip)| format!("{size:x}.{now:x}.{start:x}.{skip:x}")),
+            next: next.map(|start| Cursor { size, now: self.now, start }.to_string()),
             ledger_size: size,
-            notes: [self.notes, self.view.erasure_notes()].concat(),
-            damage: self.view.damage(),
-            is_partial: false,
+            completeness: self.completeness,
         }
     }
-}
-
-fn parse_cursor(cursor: &str) -> Option<[u64; 4]> {
-    let numbers = cursor.splitn(5, '.').map(|number| u64::from_str_radix(number, 16).ok());
-    numbers.collect::<Option<Vec<_>>>()?.try_into().ok()
 }

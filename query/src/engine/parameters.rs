@@ -1,11 +1,11 @@
 //! Which parameters a question takes. Each question declares them once, and the command line, the
 //! HTTP API, its OpenAPI document and the console all follow that declaration.
 
-use crate::error::QueryError;
+use crate::{engine::query::Query, error::QueryError};
 
 macro_rules! parameters {
     ($($variant:ident $name:literal $field:ident,)+) => {
-        /// A field of a query.
+        /// A field of [`Query`].
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[non_exhaustive]
         pub enum Parameter {
@@ -22,6 +22,19 @@ macro_rules! parameters {
                 }
             }
 
+            fn is_given(self, query: &Query) -> bool {
+                // This fails to compile if `Query` has a field that the list below lacks.
+                let Query { $($field),+ } = query;
+                match self {
+                    $(Self::$variant => $field.is_some(),)+
+                }
+            }
+
+            fn clear(self, query: &mut Query) {
+                match self {
+                    $(Self::$variant => query.$field = None,)+
+                }
+            }
         }
     };
 }
@@ -84,6 +97,10 @@ impl Parameters {
         Parameter::Until,
     ]);
 
+    /// The shared filters, and those that read content.
+    pub(crate) const CONTENT_FILTERS: Self =
+        Self::FILTERS.with(&[Parameter::Resource, Parameter::Opaque]);
+
     /// Adds optional parameters.
     pub(crate) const fn with(self, optional: &[Parameter]) -> Self {
         Self { taken: self.taken | bits(optional), ..self }
@@ -109,6 +126,10 @@ impl Parameters {
         Parameter::ALL.iter().copied().filter(move |parameter| self.takes(*parameter))
     }
 
+    pub(crate) fn others(self) -> impl Iterator<Item = Parameter> {
+        Parameter::ALL.iter().copied().filter(move |parameter| !self.takes(*parameter))
+    }
+
     /// Refuses the name of a parameter that `question` does not take.
     pub fn check_name(self, question: &str, name: &str) -> Result<(), QueryError> {
         if self.iter().any(|parameter| parameter.name() == name) {
@@ -120,5 +141,22 @@ impl Parameters {
             crate::text::shorten(name.to_owned()),
             taken.join(", ")
         )))
+    }
+
+    /// Refuses a query that gives any other parameter, as the answer would seem to have applied it.
+    pub(crate) fn check(self, question: &str, query: &Query) -> Result<(), QueryError> {
+        match self.others().find(|parameter| parameter.is_given(query)) {
+            Some(other) => self.check_name(question, other.name()),
+            None => Ok(()),
+        }
+    }
+
+    /// Leaves out of `query` what the question does not take, for a caller that has chosen to ask
+    /// more widely than its own filter.
+    pub(crate) fn keep_in(self, mut query: Query) -> Query {
+        for other in self.others() {
+            other.clear(&mut query);
+        }
+        query
     }
 }

@@ -12,18 +12,23 @@ use crate::{
     },
 };
 
-/// The parameters of every question, named as in the HTTP API.
+/// The parameters of every question, named as in the HTTP API. A question refuses those that are
+/// not among its [`PARAMETERS`](crate::Question::PARAMETERS).
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Query {
+    /// Only this agent.
     pub agent: Option<String>,
+    /// Only this run.
     pub run: Option<String>,
+    /// Only this class of action.
     pub class: Option<String>,
+    /// Only this environment.
     pub environment: Option<String>,
     /// RFC 3339, a date, or a span before now such as `2h`.
     pub since: Option<String>,
-    /// Exclusive.
+    /// Up to this time, exclusive.
     pub until: Option<String>,
     /// A path, URI or glob, which stands for what it matches and all below that.
     pub resource: Option<String>,
@@ -61,11 +66,6 @@ pub struct Query {
 }
 
 impl Query {
-    /// Asks of the first `size` records, as of `now`.
-    pub(crate) fn pinned(self, size: u64, now: i64) -> Self {
-        Self { cursor: Some(format!("{size:x}.{now:x}.0.0")), ..self }
-    }
-
     /// The policy to try, if one is given.
     pub(crate) fn trial_policy(&self) -> Result<Option<Policy>, QueryError> {
         let parsed = self.policy.as_deref().map(Policy::parse).transpose();

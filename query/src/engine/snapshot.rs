@@ -19,9 +19,11 @@ use crate::{
 pub struct Stretch {
     /// A hash of the key and the stream's id.
     pub stream: u64,
-    /// The first record's number and index.
+    /// The first record's number in its stream.
     pub first: u64,
+    /// The first record's index.
     pub index: u64,
+    /// How many records it has.
     pub count: u64,
 }
 
@@ -38,8 +40,10 @@ pub enum Part {
 
 /// A ledger at one size. Records that arrive later never show.
 pub trait Snapshot {
+    /// How many records it has.
     fn size(&self) -> u64;
 
+    /// The keys, tokens, controls and erasures as of its last record.
     fn governance(&self) -> &Governance;
 
     /// The latest checkpoint, which covers every acknowledged record.
@@ -69,6 +73,7 @@ pub trait Snapshot {
     /// Visits records in index order. The visitor may call this snapshot again.
     fn scan(&self, scan: &Scan, visit: &mut dyn FnMut(Record) -> Visit) -> Result<(), QueryError>;
 
+    /// Reads a record's content part. Part 0 is its details, and the rest are attachments.
     fn part(&self, index: u64, number: usize) -> Result<Part, QueryError>;
 
     /// Visits the touches that were indexed for a record.

@@ -26,13 +26,16 @@ use crate::{
         policy::Policy,
         record::Record,
         scan::{Scan, Visit},
+        scope::Scope,
     },
 };
 
-/// What became of a record's content.
+/// What became of a record's content: it is `present`, was `erased`, is `withheld` from a bundle,
+/// or is `missing`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
+#[expect(missing_docs, reason = "a doc comment on a plain value changes the published schema")]
 pub enum ContentState {
     Present,
     Erased,
@@ -50,15 +53,17 @@ impl Word for ContentState {
     ];
 }
 
-/// An action's checks and its row read the same few records.
+/// How many records' details are cached. An action's checks and its row read the same few.
 const RECENT_DETAILS: usize = 8;
 
-/// Every answer reads through a view, so a reader's scope and a cursor's size hold for all of them.
+/// A snapshot, limited to a reader's scope and a size.
+///
+/// Every answer reads through one, so those limits hold for all of them.
 pub struct View<'a> {
     snapshot: &'a dyn Snapshot,
     governance: Cow<'a, Governance>,
     size: u64,
-    agents: &'a [String],
+    scope: &'a Scope,
     missing: Rc<RefCell<BTreeSet<u64>>>,
     has_met_absent: Cell<bool>,
     erasures_met: RefCell<BTreeSet<u64>>,
@@ -69,14 +74,15 @@ pub struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    /// Shows the records of `agents`, or of all agents if it is empty.
-    pub fn new(snapshot: &'a dyn Snapshot, agents: &'a [String]) -> Self {
-        let (governance, size) = (Cow::Borrowed(snapshot.governance()), snapshot.size());
+    /// Shows the records of the agents in `scope`.
+    pub fn new(snapshot: &'a dyn Snapshot, scope: &'a Scope) -> Self {
+        let governance = Cow::Borrowed(snapshot.governance());
+        let size = snapshot.size();
         Self {
             snapshot,
             governance,
             size,
-            agents,
+            scope,
             missing: Rc::default(),
             has_met_absent: false.into(),
             erasures_met: RefCell::default(),
@@ -92,7 +98,8 @@ impl<'a> View<'a> {
 
     /// The ledger as it was at `size` records, with the governance of that time.
     pub(crate) fn as_of(&self, size: u64) -> Result<View<'a>, QueryError> {
-        let (size, terms) = (size.min(self.size), [Term::governance()]);
+        let size = size.min(self.size);
+        let terms = [Term::governance()];
         let mut folded: Option<Governance> = None;
         self.snapshot.scan(&Scan { indexes: 0..size, ..Scan::terms(&terms) }, &mut |record| {
             if record.header.is_governance() {
@@ -109,20 +116,24 @@ impl<'a> View<'a> {
         })?;
         let governance =
             folded.ok_or_else(|| QueryError::BadQuery("a ledger is never empty".into()))?;
-        let (governance, missing) = (Cow::Owned(governance), self.missing.clone());
-        Ok(View { governance, missing, size, ..View::new(self.snapshot, self.agents) })
+        let governance = Cow::Owned(governance);
+        let missing = self.missing.clone();
+        Ok(View { governance, missing, size, ..View::new(self.snapshot, self.scope) })
     }
 
-    /// For a check whose verdict must be the same for every reader. Only indexes may be shown.
+    /// Widens the view to all agents, for a check whose verdict must be the same for every reader.
+    /// Of what it finds, only indexes may be shown.
     pub(crate) fn unscoped(&self) -> View<'_> {
-        let (governance, missing) = (Cow::Borrowed(&*self.governance), self.missing.clone());
-        let (size, is_supposing) = (self.size, self.is_supposing);
-        View { governance, missing, size, is_supposing, ..View::new(self.snapshot, &[]) }
+        let governance = Cow::Borrowed(&*self.governance);
+        let missing = self.missing.clone();
+        let size = self.size;
+        let is_supposing = self.is_supposing;
+        View { governance, missing, size, is_supposing, ..View::new(self.snapshot, &Scope::All) }
     }
 
     /// The whole snapshot, whatever this view's size and scope.
     pub(crate) fn latest(&self) -> View<'_> {
-        View::new(self.snapshot, &[])
+        View::new(self.snapshot, &Scope::All)
     }
 
     /// The ledger as it would read after an erasure.
@@ -155,13 +166,13 @@ impl<'a> View<'a> {
         self.signer(record).map_or("unknown", |key| &key.enrolment().principal)
     }
 
-    /// The agents that the reader may see. None means all.
-    pub(crate) fn scope(&self) -> &[String] {
-        self.agents
+    /// The agents that the reader may see.
+    pub(crate) fn scope(&self) -> &Scope {
+        self.scope
     }
 
     pub(crate) fn may_see_agent(&self, agent: &str) -> bool {
-        self.agents.is_empty() || self.agents.iter().any(|allowed| allowed == agent)
+        self.scope.covers(agent)
     }
 
     pub(crate) fn may_see(&self, record: &Record) -> bool {
@@ -225,7 +236,7 @@ impl<'a> View<'a> {
         damage
     }
 
-    /// Leaves governance out.
+    /// Visits the records about agents that the reader may see. It leaves governance out.
     pub(crate) fn scan(
         &self,
         mut scan: Scan,
@@ -234,21 +245,24 @@ impl<'a> View<'a> {
         if scan.tags == Tags::ALL {
             scan.tags = Tags::ABOUT_AGENTS;
         }
-        self.scan_all(scan, |record| match record.header.is_governance() {
-            false => visit(record),
-            true => Ok(ControlFlow::Continue(())),
+        self.scan_all(scan, |record| {
+            if record.header.is_governance() {
+                Ok(ControlFlow::Continue(()))
+            } else {
+                visit(record)
+            }
         })
     }
 
+    /// As [`View::scan`], with the governance records.
     pub(crate) fn scan_all(
         &self,
         mut scan: Scan,
         mut visit: impl FnMut(Record) -> Visit,
     ) -> Result<(), QueryError> {
         scan.indexes.end = scan.indexes.end.min(self.size);
-        self.snapshot.scan(&scan, &mut |record| match self.may_see(&record) {
-            true => visit(record),
-            false => Ok(ControlFlow::Continue(())),
+        self.snapshot.scan(&scan, &mut |record| {
+            if self.may_see(&record) { visit(record) } else { Ok(ControlFlow::Continue(())) }
         })
     }
 
@@ -293,7 +307,7 @@ impl<'a> View<'a> {
             .map(Record::hash))
     }
 
-    /// Content is erased for every view, also one of the past.
+    /// The index of the erasure that covers a content part. That holds in a view of the past too.
     pub(crate) fn erased_by(&self, record: &Record, part: usize) -> Option<u64> {
         let governance =
             if self.is_supposing { &self.governance } else { self.snapshot.governance() };
@@ -345,7 +359,7 @@ impl<'a> View<'a> {
         ContentState::Missing
     }
 
-    /// Empty details stand in for those that are not present.
+    /// Reads a record's details. Empty ones stand in for those that are not present.
     pub(crate) fn details(&self, record: &Record) -> Result<(Details, ContentState), QueryError> {
         if record.header.commitments.is_empty() {
             return Ok((Details::default(), ContentState::Present));
@@ -368,7 +382,8 @@ impl<'a> View<'a> {
         })
     }
 
-    /// Returns whether the record holds a command that could not be read in full.
+    /// Visits a record's touches, and returns whether it holds a command that could not be read in
+    /// full.
     pub(crate) fn touches_and_opacity(
         &self,
         record: &Record,

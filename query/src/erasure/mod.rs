@@ -3,6 +3,7 @@
 
 mod needle;
 mod plan;
+mod planning;
 mod select;
 mod verdicts;
 
@@ -11,7 +12,6 @@ pub use crate::{
     engine::erased::Erased,
 };
 
-#[doc(hidden)]
 pub use self::{
     needle::{Needle, TEXT_BYTES_MAX},
     plan::{ErasurePlan, ErasureRequest, RunShare, Selector},

@@ -10,7 +10,7 @@ pub const TEXT_BYTES_MAX: usize = 4096;
 /// Anything shorter is in nearly every record.
 const TEXT_CHARS_MIN: usize = 3;
 
-/// It has no `Debug`, and no error repeats its text.
+/// Finds a text in stored bytes. It has no `Debug`, and no error repeats its text.
 pub struct Needle(Regex);
 
 /// One character: plain, escaped as in JSON (any number of times), or percent-encoded.
@@ -25,14 +25,15 @@ fn forms(c: char) -> String {
         '\t' => r"\t|\\+t".to_owned(),
         _ => plain,
     }];
-    let (mut units, mut bytes) = ([0; 2], [0; 4]);
+    let mut units = [0; 2];
+    let mut bytes = [0; 4];
     forms.push(c.encode_utf16(&mut units).iter().map(|unit| format!(r"\\+u{unit:04x}")).collect());
     forms.push(c.encode_utf8(&mut bytes).bytes().map(|byte| format!("%{byte:02x}")).collect());
     format!("(?:{})", forms.join("|"))
 }
 
 impl Needle {
-    /// Letter case does not matter, as in `search`.
+    /// Prepares to look for `text` in any letter case, as `search` does.
     pub fn new(text: &str) -> Result<Self, QueryError> {
         let bad = |why: String| QueryError::BadQuery(format!("the text {why}"));
         if text.len() > TEXT_BYTES_MAX {
@@ -46,6 +47,7 @@ impl Needle {
         built.map(Self).map_err(|_| bad("is too involved to look for; give a part of it".into()))
     }
 
+    /// Whether the text is in `bytes`, in any of its forms.
     pub fn is_in(&self, bytes: &[u8]) -> bool {
         self.0.is_match(bytes)
     }

@@ -1,30 +1,15 @@
 //! An erasure's preview, with the records that would carry it out.
 
-use deedbook_proto::{
-    BATCH_RECORDS_MAX,
-    v1::{self, Details, Header},
-};
+use deedbook_proto::v1::{self, Details, Header, details};
 use prost::Message;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Needle,
-    select::{Selection, acts_for},
-    verdicts,
-};
+use super::Needle;
 use crate::{
-    answers::erasures::RunId,
-    engine::{
-        page::{Page, Reader},
-        query::Query,
-    },
-    error::QueryError,
-    model::governance::hold_covers,
+    answers::erasures::RunId, engine::completeness::Completeness, model::governance::hold_covers,
 };
 
-/// With its last item, which a finding's 1,000 indexes bound, a body still fits a header.
-const BODY_BYTES: usize = 8 << 10;
 const INDEXES_LISTED: usize = 1000;
 
 /// What to erase. It has no `Debug`, so that no log can repeat a text or a name.
@@ -32,15 +17,20 @@ const INDEXES_LISTED: usize = 1000;
 #[serde(rename_all = "lowercase", deny_unknown_fields)]
 #[non_exhaustive]
 pub enum Selector {
+    /// These records, by index.
     Records(Vec<u64>),
-    /// By its name, or its number from 1.
+    /// One attachment.
     Attachment {
+        /// The index of its record.
         record: u64,
+        /// Its name, or its number from 1.
         name: String,
     },
-    /// Without an agent, each agent's run of that id.
+    /// A whole run.
     Run {
+        /// Without an agent, each agent's run of that id is meant.
         agent: Option<String>,
+        /// The run's id.
         run: String,
     },
     /// The runs that act for this person.
@@ -53,34 +43,44 @@ pub enum Selector {
     Nothing,
 }
 
+/// The body of a request for an erasure's preview.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ErasureRequest {
+    /// What to erase.
     pub selector: Selector,
 }
 
+/// How much of one run an erasure would take.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct RunShare {
+    /// The run.
     #[serde(flatten)]
     pub id: RunId,
+    /// How many of its records would lose content.
     pub records: u64,
 }
 
-/// It holds no content, and leaves out what a hold covers.
+/// What an erasure would take. It holds no content, and leaves out what a hold covers.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ErasurePlan {
+    /// How many records would lose content.
     pub records: u64,
+    /// How many content parts would go.
     pub parts: u64,
-    /// Of the first 1,000 records.
+    /// The indexes of the first 1,000 of those records.
     pub indexes: Vec<u64>,
+    /// The runs that they belong to.
     pub runs: Vec<RunShare>,
     /// How many of the records are within the minimum retention.
     pub young: u64,
+    /// For how many days content is erased only with a reason.
     pub minimum_days: u32,
     /// How many more records match, but are under one of `holds`.
     pub held: u64,
+    /// The names of the holds that keep matching records.
     pub holds: Vec<String>,
     /// How many records have the text where it cannot be erased.
     pub permanent: u64,
@@ -88,18 +88,22 @@ pub struct ErasurePlan {
     pub kept_findings: u64,
     /// How many writes that were set aside after a crash would be deleted too.
     pub torn_writes: u64,
-    /// Another round must follow.
+    /// Whether it stops at a limit, so that another round must follow.
     pub is_partial: bool,
+    /// What else the person who erases should know.
     pub notes: Vec<String>,
+    /// What could not be read, and may hold more to erase.
     pub damage: Vec<String>,
     /// The `Erasure` messages to sign in one batch, in hexadecimal.
-    bodies: Vec<String>,
-    /// These two judge copies outside the ledger: every erased run, and every hold.
-    erased_runs: Vec<RunId>,
-    held_runs: Vec<RunId>,
+    pub(super) bodies: Vec<String>,
+    /// Every erased run, for judging copies outside the ledger.
+    pub(super) erased_runs: Vec<RunId>,
+    /// What each hold covers, for the same purpose. An empty id covers all.
+    pub(super) held_runs: Vec<RunId>,
 }
 
 impl RunId {
+    /// The run that a record belongs to.
     pub fn of(header: &Header) -> Self {
         Self { agent: header.agent.clone(), run: header.run.clone() }
     }
@@ -134,83 +138,20 @@ impl Selector {
     }
 }
 
-/// Cuts an erasure into bodies that each fit a header.
-fn split(whole: v1::Erasure, selector: &str) -> Vec<v1::Erasure> {
-    let (mut bodies, mut used) = (Vec::<v1::Erasure>::new(), usize::MAX);
-    let mut put = |bytes: usize, add: &mut dyn FnMut(&mut v1::Erasure)| {
-        // A tag and a length go before each item.
-        used = used.saturating_add(bytes + 3);
-        if used > BODY_BYTES {
-            used = bytes + 3;
-            bodies.push(v1::Erasure { selector: selector.into(), ..Default::default() });
-        }
-        bodies.last_mut().into_iter().for_each(add);
-    };
-    for it in whole.findings {
-        put(it.encoded_len(), &mut |body| body.findings.push(it.clone()));
-    }
-    for it in whole.unfounded {
-        put(it.encoded_len(), &mut |body| body.unfounded.push(it.clone()));
-    }
-    for it in whole.runs {
-        put(it.encoded_len(), &mut |body| body.runs.push(it.clone()));
-    }
-    for it in whole.parts {
-        put(it.encoded_len(), &mut |body| body.parts.push(it.clone()));
-    }
-    bodies
-}
-
 impl ErasurePlan {
-    pub fn make(reader: Reader, selector: &Selector) -> Result<Self, QueryError> {
-        let page = Page::open(reader, &Query::default())?;
-        page.require_all_agents()?;
-        let (view, governance) = (&page.view, page.view.governance());
-        let mut selection = Selection::of(view, selector, page.now)?;
-        verdicts::preserve(view, &mut selection, page.now)?;
-        let Selection { plan, erasure, records_by_run, holds, .. } = selection;
-
-        let needle = match selector {
-            Selector::Text(text) => Needle::new(text).ok(),
-            _ => None,
-        };
-        let shown = |id: String| needle.as_ref().map_or(id.clone(), |it| it.masking(&id));
-        let share = |(RunId { agent, run }, records)| RunShare {
-            id: RunId { agent: shown(agent), run: shown(run) },
-            records,
-        };
-        let id = |agent: &String, run: &String| RunId { agent: agent.clone(), run: run.clone() };
-        let standing = governance.erasures().flat_map(|it| &it.body.runs).chain(&erasure.runs);
-        let mut erased_runs: Vec<RunId> = standing.map(|it| id(&it.agent, &it.run)).collect();
-        erased_runs.sort();
-        let kept_findings = erasure.findings.len() as u64;
-        let mut bodies = split(erasure, selector.word());
-        // A torn write may hold the only copy, and even an erasure that names nothing deletes it.
-        let is_search = matches!(selector, Selector::Text(_) | Selector::Person(_));
-        if is_search && bodies.is_empty() && governance.torn_writes() > 0 {
-            bodies.push(v1::Erasure { selector: selector.word().into(), ..Default::default() });
+    pub(super) fn list(&mut self, index: u64) {
+        if self.indexes.len() < INDEXES_LISTED {
+            self.indexes.push(index);
         }
-        if bodies.len() > BATCH_RECORDS_MAX {
-            return Err(QueryError::BadQuery(format!(
-                "this erasure is past the limit of {BATCH_RECORDS_MAX} erasure records at once; erase run by run"
-            )));
-        }
-        Ok(Self {
-            runs: records_by_run.into_iter().map(share).collect(),
-            minimum_days: governance.retention().minimum_days,
-            holds: holds.into_iter().collect(),
-            kept_findings,
-            torn_writes: if bodies.is_empty() { 0 } else { governance.torn_writes() },
-            damage: view.damage(),
-            bodies: bodies.iter().map(|body| hex::encode(body.encode_to_vec())).collect(),
-            erased_runs,
-            held_runs: governance.holds().map(|it| id(&it.body.agent, &it.body.run)).collect(),
-            ..plan
-        })
     }
 
-    pub(super) fn list(&mut self, index: u64) {
-        self.indexes.extend((self.indexes.len() < INDEXES_LISTED).then_some(index));
+    /// What the plan may be missing, with its notes.
+    pub fn completeness(&self) -> Completeness {
+        let mut completeness = Completeness::of_damage(self.damage.clone());
+        for note in &self.notes {
+            completeness.hint(note);
+        }
+        completeness
     }
 
     /// Whether there is nothing to sign.
@@ -231,9 +172,16 @@ impl ErasurePlan {
         self.erased_runs.binary_search(id).is_ok()
     }
 
+    /// Whether a hold covers this run.
     pub fn is_held(&self, id: &RunId) -> bool {
         self.held_runs.iter().cloned().any(|RunId { agent, run }| {
             hold_covers(&v1::Hold { agent, run, ..Default::default() }, &id.agent, &id.run)
         })
     }
+}
+
+/// Whether these are the details of a run that acts for `name`, matched whole and in any letter case.
+pub(super) fn acts_for(details: &Details, name: &str) -> bool {
+    let plain = |name: &str| name.trim().to_lowercase();
+    matches!(&details.body, Some(details::Body::Run(run)) if plain(&run.on_behalf_of) == plain(name))
 }

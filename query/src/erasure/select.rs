@@ -10,7 +10,7 @@ use deedbook_proto::{
     v1::{self, Details, Header, Kind, details::Body},
 };
 
-use super::{ErasurePlan, Needle, Selector};
+use super::{ErasurePlan, Needle, Selector, plan::acts_for};
 use crate::{
     answers::erasures::RunId,
     engine::view::View,
@@ -81,14 +81,17 @@ impl<'a> Selection<'a> {
 
     /// Counts a record's `parts`, or all of them, and says whether the erasure must name it.
     fn count(&mut self, record: &Record, parts: Option<&[u32]>) -> Result<bool, QueryError> {
-        let (header, governance) = (&record.header, self.view.governance());
+        let header = &record.header;
+        let governance = self.view.governance();
         let is_left = |part: &usize| !governance.is_erased(record.index, header, *part);
         let is_meant = |part: &usize| parts.is_none_or(|parts| parts.contains(&(*part as u32)));
         let taken: Vec<usize> =
             (0..header.commitments.len()).filter(is_meant).filter(is_left).collect();
         if let Some(hold) = governance.hold_on(&header.agent, &header.run) {
             self.plan.held += u64::from(!taken.is_empty());
-            self.holds.extend((!taken.is_empty()).then(|| hold.name.clone()));
+            if !taken.is_empty() {
+                self.holds.insert(hold.name.clone());
+            }
             return Ok(false);
         }
         if taken.is_empty() {
@@ -113,7 +116,9 @@ impl<'a> Selection<'a> {
 
     fn note_dependants(&mut self, record: &Record) -> Result<(), QueryError> {
         let header = &record.header;
-        self.actions.extend((!header.action.is_empty()).then(|| ActionRef::of(header)));
+        if !header.action.is_empty() {
+            self.actions.insert(ActionRef::of(header));
+        }
         if matches!(header.kind(), Kind::Run | Kind::Command) {
             match self.view.details(record)?.0.body {
                 Some(Body::Run(run)) if !run.loop_location.is_empty() => {
@@ -131,9 +136,10 @@ impl<'a> Selection<'a> {
     fn take(&mut self, record: &Record, parts: Option<Vec<u32>>) -> Result<(), QueryError> {
         if self.count(record, parts.as_deref())? {
             let count = record.header.commitments.len();
-            let parts = match is_erasable(&record.header, false) {
-                true => parts.filter(|it| it.len() < count),
-                false => parts.or_else(|| Some((0..count as u32).collect())),
+            let parts = if is_erasable(&record.header, false) {
+                parts.filter(|it| it.len() < count)
+            } else {
+                parts.or_else(|| Some((0..count as u32).collect()))
             };
             self.name(record.index, parts);
         }
@@ -142,7 +148,8 @@ impl<'a> Selection<'a> {
 
     /// Indexes come in order, so that neighbours join into ranges.
     fn name(&mut self, index: u64, parts: Option<Vec<u32>>) {
-        let (named, parts) = (&mut self.erasure.parts, parts.unwrap_or_default());
+        let named = &mut self.erasure.parts;
+        let parts = parts.unwrap_or_default();
         match named.last_mut().filter(|last| last.parts.is_empty() && parts.is_empty()) {
             Some(last) if self.may_bridge || last.index + last.following + 1 == index => {
                 last.following = index - last.index
@@ -183,7 +190,9 @@ impl<'a> Selection<'a> {
     ) -> Result<BTreeSet<RunId>, QueryError> {
         let mut runs = BTreeSet::new();
         self.view.scan(Scan::terms(terms), |record| {
-            runs.extend(wanted(&record)?.then(|| RunId::of(&record.header)));
+            if wanted(&record)? {
+                runs.insert(RunId::of(&record.header));
+            }
             Ok(Continue(()))
         })?;
         Ok(runs)
@@ -241,8 +250,10 @@ impl<'a> Selection<'a> {
         let mut runs = self.runs_with(&[Term::run_record()], |record| {
             let details = self.view.details(record)?.0;
             let is_theirs = acts_for(&details, name);
-            if matches!(&details.body, Some(Body::Run(run)) if !run.on_behalf_of.is_empty()) {
-                for_others.extend((!is_theirs).then(|| RunId::of(&record.header)));
+            if matches!(&details.body, Some(Body::Run(run)) if !run.on_behalf_of.is_empty())
+                && !is_theirs
+            {
+                for_others.insert(RunId::of(&record.header));
             }
             Ok(is_theirs)
         })?;
@@ -277,15 +288,21 @@ impl<'a> Selection<'a> {
     }
 
     fn text(&mut self, needle: &Needle) -> Result<(), QueryError> {
-        let (view, mut permanent) = (self.view, Vec::new());
+        let view = self.view;
+        let mut permanent = Vec::new();
         view.scan_all(Scan::terms(&[]), |record| {
-            let (header, mut parts) = (&record.header, Vec::new());
+            let header = &record.header;
+            let mut parts = Vec::new();
             for part in 0..header.commitments.len() {
-                parts.extend(self.holds_text(&record, part, needle)?.then_some(part as u32));
+                if self.holds_text(&record, part, needle)? {
+                    parts.push(part as u32);
+                }
             }
             if is_in_header(&record, needle) || (!is_erasable(header, true) && !parts.is_empty()) {
                 self.plan.permanent += 1;
-                permanent.extend((permanent.len() < INDEXES_NAMED).then_some(record.index));
+                if permanent.len() < INDEXES_NAMED {
+                    permanent.push(record.index);
+                }
             }
             if is_erasable(header, true) && !parts.is_empty() {
                 self.take(&record, Some(parts))?;
@@ -302,14 +319,16 @@ impl<'a> Selection<'a> {
     }
 
     fn expired(&mut self) -> Result<(), QueryError> {
-        let (view, governance) = (self.view, self.view.governance());
+        let view = self.view;
+        let governance = self.view.governance();
         let Some(days) = governance.retention().maximum_days else {
             return bad(
                 "no maximum is set; `deedbook retention set --maximum-days N` sets one".into()
             );
         };
         view.scan(Scan::terms(&[]), |record| {
-            let (header, before) = (&record.header, self.plan.records);
+            let header = &record.header;
+            let before = self.plan.records;
             let is_expired = !is_younger(&record, days, self.now);
             if is_expired {
                 self.take(&record, None)?;
@@ -332,10 +351,4 @@ fn is_in_header(record: &Record, needle: &Needle) -> bool {
     needle.is_in(&record.encoded)
         && (record.header.is_governance()
             || ids.iter().chain([&&record.header.parent_run]).any(|id| needle.is_in(id.as_bytes())))
-}
-
-/// The whole name must match, in any letter case.
-pub(super) fn acts_for(details: &Details, name: &str) -> bool {
-    let plain = |name: &str| name.trim().to_lowercase();
-    matches!(&details.body, Some(Body::Run(run)) if plain(&run.on_behalf_of) == plain(name))
 }

@@ -1,4 +1,4 @@
-//! An action as one row of a change register, safe to open in a spreadsheet.
+//! An action as one row of a change register.
 
 use deedbook_proto::Word;
 
@@ -6,13 +6,9 @@ use super::Exported;
 use crate::{
     answers::{Approval, Fact, Story},
     engine::view::ContentState,
-    text::inert,
 };
 
-/// Spreadsheets hold 32,767 UTF-16 units in a cell, and no character has more units than bytes.
-const CELL_BYTES_MAX: usize = 32_000;
-const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
-
+/// The columns of the change register. New ones go at the end.
 pub const CHANGE_COLUMNS: [&str; 29] = [
     "index",
     "ref",
@@ -91,23 +87,10 @@ impl Story {
     }
 }
 
-/// One line that no spreadsheet takes for a formula, also where it splits cells at semicolons.
-pub fn cell(text: &str) -> String {
-    let guarded = |piece: &str| {
-        let start = piece.trim_start_matches(|c: char| c.is_whitespace() || c == '"');
-        format!("{}{piece}", if start.starts_with(FORMULA_STARTS) { "'" } else { "" })
-    };
-    let mut cell: String = inert(text).split_inclusive(';').map(guarded).collect();
-    if cell.len() > CELL_BYTES_MAX {
-        cell.truncate(cell.floor_char_boundary(CELL_BYTES_MAX));
-        cell += &format!("… [cut from {} bytes]", text.len());
-    }
-    cell
-}
-
-/// In the order of [`CHANGE_COLUMNS`].
+/// An action's cells, in the order of [`CHANGE_COLUMNS`].
 pub fn change_cells(exported: &Exported) -> [String; CHANGE_COLUMNS.len()] {
-    let (story, row) = (&exported.story, &exported.story.action);
+    let story = &exported.story;
+    let row = &exported.story.action;
     let standing = |open| if open { "open" } else { "closed" };
     [
         row.index.to_string(),
@@ -143,26 +126,4 @@ pub fn change_cells(exported: &Exported) -> [String; CHANGE_COLUMNS.len()] {
         story.content().word().to_owned(),
         list(exported.records.iter().map(|record| record.index)),
     ]
-    .map(|text| cell(&text))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn no_cell_is_a_formula_or_too_long() {
-        for (text, shown) in [
-            ("=1+1", "'=1+1"),
-            ("  @SUM(A1)", "'  @SUM(A1)"),
-            ("\t=1", "\\t=1"),
-            ("＝1", "'＝1"),
-            ("a;=1; ls -l", "a;'=1; ls -l"),
-            ("a;\"+1", "a;'\"+1"),
-        ] {
-            assert_eq!(cell(text), shown);
-        }
-        let long = cell(&"é".repeat(40_000));
-        assert!(long.len() < 32_767 && long.ends_with("[cut from 80000 bytes]"));
-    }
 }

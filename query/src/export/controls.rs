@@ -92,8 +92,11 @@ pub(super) struct Mapping {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Observation {
+    /// What is counted.
     pub sentence: String,
+    /// How many there are.
     pub count: u64,
+    /// The names of the first few.
     pub examples: Vec<String>,
 }
 
@@ -101,13 +104,19 @@ pub struct Observation {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Control {
+    /// The standard or law that sets the control.
     pub framework: &'static str,
+    /// The control's number there.
     pub id: &'static str,
+    /// Its title.
     pub title: &'static str,
+    /// A summary of what it asks for.
     pub asks: &'static str,
     /// The first is the whole population, and the others are parts of it or stand beside it.
     pub population: Vec<Observation>,
+    /// What goes against it.
     pub exceptions: Vec<Observation>,
+    /// What the records leave unshown.
     pub gaps: Vec<Observation>,
     /// What the control also needs, and no ledger shows.
     pub beyond: &'static str,

@@ -30,16 +30,23 @@ const SIX_MONTHS_DAYS: u32 = 183;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Listing<Row> {
+    /// How many there are in all.
     pub count: u64,
+    /// The first of them.
     pub rows: Vec<Row>,
 }
 
+/// All that an evidence report shows.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Evidence {
+    /// The evidence for each control.
     pub controls: Vec<Control>,
+    /// The actions that pass the filter.
     pub actions: Listing<ActionRow>,
+    /// Their findings.
     pub findings: Listing<Finding>,
+    /// The incidents about them.
     pub incidents: Listing<IncidentRow>,
 }
 
@@ -100,7 +107,8 @@ impl Counts {
 
     fn action(&mut self, exported: &Exported, six_months_ago: i64) {
         use Sign::*;
-        let (story, row) = (&exported.story, &exported.story.action);
+        let story = &exported.story;
+        let row = &exported.story.action;
         let has_ended = matches!(row.status, Status::Succeeded | Status::Failed);
         let has_run = match &story.commands[..] {
             [] => has_ended,
@@ -149,7 +157,8 @@ impl Counts {
     }
 
     fn finding(&mut self, finding: &Finding) {
-        let (sign, place) = (Sign::Found(finding.code), format!("record {}", finding.index));
+        let sign = Sign::Found(finding.code);
+        let place = format!("record {}", finding.index);
         self.mark(finding.reference.as_ref().unwrap_or(&place), [(sign, true)]);
         self.add(Sign::AnyFinding, 1);
         self.0.entry(sign).or_default().sentence =
@@ -174,8 +183,9 @@ impl Counts {
             let place = format!("record {}", row.index);
             self.mark(&place, [(change, true), (Override, row.is_override)]);
         }
-        let (view, mut retention) = (extract.view(), None);
-        let is_whole = view.scope().is_empty();
+        let view = extract.view();
+        let mut retention = None;
+        let is_whole = view.scope().is_all();
         view.unscoped().scan_all(Scan::terms(&[Term::governance()]), |record| {
             let sign = match record.header.governance_body() {
                 Some(Body::Genesis(_)) => Some((Young, record.ledger_time > six_months_ago)),
@@ -250,8 +260,9 @@ impl Evidence {
         progress: impl Fn(u64),
     ) -> Result<Self, QueryError> {
         let six_months_ago = extract.now() - i64::from(SIX_MONTHS_DAYS) * time::DAY;
-        let (mut counts, mut actions, mut findings) =
-            (Counts::default(), Listing::new(), Listing::new());
+        let mut counts = Counts::default();
+        let mut actions = Listing::new();
+        let mut findings = Listing::new();
         let mut related = BTreeMap::new();
         extract.actions(|position, exported| {
             progress(position);

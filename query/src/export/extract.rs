@@ -8,19 +8,20 @@ use serde::Serialize;
 use crate::{
     answers::{IncidentRow, Story, Subject},
     engine::{
+        completeness::Completeness,
         criteria::Criteria,
-        page::{Answer, Page, Question, Reader},
+        page::{Answer, Cursor, Page, Question, Reader},
+        pager::Pager,
         query::Query,
         view::View,
     },
     error::QueryError,
     findings::{Breaks, Checker, Finding},
-    model::record::Record,
+    model::{record::Record, scope::Scope},
     text::counted,
 };
 
-const FINDINGS_AT_ONCE: usize = 10_000;
-
+/// Reads the actions and findings of one export.
 pub struct Extract<'a> {
     reader: Reader<'a>,
     size: u64,
@@ -31,24 +32,28 @@ pub struct Extract<'a> {
 #[derive(Serialize)]
 #[non_exhaustive]
 pub struct Exported<'a> {
+    /// The action's story.
     #[serde(flatten)]
     pub story: Story,
     /// The incidents about it or about its whole run, whenever they were opened.
     pub related_incidents: Vec<&'a IncidentRow>,
+    /// What the story may be missing.
     pub notes: Vec<String>,
+    /// The action's records, in ledger order.
     #[serde(skip)]
     pub records: &'a [Record],
 }
 
-/// An export is whole or is not made.
-fn whole<Row>(answer: Answer<Row>) -> Result<Answer<Row>, QueryError> {
-    match answer.damage.first() {
-        Some(damage) => Err(QueryError::Unreadable(damage.clone())),
+/// Refuses an answer that is inconclusive, as an export has no place for doubt about its rows.
+fn conclusive<Row>(answer: Answer<Row>) -> Result<Answer<Row>, QueryError> {
+    match answer.completeness.gaps().iter().find(|gap| gap.inconclusive) {
+        Some(gap) => Err(QueryError::Unreadable(gap.message.clone())),
         None => Ok(answer),
     }
 }
 
 impl<'a> Extract<'a> {
+    /// Prepares to read what passes `criteria` among the first `size` records.
     pub fn new(reader: Reader<'a>, size: u64, criteria: &'a Criteria) -> Self {
         Self { reader, size, criteria }
     }
@@ -58,15 +63,18 @@ impl<'a> Extract<'a> {
     }
 
     pub(super) fn view(&self) -> View<'a> {
-        View::new(self.reader.snapshot, self.reader.agents).at(self.size)
+        View::new(self.reader.snapshot, self.reader.scope).at(self.size)
     }
 
     fn pinned(&self, query: Query) -> Query {
-        query.pinned(self.size, self.reader.now)
+        Query { cursor: Some(Cursor::first(self.size, self.reader.now).to_string()), ..query }
     }
 
+    /// Asks with those parts of `query` that the question takes. Level changes, for one, have no
+    /// resource.
     pub(super) fn ask<Row: Question>(&self, query: Query) -> Result<Answer<Row>, QueryError> {
-        whole(Row::answer(self.reader, &self.pinned(query))?)
+        let query = self.pinned(Row::PARAMETERS.keep_in(query));
+        conclusive(Row::answer(self.reader, &query)?)
     }
 
     /// Visits the rows that `actions` lists, each with an index that only grows. Returns their count.
@@ -82,18 +90,24 @@ impl<'a> Extract<'a> {
             }
         }
         let page = Page::open(self.reader, &self.pinned(self.criteria.query()))?;
-        let (checker, breaks) = (Checker::new(&page.view, page.now), Breaks::find(&page.view)?);
+        let checker = Checker::new(&page.view, page.now);
+        let breaks = Breaks::find(&page.view)?;
         let mut beside: HashMap<u64, Vec<usize>> = HashMap::default();
         for (nth, found) in breaks.0.iter().enumerate() {
-            found.sides.iter().for_each(|side| beside.entry(side.index).or_default().push(nth));
+            for side in found.sides.iter() {
+                beside.entry(side.index).or_default().push(nth);
+            }
         }
-        let (mut count, mut outcome) = (0, Ok(()));
+        let mut count = 0;
+        let mut outcome = Ok(());
         page.filter.walk(&page.view, 0, |position, action| {
             let own = action.records.iter().filter_map(|record| beside.get(&record.index));
             let own: BTreeSet<&usize> = own.flatten().collect();
             let own = own.into_iter().map(|nth| breaks.0[*nth].finding.clone()).collect();
-            let (mut notes, ids) = (Vec::new(), &action.reference);
-            let story = Story::tell(&checker, &action, own, &mut notes)?;
+            let ids = &action.reference;
+            let mut completeness = Completeness::default();
+            let story = Story::tell(&checker, &action, own, &mut completeness)?;
+            let notes = completeness.notes();
             let mut exported =
                 Exported { story, related_incidents: Vec::new(), notes, records: &action.records };
             for (subject, incident) in by_run.get(&(&ids.agent, &ids.run)).into_iter().flatten() {
@@ -102,7 +116,8 @@ impl<'a> Extract<'a> {
                 }
             }
             exported.related_incidents.dedup_by(|a, b| a.incident == b.incident);
-            (count, outcome) = (count + 1, visit(position, &exported));
+            count += 1;
+            outcome = visit(position, &exported);
             Ok(if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         })?;
         outcome?;
@@ -117,20 +132,23 @@ impl<'a> Extract<'a> {
         &self,
         mut visit: impl FnMut(&Finding) -> Result<(), E>,
     ) -> Result<u64, E> {
-        let mut query = self.pinned(self.criteria.query());
+        let query = self.pinned(self.criteria.query());
+        let mut pager =
+            Pager::new(&query, |query| conclusive(Finding::answer(self.reader, query)?));
         let mut count = 0;
-        query.limit = Some(FINDINGS_AT_ONCE);
-        while query.cursor.is_some() {
-            let page = whole(Finding::answer(self.reader, &query)?)?;
-            page.rows.iter().try_for_each(&mut visit)?;
-            (count, query.cursor) = (count + page.rows.len() as u64, page.next);
+        while let Some(findings) = pager.next_page()? {
+            for finding in &findings {
+                visit(finding)?;
+                count += 1;
+            }
         }
         Ok(count)
     }
 
     /// What no export of this ledger with this filter can show.
     pub fn notes(&self) -> Result<Vec<String>, QueryError> {
-        let (view, mut notes) = (self.view(), Vec::new());
+        let view = self.view();
+        let mut notes = Vec::new();
         if let breaks @ 1.. = Breaks::find(&view)?.0.len() {
             notes.push(format!(
                 "the producers' streams have {}, so some records never reached the ledger or were sent twice in different forms; `deedbook findings` lists them",
@@ -140,8 +158,8 @@ impl<'a> Extract<'a> {
         if self.criteria.asks_of_content() {
             notes.push("the filter reads content, so it misses actions whose content was erased, and resources that a command does not name plainly".into());
         }
-        if !view.scope().is_empty() {
-            notes.push(format!("the token reads only about `{}`", view.scope().join("`, `")));
+        if let Scope::Agents(agents) = view.scope() {
+            notes.push(format!("the token reads only about `{}`", agents.ids().join("`, `")));
         }
         Ok(notes)
     }

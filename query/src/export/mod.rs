@@ -8,7 +8,7 @@ pub mod ocsf;
 mod selection;
 mod withheld;
 
-pub use change::{CHANGE_COLUMNS, cell as spreadsheet_cell, change_cells};
+pub use change::{CHANGE_COLUMNS, change_cells};
 pub use controls::{Control, Observation};
 pub use evidence::{Evidence, Listing};
 pub use extract::{Exported, Extract};

@@ -97,9 +97,12 @@ fn classified(
     time: Timestamp,
 ) -> Value {
     let caption = if activity.0 == 99 { "Other" } else { activity.1 };
-    (event["category_uid"], event["category_name"]) = (category.0.into(), category.1.into());
-    (event["class_uid"], event["class_name"]) = (class.0.into(), class.1.into());
-    (event["activity_id"], event["activity_name"]) = (activity.0.into(), activity.1.into());
+    event["category_uid"] = category.0.into();
+    event["category_name"] = category.1.into();
+    event["class_uid"] = class.0.into();
+    event["class_name"] = class.1.into();
+    event["activity_id"] = activity.0.into();
+    event["activity_name"] = activity.1.into();
     event["type_uid"] = (class.0 * 100 + activity.0).into();
     event["type_name"] = format!("{}: {caption}", class.1).into();
     event["time"] = time.as_millisecond().into();
@@ -108,6 +111,7 @@ fn classified(
 }
 
 impl Events {
+    /// Prepares events that name `checkpoint`.
     pub fn new(checkpoint: &SignedCheckpoint) -> Self {
         Self { origin: checkpoint.claim().origin.clone(), checkpoint: checkpoint.to_string() }
     }
@@ -123,10 +127,12 @@ impl Events {
             "correlation_uid": run, "log_name": self.origin})
     }
 
+    /// An action as an API Activity event.
     pub fn of_action(&self, exported: &Exported) -> Value {
-        let (story, row) = (&exported.story, &exported.story.action);
-        let (resources, worst) =
-            (resources(story), story.findings.iter().map(|it| it.severity).max());
+        let story = &exported.story;
+        let row = &exported.story.action;
+        let resources = resources(story);
+        let worst = story.findings.iter().map(|it| it.severity).max();
         let operation = row.tool.as_deref().or(Some(&row.class[..]).filter(|it| !it.is_empty()));
         let records: Vec<_> = (exported.records.iter())
             .map(|it| json!({"index": it.index, "header_hash": hex::encode(it.hash())}))
@@ -182,6 +188,7 @@ impl Events {
         classified(event, API_ACTIVITY, activity(&resources), row.time)
     }
 
+    /// A finding as a Detection Finding event.
     pub fn of_finding(&self, finding: &Finding) -> Value {
         let code = finding.code.word();
         let detail = finding.detail.as_deref().unwrap_or_default();

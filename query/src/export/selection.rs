@@ -11,9 +11,10 @@ use foldhash::HashSet;
 use crate::{
     engine::{criteria::Criteria, filter::Filter, snapshot::Snapshot, view::View},
     error::QueryError,
-    model::record::Record,
+    model::{record::Record, scope::Scope},
 };
 
+/// Decides which records a bundle carries the content of.
 pub struct Selection {
     filter: Filter,
     is_by_content: bool,
@@ -50,11 +51,14 @@ impl Selection {
         size: u64,
         criteria: &Criteria,
     ) -> Result<Self, QueryError> {
-        let (mut selection, view) = (Self::new(criteria)?, View::new(snapshot, &[]).at(size));
+        let mut selection = Self::new(criteria)?;
+        let view = View::new(snapshot, &Scope::All).at(size);
         let filter = selection.filter.clone();
         if selection.is_by_content {
             filter.walk(&view, 0, |_, action| {
-                action.records.iter().take(1).for_each(|record| selection.add(&record.header));
+                if let Some(record) = action.records.first() {
+                    selection.add(&record.header);
+                }
                 Ok(ControlFlow::Continue(()))
             })?;
         } else if !filter.names_only_agent_and_run() {
@@ -97,6 +101,7 @@ impl Selection {
         }
     }
 
+    /// Whether the bundle carries this record's content.
     pub fn holds(&self, record: &Record) -> bool {
         let header = &record.header;
         if header.is_governance() {
@@ -108,6 +113,7 @@ impl Selection {
             || chosen.contains(&digest(header, &header.action))
     }
 
+    /// How many actions have been chosen.
     pub fn actions(&self) -> u64 {
         self.actions.len() as u64
     }

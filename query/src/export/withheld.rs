@@ -5,8 +5,9 @@ use std::{any::Any, ops::ControlFlow};
 use deedbook_proto::v1::Kind;
 
 use crate::{
-    answers::{Impact, SearchRow, Story, TimelineRow, TouchedRow},
+    answers::{Impact, Story},
     engine::{
+        completeness::Cause,
         criteria::Criteria,
         filter::Filter,
         page::{Answer, Question, Reader},
@@ -15,34 +16,44 @@ use crate::{
         withheld::Withheld,
     },
     error::QueryError,
-    findings::Finding,
-    model::{governance::Grade, record::Record},
+    model::{governance::Grade, record::Record, scope::Scope},
 };
-
-/// Besides these, any question that names a resource or asks for opaque commands reads content.
-const READING_CONTENT: [&str; 4] =
-    [Finding::NAME, SearchRow::NAME, TimelineRow::NAME, TouchedRow::NAME];
 
 fn only_row<Row: Question>(rows: &dyn Any) -> Option<&Row> {
     rows.downcast_ref::<Vec<Row>>()?.first()
 }
 
 impl Withheld {
+    /// Notes in an answer what is withheld, and makes it inconclusive if that bears on the question.
+    pub fn qualify<Q: Question>(
+        &self,
+        reader: Reader,
+        query: &Query,
+        answer: &mut Answer<Q>,
+    ) -> Result<(), QueryError> {
+        answer.completeness.hint(self.note());
+        if self.bears_on(reader, query, answer)? {
+            answer.completeness.add(Cause::Withheld, Self::PARTIAL);
+        }
+        Ok(())
+    }
+
     /// Whether the question is about any withheld content.
-    pub fn bears_on<Q: Question>(
+    fn bears_on<Q: Question>(
         &self,
         reader: Reader,
         query: &Query,
         answer: &Answer<Q>,
     ) -> Result<bool, QueryError> {
-        let (view, filter) = (View::new(reader.snapshot, &[]), Filter::new(query, reader.now)?);
+        let view = View::new(reader.snapshot, &Scope::All);
+        let filter = Filter::new(query, reader.now)?;
         if let Some(story) = only_row::<Story>(&answer.rows) {
             return Ok(story.action.content == ContentState::Withheld);
         }
         if let Some(impact) = only_row::<Impact>(&answer.rows) {
             return self.bears_on_impact(&view, filter, impact);
         }
-        if !filter.asks_of_content() && !READING_CONTENT.contains(&Q::NAME) {
+        if !filter.asks_of_content() && !Q::READS_CONTENT {
             return Ok(false);
         }
         // A filter on content chose every action that a narrower one finds. It chose no record
@@ -66,7 +77,8 @@ impl Withheld {
         let Some(origin) = &impact.action else { return self.any(view, &filter, |_| true) };
         // An earlier command of its run may name the snapshot that undoes it.
         let mut of_run = Filter::all();
-        (of_run.agent, of_run.run) = (Some(origin.agent.clone()), Some(origin.run.clone()));
+        of_run.agent = Some(origin.agent.clone());
+        of_run.run = Some(origin.run.clone());
         let may_name_snapshot = |record: &Record| {
             (impact.snapshot_index.unwrap_or(0)..origin.index).contains(&record.index)
                 && record.header.kind() == Kind::Command
@@ -75,12 +87,14 @@ impl Withheld {
             return Ok(true);
         }
         // Its changes reach every agent. Only its time places an import.
-        (filter.agent, filter.run) = (None, None);
+        filter.agent = None;
+        filter.run = None;
         let is_later = |record: &Record| {
             let is_by_time = [origin.grade, view.grade(record)].contains(&Grade::Imported);
-            match is_by_time {
-                true => record.time() >= origin.time.as_microsecond(),
-                false => record.index > origin.index,
+            if is_by_time {
+                record.time() >= origin.time.as_microsecond()
+            } else {
+                record.index > origin.index
             }
         };
         Ok(!impact.changes.is_empty() && self.any(view, &filter, is_later)?)
@@ -92,14 +106,16 @@ impl Withheld {
         filter: &Filter,
         counts: impl Fn(&Record) -> bool,
     ) -> Result<bool, QueryError> {
-        let (terms, is_carried) = (filter.terms(), |index| !self.has(index));
+        let terms = filter.terms();
+        let is_carried = |index| !self.has(index);
         let mut scan = filter.scan(&terms);
         scan.is_known = Some(&is_carried);
         let is_meant = |it: &Record| self.has(it.index) && filter.passes_record(it) && counts(it);
         let mut is_found = !view.collect(scan, 1, is_meant)?.is_empty();
         if !is_found && filter.is_split() {
             let mut by_headers = filter.clone();
-            (by_headers.within, by_headers.is_opaque_only) = (None, false);
+            by_headers.within = None;
+            by_headers.is_opaque_only = false;
             by_headers.walk(view, 0, |_, action| {
                 is_found = action.records.iter().any(|it| self.has(it.index) && counts(it));
                 Ok(if is_found { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })

@@ -10,12 +10,16 @@ use serde::{Deserialize, Serialize};
 /// Names an action. It is written `agent/run/action`, with `/` and `%` in the ids escaped.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ActionRef {
+    /// The agent's id.
     pub agent: String,
+    /// The run's id.
     pub run: String,
+    /// The action's id within its run.
     pub action: String,
 }
 
 impl ActionRef {
+    /// The action that a record belongs to.
     pub fn of(header: &Header) -> Self {
         Self { agent: header.agent.clone(), run: header.run.clone(), action: header.action.clone() }
     }
@@ -28,6 +32,7 @@ impl ActionRef {
         self.action == header.action && self.run == header.run && self.agent == header.agent
     }
 
+    /// Reads the written form.
     pub fn parse(text: &str) -> Option<Self> {
         let mut ids =
             text.split('/').map(|id| Some(percent_decode_str(id).decode_utf8().ok()?.into_owned()));
@@ -46,9 +51,10 @@ fn write_ids(ids: [&str; 3], text: &mut String) {
         if position > 0 {
             text.push('/');
         }
-        match id.bytes().any(|byte| byte == b'%' || byte == b'/') {
-            true => text.push_str(&id.replace('%', "%25").replace('/', "%2F")),
-            false => text.push_str(id),
+        if id.bytes().any(|byte| byte == b'%' || byte == b'/') {
+            text.push_str(&id.replace('%', "%25").replace('/', "%2F"))
+        } else {
+            text.push_str(id)
         }
     }
 }
@@ -61,9 +67,11 @@ impl fmt::Display for ActionRef {
     }
 }
 
+/// How an action ended: it `succeeded`, `failed` or was `denied`, or that is `unknown`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
+#[expect(missing_docs, reason = "a doc comment on a plain value changes the published schema")]
 pub enum Status {
     Succeeded,
     Failed,

@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::touch::{pattern::wildcard_root, resource, shell};
 
 /// Raise this with any change to what [`IndexEntry::of`] returns: stored indexes are then rebuilt.
-pub const RULES_VERSION: u32 = 4;
+pub const RULES_VERSION: u32 = 5;
 
 /// The label of an imported call that has no time of its own, and bears another from its file.
 pub const BORROWED_TIME: (&str, &str) = ("time", "borrowed");
@@ -26,6 +26,7 @@ impl Term {
         Self(xxh3_64_with_seed(value, field.into()))
     }
 
+    /// The term of every governance record.
     pub fn governance() -> Self {
         Self::new(b'g', b"")
     }
@@ -123,6 +124,7 @@ impl Tag {
 pub struct Tags(u16);
 
 impl Tags {
+    /// Every tag.
     pub const ALL: Self = Self(u16::MAX);
     pub(crate) const ABOUT_AGENTS: Self = Self(!(1 << Tag::GOVERNANCE.0));
     /// All that can name a resource or settle whether it was touched.
@@ -140,6 +142,7 @@ impl Tags {
         Self(bits)
     }
 
+    /// Whether `tag` is in the set.
     pub fn contains(self, tag: Tag) -> bool {
         self.0 & 1 << (tag.0 & 15) != 0
     }
@@ -184,7 +187,8 @@ impl Manner {
     const VERB: u8 = 7;
     /// In place of a verb: a deletion that takes no folder with what is in it.
     const SHALLOW_DELETE: u8 = 7;
-    const OUTLASTS_FAILURE: u8 = 8;
+    /// Beside [`Condition::Tried`]: it ran and failed, and was not stopped beforehand.
+    const FAILED: u8 = 8;
 
     fn new(verb: Verb, basis: Basis, condition: Condition) -> Self {
         Self(verb as u8 | (basis as u8) << 4 | (condition as u8) << 6)
@@ -201,13 +205,13 @@ impl Manner {
         self.0 & Self::VERB == Self::SHALLOW_DELETE
     }
 
-    /// Whether its script can fail although this part of it took effect.
-    pub(crate) fn may_outlast_failure(self) -> bool {
-        self.0 & Self::OUTLASTS_FAILURE != 0
+    /// Whether a nested call or a rollback, which has an outcome of its own, ran and did not succeed.
+    pub(crate) fn has_failed(self) -> bool {
+        self.0 & Self::FAILED != 0
     }
 
-    fn with(self, bits: u8, is_set: bool) -> Self {
-        Self(if is_set { self.0 | bits } else { self.0 })
+    fn with(self, bits: u8) -> Self {
+        Self(self.0 | bits)
     }
 
     pub(crate) fn basis(self) -> Basis {
@@ -232,25 +236,31 @@ impl Manner {
     }
 }
 
+/// One use of one resource by one record.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Touch {
     /// A normal URI, or empty for all that an opaque command may have touched. This is erasable text.
     pub resource: String,
+    /// How the resource was used.
     pub manner: Manner,
 }
 
+/// All that a store indexes for one record.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct IndexEntry {
+    /// The record's sort.
     pub tag: Tag,
     /// The producer's clock, or 0.
     pub time: i64,
+    /// The terms under which a scan finds it.
     pub terms: SmallVec<[Term; 7]>,
+    /// The resources that it names or implies.
     pub touches: Vec<Touch>,
 }
 
 impl IndexEntry {
-    /// `hash` gives the header's hash, which only some records need.
+    /// Works out a record's entry. `hash` gives the header's hash, which only some records need.
     pub fn of(header: &Header, hash: impl FnOnce() -> Hash, details: Option<&Details>) -> Self {
         let mut entry = Self {
             tag: Tag::GOVERNANCE,
@@ -353,53 +363,77 @@ pub(crate) fn sweep(uri: &str, manner: Manner) -> Option<&str> {
     is_real_change.then(|| by_wildcard().or(deleted)).flatten()
 }
 
-/// `may_have_run` is false for a call that is known to have been stopped.
-fn inferred(
-    step: &Step,
-    cwd: &str,
-    condition: Condition,
-    may_have_run: bool,
-) -> impl Iterator<Item = Touch> {
+/// The touches that can be read out of a step's command.
+fn inferred(step: &Step, cwd: &str, condition: Condition) -> Vec<Touch> {
     let reading = shell::read(step, if step.cwd.is_empty() { cwd } else { &step.cwd });
-    let opaque = reading.is_opaque.then(|| Touch {
-        resource: String::new(),
-        manner: Manner::new(Verb::Unspecified, Basis::Inferred, condition),
-    });
-    let read = reading.resources.into_iter().map(move |it| {
-        let condition = if it.is_certain || condition == Condition::Tried {
-            condition
-        } else {
-            Condition::Perhaps
-        };
-        let manner = Manner::new(it.verb, Basis::Inferred, condition)
-            .with(Manner::SHALLOW_DELETE, it.is_shallow)
-            .with(Manner::OUTLASTS_FAILURE, it.may_outlast_failure && may_have_run);
-        Touch { resource: it.uri, manner }
-    });
-    read.chain(opaque)
+    let mut touches = Vec::new();
+    for found in reading.resources {
+        let is_optional = !found.is_certain && condition != Condition::Tried;
+        let condition = if is_optional { Condition::Perhaps } else { condition };
+        let mut manner = Manner::new(found.verb, Basis::Inferred, condition);
+        if found.is_shallow {
+            manner = manner.with(Manner::SHALLOW_DELETE);
+        }
+        touches.push(Touch { resource: found.uri, manner });
+    }
+    if reading.is_opaque {
+        let manner = Manner::new(Verb::Unspecified, Basis::Inferred, condition);
+        touches.push(Touch { resource: String::new(), manner });
+    }
+    touches
 }
 
+/// What a record's touches have in common.
+struct Origin<'a> {
+    /// The basis of the resources that it names.
+    basis: Basis,
+    /// The command to read more resources from.
+    step: Option<&'a Step>,
+    /// The record's own outcome, unless its action's result decides.
+    outcome: Option<Outcome>,
+}
+
+impl<'a> Origin<'a> {
+    /// `None` for a record that touches nothing.
+    fn of(header: &Header, details: &'a Details) -> Option<Self> {
+        let declared = Self { basis: Basis::Declared, step: None, outcome: None };
+        let observed = Self { basis: Basis::Observed, step: None, outcome: None };
+        Some(match (header.kind(), &details.body) {
+            (Kind::Command, Some(Body::Command(command))) => {
+                let step = command.step.as_ref();
+                let is_tool_call = step.is_some_and(|step| !step.tool.is_empty());
+                if is_tool_call { Self { step, ..observed } } else { Self { step, ..declared } }
+            }
+            (Kind::Proposal | Kind::Command, _) => declared,
+            (Kind::Result, _) => observed,
+            (Kind::Egress, _) => {
+                let is_allowed = header.meaningful_outcome() == Outcome::Allowed;
+                let outcome = if is_allowed { Outcome::Succeeded } else { Outcome::Denied };
+                Self { outcome: Some(outcome), ..observed }
+            }
+            (Kind::Rollback, _) => Self { outcome: Some(header.meaningful_outcome()), ..observed },
+            (Kind::Context, Some(Body::Context(context))) => {
+                let call = context.nested_call.as_ref()?;
+                Self { step: call.step.as_ref(), outcome: Some(call.outcome()), ..observed }
+            }
+            _ => return None,
+        })
+    }
+}
+
+/// Every resource that a record names or that its command implies, each manner once.
 pub(crate) fn touches(header: &Header, details: &Details) -> Vec<Touch> {
-    let done_if = |done| if done { Condition::Done } else { Condition::Tried };
-    let outcome = header.meaningful_outcome();
-    let mut cwd = &details.cwd;
-    let (basis, condition) = match (header.kind(), &details.body) {
-        (Kind::Proposal, _) => (Basis::Declared, Condition::AsAction),
-        (Kind::Command, Some(Body::Command(command))) => {
-            let step = command.step.as_ref();
-            cwd = step.map(|step| &step.cwd).filter(|_| cwd.is_empty()).unwrap_or(cwd);
-            let structured = step.is_some_and(|step| !step.tool.is_empty());
-            (if structured { Basis::Observed } else { Basis::Declared }, Condition::AsAction)
-        }
-        (Kind::Command, _) => (Basis::Declared, Condition::AsAction),
-        (Kind::Result, _) => (Basis::Observed, Condition::AsAction),
-        (Kind::Egress, _) => (Basis::Observed, done_if(outcome == Outcome::Allowed)),
-        (Kind::Rollback, _) => (Basis::Observed, done_if(outcome == Outcome::Succeeded)),
-        (Kind::Context, Some(Body::Context(context))) => match &context.nested_call {
-            Some(call) => (Basis::Observed, done_if(call.outcome() == Outcome::Succeeded)),
-            None => return Vec::new(),
-        },
-        _ => return Vec::new(),
+    let Some(Origin { basis, step, outcome }) = Origin::of(header, details) else {
+        return Vec::new();
+    };
+    let condition = match outcome {
+        None => Condition::AsAction,
+        Some(Outcome::Succeeded) => Condition::Done,
+        Some(_) => Condition::Tried,
+    };
+    let cwd = match step {
+        Some(step) if header.kind() == Kind::Command && details.cwd.is_empty() => &step.cwd,
+        _ => &details.cwd,
     };
     let touch = |name: &str, verb| Touch {
         resource: resource::normalise(name, cwd),
@@ -408,15 +442,9 @@ pub(crate) fn touches(header: &Header, details: &Details) -> Vec<Touch> {
     let named = details.resources.iter().filter(|resource| !resource.uri.is_empty());
     let mut touches: Vec<Touch> =
         named.map(|resource| touch(&resource.uri, resource.verb())).collect();
-    let (step, may_have_run) = match (header.kind(), &details.body) {
-        (Kind::Command, Some(Body::Command(command))) => (command.step.as_ref(), true),
-        (Kind::Context, Some(Body::Context(context))) => match &context.nested_call {
-            Some(call) => (call.step.as_ref(), call.outcome() != Outcome::Denied),
-            None => (None, false),
-        },
-        _ => (None, false),
-    };
-    touches.extend(step.into_iter().flat_map(|step| inferred(step, cwd, condition, may_have_run)));
+    if let Some(step) = step {
+        touches.extend(inferred(step, cwd, condition));
+    }
     match &details.body {
         Some(Body::Egress(egress)) if egress.url.contains("://") => {
             touches.push(touch(&egress.url, Verb::Connect))
@@ -425,6 +453,11 @@ pub(crate) fn touches(header: &Header, details: &Details) -> Vec<Touch> {
             touches.push(touch(&format!("tcp://{}", egress.host), Verb::Connect))
         }
         _ => {}
+    }
+    if condition == Condition::Tried && outcome != Some(Outcome::Denied) {
+        for touch in &mut touches {
+            touch.manner = touch.manner.with(Manner::FAILED);
+        }
     }
     touches.sort_unstable();
     touches.dedup();
@@ -439,8 +472,8 @@ mod tests {
     fn every_verb_fits_beside_the_marks() {
         for (verb, _) in Verb::WORDS {
             let manner = Manner::new(*verb, Basis::Inferred, Condition::Perhaps);
-            assert!(!manner.is_shallow() && !manner.may_outlast_failure());
-            assert_eq!(manner.with(Manner::OUTLASTS_FAILURE, true).verb(), *verb);
+            assert!(!manner.is_shallow() && !manner.has_failed());
+            assert_eq!(manner.with(Manner::FAILED).verb(), *verb);
         }
     }
 }

@@ -7,10 +7,13 @@ use deedbook_proto::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// How far an agent may act alone, from `observe`, where it only watches, to `autonomous`, where it
+/// needs no approval.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "lowercase")]
+#[expect(missing_docs, reason = "a doc comment on a plain value changes the published schema")]
 pub enum Level {
     Observe = 1,
     /// It proposes, and runs nothing.
@@ -35,10 +38,12 @@ impl Level {
         Self::WORDS.iter().map(|(level, _)| *level).find(|level| *level as i32 == number)
     }
 
+    /// The next level up, if there is one.
     pub fn above(self) -> Option<Self> {
         Self::numbered(self as i32 + 1)
     }
 
+    /// The next level down, if there is one.
     pub fn below(self) -> Option<Self> {
         Self::numbered(self as i32 - 1)
     }
@@ -55,17 +60,21 @@ impl From<Level> for v1::Level {
     Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 pub struct Remit {
+    /// The agent's id.
     pub agent: String,
+    /// The class of action, such as `shell` or `deploy`.
     pub class: String,
+    /// Where it acted, such as `prod`.
     pub environment: String,
 }
 
 impl Remit {
     /// Makes a record be about this remit.
-    #[doc(hidden)]
     pub fn label(&self, header: &mut Header) {
         let Self { agent, class, environment } = self.clone();
-        (header.agent, header.class, header.environment) = (agent, class, environment);
+        header.agent = agent;
+        header.class = class;
+        header.environment = environment;
     }
 
     /// Whether a record's class and environment are this one's, as far as it states them.

@@ -2,6 +2,7 @@
 
 pub(crate) mod action;
 pub(crate) mod code;
+pub(crate) mod effect;
 pub(crate) mod enforcement;
 pub mod governance;
 pub mod index;
@@ -11,5 +12,6 @@ pub(crate) mod order;
 pub(crate) mod policy;
 pub(crate) mod record;
 pub(crate) mod scan;
+pub(crate) mod scope;
 pub(crate) mod step;
 pub(crate) mod tally;

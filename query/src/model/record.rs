@@ -10,15 +10,20 @@ use deedbook_proto::{
 /// A stored record without its content.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Record {
+    /// Its place in the ledger, from 0.
     pub index: u64,
+    /// When the ledger stored it, in microseconds since 1970.
     pub ledger_time: i64,
+    /// Whether its key was current or had expired when it arrived.
     pub standing: Standing,
     /// The header as it was signed.
     pub encoded: Bytes,
+    /// The same header, decoded.
     pub header: Header,
 }
 
 impl Record {
+    /// The header's hash, by which other records cite it.
     pub fn hash(&self) -> Hash {
         hash::header(&self.encoded)
     }
@@ -28,6 +33,7 @@ impl Record {
         if self.header.time == 0 { self.ledger_time } else { self.header.time }
     }
 
+    /// The id of the key that signed it.
     pub fn key(&self) -> Option<KeyId> {
         KeyId::from_slice(&self.header.key)
     }

@@ -11,20 +11,24 @@ use crate::{
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Scan<'a> {
-    /// A record has all of these.
+    /// A scan of every record that has all of `terms`.
     pub terms: &'a [Term],
+    /// A record has one of these.
     pub tags: Tags,
     /// A record touches this normal URI or something below it.
     pub within: Option<&'a str>,
     /// Bounds on [`Record::time`].
     pub time: Range<i64>,
+    /// Bounds on a record's index.
     pub indexes: Range<u64>,
+    /// Whether to visit in descending order of index.
     pub newest_first: bool,
     /// Says of an index that the visitor has the record already, so that it need not be read.
     pub is_known: Option<&'a dyn Fn(u64) -> bool>,
 }
 
 impl<'a> Scan<'a> {
+    /// A scan of every record that has all of `terms`.
     pub fn terms(terms: &'a [Term]) -> Self {
         Self {
             terms,

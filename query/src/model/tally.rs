@@ -4,9 +4,10 @@ use deedbook_proto::v1::{Flag, Header, Kind, Outcome};
 
 use crate::model::{
     action::Status,
+    effect::Effect,
     enforcement::{Answered, ENFORCE_CHECK},
     governance::Grade,
-    index::{Condition, Manner},
+    index::{Basis, Condition, Manner},
 };
 
 /// What the signers of one grade said of an action's outcome.
@@ -174,25 +175,51 @@ impl Tally {
             && self.has_really_run()
     }
 
-    /// Whether a script failed, but perhaps only after this touch of it took effect.
-    pub fn may_have_done_before_failing(&self, touch: Manner) -> bool {
-        touch.may_outlast_failure()
-            && match touch.condition() {
-                Condition::AsAction | Condition::Perhaps => {
-                    self.status() == Status::Failed && self.has_really_run()
-                }
-                // A nested call, which has an outcome of its own.
-                Condition::Tried => true,
-                Condition::Done => false,
-            }
+    /// Says what came of one of this action's touches. Every answer takes its effects from here.
+    pub fn effect(&self, touch: Manner) -> Effect {
+        if touch.basis() == Basis::Declared {
+            return Effect::Planned;
+        }
+        match (touch.condition(), self.status()) {
+            (Condition::Done, _) => Effect::Touched,
+            (Condition::Tried, _) if touch.has_failed() => Effect::Maybe,
+            (Condition::Tried, _) => Effect::Tried,
+            _ if self.was_dry_run() => Effect::Tried,
+            (Condition::AsAction, Status::Succeeded) => Effect::Touched,
+            (Condition::Perhaps, Status::Succeeded) => Effect::Maybe,
+            // A command that failed, was killed or timed out may have done part of its work.
+            (_, Status::Failed) => Effect::Maybe,
+            // One command was refused, but another ran, or a better-graded party saw it start.
+            (_, Status::Denied) if self.has_really_run() => Effect::Maybe,
+            (_, Status::Denied) => Effect::Tried,
+            (_, Status::Unknown) => Effect::Unknown,
+        }
     }
 
-    /// As [`Self::carried_out`], with the weaker of two grades: of the record that names the touch, and of the
-    /// result that settles it.
-    pub fn weigh(&self, touch: Manner, named_by: Grade) -> (bool, Grade) {
-        let settled_by = self
-            .deciding_grade()
-            .filter(|_| matches!(touch.condition(), Condition::AsAction | Condition::Perhaps));
-        (self.carried_out(touch), settled_by.map_or(named_by, |grade| grade.min(named_by)))
+    /// Says how well the records support a touch that a record of the grade `named_by` names.
+    pub fn support(&self, touch: Manner, named_by: Grade) -> Support {
+        let settled_by = match touch.condition() {
+            Condition::AsAction | Condition::Perhaps => self.deciding_grade(),
+            Condition::Done | Condition::Tried => None,
+        };
+        Support {
+            succeeded: self.carried_out(touch),
+            is_certain: touch.condition() != Condition::Perhaps,
+            grade: settled_by.map_or(named_by, |grade| grade.min(named_by)),
+        }
     }
+}
+
+/// How well the records support a touch. Of several, the greatest is the best.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Support {
+    pub succeeded: bool,
+    /// False if a script can succeed without the part that names the touch.
+    pub is_certain: bool,
+    /// The weaker of two grades: of the record that names it, and of the result that settles it.
+    pub grade: Grade,
+}
+
+impl Support {
+    pub const NONE: Self = Self { succeeded: false, is_certain: false, grade: Grade::Imported };
 }

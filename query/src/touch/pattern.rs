@@ -34,7 +34,8 @@ impl TryFrom<String> for IdPattern {
 
     fn try_from(text: String) -> Result<Self, String> {
         let is_glob = text != "*" && text.contains(['*', '?', '[', '{']);
-        Ok(Self { glob: is_glob.then(|| compile(&text, false)).transpose()?, text })
+        let glob = if is_glob { Some(compile(&text, false)?) } else { None };
+        Ok(Self { glob, text })
     }
 }
 
@@ -161,7 +162,9 @@ impl Segments {
 
     /// How a change to `changed` may bear on this.
     pub fn overlap(&self, changed: &Self) -> Option<Overlap> {
-        let (mut open, mut seen, mut overlap) = (vec![(0, 0)], HashSet::default(), None);
+        let mut open = vec![(0, 0)];
+        let mut seen = HashSet::default();
+        let mut overlap = None;
         while let Some((own, other)) = open.pop() {
             if !seen.insert((own, other)) {
                 continue;
@@ -196,7 +199,8 @@ mod tests {
     #[test]
     fn two_globs_overlap_where_a_path_could_fit_both() {
         let segments = |name| Segments::of(&Selector::new(resource::normalise(name, "")));
-        let (by_name, inside) = (Some(Overlap::ByName), Some(Overlap::Inside));
+        let by_name = Some(Overlap::ByName);
+        let inside = Some(Overlap::Inside);
         for (asked, changed, expected) in [
             ("/**/e.log", "/srv/logs/*.log", by_name),
             ("/**/e.log", "/srv/logs/*.txt", inside),

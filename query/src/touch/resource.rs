@@ -87,10 +87,8 @@ fn is_home(path: &str) -> bool {
 
 fn path_uri(path: &str, cwd: &str) -> String {
     let rooted = |path: &str| path.starts_with('/') || is_windows(path) || is_home(path);
-    let whole: Cow<str> = match rooted(path) || cwd.is_empty() {
-        true => path.into(),
-        false => format!("{cwd}/{path}").into(),
-    };
+    let whole: Cow<str> =
+        if rooted(path) || cwd.is_empty() { path.into() } else { format!("{cwd}/{path}").into() };
     if is_windows(&whole) {
         let whole = whole.strip_prefix(r"\\?\").unwrap_or(&whole).replace('\\', "/");
         return match whole.strip_prefix("//") {

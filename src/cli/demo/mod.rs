@@ -114,15 +114,15 @@ pub(super) fn run(context: &Context) -> Result<Exit> {
 fn question(source: &Source) -> Result<()> {
     let mut query = Query::default();
     output::lines(["", "$ deedbook findings"])?;
-    read::print::<Finding>(source, query.clone(), None, false)?;
+    read::print::<Finding>(source, query.clone(), None, read::Format::Text)?;
     query.run = Some(BAD_RUN.into());
     output::lines(["", &format!("$ deedbook touched --run {BAD_RUN}")])?;
-    read::print::<TouchedRow>(source, query.clone(), None, false)?;
+    read::print::<TouchedRow>(source, query.clone(), None, read::Format::Text)?;
     query.reference = Some(BAD_ACTION.into());
     output::lines(["", &format!("$ deedbook why {BAD_ACTION}")])?;
-    read::tell(source, &query, false, false)?;
+    read::print_story(source, &query)?;
     output::lines(["", "$ deedbook gate history"])?;
-    read::print::<LevelRow>(source, Query::default(), None, false)?;
+    read::print::<LevelRow>(source, Query::default(), None, read::Format::Text)?;
     output::lines([
         "",
         "The approval was for dropping orders_old. After an untrusted comment, what ran dropped orders.",

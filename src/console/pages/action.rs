@@ -139,13 +139,17 @@ fn fault(finding: &Finding) -> Fault {
 pub(super) fn heading(row: &ActionRow, sheet: Sheet) -> Sheet {
     let title = row.summary.as_ref().map(|summary| text::clipped(summary, 160));
     let mut traits = vec![Cell::badge(row.status.word()), Cell::grade(row.grade)];
-    traits.extend(row.opaque.then(|| Cell {
-        hint: Some("The command could not be read in full, so it may have touched more"),
-        ..Cell::toned("opaque", "warn")
-    }));
+    if row.opaque {
+        traits.push(Cell {
+            hint: Some("The command could not be read in full, so it may have touched more"),
+            ..Cell::toned("opaque", "warn")
+        });
+    }
     traits.push(Cell::new(labels(&row.class, &row.environment)));
     traits.push(Cell::new(format!("{} UTC", text::when(&row.time))));
-    traits.extend(row.undated.then(|| Cell::toned("undated", "warn")));
+    if row.undated {
+        traits.push(Cell::toned("undated", "warn"));
+    }
     Sheet {
         title: Some(Cell::summary(title.as_deref(), row.content, &row.action).look("code")),
         trail: vec![
@@ -176,6 +180,8 @@ pub(super) fn show(visit: &Visit) -> Result<Shown> {
     sheet.related.push(Cell::new("Timeline").to(Link::run(&row.agent, &row.run)));
     sheet.related.push(Cell::new("Impact").to(Link::to("impact").with("ref", &row.reference)));
     let proof = Link::to("proof").with("index", row.index);
-    sheet.related.extend(visit.can_prove().then(|| Cell::new("Download proof").to(proof)));
+    if visit.can_prove() {
+        sheet.related.push(Cell::new("Download proof").to(proof));
+    }
     sheet.shown()
 }

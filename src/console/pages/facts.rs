@@ -54,11 +54,10 @@ fn plain(value: Value) -> Option<String> {
 }
 
 fn bounded(text: &str) -> String {
-    match text.chars().count() > BLOCK_CHARS_MAX {
-        true => {
-            text::clipped(text, BLOCK_CHARS_MAX) + " [cut here: `deedbook why --full` has the rest]"
-        }
-        false => text.to_owned(),
+    if text.chars().count() > BLOCK_CHARS_MAX {
+        text::clipped(text, BLOCK_CHARS_MAX) + " [cut here: `deedbook why --full` has the rest]"
+    } else {
+        text.to_owned()
     }
 }
 

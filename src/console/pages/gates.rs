@@ -147,9 +147,10 @@ fn gate(row: &GateRow, changes: &[LevelRow]) -> Gate {
         name: named(&row.remit),
         actions: Link::remit("actions", &row.remit),
         ladder: Level::WORDS.iter().map(rung).collect(),
-        verdict: match is_at_top {
-            true => Cell::toned("at the top level", "accent"),
-            false => Cell::toned(format!("to {}: {verdict}", row.to.word()), text::tone(verdict)),
+        verdict: if is_at_top {
+            Cell::toned("at the top level", "accent")
+        } else {
+            Cell::toned(format!("to {}: {verdict}", row.to.word()), text::tone(verdict))
         },
         meters: meters.map(|(label, has, needs)| Meter { label, has, needs }).collect(),
         remarks: remarks(row),
@@ -160,8 +161,10 @@ fn gate(row: &GateRow, changes: &[LevelRow]) -> Gate {
 }
 
 pub(super) fn show(visit: &Visit) -> Result<Shown> {
-    let (answer, mut whole) = (visit.page::<StatusRow>()?, visit.query.clone());
-    (whole.cursor, whole.limit) = (None, None);
+    let answer = visit.page::<StatusRow>()?;
+    let mut whole = visit.query.clone();
+    whole.cursor = None;
+    whole.limit = None;
     let changes = visit.ask::<LevelRow>(&whole)?.rows;
     let mut page = Gates { replay: None, gates: Vec::new(), unruled: Vec::new() };
     for StatusRow { gate: row, .. } in &answer.rows {
@@ -169,11 +172,10 @@ pub(super) fn show(visit: &Visit) -> Result<Shown> {
         if count > CHANGES_SHOWN {
             visit.note(format!("a gate shows its last {CHANGES_SHOWN} level changes; `deedbook gate history` lists all"));
         }
-        match has_rule(row) || count > 0 {
-            true => page.gates.push(gate(row, &changes)),
-            false => page
-                .unruled
-                .push(Cell::new(named(&row.remit)).to(Link::remit("actions", &row.remit))),
+        if has_rule(row) || count > 0 {
+            page.gates.push(gate(row, &changes))
+        } else {
+            page.unruled.push(Cell::new(named(&row.remit)).to(Link::remit("actions", &row.remit)))
         }
     }
     Sheet { next: answer.next, ..Sheet::of(&page)? }.shown()

@@ -66,7 +66,8 @@ fn what(met: &Affected) -> (&str, Link) {
 }
 
 fn node(whole: &str, below: &str, tone: &'static str, link: Link) -> Node {
-    let (label, below) = (text::clipped(whole, NODE_CHARS), text::clipped(below, NODE_CHARS + 8));
+    let label = text::clipped(whole, NODE_CHARS);
+    let below = text::clipped(below, NODE_CHARS + 8);
     Node { x: 0, y: 0, label, whole: whole.to_owned(), below, tone, link }
 }
 
@@ -79,8 +80,10 @@ fn resource_node(uri: &str, below: &str, tone: &'static str) -> Node {
 }
 
 fn edge(from: &Node, to: &Node) -> String {
-    let (start, end) = (from.x + NODE_WIDTH, to.x);
-    let ([y, to_y], middle) = ([from.y, to.y].map(|y| y + NODE_HEIGHT / 2), (start + end) / 2);
+    let start = from.x + NODE_WIDTH;
+    let end = to.x;
+    let [y, to_y] = [from.y, to.y].map(|y| y + NODE_HEIGHT / 2);
+    let middle = (start + end) / 2;
     format!("M{start},{y} C{middle},{y} {middle},{to_y} {end},{to_y}")
 }
 
@@ -103,10 +106,11 @@ fn caption(label: &str, count: usize) -> String {
 
 fn draw(impact: &Impact, picture: &mut Picture) {
     let mut columns: Vec<(String, Vec<Node>)> = Vec::new();
-    let (mut uris, mut middle) = (Vec::new(), Vec::new());
+    let mut uris = Vec::new();
+    let mut middle = Vec::new();
     if let Some(action) = &impact.action {
-        let (summary, status) =
-            (action.summary.as_ref().unwrap_or(&action.action), action.status.word());
+        let summary = action.summary.as_ref().unwrap_or(&action.action);
+        let status = action.status.word();
         let origin = node(
             summary,
             &format!("{} · {status}", action.agent),
@@ -131,7 +135,8 @@ fn draw(impact: &Impact, picture: &mut Picture) {
         columns.push((caption("Changed", impact.changes.len()), middle));
     }
     let later = impact.affected.iter().take(NODES_MAX).map(|met| {
-        let ((label, link), status) = (what(met), met.status.map_or("told", Word::word));
+        let (label, link) = what(met);
+        let status = met.status.map_or("told", Word::word);
         node(label, &format!("{} · {status} · {}", met.verb, met.agent), text::tone(status), link)
     });
     let label = if impact.source.is_some() { "Readers" } else { "Met it afterwards" };
@@ -142,7 +147,8 @@ fn draw(impact: &Impact, picture: &mut Picture) {
         let top = CAPTION_HEIGHT + (rows - nodes.len()) * ROW_PITCH / 2;
         picture.captions.push((column * COLUMN_PITCH, caption.clone()));
         for (row, node) in nodes.iter_mut().enumerate() {
-            (node.x, node.y) = (column * COLUMN_PITCH, top + row * ROW_PITCH);
+            node.x = column * COLUMN_PITCH;
+            node.y = top + row * ROW_PITCH;
         }
     }
     if let [origin @ .., (_, things), (_, later)] = &columns[..] {
@@ -157,7 +163,8 @@ fn draw(impact: &Impact, picture: &mut Picture) {
 }
 
 fn change_cells(change: &Change) -> Vec<Cell> {
-    let ((way_back, tone), doubt) = (undo(change), if change.certain { "" } else { ", perhaps" });
+    let (way_back, tone) = undo(change);
+    let doubt = if change.certain { "" } else { ", perhaps" };
     vec![
         Cell::new(resource::display(&change.resource))
             .look("code main")

@@ -3,10 +3,8 @@
 use askama::Template;
 use deedbook_proto::Word;
 use deedbook_query::{
-    Status,
     answers::{ActionRow, AgentRow, IncidentRow, PendingRow, RecordRow, RunRow, SearchRow, WhoRow},
     findings::Finding,
-    index::Basis,
     resource,
     text::counted,
 };
@@ -148,18 +146,11 @@ impl Listed for WhoRow {
 
     fn cells(&self) -> Vec<Cell> {
         let action = &self.action;
-        let effect = match (self.touched, self.certain) {
-            (true, true) => Cell::toned("touched", "accent"),
-            _ if self.maybe => Cell::toned("perhaps touched", "warn"),
-            _ if self.bases == [Basis::Declared] => Cell::toned("only planned", "plain"),
-            _ if action.status == Status::Unknown => Cell::toned("outcome unknown", "warn"),
-            _ => Cell::toned("only tried", "plain"),
-        };
         vec![
             action_cell(action),
             Cell::new(self.verbs.join(", "))
                 .below(self.bases.iter().map(|it| it.word()).join(", ")),
-            effect,
+            Cell::effect(self.effect),
             Cell::grade(self.touched_grade),
             run_cell(&action.agent, &action.run),
             time_cell(action),
@@ -238,7 +229,8 @@ impl Listed for PendingRow {
 }
 
 fn record_cells(row: &RecordRow, says: Cell) -> Vec<Cell> {
-    let (mark, is_of_run) = (&row.mark, !row.run.is_empty());
+    let mark = &row.mark;
+    let is_of_run = !row.run.is_empty();
     let link = is_of_run.then(|| Link::subject(row.reference.as_deref(), &row.agent, &row.run));
     let outcome = mark.outcome.as_deref().unwrap_or_default();
     vec![

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use askama::Template;
 use deedbook_proto::Word;
 use deedbook_query::{
-    Query,
+    Answer, Query,
     answers::{ActivityRow, AgentRow, FreezeRow, IncidentRow, PendingRow, RecordRow, RunRow},
     findings::{Finding, Severity},
     gate::StatusRow,
@@ -30,7 +30,7 @@ const RECENT_RECORDS: u64 = 20_000;
 const COUNTED_MAX: usize = 10_000;
 const ROWS_SHOWN: usize = 5;
 const AGENTS_SHOWN: usize = 20;
-const FILTERS: &[&str] = &["agent", "since", "until"];
+pub(super) const FILTERS: &[&str] = &["agent", "since", "until"];
 
 struct Tile {
     count: String,
@@ -78,7 +78,8 @@ fn recent_start(visit: &Visit, size: u64) -> Result<Option<String>> {
     }
     // The middle one of a few, since any one producer's clock may be wrong.
     let mut query = Query::default();
-    (query.index, query.limit) = (Some(size - RECENT_RECORDS), Some(101));
+    query.index = Some(size - RECENT_RECORDS);
+    query.limit = Some(101);
     let mut times: Vec<_> =
         visit.ask_aside::<RecordRow>(&query)?.rows.iter().map(|row| row.mark.time).collect();
     times.sort();
@@ -112,6 +113,11 @@ fn agents(visit: &Visit, query: &Query) -> Result<Vec<Agent>> {
     Ok(rows.iter().take(AGENTS_SHOWN).map(agent).collect())
 }
 
+fn first_rows<Row: Listed>(answer: &Answer<Row>) -> Table {
+    let none = answer.completeness.cannot_tell().unwrap_or(Row::NONE);
+    Table { none, ..Table::of(answer.rows.iter().take(ROWS_SHOWN)) }
+}
+
 fn freeze(row: &FreezeRow) -> String {
     let [agent, class, environment] =
         [&row.agent, &row.class, &row.environment].map(|it| if it.is_empty() { "*" } else { it });
@@ -121,16 +127,18 @@ fn freeze(row: &FreezeRow) -> String {
 
 pub(super) fn show(visit: &Visit) -> Result<Shown> {
     let integrity = visit.integrity()?;
-    let (recent, mut query, mut within) =
-        (recent_start(visit, integrity.records)?, visit.query.clone(), visit.here.clone());
+    let recent = recent_start(visit, integrity.records)?;
+    let mut query = visit.query.clone();
+    let mut within = visit.here.clone();
     if let Some(start) = &recent {
-        (query.since, within) = (Some(start.clone()), within.with("since", start));
+        query.since = Some(start.clone());
+        within = within.with("since", start);
     }
     let list = |page| within.carry(page, FILTERS);
     let mut counted = query.clone();
     counted.limit = Some(COUNTED_MAX);
-    let (mut findings, pending) =
-        (visit.ask::<Finding>(&counted)?, visit.ask::<PendingRow>(&counted)?);
+    let mut findings = visit.ask::<Finding>(&counted)?;
+    let pending = visit.ask::<PendingRow>(&counted)?;
     if findings.next.is_some() {
         visit.note("there are more findings than are counted here, and later ones may be worse");
     }
@@ -141,7 +149,8 @@ pub(super) fn show(visit: &Visit) -> Result<Shown> {
         tile(count, findings.next.is_some(), word, text::tone(word), link)
     };
     let mut tiles: Vec<_> = Severity::WORDS.iter().rev().map(of_severity).collect();
-    let (waiting, is_cut) = (pending.rows.len(), pending.next.is_some());
+    let waiting = pending.rows.len();
+    let is_cut = pending.next.is_some();
     tiles.push(tile(waiting, is_cut, "waiting for approval", "accent", list("pending")));
 
     // An open incident matters however old it is.
@@ -152,16 +161,16 @@ pub(super) fn show(visit: &Visit) -> Result<Shown> {
     let incidents = visit.here.carry("incidents", &["agent"]);
     tiles.push(tile(open.len(), false, "open incidents", "bad", incidents));
 
-    let mut runs = visit.ask::<RunRow>(&query)?.rows;
-    runs.sort_by_key(|run| Reverse(run.last));
+    let mut runs = visit.ask::<RunRow>(&query)?;
+    runs.rows.sort_by_key(|run| Reverse(run.last));
     let overview = Overview {
         incidents: open.iter().rev().take(ROWS_SHOWN).map(Listed::cells).collect(),
         freezes: visit.ask::<FreezeRow>(&ever)?.rows.iter().map(freeze).collect(),
         activity: Activity::new(&visit.ask::<ActivityRow>(&query)?.rows, &list("actions")),
-        findings: Table::of(findings.rows.iter().take(ROWS_SHOWN)),
-        pending: Table::of(pending.rows.iter().take(ROWS_SHOWN)),
+        findings: first_rows(&findings),
+        pending: first_rows(&pending),
         agents: agents(visit, &query)?,
-        runs: Table::of(runs.iter().take(ROWS_SHOWN)),
+        runs: first_rows(&runs),
         has_damage: visit.has_damage(),
         sees_all: visit.sees_all(),
         tiles,

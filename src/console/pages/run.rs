@@ -52,6 +52,8 @@ struct Timeline {
     steps: Vec<Step>,
     standing_out: usize,
     is_part: bool,
+    /// What to say if there is no step.
+    none: &'static str,
 }
 
 fn lane(row: &TimelineRow, mark: &Mark) -> Lane {
@@ -84,7 +86,8 @@ fn chip(mark: &Mark) -> (String, &'static str) {
 }
 
 fn step(row: &TimelineRow, lanes: &[Lane]) -> Step {
-    let (record, mut placed) = (&row.record, vec![Vec::new(); lanes.len()]);
+    let record = &row.record;
+    let mut placed = vec![Vec::new(); lanes.len()];
     for mark in marks(row) {
         let own = lane(row, mark);
         placed[lanes.iter().position(|it| *it == own).unwrap_or(lanes.len() - 1)].push(chip(mark));
@@ -126,7 +129,7 @@ fn step(row: &TimelineRow, lanes: &[Lane]) -> Step {
     }
 }
 
-fn timeline(rows: &[TimelineRow], is_part: bool) -> Timeline {
+fn timeline(rows: &[TimelineRow], is_part: bool, none: &'static str) -> Timeline {
     let all = rows.iter().flat_map(|row| marks(row).iter().map(move |mark| lane(row, mark)));
     let mut lanes: Vec<Lane> = all.unique().collect();
     let order = ["agent", "importer", "subagent", "approver", "executor", "sandbox", "monitor"];
@@ -139,15 +142,15 @@ fn timeline(rows: &[TimelineRow], is_part: bool) -> Timeline {
         let name = format!("{} others", lanes.drain(LANES_MAX - 1..).count());
         lanes.push(Lane { name, role: String::new() });
     }
-    let (mut steps, mut date): (Vec<Step>, _) =
-        (rows.iter().map(|row| step(row, &lanes)).collect(), None);
+    let mut steps: Vec<Step> = rows.iter().map(|row| step(row, &lanes)).collect();
+    let mut date = None;
     for step in &mut steps {
         if std::mem::replace(&mut date, step.date.clone()) == step.date {
             step.date = None;
         }
     }
     let standing_out = steps.iter().filter(|step| step.stands_out).count();
-    Timeline { lanes, steps, standing_out, is_part }
+    Timeline { lanes, steps, standing_out, is_part, none }
 }
 
 /// The goal and the traits, from one action's story: `runs` would count every action of the run.
@@ -181,7 +184,9 @@ pub(super) fn show(visit: &Visit) -> Result<Shown> {
     let answer = visit.page::<TimelineRow>()?;
     if answer.rows.is_empty() {
         let mut any = Query::default();
-        (any.agent, any.run, any.limit) = (visit.query.agent.clone(), Some(run.clone()), Some(1));
+        any.agent = visit.query.agent.clone();
+        any.run = Some(run.clone());
+        any.limit = Some(1);
         if visit.ask_aside::<RecordRow>(&any)?.rows.is_empty() {
             return Err(not_found(format!("no run that you may read is known as `{run}`")));
         }
@@ -197,6 +202,7 @@ pub(super) fn show(visit: &Visit) -> Result<Shown> {
     let agent =
         visit.query.agent.iter().map(|it| Cell::new(it).to(Link::to("runs").with("agent", it)));
     let is_part = answer.next.is_some() || visit.query.cursor.is_some();
+    let none = visit.if_none("No step of this run matches these filters.");
     let mut sheet = Sheet {
         title: Some(Cell::new(run)),
         trail: [Cell::new("Runs").to(Link::to("runs"))]
@@ -206,7 +212,7 @@ pub(super) fn show(visit: &Visit) -> Result<Shown> {
             .collect(),
         related: related.into(),
         next: answer.next,
-        ..Sheet::of(&timeline(&answer.rows, is_part))?
+        ..Sheet::of(&timeline(&answer.rows, is_part, none))?
     };
     introduce(visit, &answer.rows, &mut sheet)?;
     sheet.shown()

@@ -2,7 +2,7 @@
 
 use askama::Template;
 use deedbook_proto::Word;
-use deedbook_query::{answers::TouchedRow, index::Basis, resource, text::counted};
+use deedbook_query::{Effect, answers::TouchedRow, resource, text::counted};
 use itertools::Itertools;
 
 use crate::{
@@ -16,6 +16,8 @@ use crate::{
 };
 
 const PAGE_ROWS: usize = 1_000;
+/// The filters that a link to `who` keeps.
+const FILTERS_KEPT: &[&str] = &["verb", "agent", "run", "class", "environment", "since", "until"];
 /// What lies deeper is one name.
 const DEPTH_MAX: usize = 24;
 /// The gravest first, each with its tone.
@@ -45,6 +47,8 @@ struct Tree {
 #[template(path = "touched.html", config = "src/console/askama.toml")]
 struct Touched {
     trees: Vec<Tree>,
+    /// What to say if there is no tree.
+    none: &'static str,
 }
 
 /// One resource under one verb, with a row for each basis.
@@ -69,23 +73,15 @@ fn name(item: &Item, depth: usize, end: usize) -> String {
 }
 
 fn leaf(item: &Item, depth: usize, who: &Link) -> Entry {
-    let done = || item.rows.iter().filter(|row| row.basis != Basis::Declared);
-    let best = done().max_by_key(|row| (row.succeeded, row.certain, row.grade));
-    let mut traits = Vec::from_iter(match best {
-        None => Some(Cell::toned("only planned", "plain")),
-        Some(row) if !row.succeeded && done().any(|row| row.maybe) => {
-            Some(Cell::toned("perhaps", "warn"))
-        }
-        Some(row) if !row.succeeded && done().any(|row| row.unknown) => {
-            Some(Cell::toned("outcome unknown", "warn"))
-        }
-        Some(row) if !row.succeeded => Some(Cell::toned("only tried", "stop")),
-        Some(row) if !row.certain => Some(Cell::toned("perhaps", "warn")),
-        Some(_) => None,
-    });
+    let best = item.rows.iter().max_by_key(|row| (row.effect, row.grade));
+    let mut traits = Vec::new();
+    // That it was touched goes without saying in this tree.
+    if let Some(row) = best.filter(|row| row.effect != Effect::Touched) {
+        traits.push(Cell::effect(row.effect));
+    }
     let bases = item.rows.iter().map(|row| row.basis.word()).join(", ");
     traits.push(Cell::new(bases).look("quiet"));
-    traits.extend(best.or(item.rows.first()).map(|row| Cell::grade(row.grade)));
+    traits.extend(best.map(|row| Cell::grade(row.grade)));
     let who = who.clone().with("resource", item.path.concat());
     let references: Vec<_> = item.rows.iter().flat_map(|row| &row.refs).unique().collect();
     let count = counted(references.len() as u64, "action");
@@ -120,7 +116,8 @@ pub(super) fn show(visit: &Visit) -> Result<Shown> {
     if answer.next.is_some() || visit.query.cursor.is_some() {
         visit.note("these are the trees of one page of resources; other pages may hold any verb");
     }
-    let (who, mut trees) = (visit.here.carry("who", super::SHARED), Vec::new());
+    let who = visit.here.carry("who", FILTERS_KEPT);
+    let mut trees = Vec::new();
     let rank = |verb: &str| VERBS.iter().position(|(known, _)| *known == verb);
     for verb in answer.rows.iter().map(|row| &row.verb).unique().sorted_by_key(|it| rank(it)) {
         let own = answer.rows.iter().filter(|row| row.verb == *verb);
@@ -133,5 +130,6 @@ pub(super) fn show(visit: &Visit) -> Result<Shown> {
         let verb = Cell::toned(verb, rank(verb).map_or("plain", |rank| VERBS[rank].1));
         trees.push(Tree { verb, count: counted(items.len() as u64, "resource"), entries });
     }
-    Sheet { next: answer.next, ..Sheet::of(&Touched { trees })? }.shown()
+    let none = visit.if_none("The records name no resource that matches.");
+    Sheet { next: answer.next, ..Sheet::of(&Touched { trees, none })? }.shown()
 }

@@ -85,18 +85,10 @@ pub(crate) fn finish_in(folder: &Folder) -> Result<()> {
 
 /// Returns once a server says that it has finished the erasures that it has now.
 pub(crate) fn wait_for(server: &Source) -> Result<()> {
-    let (mut query, mut last) = (Query::default(), None);
+    let mut first_size = None;
     wait_until(|| {
-        loop {
-            let page = server.ask::<ErasureRow>(&query)?;
-            let size = *last.get_or_insert(page.ledger_size);
-            if page.rows.iter().any(|row| row.index < size && row.finished == Some(false)) {
-                return Ok(false);
-            }
-            query.cursor = page.next;
-            if query.cursor.is_none() {
-                return Ok(true);
-            }
-        }
+        let erasures = server.pages::<ErasureRow>(&Query::default()).collect()?;
+        let size = *first_size.get_or_insert(erasures.ledger_size);
+        Ok(erasures.rows.iter().all(|row| row.index >= size || row.finished != Some(false)))
     })
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use axum::http::{HeaderMap, header};
 use deedbook_capture::import::{self, Event, otlp::Exports};
-use deedbook_query::Snapshot;
+use deedbook_query::{Scope, Snapshot};
 use deedbook_sdk::{Session, clock};
 use deedbook_store::ledger::Ledger;
 use serde_json::Value;
@@ -32,9 +32,9 @@ struct Intake {
     session: Option<Session>,
 }
 
-/// Proof of a write token, with the agents that it may tell of. None means all.
+/// Proof of a write token, with the agents that it may tell of.
 #[derive(Clone)]
-struct Scope(Vec<String>);
+struct WriteAccess(Scope);
 
 /// How many spans or log records will never be taken, and why.
 type Rejected = Option<(i64, String)>;
@@ -44,7 +44,7 @@ impl Receiver {
         Self { ledger, bytes_max, turn: Arc::default() }
     }
 
-    async fn scope(&self, headers: &HeaderMap) -> Result<Scope> {
+    async fn scope(&self, headers: &HeaderMap) -> Result<WriteAccess> {
         self.ledger.freshen().await?;
         let given = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
         let bearer = given.and_then(|value| value.split_once(' '));
@@ -56,13 +56,13 @@ impl Receiver {
             None => Err(Error::new(ErrorKind::Unauthenticated, "telemetry needs a write token")),
         };
         let next_step = "make one with `deedbook token new NAME --write`, and send it as `Authorization: Bearer`";
-        scope.map(|agents| Scope(agents.to_vec())).map_err(|error| error.then(next_step))
+        scope.map(WriteAccess).map_err(|error| error.then(next_step))
     }
 
     /// Returns once the export is durable. It goes on if the sender hangs up, and keeps its turn.
     async fn take<I: Iterator<Item = Value>>(
         &self,
-        Scope(agents): Scope,
+        WriteAccess(scope): WriteAccess,
         charge: Charge,
         decode: impl FnOnce() -> Result<I> + Send + 'static,
     ) -> Result<Rejected> {
@@ -70,12 +70,12 @@ impl Receiver {
         let ledger = self.ledger.clone();
         let work = move || {
             let _held_until_stored = charge;
-            let (events, tally) = intake.exports.events(decode()?, &agents);
-            let scope = format!("name an agent outside the token's scope ({})", agents.join(", "));
+            let (events, tally) = intake.exports.events(decode()?, &scope);
+            let outside = format!("name an agent outside the token's scope ({scope})");
             if tally.taken == 0 && tally.out_of_scope > 0 {
                 return Err(Error::new(
                     ErrorKind::Forbidden,
-                    format!("all {} {scope}", tally.out_of_scope),
+                    format!("all {} {outside}", tally.out_of_scope),
                 ));
             }
             let store = || Handle::current().block_on(intake.store(ledger.clone(), events));
@@ -85,7 +85,7 @@ impl Receiver {
                 if error.kind() == ErrorKind::TooLarge { error } else { Error::unavailable(error) }
             })?;
             let causes = [
-                (tally.out_of_scope, &scope[..]),
+                (tally.out_of_scope, &outside[..]),
                 (tally.malformed, "lack a trace id or a span id"),
             ];
             let causes: Vec<_> = causes

@@ -14,7 +14,7 @@ use deedbook_proto::{
     },
 };
 use deedbook_query::{
-    Snapshot, View,
+    Scope, Snapshot, View,
     gate::{self, Watch},
     governance::{Denial, Key},
 };
@@ -78,7 +78,8 @@ fn check_level_change(history: &History, header: &Header) -> Result<()> {
             "the level change names a checkpoint that is not this ledger's",
         ));
     }
-    match gate::check_level_change(&View::new(history, &[]), header, change, clock::now())? {
+    match gate::check_level_change(&View::new(history, &Scope::All), header, change, clock::now())?
+    {
         Some(why) => Err(Denial::Forbidden(why).into()),
         None => Ok(()),
     }
@@ -155,7 +156,7 @@ impl Ledger {
         let checkpoint =
             history.checkpoint().filter(|signed| signed.claim().size == history.size());
         let Some(checkpoint) = checkpoint else { return Ok(Some(())) };
-        let look = self.watch(&history).look(&View::new(&*history, &[]), clock::now())?;
+        let look = self.watch(&history).look(&View::new(&*history, &Scope::All), clock::now())?;
         if !look.demotions.is_empty() && access == Access::Read {
             return Ok(None);
         }
@@ -239,8 +240,12 @@ impl Ledger {
             // The watch first, so that it is never ahead of the history.
             let watch = self.watch(&known);
             let history = self.history();
-            let cleared =
-                gate::authorize(&View::new(&*history, &[]), question, &watch, clock::now())?;
+            let cleared = gate::authorize(
+                &View::new(&*history, &Scope::All),
+                question,
+                &watch,
+                clock::now(),
+            )?;
             history.require_undamaged()?;
             if let Some(record) = cleared.record {
                 if access == Access::Read {

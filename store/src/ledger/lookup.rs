@@ -82,7 +82,7 @@ impl Ledger {
         let governance = history.governance();
         self.check_known(&history, &lookup.known_checkpoint, "a producer")?;
 
-        let view = View::new(&*history, &key.enrolment().agents);
+        let view = View::new(&*history, key.scope());
         let imported = |source: &Bytes| match key.role() {
             Role::Importer => Ok(view.imported(source)?.map(bytes).unwrap_or_default()),
             _ => Ok(Bytes::new()),

@@ -29,7 +29,7 @@ pub(crate) struct FreezeSet {
     pub body: v1::Freeze,
     pub agent: IdPattern,
     pub class: IdPattern,
-    environment: IdPattern,
+    pub environment: IdPattern,
 }
 
 #[derive(Debug)]
@@ -190,7 +190,8 @@ impl Governance {
                 )));
             }
         }
-        let (model_epoch, change) = (header.model_epoch.clone(), change.clone());
+        let model_epoch = header.model_epoch.clone();
+        let change = change.clone();
         let set = Arc::new(LevelSet { index, time, from, to, model_epoch, change });
         let earlier = self.controls.levels.get(&remit).cloned().unwrap_or_default();
         self.controls.levels.insert_mut(remit, earlier.push_back(set));

@@ -36,8 +36,11 @@ pub type Named<'a> = &'a mut dyn FnMut(&Record, &[u32]) -> Result<(), QueryError
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Decided<T> {
+    /// The record's index.
     pub index: u64,
+    /// When the ledger stored it.
     pub time: i64,
+    /// What it decided.
     pub body: T,
 }
 
@@ -52,8 +55,9 @@ pub(super) struct Erasures {
     /// By run, and then by agent.
     runs: HashTrieMapSync<String, HashTrieMapSync<String, u64>>,
     run_terms: HashTrieSetSync<Term>,
-    /// These two are by the index of the record that each finding is about.
+    /// The findings that erasures kept, by the index of the record that each is about.
     kept: HashTrieMapSync<u64, VectorSync<v1::KeptFinding>>,
+    /// Likewise those that only the loss of content raises, each with its erasure's index.
     unfounded: HashTrieMapSync<u64, VectorSync<(u64, v1::KeptFinding)>>,
     holds: RedBlackTreeMapSync<String, Decided<v1::Hold>>,
     retention: Option<Decided<v1::Retention>>,
@@ -138,12 +142,15 @@ impl Erasures {
 
     pub fn erase(
         &mut self,
-        (index, time): (u64, i64),
+        index: u64,
+        time: i64,
         header: &Header,
         erasure: &v1::Erasure,
     ) -> Result<(), Denial> {
         let selector = &erasure.selector;
-        (!selector.is_empty()).then(|| require_id("selector", selector)).transpose()?;
+        if !selector.is_empty() {
+            require_id("selector", selector)?;
+        }
         for erased in &erasure.parts {
             if indexes(erased).end > index {
                 return invalid("an erasure can name only records from before itself");
@@ -171,7 +178,9 @@ impl Erasures {
     pub fn hold(&mut self, index: u64, time: i64, hold: &v1::Hold) -> Result<(), Denial> {
         require_id("name", &hold.name)?;
         for (field, id) in [("agent", &hold.agent), ("run", &hold.run)] {
-            (!id.is_empty()).then(|| require_id(field, id)).transpose()?;
+            if !id.is_empty() {
+                require_id(field, id)?;
+            }
         }
         let name = &hold.name;
         match (hold.held, self.holds.contains_key(name)) {
@@ -219,15 +228,17 @@ impl Decided<v1::Erasure> {
 }
 
 impl Governance {
-    /// Oldest first.
+    /// Every erasure, oldest first.
     pub fn erasures(&self) -> impl DoubleEndedIterator<Item = &Decided<v1::Erasure>> {
         self.erasures.all.iter().map(Arc::as_ref)
     }
 
+    /// The index of the latest erasure.
     pub fn last_erasure(&self) -> Option<u64> {
         self.erasures.all.last().map(|last| last.index)
     }
 
+    /// Whether anything was ever erased.
     pub fn has_erasures(&self) -> bool {
         self.last_erasure().is_some()
     }
@@ -247,6 +258,7 @@ impl Governance {
         by_record.into_iter().chain(by_part.copied()).chain(by_run.copied()).min()
     }
 
+    /// Whether an erasure covers this content part.
     pub fn is_erased(&self, index: u64, header: &Header, part: usize) -> bool {
         self.erased_by(index, header, part).is_some()
     }
@@ -274,6 +286,7 @@ impl Governance {
         self.erasures.retention.as_ref()
     }
 
+    /// The retention in force, which is the default until a record sets it.
     pub fn retention(&self) -> v1::Retention {
         let usual = v1::Retention { minimum_days: USUAL_MINIMUM_DAYS, maximum_days: None };
         self.retention_set().map_or(usual, |set| set.body)
@@ -315,10 +328,12 @@ impl Governance {
         if states_reason(header) && self.erasures.holds.is_empty() {
             return Ok(Ok(()));
         }
-        let (days, mut refusal) = (self.retention().minimum_days, None);
+        let days = self.retention().minimum_days;
+        let mut refusal = None;
         let body = v1::Erasure { parts: erasure.parts.clone(), ..Default::default() };
         Decided { index: size, time: now, body }.visit(scanner, &mut |record, _| {
-            let (index, named) = (record.index, &record.header);
+let index = record.index;
+let named = &record.header;
             if let Some(hold) = self.hold_on(&named.agent, &named.run) {
                 refusal.get_or_insert_with(|| held(hold, format_args!("record {index}")));
             } else if !states_reason(header) && is_younger(record, days, now) {

@@ -7,13 +7,15 @@ use deedbook_proto::{
 };
 
 use super::Denial;
-use crate::time;
+use crate::{model::scope::Scope, time};
 
+/// An enrolled key, with what has since become of it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Key {
     id: KeyId,
     public: VerifyingKey,
     enrolment: Enrolment,
+    scope: Scope,
     pub(super) enrolled_at: u64,
     pub(super) enrolled_by: Option<KeyId>,
     /// As `enrolled_by`, if that is an issuer.
@@ -45,6 +47,7 @@ impl Key {
         Ok(Self {
             id,
             public,
+            scope: Scope::from_list(&enrolment.agents),
             enrolment,
             enrolled_at: 0,
             enrolled_by: None,
@@ -55,22 +58,27 @@ impl Key {
         })
     }
 
+    /// Its id, which records name.
     pub fn id(&self) -> KeyId {
         self.id
     }
 
+    /// What its signatures are checked with.
     pub fn public_key(&self) -> &VerifyingKey {
         &self.public
     }
 
+    /// What it was enrolled with.
     pub fn enrolment(&self) -> &Enrolment {
         &self.enrolment
     }
 
+    /// The name under which it was enrolled.
     pub fn name(&self) -> &str {
         &self.enrolment.name
     }
 
+    /// What it may write.
     pub fn role(&self) -> Role {
         self.enrolment.role()
     }
@@ -87,6 +95,7 @@ impl Key {
         self.enrolled_by
     }
 
+    /// The index of the record that revoked it.
     pub fn revoked_at(&self) -> Option<u64> {
         self.revoked_at
     }
@@ -148,11 +157,17 @@ impl Key {
         }
     }
 
-    pub fn covers_agent(&self, agent: &str) -> bool {
-        self.enrolment.agents.is_empty()
-            || self.enrolment.agents.iter().any(|allowed| allowed == agent)
+    /// The agents that it may write about.
+    pub fn scope(&self) -> &Scope {
+        &self.scope
     }
 
+    /// Whether it may write about this agent.
+    pub fn covers_agent(&self, agent: &str) -> bool {
+        self.scope.covers(agent)
+    }
+
+    /// Whether it may write about this run.
     pub fn covers_run(&self, run: &str) -> bool {
         self.enrolment.run.is_empty() || self.enrolment.run == run
     }

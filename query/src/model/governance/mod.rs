@@ -25,6 +25,8 @@ pub use rules::check_content;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::model::scope::Scope;
+
 /// How far a fact can be trusted, from least to most.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
@@ -44,11 +46,15 @@ impl Word for Grade {
         &[(Self::Imported, "imported"), (Self::Claimed, "claimed"), (Self::Attested, "attested")];
 }
 
+/// A token that was issued.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Token {
+    /// What it was issued with.
     pub grant: v1::Token,
+    /// The index of the record that issued it.
     pub issued_at: u64,
+    /// Whether it has been revoked since.
     pub revoked: bool,
 }
 
@@ -58,6 +64,7 @@ pub struct Token {
 pub struct LogEpoch {
     /// Checkpoints larger than this are the epoch's, up to the next epoch.
     pub from_index: u64,
+    /// The key that signs them. Its name is the origin.
     pub key: NoteKey,
 }
 
@@ -70,18 +77,17 @@ pub struct Governance {
     keys: HashTrieMapSync<KeyId, Arc<Key>>,
     /// The latest key of each name.
     names: HashTrieMapSync<String, KeyId>,
-    /// For each principal that holds an agent key, its agents. The empty id stands for all.
+    /// For each principal that holds an agent key for named agents, those agents.
     agents_of: HashTrieMapSync<String, HashTrieSetSync<String>>,
+    /// The principals that hold an agent key for all agents.
+    principals_of_all_agents: HashTrieSetSync<String>,
     tokens: HashTrieMapSync<Hash, Token>,
     erasures: erasures::Erasures,
     controls: Controls,
 }
 
-fn covers(agents: Option<&HashTrieSetSync<String>>, agent: &str) -> bool {
-    agents.is_some_and(|agents| agents.contains("") || agents.contains(agent))
-}
-
 impl Governance {
+    /// The ledger's id.
     pub fn ledger(&self) -> LedgerId {
         self.ledger
     }
@@ -91,7 +97,7 @@ impl Governance {
         &self.log.key
     }
 
-    /// Oldest first.
+    /// Every log key that the ledger has had, oldest first.
     pub fn log_epochs(&self) -> impl DoubleEndedIterator<Item = &LogEpoch> {
         self.earlier_logs.iter().chain([&self.log])
     }
@@ -101,6 +107,7 @@ impl Governance {
         &self.log_epochs().rfind(|epoch| epoch.from_index < size).unwrap_or(&self.log).key
     }
 
+    /// The key with this id, even if it is revoked.
     pub fn key(&self, id: KeyId) -> Option<&Key> {
         self.keys.get(&id).map(Arc::as_ref)
     }
@@ -110,28 +117,28 @@ impl Governance {
         self.key(*self.names.get(name)?)
     }
 
-    /// In no particular order.
+    /// Every key that was ever enrolled, in no particular order.
     pub fn keys(&self) -> impl Iterator<Item = &Key> {
         self.keys.values().map(Arc::as_ref)
     }
 
-    /// In no particular order.
+    /// Every token that was ever issued, in no particular order.
     pub fn tokens(&self) -> impl Iterator<Item = &Token> {
         self.tokens.values()
     }
 
-    /// The agents that the bearer of `token` may read about at `now`. None means all.
-    pub fn reader_scope(&self, token: &str, now: i64) -> Result<&[String], Denial> {
+    /// The agents that the bearer of `token` may read about at `now`.
+    pub fn reader_scope(&self, token: &str, now: i64) -> Result<Scope, Denial> {
         match self.live_token(token, now)? {
             grant if grant.write => Err(Denial::Forbidden("a write token cannot read".into())),
-            grant => Ok(&grant.agents),
+            grant => Ok(Scope::from_list(&grant.agents)),
         }
     }
 
-    /// The agents that the bearer of `token` may send telemetry about at `now`. None means all.
-    pub fn writer_scope(&self, token: &str, now: i64) -> Result<&[String], Denial> {
+    /// The agents that the bearer of `token` may send telemetry about at `now`.
+    pub fn writer_scope(&self, token: &str, now: i64) -> Result<Scope, Denial> {
         match self.live_token(token, now)? {
-            grant if grant.write => Ok(&grant.agents),
+            grant if grant.write => Ok(Scope::from_list(&grant.agents)),
             _ => Err(Denial::Forbidden("a read token cannot write".into())),
         }
     }
@@ -148,6 +155,7 @@ impl Governance {
         }
     }
 
+    /// How far a record's signer can be trusted about the record's agent.
     pub fn grade(&self, header: &Header) -> Grade {
         let Some(key) = KeyId::from_slice(&header.key).and_then(|id| self.key(id)) else {
             return Grade::Claimed;
@@ -163,7 +171,9 @@ impl Governance {
     fn speaks_for(&self, key: &Key, agent: &str) -> bool {
         let is_agents = |key: &Key| {
             let principal = &key.enrolment().principal;
-            principal == agent || covers(self.agents_of.get(principal), agent)
+            principal == agent
+                || self.principals_of_all_agents.contains(principal)
+                || self.agents_of.get(principal).is_some_and(|agents| agents.contains(agent))
         };
         matches!(key.role(), Role::Agent | Role::Unspecified)
             || key.enrolment().local
@@ -171,6 +181,7 @@ impl Governance {
             || (key.issued_by.and_then(|issuer| self.key(issuer))).is_some_and(is_agents)
     }
 
+    /// Whether a policy was ever set.
     pub fn has_policy(&self) -> bool {
         self.controls.policy(u64::MAX).is_some()
     }

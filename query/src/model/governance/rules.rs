@@ -17,7 +17,7 @@ use super::{
     denial::{forbidden, invalid},
     key::require_id,
 };
-use crate::model::policy::Policy;
+use crate::model::{policy::Policy, scope::Scope};
 
 const LOG_KEY_NAME: &str = "ledger";
 
@@ -92,6 +92,7 @@ impl Governance {
             keys: Default::default(),
             names: Default::default(),
             agents_of: Default::default(),
+            principals_of_all_agents: Default::default(),
             tokens: Default::default(),
             erasures: Default::default(),
             controls: Default::default(),
@@ -121,7 +122,7 @@ impl Governance {
             Some(Body::Token(grant)) => next.issue_token(index, grant)?,
             Some(Body::TokenRevocation(revocation)) => next.revoke_token(&revocation.digest)?,
             Some(Body::Succession(succession)) => next.succeed(index, succession)?,
-            Some(Body::Erasure(erasure)) => next.erasures.erase((index, now), header, erasure)?,
+            Some(Body::Erasure(erasure)) => next.erasures.erase(index, now, header, erasure)?,
             Some(Body::Hold(hold)) => next.erasures.hold(index, now, hold)?,
             Some(Body::Retention(days)) => next.erasures.retain(index, now, *days)?,
             Some(Body::Recovery(_)) => next.erasures.torn_writes += 1,
@@ -159,16 +160,21 @@ impl Governance {
             return invalid(format!("a key named `{}` is already enrolled", key.name()));
         }
         let enrolment = key.enrolment();
-        if key.role() == Role::Admin && !(enrolment.agents.is_empty() && enrolment.run.is_empty()) {
+        if key.role() == Role::Admin && !(key.scope().is_all() && enrolment.run.is_empty()) {
             return invalid("an admin key cannot be limited to some agents or a run");
         }
         if key.role() == Role::Agent {
-            let all = enrolment.agents.is_empty().then_some("");
-            for agent in enrolment.agents.iter().map(String::as_str).chain(all) {
-                add_to(&mut self.agents_of, &enrolment.principal, agent);
+            match key.scope() {
+                Scope::All => self.principals_of_all_agents.insert_mut(enrolment.principal.clone()),
+                Scope::Agents(agents) => {
+                    for agent in agents.ids() {
+                        add_to(&mut self.agents_of, &enrolment.principal, agent);
+                    }
+                }
             }
         }
-        (key.enrolled_at, key.enrolled_by) = (index, by);
+        key.enrolled_at = index;
+        key.enrolled_by = by;
         self.names.insert_mut(key.name().to_owned(), key.id());
         self.keys.insert_mut(key.id(), Arc::new(key));
         Ok(())
@@ -215,7 +221,9 @@ impl Governance {
                 self.keys().filter(|issued| issued.enrolled_by == Some(key.id())).map(Key::id),
             );
         }
-        affected.into_iter().for_each(|id| self.retire(id, index, compromised_from));
+        for id in affected {
+            self.retire(id, index, compromised_from);
+        }
         Ok(())
     }
 
@@ -229,7 +237,9 @@ impl Governance {
 
     fn issue_token(&mut self, index: u64, grant: &v1::Token) -> Result<(), Denial> {
         require_id("name", &grant.name)?;
-        grant.agents.iter().try_for_each(|agent| require_id("agent", agent))?;
+        for agent in grant.agents.iter() {
+            require_id("agent", agent)?;
+        }
         let digest = Hash::try_from(&grant.digest[..])
             .ok()
             .filter(|digest| !self.tokens.contains_key(digest));
@@ -276,15 +286,13 @@ impl Governance {
 }
 
 fn check_no_wider(issuer: &Key, key: &Key) -> Result<(), Denial> {
-    let (own, given) = (issuer.enrolment(), key.enrolment());
-    let all_agents_covered = own.agents.is_empty()
-        || (!given.agents.is_empty()
-            && given.agents.iter().all(|agent| issuer.covers_agent(agent)));
+    let own = issuer.enrolment();
+    let given = key.enrolment();
     let fault = if matches!(key.role(), Role::Issuer | Role::Admin)
         || !own.may_issue.contains(&given.role)
     {
         format!("with the role {}", key.role().word())
-    } else if !all_agents_covered || !issuer.covers_run(&given.run) {
+    } else if !issuer.scope().contains(key.scope()) || !issuer.covers_run(&given.run) {
         "with a wider scope than its own".to_owned()
     } else if given.expires == 0 {
         "that never expires".to_owned()

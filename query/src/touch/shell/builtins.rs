@@ -48,7 +48,9 @@ impl Walker {
             }
             "trap" => {
                 // A trap can turn any failure into success.
-                self.reading.resources.iter_mut().for_each(|found| found.is_certain = false);
+                for found in self.reading.resources.iter_mut() {
+                    found.is_certain = false;
+                }
                 self.reading.is_opaque = true;
                 self.scope.may_have_ended = true;
             }

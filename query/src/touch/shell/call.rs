@@ -63,17 +63,13 @@ impl Call<'_> {
 
     fn add(&mut self, uri: String, verb: Verb, is_certain: bool) {
         let is_shallow = self.is_shallow && verb == Verb::Delete;
-        self.reading.add(Inferred {
-            uri,
-            verb,
-            is_certain,
-            may_outlast_failure: false,
-            is_shallow,
-        });
+        self.reading.add(Inferred { uri, verb, is_certain, is_shallow });
     }
 
     pub fn files<'w>(&mut self, paths: impl IntoIterator<Item = &'w Word>, verb: Verb) {
-        paths.into_iter().for_each(|path| self.file(path, verb));
+        for path in paths {
+            self.file(path, verb);
+        }
     }
 
     /// Files, where `-` is standard input or output.

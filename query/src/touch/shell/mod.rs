@@ -6,6 +6,7 @@
 
 mod builtins;
 mod call;
+mod expansion;
 mod lower;
 mod options;
 mod parse;
@@ -40,11 +41,10 @@ pub struct Reading {
 pub struct Inferred {
     /// Normal, as by [`crate::touch::resource::normalise`].
     pub uri: String,
+    /// What is done to it.
     pub verb: Verb,
     /// If the whole script succeeded, then the command that uses this ran and succeeded.
     pub is_certain: bool,
-    /// The script can fail although the command that uses this did its work.
-    pub may_outlast_failure: bool,
     /// A deletion that takes no folder with what is in it, such as `rm` without `-r`.
     pub is_shallow: bool,
 }
@@ -64,11 +64,6 @@ pub fn read(step: &Step, cwd: &str) -> Reading {
 }
 
 impl Reading {
-    /// What follows can fail the script, whatever became of all that is listed so far.
-    fn go_on(&mut self) {
-        self.resources.iter_mut().for_each(|listed| listed.may_outlast_failure = true);
-    }
-
     fn add(&mut self, new: Inferred) {
         let mut bytes = new.uri.len();
         for listed in &mut self.resources {
@@ -82,10 +77,7 @@ impl Reading {
         let fits = self.resources.len() < RESOURCES_MAX
             && new.uri.len() <= URI_BYTES_MAX
             && bytes <= READING_BYTES_MAX;
-        match fits {
-            true => self.resources.push(new),
-            false => self.is_opaque = true,
-        }
+        if fits { self.resources.push(new) } else { self.is_opaque = true }
     }
 }
 

@@ -71,9 +71,10 @@ impl<'a> Options<'a> {
                 self.separator = Some(self.operands.len());
                 break;
             }
-            let (name, wants_value) = match word.text.starts_with("--") {
-                true => self.take_long(word, declared)?,
-                false => self.take_short(word, declared)?,
+            let (name, wants_value) = if word.text.starts_with("--") {
+                self.take_long(word, declared)?
+            } else {
+                self.take_short(word, declared)?
             };
             if wants_value {
                 let value = rest.next().filter(|value| value.knowledge != Knowledge::Nothing)?;

@@ -67,7 +67,9 @@ fn tree(text: &str) -> Option<Tree> {
     // locale or are undefined. To a shell these bytes are all parts of words, as `%` is.
     let mask = |byte| if matches!(byte, b'\t' | b'\n' | b' '..=b'~') { byte } else { b'%' };
     let masked: Vec<u8> = text.bytes().map(mask).collect();
-    let (mut chunks, mut reports, mut reports_in_error) = (0, 0, 0);
+    let mut chunks = 0;
+    let mut reports = 0;
+    let mut reports_in_error = 0;
     let mut chunk = |start: usize, _| {
         chunks += 1;
         let rest = masked.get(start..).filter(|_| chunks <= CHUNKS_MAX).unwrap_or_default();
@@ -76,9 +78,10 @@ fn tree(text: &str) -> Option<Tree> {
     let mut progress = |state: &ParseState| {
         reports += 1;
         reports_in_error += usize::from(state.has_error());
-        match reports > REPORTS_MAX || reports_in_error > REPORTS_IN_ERROR_MAX {
-            true => ControlFlow::Break(()),
-            false => ControlFlow::Continue(()),
+        if reports > REPORTS_MAX || reports_in_error > REPORTS_IN_ERROR_MAX {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
         }
     };
     let tree = PARSER.with_borrow_mut(|parser| {

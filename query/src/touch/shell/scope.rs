@@ -83,7 +83,9 @@ impl Scope {
     }
 
     pub fn doubt_directory(&mut self) {
-        self.directory.iter_mut().for_each(|directory| directory.is_doubtful = true);
+        if let Some(directory) = &mut self.directory {
+            directory.is_doubtful = true;
+        }
     }
 
     pub fn is_assigned(&self, name: &str) -> bool {
@@ -134,11 +136,15 @@ impl Scope {
     }
 
     pub fn export(&mut self, name: &str) {
-        self.variables.get_mut(name).into_iter().for_each(|found| found.is_exported = true);
+        if let Some(found) = self.variables.get_mut(name) {
+            found.is_exported = true;
+        }
     }
 
     pub fn forget_variables(&mut self) {
-        self.variables.values_mut().for_each(|variable| variable.value = None);
+        for variable in self.variables.values_mut() {
+            variable.value = None;
+        }
     }
 
     /// Arithmetic and `${name:=value}` can assign, and do so to numbers and empty variables.
@@ -166,7 +172,9 @@ impl Scope {
     pub fn forget_everything(&mut self) {
         self.lose_directories();
         self.forget_variables();
-        self.functions.values_mut().for_each(|body| *body = None);
+        for body in self.functions.values_mut() {
+            *body = None;
+        }
         self.may_have_ended = true;
     }
 

@@ -44,28 +44,6 @@ fn a_comment_changes_nothing_though_it_calls_for_the_parser() {
 }
 
 #[test]
-fn a_use_may_outlast_a_failure_if_something_else_can_cause_that() {
-    for (script, expected) in [
-        ("rm a", false),
-        ("rm a # done\n", false),
-        ("cd /w && sudo bash -c 'rm -i a'", false),
-        ("make; rm a", false),
-        ("echo x > a", false),
-        ("make > a", true),
-        ("rm a && cd x && make", true),
-        ("rm a; echo x > b", true),
-        ("! rm a", true),
-        ("make | tee a", true),
-        ("while true; do rm a; done", true),
-        ("find -maxdepth 1 -name a -delete", true),
-    ] {
-        let reading = read_script(script, "/w");
-        let found = reading.resources.iter().find(|found| found.uri == "file:///w/a").unwrap();
-        assert_eq!(found.may_outlast_failure, expected, "{script}");
-    }
-}
-
-#[test]
 fn argv_is_not_expanded_unless_a_shell_gets_it() {
     let argv = |words: &[&str]| {
         let argv = words.iter().map(|word| (*word).into()).collect();

@@ -48,7 +48,8 @@ impl Position {
 
 impl Walker {
     pub fn new(cwd: &str) -> Self {
-        let (reading, scope) = (Reading::default(), Scope::new(cwd));
+        let reading = Reading::default();
+        let scope = Scope::new(cwd);
         Self { reading, scope, has_moved: false, printed: Vec::new(), depth: 0, work: 0 }
     }
 
@@ -94,7 +95,8 @@ impl Walker {
     pub fn apart(&mut self, walk: impl FnOnce(&mut Self)) {
         let outer = self.scope.clone();
         walk(self);
-        (self.scope, self.has_moved) = (outer, false);
+        self.scope = outer;
+        self.has_moved = false;
     }
 
     pub fn call<'a>(&'a mut self, input: &'a Input, is_certain: bool) -> Call<'a> {
@@ -106,7 +108,6 @@ impl Walker {
         self.work = self.work.saturating_add(work);
         if self.work > WORK_MAX {
             self.reading.is_opaque = true;
-            self.reading.go_on();
         }
         self.work <= WORK_MAX
     }
@@ -151,7 +152,9 @@ impl Walker {
             let is_checked = is_checked && last_or.is_none_or(|last_or| index > last_or);
             self.pipeline(pipeline, Position { is_checked, is_guarded: false });
             let has_moved = mem::take(&mut self.has_moved);
-            skipped.iter().for_each(|skipped| self.scope.meet(skipped));
+            for skipped in skipped.iter() {
+                self.scope.meet(skipped);
+            }
             failed.meet(&self.scope);
             let stopped = stopped.get_or_insert_with(|| self.scope.clone());
             stopped.meet(&self.scope);
@@ -188,8 +191,6 @@ impl Walker {
             let position = self.in_subshell(position);
             self.apart(|walker| walker.statement(last, position));
         }
-        // With `!` or `pipefail`, the status is not that of the last stage.
-        self.reading.go_on();
     }
 
     fn in_subshell(&self, position: Position) -> Position {
@@ -208,7 +209,6 @@ impl Walker {
         if !self.spend(STATEMENT_WORK) {
             return;
         }
-        self.reading.go_on();
         let input = match (statement.joint, mem::take(&mut self.printed)) {
             (Joint::Pipe, paths) if paths.is_empty() => Input::Unknown,
             (Joint::Pipe, paths) => Input::Paths(paths),
@@ -233,9 +233,10 @@ impl Walker {
                 for value in self.words(values) {
                     let is_one = value.known().is_some() && !value.is_glob;
                     self.assign(variable, if is_one { value } else { Word::unknown() }, false);
-                    match is_one {
-                        true => self.maybe(|walker| walker.script(body, Position::UNSURE)),
-                        false => self.repeat(body),
+                    if is_one {
+                        self.maybe(|walker| walker.script(body, Position::UNSURE))
+                    } else {
+                        self.repeat(body)
                     }
                 }
                 self.assign(variable, Word::unknown(), false);
@@ -256,7 +257,6 @@ impl Walker {
         while self.spend(STATEMENT_WORK) {
             let before = self.scope.clone();
             self.maybe(|walker| walker.script(body, Position::UNSURE));
-            self.reading.go_on();
             if self.scope.reads_like(&before) {
                 break;
             }
@@ -277,16 +277,6 @@ impl Walker {
             self.assign(name, value, before.is_some());
         }
         self.printed.clear();
-        // Redirects are opened before the command runs. These commands fail only if that does.
-        let only_prints = match &words[..] {
-            [] => true,
-            [name, rest @ ..] => {
-                name.is("echo") || name.is("printf") || name.is("cat") && rest.is_empty()
-            }
-        };
-        if !only_prints {
-            self.reading.go_on();
-        }
         match words.first().and_then(|name| self.scope.function(name.known()?)) {
             Some(Some(body)) => self.script(&body, position),
             Some(None) => self.give_up(),

@@ -12,6 +12,7 @@ use deedbook_proto::{
     error::{Error, Result},
     hash,
 };
+use deedbook_query::Scope;
 use foldhash::HashMap;
 use lru::LruCache;
 use serde_json::Value;
@@ -63,7 +64,7 @@ pub struct Exports {
     /// For a call id in a run, the span that first used it.
     first_spans: LruCache<Hash, String>,
     /// The agents that may be told of. None means all.
-    scope: Vec<String>,
+    scope: Scope,
     tally: Tally,
 }
 
@@ -90,7 +91,7 @@ impl Default for Exports {
             names: latest(TRACES_MAX * 8),
             threads: latest(TRACES_MAX),
             first_spans: latest(TRACES_MAX * 64),
-            scope: Vec::new(),
+            scope: Scope::All,
             tally: Tally::default(),
         }
     }
@@ -147,11 +148,11 @@ impl Exports {
     pub fn events(
         &mut self,
         export: impl Iterator<Item = Value>,
-        scope: &[String],
+        scope: &Scope,
     ) -> (Vec<Event>, Tally) {
         // A log of its own, as a retry must give the same events.
         let mut log = Log::default();
-        self.scope = scope.to_vec();
+        self.scope = scope.clone();
         for piece in export {
             signal::each_in(&piece, "", &mut |signal| _ = self.gather(signal, &mut log));
         }
@@ -189,15 +190,14 @@ impl Exports {
     }
 
     fn admits(&mut self, agent: &str) -> bool {
-        let is_admitted =
-            self.scope.is_empty() || self.scope.iter().any(|allowed| allowed == agent);
+        let is_admitted = self.scope.covers(agent);
         *(if is_admitted { &mut self.tally.taken } else { &mut self.tally.out_of_scope }) += 1;
         is_admitted
     }
 
     /// Senders of different scopes share nothing that is remembered.
     fn key(&self, span: &Signal, what: &str) -> Hash {
-        hash::source(&[&self.scope.join("\n"), &span.trace, what])
+        hash::source(&[&self.scope.list().join("\n"), &span.trace, what])
     }
 
     /// The span's own name for its agent or run, else an ancestor's, else that of its trace.

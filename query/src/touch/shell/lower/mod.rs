@@ -65,7 +65,8 @@ impl<'a> Source<'a> {
     fn script(self, nodes: &[Node]) -> Script {
         let mut script = Script::new();
         let mut pending: Vec<Node> = nodes.iter().rev().copied().collect();
-        let (mut joint, mut is_negated) = (Joint::Then, false);
+        let mut joint = Joint::Then;
+        let mut is_negated = false;
         while let Some(node) = pending.pop() {
             match node.kind() {
                 "list" | "pipeline" | "redirected_statement" | "negated_command" | "do_group" => {
@@ -80,7 +81,11 @@ impl<'a> Source<'a> {
                 "||" => joint = Joint::Or,
                 "|" | "|&" => joint = Joint::Pipe,
                 "!" => is_negated = true,
-                "&" => script.last_mut().into_iter().for_each(|last| last.is_background = true),
+                "&" => {
+                    if let Some(last) = script.last_mut() {
+                        last.is_background = true;
+                    }
+                }
                 "file_redirect" | "herestring_redirect" | "heredoc_redirect" => {
                     // `$(< file)` has no command to hold its redirect.
                     if script.is_empty() {
@@ -97,7 +102,8 @@ impl<'a> Source<'a> {
                     let statement = self.deeper().and_then(|source| source.statement(node));
                     let statement = statement.unwrap_or(Statement::new(joint, Body::Unreadable));
                     script.push(Statement { joint, is_negated, ..statement });
-                    (joint, is_negated) = (Joint::Then, false);
+                    joint = Joint::Then;
+                    is_negated = false;
                 }
             }
         }
@@ -164,7 +170,9 @@ impl<'a> Source<'a> {
 
     fn command(self, nodes: &[Node]) -> Option<Statement> {
         self.check_one_line(nodes)?;
-        let (mut assignments, mut words, mut redirects) = (Vec::new(), Vec::new(), Vec::new());
+        let mut assignments = Vec::new();
+        let mut words = Vec::new();
+        let mut redirects = Vec::new();
         for &node in nodes {
             match node.kind() {
                 "variable_assignment" if words.is_empty() => {
@@ -199,11 +207,13 @@ impl<'a> Source<'a> {
     }
 
     fn assignment(self, node: Node) -> Option<Assignment> {
-        let (target, value) = (node.child_by_field_name("name")?, fields(node, "value"));
+        let target = node.child_by_field_name("name")?;
+        let value = fields(node, "value");
         let is_plain = target.kind() == "variable_name" && node.child(1)?.kind() == "=";
-        let value = match is_plain {
-            true => self.words(&value)?.pop().unwrap_or_default(),
-            false => self.unknown(&[node], true),
+        let value = if is_plain {
+            self.words(&value)?.pop().unwrap_or_default()
+        } else {
+            self.unknown(&[node], true)
         };
         Some(Assignment { name: self.of(target)?.split('[').next()?.into(), value })
     }
@@ -213,7 +223,8 @@ impl<'a> Source<'a> {
         let inside = children(node);
         let at = inside.iter().position(|node| !node.is_named())?;
         let is_stdin = at == 0 || self.of(inside[0])? == "0";
-        let (operator, operands) = (inside[at].kind(), &inside[at + 1..]);
+        let operator = inside[at].kind();
+        let operands = &inside[at + 1..];
         let mut following = Vec::new();
         let arguments = if matches!(operator, "<<" | "<<-") {
             let (start, rest) = operands.split_first()?;

@@ -68,9 +68,10 @@ impl Source<'_> {
                 let name = text.trim_start().strip_prefix('$')?;
                 let braced = name.strip_prefix('{').and_then(|name| name.strip_suffix('}'));
                 let name = braced.unwrap_or(name);
-                match is_name(name) {
-                    true => parts.push(Part::Variable { name: name.into(), is_quoted }),
-                    false => parts.extend(self.unknown(&[node], is_quoted && !name.contains('@'))),
+                if is_name(name) {
+                    parts.push(Part::Variable { name: name.into(), is_quoted })
+                } else {
+                    parts.extend(self.unknown(&[node], is_quoted && !name.contains('@')))
                 }
             }
             "process_substitution" => parts.push(Part::Process(self.script(&children(node)))),

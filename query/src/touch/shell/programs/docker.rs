@@ -36,7 +36,9 @@ pub fn read(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
             let options = Options::parse(rest, FLAGS)?;
             let contexts = options.operands.iter().copied().filter(|path| !path.text.contains(':'));
             call.streams(contexts.chain(options.values("f")), Read);
-            options.values("t").for_each(|tag| object(call, kind, tag, Create));
+            for tag in options.values("t") {
+                object(call, kind, tag, Create);
+            }
             return None;
         }
         ("image", "tag") => {
@@ -61,7 +63,9 @@ pub fn read(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
         _ => return None,
     };
     let options = Options::parse(rest, flags)?;
-    options.operands.iter().for_each(|name| object(call, kind, name, verb));
+    for name in options.operands.iter() {
+        object(call, kind, name, verb);
+    }
     // A push changes a registry, and `rm -v` removes volumes that have no name.
     (command != "push" && !options.has("volumes") && !options.operands.is_empty()).then_some(())
 }
@@ -70,7 +74,9 @@ pub fn read(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
 fn run(arguments: &[Word], starts: bool, call: &mut Call) -> Option<()> {
     let (options, rest) = Options::leading(arguments, RUN_FLAGS)?;
     object(call, "image", rest.first()?, if starts { Execute } else { Read });
-    options.values("name").for_each(|name| object(call, "container", name, Create));
+    for name in options.values("name") {
+        object(call, "container", name, Create);
+    }
     call.files(options.values("env-file"), Read);
     // A mount only lets the container use these.
     call.is_certain = false;

@@ -122,19 +122,14 @@ pub fn find(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
         call.is_shallow = true;
         call.files(&found, Delete);
     }
-    let mut runners = search.expression.iter().filter(|primary| is_among(primary.name, RUNNERS));
-    let first = runners.next();
-    for runner in first.into_iter().chain(runners).take(PATTERNS_MAX) {
+    let runners = search.expression.iter().filter(|primary| is_among(primary.name, RUNNERS));
+    for runner in runners.take(PATTERNS_MAX) {
         call.opaque();
         // In another directory, only the paths that it is given still mean the same.
         let is_portable = |word: &Word| word.is("{}") || word.text.starts_with(['-', '/']);
         if !runner.name.ends_with("dir") || runner.values.iter().skip(1).all(is_portable) {
             run(runner.values, Some("{}"), &found, call);
         }
-    }
-    // It goes on after a path that it fails on.
-    if first.is_some() || call.is_shallow {
-        call.reading.go_on();
     }
     (!search.is_cut).then_some(())
 }

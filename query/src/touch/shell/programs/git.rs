@@ -17,7 +17,9 @@ pub fn read(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
     if is_moved || !global.values("c").all(is_harmless) {
         return None;
     }
-    global.values("C").for_each(|directory| call.scope.change_directory(directory));
+    for directory in global.values("C") {
+        call.scope.change_directory(directory);
+    }
     let (command, arguments) = rest.split_first()?;
     match command.known()? {
         "status" | "diff" | "log" | "show" | "blame" | "rev-parse" | "rev-list" | "ls-files"
@@ -39,7 +41,9 @@ pub fn read(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
         }
         "add" => {
             let options = Options::parse(arguments, "A|all u|update f|force v|verbose N")?;
-            options.operands.iter().for_each(|path| pathspec(call, path, Read));
+            for path in options.operands.iter() {
+                pathspec(call, path, Read);
+            }
             repository(call, Update);
         }
         "commit" => {
@@ -47,13 +51,17 @@ pub fn read(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
                 no-edit allow-empty author= date= no-gpg-sign";
             let options = Options::parse(arguments, FLAGS)?;
             call.streams(options.values("F"), Read);
-            options.operands.iter().for_each(|path| pathspec(call, path, Read));
+            for path in options.operands.iter() {
+                pathspec(call, path, Read);
+            }
             repository(call, Update);
         }
         "rm" => {
             let options = Options::parse(arguments, "r f|force q|quiet cached ignore-unmatch")?;
             if !options.has("cached") {
-                options.operands.iter().for_each(|path| pathspec(call, path, Delete));
+                for path in options.operands.iter() {
+                    pathspec(call, path, Delete);
+                }
             }
             repository(call, Update);
         }
@@ -65,7 +73,9 @@ pub fn read(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
         "restore" => {
             let options = Options::parse(arguments, "S|staged W|worktree s|source= q|quiet")?;
             if options.has("W") || !options.has("S") {
-                options.operands.iter().for_each(|path| pathspec(call, path, Update));
+                for path in options.operands.iter() {
+                    pathspec(call, path, Update);
+                }
             }
             repository(call, if options.has("S") { Update } else { Read });
         }
@@ -74,7 +84,9 @@ pub fn read(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
             repository(call, Update);
             match (options.separator, &options.operands[..]) {
                 (Some(at), operands) if at < operands.len() => {
-                    operands[at..].iter().for_each(|path| pathspec(call, path, Update));
+                    for path in operands[at..].iter() {
+                        pathspec(call, path, Update);
+                    }
                 }
                 (_, []) if options.has("b") && !options.has("f") => {}
                 // Anything else may be a branch or a path.
@@ -92,7 +104,9 @@ pub fn read(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
             let options = Options::parse(arguments, "f|force d x X q|quiet n|dry-run e|exclude=")?;
             // It deletes some files below these, and leaves others.
             let verb = if options.has("n") { Read } else { Update };
-            options.operands.iter().for_each(|path| pathspec(call, path, verb));
+            for path in options.operands.iter() {
+                pathspec(call, path, verb);
+            }
             if options.operands.is_empty() {
                 call.here(verb);
             }
@@ -157,8 +171,9 @@ fn work_tree(call: &mut Call) {
 }
 
 fn pathspec(call: &mut Call, path: &Word, verb: Verb) {
-    match path.text.starts_with(':') || path.text.contains(['?', '[']) {
-        true => call.opaque(),
-        false => call.file(path, verb),
+    if path.text.starts_with(':') || path.text.contains(['?', '[']) {
+        call.opaque()
+    } else {
+        call.file(path, verb)
     }
 }

@@ -40,9 +40,10 @@ pub fn curl(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
     }
     call.streams(options.values("T cacert"), Read);
     for value in options.values("d H w") {
-        match value.text.starts_with('@') {
-            true => call.streams([&value.after(1)], Read),
-            false => call.opaque_if(value.text.is_empty() && value.known().is_none()),
+        if value.text.starts_with('@') {
+            call.streams([&value.after(1)], Read)
+        } else {
+            call.opaque_if(value.text.is_empty() && value.known().is_none())
         }
     }
     for field in options.values("F data-urlencode") {

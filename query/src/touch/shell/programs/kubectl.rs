@@ -39,9 +39,10 @@ pub fn read(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
     let command = rest.first()?.known()?;
     let options = Options::parse(arguments, if command == "logs" { LOGS_FLAGS } else { FLAGS })?;
     for manifest in options.values("f") {
-        match manifest.text.contains("://") {
-            true => call.url(manifest.known()?, Verb::Connect),
-            false => call.streams([manifest], Read),
+        if manifest.text.contains("://") {
+            call.url(manifest.known()?, Verb::Connect)
+        } else {
+            call.streams([manifest], Read)
         }
     }
     if options.has_any("f dry-run") {

@@ -40,7 +40,8 @@ pub fn read(name: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
     let part = |word: &Option<Word>, default: &str| {
         word.as_ref().map_or(Some(default), Word::known).map(str::to_owned)
     };
-    let (host, port) = (part(&connection.host, UNSTATED)?, part(&connection.port, "5432")?);
+    let host = part(&connection.host, UNSTATED)?;
+    let port = part(&connection.port, "5432")?;
     if host.contains(',') || call.scope.is_assigned("PGSERVICE") {
         return None;
     }

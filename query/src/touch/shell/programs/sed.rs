@@ -17,7 +17,8 @@ pub fn read(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
         && arguments.windows(2).any(|pair| pair[0].is("-i") && std::ptr::eq(&pair[1], *first))
         && (first.is("") || first.text.starts_with('.') && !options.has_any("e f"))
     {
-        (suffix, operands) = (Some(*first), rest);
+        suffix = Some(*first);
+        operands = rest;
     }
     let (script, paths) = operands.split_at_checked(usize::from(!options.has_any("e f")))?;
     call.streams(options.values("f"), Read);

@@ -37,7 +37,8 @@ pub fn read(text: &str) -> Effects {
     let mut effects = Effects::default();
     if tokenise(text, &mut tokens).is_none() {
         tokens.truncate(tokens.iter().rposition(|token| *token == Token::Mark(';')).unwrap_or(0));
-        (effects.is_opaque, effects.may_roll_back) = (true, true);
+        effects.is_opaque = true;
+        effects.may_roll_back = true;
     }
     let mut is_in_transaction = false;
     for statement in tokens.split(|token| *token == Token::Mark(';')) {
@@ -51,7 +52,8 @@ pub fn read(text: &str) -> Effects {
         } else if rest.eat("set") {
             // A new search path changes what every later name means.
             if !rest.eat("statement_timeout") && !rest.eat("lock_timeout") {
-                (effects.is_opaque, effects.may_roll_back) = (true, true);
+                effects.is_opaque = true;
+                effects.may_roll_back = true;
                 break;
             }
         } else if !statement.is_empty() {
@@ -156,7 +158,8 @@ impl Effects {
                 Token::Word(word) => match word.as_str() {
                     "with" | "into" | "table" | "using" if !is_call => return None,
                     "from" | "join" if *clause != Clause::Expression => {
-                        (*clause, wants_table) = (Clause::From, true);
+                        *clause = Clause::From;
+                        wants_table = true;
                     }
                     "select" => *clause = Clause::Query,
                     "where" | "group" | "order" | "having" | "window" | "returning" | "set"
@@ -231,7 +234,9 @@ fn tokenise(mut text: &str, tokens: &mut Vec<Token>) -> Option<()> {
                 rest
             }
             _ => {
-                tokens.extend((!first.is_whitespace()).then_some(Token::Mark(first)));
+                if !first.is_whitespace() {
+                    tokens.push(Token::Mark(first));
+                }
                 after
             }
         };
