@@ -4,6 +4,8 @@
 //! [`verify`], or run a [`server::Server`] in your own process. A program that only records can
 //! depend on the smaller crate `deedbook-sdk` instead.
 
+#![warn(missing_docs)]
+
 mod bundle;
 pub mod cli;
 mod console;
@@ -13,6 +15,7 @@ mod manifest;
 pub mod net;
 mod open;
 pub mod ops;
+mod runtime;
 pub mod server;
 mod spreadsheet;
 mod ssh;

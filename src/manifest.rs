@@ -63,17 +63,21 @@ impl Format {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Manifest {
+    /// What kind of file it is.
     pub format: Format,
+    /// What was selected.
     pub filter: Criteria,
     /// The agents that the reader could see.
     pub agents: Scope,
     /// Actions, or for OCSF events.
     pub rows: u64,
-    /// These two are of the file, or of all that precedes the manifest in a bundle.
+    /// The length of the file, or in a bundle of all that precedes the manifest.
     pub bytes: u64,
+    /// The SHA-256 of those bytes, in hexadecimal.
     pub sha256: String,
     /// When it was made, in microseconds since 1970. Findings are judged as of then.
     pub time: i64,
+    /// The signed checkpoint that it was made from.
     pub checkpoint: String,
     /// The witnesses' latest cosigned checkpoints.
     pub witnessed: Vec<String>,
@@ -95,6 +99,7 @@ pub(crate) fn manifest_path(export: &Path) -> PathBuf {
 }
 
 impl Manifest {
+    /// Signs it with a log key.
     pub fn sign(&self, key: &NoteKey, secret: &SigningKey) -> Result<SignedManifest> {
         let mut text = Vec::from(FIRST_LINE);
         json::write_line(&mut text, self)?;
@@ -109,6 +114,7 @@ impl SignedManifest {
         &self.claim
     }
 
+    /// The checkpoint that it names, whose signature has not been checked either.
     pub fn checkpoint(&self) -> &SignedCheckpoint {
         &self.checkpoint
     }

@@ -14,7 +14,7 @@ pub(crate) fn is_private_key(text: &str) -> bool {
     text.trim_start().starts_with("-----BEGIN OPENSSH PRIVATE KEY-----")
 }
 
-/// Asks for the passphrase if the key has one.
+/// Reads the secret of a private key, and asks for its passphrase if it has one.
 pub(crate) fn secret(text: &str) -> Result<SigningKey> {
     let mut key = PrivateKey::from_openssh(text.trim()).map_err(Error::invalid_from)?;
     if key.is_encrypted() {
@@ -30,12 +30,12 @@ pub(crate) fn secret(text: &str) -> Result<SigningKey> {
     Ok(SigningKey::from_bytes(&pair.private.to_bytes()))
 }
 
+/// Reads a file such as `id_ed25519.pub`.
 pub(crate) fn public_key(path: &Path) -> Result<[u8; 32]> {
-    let key = PublicKey::from_openssh(input::read_text(path, KEY_FILE_BYTES_MAX)?.trim());
-    let key =
-        key.map_err(|_| Error::invalid("this is not an OpenSSH public key, as in id_ed25519.pub"));
-    let bytes = key.and_then(|key| {
-        key.key_data().ed25519().map(|key| key.0).ok_or_else(|| Error::invalid(ONLY_ED25519))
-    });
-    bytes.map_err(|error| error.at(path.display()))
+    let text = input::read_text(path, KEY_FILE_BYTES_MAX)?;
+    let refused = |why| Error::invalid(why).at(path.display());
+    let key = PublicKey::from_openssh(text.trim())
+        .map_err(|_| refused("this is not an OpenSSH public key, as in id_ed25519.pub"))?;
+    let key = key.key_data().ed25519().ok_or_else(|| refused(ONLY_ED25519))?;
+    Ok(key.0)
 }

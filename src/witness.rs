@@ -40,7 +40,7 @@ const CONNECTIONS_MAX: usize = 128;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A witness's key, and the folder where it keeps what it last cosigned.
-pub struct Witness {
+pub(crate) struct Witness {
     folder: Folder,
     secret: SigningKey,
     key: NoteKey,
@@ -58,38 +58,39 @@ fn origin_hash(origin: &str) -> String {
     hex::encode(Sha256::digest(origin))
 }
 
+fn witness_key(name: &str, secret: &SigningKey) -> Result<NoteKey> {
+    NoteKey::new(name, KeyUse::Witness, secret.verifying_key()).map_err(Error::invalid_from)
+}
+
 impl Witness {
-    /// Makes a key under `name` if the folder has none.
+    /// Opens a witness's folder, and makes a key under `name` if it has none.
     pub fn open(path: &Path, name: &str) -> Result<Self> {
+        let new_secret = SigningKey::from_bytes(&rand::random());
+        // A bad name is refused before anything is made.
+        let new_key = witness_key(name, &new_secret)?;
         let folder = Folder::new(path);
-        let (disk, mut secret) = (folder.disk(), SigningKey::from_bytes(&rand::random()));
-        let named = |name: &str, secret: &SigningKey| {
-            NoteKey::new(name, KeyUse::Witness, secret.verifying_key()).map_err(Error::invalid_from)
-        };
-        let mut key = named(name, &secret)?;
         folder.make_private()?;
-        if let Some(stored) = disk.read(KEY_FILE)? {
-            let stored = String::from_utf8_lossy(&stored);
-            let parsed = stored
-                .trim()
-                .split_once(' ')
-                .and_then(|(name, seed)| Some((name, secret_from_hex(seed)?)));
-            let damaged =
-                || Error::invalid("it is not a witness's key").at(path.join(KEY_FILE).display());
-            let (name, stored) = parsed.ok_or_else(damaged)?;
-            (key, secret) = (named(name, &stored)?, stored);
-        } else {
+        let disk = folder.disk();
+        let Some(stored) = disk.read(KEY_FILE)? else {
             let _only_maker = folder.server_lock()?;
-            disk.put(KEY_FILE, format!("{name} {}\n", hex::encode(secret.to_bytes())).as_bytes())?;
-        }
-        Ok(Self { folder, secret, key })
+            let line = format!("{name} {}\n", hex::encode(new_secret.to_bytes()));
+            disk.put(KEY_FILE, line.as_bytes())?;
+            return Ok(Self { folder, secret: new_secret, key: new_key });
+        };
+        let stored = String::from_utf8_lossy(&stored);
+        let damaged =
+            || Error::invalid("it is not a witness's key").at(path.join(KEY_FILE).display());
+        let (name, seed) = stored.trim().split_once(' ').ok_or_else(damaged)?;
+        let secret = secret_from_hex(seed).ok_or_else(damaged)?;
+        Ok(Self { key: witness_key(name, &secret)?, folder, secret })
     }
 
+    /// The public key, for a trust file.
     pub fn key(&self) -> &NoteKey {
         &self.key
     }
 
-    /// Returns its URL, and a future that serves until `stop` changes.
+    /// Listens for the checkpoints of `logs`. Returns its URL, and a future that serves until `stop` changes.
     pub async fn listen(
         self,
         logs: Vec<NoteKey>,
@@ -98,7 +99,8 @@ impl Witness {
         insecure: bool,
         stop: watch::Receiver<bool>,
     ) -> Result<(String, impl Future<Output = ()> + use<>)> {
-        let (disk, lock) = (Mutex::new(self.folder.disk()), self.folder.server_lock()?);
+        let lock = self.folder.server_lock()?;
+        let disk = Mutex::new(self.folder.disk());
         let (listener, url) = bind(address, tls, insecure).await?;
         let router = Router::new()
             .route("/add-checkpoint", post(add_checkpoint))
@@ -115,13 +117,14 @@ impl Accepted for Router {
     }
 }
 
+/// The checkpoint that was last cosigned for an origin.
 fn stored(disk: &(dyn Disk + 'static), origin_hash: &str) -> Result<Option<SignedCheckpoint>> {
-    let parse =
-        |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).parse().map_err(Error::unavailable_from);
-    disk.read(&format!("cosigned/{origin_hash}"))?.map(parse).transpose()
+    let Some(bytes) = disk.read(&format!("cosigned/{origin_hash}"))? else { return Ok(None) };
+    String::from_utf8_lossy(&bytes).parse().map(Some).map_err(Error::unavailable_from)
 }
 
 impl Running {
+    /// Cosigns the request's checkpoint if it extends the last one, or answers why not.
     fn add(&self, request: &ConsistencyProof) -> Result<Response> {
         let refuse = |status, why: &str| Ok((status, format!("{why}\n")).into_response());
         let claim = request.checkpoint.claim();
@@ -133,7 +136,8 @@ impl Running {
         } else if request.old_size > claim.size {
             return refuse(StatusCode::BAD_REQUEST, "the old size is larger than the checkpoint");
         }
-        let (disk, hash) = (self.disk.lock(), origin_hash(&claim.origin));
+        let disk = self.disk.lock();
+        let hash = origin_hash(&claim.origin);
         let empty = Checkpoint { origin: claim.origin.clone(), size: 0, root: tree::empty_root() };
         let last = stored(&**disk, &hash)?.map_or(empty, |last| last.claim().clone());
         if request.old_size != last.size {
@@ -150,8 +154,8 @@ impl Running {
                 "the checkpoint does not extend the last one",
             );
         }
-        let (Witness { key, secret, .. }, mut cosigned) =
-            (&self.witness, request.checkpoint.clone());
+        let Witness { key, secret, .. } = &self.witness;
+        let mut cosigned = request.checkpoint.clone();
         let line = key.cosign(secret, cosigned.note().text(), (clock::now() / 1_000_000) as u64);
         // Lines from strangers could crowd out this one, or pose as it.
         cosigned.keep_signatures_of(&self.logs);
@@ -177,8 +181,7 @@ async fn last_checkpoint(
     Route(hash): Route<String>,
 ) -> HttpResult<Response> {
     let is_known = running.logs.iter().any(|log| origin_hash(log.name()) == hash);
-    let last =
-        is_known.then(|| stored(&*running.witness.folder.disk(), &hash)).transpose()?.flatten();
+    let last = if is_known { stored(&*running.witness.folder.disk(), &hash)? } else { None };
     Ok(last.map_or(StatusCode::NOT_FOUND.into_response(), |last| last.to_string().into_response()))
 }
 

@@ -29,7 +29,14 @@ fn the_demo_uses_its_own_ledger_and_its_suggestions_work() {
 
 #[test]
 fn every_help_has_an_example() {
-    let (home, mut waiting, mut seen) = (Home::empty(), vec![String::new()], 0);
+    let home = Home::empty();
+    let root = deedbook::cli::definition();
+    let mut waiting: Vec<_> = root.get_subcommands().map(|it| it.get_name().to_owned()).collect();
+    let overview = home.ok("--help").says("Example").says("\nSee what happened:\n  agents ").out;
+    for command in &waiting {
+        assert_eq!(overview.matches(&format!("\n  {command} ")).count(), 1, "{command}");
+    }
+    let mut seen = 0;
     while let Some(command) = waiting.pop() {
         let help = home.ok(&format!("{command} --help")).says("Example").out;
         let listed = help

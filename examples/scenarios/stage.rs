@@ -7,7 +7,7 @@ use deedbook::{
     folder::Folder,
     keys::Identity,
     net::{Address, ClientTls},
-    ops::admin::policy_draft,
+    ops::policy,
     proto::{
         Limits, StreamId,
         stream::{Draft, Stream},
@@ -74,7 +74,7 @@ impl Stage<'_> {
     }
 
     pub fn policy(&mut self, toml: &str) -> Played {
-        self.send("admin", policy_draft(toml))
+        self.send("admin", policy::draft(toml))
     }
 
     pub fn freeze(&mut self, environment: &str, reason: &str) -> Played {

@@ -52,6 +52,30 @@ impl ErrorKind {
 pub enum Reason {
     /// The folder holds no ledger.
     NoLedger,
+    /// The folder holds no ledger, and a bundle would have served too.
+    NothingToRead,
+    /// What was named as a folder is a file, which may be a bundle.
+    FolderIsAFile,
+    /// No folder was named, and there is no home folder for the default.
+    NoHomeFolder,
+    /// A bundle was named for work that needs a ledger.
+    NeedsLedger,
+    /// A server was named for work that needs the ledger's folder.
+    NeedsFolder,
+    /// No key was named for writing to a server.
+    NeedsKey,
+    /// Only a key that attests can do this.
+    NeedsIndependentKey,
+    /// A bundle was to be trusted by its own keys.
+    NeedsOutsideKeys,
+    /// Several agents have a run of this id.
+    AmbiguousRun,
+    /// A hold covers some of what was to be erased.
+    ErasureHeld,
+    /// The minimum retention covers some of what was to be erased, and no reason was given.
+    ErasureNeedsReason,
+    /// A file that was to be written exists already.
+    OutputExists,
     /// The folder holds no admin key.
     NoAdminKey,
     /// Another server holds the folder.

@@ -1,28 +1,30 @@
 //! The commands that govern keys and tokens.
 
-use std::path::{Path, PathBuf};
+use std::{num::NonZeroUsize, path::PathBuf};
 
 use clap::{
     Args, Subcommand,
     builder::{PossibleValuesParser, TypedValueParser},
 };
 use deedbook_proto::{
-    KeyId, Word, hash,
-    stream::Draft,
-    v1::{
-        Compromise, Enrolment, Lookup, Revocation, Role, Token, TokenRevocation, governance::Body,
-    },
+    Word,
+    v1::{Enrolment, Role, Token},
 };
 use deedbook_query::{
-    Query, Question,
     answers::{KeyRow, TokenRow},
     time,
 };
-use deedbook_sdk::{Session, clock, keys::Identity};
-use serde_json::json;
+use deedbook_sdk::clock;
 
-use super::{Context, Exit, context::block_on, output, read};
-use crate::{Error, ErrorKind, Result, ops::admin::govern, ssh};
+use super::{Context, Exit, read::Filters, tables::Tabular};
+use crate::{
+    Error, Result,
+    ops::{
+        Author,
+        keys::{self, Enrolled, Revoked},
+        tokens,
+    },
+};
 
 #[derive(Subcommand)]
 pub(super) enum KeyCommand {
@@ -101,6 +103,7 @@ pub(super) enum TokenCommand {
     List,
 }
 
+// Who signs a governance record, and why.
 #[derive(Args)]
 pub(super) struct Signer {
     /// The key that signs: an admin's, an issuer's for keys, or an approver's for levels [default: the local ledger's admin key]
@@ -150,13 +153,12 @@ fn role() -> impl TypedValueParser<Value = Role> {
     PossibleValuesParser::new(words).map(|word| Role::from_word(&word).unwrap_or_default())
 }
 
+/// Parses a time to come into microseconds since 1970, of which zero means never.
 pub(super) fn expiry(text: &str) -> Result<i64, String> {
-    // Zero would mean "never".
     if text == "never" {
-        Ok(0)
-    } else {
-        time::parse_future(text, clock::now()).map(|time| time.max(1))
+        return Ok(0);
     }
+    time::parse_future(text, clock::now()).map(|time| time.max(1))
 }
 
 fn seconds(text: &str) -> Result<u32, String> {
@@ -164,127 +166,37 @@ fn seconds(text: &str) -> Result<u32, String> {
 }
 
 impl Signer {
-    pub fn sign(&self, context: &Context, body: Body) -> Result<u64> {
-        self.sign_draft(context, Draft::governance(body, ""))
-    }
-
-    pub fn sign_draft(&self, context: &Context, mut draft: Draft) -> Result<u64> {
-        draft.details.note.clone_from(&self.reason);
-        context.store(self.key.as_deref(), [draft])
-    }
-
-    async fn sign_in(&self, session: &mut Session, body: Body) -> Result<u64> {
-        let index = govern(session, body, &self.reason).await;
-        output::notes("warning", &session.take_notices());
-        index
-    }
-
-    /// The secret is saved before it is enrolled, so that no enrolled key lacks its file.
-    fn enrol_new(&self, context: &Context, mut enrolment: Enrolment, out: &Path) -> Result<Exit> {
-        let (key, index) = block_on(async {
-            let mut session = context.session(self.key.as_deref()).await?;
-            session.lookup(Lookup::default()).await?;
-            let key = Identity::generate(session.key().ledger, &enrolment.name);
-            enrolment.public_key = key.enrolment(enrolment.role()).public_key;
-            key.save(out)?;
-            match self.sign_in(&mut session, Body::Enrolment(enrolment.clone())).await {
-                Err(error) if error.kind() == ErrorKind::Unavailable => Err(error.then(format!(
-                    "if `deedbook key list` does not show the key, delete {} and try again",
-                    out.display()
-                ))),
-                outcome => Ok((key, outcome.inspect_err(|_| drop(std::fs::remove_file(out)))?)),
-            }
-        })?;
-        enrolled(
-            context,
-            &enrolment,
-            key.id(),
-            index,
-            &format!(" Its secret is in {}.", out.display()),
-        )
+    pub fn author(&self) -> Author<'_> {
+        Author { key: self.key.as_deref(), reason: &self.reason }
     }
 }
 
-fn enrolled(
-    context: &Context,
-    enrolment: &Enrolment,
-    id: KeyId,
-    index: u64,
-    more: &str,
-) -> Result<Exit> {
-    let (name, role) = (&enrolment.name, enrolment.role().word());
-    let object = json!({"name": name, "id": id.to_string(), "role": role, "index": index});
-    output::either(
-        context.json,
-        object,
-        format!("Enrolled the {role} key `{name}`, at index {index}.{more}"),
-    )?;
-    Ok(Exit::Yes)
+/// Lists every row, however many there are.
+fn list_all<Row: Tabular>(context: &Context) -> Result<Exit> {
+    let mut filters = Filters::default();
+    filters.limit = Some(NonZeroUsize::MAX);
+    filters.list::<Row>(context)
 }
 
-fn done(context: &Context, name: &str, index: u64, what: &str) -> Result<Exit> {
-    output::either(
-        context.json,
-        json!({"name": name, "index": index}),
-        format!("{what} `{name}`, at index {index}."),
-    )?;
-    Ok(Exit::Yes)
+fn print_enrolled(context: &Context, key: &Enrolled, about_secret: &str) -> Result<()> {
+    let Enrolled { name, role, index, .. } = key;
+    context
+        .print(key, format!("Enrolled the {role} key `{name}`, at index {index}. {about_secret}"))
 }
 
-/// The latest row of this name.
-fn named<Row: Question>(
-    context: &Context,
-    name: &str,
-    name_of: impl Fn(&Row) -> &str,
-    sort: &str,
-) -> Result<Row> {
-    let rows = context.source()?.pages::<Row>(&Query::default()).collect()?.rows;
-    rows.into_iter().rfind(|row| name_of(row) == name).ok_or_else(|| {
-        Error::new(ErrorKind::NotFound, format!("no {sort} is named `{name}`"))
-            .then(format!("`deedbook {sort} list` shows the names"))
-    })
-}
-
-fn from_hex(text: &str) -> Result<bytes::Bytes> {
-    Ok(hex::decode(text).map_err(Error::invalid_from)?.into())
-}
-
-/// An id needs no read token, which an issuer may not have.
-fn key_id(context: &Context, name: &str) -> Result<bytes::Bytes> {
-    match (named(context, name, |row: &KeyRow| &row.name, "key"), from_hex(name)) {
-        (Ok(row), _) => from_hex(&row.id),
-        (Err(_), Ok(id)) if KeyId::from_slice(&id).is_some() => Ok(id),
-        (Err(error), _) => Err(error),
-    }
-}
-
-fn successor(old: KeyRow) -> Result<Enrolment> {
-    let role = |word: &String| Role::from_word(word).unwrap_or_default().into();
-    let is_revoked = old.revoked_at.is_some();
-    Ok(Enrolment {
-        replaces: if is_revoked { Default::default() } else { from_hex(&old.id)? },
-        role: role(&old.role),
-        may_issue: old.may_issue.iter().map(role).collect(),
-        expires: old.expires.map_or(0, |time| time.as_microsecond()),
-        run: old.run.unwrap_or_default(),
-        grace_seconds: old.grace_seconds,
-        name: old.name,
-        principal: old.principal,
-        agents: old.agents,
-        local: old.local,
-        ..Enrolment::default()
-    })
+fn print_revoked(context: &Context, key: &Revoked, what: &str) -> Result<()> {
+    context.print(key, format!("{what} `{}`, at index {}.", key.name, key.index))
 }
 
 impl NewKey {
-    fn run(self, context: &Context) -> Result<Exit> {
+    fn run(self, context: &Context) -> Result<()> {
         if self.role != Role::Issuer && !self.may_issue.is_empty() {
             return Err(Error::invalid("--may-issue is only for the role issuer"));
         }
         if self.run.as_deref() == Some("") {
             return Err(Error::invalid("--run is empty, which would allow every run"));
         }
-        let mut enrolment = Enrolment {
+        let enrolment = Enrolment {
             principal: self.principal.unwrap_or_else(|| self.name.clone()),
             name: self.name,
             role: self.role.into(),
@@ -295,88 +207,54 @@ impl NewKey {
             may_issue: self.may_issue.into_iter().map(Into::into).collect(),
             ..Enrolment::default()
         };
-        let Some(ssh) = self.ssh else {
-            return self.signer.enrol_new(context, enrolment, &self.out.unwrap_or_default());
-        };
-        let public = ssh::public_key(&ssh)?;
-        enrolment.public_key = public.to_vec().into();
-        let index = self.signer.sign(context, Body::Enrolment(enrolment.clone()))?;
-        enrolled(
-            context,
-            &enrolment,
-            KeyId::of(&public),
-            index,
-            " Its holder gives the private key to --key.",
-        )
+        let operator = context.operator()?;
+        if let Some(public_key) = self.ssh {
+            let key = keys::enrol_ssh(&operator, self.signer.author(), enrolment, &public_key)?;
+            return print_enrolled(context, &key, "Its holder gives the private key to --key.");
+        }
+        let out = self.out.unwrap_or_default();
+        let key = keys::create(&operator, self.signer.author(), enrolment, &out)?;
+        print_enrolled(context, &key, &format!("Its secret is in {}.", out.display()))
     }
 }
 
 impl KeyCommand {
     pub fn run(self, context: &Context) -> Result<Exit> {
         match self {
-            Self::New(new) => new.run(context),
-            Self::Rotate { name, out, signer } => signer.enrol_new(
-                context,
-                successor(named(context, &name, |row: &KeyRow| &row.name, "key")?)?,
-                &out,
-            ),
+            Self::New(new) => new.run(context)?,
+            Self::Rotate { name, out, signer } => {
+                let key = keys::rotate(&context.operator()?, signer.author(), &name, &out)?;
+                print_enrolled(context, &key, &format!("Its secret is in {}.", out.display()))?;
+            }
             Self::Revoke { name, signer } => {
-                let body = Body::Revocation(Revocation { key: key_id(context, &name)? });
-                done(context, &name, signer.sign(context, body)?, "Revoked the key")
+                let key = keys::revoke(&context.operator()?, signer.author(), &name)?;
+                print_revoked(context, &key, "Revoked the key")?;
             }
             Self::Compromise { name, from, signer } => {
-                let body =
-                    Body::Compromise(Compromise { key: key_id(context, &name)?, from_index: from });
-                done(
-                    context,
-                    &name,
-                    signer.sign(context, body)?,
-                    "Recorded the compromise of the key",
-                )
+                let key = keys::compromise(&context.operator()?, signer.author(), &name, from)?;
+                print_revoked(context, &key, "Recorded the compromise of the key")?;
             }
-            Self::List => read::print::<KeyRow>(
-                &context.source()?,
-                Query::default(),
-                Some(usize::MAX),
-                read::Format::of(context),
-            ),
+            Self::List => return list_all::<KeyRow>(context),
         }
+        Ok(Exit::Yes)
     }
-}
-
-pub(super) fn new_token(
-    name: &str,
-    agents: Vec<String>,
-    expires: i64,
-    write: bool,
-) -> (String, Body) {
-    let token = format!("dbk_{}", hex::encode(rand::random::<[u8; 32]>()));
-    let digest = hash::token(&token).to_vec().into();
-    (token, Body::Token(Token { name: name.to_owned(), digest, agents, expires, write }))
 }
 
 impl TokenCommand {
     pub fn run(self, context: &Context) -> Result<Exit> {
         match self {
             Self::New { name, agents, expires, write, signer } => {
-                let (token, body) = new_token(&name, agents, expires, write);
-                let index = signer.sign(context, body)?;
-                let object = json!({"name": name, "token": token, "expires": time::stated(expires), "index": index});
-                output::either(context.json, object, token).map(|()| Exit::Yes)
+                let terms = Token { name, agents, expires, write, ..Token::default() };
+                let issued = tokens::issue(&context.operator()?, signer.author(), terms)?;
+                context.print(&issued, &issued.token)?;
             }
             Self::Revoke { name, signer } => {
-                let digest =
-                    from_hex(&named(context, &name, |row: &TokenRow| &row.name, "token")?.digest)?;
-                let index =
-                    signer.sign(context, Body::TokenRevocation(TokenRevocation { digest }))?;
-                done(context, &name, index, "Revoked the token")
+                let token = tokens::revoke(&context.operator()?, signer.author(), &name)?;
+                let sentence = format!("Revoked the token `{name}`, at index {}.", token.index);
+                context.print(&token, sentence)?;
             }
-            Self::List => read::print::<TokenRow>(
-                &context.source()?,
-                Query::default(),
-                Some(usize::MAX),
-                read::Format::of(context),
-            ),
+            Self::List => return list_all::<TokenRow>(context),
         }
+        Ok(Exit::Yes)
     }
 }

@@ -3,15 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand, builder::NonEmptyStringValueParser};
-use deedbook_proto::v1::{Freeze, governance::Body};
 use deedbook_query::{
-    POLICY_BYTES_MAX, Policy, Query,
+    Query,
     answers::{FreezeRow, PolicyRow},
     text::counted,
     time,
 };
-use deedbook_sdk::{clock, input, redact::Redactor};
-use serde_json::json;
+use deedbook_sdk::clock;
 
 use super::{
     Context, Exit,
@@ -19,7 +17,13 @@ use super::{
     output, read,
     tables::when,
 };
-use crate::{Error, Result, ops::admin::policy_draft};
+use crate::{
+    Error, Result,
+    ops::{
+        freezes::{self, Coverage},
+        policy::{self, PolicyFile},
+    },
+};
 
 #[derive(Subcommand)]
 pub(super) enum Controls {
@@ -32,14 +36,14 @@ pub(super) enum Controls {
     )]
     Freeze {
         #[command(flatten)]
-        scope: Scope,
+        work: FrozenWork,
         /// When it ends by itself: a time, or a span from now such as 3d
         #[arg(long, value_name = "TIME", value_parser = expiry, default_value = "never")]
         until: i64,
     },
     /// Lift the freeze that has the same agent, class and environment
     #[command(after_help = "Example:\n  deedbook unfreeze --environment prod")]
-    Unfreeze(Scope),
+    Unfreeze(FrozenWork),
     /// List the freezes in force
     #[command(after_help = "Example:\n  deedbook freezes")]
     Freezes,
@@ -66,7 +70,7 @@ pub(super) enum PolicyCommand {
 
 // An unset variable in a script must not lift the freeze on everything, so none may be empty.
 #[derive(Args)]
-pub(super) struct Scope {
+pub(super) struct FrozenWork {
     /// Only this agent; globs are allowed
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     agent: Option<String>,
@@ -80,102 +84,94 @@ pub(super) struct Scope {
     signer: Signer,
 }
 
-/// The file's text, which is known to parse.
-fn read_policy(path: &Path) -> Result<(String, Policy)> {
-    let text = input::read_text(path, POLICY_BYTES_MAX as u64)?;
-    if text.trim().is_empty() {
-        return Err(Error::invalid("the file is empty")
-            .at(path.display())
-            .then("to have no rules, write `rule = []`"));
-    }
-    let policy = Policy::parse(&text).map_err(|error| {
-        Error::invalid(format!("{}, {error}", path.display())).then("docs/policy.md lists the keys")
-    })?;
-    output::notes("warning", &policy.warnings());
-    Ok((text, policy))
+/// Reads a policy file, and prints its warnings.
+fn read_policy(path: &Path) -> Result<PolicyFile> {
+    let file = PolicyFile::read(path)?;
+    output::notes("warning", &file.check().warnings);
+    Ok(file)
 }
 
 /// The text of the file that a `--policy` flag names.
 pub(super) fn trial(policy: Option<PathBuf>) -> Result<Option<String>> {
-    Ok(policy.as_deref().map(read_policy).transpose()?.map(|(text, _)| text))
+    let Some(path) = policy else { return Ok(None) };
+    Ok(Some(read_policy(&path)?.into_text()))
+}
+
+fn show_policy(context: &Context) -> Result<Exit> {
+    let answer = context.source()?.ask::<PolicyRow>(&Query::default())?;
+    if context.json {
+        output::json(&answer.rows)?;
+    } else if let Some(PolicyRow { signer, time, index, toml, .. }) = answer.rows.first() {
+        output::note(&format!("Set by {signer} at {} UTC, in record {index}.", when(*time)));
+        output::document(toml)?;
+    } else {
+        output::note("No policy is set.");
+    }
+    Ok(read::conclude(&answer.completeness))
 }
 
 impl PolicyCommand {
     fn run(self, context: &Context) -> Result<Exit> {
         match self {
             Self::Set { file, signer } => {
-                let (toml, policy) = read_policy(&file)?;
-                let draft = policy_draft(&toml);
-                let mut redacted = draft.clone();
-                Redactor::of_process()?.draft(&mut redacted);
-                if redacted != draft {
-                    return Err(Error::invalid(
-                        "the policy seems to hold a secret, and is never erased",
-                    )
-                    .at(file.display()));
-                }
-                let (index, rules) = (signer.sign_draft(context, draft)?, policy.rule_count());
-                let sentence =
-                    format!("Set a policy of {}, at index {index}.", counted(rules as u64, "rule"));
-                output::either(context.json, json!({"index": index, "rules": rules}), sentence)?;
+                let file = read_policy(&file)?;
+                let set = policy::set(&context.operator()?, signer.author(), &file)?;
+                let rules = counted(set.rules as u64, "rule");
+                context.print(&set, format!("Set a policy of {rules}, at index {}.", set.index))?;
             }
-            Self::Show => {
-                let answer = context.source()?.ask::<PolicyRow>(&Query::default())?;
-                match answer.rows.first() {
-                    _ if context.json => drop(output::json(&answer.rows)?),
-                    None => output::note("No policy is set."),
-                    Some(set) => {
-                        output::note(&format!(
-                            "Set by {} at {} UTC, in record {}.",
-                            set.signer,
-                            when(set.time),
-                            set.index
-                        ));
-                        output::document(&set.toml)?;
-                    }
-                }
-                return Ok(read::conclude(&answer.completeness));
-            }
+            Self::Show => return show_policy(context),
             Self::Check { file } => {
-                let (_, policy) = read_policy(&file)?;
-                let object = json!({"ok": true, "rules": policy.rule_count(), "warnings": policy.warnings()});
-                let sentence = format!(
-                    "The policy is sound, and has {}.",
-                    counted(policy.rule_count() as u64, "rule")
-                );
-                output::either(context.json, object, sentence)?;
+                let checked = read_policy(&file)?.check();
+                let rules = counted(checked.rules as u64, "rule");
+                context.print(&checked, format!("The policy is sound, and has {rules}."))?;
             }
         }
         Ok(Exit::Yes)
     }
 }
 
-impl Scope {
-    fn set(self, context: &Context, frozen: bool, until: i64) -> Result<Exit> {
+fn describe(coverage: &Coverage) -> String {
+    let fields = [
+        ("agent", &coverage.agent),
+        ("class", &coverage.class),
+        ("environment", &coverage.environment),
+    ];
+    let named: Vec<String> = fields
+        .into_iter()
+        .filter_map(|(field, pattern)| Some(format!("{field} {}", pattern.as_ref()?)))
+        .collect();
+    if named.is_empty() { "everything".into() } else { named.join(", ") }
+}
+
+impl FrozenWork {
+    fn coverage(&self) -> Coverage {
+        let narrowing = |pattern: &Option<String>| pattern.clone().filter(|glob| glob != "*");
+        Coverage {
+            agent: narrowing(&self.agent),
+            class: narrowing(&self.class),
+            environment: narrowing(&self.environment),
+        }
+    }
+
+    fn freeze(self, context: &Context, until: i64) -> Result<Exit> {
         if (1..=clock::now()).contains(&until) {
             return Err(Error::invalid("--until lies in the past"));
         }
-        let patterns = [self.agent, self.class, self.environment]
-            .map(|it| it.filter(|it| it != "*").unwrap_or_default());
-        let named = ["agent", "class", "environment"]
-            .iter()
-            .zip(&patterns)
-            .filter(|(_, it)| !it.is_empty());
-        let named: Vec<String> =
-            named.map(|(field, pattern)| format!("{field} {pattern}")).collect();
-        let [agent, class, environment] = patterns;
-        let index = self
-            .signer
-            .sign(context, Body::Freeze(Freeze { agent, class, environment, frozen, until }))?;
-        let sentence = format!(
-            "{} {}{}, at index {index}.",
-            if frozen { "Froze" } else { "Lifted the freeze on" },
-            if named.is_empty() { "everything".into() } else { named.join(", ") },
-            time::stated(until)
-                .map_or(String::new(), |until| format!(" until {} UTC", when(until))),
-        );
-        output::either(context.json, json!({"index": index, "frozen": frozen}), sentence)
-            .map(|()| Exit::Yes)
+        let until = time::stated(until);
+        let operator = context.operator()?;
+        let frozen = freezes::freeze(&operator, self.signer.author(), self.coverage(), until)?;
+        let work = describe(&self.coverage());
+        let end = until.map(|until| format!(" until {} UTC", when(until))).unwrap_or_default();
+        context.print(&frozen, format!("Froze {work}{end}, at index {}.", frozen.index))?;
+        Ok(Exit::Yes)
+    }
+
+    fn lift(self, context: &Context) -> Result<Exit> {
+        let lifted = freezes::lift(&context.operator()?, self.signer.author(), self.coverage())?;
+        let work = describe(&self.coverage());
+        context
+            .print(&lifted, format!("Lifted the freeze on {work}, at index {}.", lifted.index))?;
+        Ok(Exit::Yes)
     }
 }
 
@@ -183,8 +179,8 @@ impl Controls {
     pub fn run(self, context: &Context) -> Result<Exit> {
         match self {
             Self::Policy(policy) => policy.run(context),
-            Self::Freeze { scope, until } => scope.set(context, true, until),
-            Self::Unfreeze(scope) => scope.set(context, false, 0),
+            Self::Freeze { work, until } => work.freeze(context, until),
+            Self::Unfreeze(work) => work.lift(context),
             Self::Freezes => read::Filters::default().list::<FreezeRow>(context),
         }
     }

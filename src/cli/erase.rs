@@ -1,25 +1,21 @@
 //! The command that erases content, and its preview.
 
-use std::{io::IsTerminal, path::PathBuf};
+use std::{
+    io::IsTerminal,
+    path::{Path, PathBuf},
+};
 
 use clap::{ArgGroup, Args};
 use deedbook_query::{
     erasure::{ErasurePlan, Selector, TEXT_BYTES_MAX},
     text::counted,
 };
-use deedbook_sdk::{input, keys::Identity};
-use serde_json::{Value, json};
+use deedbook_sdk::input;
 
-use super::{
-    Context, Exit,
-    access::Signer,
-    context::block_on,
-    output::{self, confirm},
-    read,
-};
+use super::{Context, Exit, access::Signer, output, read};
 use crate::{
-    Error, ErrorKind, Result,
-    ops::erasure::{self, Swept},
+    Error, Result,
+    ops::erasure::{Erased, Erasure, OnHold, Request, named_holds},
 };
 
 const RUNS_SHOWN: usize = 20;
@@ -67,12 +63,12 @@ pub(super) struct Erase {
     #[arg(long)]
     skip_held: bool,
     #[command(flatten)]
-    going: Going,
+    consent: Consent,
 }
 
-/// How an erasure goes ahead.
+/// Whether an erasure goes ahead, and on whose word.
 #[derive(Args)]
-pub(super) struct Going {
+pub(super) struct Consent {
     /// Show the preview, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -83,7 +79,7 @@ pub(super) struct Going {
     pub signer: Signer,
 }
 
-fn read_secret(path: &std::path::Path) -> Result<String> {
+fn read_secret(path: &Path) -> Result<String> {
     if path.as_os_str() == "-" && std::io::stdin().is_terminal() {
         return Ok(rpassword::prompt_password("Text to erase: ")?);
     }
@@ -92,189 +88,132 @@ fn read_secret(path: &std::path::Path) -> Result<String> {
 }
 
 impl Erase {
-    fn selector(&mut self) -> Result<Selector> {
-        if let Some(name) = self.attachment.take() {
+    fn selector(&self) -> Result<Selector> {
+        if let Some(name) = self.attachment.clone() {
             let [record] = self.records[..] else {
                 return Err(Error::invalid("--attachment needs exactly one --record"));
             };
             return Ok(Selector::Attachment { record, name });
         }
-        if self.text.is_some() {
-            output::note(
-                "warning: your shell's history may keep the text; --text-file avoids that",
-            );
-        }
-        let text = self.text_file.as_deref().map(read_secret).transpose()?.or(self.text.take());
-        Ok(match (self.run.take(), self.person.take(), text) {
-            (Some(run), ..) => Selector::Run { agent: self.agent.take(), run },
-            (_, Some(name), _) => Selector::Person(name),
-            (.., Some(text)) => Selector::Text(text),
-            _ if self.resume => Selector::Nothing,
-            _ => Selector::Records(std::mem::take(&mut self.records)),
+        Ok(if let Some(run) = self.run.clone() {
+            Selector::Run { agent: self.agent.clone(), run }
+        } else if let Some(name) = self.person.clone() {
+            Selector::Person(name)
+        } else if let Some(path) = &self.text_file {
+            Selector::Text(read_secret(path)?)
+        } else if let Some(text) = self.text.clone() {
+            output::warning("your shell's history may keep the text; --text-file avoids that");
+            Selector::Text(text)
+        } else if self.resume {
+            Selector::Nothing
+        } else {
+            Selector::Records(self.records.clone())
         })
     }
 
-    pub fn run(mut self, context: &Context) -> Result<Exit> {
-        let selector = self.selector()?;
-        self.going.erase(context, &selector, self.skip_held)
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let request = Request {
+            selector: self.selector()?,
+            reason: self.consent.signer.reason.clone(),
+            on_hold: if self.skip_held { OnHold::Skip } else { OnHold::Refuse },
+        };
+        self.consent.erase(context, request)
     }
-}
-
-fn holds(plan: &ErasurePlan) -> String {
-    format!("the hold `{}`", plan.holds.join("`, the hold `"))
 }
 
 fn preview(plan: &ErasurePlan) -> Vec<String> {
     let mut lines = Vec::new();
     if plan.records > 0 {
-        let (records, parts) = (counted(plan.records, "record"), counted(plan.parts, "part"));
+        let parts = counted(plan.parts, "part");
+        let records = counted(plan.records, "record");
         let runs = counted(plan.runs.len() as u64, "run");
         lines.push(format!("This erases {parts} of {records}, in {runs}:"));
-        let shares = plan.runs.iter().take(RUNS_SHOWN);
-        lines.extend(shares.map(|it| {
-            format!("  {}/{}  {}", it.id.agent, it.id.run, counted(it.records, "record"))
-        }));
-        lines.extend((plan.runs.len() > RUNS_SHOWN).then(|| "  … (--json lists all)".to_owned()));
+        for share in plan.runs.iter().take(RUNS_SHOWN) {
+            let records = counted(share.records, "record");
+            lines.push(format!("  {}/{}  {records}", share.id.agent, share.id.run));
+        }
+        if plan.runs.len() > RUNS_SHOWN {
+            lines.push("  … (--json lists all)".into());
+        }
         let indexes: Vec<_> = plan.indexes.iter().take(INDEXES_SHOWN).map(u64::to_string).collect();
         let more = if plan.records > INDEXES_SHOWN as u64 { ", …" } else { "" };
         lines.push(format!("Indexes: {}{more}", indexes.join(", ")));
     } else if !plan.is_empty() {
         lines.push("No record holds such content now, but the erasure is still recorded.".into());
     }
-    let counts = [
-        (plan.torn_writes, "torn write", "Deleted too, as never acknowledged".to_owned()),
-        (plan.kept_findings, "finding", "Kept without particulars".to_owned()),
-        (
-            plan.young,
-            "record",
-            format!("Within the minimum retention of {} days", plan.minimum_days),
-        ),
-        (plan.held, "record", format!("Left in place, under {}", holds(plan))),
-    ];
-    let told = counts.into_iter().filter(|(count, ..)| *count > 0);
-    lines.extend(told.map(|(count, noun, label)| format!("{label}: {}", counted(count, noun))));
+    let mut tell = |label: &str, count, noun| {
+        if count > 0 {
+            lines.push(format!("{label}: {}", counted(count, noun)));
+        }
+    };
+    tell("Deleted too, as never acknowledged", plan.torn_writes, "torn write");
+    tell("Kept without particulars", plan.kept_findings, "finding");
+    let days = plan.minimum_days;
+    tell(&format!("Within the minimum retention of {days} days"), plan.young, "record");
+    tell(&format!("Left in place, under {}", named_holds(plan)), plan.held, "record");
     lines
 }
 
-/// What was done, over all rounds.
-#[derive(Default)]
-struct Done {
-    records: u64,
-    parts: u64,
-    kept_findings: u64,
-    first_index: Option<u64>,
+fn print_dry_run(context: &Context, erasure: &Erasure) -> Result<Exit> {
+    let plan = erasure.plan();
+    if context.json {
+        output::json(&[erasure.summary()])?;
+    } else if plan.is_empty() && plan.held == 0 {
+        output::line("Nothing matches.")?;
+    } else {
+        output::lines(preview(plan))?;
+    }
+    Ok(read::conclude(&plan.completeness()))
 }
 
-fn report(plan: &ErasurePlan, more: Value) -> Value {
-    let mut row = json!({
-        "records": plan.records, "parts": plan.parts, "indexes": plan.indexes, "runs": plan.runs,
-        "young": plan.young, "held": plan.held, "holds": plan.holds, "permanent": plan.permanent,
-        "kept_findings": plan.kept_findings,
-    });
-    more.as_object().into_iter().flatten().for_each(|(name, value)| row[name] = value.clone());
-    row
+/// Prints what was done. `if_nothing` is the sentence for an erasure that stored no record.
+fn print_erased(context: &Context, erased: &Erased, if_nothing: &str) -> Result<()> {
+    for path in &erased.cleared {
+        output::note(&format!("note: cleared from the spool: {}", path.display()));
+    }
+    for path in &erased.left {
+        output::warning(&format!(
+            "{} still holds some of it; deliver it or release its hold, and erase again",
+            path.display()
+        ));
+    }
+    let Some(index) = erased.index else { return context.print(erased, if_nothing) };
+    let parts = counted(erased.summary.parts, "part");
+    let records = counted(erased.summary.records, "record");
+    context.print(erased, format!("Erased {parts} of {records}, on record at index {index}."))?;
+    output::note(&format!("note: {OUT_OF_REACH}"));
+    Ok(())
 }
 
-impl Going {
-    /// The ledger checks these too. Here they come before the question, and name the way out.
-    fn check(&self, plan: &ErasurePlan, skips_held: bool) -> Result<()> {
-        let refused = |why: String| Error::new(ErrorKind::Forbidden, why).at("nothing was erased");
-        if !plan.holds.is_empty() && !skips_held {
-            return Err(refused(format!("it is blocked by {}", holds(plan))).then(
-                "`deedbook hold release NAME` lifts a hold, and --skip-held erases the rest",
-            ));
-        }
-        if plan.young > 0 && self.signer.reason.trim().is_empty() {
-            let (young, days) = (counted(plan.young, "record"), plan.minimum_days);
-            return Err(refused(format!("the minimum retention of {days} days covers {young}"))
-                .then("state why it must go sooner, with --reason TEXT"));
-        }
-        Ok(())
-    }
-
-    /// Returns the last plan.
-    fn store(
-        &self,
-        context: &Context,
-        key: &Identity,
-        (selector, skips_held): (&Selector, bool),
-        mut plan: ErasurePlan,
-        done: &mut Done,
-    ) -> Result<ErasurePlan> {
-        while !plan.is_empty() {
-            self.check(&plan, skips_held)?;
-            let drafts = erasure::drafts(&plan, &self.signer.reason)?;
-            let index = context.store_as(key.clone(), drafts)?;
-            done.first_index.get_or_insert(index);
-            done.records += plan.records;
-            done.parts += plan.parts;
-            done.kept_findings += plan.kept_findings;
-            if !plan.is_partial {
-                break;
-            }
-            plan = context.source()?.plan_erasure(selector)?;
-        }
-        Ok(plan)
-    }
-
-    pub fn erase(&self, context: &Context, selector: &Selector, skips_held: bool) -> Result<Exit> {
-        erasure::check_reason(selector, &self.signer.reason)?;
-        let mut plan = context.source()?.plan_erasure(selector)?;
+impl Consent {
+    /// Shows what the request would erase, asks, and erases it.
+    pub fn erase(&self, context: &Context, request: Request) -> Result<Exit> {
+        let if_nothing = match request.selector {
+            Selector::Nothing => "Every erasure is finished.",
+            _ => "Nothing in the ledger is left to erase.",
+        };
+        let operator = context.operator()?;
+        let mut erasure = Erasure::prepare(&operator, request)?;
         if self.dry_run {
-            match context.json {
-                true => drop(output::json(&[report(&plan, json!({"erased": false}))])?),
-                false if plan.is_empty() && plan.held == 0 => output::line("Nothing matches.")?,
-                false => output::lines(preview(&plan))?,
-            }
-            return Ok(read::conclude(&plan.completeness()));
+            return print_dry_run(context, &erasure);
         }
         if !(context.json && self.yes) {
-            preview(&plan).iter().for_each(|line| output::note(line));
-        }
-        let mut exit = read::conclude(&plan.completeness());
-        self.check(&plan, skips_held)?;
-        let mut done = Done::default();
-        if !plan.is_empty() {
-            let key = block_on(context.key(self.signer.key.as_deref()))?;
-            if !self.yes {
-                confirm("This cannot be undone. Erase it?", false)?;
-                // Records and findings may have come while the question stood.
-                plan = context.source()?.plan_erasure(selector)?;
+            for line in preview(erasure.plan()) {
+                output::note(&line);
             }
-            plan = self.store(context, &key, (selector, skips_held), plan, &mut done)?;
         }
-        let spool = context.target()?.spool_path();
-        let Swept { cleared, left } = erasure::sweep_spool(&spool, selector, &plan)?;
-        match context.server()? {
-            Some(_) => erasure::wait_for(&context.source()?)?,
-            None => erasure::finish_in(&context.folder()?)?,
+        let exit = read::conclude(&erasure.plan().completeness());
+        erasure.check()?;
+        if !erasure.plan().is_empty() {
+            let admin = operator.key(self.signer.key.as_deref())?;
+            output::confirm("This cannot be undone. Erase it?", self.yes)?;
+            if !self.yes {
+                erasure.replan()?;
+            }
+            erasure.store(&admin)?;
         }
-
-        for name in &cleared {
-            output::note(&format!("note: cleared from the spool: {}", spool.join(name).display()));
-        }
-        for name in &left {
-            output::note(&format!(
-                "warning: {} still holds some of it; deliver it or release its hold, and erase again",
-                spool.join(name).display()
-            ));
-            exit = Exit::CouldNotTell;
-        }
-        let sentence = match done.first_index {
-            Some(index) => format!(
-                "Erased {} of {}, on record at index {index}.",
-                counted(done.parts, "part"),
-                counted(done.records, "record")
-            ),
-            None if matches!(selector, Selector::Nothing) => "Every erasure is finished.".into(),
-            None => "Nothing in the ledger is left to erase.".into(),
-        };
-        let more = json!({
-            "erased": done.first_index.is_some(), "index": done.first_index, "records": done.records,
-            "parts": done.parts, "kept_findings": done.kept_findings, "spool_files": cleared.len(),
-        });
-        output::either(context.json, report(&plan, more), sentence)?;
-        output::notes("note", &Vec::from_iter(done.first_index.map(|_| OUT_OF_REACH.to_owned())));
-        Ok(exit)
+        let erased = erasure.finish()?;
+        print_erased(context, &erased, if_nothing)?;
+        Ok(if erased.left.is_empty() { exit } else { Exit::CouldNotTell })
     }
 }

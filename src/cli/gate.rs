@@ -20,7 +20,7 @@ use super::{
     read::{self, Choice, Filters, word},
     tables::{self, Tabular},
 };
-use crate::{Error, Result, ops::admin::change_level};
+use crate::{Error, Result, ops::levels::change_level};
 
 #[derive(Subcommand)]
 pub(super) enum GateCommand {

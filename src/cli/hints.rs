@@ -12,6 +12,25 @@ fn hint(reason: Reason) -> Option<&'static str> {
         Reason::NoLedger => {
             "start one with `deedbook import PATH`, or an empty one with `deedbook init`, or name another folder with --dir"
         }
+        Reason::NothingToRead => {
+            "start one with `deedbook import PATH` or `deedbook init`, name another folder with --dir, or read an exported bundle with --bundle FILE"
+        }
+        Reason::FolderIsAFile => "name an exported bundle with --bundle FILE",
+        Reason::NoHomeFolder => "name a folder with --dir",
+        Reason::NeedsLedger => "leave out --bundle",
+        Reason::NeedsFolder => "run it on the server's machine, with --dir",
+        Reason::NeedsKey => "name one with --key FILE, or name the ledger's folder with --dir",
+        Reason::NeedsIndependentKey => {
+            "close it with --key and an independent approver's or monitor's key"
+        }
+        Reason::NeedsOutsideKeys => {
+            "get the output of `deedbook trust` from the ledger's owner, and give it to `verify --trust`"
+        }
+        Reason::AmbiguousRun => "add --agent",
+        Reason::ErasureHeld => {
+            "`deedbook hold release NAME` lifts a hold, and --skip-held erases the rest"
+        }
+        Reason::ErasureNeedsReason => "state why it must go sooner, with --reason TEXT",
         Reason::NoAdminKey => "name one with --key FILE",
         Reason::FolderAlreadyServed => "stop it, or serve another folder with --dir",
         Reason::NotAKeyFile => "make one with `deedbook key new NAME --role ROLE --out FILE`",

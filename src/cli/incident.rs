@@ -3,28 +3,19 @@
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, Subcommand};
-use deedbook_proto::{
-    stream::Draft,
-    v1::{Details, Header, Kind, Outcome, Role, Severity},
-};
-use deedbook_query::{
-    Query,
-    answers::{IncidentRow, RunRow, Story},
-    text::counted,
-};
-use deedbook_sdk::clock;
-use itertools::Itertools;
-use serde_json::json;
+use deedbook_proto::v1::Severity;
+use deedbook_query::{answers::IncidentRow, text::counted};
 
 use super::{
     Context, Exit,
-    context::{block_on, store_in},
-    output,
-    read::{self, Filters, word},
+    read::{Filters, word},
 };
 use crate::{
-    Error, ErrorKind, Result,
-    open::{Source, own_key},
+    Result,
+    ops::{
+        Author,
+        incidents::{self, NewIncident},
+    },
 };
 
 #[derive(Subcommand)]
@@ -51,7 +42,7 @@ pub(super) enum IncidentCommand {
         #[arg(long, value_parser = word::<Severity>(), default_value = "high")]
         severity: Severity,
         #[command(flatten)]
-        witness: Witness,
+        reporter: Reporter,
     },
     /// Close an incident. Its actions still count against the agent
     #[command(
@@ -60,7 +51,7 @@ pub(super) enum IncidentCommand {
     Close {
         id: String,
         #[command(flatten)]
-        witness: Witness,
+        reporter: Reporter,
     },
     /// List the incidents
     #[command(after_help = "Example:\n  deedbook incident list --since 30d")]
@@ -68,7 +59,7 @@ pub(super) enum IncidentCommand {
 }
 
 #[derive(Args)]
-pub(super) struct Witness {
+pub(super) struct Reporter {
     /// What happened, or how it was resolved
     #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
     reason: String,
@@ -77,118 +68,35 @@ pub(super) struct Witness {
     key: Option<PathBuf>,
 }
 
-impl Witness {
-    /// Returns the first record's index.
-    fn sign(
-        self,
-        context: &Context,
-        id: &str,
-        event: Outcome,
-        subjects: Vec<Header>,
-    ) -> Result<u64> {
-        let draft = |subject| {
-            let (kind, outcome, incident) = (Kind::Incident.into(), event.into(), id.to_owned());
-            let header = Header { kind, outcome, incident, time: clock::now(), ..subject };
-            Draft {
-                header,
-                details: Details { note: self.reason.clone(), ..Details::default() },
-                ..Draft::default()
-            }
-        };
-        let drafts = subjects.into_iter().map(draft);
-        if self.key.is_some() || context.server()?.is_some() {
-            return context.store(self.key.as_deref(), drafts);
-        }
-        block_on(async {
-            let sink = context.sink().await?;
-            let folder = context.folder()?;
-            let key = own_key(&folder, &sink, Role::Monitor).await?;
-            store_in(context.session_on(sink, key), drafts).await
-        })
+impl Reporter {
+    fn author(&self) -> Author<'_> {
+        Author { key: self.key.as_deref(), reason: &self.reason }
     }
-}
-
-fn subjects(source: &Source, mut query: Query, references: Vec<String>) -> Result<Vec<Header>> {
-    if references.is_empty() {
-        return match &source.ask::<RunRow>(&query)?.rows[..] {
-            [] => Err(Error::new(ErrorKind::NotFound, "no such run is known")
-                .then("`deedbook runs` lists them")),
-            [only] => Ok(vec![Header {
-                agent: only.agent.clone(),
-                run: only.run.clone(),
-                ..Header::default()
-            }]),
-            _ => Err(Error::invalid("several agents have a run of this id").then("add --agent")),
-        };
-    }
-    let subject = |reference| {
-        query.reference = Some(reference);
-        let row = read::one::<Story>(source, &query)?.0.action;
-        let (agent, run, action, class, environment) =
-            (row.agent, row.run, row.action, row.class, row.environment);
-        Ok(Header { agent, run, action, class, environment, ..Header::default() })
-    };
-    references.into_iter().map(subject).collect()
-}
-
-fn find(context: &Context, id: &str) -> Result<IncidentRow> {
-    let mut query = Query::default();
-    query.incident = Some(id.to_owned());
-    context.source()?.ask(&query)?.rows.pop().ok_or_else(|| {
-        Error::new(ErrorKind::NotFound, format!("no incident is known as `{id}`"))
-            .then("`deedbook incident list` shows them")
-    })
-}
-
-fn close(context: &Context, id: &str, witness: Witness) -> Result<Exit> {
-    let open =
-        find(context, id)?.subjects.into_iter().filter(|subject| subject.closed_at.is_none());
-    let open = open
-        .map(|it| (it.agent, it.run, it.action.unwrap_or_default(), it.class, it.environment))
-        .unique();
-    let subjects: Vec<Header> = open
-        .map(|(agent, run, action, class, environment)| Header {
-            agent,
-            run,
-            action,
-            class,
-            environment,
-            ..Header::default()
-        })
-        .collect();
-    if subjects.is_empty() {
-        return Err(Error::invalid(format!("the incident `{id}` is closed already")));
-    }
-    let index = witness.sign(context, id, Outcome::Closed, subjects)?;
-    if find(context, id)?.open {
-        let message = format!("the incident `{id}` stays open: a more trusted party opened it");
-        return Err(Error::new(ErrorKind::Forbidden, message)
-            .then("close it with --key and an independent approver's or monitor's key"));
-    }
-    let sentence = format!("Closed the incident {id}, at index {index}.");
-    output::either(context.json, json!({"incident": id, "index": index}), sentence)
-        .map(|()| Exit::Yes)
 }
 
 impl IncidentCommand {
     pub fn run(self, context: &Context) -> Result<Exit> {
         match self {
-            Self::Open { references, run, agent, id, severity, witness } => {
-                let mut query = Query::default();
-                (query.run, query.agent) = (run, agent);
-                let noun = if references.is_empty() { "run" } else { "action" };
-                let mut subjects = subjects(&context.source()?, query, references)?;
-                subjects.iter_mut().for_each(|subject| subject.set_severity(severity));
-                let new_id = || format!("inc-{}", hex::encode(rand::random::<[u8; 4]>()));
-                let id = id.filter(|id| !id.is_empty()).unwrap_or_else(new_id);
-                let about = counted(subjects.len() as u64, noun);
-                let index = witness.sign(context, &id, Outcome::Opened, subjects)?;
-                let sentence = format!("Opened the incident {id} on {about}, at index {index}.");
-                output::either(context.json, json!({"incident": id, "index": index}), sentence)
-                    .map(|()| Exit::Yes)
+            Self::Open { references, run, agent, id, severity, reporter } => {
+                let about = match references.len() {
+                    0 => counted(1, "run"),
+                    actions => counted(actions as u64, "action"),
+                };
+                let new = NewIncident { id, severity, references, agent, run };
+                let opened = incidents::open(&context.operator()?, reporter.author(), new)?;
+                let sentence = format!(
+                    "Opened the incident {} on {about}, at index {}.",
+                    opened.incident, opened.index
+                );
+                context.print(&opened, sentence)?;
             }
-            Self::Close { id, witness } => close(context, &id, witness),
-            Self::List(filters) => filters.list::<IncidentRow>(context),
+            Self::Close { id, reporter } => {
+                let closed = incidents::close(&context.operator()?, reporter.author(), &id)?;
+                let sentence = format!("Closed the incident {id}, at index {}.", closed.index);
+                context.print(&closed, sentence)?;
+            }
+            Self::List(filters) => return filters.list::<IncidentRow>(context),
         }
+        Ok(Exit::Yes)
     }
 }

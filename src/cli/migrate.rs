@@ -1,16 +1,11 @@
-//! Moving a ledger into a cluster, and out of one.
+//! The command that moves a ledger into a cluster, and out of one.
 
 use std::path::PathBuf;
 
 use clap::Args;
-use deedbook_query::Snapshot;
-use serde_json::json;
 
-use super::{
-    Context, Exit,
-    output::{self, confirm},
-};
-use crate::{Error, Result, open::Folder};
+use super::{Context, Exit, output};
+use crate::{Result, open::Folder, ops::migration::Migration};
 
 #[derive(Args)]
 pub(super) struct Migrate {
@@ -23,25 +18,20 @@ pub(super) struct Migrate {
 
 impl Migrate {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let (from, to) = (context.folder()?, Folder::new(self.destination));
-        let (ledger, place) = (from.history()?.governance().ledger(), to.path().display());
+        let from = context.folder()?;
+        let to = Folder::new(self.destination);
+        let migration = Migration::prepare(&from, &to)?;
         let source = from.path().display();
-        if !from.is_shared() && !to.is_shared() {
-            return Err(Error::invalid(format!("neither {source} nor {place} has a cluster.toml"))
-                .then("write one into the node's folder first; to move a folder, stop it and use `mv`"));
-        }
         let sort = if to.is_shared() { "the cluster of" } else { "the folder" };
-        let question =
-            format!("Stop the ledger in {source} for good, and go on in {sort} {place}?");
-        confirm(&question, self.yes)?;
-        let moved =
-            output::with_progress(|progress| deedbook_cluster::migrate(&from, &to, progress))?;
-        let (records, root) = (moved.checkpoint.size, hex::encode(moved.checkpoint.root));
-        let object = json!({"ok": true, "dir": place.to_string(), "ledger": ledger.to_string(),
-            "records": records, "root": root, "copied_files": moved.copied_files, "kept_files": moved.kept_files});
+        let place = format!("{sort} {}", to.path().display());
+        let question = format!("Stop the ledger in {source} for good, and go on in {place}?");
+        output::confirm(&question, self.yes)?;
+        let moved = output::with_progress(|progress| migration.run(progress))?;
         let sentence = format!(
-            "Moved {records} records to {sort} {place}, and verified them. Erasures will not reach what is left in {source}, so delete that."
+            "Moved {} records to {place}, and verified them. Erasures will not reach what is left in {source}, so delete that.",
+            moved.records
         );
-        output::either(context.json, object, sentence).map(|()| Exit::Yes)
+        context.print(&moved, sentence)?;
+        Ok(Exit::Yes)
     }
 }

@@ -10,6 +10,7 @@ mod erase;
 mod export;
 mod gate;
 mod gate_screen;
+mod help;
 mod hints;
 mod impact;
 mod import;
@@ -249,7 +250,7 @@ pub fn definition() -> clap::Command {
 pub fn main() -> ExitCode {
     let arguments = match Arguments::try_parse() {
         Ok(arguments) => arguments,
-        Err(error) => return capture::refuse_usage(&error).into(),
+        Err(error) => return capture::refuse_usage(&help::by_job(definition(), error)).into(),
     };
     let exit = run(arguments).unwrap_or_else(|error| {
         output::report(&error);

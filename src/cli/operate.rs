@@ -4,17 +4,23 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use deedbook_proto::v1::SuccessionCause;
-use deedbook_query::Snapshot;
-use serde_json::json;
+use deedbook_sdk::keys::Identity;
 
 use super::{
     Context, Exit,
     access::Signer,
-    context::block_on,
     output::{self, confirm},
     prove::announce_ledger,
 };
-use crate::{Result, open::Folder, ops::admin};
+use crate::{
+    Result,
+    open::Folder,
+    ops::{
+        self,
+        backup::{self, Keys, Origin, Restored, Verified},
+        succession::{self, Succeeded},
+    },
+};
 
 #[derive(Args)]
 pub(super) struct Backup {
@@ -60,81 +66,74 @@ enum Cause {
 }
 
 pub(super) fn init(context: &Context) -> Result<Exit> {
-    let folder = context.folder()?;
-    let (created, path) = (folder.create_if_missing()?, folder.path().display().to_string());
-    let object = json!({"dir": path, "ledger": folder.history()?.governance().ledger().to_string(), "created": created});
-    let sentence = match created {
-        true => format!(
-            "Created a ledger in {path}. Next: deedbook key new NAME --role agent --out FILE"
-        ),
-        false => format!("There is a ledger in {path} already. Nothing was changed."),
+    let ledger = ops::init::init(&context.folder()?)?;
+    let dir = &ledger.dir;
+    let sentence = if ledger.created {
+        format!("Created a ledger in {dir}. Next: deedbook key new NAME --role agent --out FILE")
+    } else {
+        format!("There is a ledger in {dir} already. Nothing was changed.")
     };
-    output::either(context.json, object, sentence).map(|()| Exit::Yes)
+    context.print(&ledger, sentence)?;
+    Ok(Exit::Yes)
 }
 
 impl Backup {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let (from, to) = (context.folder()?, Folder::new(self.destination));
-        let verdict = output::with_progress(|progress| {
-            admin::back_up(&from, &to, !self.without_keys, progress)
-        })?;
-        let object = json!({"ok": verdict.ok, "records": verdict.records, "dir": to.path().display().to_string()});
-        if !verdict.ok {
-            return announce_ledger(&verdict, context.json);
-        }
-        let sentence = format!(
-            "Copied {} records to {}, and verified the copy.",
-            verdict.records,
-            to.path().display()
-        );
-        output::either(context.json, object, sentence).map(|()| Exit::Yes)
+        let from = context.folder()?;
+        let to = Folder::new(self.destination);
+        let keys = if self.without_keys { Keys::LeftOut } else { Keys::Copied };
+        let copy = match output::with_progress(|bar| backup::back_up(&from, &to, keys, bar))? {
+            Verified::Passed(copy) => copy,
+            Verified::Failed(verdict) => return announce_ledger(&verdict, context.json),
+        };
+        let sentence =
+            format!("Copied {} records to {}, and verified the copy.", copy.records, copy.dir);
+        context.print(&copy, sentence)?;
+        Ok(Exit::Yes)
     }
 }
 
 impl Restore {
-    pub fn run(self, context: &Context) -> Result<Exit> {
-        let (backup, folder) = (Folder::new(&self.backup), context.folder()?);
-        backup.require_ledger()?;
+    fn origin(&self, backup: &Folder) -> Result<Origin> {
+        if self.nothing_lost {
+            return Ok(Origin::Kept);
+        }
         let admin = match &self.signer.key {
-            _ if self.nothing_lost => None,
-            Some(path) => Some(deedbook_sdk::keys::Identity::load(path)?),
-            None => Some(backup.admin_key()?),
+            Some(path) => Identity::load(path)?,
+            None => backup.admin_key()?,
         };
-        let question = match self.nothing_lost {
-            true => "Keep the origin, because the ledger stored nothing after this backup?",
-            false => "Restore under a new origin, and record that any later history is lost?",
+        Ok(Origin::New { admin: Box::new(admin), reason: self.signer.reason.clone() })
+    }
+
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let from = Folder::new(&self.backup);
+        let to = context.folder()?;
+        from.require_ledger()?;
+        let origin = self.origin(&from)?;
+        let question = match origin {
+            Origin::Kept => "Keep the origin, because the ledger stored nothing after this backup?",
+            Origin::New { .. } => {
+                "Restore under a new origin, and record that any later history is lost?"
+            }
         };
         confirm(question, self.yes)?;
-        let verdict =
-            output::with_progress(|progress| admin::back_up(&backup, &folder, true, progress))?;
-        if !verdict.ok {
-            return announce_ledger(&verdict, context.json);
-        }
-        let Some(admin) = admin else {
-            admin::resume_copy(&folder)?;
-            let sentence = format!("Restored {} records under their old origin.", verdict.records);
-            return output::either(
-                context.json,
-                json!({"ok": true, "records": verdict.records}),
-                sentence,
-            )
-            .map(|()| Exit::Yes);
+        let restored = match output::with_progress(|bar| backup::restore(&from, &to, origin, bar))?
+        {
+            Verified::Passed(restored) => restored,
+            Verified::Failed(verdict) => return announce_ledger(&verdict, context.json),
         };
-        let index = block_on(admin::succeed(
-            &folder,
-            admin,
-            SuccessionCause::HistoryLost,
-            &self.signer.reason,
-        ))?;
-        succeeded(
-            context,
-            &folder,
-            index,
-            &format!(
-                "Restored {} records under a new origin, with any later ones declared lost. ",
-                verdict.records
+        let sentence = match &restored {
+            Restored::UnderOldOrigin { records, .. } => {
+                format!("Restored {records} records under their old origin.")
+            }
+            Restored::UnderNewOrigin(succeeded) => format!(
+                "Restored {} records under a new origin, with any later ones declared lost. {}",
+                succeeded.index,
+                new_log_key(succeeded)
             ),
-        )
+        };
+        context.print(&restored, sentence)?;
+        Ok(Exit::Yes)
     }
 }
 
@@ -152,22 +151,17 @@ impl Succession {
                 "Record that history is lost, and start a new origin?",
             ),
         };
-        let admin = block_on(context.key(self.signer.key.as_deref()))?;
+        let admin = context.operator()?.key(self.signer.key.as_deref())?;
         confirm(question, self.yes)?;
-        let index = block_on(admin::succeed(&folder, admin, cause, &self.signer.reason))?;
-        succeeded(context, &folder, index, "")
+        let succeeded = succession::succeed(&folder, admin, cause, &self.signer.reason)?;
+        context.print(&succeeded, new_log_key(&succeeded))?;
+        Ok(Exit::Yes)
     }
 }
 
-fn succeeded(context: &Context, folder: &Folder, index: u64, before: &str) -> Result<Exit> {
-    let key = folder.history()?.governance().log_key().to_string();
-    let sentence = format!(
-        "{before}Record {index} names the new log key. Give auditors and witnesses the new output of `deedbook trust`."
-    );
-    output::either(
-        context.json,
-        json!({"ok": true, "records": index + 1, "index": index, "log_key": key}),
-        sentence,
-    )?;
-    Ok(Exit::Yes)
+fn new_log_key(succeeded: &Succeeded) -> String {
+    format!(
+        "Record {} names the new log key. Give auditors and witnesses the new output of `deedbook trust`.",
+        succeeded.index
+    )
 }

@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, IsTerminal, Write},
+    sync::OnceLock,
     time::Duration,
 };
 
@@ -15,7 +16,7 @@ pub(super) use deedbook_query::text::inert;
 
 const DEFAULT_WIDTH: usize = 120;
 
-/// Inert, and no wider than `width` columns.
+/// Makes a text inert, and cuts it to at most `width` columns.
 pub(super) fn clipped(text: &str, width: usize) -> String {
     // Characters of no width must not make a clipped text long.
     let start = &text[..text.floor_char_boundary(width.saturating_mul(8))];
@@ -42,11 +43,13 @@ pub(super) fn clipped_keeping_name(text: &str, width: usize) -> String {
     }
 }
 
-/// Inert, and in pieces that fit the terminal of standard error after `indent` columns.
+/// Makes a text inert, and splits it into pieces that fit the terminal of standard error after `indent` columns.
 pub(super) fn folded(text: &str, indent: usize) -> Vec<String> {
     let columns = rustix::termios::tcgetwinsize(io::stderr()).map_or(0, |size| size.ws_col);
     let room = usize::from(columns).checked_sub(indent + 1).unwrap_or(usize::MAX);
-    let (mut pieces, mut piece, mut used) = (Vec::new(), String::new(), 0);
+    let mut pieces = Vec::new();
+    let mut piece = String::new();
+    let mut used = 0;
     for c in inert(text).chars() {
         let width = c.width().unwrap_or(0);
         if used + width > room {
@@ -60,13 +63,15 @@ pub(super) fn folded(text: &str, indent: usize) -> Vec<String> {
     pieces
 }
 
+/// How many columns standard output has.
 pub(super) fn width() -> usize {
     let terminal =
         rustix::termios::tcgetwinsize(io::stdout()).ok().map(|size| usize::from(size.ws_col));
     terminal.filter(|columns| *columns >= 60).unwrap_or(DEFAULT_WIDTH)
 }
 
-/// A reader that has had enough, such as `head`, is no failure.
+/// Writes to standard output, and says whether anyone is still reading. A reader that has had
+/// enough, such as `head`, is no failure.
 fn write(text: impl AsRef<[u8]>) -> Result<bool> {
     let mut out = io::stdout().lock();
     match out.write_all(text.as_ref()).and_then(|()| out.flush()) {
@@ -95,10 +100,13 @@ pub(super) fn line(line: impl AsRef<str>) -> Result<()> {
     lines([line])
 }
 
-/// Says whether anyone is still reading. Unsafe characters are escaped, which parsers undo.
+/// Prints JSON Lines, and says whether anyone is still reading. Unsafe characters are escaped,
+/// which parsers undo.
 pub(super) fn json<T: Serialize>(rows: &[T]) -> Result<bool> {
     let mut lines = Vec::new();
-    rows.iter().try_for_each(|row| write_line(&mut lines, row))?;
+    for row in rows {
+        write_line(&mut lines, row)?;
+    }
     write(lines)
 }
 
@@ -111,15 +119,24 @@ pub(super) fn either(
     if as_json { json(&[object]).map(drop) } else { line(sentence) }
 }
 
+/// Prints a line on standard error.
 pub(super) fn note(text: &str) {
     // With standard error closed there is nowhere left to complain.
     let _ = writeln!(io::stderr(), "{}", inert(text));
 }
 
-pub(super) fn notes(label: &str, texts: &[String]) {
-    texts.iter().for_each(|text| note(&format!("{label}: {text}")));
+pub(super) fn warning(text: &str) {
+    note(&format!("warning: {text}"));
 }
 
+/// Prints each text on standard error, after a label.
+pub(super) fn notes(label: &str, texts: &[String]) {
+    for text in texts {
+        note(&format!("{label}: {text}"));
+    }
+}
+
+/// Prints an error, and what can be done about it.
 pub(super) fn report(error: &Error) {
     note(&format!("error: {error}"));
     if let Some(next_step) = super::hints::next_step(error) {
@@ -127,7 +144,7 @@ pub(super) fn report(error: &Error) {
     }
 }
 
-/// Shown only on a terminal. `amounts` is a template such as `{pos}/{len}`.
+/// Starts a bar that only a terminal shows. `amounts` is a template such as `{pos}/{len}`.
 pub(super) fn progress_bar(amounts: &str) -> ProgressBar {
     let bar = ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr_with_hz(10));
     if let Ok(style) = ProgressStyle::with_template(&format!("{{bar:40}} {amounts}, {{eta}} left"))
@@ -140,18 +157,23 @@ pub(super) fn progress_bar(amounts: &str) -> ProgressBar {
     bar
 }
 
-/// Runs `work` under a bar that counts records.
+/// Runs `work` under a bar that counts records, from when it first tells of progress.
 pub(super) fn with_progress<T>(work: impl FnOnce(&(dyn Fn(u64, u64) + Sync)) -> T) -> T {
-    let bar = progress_bar("{human_pos} of {human_len} records");
+    let bar = OnceLock::new();
     let outcome = work(&|done, all| {
+        let bar = bar.get_or_init(|| progress_bar("{human_pos} of {human_len} records"));
         bar.set_length(all);
         bar.set_position(done);
     });
-    bar.finish_and_clear();
+    if let Some(bar) = bar.get() {
+        bar.finish_and_clear();
+    }
     outcome
 }
 
-/// The question, and what was noted before it, must be seen by whoever answers.
+/// Asks a question on the terminal, unless it is confirmed already, and fails unless the answer is yes.
+///
+/// Standard error must be a terminal too: whoever answers must see what was noted before.
 pub(super) fn confirm(question: &str, is_confirmed: bool) -> Result<()> {
     if is_confirmed {
         return Ok(());

@@ -1,23 +1,19 @@
 //! The commands that an auditor uses.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
-use deedbook_proto::{
-    proof::{ConsistencyProof, RecordProof},
-    trust::Trust,
-};
+use deedbook_proto::{checkpoint::SignedCheckpoint, trust::Trust};
 use deedbook_query::{Completeness, text::counted};
 use deedbook_sdk::input;
-use futures_util::future::join_all;
-use serde_json::json;
+use serde::Serialize;
 
-use super::{Context, Exit, context::block_on, output, read::conclude};
+use super::{Context, Exit, output, read::conclude};
 use crate::{
     Error, Result,
     manifest::manifest_path,
-    verify::{self, Anchors, ProofRequest, Verdict, best_checkpoint, load_checkpoint, load_trust},
-    witness,
+    ops::proofs::{self, Claim},
+    verify::{self, Verdict, load_checkpoint, load_trust},
 };
 
 #[derive(Args)]
@@ -59,93 +55,71 @@ pub(super) struct Verify {
     manifest: Option<PathBuf>,
 }
 
-fn print_text(context: &Context, text: &str, object: serde_json::Value) -> Result<()> {
-    if context.json { output::json(&[object]).map(drop) } else { output::lines(text.lines()) }
+/// Prints a result as JSON, or else its text.
+fn print_text(context: &Context, result: &impl Serialize, text: &str) -> Result<()> {
+    if context.json { output::json(&[result]).map(drop) } else { output::lines(text.lines()) }
+}
+
+fn load_if_named<T>(path: Option<&Path>, load: fn(&Path) -> Result<T>) -> Result<Option<T>> {
+    path.map(load).transpose()
 }
 
 impl Checkpoint {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let source = context.source()?;
-        let checkpoint =
-            best_checkpoint(&source.log()?, if self.witnessed { 0 } else { u64::MAX })?;
-        if self.witnessed && checkpoint.note().signatures().len() == 1 {
+        let checkpoint = if self.witnessed {
+            proofs::witnessed_checkpoint(&source)?
+        } else {
+            Some(proofs::latest_checkpoint(&source)?)
+        };
+        let Some(checkpoint) = checkpoint else {
             output::note(
                 "No witness has cosigned this ledger yet; `deedbook serve --witnesses FILE` asks them.",
             );
             return Ok(Exit::No);
-        }
-        let (claim, note) = (checkpoint.claim(), checkpoint.to_string());
-        let object = json!({"origin": claim.origin, "size": claim.size, "root": hex::encode(claim.root), "note": note});
-        print_text(context, &note, object)?;
+        };
+        print_text(context, &checkpoint, &checkpoint.note)?;
         Ok(conclude(&Completeness::of_damage(source.damage())))
     }
 }
 
-fn needs_outside_keys() -> Error {
-    Error::invalid("the keys inside a bundle prove nothing, as a forger would put in their own")
-        .then("get the output of `deedbook trust` from the ledger's owner, and give it to `verify --trust`")
-}
-
 pub(super) fn trust(context: &Context) -> Result<Exit> {
-    if context.bundle.is_some() {
-        return Err(needs_outside_keys());
+    if context.options().bundle.is_some() {
+        return Err(proofs::needs_outside_keys());
     }
     let source = context.source()?;
-    let log = source.log()?;
-    let text = log.trust_file();
-    print_text(context, &text, json!({"logs": log.log_keys, "text": text}))?;
+    let file = proofs::trust_file(&source)?;
+    print_text(context, &file, &file.text)?;
     Ok(conclude(&Completeness::of_damage(source.damage())))
 }
 
 impl Prove {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let [from, to] =
-            [self.from, self.to].map(|path| path.as_deref().map(load_checkpoint).transpose());
-        let (from, to) = (from?, to?);
-        let [old_size, size] = [&from, &to].map(|held| held.as_ref().map(|held| held.claim().size));
-        let text = context.source()?.prove(ProofRequest {
-            index: self.index,
-            from: old_size,
-            to: size,
-        })?;
-        // Only sizes were asked with, and another history may have the same ones.
-        let against = match from {
-            Some(old) => {
-                let proof: ConsistencyProof = text.parse().map_err(Error::unavailable_from)?;
-                proof.follows(old.claim()).then_some(proof.checkpoint)
-            }
-            None => Some(text.parse::<RecordProof>().map_err(Error::unavailable_from)?.checkpoint),
+        let claim = match &self.from {
+            Some(path) => Claim::Extends(Box::new(load_checkpoint(path)?)),
+            None => Claim::Holds(self.index.unwrap_or_default()),
         };
-        if !against.is_some_and(|own| to.is_none_or(|to| to.claim() == own.claim())) {
+        let against = load_if_named(self.to.as_deref(), load_checkpoint)?;
+        let Some(proof) = proofs::prove(&context.source()?, &claim, against.as_ref())? else {
             output::note("There is no proof: the ledger does not extend that checkpoint.");
             return Ok(Exit::No);
-        }
-        print_text(context, &text, json!({"proof": text})).map(|()| Exit::Yes)
+        };
+        print_text(context, &proof, &proof.proof)?;
+        Ok(Exit::Yes)
     }
 }
 
 impl Verify {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let checkpoint = self.checkpoint.as_deref().map(load_checkpoint).transpose()?;
-        let trust = self.trust.as_deref().map(load_trust).transpose()?;
-        if let Some(path) = &context.bundle {
+        let held = load_if_named(self.checkpoint.as_deref(), load_checkpoint)?;
+        let trust = load_if_named(self.trust.as_deref(), load_trust)?;
+        let options = context.options();
+        if let Some(path) = &options.bundle {
             if self.proof.is_some() || self.export.is_some() {
                 return Err(Error::invalid("give only one of --bundle, --export and --proof"));
             }
-            let trust = trust.ok_or_else(needs_outside_keys)?;
-            let verdict = output::with_progress(|progress| {
-                verify::verify_bundle(path, &trust, checkpoint.as_ref(), progress)
-            })?;
-            let checked = "every signature, key, commitment and hash is right, and a trusted key signed the bundle";
-            let held = checkpoint.map(|held| {
-                format!(
-                    ".\nThe checkpoint that you hold matches: the first {} records have not changed since you got it",
-                    held.claim().size
-                )
-            });
-            let success =
-                format!("{} records: {checked}{}", verdict.records, held.unwrap_or_default());
-            return announce(&verdict, context.json, &success);
+            let trust = trust.ok_or_else(proofs::needs_outside_keys)?;
+            return verify_bundle(context, path, &trust, held.as_ref());
         }
         if let (Some(path), Some(trust)) = (&self.export, &trust) {
             let manifest = self.manifest.unwrap_or_else(|| manifest_path(path));
@@ -153,44 +127,40 @@ impl Verify {
             return announce(&verdict, context.json, "this is the file that a trusted key signed");
         }
         if let (Some(path), Some(trust)) = (&self.proof, &trust) {
-            let verdict =
-                verify::verify_proof(&input::read_note(path)?, trust, checkpoint.as_ref());
-            return announce(
-                &verdict.map_err(|error| error.at(path.display()))?,
-                context.json,
-                "the proof holds",
-            );
+            let verdict = verify::verify_proof(&input::read_note(path)?, trust, held.as_ref())
+                .map_err(|error| error.at(path.display()))?;
+            return announce(&verdict, context.json, "the proof holds");
         }
-        // Witnesses first: a live ledger is then at least as large as what they say.
-        let from_witnesses = trust
-            .as_ref()
-            .map(|trust| ask_witnesses(trust, context))
-            .transpose()?
-            .unwrap_or_default();
-        let anchors = Anchors { checkpoint, trust, from_witnesses };
-        let verdict = output::with_progress(|progress| match context.server()? {
-            Some(_) => context.source()?.verify(&anchors, progress),
-            None => context.read_folder(|folder| {
-                folder.require_ledger()?;
-                verify::verify(folder.disk(), &anchors, progress)
-            }),
+        let operator = context.operator()?;
+        let verdict = output::with_progress(|progress| {
+            proofs::verify_ledger(&operator, held, trust, &options.tls(), progress)
         })?;
         announce_ledger(&verdict, context.json)
     }
 }
 
-fn ask_witnesses(
-    trust: &Trust,
+fn verify_bundle(
     context: &Context,
-) -> Result<Vec<deedbook_proto::checkpoint::SignedCheckpoint>> {
-    let (tls, origins) =
-        (context.tls(), itertools::Itertools::unique(trust.logs().iter().map(|log| log.name())));
-    let urls = || trust.witnesses().filter_map(|witness| witness.url.as_deref());
-    let asked = origins.flat_map(|origin| urls().map(move |url| (url, origin)));
-    let answers = join_all(asked.map(|(url, origin)| witness::ask_last(url, origin, &tls)));
-    block_on(async { Ok(answers.await.into_iter().flatten().collect()) })
+    path: &Path,
+    trust: &Trust,
+    held: Option<&SignedCheckpoint>,
+) -> Result<Exit> {
+    let verdict =
+        output::with_progress(|progress| verify::verify_bundle(path, trust, held, progress))?;
+    let mut success = format!(
+        "{} records: every signature, key, commitment and hash is right, and a trusted key signed the bundle",
+        verdict.records
+    );
+    if let Some(held) = held {
+        success += &format!(
+            ".\nThe checkpoint that you hold matches: the first {} records have not changed since you got it",
+            held.claim().size
+        );
+    }
+    announce(&verdict, context.json, &success)
 }
 
+/// Prints the verdict on a whole ledger, and returns the exit status that follows from it.
 pub(super) fn announce_ledger(verdict: &Verdict, json: bool) -> Result<Exit> {
     let anchor = match verdict.anchored {
         true => format!("; the first {} match what you hold", verdict.anchored_records),

@@ -1,23 +1,26 @@
 //! The commands around erasure: holds, retention, and the list of erasures.
 
 use clap::{Subcommand, builder::NonEmptyStringValueParser};
-use deedbook_proto::v1::{Hold, Retention, governance::Body};
 use deedbook_query::{
     Query,
-    answers::RunRow,
-    erasure::{ErasureRow, HoldRow, RetentionRow, Selector},
+    erasure::{ErasureRow, HoldRow, RetentionRow},
     text::counted,
 };
-use serde_json::json;
 
 use super::{
     Context, Exit,
     access::Signer,
-    erase::{Erase, Going},
-    output, read,
+    erase::{Consent, Erase},
+    read,
     tables::{Tabular, or_dash, when},
 };
-use crate::{Error, Result};
+use crate::{
+    Result,
+    ops::{
+        holds::{self, NewHold},
+        retention::{self, Maximum},
+    },
+};
 
 #[derive(Subcommand)]
 pub(super) enum Erasing {
@@ -91,42 +94,25 @@ pub(super) enum RetentionCommand {
     Show,
     /// Erase the content that is older than the maximum, except what a hold covers
     #[command(after_help = "Example:\n  deedbook retention apply --yes")]
-    Apply(Going),
-}
-
-/// A mistyped id would protect nothing. A hold may also come before its run, so it is only a warning.
-fn warn_if_idle(context: &Context, agent: &Option<String>, run: &Option<String>) {
-    let mut query = Query::default();
-    (query.agent, query.run, query.limit) = (agent.clone(), run.clone(), Some(1));
-    let answer =
-        (agent.is_some() || run.is_some()).then(|| context.source()?.ask::<RunRow>(&query));
-    if answer.is_some_and(|answer| answer.is_ok_and(|answer| answer.rows.is_empty())) {
-        output::note("warning: this hold covers no record yet; check its agent and run");
-    }
+    Apply(Consent),
 }
 
 impl HoldCommand {
     fn run(self, context: &Context) -> Result<Exit> {
-        let (hold, signer) = match self {
+        let hold = match self {
             Self::Place { name, agent, run, signer } => {
-                warn_if_idle(context, &agent, &run);
-                let (agent, run) = (agent.unwrap_or_default(), run.unwrap_or_default());
-                (Hold { name, agent, run, held: true }, signer)
+                holds::place(&context.operator()?, signer.author(), NewHold { name, agent, run })?
             }
-            Self::Release { name, signer } => (Hold { name, ..Hold::default() }, signer),
+            Self::Release { name, signer } => {
+                holds::release(&context.operator()?, signer.author(), name)?
+            }
             Self::List => return read::Filters::default().list::<HoldRow>(context),
         };
-        let (name, held) = (hold.name.clone(), hold.held);
-        let index = signer.sign(context, Body::Hold(hold))?;
-        let done = if held { "Placed" } else { "Released" };
-        let sentence = format!("{done} the hold `{name}`, at index {index}.");
-        output::either(context.json, json!({"index": index, "name": name, "held": held}), sentence)
-            .map(|()| Exit::Yes)
+        let done = if hold.held { "Placed" } else { "Released" };
+        context
+            .print(&hold, format!("{done} the hold `{}`, at index {}.", hold.name, hold.index))?;
+        Ok(Exit::Yes)
     }
-}
-
-fn in_force(context: &Context) -> Result<RetentionRow> {
-    Ok(read::one::<RetentionRow>(&context.source()?, &Query::default())?.0)
 }
 
 fn terms(minimum: u32, maximum: Option<u32>) -> String {
@@ -140,32 +126,27 @@ impl RetentionCommand {
     fn run(self, context: &Context) -> Result<Exit> {
         match self {
             Self::Set { minimum_days, maximum_days, no_maximum, signer } => {
-                let old = in_force(context)?;
-                let minimum_days = minimum_days.unwrap_or(old.minimum_days);
-                let maximum_days = maximum_days.or(old.maximum_days).filter(|_| !no_maximum);
-                let index = signer
-                    .sign(context, Body::Retention(Retention { minimum_days, maximum_days }))?;
-                let row = json!({"index": index, "minimum_days": minimum_days, "maximum_days": maximum_days});
-                output::either(context.json, row, terms(minimum_days, maximum_days))?;
+                let maximum = match maximum_days {
+                    Some(days) => Maximum::Days(days),
+                    None if no_maximum => Maximum::Removed,
+                    None => Maximum::Unchanged,
+                };
+                let operator = context.operator()?;
+                let set = retention::set(&operator, signer.author(), minimum_days, maximum)?;
+                context.print(&set, terms(set.minimum_days, set.maximum_days))?;
+                Ok(Exit::Yes)
             }
             Self::Show => {
                 let (row, answer) =
                     read::one::<RetentionRow>(&context.source()?, &Query::default())?;
-                let sentence = terms(row.minimum_days, row.maximum_days);
-                let row = serde_json::to_value(row).map_err(Error::unavailable_from)?;
-                output::either(context.json, row, sentence)?;
-                return Ok(read::conclude(&answer.completeness));
+                context.print(&row, terms(row.minimum_days, row.maximum_days))?;
+                Ok(read::conclude(&answer.completeness))
             }
-            Self::Apply(mut going) => {
-                if let ("", Some(days)) =
-                    (going.signer.reason.trim(), in_force(context)?.maximum_days)
-                {
-                    going.signer.reason = format!("past the maximum retention of {days} days");
-                }
-                return going.erase(context, &Selector::Expired, true);
+            Self::Apply(consent) => {
+                let request = retention::expiry(&context.operator()?, &consent.signer.reason)?;
+                consent.erase(context, request)
             }
         }
-        Ok(Exit::Yes)
     }
 }
 

@@ -88,7 +88,8 @@ impl Listening {
         Some(ServerTls { cert, key, client_ca: self.tls_client_ca.clone() })
     }
 
-    /// `serve` gets a future that ends on SIGTERM or SIGINT.
+    /// Sets up the log and a runtime, and runs `serve`. That gets a future which ends on SIGTERM or
+    /// SIGINT.
     fn run(
         &self,
         serve: impl AsyncFnOnce(std::pin::Pin<&mut dyn Future<Output = ()>>) -> Result<()>,
@@ -97,18 +98,17 @@ impl Listening {
             .with_writer(std::io::stderr)
             .with_target(false)
             .log_internal_errors(false);
-        match self
-            .log_format
-            .map_or(!std::io::stderr().is_terminal(), |format| format == LogFormat::Json)
-        {
-            true => log.json().flatten_event(true).init(),
-            false => log.init(),
+        let default_format =
+            if std::io::stderr().is_terminal() { LogFormat::Text } else { LogFormat::Json };
+        match self.log_format.unwrap_or(default_format) {
+            LogFormat::Json => log.json().flatten_event(true).init(),
+            LogFormat::Text => log.init(),
         }
         raise_descriptor_limit();
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
         let outcome = runtime.block_on(async {
-            let (mut terminate, mut interrupt) =
-                (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+            let mut terminate = signal(SignalKind::terminate())?;
+            let mut interrupt = signal(SignalKind::interrupt())?;
             let stopped = async {
                 tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
                 tracing::info!("draining");
@@ -121,6 +121,8 @@ impl Listening {
     }
 }
 
+/// Lets the process open as many files as it may.
+///
 /// The usual soft limit of 1,024 is less than the connections and the open segments together.
 fn raise_descriptor_limit() {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -130,8 +132,10 @@ fn raise_descriptor_limit() {
 
 impl Serve {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let mut config =
-            self.config.as_deref().map(ServerConfig::load).transpose()?.unwrap_or_default();
+        let mut config = match &self.config {
+            Some(path) => ServerConfig::load(path)?,
+            None => ServerConfig::default(),
+        };
         config.listen = self.listen.unwrap_or(config.listen);
         config.tls = self.listening.tls().or(config.tls);
         config.witnesses = self.witnesses.or(config.witnesses);
@@ -153,8 +157,10 @@ impl Serve {
 
 impl Witness {
     pub fn run(self) -> Result<Exit> {
-        let trust =
-            self.trust.as_deref().filter(|_| !self.print_key).map(load_trust).transpose()?;
+        let trust = match &self.trust {
+            Some(path) if !self.print_key => Some(load_trust(path)?),
+            _ => None,
+        };
         let witness = witness::Witness::open(&self.state, &self.name)?;
         let Some(trust) = trust else {
             return output::line(witness.key().to_string()).map(|()| Exit::Yes);
@@ -165,7 +171,8 @@ impl Witness {
         }
         self.listening.run(async |stopped| {
             let (stop, stopping) = tokio::sync::watch::channel(false);
-            let (logs, tls) = (trust.logs().to_vec(), self.listening.tls());
+            let logs = trust.logs().to_vec();
+            let tls = self.listening.tls();
             let (url, serving) = witness
                 .listen(logs, self.listen, tls.as_ref(), self.listening.insecure, stopping)
                 .await?;

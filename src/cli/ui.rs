@@ -13,7 +13,7 @@ use tokio::{
 };
 
 use super::{Context, Exit, output};
-use crate::{Error, Result, console::Local};
+use crate::{Error, Result, console::Local, open::Location};
 
 /// Review a local ledger or a bundle in the browser
 #[derive(Args)]
@@ -42,15 +42,19 @@ fn start_browser(url: &str) {
 
 impl Ui {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        if let Some(server) = context.server()? {
-            return Err(Error::invalid("a server has a console of its own")
-                .then(format!("open {server} in a browser, or name a folder with --dir")));
-        }
-        let local = match &context.bundle {
-            Some(path) => output::with_progress(|progress| Local::on_bundle(path, progress))?,
-            None => {
-                context.catch_up();
-                context.read_folder(|folder| Local::on_folder(folder.clone()))?
+        let operator = context.operator()?;
+        let local = match operator.location() {
+            Location::Server(server) => {
+                let address = server.address()?;
+                return Err(Error::invalid("a server has a console of its own")
+                    .then(format!("open {address} in a browser, or name a folder with --dir")));
+            }
+            Location::Bundle(path) => {
+                output::with_progress(|progress| Local::on_bundle(path, progress))?
+            }
+            location @ Location::Folder(_) => {
+                operator.catch_up();
+                location.read_folder(|folder| Local::on_folder(folder.clone()))?
             }
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -61,8 +65,8 @@ impl Ui {
     }
 
     async fn serve(&self, local: Local) -> Result<()> {
-        let (mut terminate, mut interrupt) =
-            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
         let (_running, stop) = watch::channel(false);
         let address = (Ipv4Addr::LOCALHOST, self.port.unwrap_or(0)).into();
         let listening = local.listen(address, stop).await;

@@ -50,6 +50,7 @@ impl OutputFile {
         let path =
             fs::canonicalize(path).or_else(|_| std::path::absolute(path)).map_err(unusable)?;
         let folder = fs::canonicalize(path.parent().unwrap_or(&path)).map_err(unusable)?;
+        let path = folder.join(path.file_name().unwrap_or_default());
         let (file, temporary) = match unnamed_in(&folder) {
             Some(file) => (file, None),
             None => {
@@ -61,8 +62,9 @@ impl OutputFile {
         Ok(Self { file, temporary, folder, path })
     }
 
-    pub fn folder(&self) -> &Path {
-        &self.folder
+    /// Where the file will be, with no link in the path.
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     pub fn publish(mut self) -> Result<()> {

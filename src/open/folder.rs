@@ -14,7 +14,21 @@ use deedbook_store::Coordinator;
 use crate::{Error, Reason, Result};
 
 /// A folder that holds this file is a node of a cluster, which holds the ledger.
-pub(crate) const CLUSTER_FILE: &str = "cluster.toml";
+const CLUSTER_FILE: &str = "cluster.toml";
+
+const OWN_NAMES: [&str; 11] = [
+    "FORMAT",
+    "HALTED",
+    CLUSTER_FILE,
+    "aside",
+    "catalog",
+    "index",
+    "keys",
+    "run",
+    "segments",
+    "spool",
+    "witnessed",
+];
 
 /// A ledger's folder, whether it holds the ledger or is a node of the cluster that does.
 #[derive(Clone, Debug)]
@@ -58,6 +72,12 @@ impl Folder {
     /// The admin key that was made with the ledger.
     pub fn admin_key(&self) -> Result<Identity> {
         self.admin_key_file().map(Identity::from)
+    }
+
+    /// Whether a canonical path is one of the ledger's own files, or lies in one of its folders.
+    pub(crate) fn owns(&self, path: &Path) -> Result<bool> {
+        let root = self.path().canonicalize()?;
+        Ok(OWN_NAMES.iter().any(|name| path.starts_with(root.join(name))))
     }
 
     /// Where the folder's server listens for this machine's own commands.

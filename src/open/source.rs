@@ -80,6 +80,7 @@ impl Source {
         Ok(Self(Backend::Files(folder.clone(), Box::new(folder.history()?))))
     }
 
+    /// A server, which is asked with this read token.
     pub fn at(address: Address, token: Option<&str>) -> Result<Self> {
         let mut client = HttpClient::new(address).for_long_answers(ANSWER_TIMEOUT);
         if let Some(token) = token {

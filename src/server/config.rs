@@ -17,25 +17,36 @@ use crate::{Error, Result, net::ServerTls};
 /// Offsets within a segment have 32 bits, and a segment must take a whole commit.
 const BATCH_BYTES_MAX: usize = 128 << 20;
 
+/// A server's settings, as its TOML file has them.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ServerConfig {
+    /// The address to listen on. Port 0 picks a free one.
     pub listen: SocketAddr,
     /// Allows listening beyond loopback without TLS.
     pub insecure: bool,
+    /// The server's certificate and key, if it speaks TLS.
     pub tls: Option<ServerTls>,
     /// A trust file. Its witnesses that have a URL are asked to cosign.
     pub witnesses: Option<PathBuf>,
+    /// How often the witnesses are asked.
     #[serde(deserialize_with = "span")]
     pub witness_every: Duration,
+    /// How often the whole ledger is verified.
     #[serde(deserialize_with = "span")]
     pub scrub_every: Duration,
+    /// The most connections that are open at once.
     pub max_connections: usize,
+    /// How many records a segment holds before it is sealed.
     pub segment_records: usize,
+    /// The largest header of a record.
     pub header_bytes: usize,
+    /// The largest details of a record.
     pub details_bytes: usize,
+    /// The largest attachment.
     pub attachment_bytes: usize,
+    /// The largest batch.
     pub batch_bytes: usize,
     /// The largest OTLP export, after decompression.
     pub otlp_bytes: usize,
@@ -88,6 +99,7 @@ impl Default for ServerConfig {
 
 impl ServerConfig {
     /// Paths in the file start from the file's own folder.
+    /// Reads a TOML file of settings.
     pub fn load(path: &Path) -> Result<Self> {
         let mut config: Self = input::read_toml(path)?;
         let of_tls = config

@@ -37,6 +37,7 @@ use crate::{
 
 pub use config::ServerConfig;
 
+/// A running server: the gRPC sink, the HTTP API and the console, on one port.
 pub struct Server {
     url: String,
     ledger: Arc<Ledger>,
@@ -102,6 +103,7 @@ impl Server {
         })
     }
 
+    /// Where it listens.
     pub fn url(&self) -> &str {
         &self.url
     }

@@ -17,18 +17,21 @@ use deedbook_store::{
 use super::Verdict;
 use crate::{Error, Result};
 
-const UNANCHORED: &str = "unanchored, which means that no checkpoint from outside was compared: all of this rests on the ledger's signature alone, so whoever holds its keys could have rebuilt it, or dropped its last records; keep the output of `deedbook checkpoint` elsewhere, and pass it to --checkpoint";
+const UNANCHORED: &str = "unanchored, which means that no checkpoint from outside was compared: all of this rests on the ledger's signature alone, so whoever holds its keys could have rebuilt it, or dropped its last records; keep the output of `deedbook checkpoint` elsewhere, and verify against it";
 
 /// What the verifier got from somewhere else than the ledger's folder.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Anchors {
+    /// A checkpoint that was kept elsewhere, which the ledger must contain.
     pub checkpoint: Option<SignedCheckpoint>,
+    /// The log keys and witnesses to trust.
     pub trust: Option<Trust>,
     /// The latest checkpoints that witnesses themselves gave out.
     pub from_witnesses: Vec<SignedCheckpoint>,
 }
 
+/// Reads a trust file.
 pub fn load_trust(path: &Path) -> Result<Trust> {
     input::read_text(path, NOTE_BYTES_MAX as u64)?.parse().map_err(|error| {
         Error::invalid(error)
@@ -37,6 +40,7 @@ pub fn load_trust(path: &Path) -> Result<Trust> {
     })
 }
 
+/// Reads a signed checkpoint. Its signatures are not checked yet.
 pub fn load_checkpoint(path: &Path) -> Result<SignedCheckpoint> {
     input::read_note(path)?.parse().map_err(|error| {
         Error::invalid(format!("this is not a checkpoint: {error}"))
@@ -45,6 +49,7 @@ pub fn load_checkpoint(path: &Path) -> Result<SignedCheckpoint> {
     })
 }
 
+/// Says whether the ledger begins with the tree that a checkpoint describes.
 type Contains<'a> = &'a dyn Fn(&Checkpoint) -> Result<bool>;
 
 fn not_contained(records: u64, checkpoint: &Checkpoint, whose: &str) -> Fault {
@@ -62,6 +67,7 @@ fn not_contained(records: u64, checkpoint: &Checkpoint, whose: &str) -> Fault {
 }
 
 impl Anchors {
+    /// Holds a ledger that passed its own checks to the anchors, and adds the outcome to `verdict`.
     pub(crate) fn judge(
         &self,
         verdict: &mut Verdict,
@@ -78,7 +84,8 @@ impl Anchors {
             Err(fault) => *verdict = Verdict::new(records, Some(fault)),
             Ok(0) => verdict.notes.push(UNANCHORED.to_owned()),
             Ok(size) => {
-                (verdict.anchored, verdict.anchored_records) = (true, size);
+                verdict.anchored = true;
+                verdict.anchored_records = size;
                 if size < records {
                     let is_held =
                         self.checkpoint.as_ref().is_some_and(|it| it.claim().size == size);
@@ -128,7 +135,9 @@ impl Anchors {
                 format!("the trust file does not list the key that this ledger signs with, {key}");
             return Ok(Err(Fault::new(0, Rule::Trust, what)));
         };
-        let (stored, keys, mut sizes) = (log.cosigned(), log.keys(), Vec::new());
+        let stored = log.cosigned();
+        let keys = log.keys();
+        let mut sizes = Vec::new();
         for witness in trust.witnesses() {
             let is_cosigned = |cosigned: &&SignedCheckpoint| {
                 let is_listed =

@@ -19,8 +19,11 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Coverage {
+    /// What kind of file it is.
     pub format: Format,
+    /// What was selected.
     pub filter: Criteria,
+    /// How many actions it holds, or for OCSF events.
     pub rows: u64,
     /// The indexes that the filter was applied to. The end is exclusive.
     pub range: [u64; 2],

@@ -19,16 +19,18 @@ use serde::{Deserialize, Serialize};
 use crate::Result;
 
 pub use anchors::{Anchors, load_checkpoint, load_trust};
-
 pub use exports::{Coverage, verify_bundle, verify_export};
 pub use offline::verify_proof;
 pub(crate) use prove::{ProofRequest, best_checkpoint};
 
+/// The outcome of a verification.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[schemars(rename = "Verification")]
 #[non_exhaustive]
 pub struct Verdict {
+    /// Whether every check passed.
     pub ok: bool,
+    /// How many records were checked.
     pub records: u64,
     /// True only if a supplied checkpoint or a quorum of witnesses matched.
     pub anchored: bool,

@@ -36,10 +36,10 @@ fn trusted(checkpoint: &SignedCheckpoint, trust: &Trust) -> Result<VerifiedCheck
         |what: String| Fault::new(0, Rule::Trust, format!("the proof's checkpoint: {what}"));
     let verified =
         checkpoint.verify_any(trust.logs()).map_err(|error| untrusted(error.to_string()))?;
-    match trust.is_quorum(|witness| checkpoint.note().verify(&witness.key).is_ok()) {
-        true => Ok(verified),
-        false => Err(untrusted("too few of the trust file's witnesses cosigned it".into())),
+    if !trust.is_quorum(|witness| checkpoint.note().verify(&witness.key).is_ok()) {
+        return Err(untrusted("too few of the trust file's witnesses cosigned it".into()));
     }
+    Ok(verified)
 }
 
 fn passed(records: u64, anchored_records: u64, note: String) -> Verdict {
@@ -62,12 +62,15 @@ fn check_record(
     }
     let (leaf, header) =
         proof.check(&checkpoint).map_err(|what| Fault::new(proof.index, Rule::Chain, what))?;
-    let about = match header.is_governance() {
-        true => String::new(),
-        false => format!(" about {}", ActionRef::of(&header)),
+    let about = if header.is_governance() {
+        String::new()
+    } else {
+        format!(" about {}", ActionRef::of(&header))
     };
     let key = KeyId::from_slice(&header.key).map(|key| key.to_string()).unwrap_or_default();
-    let (index, kind, stored) = (leaf.index, header.kind().word(), time::timestamp(leaf.time));
+    let index = leaf.index;
+    let kind = header.kind().word();
+    let stored = time::timestamp(leaf.time);
     let note = format!(
         "record {index} of {} is a {kind} record{about}, signed by key {key} and stored at {stored}",
         checkpoint.size

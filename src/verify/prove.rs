@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
-/// Either `index` or `from`.
+/// What to prove: either the record `index`, or consistency with the size `from`.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ProofRequest {
@@ -26,21 +26,21 @@ pub(crate) fn best_checkpoint(log: &LogView, size: u64) -> Result<SignedCheckpoi
     let latest = log.latest().ok_or_else(|| Error::damaged("the ledger holds no checkpoint"))?;
     let mut cosigned = log.cosigned();
     cosigned.retain(|cosigned| {
-        let (claim, latest) = (cosigned.claim(), latest.claim());
-        claim.origin == latest.origin && (size..=latest.size).contains(&claim.size)
+        let claim = cosigned.claim();
+        claim.origin == latest.claim().origin && (size..=latest.claim().size).contains(&claim.size)
     });
     cosigned.sort_by_key(|cosigned| cosigned.claim().size);
     let agreeing = cosigned.chunk_by(|a, b| a.claim() == b.claim()).max_by_key(|group| group.len());
     let Some([first, others @ ..]) = agreeing else { return Ok(latest) };
     let mut merged = first.clone();
-    others
-        .iter()
-        .flat_map(|other| other.note().signatures())
-        .for_each(|line| merged.add(line.clone()));
+    for line in others.iter().flat_map(|other| other.note().signatures()) {
+        merged.add(line.clone());
+    }
     Ok(merged)
 }
 
 impl ProofRequest {
+    /// Makes the proof's text.
     pub fn prove(self, history: &History, disk: &(dyn Disk + 'static)) -> Result<String> {
         let log = LogView::of(history, disk)?;
         let target = |least| match self.to {

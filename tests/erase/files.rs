@@ -320,7 +320,7 @@ fn a_marker_from_lost_history_finishes_no_erasure() {
 fn a_damaged_policy_keeps_no_erased_content_in_its_segment() {
     let mut world = World::new(11, 1000);
     for text in ["# superseded", ""] {
-        let policy = signed(&mut stream(&world.admin), [deedbook::ops::admin::policy_draft(text)]);
+        let policy = signed(&mut stream(&world.admin), [deedbook::ops::policy::draft(text)]);
         append(&mut world.writer, &policy).unwrap();
     }
     world.add([leak("x")]);

@@ -136,7 +136,7 @@ fn ids_that_were_used_before_autonomy_hide_no_later_failure() {
     let ids = ["a", "b", "c"];
     ids.iter().for_each(|id| cast.act(id, r#"agent command {"dry_run": true}"#));
     let autonomous = policy("start_level = 'autonomous'", "");
-    cast.send("admin", deedbook::ops::admin::policy_draft(&autonomous));
+    cast.send("admin", deedbook::ops::policy::draft(&autonomous));
     ids.iter().for_each(|id| cast.act(id, "executor command; executor failed"));
     assert_eq!(gate(&cast)["level"], "approve");
 }

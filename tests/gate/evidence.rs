@@ -147,7 +147,7 @@ fn a_tried_policy_judges_as_it_would_once_set() {
     let stricter = policy("require_checks = ['lint']\nrequire_sandbox = true", "");
     let query = json!({"agent": "a", "class": "deploy", "environment": "prod", "policy": stricter});
     let tried = cast.rows::<GateRow>(query).remove(0);
-    cast.send("admin", deedbook::ops::admin::policy_draft(&stricter));
+    cast.send("admin", deedbook::ops::policy::draft(&stricter));
     assert_eq!(tried["excluded"], gate(&cast)["excluded"]);
     assert_eq!(summary(&cast), "insufficient 0/0 unchecked");
 }

@@ -2,7 +2,7 @@
 
 use deedbook::{
     client::{Session, Sink},
-    ops::admin::change_level,
+    ops::levels::change_level,
     query::{Level, gate::GateRow},
 };
 use serde_json::{Value, json};

@@ -331,7 +331,7 @@ fn an_action_keeps_the_policy_of_its_day_unless_another_is_tried() {
     let mut cast = Cast::new("");
     cast.act("x", "executor command");
     let strict = "[[rule]]\nrequire_approvals = 1";
-    cast.send("admin", deedbook::ops::admin::policy_draft(strict));
+    cast.send("admin", deedbook::ops::policy::draft(strict));
     assert_eq!(cast.codes(), "");
     assert_eq!(cast.rows::<Finding>(json!({"policy": strict}))[0]["code"], "unapproved");
 }

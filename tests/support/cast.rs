@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::atomic::Ordering::SeqCst};
 
 use deedbook::{
     keys::Identity,
-    ops::admin::policy_draft,
+    ops::policy,
     proto::{
         Limits, StreamId, Word,
         stream::{Draft, Stream},
@@ -88,7 +88,7 @@ impl Cast {
             cast.enrol(role.word(), role, |_| ());
         }
         if !policy.is_empty() {
-            cast.send("admin", policy_draft(policy));
+            cast.send("admin", policy::draft(policy));
         }
         cast
     }

@@ -21,7 +21,6 @@ use crate::{
 };
 
 const PATIENCE: Duration = Duration::from_secs(120);
-const READER_PATIENCE: Duration = Duration::from_secs(5);
 /// Hooks come in bursts, which share one courier and few commits.
 const GATHERING: Duration = Duration::from_millis(100);
 const LINGERING: Duration = Duration::from_secs(2);
@@ -104,34 +103,5 @@ pub(super) fn hand_over(context: &Context, target: &Target, recorder: &mut Recor
         ));
         // Without one, they go with the next command that reads or captures.
         let _ = start_courier(context, target);
-    }
-}
-
-impl Context {
-    /// Delivers what waits in this machine's spool, or says that the answer lacks it.
-    pub(in crate::cli) fn catch_up(&self) {
-        let Ok(target) = self.target() else { return };
-        let place = target.spool_path();
-        let delivered = target.waiting().and_then(|waiting| match waiting {
-            0 => Ok(Vec::new()),
-            _ => block_on(target.deliver(None, READER_PATIENCE)),
-        });
-        match delivered {
-            Ok(warnings) => output::notes("warning", &warnings),
-            // With no ledger, the command itself has more to say.
-            Err(_)
-                if target.is_local()
-                    && self.folder().and_then(|it| it.require_ledger()).is_err() => {}
-            Err(cause) => output::note(&format!(
-                "warning: this leaves out records that wait in {}: {cause}",
-                place.display()
-            )),
-        }
-        if let Ok(refused @ 1..) = target.spool().refused() {
-            output::note(&format!(
-                "warning: this leaves out {refused} file(s) of records that the ledger refused, in {}",
-                place.join("refused").display()
-            ));
-        }
     }
 }

@@ -5,7 +5,7 @@ mod script;
 use std::{net::Ipv4Addr, path::Path};
 
 use deedbook_capture::record::{Input, parse_line};
-use deedbook_proto::v1::{Role, governance::Body};
+use deedbook_proto::v1::{Role, Token, governance::Body};
 use deedbook_query::{
     Query,
     answers::TouchedRow,
@@ -23,11 +23,11 @@ use script::{
 };
 use serde_json::json;
 
-use super::{Context, Exit, access::new_token, gate_screen, output, prove::announce_ledger, read};
+use super::{Context, Exit, gate_screen, output, prove::announce_ledger, read};
 use crate::{
     Error, Result,
     open::{Folder, Source},
-    ops::admin::{change_level, govern, policy_draft},
+    ops::{govern, levels::change_level, policy, tokens},
     server::{Server, ServerConfig},
     verify::{self, Anchors},
 };
@@ -44,8 +44,8 @@ async fn set_up(folder: &Folder, address: &Address) -> Result<(Vec<Session>, Str
         govern(&mut governing, Body::Enrolment(key.enrolment(role)), "").await?;
         cast.push((role, Session::new(Sink::at(address), key)));
     }
-    governing.push(policy_draft(POLICY))?;
-    let (token, grant) = new_token("demo", Vec::new(), 0, false);
+    governing.push(policy::draft(POLICY))?;
+    let (token, grant) = tokens::generate(Token { name: "demo".into(), ..Token::default() });
     govern(&mut governing, grant, "").await?;
     cast.sort_by_key(|(role, _)| *role != Role::Approver);
     Ok((cast.into_iter().map(|(_, session)| session).collect(), token))

@@ -20,9 +20,9 @@ const FOLDERS: [&str; 2] = ["", "refused"];
 /// An unfinished file that is this old was left by a crash.
 const ABANDONED_AFTER_MICROS: i64 = 60_000_000;
 
-/// Names are relative to the spool.
+/// The files that held erased content. Names are relative to the spool.
 #[derive(Default)]
-pub(crate) struct Swept {
+pub(super) struct Swept {
     /// Files that were deleted, or rewritten without the content.
     pub cleared: Vec<String>,
     /// Those that a hold covers, and signed batches that wait to be sent: these cannot be edited.
@@ -42,7 +42,7 @@ struct Sweep<'a> {
     runs: HashSet<(String, String)>,
 }
 
-/// `None` for a file that is cut short or damaged.
+/// The records or events in a file, or `None` if it is cut short or damaged.
 fn items(name: &str, bytes: &Bytes) -> Option<Vec<Item>> {
     if name.ends_with(EVENTS) {
         let events = Spooled::decode(bytes.clone()).ok()?.events.into_iter();
@@ -73,7 +73,16 @@ fn is_abandoned(name: &str) -> bool {
         && written.is_some_and(|time| clock::now().saturating_sub(time) > ABANDONED_AFTER_MICROS)
 }
 
+/// What became of a file.
+enum Outcome {
+    /// It holds nothing that is erased.
+    Unaffected,
+    Cleared,
+    Left,
+}
+
 impl Sweep<'_> {
+    /// Whether the erasure selects some of the item's content.
     fn takes(&self, Item { header, details, attachments }: &Item) -> bool {
         let holds_text = |needle: &Needle| {
             needle.is_in(&details.encode_to_vec())
@@ -86,63 +95,93 @@ impl Sweep<'_> {
                 || self.needle.as_ref().is_some_and(holds_text))
     }
 
-    /// `None` if the file holds nothing that is erased. Otherwise, whether it was cleared.
-    fn clear(&self, disk: &(dyn Disk + 'static), name: &str, bytes: Bytes) -> Result<Option<bool>> {
+    fn is_held(&self, item: &Item) -> bool {
+        self.plan.is_held(&RunId::of(&item.header))
+    }
+
+    /// Takes the erased content out of one file, where that can be done.
+    fn clear(&self, disk: &(dyn Disk + 'static), name: &str, bytes: Bytes) -> Result<Outcome> {
         let is_refused = name.contains('/');
         let Some(items) = items(name, &bytes) else {
+            if !is_abandoned(name) && !is_refused {
+                return Ok(Outcome::Unaffected);
+            }
             // It can never be stored, and what it holds cannot be told.
-            let is_junk = is_abandoned(name) || is_refused;
-            return Ok(is_junk.then(|| found(disk.remove(name))).transpose()?.map(|_| true));
+            found(disk.remove(name))?;
+            return Ok(Outcome::Cleared);
         };
-        let is_held = |item: &Item| self.plan.is_held(&RunId::of(&item.header));
         if !items.iter().any(|item| self.takes(item)) {
-            return Ok(None);
+            return Ok(Outcome::Unaffected);
         }
         if name.ends_with(EVENTS) {
             // Events are not signed yet, so their actions can still be recorded.
             let mut file = Spooled::decode(bytes).unwrap_or_default();
+            let mut outcome = Outcome::Cleared;
             for (event, item) in file.events.iter_mut().zip(&items) {
-                if self.takes(item) && !is_held(item) {
-                    (event.details, event.attachments) = Default::default();
+                if !self.takes(item) {
+                    continue;
+                }
+                if self.is_held(item) {
+                    outcome = Outcome::Left;
+                } else {
+                    event.details = Details::default();
+                    event.attachments.clear();
                 }
             }
             disk.put(name, &file.encode_to_vec())?;
-            return Ok(Some(!items.iter().any(|item| self.takes(item) && is_held(item))));
+            return Ok(outcome);
         }
-        let may_go = is_refused && !items.iter().any(is_held);
-        may_go.then(|| found(disk.remove(name))).transpose()?;
-        Ok(Some(may_go))
+        if !is_refused || items.iter().any(|item| self.is_held(item)) {
+            return Ok(Outcome::Left);
+        }
+        found(disk.remove(name))?;
+        Ok(Outcome::Cleared)
     }
 }
 
-pub(crate) fn sweep_spool(path: &Path, selector: &Selector, plan: &ErasurePlan) -> Result<Swept> {
-    let (disk, mut names, mut swept) = (LocalDisk::at(path), Vec::new(), Swept::default());
+/// The spool's files of records and events, finished or not.
+fn list(disk: &(dyn Disk + 'static)) -> Result<Vec<String>> {
+    let mut names = Vec::new();
     for folder in FOLDERS {
-        let ours = [EVENTS, Spool::BATCH, ".tmp"];
-        let listed = disk.list(folder)?.into_iter();
-        let listed = listed.filter(|name| ours.iter().any(|suffix| name.ends_with(suffix)));
-        names.extend(listed.map(|name| Path::new(folder).join(name).display().to_string()));
+        for name in disk.list(folder)? {
+            if [EVENTS, Spool::BATCH, ".tmp"].iter().any(|suffix| name.ends_with(suffix)) {
+                names.push(Path::new(folder).join(name).display().to_string());
+            }
+        }
     }
+    Ok(names)
+}
+
+/// Takes what an erasure selects out of the spool at `path`.
+pub(super) fn sweep(path: &Path, selector: &Selector, plan: &ErasurePlan) -> Result<Swept> {
+    let disk = LocalDisk::at(path);
+    let names = list(&*disk)?;
     let needle = match selector {
         Selector::Text(text) => Some(Needle::new(text)?),
         _ => None,
     };
     let mut sweep = Sweep { plan, needle, runs: HashSet::default() };
-    for name in names.iter().filter(|_| matches!(selector, Selector::Person(_))) {
-        let items = disk.read(name)?.and_then(|bytes| items(name, &bytes.into()));
-        let theirs = items.into_iter().flatten().filter(|it| selector.is_of_person(&it.details));
-        sweep.runs.extend(theirs.map(|it| (it.header.agent, it.header.run)));
+    if let Selector::Person(_) = selector {
+        for name in &names {
+            let items = disk.read(name)?.and_then(|bytes| items(name, &bytes.into()));
+            let theirs =
+                items.into_iter().flatten().filter(|item| selector.is_of_person(&item.details));
+            sweep.runs.extend(theirs.map(|item| (item.header.agent, item.header.run)));
+        }
     }
+    let mut swept = Swept::default();
     for name in names {
         let Some(bytes) = disk.read(&name)? else { continue };
         match sweep.clear(&*disk, &name, bytes.into())? {
-            Some(true) => swept.cleared.push(name),
-            Some(false) => swept.left.push(name),
-            None => {}
+            Outcome::Cleared => swept.cleared.push(name),
+            Outcome::Left => swept.left.push(name),
+            Outcome::Unaffected => {}
         }
     }
-    for folder in FOLDERS.into_iter().filter(|_| !swept.cleared.is_empty()) {
-        found(disk.sync_folder(folder))?;
+    if !swept.cleared.is_empty() {
+        for folder in FOLDERS {
+            found(disk.sync_folder(folder))?;
+        }
     }
     Ok(swept)
 }

@@ -1,0 +1,66 @@
+//! Seeing that erased content has left the ledger's files.
+
+use std::time::{Duration, Instant};
+
+use deedbook_query::{Query, erasure::ErasureRow};
+use deedbook_store::{Writer, WriterOptions};
+
+use crate::{
+    Error, Reason, Result,
+    open::{Folder, Location, Source},
+    ops::operator::Operator,
+};
+
+const TIMEOUT: Duration = Duration::from_secs(600);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+/// Returns once every erasure that is on record now is finished.
+pub(super) fn wait(operator: &Operator) -> Result<()> {
+    let outcome = match operator.location() {
+        Location::Server(_) => wait_for_server(&operator.source()?),
+        location => finish_in_folder(&location.folder()?),
+    };
+    outcome.map_err(|error| {
+        error
+            .at("the content is hidden, but may still be in the ledger's files")
+            .because(Reason::ErasureUnfinished)
+    })
+}
+
+fn poll(mut is_finished: impl FnMut() -> Result<bool>) -> Result<()> {
+    let started = Instant::now();
+    while !is_finished()? {
+        if started.elapsed() > TIMEOUT {
+            return Err(Error::unavailable("the server has not finished; see its log"));
+        }
+        std::thread::sleep(POLL_INTERVAL);
+    }
+    Ok(())
+}
+
+/// Rewrites the folder's files, or waits while a server that holds the folder does.
+fn finish_in_folder(folder: &Folder) -> Result<()> {
+    let history = folder.history()?;
+    poll(|| {
+        // A cluster's node learns here of what the other nodes have done.
+        folder.require_ledger()?;
+        if !history.has_unfinished_erasure()? {
+            return Ok(true);
+        }
+        let Some(_lock) = folder.try_writer_lock()? else { return Ok(false) };
+        if let Some(coordinator) = folder.coordinator()? {
+            return coordinator.finish_erasures();
+        }
+        Writer::open(folder.disk(), WriterOptions::default())?.finish_erasures()?;
+        Ok(true)
+    })
+}
+
+fn wait_for_server(server: &Source) -> Result<()> {
+    let mut first_size = None;
+    poll(|| {
+        let erasures = server.pages::<ErasureRow>(&Query::default()).collect()?;
+        let size = *first_size.get_or_insert(erasures.ledger_size);
+        Ok(erasures.rows.iter().all(|row| row.index >= size || row.finished != Some(false)))
+    })
+}

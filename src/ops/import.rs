@@ -1,0 +1,312 @@
+//! Importing transcripts: finding them, reading each in turn, and following them as they grow.
+
+use std::{
+    fs::File,
+    ops::ControlFlow,
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::{Duration, SystemTime},
+};
+
+pub use deedbook_capture::import::FileReport;
+use deedbook_capture::import::{Bookmarks, Importer, companion_of, transcripts_in};
+use deedbook_proto::{Limits, v1::Role};
+use deedbook_sdk::Session;
+use foldhash::HashMap;
+
+use super::operator::Operator;
+use crate::{
+    Error, ErrorKind, Result,
+    open::{Location, own_key},
+    runtime::block_on,
+};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+const SPOOL_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The formats that can be imported, for an error's next step.
+const FORMATS: &str =
+    "it reads Claude Code, Codex, OTLP, SWE-agent, OpenHands, ATIF, Hermes and Obot";
+
+/// What to import.
+#[derive(Clone, Copy, Debug)]
+pub struct Request<'a> {
+    /// Files, or folders to search. `-` is standard input.
+    pub paths: &'a [PathBuf],
+    /// An importer's key file. Without one, a folder's own importer key signs.
+    pub key: Option<&'a Path>,
+    /// If given, what is added to the files is imported too, until this becomes true.
+    pub follow_until: Option<&'a AtomicBool>,
+}
+
+/// What happens during an import.
+#[derive(Debug)]
+pub enum Event<'a> {
+    /// The paths hold no file to read.
+    NothingFound,
+    /// There was no ledger in this folder, so one was made.
+    LedgerCreated(&'a Path),
+    /// A pass over files of this many bytes begins.
+    PassStarted(u64),
+    /// This many more bytes have been read.
+    Advanced(u64),
+    /// The pass has ended, well or not.
+    PassEnded,
+    /// A transcript was read.
+    Imported {
+        /// What it held that was new.
+        report: &'a FileReport,
+        /// False if this import has read the file before.
+        is_first_reading: bool,
+    },
+    /// A file that was only found in a folder is in no known format.
+    LeftAlone(&'a FileReport),
+    /// A file could not be imported. The others still are.
+    Refused(&'a Error),
+    /// The first pass is over, and the files are now followed.
+    Following,
+    /// The ledger cannot be reached, and is tried again.
+    Outage(&'a Error),
+}
+
+/// What an import did, over all files.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Totals {
+    /// How many transcripts were read.
+    pub transcripts: u64,
+    /// How many files were left alone.
+    pub foreign_files: u64,
+    /// How many files or paths were refused.
+    pub refused_files: u64,
+    /// How many tool calls the transcripts hold.
+    pub calls: u64,
+    /// How many of them have no time.
+    pub undated_calls: u64,
+    /// How many records were stored.
+    pub records: u64,
+    /// Whether it followed its files until it was stopped.
+    pub was_interrupted: bool,
+}
+
+/// The size and time of a file, and of its companion.
+type Stamp = [Option<(u64, SystemTime)>; 2];
+
+struct Import<'a> {
+    operator: &'a Operator<'a>,
+    request: Request<'a>,
+    observe: &'a dyn Fn(Event) -> Result<()>,
+    /// How each file was when it was last read.
+    stamps: HashMap<PathBuf, Stamp>,
+    bookmarks: Bookmarks,
+    totals: Totals,
+}
+
+/// Imports what is new in the transcripts. An error from `observe` ends the import.
+pub fn import(
+    operator: &Operator,
+    request: Request,
+    observe: &dyn Fn(Event) -> Result<()>,
+) -> Result<Totals> {
+    let mut import = Import {
+        operator,
+        request,
+        observe,
+        stamps: HashMap::default(),
+        bookmarks: Bookmarks::default(),
+        totals: Totals::default(),
+    };
+    block_on(import.run())?;
+    Ok(import.totals)
+}
+
+/// The error for an import that found files, but no transcript among them.
+pub(crate) fn no_known_format() -> Error {
+    Error::invalid("none of these files is in a format that `import` knows").then(FORMATS)
+}
+
+/// Says that a file is in no known format, and why if that is known.
+pub(crate) fn unknown_format(report: &FileReport) -> String {
+    let cause = report.problems.first().map(|problem| format!(" ({problem})"));
+    format!("{} is in an unknown format{}", report.path, cause.unwrap_or_default())
+}
+
+fn stamp(path: &Path) -> Stamp {
+    [path, &companion_of(path)].map(|path| {
+        let metadata = path.metadata().ok()?;
+        Some((metadata.len(), metadata.modified().ok()?))
+    })
+}
+
+impl Request<'_> {
+    fn is_stopped(&self) -> bool {
+        self.follow_until.is_some_and(|stop| stop.load(Relaxed))
+    }
+
+    fn files(&self) -> impl Iterator<Item = Result<PathBuf>> {
+        self.paths.iter().flat_map(|path| transcripts_in(path))
+    }
+}
+
+impl Import<'_> {
+    async fn run(&mut self) -> Result<()> {
+        let request = self.request;
+        let mut files = Vec::new();
+        for found in request.files() {
+            match found {
+                Ok(file) => files.push(file),
+                Err(error) => self.refuse(&error)?,
+            }
+        }
+        if files.is_empty() && self.totals.refused_files > 0 {
+            return Ok(());
+        }
+        if files.is_empty() && request.follow_until.is_none() {
+            (self.observe)(Event::NothingFound)?;
+        }
+        self.pass(&files).await?;
+        if request.follow_until.is_some() {
+            self.follow().await?;
+            self.totals.was_interrupted = true;
+        }
+        Ok(())
+    }
+
+    /// Imports changes until it is stopped. The ledger is held only while there is something to
+    /// store, so that other writers get to it.
+    async fn follow(&mut self) -> Result<()> {
+        (self.observe)(Event::Following)?;
+        let mut outage = None;
+        while !self.request.is_stopped() {
+            tokio::time::sleep(POLL_INTERVAL).await;
+            let has_changed = |file: &PathBuf| self.stamps.get(file) != Some(&stamp(file));
+            let changed: Vec<_> = self.request.files().flatten().filter(has_changed).collect();
+            if changed.is_empty() {
+                continue;
+            }
+            match self.pass(&changed).await {
+                Ok(()) => outage = None,
+                Err(error) if error.kind() == ErrorKind::Unavailable => {
+                    if outage.is_none() {
+                        (self.observe)(Event::Outage(&error))?;
+                    }
+                    outage = Some(error);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        outage.map_or(Ok(()), Err)
+    }
+
+    /// Returns the lock that keeps other importers out, and the session.
+    async fn open_session(&self) -> Result<(Option<File>, Session)> {
+        let location = self.operator.location();
+        // A hook's account of an event says more, so it goes first if it can.
+        if let Ok(target) = location.target()
+            && target.waiting().is_ok_and(|files| files > 0)
+        {
+            let _ = target.deliver(None, SPOOL_TIMEOUT).await;
+        }
+        if let Location::Server(_) = location {
+            // The delivery of hooks' events takes the same lock. With no home folder there is none.
+            let lock = location.target().and_then(|target| target.import_lock()).ok();
+            let key = location.key(self.request.key).await?;
+            return Ok((lock, self.operator.session(key).await?));
+        }
+        let folder = location.folder()?;
+        if folder.create_on_first_use()? {
+            (self.observe)(Event::LedgerCreated(folder.path()))?;
+        }
+        let lock = Some(location.target()?.import_lock()?);
+        if self.request.key.is_some() {
+            let key = location.key(self.request.key).await?;
+            return Ok((lock, self.operator.session(key).await?));
+        }
+        let sink = location.sink().await?;
+        let key = own_key(&folder, &sink, Role::Importer).await?;
+        Ok((lock, location.session_on(sink, key)))
+    }
+
+    /// Reads each of the files once.
+    async fn pass(&mut self, files: &[PathBuf]) -> Result<()> {
+        let (_lock, mut session) = self.open_session().await?;
+        let sizes = files.iter().filter_map(|file| file.metadata().ok());
+        (self.observe)(Event::PassStarted(sizes.map(|file| file.len()).sum()))?;
+        let mut files = files.iter();
+        let mut outcome = self.read_files(&mut session, &mut files).await;
+        while let Ok(ControlFlow::Break(())) = outcome {
+            // The old stream would have a gap where the refused batch was.
+            session = session.with_limits(Limits::default());
+            outcome = self.read_files(&mut session, &mut files).await;
+        }
+        (self.observe)(Event::PassEnded)?;
+        self.operator.warn_of_notices(&mut session);
+        outcome.map(drop)
+    }
+
+    /// Reads files to their end, or breaks after one of which the ledger refused a batch.
+    async fn read_files(
+        &mut self,
+        session: &mut Session,
+        files: &mut std::slice::Iter<'_, PathBuf>,
+    ) -> Result<ControlFlow<()>> {
+        let request = self.request;
+        let observe = self.observe;
+        let advance = |bytes| {
+            if observe(Event::Advanced(bytes)).is_err() || request.is_stopped() {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
+        };
+        let mut importer = Importer::new(session).await?;
+        for file in files.take_while(|_| !request.is_stopped()) {
+            // Taken first, so that what is added during the reading shows as a change.
+            let stamp = stamp(file);
+            let bookmarks = request.follow_until.map(|_| &mut self.bookmarks);
+            let mut is_stream_broken = false;
+            match importer.import(file, bookmarks, advance).await {
+                Ok(report) => self.count(&report, file)?,
+                Err(error) if error.kind() == ErrorKind::Invalid => self.refuse(&error)?,
+                Err(error) if error.kind() == ErrorKind::TooLarge => {
+                    self.refuse(&error.at(file.display()))?;
+                    is_stream_broken = true;
+                }
+                Err(error) => return Err(error),
+            }
+            self.stamps.insert(file.clone(), stamp);
+            if is_stream_broken {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    /// Adds a file to the totals. One that was named must be a transcript, and one that was only
+    /// found in a folder need not be.
+    fn count(&mut self, report: &FileReport, file: &Path) -> Result<()> {
+        let is_first_reading = !self.stamps.contains_key(file);
+        if report.format != "unknown" {
+            self.totals.transcripts += 1;
+            self.totals.calls += report.tool_calls;
+            self.totals.undated_calls += report.undated_calls;
+            self.totals.records += report.new_records;
+            return (self.observe)(Event::Imported { report, is_first_reading });
+        }
+        if !is_first_reading {
+            return Ok(());
+        }
+        if self.request.paths.iter().any(|named| named == file) {
+            let next_step =
+                format!("{FORMATS}; to store records of your own, use `deedbook record`");
+            return self.refuse(&Error::invalid(unknown_format(report)).then(next_step));
+        }
+        self.totals.foreign_files += 1;
+        (self.observe)(Event::LeftAlone(report))
+    }
+
+    fn refuse(&mut self, error: &Error) -> Result<()> {
+        self.totals.refused_files += 1;
+        (self.observe)(Event::Refused(error))
+    }
+}
