@@ -165,6 +165,7 @@ impl Job {
             digest: digest.to_vec().into(),
             checkpoint_size: claim.size,
             checkpoint_root: claim.root.to_vec().into(),
+            ..v1::Export::default()
         };
         let mut draft = Draft::governance(Body::Export(export), note);
         draft.header.set(Flag::Last);
