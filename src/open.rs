@@ -15,7 +15,7 @@ use std::{env, ffi::OsString, path::PathBuf};
 
 use deedbook_sdk::net::ClientTls;
 pub use folder::Folder;
-pub(crate) use folder::ServerLock;
+pub(crate) use folder::{ServerLock, as_only_importer, start_upkeep};
 pub use location::{Location, RemoteLedger};
 pub(crate) use own_keys::own_key;
 pub(crate) use sink::sink_of;

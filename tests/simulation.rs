@@ -136,7 +136,7 @@ impl Simulation {
             self.send(&batches);
             match self.random.random_range(0..24) {
                 0..3 => drop(self.world.writer.history().pack_one()),
-                3 => drop(self.world.writer.rest()),
+                3 => drop(self.world.writer.flush()),
                 _ => {}
             }
             if self.world.writer.has_failed() {

@@ -10,7 +10,7 @@ use deedbook::{
     },
     query::{Snapshot, answers::ActionRow},
 };
-use deedbook_store::{Admitted, Disk, Writer};
+use deedbook_store::{Admitted, Disk, Halt, Writer};
 use serde_json::json;
 
 use crate::support::{
@@ -74,7 +74,7 @@ fn records_that_follow_a_succession_on_an_unsigned_tail_start_a_segment_if_it_is
     let mut world = World::new(1, 3);
     let last = world.writer.history().checkpoint().unwrap().claim().clone();
     world.add([result("unsigned")]);
-    world.writer.halt("test").unwrap();
+    world.writer.halt(Halt::Backup).unwrap();
     let log = world.disk.open_to_write(&world.disk.names(".log")[0]).unwrap();
     log.truncate(log.size().unwrap() - 1).and_then(|()| log.sync()).unwrap();
     let (key, home) =

@@ -4,7 +4,7 @@ use std::{net::SocketAddr, path::Path, sync::Arc};
 
 use axum::{Router, body::Body, extract::Request, response::Response};
 use deedbook_query::{Scope, Snapshot};
-use deedbook_store::ledger::run_at_low_priority;
+use deedbook_store::upkeep::run_at_low_priority;
 use futures_util::future::BoxFuture;
 use hyper::body::Incoming;
 use parking_lot::Mutex;

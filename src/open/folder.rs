@@ -8,8 +8,10 @@ use std::{
     sync::Arc,
 };
 
+#[cfg(feature = "cluster")]
+use deedbook_cluster::cluster_of;
 use deedbook_sdk::{files, keys::Identity};
-use deedbook_store::Coordinator;
+use deedbook_store::{Coordinator, Writer, WriterOptions, folder::WriterLock, ledger::Ledger};
 
 use crate::{Error, Reason, Result};
 
@@ -69,6 +71,27 @@ impl Folder {
         Self(deedbook_store::folder::Folder::local(path))
     }
 
+    /// Creates the ledger unless there is one, and says whether it did.
+    pub fn create_if_missing(&self) -> Result<bool> {
+        #[cfg(feature = "cluster")]
+        if let Some(cluster) = cluster_of(self)?
+            && !self.has_ledger()?
+        {
+            return cluster.create(jiff::Timestamp::now().as_microsecond());
+        }
+        self.create_on_first_use()
+    }
+
+    /// Removes erased content from the ledger's files, and says whether it finished.
+    pub(crate) fn finish_erasures(&self, _held: &WriterLock) -> Result<bool> {
+        #[cfg(feature = "cluster")]
+        if let Some(cluster) = cluster_of(self)? {
+            return cluster.finish_erasures();
+        }
+        Writer::open(self.disk(), WriterOptions::default())?.finish_erasures()?;
+        Ok(true)
+    }
+
     /// The admin key that was made with the ledger.
     pub fn admin_key(&self) -> Result<Identity> {
         self.admin_key_file().map(Identity::from)
@@ -98,4 +121,23 @@ impl Folder {
         let _ = file.set_len(0).and_then(|()| writeln!(file, "{}", std::process::id()));
         Ok(ServerLock { _file: file })
     }
+}
+
+/// Starts a server's background work on its ledger, which goes on until the result is dropped.
+pub(crate) fn start_upkeep(ledger: &Arc<Ledger>) -> Result<Box<dyn Send + Sync>> {
+    #[cfg(feature = "cluster")]
+    if let Some(cluster) = cluster_of(ledger.folder())? {
+        return Ok(Box::new(deedbook_cluster::Keeper::start(cluster, ledger)?));
+    }
+    Ok(Box::new(ledger.start_upkeep()?))
+}
+
+/// Runs `work` while no other node imports, as two would each find the same event new.
+#[cfg_attr(not(feature = "cluster"), expect(unused_variables))]
+pub(crate) fn as_only_importer<T>(ledger: &Ledger, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    #[cfg(feature = "cluster")]
+    if let Some(cluster) = cluster_of(ledger.folder())? {
+        return cluster.importing(work)?;
+    }
+    work()
 }

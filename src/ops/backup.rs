@@ -3,7 +3,7 @@
 use deedbook_proto::v1::SuccessionCause;
 use deedbook_query::Snapshot;
 use deedbook_sdk::keys::Identity;
-use deedbook_store::{self as store, WITNESSED, secrets};
+use deedbook_store::{self as store, Halt, WITNESSED};
 use serde::Serialize;
 
 use super::{
@@ -102,7 +102,7 @@ pub fn restore(
     }
     let restored = match origin {
         Origin::Kept => {
-            secrets::remove_halt(&*to.disk())?;
+            Halt::lift(&*to.disk())?;
             Restored::UnderOldOrigin { ok: true, records: verdict.records }
         }
         Origin::New { admin, reason } => {
@@ -134,7 +134,7 @@ fn copy_and_verify(from: &Folder, to: &Folder, keys: Keys, progress: Progress) -
     let source = from.disk();
     let copy = to.disk();
     let origin = before.governance().log_key().name();
-    secrets::put_halt(&*copy, origin, "it is a backup, and later records may exist elsewhere")?;
+    Halt::Backup.store(&*copy, origin)?;
     // Before the records, so that no cosignature is newer than they are.
     store::copy_folder(&*source, &*copy, WITNESSED)?;
     let other_folders: &[&str] = match keys {

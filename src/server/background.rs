@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use deedbook_proto::{trust::Trust, v1::sink_server::SERVICE_NAME};
 use deedbook_query::Snapshot;
 use deedbook_store as store;
-use deedbook_store::ledger::{Ledger, run_at_low_priority};
+use deedbook_store::{ledger::Ledger, upkeep::run_at_low_priority};
 use futures_util::future::join_all;
 use tokio::{
     sync::oneshot,

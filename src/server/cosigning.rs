@@ -9,7 +9,7 @@ use deedbook_proto::{
 };
 use deedbook_query::Snapshot;
 use deedbook_sdk::net::{Address, ClientTls, HttpClient};
-use deedbook_store::{WITNESSED, latest_checkpoint, ledger::Ledger};
+use deedbook_store::{Halt, WITNESSED, latest_checkpoint, ledger::Ledger};
 
 use crate::{Error, Result};
 
@@ -99,7 +99,8 @@ impl Cosigner {
     }
 
     fn halt(&self, what: &str) -> Error {
-        self.ledger.halt(&self.held.0, &format!("witness {} {what}", self.witness.name))
+        let evidence = format!("witness {} {what}", self.witness.name);
+        self.ledger.halt(&self.held.0, Halt::HistoryLost { evidence })
     }
 
     async fn keep(&mut self, checkpoint: SignedCheckpoint, answer: &str) -> Result<()> {

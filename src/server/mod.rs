@@ -25,13 +25,13 @@ use deedbook_sdk::{
     files::{self, naming},
     net::SocketPath,
 };
-use deedbook_store::ledger::{Ledger, Upkeep};
+use deedbook_store::ledger::Ledger;
 use tokio::{net::UnixListener, sync::watch, task::JoinSet};
 
 use crate::{
     Error, Result,
     net::{Listener, accept_until, bind},
-    open::{Folder, ServerLock},
+    open::{Folder, ServerLock, start_upkeep},
     verify::load_trust,
 };
 
@@ -126,14 +126,6 @@ impl Server {
         };
         tokio::task::spawn_blocking(close).await.map_err(Error::unavailable_from)
     }
-}
-
-/// The work goes on until the result is dropped.
-fn start_upkeep(ledger: &Arc<Ledger>) -> Result<Box<dyn Send + Sync>> {
-    if let Some(coordinator) = ledger.folder().coordinator()? {
-        return Ok(coordinator.start_upkeep(ledger)?);
-    }
-    Ok(Box::new(Upkeep::start(ledger.clone())?))
 }
 
 fn bind_socket(folder: &Folder) -> Result<Listener> {

@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 
 use crate::{
     disk::Disk,
-    ledger::Ledger,
+    history::History,
     writer::{Writer, WriterOptions},
 };
 
@@ -16,10 +16,16 @@ pub trait Guard {}
 
 impl<T> Guard for T {}
 
+/// Names one state of the shared files. Versions can be compared only for equality.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Version(pub i64);
+
 /// Keeps a ledger's files, and lets one of the processes that share them write at a time.
 ///
 /// Locks are taken in this order: [`Coordinator::lock_locally`], the ledger's sequencer,
 /// [`Coordinator::lock_for_writing`]. A thread may take either of these two locks again.
+///
+/// `writer` is this process's writer, or why it has none. A coordinator may replace it.
 pub trait Coordinator: Any + Send + Sync {
     /// The ledger's files, as of the last [`Coordinator::refresh`] or later.
     fn disk(&self) -> Arc<dyn Disk>;
@@ -27,12 +33,8 @@ pub trait Coordinator: Any + Send + Sync {
     /// Learns of the files that other processes have written.
     fn refresh(&self) -> io::Result<()>;
 
-    /// Creates the ledger unless there is one, and says whether it did.
-    fn create_ledger(&self, time: i64) -> Result<bool>;
-
-    /// Removes erased content from the files, for a process that has no ledger open. Says whether
-    /// it finished.
-    fn finish_erasures(&self) -> Result<bool>;
+    /// The present version of the files, at the cost of one small request.
+    fn latest_version(&self) -> BoxFuture<'_, io::Result<Option<Version>>>;
 
     /// Keeps this process's other threads from refreshing or writing.
     fn lock_locally(&self) -> Box<dyn Guard + '_>;
@@ -40,28 +42,21 @@ pub trait Coordinator: Any + Send + Sync {
     /// Keeps every other process and thread from writing.
     fn lock_for_writing(&self) -> io::Result<Box<dyn Guard + '_>>;
 
-    /// Runs `work` once, while no other process imports.
-    fn with_import_lock(&self, work: &mut dyn FnMut()) -> io::Result<()>;
-
     /// Opens this process's writer. The inner error leaves the ledger open for reading.
     fn open_writer(&self, options: &WriterOptions) -> Result<Result<Writer>>;
 
-    /// Adds to the writer's history all that any process has acknowledged.
-    fn catch_up(&self, writer: &mut Result<Writer>) -> Result<()>;
+    /// Adds to the writer's history all that any process has acknowledged, and returns the version
+    /// that it then has.
+    fn catch_up(&self, writer: &mut Result<Writer>) -> Result<Option<Version>>;
 
     /// Catches up, and runs `work` once while no other process writes. When this returns, every
     /// process sees what it wrote.
-    fn write(&self, writer: &mut Result<Writer>, work: &mut dyn FnMut(&mut Writer)) -> Result<()>;
+    fn write(
+        &self,
+        writer: &mut Result<Writer>,
+        work: &mut dyn FnMut(&mut Writer),
+    ) -> Result<Option<Version>>;
 
-    /// The id of the last commit that this process's writer has caught up with.
-    fn commit_seen(&self) -> Option<i64>;
-
-    /// The id of the last commit of any process, at the cost of one small request.
-    fn latest_commit(&self) -> BoxFuture<'_, io::Result<Option<i64>>>;
-
-    /// Starts the background work of a server, which goes on until the result is dropped.
-    fn start_upkeep(&self, ledger: &Arc<Ledger>) -> io::Result<Box<dyn Send + Sync>>;
-
-    /// Does what must follow this process's last commit.
-    fn before_closing(&self, ledger: &Ledger);
+    /// Does what must follow this process's last commit. `published` outlasts a failed writer.
+    fn close_writer(&self, writer: &mut Result<Writer>, published: &History);
 }

@@ -118,7 +118,7 @@ impl Folder {
         }
         let place = self.path.display();
         if self.is_shared() {
-            let message = format!("the cluster of {place} has no ledger");
+            let message = format!("the shared storage of {place} has no ledger");
             return Err(Error::new(ErrorKind::NotFound, message)
                 .then("create one with `deedbook init`, or move one in with `deedbook migrate`"));
         }
@@ -132,13 +132,14 @@ impl Folder {
         History::open(self.disk())
     }
 
-    /// Creates the ledger unless there is one, and says whether it did.
-    pub fn create_if_missing(&self) -> Result<bool> {
+    /// Creates a ledger in the folder unless there is one, and says whether it did. A shared ledger
+    /// is never created here, as its place may be meant for a migration.
+    pub fn create_on_first_use(&self) -> Result<bool> {
+        if self.is_shared() {
+            self.require_ledger()?;
+        }
         if self.has_ledger()? {
             return Ok(false);
-        }
-        if let Some(coordinator) = self.coordinator()? {
-            return coordinator.create_ledger(clock::now());
         }
         self.make_private()?;
         let only_creator = self.lock_file("create.lock")?;
@@ -148,16 +149,6 @@ impl Folder {
         }
         create(&*self.disk(), clock::now())?;
         Ok(true)
-    }
-
-    /// As [`Folder::create_if_missing`], but never creates a shared ledger, as its place may be
-    /// meant for a migration.
-    pub fn create_on_first_use(&self) -> Result<bool> {
-        if self.is_shared() {
-            self.require_ledger()?;
-            return Ok(false);
-        }
-        self.create_if_missing()
     }
 
     /// Creates the folder, so that only its owner can read it. One that holds other things keeps

@@ -13,7 +13,8 @@
 //! | `audit` | Recomputing a whole ledger from its bytes |
 //! | `writer` | Admitting, sequencing, storing and signing batches |
 //! | [`folder`] | A ledger's folder, and the right to write it |
-//! | [`ledger`] | An open ledger: the sequencer's thread, lookups, gates and upkeep |
+//! | [`upkeep`] | The loop for background jobs |
+//! | [`ledger`] | An open ledger: admission, the sequencer, lookups, gates and background jobs |
 
 mod audit;
 mod backup;
@@ -23,6 +24,7 @@ mod disk;
 mod erasure;
 pub mod fault;
 pub mod folder;
+mod halt;
 mod history;
 mod index;
 pub mod ledger;
@@ -30,16 +32,18 @@ mod log;
 pub mod metrics;
 pub mod secrets;
 mod segment;
+pub mod upkeep;
 mod writer;
 
 pub use audit::{Checked, verify};
 pub use backup::{copy_folder, copy_ledger, remove_copy};
-pub use coordinator::{Coordinator, Guard};
+pub use coordinator::{Coordinator, Guard, Version};
 pub use disk::{
     Disk, DiskFile,
     local::{LocalDisk, create_private_folder},
 };
 pub use erasure::MARKER as ERASED_MARKER;
+pub use halt::Halt;
 pub use history::{
     History,
     batches::{BatchEntry, SignedBatch},

@@ -1,4 +1,4 @@
-//! The keys that a ledger keeps in its own folder, and the mark that stops it from signing.
+//! The keys that a ledger keeps in its own folder.
 
 use deedbook_proto::{
     KeyId, VerifyingKey,
@@ -10,19 +10,15 @@ use deedbook_proto::{
 use crate::disk::{Disk, found};
 
 pub const ADMIN_KEY: &str = "keys/admin.key";
-pub const HALT_FILE: &str = "HALTED";
-
-/// How the reasons for a migration's two halts begin. A ticket follows.
-pub const MOVED: &str = "it was moved elsewhere, with ticket ";
-pub const ARRIVING: &str = "a migration into it is unfinished, with ticket ";
 
 fn log_key_name(id: KeyId) -> String {
     format!("keys/log-{id}.key")
 }
 
 pub fn read_key(disk: &(dyn Disk + 'static), name: &str) -> Result<Option<KeyFile>> {
-    let parse = |bytes: Vec<u8>| KeyFile::parse(&String::from_utf8_lossy(&bytes));
-    disk.read(name)?.map(parse).transpose().map_err(|error| error.at(name))
+    let Some(bytes) = disk.read(name)? else { return Ok(None) };
+    let key = KeyFile::parse(&String::from_utf8_lossy(&bytes)).map_err(|error| error.at(name))?;
+    Ok(Some(key))
 }
 
 pub fn put_log_key(disk: &(dyn Disk + 'static), key: &KeyFile) -> Result<()> {
@@ -41,33 +37,6 @@ pub fn log_secret(disk: &(dyn Disk + 'static), key: &NoteKey) -> Result<Option<K
         Err(error) if error.kind() == ErrorKind::Invalid => Ok(None),
         other => Ok(other?.filter(|secret| secret.id() == id)),
     }
-}
-
-/// The mark names its origin, so the succession that starts a new origin voids it.
-pub fn put_halt(disk: &(dyn Disk + 'static), origin: &str, reason: &str) -> Result<()> {
-    Ok(disk.put(HALT_FILE, format!("{origin}\n{reason}\n").as_bytes())?)
-}
-
-pub fn remove_halt(disk: &dyn Disk) -> Result<()> {
-    found(disk.remove(HALT_FILE))?;
-    Ok(())
-}
-
-pub fn halt_reason(disk: &(dyn Disk + 'static), origin: &str) -> Result<Option<String>> {
-    let text = String::from_utf8_lossy(&disk.read(HALT_FILE)?.unwrap_or_default()).into_owned();
-    Ok(text.strip_prefix(&format!("{origin}\n")).map(|reason| reason.trim().to_owned()))
-}
-
-pub fn history_lost(reason: &str) -> Error {
-    let next_step = if reason.starts_with(MOVED) {
-        "use the ledger where it was moved to; if `deedbook migrate` did not finish, run it again"
-    } else if reason.starts_with(ARRIVING) {
-        "run the same `deedbook migrate` again"
-    } else {
-        "put the missing records back and delete HALTED, or run `deedbook succession history-lost`"
-    };
-    Error::new(ErrorKind::Halted, format!("the ledger has stopped signing: {reason}"))
-        .then(next_step)
 }
 
 pub fn key_lost() -> Error {

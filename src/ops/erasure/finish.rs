@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use deedbook_query::{Query, erasure::ErasureRow};
-use deedbook_store::{Writer, WriterOptions};
 
 use crate::{
     Error, Reason, Result,
@@ -47,12 +46,8 @@ fn finish_in_folder(folder: &Folder) -> Result<()> {
         if !history.has_unfinished_erasure()? {
             return Ok(true);
         }
-        let Some(_lock) = folder.try_writer_lock()? else { return Ok(false) };
-        if let Some(coordinator) = folder.coordinator()? {
-            return coordinator.finish_erasures();
-        }
-        Writer::open(folder.disk(), WriterOptions::default())?.finish_erasures()?;
-        Ok(true)
+        let Some(lock) = folder.try_writer_lock()? else { return Ok(false) };
+        folder.finish_erasures(&lock)
     })
 }
 

@@ -16,7 +16,10 @@ use serde_json::Value;
 use tokio::{runtime::Handle, sync::Mutex};
 
 use super::budget::Charge;
-use crate::{Error, ErrorKind, Result, open};
+use crate::{
+    Error, ErrorKind, Result,
+    open::{self, as_only_importer},
+};
 
 #[derive(Clone)]
 pub(super) struct Receiver {
@@ -79,7 +82,7 @@ impl Receiver {
                 ));
             }
             let store = || Handle::current().block_on(intake.store(ledger.clone(), events));
-            ledger.importing(store).map_err(|error| {
+            as_only_importer(&ledger, store).map_err(|error| {
                 tracing::warn!(%error, "telemetry was not stored");
                 // Senders drop an export for any other status, and the fault is not theirs.
                 if error.kind() == ErrorKind::TooLarge { error } else { Error::unavailable(error) }

@@ -75,3 +75,19 @@ pub(super) fn unpack(row: &Row) -> io::Result<Cow<'_, [u8]>> {
     let damaged = |error| io::Error::other(format!("a chunk in PostgreSQL is damaged: {error}"));
     Ok(zstd::bulk::decompress(bytes, CHUNK_BYTES.min(size as usize)).map_err(damaged)?.into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn chunks_cover_their_bytes_and_only_large_ones_are_compressed() {
+        let bytes = vec![7; CHUNK_BYTES + 10];
+        let chunks: Vec<_> = Chunk::all_of(1, 100, &bytes).map(Chunk::compressed).collect();
+        let places: Vec<_> =
+            chunks.iter().map(|it| (it.start as usize, it.size as usize)).collect();
+        assert_eq!(places, [(100, CHUNK_BYTES), (100 + CHUNK_BYTES, 10)]);
+        let first = zstd::bulk::decompress(&chunks[0].bytes, CHUNK_BYTES).unwrap();
+        assert_eq!([&first[..], &chunks[1].bytes].concat(), bytes);
+    }
+}

@@ -13,7 +13,7 @@ use deedbook_store::History;
 
 use super::{Cluster, disk::segment_of, objects::Object};
 
-pub(crate) use rounds::Keeper;
+pub use rounds::Keeper;
 
 const CLAIM: &str = "update head set keeper = $1, kept = now()
     where keeper = $1 or $2 or kept < now() - interval '8 s' returning 1";
@@ -39,9 +39,11 @@ impl Cluster {
         if self.database.query(CLAIM, &[&token, &insists])?.is_empty() {
             return Ok(None);
         }
-        self.pull()?;
-        *self.turns.keeper.lock() = Some((std::thread::current().id(), token));
-        let outcome = work();
+        let outcome = self.database.beating(RENEW, &[&token], || {
+            self.pull()?;
+            *self.turns.keeper.lock() = Some((std::thread::current().id(), token));
+            work()
+        });
         *self.turns.keeper.lock() = None;
         outcome.map(Some)
     }
@@ -51,7 +53,7 @@ impl Cluster {
         // First, as noting a new life of the database deposes the keeper.
         self.pull()?;
         let token = rand::random::<i64>();
-        let outcome = self.database.beating(RENEW, &[&token], || self.as_keeper(token, true, work));
+        let outcome = self.as_keeper(token, true, work);
         self.resign(token);
         outcome?.ok_or_else(|| deedbook_proto::error::Error::damaged("the table `head` is empty"))
     }

@@ -4,6 +4,8 @@
 //! store, so the writer, its recovery and the formats are those of a folder. Nodes take turns at
 //! writing, and each replays what the others wrote before it adds anything.
 
+#![warn(missing_docs)]
+
 mod blocking;
 mod chunks;
 mod config;
@@ -35,13 +37,15 @@ use parking_lot::Mutex;
 use vault::Vault;
 
 pub use config::Config;
+pub use keeper::Keeper;
 pub use member::{Member, cluster_of};
 pub use platform::{Platform, SendRequest};
 
 pub use migrate::{Migrated, migrate};
-pub(crate) use node::Node;
+
 pub use turns::Turn;
 
+/// One node's connection to the database and the object store that hold the ledger.
 pub struct Cluster {
     this: Weak<Self>,
     /// The node's own folder, which holds nothing of the ledger.

@@ -4,10 +4,10 @@ use std::io;
 
 use deedbook_proto::{
     checkpoint::{Checkpoint, SignedCheckpoint},
-    error::{Error, Result},
+    error::{Error, ErrorKind, Result},
 };
 use deedbook_query::Snapshot;
-use deedbook_store::{History, secrets};
+use deedbook_store::{Halt, History};
 
 use super::{Cluster, objects::MARK};
 
@@ -23,9 +23,11 @@ pub(super) fn accounts_for(history: &History, known: &Checkpoint) -> Result<bool
     }
 }
 
-pub(super) fn went_back(history: &History, known: &Checkpoint) -> String {
+pub(super) fn went_back(history: &History, known: &Checkpoint) -> Halt {
     let (held, signed) = (history.size(), known.size);
-    format!("the database went back in time: its {held} records lack a checkpoint of {signed}")
+    let evidence =
+        format!("the database went back in time: its {held} records lack a checkpoint of {signed}");
+    Halt::HistoryLost { evidence }
 }
 
 impl Cluster {
@@ -41,6 +43,28 @@ impl Cluster {
         self.objects.put_mark(self.vault.close(MARK, checkpoint.to_string().into())?)
     }
 
+    /// Moves the mark up to the latest checkpoint of `history`, or returns a mark that `history`
+    /// lacks. `marked` is set only by reading it back, as another node's older mark may land later.
+    pub(super) fn advance_mark(
+        &self,
+        history: &History,
+        obstacle: Option<Error>,
+        marked: &mut Option<Checkpoint>,
+    ) -> Result<Option<Checkpoint>> {
+        let latest = history.checkpoint().map(|signed| signed.claim().clone());
+        let is_halted = obstacle.is_some_and(|error| error.kind() != ErrorKind::Unavailable);
+        if latest == *marked || is_halted {
+            return Ok(None);
+        }
+        match self.mark()? {
+            mark if mark == latest => *marked = mark,
+            Some(mark) if !accounts_for(history, &mark)? => return Ok(Some(mark)),
+            // This asks nothing of the database, as it matters most when that has just gone.
+            _ => self.put_mark(history)?,
+        }
+        Ok(None)
+    }
+
     pub(super) fn put_first_mark(&self, history: &History) -> io::Result<()> {
         self.put_mark(history)?;
         self.database.query(NOTE_MARKED, &[]).map(drop)
@@ -50,11 +74,9 @@ impl Cluster {
     fn finish_creation(&self, history: &History) -> Result<()> {
         let _turn = self.turn()?;
         let origin = history.governance().log_key().name();
-        match secrets::halt_reason(self, origin)? {
+        match Halt::read(self, origin)? {
             _ if self.is_marked()? => self.require_own_store(history),
-            Some(reason) if reason.starts_with(secrets::ARRIVING) => {
-                Err(secrets::history_lost(&reason))
-            }
+            Some(halt @ Halt::Arriving { .. }) => Err(halt.to_error()),
             _ => Ok(self.put_first_mark(history)?),
         }
     }

@@ -4,12 +4,12 @@ use std::{any::Any, io, sync::Arc};
 
 use deedbook_proto::error::{Error, Result};
 use deedbook_store::{
-    Coordinator, Disk, Guard, Writer, WriterOptions, folder::Folder, ledger::Ledger,
+    Coordinator, Disk, Guard, History, Version, Writer, WriterOptions, folder::Folder,
 };
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
-use crate::{Cluster, keeper::Keeper, node::Node};
+use crate::{Cluster, node::Node};
 
 /// This process's place in a cluster.
 pub struct Member {
@@ -34,6 +34,14 @@ impl Member {
     pub fn of(cluster: Arc<Cluster>) -> Self {
         Self { cluster, node: Mutex::default() }
     }
+
+    /// Runs `work`, and returns the version that the node's writer then has.
+    fn with_node(&self, work: impl FnOnce(&mut Node) -> Result<()>) -> Result<Option<Version>> {
+        let mut node = self.node.lock();
+        let node = node.as_mut().ok_or_else(not_open)?;
+        work(node)?;
+        Ok(node.stamp().map(Version))
+    }
 }
 
 impl Coordinator for Member {
@@ -45,14 +53,6 @@ impl Coordinator for Member {
         self.cluster.pull()
     }
 
-    fn create_ledger(&self, time: i64) -> Result<bool> {
-        self.cluster.create(time)
-    }
-
-    fn finish_erasures(&self) -> Result<bool> {
-        self.cluster.finish_erasures()
-    }
-
     fn lock_locally(&self) -> Box<dyn Guard + '_> {
         Box::new(self.cluster.gate())
     }
@@ -61,37 +61,31 @@ impl Coordinator for Member {
         Ok(Box::new(self.cluster.turn()?))
     }
 
-    fn with_import_lock(&self, work: &mut dyn FnMut()) -> io::Result<()> {
-        self.cluster.importing(work)
-    }
-
     fn open_writer(&self, options: &WriterOptions) -> Result<Result<Writer>> {
         let (node, writer) = Node::join(&self.cluster, options)?;
         *self.node.lock() = Some(node);
         Ok(writer)
     }
 
-    fn catch_up(&self, writer: &mut Result<Writer>) -> Result<()> {
-        self.node.lock().as_mut().ok_or_else(not_open)?.catch_up(writer)
+    fn catch_up(&self, writer: &mut Result<Writer>) -> Result<Option<Version>> {
+        self.with_node(|node| node.catch_up(writer))
     }
 
-    fn write(&self, writer: &mut Result<Writer>, work: &mut dyn FnMut(&mut Writer)) -> Result<()> {
-        self.node.lock().as_mut().ok_or_else(not_open)?.write(writer, work)
+    fn write(
+        &self,
+        writer: &mut Result<Writer>,
+        work: &mut dyn FnMut(&mut Writer),
+    ) -> Result<Option<Version>> {
+        self.with_node(|node| node.write(writer, work))
     }
 
-    fn commit_seen(&self) -> Option<i64> {
-        self.node.lock().as_ref()?.stamp()
+    fn latest_version(&self) -> BoxFuture<'_, io::Result<Option<Version>>> {
+        Box::pin(async { Ok(self.cluster.latest_stamp().await?.map(Version)) })
     }
 
-    fn latest_commit(&self) -> BoxFuture<'_, io::Result<Option<i64>>> {
-        Box::pin(self.cluster.latest_stamp())
-    }
-
-    fn start_upkeep(&self, ledger: &Arc<Ledger>) -> io::Result<Box<dyn Send + Sync>> {
-        Ok(Box::new(Keeper::start(&self.cluster, ledger)?))
-    }
-
-    fn before_closing(&self, ledger: &Ledger) {
-        self.cluster.mark_on_closing(ledger);
+    fn close_writer(&self, writer: &mut Result<Writer>, published: &History) {
+        if let Err(error) = self.with_node(|node| node.mark_on_closing(writer, published)) {
+            tracing::warn!(%error, "could not put the last checkpoint in the object store");
+        }
     }
 }

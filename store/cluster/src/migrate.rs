@@ -11,22 +11,24 @@ use deedbook_proto::{
 };
 use deedbook_query::Snapshot;
 use deedbook_store::{
-    Disk, History, WITNESSED, Writer, WriterOptions,
+    Disk, Halt, History, WITNESSED, Writer, WriterOptions,
     folder::{Folder, WriterLock},
-    latest_checkpoint,
-    secrets::{self, ARRIVING, MOVED},
+    latest_checkpoint, secrets,
 };
 
-use super::{Cluster, Node, cluster_of, disk::segment_of};
+use super::{Cluster, cluster_of, disk::segment_of, node::Node};
 
 /// The first log comes last of all, so that a copy that was cut short never opens.
 const FOLDERS: [&str; 5] = ["keys", "aside", WITNESSED, "index", "segments"];
 
+/// What a migration did.
 #[non_exhaustive]
 pub struct Migrated {
+    /// The ledger's last checkpoint, which both places now hold.
     pub checkpoint: Checkpoint,
+    /// How many files this attempt copied.
     pub copied_files: usize,
-    /// Those that an earlier attempt had copied.
+    /// How many files an earlier attempt had copied.
     pub kept_files: usize,
 }
 
@@ -58,10 +60,10 @@ fn keeping<T>(cluster: Option<&Arc<Cluster>>, work: impl FnOnce() -> Result<T>) 
 
 /// Recovers the source, which leaves every record signed, and stops it for good.
 fn stop(source: &Folder, ticket: &str) -> Result<()> {
-    let reason = format!("{MOVED}{ticket}");
+    let moved = Halt::MovedAway { ticket: ticket.to_owned() };
     let stop = |writer: &mut Writer| match writer.obstacle() {
-        Some(error) if !error.to_string().contains(&reason) => Err(error),
-        _ => writer.halt(&reason),
+        Some(error) if writer.has_failed() || writer.halted() != Some(&moved) => Err(error),
+        _ => writer.halt(moved.clone()),
     };
     match cluster_of(source)? {
         Some(cluster) => {
@@ -74,21 +76,21 @@ fn stop(source: &Folder, ticket: &str) -> Result<()> {
 
 fn ticket(source: &Folder, destination: &Folder, origin: &str) -> Result<String> {
     let disk = destination.disk();
-    let (has_ledger, reason) = (destination.has_ledger()?, secrets::halt_reason(&*disk, origin)?);
-    if let Some(ticket) = reason.as_deref().and_then(|reason| reason.strip_prefix(ARRIVING)) {
-        return Ok(ticket.to_owned());
+    let has_ledger = destination.has_ledger()?;
+    if let Some(Halt::Arriving { ticket }) = Halt::read(&*disk, origin)? {
+        return Ok(ticket);
     }
     let mark = cluster_of(destination)?.map(|cluster| cluster.mark()).transpose()?.flatten();
-    if has_ledger || mark.is_some() || disk.read(secrets::HALT_FILE)?.is_some() {
+    if has_ledger || mark.is_some() || disk.read(Halt::FILE)?.is_some() {
         let place = destination.path().display();
         return Err(Error::invalid(format!("{place} holds a ledger already"))
             .then("name a new folder, or give the cluster another `name`"));
     }
-    if let Some(reason) = secrets::halt_reason(&*source.disk(), origin)? {
+    if let Some(reason) = Halt::read(&*source.disk(), origin)? {
         return Err(Error::new(ErrorKind::Halted, format!("the ledger cannot be moved: {reason}")));
     }
     let ticket = hex::encode(rand::random::<[u8; 8]>());
-    secrets::put_halt(&*disk, origin, &format!("{ARRIVING}{ticket}"))?;
+    Halt::Arriving { ticket: ticket.clone() }.store(&*disk, origin)?;
     Ok(ticket)
 }
 
@@ -114,7 +116,7 @@ fn copy(from: &Folder, to: &Folder, history: &History) -> Result<(usize, usize)>
     Ok((copied, (wanted.len() + 1).saturating_sub(copied)))
 }
 
-/// Either side may be a cluster's node. The source never signs again.
+/// Moves a ledger. Either side may be a cluster's node. The source never signs again.
 pub fn migrate(
     from: &Folder,
     to: &Folder,
@@ -144,7 +146,7 @@ pub fn migrate(
     }
     cluster_of(to)?.map(|cluster| cluster.put_first_mark(&history)).transpose()?;
     let destination = to.disk();
-    secrets::remove_halt(&*destination)?;
+    Halt::lift(&*destination)?;
     destination.sync_folder("")?;
     // So that lifting the source's halt cannot make it sign a second history.
     secrets::remove_log_key(&*from.disk(), history.governance().log_key().public_key())?;

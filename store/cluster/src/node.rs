@@ -10,7 +10,7 @@ use deedbook_proto::{
     error::{Error, ErrorKind, Result},
 };
 use deedbook_store as store;
-use deedbook_store::{Disk, Followed, History, Writer, WriterOptions, secrets};
+use deedbook_store::{Disk, Followed, Halt, History, Writer, WriterOptions};
 
 use super::{
     Cluster,
@@ -43,7 +43,7 @@ pub(crate) struct Node {
 fn halt_unless_accounted(writer: &mut Writer, known: Option<&Checkpoint>) -> Result<()> {
     match known {
         Some(known) if !accounts_for(writer.history(), known)? => {
-            writer.halt(&went_back(writer.history(), known))
+            writer.halt(went_back(writer.history(), known))
         }
         _ => Ok(()),
     }
@@ -51,7 +51,7 @@ fn halt_unless_accounted(writer: &mut Writer, known: Option<&Checkpoint>) -> Res
 
 impl Cluster {
     /// Creates the ledger unless there is one, and says whether it did.
-    pub(crate) fn create(&self, time: i64) -> Result<bool> {
+    pub fn create(&self, time: i64) -> Result<bool> {
         let (mark, turn) = (self.mark()?, self.turn()?);
         if store::exists(self)? {
             return Ok(false);
@@ -63,7 +63,7 @@ impl Cluster {
             return Err(Error::new(ErrorKind::Halted, what)
                 .then("restore the database, or give the new ledger another `name`"));
         }
-        if self.list("")?.iter().any(|name| name == secrets::HALT_FILE) {
+        if self.list("")?.iter().any(|name| name == Halt::FILE) {
             return Err(Error::invalid("a migration into this cluster is unfinished")
                 .then("run the same `deedbook migrate` again"));
         }
@@ -75,8 +75,9 @@ impl Cluster {
         Ok(true)
     }
 
-    /// For a node with no server. It takes over as the keeper meanwhile.
-    pub(crate) fn finish_erasures(&self) -> Result<bool> {
+    /// Removes erased content for a node with no server, and says whether it finished. It takes
+    /// over as the keeper meanwhile.
+    pub fn finish_erasures(&self) -> Result<bool> {
         let (mut node, mut writer) = Node::join(&self.shared(), &WriterOptions::default())?;
         self.keep(|| {
             node.write(&mut writer, Writer::seal_erased)??;
@@ -118,6 +119,24 @@ impl Node {
 
     pub fn stamp(&self) -> Option<i64> {
         self.stamp
+    }
+
+    /// Marks the checkpoint of a writer that is closing, as its last commits may be in no mark yet.
+    pub fn mark_on_closing(
+        &mut self,
+        writer: &mut Result<Writer>,
+        history: &History,
+    ) -> Result<()> {
+        let obstacle = match writer {
+            Ok(writer) => writer.obstacle(),
+            Err(error) => Some(error.clone()),
+        };
+        if let Some(ahead) = self.cluster.advance_mark(history, obstacle, &mut None)? {
+            // The next write catches up, and halts the ledger if it still lacks this checkpoint.
+            self.mark = Some(ahead);
+            self.write(writer, |_| ())?;
+        }
+        Ok(())
     }
 
     /// Leaves the other nodes time to show that the database has lost commits.
@@ -186,7 +205,7 @@ impl Node {
         let mut is_untouched = false;
         let write = || loop {
             let turn = cluster.turn().inspect_err(|error| is_untouched = is_kept_waiting(error))?;
-            if self.follow(writer) != Some(Followed::Level) {
+            if self.follow(writer) != Some(Followed::CaughtUp) {
                 *writer = self.reopen();
             }
             let writer = writer.as_mut().map_err(|error| error.clone())?;

@@ -187,7 +187,7 @@ impl Cluster {
     }
 
     /// Runs `work` while no other node imports, unless one has been at it for twenty seconds.
-    pub(crate) fn importing<T>(&self, work: impl FnOnce() -> T) -> io::Result<T> {
+    pub fn importing<T>(&self, work: impl FnOnce() -> T) -> io::Result<T> {
         let mut kept = self.turns.importing.lock();
         let mut link =
             kept.take().filter(Link::is_open).map_or_else(|| self.database.connect(), Ok)?;

@@ -41,3 +41,23 @@ impl Vault {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_opens_only_under_its_name_and_its_secret() {
+        let vault = Vault::new(&"a".repeat(32)).unwrap();
+        let closed = vault.close("keys/admin.key", b"seed".to_vec()).unwrap();
+        assert_eq!(vault.open("keys/admin.key", closed.clone()).unwrap(), b"seed");
+        assert!(vault.open("keys/other.key", closed.clone()).is_err());
+        assert!(Vault::new(&"b".repeat(32)).unwrap().open("keys/admin.key", closed).is_err());
+        assert!(vault.open("keys/admin.key", vec![0; 3]).is_err());
+    }
+
+    #[test]
+    fn a_short_secret_is_refused() {
+        assert!(Vault::new(&"a".repeat(31)).is_err());
+    }
+}

@@ -27,7 +27,7 @@ pub trait Disk: Send + Sync {
 
     fn sync_folder(&self, folder: &str) -> io::Result<()>;
 
-    /// If writers take turns on this disk, a count that rises whenever content is replaced.
+    /// A count that rises whenever content is replaced, if other writers share this disk.
     fn rewrites(&self) -> Option<u64> {
         None
     }

@@ -8,6 +8,7 @@ use deedbook_query::{Scan, governance::Governance, index::Term};
 use crate::{
     disk::{Disk, found},
     fault::{Fault, Rule},
+    halt::Halt,
     history::{History, Records},
     index::layout::Summary,
     log::{
@@ -16,7 +17,6 @@ use crate::{
         names::{FORMAT_FILE, FORMAT_LINE, SEGMENTS, log_name, numbered},
         tip::Tip,
     },
-    secrets,
     segment::{
         Segment,
         files::Files,
@@ -74,8 +74,8 @@ pub(crate) fn open(mut files: Files, keeps_timeline: bool) -> Result<Result<Open
         let fault = records.segments[0].flaws.lock().fault.clone();
         return Ok(Err(fault.unwrap_or(Fault::new(0, Rule::Order, "the ledger has no records"))));
     };
-    let halt = secrets::halt_reason(&*files.disk, governance.log_key().name())?;
-    let was_moved = halt.is_some_and(|reason| reason.starts_with(secrets::MOVED));
+    let halt = Halt::read(&*files.disk, governance.log_key().name())?;
+    let was_moved = matches!(halt, Some(Halt::MovedAway { .. }));
     let history = History { records, governance, seal: tail.seal.clone().or(seal), was_moved };
     Ok(Ok(Opened { history, tail, timeline }))
 }

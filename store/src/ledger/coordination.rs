@@ -23,9 +23,9 @@ impl Ledger {
     /// Catches up without blocking the runtime, at the cost of one small request if nothing is new.
     pub async fn freshen(self: &Arc<Self>) -> Result<()> {
         let Some(coordinator) = self.shared.coordinator.clone() else { return Ok(()) };
-        let latest = coordinator.latest_commit().await.ok().flatten();
+        let latest = coordinator.latest_version().await.ok().flatten();
         let is_caught_up =
-            move |ledger: &Self| latest.is_some() && *ledger.shared.commit_seen.lock() == latest;
+            move |ledger: &Self| latest.is_some() && *ledger.shared.version.lock() == latest;
         if is_caught_up(self) {
             return Ok(());
         }
@@ -36,10 +36,10 @@ impl Ledger {
         };
         let outcome =
             tokio::task::spawn_blocking(catch_up).await.map_err(Error::unavailable_from)?;
-        // This comes before any token is checked, so its message names no engine and no address.
+        // This comes before any token is checked, so its message must not describe the storage.
         outcome.map_err(|cause| {
-            Error::unavailable("this node cannot tell what the ledger holds now")
-                .then("ask another node, or see this one's log")
+            Error::unavailable("this server cannot tell what the ledger holds now")
+                .then("ask another server, or see this one's log")
                 .with_source(cause)
         })
     }
@@ -50,32 +50,21 @@ impl Ledger {
             return Ok(());
         }
         let history = self.history();
-        let key = KeyId::from_slice(&batch.key);
+        let is_key_unknown = KeyId::from_slice(&batch.key)
+            .is_some_and(|key| history.governance().key(key).is_none());
         let is_ahead = |known: SignedCheckpoint| known.claim().size > history.size();
-        let is_behind = key.is_some_and(|key| history.governance().key(key).is_none())
-            || known.parse().is_ok_and(is_ahead);
-        if is_behind { self.catch_up() } else { Ok(()) }
+        if is_key_unknown || known.parse().is_ok_and(is_ahead) {
+            self.catch_up()?;
+        }
+        Ok(())
     }
 
     /// Runs `work` while no other process can add to the history. It must not wait for a receipt.
     pub fn alone<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let Some(coordinator) = &self.shared.coordinator else { return work() };
         let _writing = coordinator.lock_for_writing()?;
-        self.sequencer.lock().as_mut().ok_or_else(closed)?.commit_nothing()?;
+        self.sequencer.lock().as_mut().ok_or_else(closed)?.finish_pending_work()?;
         work()
-    }
-
-    /// Runs `work` while no other process imports, as two would each find the same event new.
-    pub fn importing<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let Some(coordinator) = &self.shared.coordinator else { return work() };
-        let mut work = Some(work);
-        let mut outcome = Err(Error::unavailable("the import did not start"));
-        coordinator.with_import_lock(&mut || {
-            if let Some(work) = work.take() {
-                outcome = work();
-            }
-        })?;
-        outcome
     }
 
     /// Whether other processes write to this ledger too.

@@ -75,7 +75,7 @@ impl Ledger {
         let key = asking_key(known.governance(), &request.key)?;
         let lookup = open(request, key)?;
         if !lookup.sources.is_empty() {
-            // A node may have died with these events stored and unsigned, and so unseen till now.
+            // Another writer may have died with these events stored and unsigned, and so unseen till now.
             self.alone(|| Ok(()))?;
         }
         let history = self.history();

@@ -1,60 +1,59 @@
-//! The thread that owns the writer: all that queued during one sync shares the next.
+//! The owner of the writer: it commits batches, publishes the new history, and sends the receipts.
 
 use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::SeqCst},
-        mpsc::{Receiver, RecvTimeoutError},
-    },
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use deedbook_proto::{
-    error::{ErrorKind, Result},
+    error::{Error, ErrorKind, Result},
     v1::Receipt,
 };
 use deedbook_query::Snapshot;
 use tokio::sync::oneshot;
 
-use super::Shared;
+use super::shared::Shared;
 use crate::{
-    Admitted, Stored, Writer, WriterOptions,
+    coordinator::Version,
     folder::{Folder, WriterLock},
+    halt::Halt,
+    writer::{Writer, WriterOptions, admit::Admitted, sequence::Stored},
 };
 
 /// How long to wait between attempts to recover from a failed write.
-const RECOVERY_PAUSE: Duration = Duration::from_millis(500);
-/// A tail this long is sealed on closing, so that the next command opens quickly.
-const SEALED_ON_CLOSE: usize = 4096;
-
+pub(super) const RECOVERY_PAUSE: Duration = Duration::from_millis(500);
+/// After this long with no commit, the journal is removed.
 const IDLE_AFTER: Duration = Duration::from_secs(5);
-/// After a commit of more than a few batches, the next waits about as long as checking that many
-/// signatures takes. Otherwise syncs and checkpoints take the time that the checks need.
-const GATHERING_PER_BATCH: Duration = Duration::from_micros(25);
-const FEW_BATCHES: usize = 4;
+/// A commit of one batch that takes less than this lets the next run on its caller's thread.
 const QUICK_COMMIT: Duration = Duration::from_millis(1);
+/// A tail of this many records is sealed on closing, so that the next command opens quickly.
+const SEALED_ON_CLOSE: usize = 4096;
+/// Bounds the packing and erasing on closing. The next writer goes on with what is left.
+const CLOSING_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Empty once the ledger is closed.
-pub(super) type Slot = parking_lot::Mutex<Option<Sequencer>>;
-type Reply = oneshot::Sender<Result<Receipt>>;
+/// Where the answer to one batch goes.
+pub(super) type Reply = oneshot::Sender<Result<Receipt>>;
 
-pub(super) enum Job {
-    Append(Admitted, Reply),
-    Halt { origin: String, reason: String },
-    Close,
+/// A halt that was asked for and is not on disk yet.
+pub(super) struct PendingHalt {
+    /// The origin to halt. A succession to another voids the halt.
+    pub origin: String,
+    pub halt: Halt,
 }
 
 pub(super) struct Sequencer {
     folder: Folder,
     options: WriterOptions,
+    /// The writer, or why there is none.
     writer: Result<Writer>,
-    opened: Instant,
-    committed: Instant,
-    is_calm: bool,
-    /// An origin and a reason that the disk has yet to take.
-    halt: Option<(String, String)>,
+    /// The version of the coordinator's files that the writer has caught up with.
+    version: Option<Version>,
+    opened_at: Instant,
+    committed_at: Instant,
+    /// Whether the last commit was of one batch, and was quick.
+    was_quick: bool,
+    pending_halt: Option<PendingHalt>,
     shared: Arc<Shared>,
-
     _lock: WriterLock,
 }
 
@@ -66,15 +65,15 @@ impl Sequencer {
         writer: Result<Writer>,
         shared: Arc<Shared>,
     ) -> Self {
-        let (folder, opened) = (folder.clone(), Instant::now());
         let sequencer = Self {
-            folder,
+            folder: folder.clone(),
             options,
             writer,
-            opened,
-            committed: opened,
-            is_calm: false,
-            halt: None,
+            version: None,
+            opened_at: Instant::now(),
+            committed_at: Instant::now(),
+            was_quick: false,
+            pending_halt: None,
             shared,
             _lock: lock,
         };
@@ -82,193 +81,184 @@ impl Sequencer {
         sequencer
     }
 
-    /// `queued` counts the jobs that were sent and are not done.
-    pub fn run(slot: &Slot, queue: &Receiver<Job>, queued: &AtomicUsize) {
-        let (mut is_closing, mut gathering) = (false, Duration::ZERO);
-        let coordinator =
-            slot.lock().as_ref().and_then(|sequencer| sequencer.shared.coordinator.clone());
-        while !is_closing {
-            std::thread::sleep(gathering);
-            let first = queue.recv_timeout(RECOVERY_PAUSE);
-            is_closing = matches!(first, Err(RecvTimeoutError::Disconnected));
-            let _local = coordinator.as_ref().map(|coordinator| coordinator.lock_locally());
-            let Some(sequencer) = &mut *slot.lock() else { return };
-            let (mut batches, mut replies, mut jobs) = (Vec::new(), Vec::new(), 0);
-            for job in first.into_iter().chain(queue.try_iter()) {
-                jobs += 1;
-                match job {
-                    Job::Append(batch, reply) => {
-                        batches.push(batch);
-                        replies.push(reply);
-                    }
-                    Job::Halt { origin, reason } => sequencer.halt = Some((origin, reason)),
-                    Job::Close => is_closing = true,
+    /// Stores the batches, and answers each. `replies` has one for each batch.
+    pub fn commit(&mut self, batches: &[Admitted], replies: Vec<Reply>) {
+        let started = Instant::now();
+
+        // 1. Sequence, write, sync and sign. The commit point lies in `Writer::commit`.
+        let mut outcomes = Vec::new();
+        let written = self.with_writer(|writer| {
+            outcomes = writer.commit(batches);
+            // A failure is now the writer's, and is recovered from like any other.
+            let _ = writer.seal_erased();
+        });
+        if let Err(error) = written {
+            outcomes = vec![Err(error); batches.len()];
+        }
+
+        // 2. Publish before any receipt, so that the next query sees an acknowledged record.
+        let checkpoint = self.publish();
+        let elapsed = started.elapsed();
+        self.committed_at = Instant::now();
+        self.was_quick = batches.len() == 1 && elapsed < QUICK_COMMIT;
+        self.shared.metrics.commit_seconds.observe(elapsed.as_secs_f64());
+
+        // 3. Acknowledge.
+        for (outcome, reply) in outcomes.into_iter().zip(replies) {
+            let answer = match outcome {
+                Ok(Stored { indexes, new_records, late }) => {
+                    self.shared.metrics.appended.inc_by(new_records.into());
+                    Ok(Receipt { indexes, new_records, late, checkpoint: checkpoint.clone() })
                 }
-            }
-            sequencer.recover();
-            sequencer.apply_halt();
-            sequencer.commit(&batches, replies);
-            gathering =
-                GATHERING_PER_BATCH * batches.len().saturating_sub(FEW_BATCHES).min(64) as u32;
-            queued.fetch_sub(jobs, SeqCst);
-            if let (Ok(writer), true) =
-                (&mut sequencer.writer, sequencer.committed.elapsed() > IDLE_AFTER)
-            {
-                // A failure is now the writer's, and is recovered from like any other.
-                let _ = writer.rest();
-            }
+                Err(error) => {
+                    self.shared.count_refusal(&error);
+                    Err(error)
+                }
+            };
+            // A producer that has gone will send again.
+            let _ = reply.send(answer);
         }
-        slot.lock().take().iter_mut().for_each(Self::tidy);
     }
 
-    /// Whether commits come one at a time, and the disk is quick.
-    pub fn is_calm(&self) -> bool {
-        self.is_calm && self.halt.is_none() && !self.is_shared()
+    /// Stores a batch of the ledger's own, which waits in no queue.
+    pub fn commit_own(&mut self, batch: Admitted) -> Result<Receipt> {
+        let (reply, mut answer) = oneshot::channel();
+        self.commit(&[batch], vec![reply]);
+        answer.try_recv().map_err(Error::unavailable_from)?
     }
 
-    fn is_shared(&self) -> bool {
-        self.shared.coordinator.is_some()
+    /// Does what an earlier writer may have left undone: signing a commit, or sealing the tail for
+    /// an erasure.
+    pub fn finish_pending_work(&mut self) -> Result<()> {
+        let outcome = self.with_writer(|writer| {
+            // A failure is now the writer's, and is recovered from like any other.
+            let _ = writer.seal_erased();
+        });
+        self.publish();
+        outcome
     }
 
+    /// Publishes all that any process has acknowledged. It writes only if a halt is pending, or
+    /// if no other process could do the pending work.
     pub fn catch_up(&mut self) -> Result<()> {
-        (self.write(true, |_| ()), self.publish()).0
+        let (Some(coordinator), None) = (&self.shared.coordinator, &self.pending_halt) else {
+            return self.finish_pending_work();
+        };
+        let outcome = coordinator.catch_up(&mut self.writer).map(|version| self.version = version);
+        self.publish();
+        outcome
     }
 
-    /// Catches up, and does what another node left undone: signing a commit, or sealing for an erasure.
-    pub fn commit_nothing(&mut self) -> Result<()> {
-        (self.write(false, |writer| drop(writer.seal_erased())), self.publish()).0
-    }
-
-    /// In a cluster, `work` runs in this node's turn. A node that `is_idle` only catches up.
-    fn write<T: Default>(
-        &mut self,
-        is_idle: bool,
-        mut work: impl FnMut(&mut Writer) -> T,
-    ) -> Result<T> {
-        if let Some(coordinator) = &self.shared.coordinator {
-            let mut outcome = T::default();
-            if is_idle && self.halt.is_none() {
-                coordinator.catch_up(&mut self.writer)?;
-            } else {
-                coordinator.write(&mut self.writer, &mut |writer| {
-                    apply_halt(writer, &mut self.halt);
-                    outcome = work(writer);
-                })?;
+    /// Runs `work` once while no other process writes, after storing a pending halt.
+    fn with_writer(&mut self, mut work: impl FnMut(&mut Writer)) -> Result<()> {
+        let mut halt_and_work = |writer: &mut Writer| {
+            store_halt(writer, &mut self.pending_halt);
+            work(writer);
+        };
+        match (&self.shared.coordinator, &mut self.writer) {
+            (Some(coordinator), writer) => {
+                self.version = coordinator.write(writer, &mut halt_and_work)?;
             }
-            return Ok(outcome);
+            (None, Ok(writer)) => halt_and_work(writer),
+            (None, Err(error)) => return Err(error.clone()),
         }
-        self.writer.as_mut().map(work).map_err(|error| error.clone())
+        Ok(())
     }
 
-    /// Damage does not mend by itself, but a full disk may.
-    fn recover(&mut self) {
-        let is_broken = match &self.writer {
+    /// Makes the writer's state visible to other threads, and returns its latest checkpoint's text.
+    fn publish(&self) -> String {
+        let writer = match &self.writer {
+            Ok(writer) => writer,
+            Err(error) => {
+                self.shared.set_obstacle(Some(error.clone()));
+                return String::new();
+            }
+        };
+        self.shared.set_obstacle(writer.obstacle());
+        *self.shared.history.write() = Arc::new(writer.history().clone());
+        // After the history, so that no reader takes an older history for this version.
+        *self.shared.version.lock() = self.version;
+        let Some(checkpoint) = writer.history().checkpoint() else { return String::new() };
+        let claim = checkpoint.claim();
+        self.shared.known_roots.lock().put(claim.size, claim.root);
+        checkpoint.to_string()
+    }
+
+    /// Halts the ledger before the next write.
+    pub fn request_halt(&mut self, halt: PendingHalt) {
+        self.pending_halt = Some(halt);
+    }
+
+    /// Whether a caller may commit on its own thread: batches come one at a time, and the disk is
+    /// quick.
+    pub fn may_commit_inline(&self) -> bool {
+        self.was_quick && self.pending_halt.is_none() && self.shared.coordinator.is_none()
+    }
+
+    /// Opens the writer again after a failure that may have passed, such as a full disk. A
+    /// coordinator does this for its own writer.
+    pub fn recover(&mut self) {
+        let has_failed = match &self.writer {
             Ok(writer) => writer.has_failed(),
             Err(error) => matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Inaccessible),
         };
-        if is_broken
-            && !self.is_shared()
-            && self.opened.elapsed() >= RECOVERY_PAUSE
-            && let Some(_alone) = self.shared.rewriting.try_lock()
+        let is_due = has_failed && self.opened_at.elapsed() >= RECOVERY_PAUSE;
+        if !is_due || self.shared.coordinator.is_some() {
+            return;
+        }
+        let Some(_rewriting) = self.shared.rewriting.try_lock() else { return };
+        self.writer = Writer::open(self.folder.disk(), self.options.clone());
+        self.opened_at = Instant::now();
+        self.publish();
+    }
+
+    /// Removes the journal if there has been no commit for a while.
+    pub fn flush_if_idle(&mut self) {
+        if self.committed_at.elapsed() > IDLE_AFTER
+            && let Ok(writer) = &mut self.writer
         {
-            self.writer = Writer::open(self.folder.disk(), self.options.clone());
-            self.opened = Instant::now();
-            self.publish();
-        }
-    }
-
-    fn apply_halt(&mut self) {
-        if let (false, Ok(writer)) = (self.is_shared(), &mut self.writer) {
-            apply_halt(writer, &mut self.halt);
-        }
-    }
-
-    pub fn commit(&mut self, batches: &[Admitted], replies: Vec<Reply>) {
-        let started = Instant::now();
-        let answers = self.write(batches.is_empty(), |writer| {
-            let answers = writer.commit(batches);
             // A failure is now the writer's, and is recovered from like any other.
-            let _ = writer.seal_erased();
-            answers
-        });
-        let answers = answers.unwrap_or_else(|error| vec![Err(error); batches.len()]);
-        // Before any receipt, so that an acknowledged record is visible to the next query.
-        let checkpoint = self.publish();
-        if !batches.is_empty() {
-            (self.committed, self.is_calm) =
-                (Instant::now(), batches.len() == 1 && started.elapsed() < QUICK_COMMIT);
-            self.shared.metrics.commit_seconds.observe(started.elapsed().as_secs_f64());
-        }
-        for (answer, reply) in answers.into_iter().zip(replies) {
-            let receipt = answer.map(|Stored { indexes, new_records, late }| {
-                self.shared.metrics.appended.inc_by(new_records.into());
-                Receipt { indexes, new_records, late, checkpoint: checkpoint.clone() }
-            });
-            // A producer that has gone will send again.
-            let _ = reply.send(receipt.map_err(|error| self.shared.count_refusal(error)));
+            let _ = writer.flush();
         }
     }
 
-    /// For the ledger's own records, which wait for no queue.
-    pub fn commit_own(&mut self, batch: Admitted) -> Result<Receipt> {
-        let (reply, mut receipt) = oneshot::channel();
-        self.apply_halt();
-        self.commit(&[batch], vec![reply]);
-        receipt.try_recv().map_err(deedbook_proto::error::Error::unavailable)?
-    }
-
-    /// Returns the latest checkpoint's text.
-    fn publish(&self) -> String {
-        let shared = &self.shared;
-        let obstacle =
-            self.writer.as_ref().map_or_else(|error| Some(error.clone()), Writer::obstacle);
-        shared.metrics.ready.set(obstacle.is_none().into());
-        match (std::mem::replace(&mut *shared.obstacle.lock(), obstacle.clone()), obstacle) {
-            (None, Some(error)) => tracing::error!(%error, "batches are not being stored"),
-            (Some(_), None) => tracing::info!("batches are being stored again"),
-            _ => {}
-        }
-        let Ok(writer) = &self.writer else { return String::new() };
-        *shared.history.write() = Arc::new(writer.history().clone());
-        if let Some(coordinator) = &shared.coordinator {
-            *shared.commit_seen.lock() = coordinator.commit_seen();
-        }
-        let checkpoint = writer.history().checkpoint();
-        checkpoint.map_or_else(String::new, |checkpoint| {
-            shared.known_roots.lock().put(checkpoint.claim().size, checkpoint.claim().root);
-            checkpoint.to_string()
-        })
-    }
-
-    fn tidy(&mut self) {
-        // A cluster's keeper does this work.
-        let (false, Ok(writer)) = (self.is_shared(), &mut self.writer) else { return };
-        let mut tidy = || {
-            writer.rest()?;
-            if writer.tail_records() >= SEALED_ON_CLOSE {
-                writer.seal()?;
-            }
-            // Bounded, so that a backlog delays no shutdown. The next writer goes on with it.
-            let started = Instant::now();
-            let has_time = || started.elapsed() < Duration::from_secs(2);
-            writer.seal_erased()?;
-            writer.history().store_erased_indexes()?;
-            let purged = writer.history().purge(&has_time);
-            while has_time() && writer.history().pack_one()? {}
-            purged?;
-            Ok::<_, deedbook_proto::error::Error>(())
-        };
-        if let Err(error) = tidy() {
+    /// Leaves the files in good order, and lets go of the folder.
+    pub fn close(mut self) {
+        if let Some(coordinator) = &self.shared.coordinator {
+            let published = self.shared.history.read().clone();
+            let _local = coordinator.lock_locally();
+            coordinator.close_writer(&mut self.writer, &published);
+        } else if let Ok(writer) = &mut self.writer
+            && let Err(error) = seal_erase_and_pack(writer)
+        {
             tracing::warn!(%error, "could not seal, pack or erase from a segment");
         }
     }
 }
 
-fn apply_halt(writer: &mut Writer, halt: &mut Option<(String, String)>) {
-    if let Some((origin, reason)) = halt {
-        let is_current = writer.history().governance().log_key().name() == origin;
-        if !is_current || writer.halt(reason).is_ok() {
-            *halt = None;
-        }
+/// Stores the pending halt, if there is one. It stays pending if the disk refuses it.
+fn store_halt(writer: &mut Writer, pending: &mut Option<PendingHalt>) {
+    let Some(PendingHalt { origin, halt }) = pending else { return };
+    let is_void = writer.history().governance().log_key().name() != origin;
+    if is_void || writer.halt(halt.clone()).is_ok() {
+        *pending = None;
     }
+}
+
+/// Does a server's background jobs once, for a ledger that may never have a server.
+fn seal_erase_and_pack(writer: &mut Writer) -> Result<()> {
+    writer.flush()?;
+    if writer.tail_records() >= SEALED_ON_CLOSE {
+        writer.seal()?;
+    }
+    let started = Instant::now();
+    let has_time = || started.elapsed() < CLOSING_TIMEOUT;
+    writer.seal_erased()?;
+    let history = writer.history();
+    history.store_erased_indexes()?;
+    let purged = history.purge(&has_time);
+    // Also after a failed erasure, which must not keep the other segments raw.
+    while has_time() && history.pack_one()? {}
+    purged?;
+    Ok(())
 }

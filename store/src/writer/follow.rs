@@ -33,7 +33,7 @@ use crate::{
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Followed {
-    Level,
+    CaughtUp,
     /// All that is signed has been followed. Only recovery can take up the commit after it.
     Unsigned,
     /// The ledger must be opened again: it has a new log key, or this writer is far behind.
@@ -87,7 +87,7 @@ impl Writer {
                 } else if has_unsigned {
                     return Ok(Followed::Unsigned);
                 } else if size == first || next()?.is_none() {
-                    return Ok(Followed::Level);
+                    return Ok(Followed::CaughtUp);
                 } else if found(writer.files().disk.size_of(&raw_name(size)))?.is_none() {
                     // The next segment is packed already. Opening it as a tail would give it empty
                     // raw content, which counts before the packed file and would replace it.
@@ -145,7 +145,7 @@ impl Writer {
         if tip.as_ref() != Some(&self.tip) {
             return Err(Error::damaged(format!("the segment before record {first} has changed")));
         }
-        // While it is still in the database, so that new streams need no object store.
+        // Loaded now, before the disk moves it to slower storage, which new streams would wait for.
         sealed.with_table(|_| ())?;
         let next = Segment::growing(&files, first, tip, Growing::default());
         let segments = &self.history.records.segments;

@@ -20,6 +20,7 @@ use deedbook_query::{Scan, governance::Governance, index::Term};
 use crate::{
     clock::{self, Clock},
     disk::Disk,
+    halt::Halt,
     history::{
         History,
         open::{Opened, open},
@@ -81,7 +82,7 @@ pub struct Writer {
     tail: Tail,
     heads: StreamHeads,
     log_secret: Option<KeyFile>,
-    halt_reason: Option<String>,
+    halt: Option<Halt>,
     /// Set by a failed write or sync, after which only the disk knows what is stored.
     failure: Option<Error>,
     encoder: Encoder,
@@ -114,7 +115,7 @@ impl Writer {
                 options.journal_bytes.min(JOURNAL_BYTES_MAX),
             )?,
             log_secret: secrets::log_secret(&*disk, key)?,
-            halt_reason: secrets::halt_reason(&*disk, key.name())?,
+            halt: Halt::read(&*disk, key.name())?,
             heads: StreamHeads::default(),
             failure: None,
             encoder: Encoder::default(),
@@ -146,15 +147,24 @@ impl Writer {
 
     /// Why batches are not being stored, if they are not.
     pub fn obstacle(&self) -> Option<Error> {
-        let halt = self.halt_reason.as_deref().map(secrets::history_lost);
-        self.failure.clone().or(halt).or_else(|| self.log_secret.is_none().then(secrets::key_lost))
+        if let Some(failure) = &self.failure {
+            Some(failure.clone())
+        } else if let Some(halt) = &self.halt {
+            Some(halt.to_error())
+        } else {
+            self.log_secret.is_none().then(secrets::key_lost)
+        }
     }
 
-    /// Signs nothing more under this origin, now or after a restart.
-    pub fn halt(&mut self, reason: &str) -> Result<()> {
+    /// Why the ledger has stopped signing, if it has.
+    pub fn halted(&self) -> Option<&Halt> {
+        self.halt.as_ref()
+    }
+
+    /// Signs nothing more under this origin, now or after a restart. An earlier halt stays.
+    pub fn halt(&mut self, halt: Halt) -> Result<()> {
         let origin = self.history.governance.log_key().name();
-        let reason = self.halt_reason.get_or_insert_with(|| reason.to_owned());
-        secrets::put_halt(&*self.history.files().disk, origin, reason)
+        self.halt.get_or_insert(halt).store(&*self.history.files().disk, origin)
     }
 
     fn files(&self) -> &Arc<Files> {
@@ -244,8 +254,8 @@ impl Writer {
     /// Only a succession gets a halted ledger, or one with no log key, going again.
     fn may_sign(&self, after: &Governance) -> Result<()> {
         let (old, new) = (self.history.governance.log_key(), after.log_key());
-        match &self.halt_reason {
-            Some(reason) if old.name() == new.name() => Err(secrets::history_lost(reason)),
+        match &self.halt {
+            Some(halt) if old.name() == new.name() => Err(halt.to_error()),
             _ if old == new && self.log_secret.is_none() => Err(secrets::key_lost()),
             _ if old != new && secrets::log_secret(&*self.files().disk, new)?.is_none() => {
                 Err(Error::invalid("the succession's new log key is not in the ledger's keys/"))
@@ -272,7 +282,7 @@ impl Writer {
         // The commit point has passed: the records are durable.
         if governance.log_key() != self.history.governance.log_key() {
             self.log_secret = secrets::log_secret(&*self.files().disk, governance.log_key())?;
-            self.halt_reason = None;
+            self.halt = None;
         }
         let seal = self.sign_as(governance.log_key().name())?;
         self.history.records.size = self.tip.size();
@@ -312,7 +322,7 @@ impl Writer {
     }
 
     /// Syncs the tail and removes the journal, as is right before closing or when idle.
-    pub fn rest(&mut self) -> Result<()> {
+    pub fn flush(&mut self) -> Result<()> {
         self.guarded(|writer| Ok(writer.tail.retire_journal()?))
     }
 

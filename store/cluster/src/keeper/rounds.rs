@@ -2,39 +2,32 @@
 
 use std::{
     io,
-    sync::{
-        Arc,
-        atomic::Ordering::SeqCst,
-        mpsc::{self, RecvTimeoutError},
-    },
-    thread::JoinHandle,
+    sync::{Arc, atomic::Ordering::SeqCst},
     time::{Duration, Instant},
 };
 
-use deedbook_proto::{
-    checkpoint::Checkpoint,
-    error::{ErrorKind, Result},
-};
+use deedbook_proto::{checkpoint::Checkpoint, error::Result};
 use deedbook_query::Snapshot;
-use deedbook_store::{History, ledger::Ledger};
+use deedbook_store::{
+    ledger::Ledger,
+    upkeep::{BurstWatch, Priority, Round, Schedule, Upkeep},
+};
 
-use super::RENEW;
 use crate::{
     Cluster,
     mark::{accounts_for, went_back},
 };
 
-const PAUSE: Duration = Duration::from_millis(500);
-/// With more than this arriving in one pause, packing waits, but not past this many raw segments.
-const BURST_RECORDS: u64 = 5_000;
-const BACKLOG_SEGMENTS: usize = 32;
+/// The back-off is short, as a database that comes back waits only briefly for the nodes' marks.
+const SCHEDULE: Schedule =
+    Schedule { pause: Duration::from_millis(500), back_off_max: Duration::from_secs(2) };
+const ERASURE_RETRIES: Schedule = Schedule { back_off_max: Duration::from_secs(32), ..SCHEDULE };
 /// Litter stays this long, for the reads that were under way.
 const GRACE_SECONDS: f64 = 3.0;
 
 /// A server's threads for this work. Dropping it stops them, after the file in hand.
-pub(crate) struct Keeper {
-    stops: Vec<mpsc::Sender<()>>,
-    threads: Vec<JoinHandle<()>>,
+pub struct Keeper {
+    upkeep: Upkeep,
     cluster: Arc<Cluster>,
     token: i64,
 }
@@ -53,7 +46,7 @@ impl Tries {
         if self.erasure != erasure {
             *self = Self { erasure, ..Self::default() };
         }
-        let wait = PAUSE * (4 << self.count.min(4));
+        let wait = ERASURE_RETRIES.back_off(self.count + 1);
         self.count == 0 || self.waiting_since.get_or_insert_with(Instant::now).elapsed() >= wait
     }
 
@@ -62,8 +55,12 @@ impl Tries {
     }
 }
 
-/// Says whether there is more to do.
-fn tend(cluster: &Cluster, ledger: &Ledger, tries: &mut Tries, is_burst: bool) -> Result<bool> {
+fn tend(
+    cluster: &Cluster,
+    ledger: &Ledger,
+    tries: &mut Tries,
+    should_packing_wait: bool,
+) -> Result<Round> {
     ledger.catch_up()?;
     let history = ledger.history();
     // A halted database may lack commits that still need its litter.
@@ -74,104 +71,68 @@ fn tend(cluster: &Cluster, ledger: &Ledger, tries: &mut Tries, is_burst: bool) -
         // The writer may have been opened again meanwhile, and hold indexes from before.
         cluster.turns.epoch.fetch_add(1, SeqCst);
         is_finished.inspect_err(|_| tries.note_failure())?;
-        return ledger.alone(|| Ok(false));
+        return ledger.alone(|| Ok(Round::Done));
     }
     let swept = cluster.sweep(GRACE_SECONDS);
-    if is_burst && history.unpacked()?.len() < BACKLOG_SEGMENTS {
-        return Ok(swept.map(|()| false)?);
+    if should_packing_wait {
+        return Ok(swept.map(|()| Round::Done)?);
     }
     let has_more = history.pack_one()? | cluster.offload_one(&history)?;
     let has_more = cluster.offload_one(&history)? || has_more;
-    Ok(swept.map(|()| has_more)?)
+    swept?;
+    Ok(if has_more { Round::HasMore } else { Round::Done })
 }
 
-/// Every node does this, so that the mark is compared with what each of them knows. `marked` is
-/// set only by reading it back, as another node's older mark may land after this one's.
-fn mark(cluster: &Cluster, ledger: &Ledger, marked: &mut Option<Checkpoint>) -> Result<()> {
-    let latest = |history: &History| history.checkpoint().map(|signed| signed.claim().clone());
-    let history = ledger.history();
-    let is_halted = ledger.obstacle().is_some_and(|error| error.kind() != ErrorKind::Unavailable);
-    if latest(&history) == *marked || is_halted {
-        return Ok(());
-    }
-    match cluster.mark()? {
-        mark if mark == latest(&history) => *marked = mark,
-        Some(mark) if !accounts_for(&history, &mark)? => {
-            ledger.catch_up()?;
-            let history = ledger.history();
-            if !accounts_for(&history, &mark)? {
-                let origin = history.governance().log_key().name();
-                return Err(ledger.halt(origin, &went_back(&history, &mark)));
-            }
+/// Every node does this, so that the mark is compared with what each of them knows.
+fn mark(cluster: &Cluster, ledger: &Ledger, marked: &mut Option<Checkpoint>) -> Result<Round> {
+    if let Some(ahead) = cluster.advance_mark(&ledger.history(), ledger.obstacle(), marked)? {
+        ledger.catch_up()?;
+        let history = ledger.history();
+        if !accounts_for(&history, &ahead)? {
+            let origin = history.governance().log_key().name();
+            return Err(ledger.halt(origin, went_back(&history, &ahead)));
         }
-        // This asks nothing of the database, as it matters most when that has just gone.
-        _ => cluster.put_mark(&history)?,
     }
-    Ok(())
+    Ok(Round::Done)
 }
 
 impl Keeper {
+    /// Starts the background work of a node's server.
     pub fn start(cluster: &Arc<Cluster>, ledger: &Arc<Ledger>) -> io::Result<Self> {
         let token = rand::random::<i64>();
-        let (stops, threads) = Default::default();
-        let mut keeper = Self { stops, threads, cluster: cluster.clone(), token };
-
-        let (held, mut size) = (ledger.clone(), ledger.history().size());
-        let mut tries = Tries::default();
-        keeper.repeat("packing and uploading", move |cluster| {
-            let before = std::mem::replace(&mut size, held.history().size());
-            let is_burst = size.saturating_sub(before) > BURST_RECORDS;
-            let work = || tend(cluster, &held, &mut tries, is_burst);
-            let outcome = cluster.as_keeper(token, false, work);
-            // The fault may be this node's alone. Another takes over in the pause that follows.
-            Ok(outcome.inspect_err(|_| cluster.resign(token))?.unwrap_or(false))
-        })?;
-        keeper.repeat("renewing the lease", move |cluster| {
-            Ok(cluster.database.query(RENEW, &[&token]).map(|_| false)?)
-        })?;
-        let (held, mut marked) = (ledger.clone(), None);
-        keeper.repeat("marking the checkpoint", move |cluster| {
-            mark(cluster, &held, &mut marked).map(|()| false)
-        })?;
+        let mut keeper = Self { upkeep: Upkeep::default(), cluster: cluster.clone(), token };
+        keeper.start_tending(ledger.clone())?;
+        keeper.start_marking(ledger.clone())?;
         Ok(keeper)
     }
 
-    /// `work` says whether to go on without a pause.
-    fn repeat(
-        &mut self,
-        job: &'static str,
-        mut work: impl FnMut(&Cluster) -> Result<bool> + Send + 'static,
-    ) -> io::Result<()> {
-        let ((stop, stopped), cluster) = (mpsc::channel(), self.cluster.clone());
-        self.threads.push(std::thread::Builder::new().name("keeper".into()).spawn(move || {
-            let (mut pause, mut is_failing) = (Duration::ZERO, false);
-            while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-                let outcome = work(&cluster);
-                if let (Err(error), false) = (&outcome, is_failing) {
-                    tracing::warn!(%error, job, "background work is failing");
-                }
-                is_failing = outcome.is_err();
-                pause = outcome.map_or(PAUSE * 4, |has_more| PAUSE * u32::from(!has_more));
-            }
-        })?);
-        self.stops.push(stop);
-        Ok(())
+    fn start_tending(&mut self, ledger: Arc<Ledger>) -> io::Result<()> {
+        let cluster = self.cluster.clone();
+        let token = self.token;
+        let mut bursts = BurstWatch::new(&ledger.history(), SCHEDULE);
+        let mut tries = Tries::default();
+        self.upkeep.repeat("packing and uploading", SCHEDULE, Priority::Usual, move |_| {
+            let should_packing_wait = bursts.should_packing_wait(&ledger.history());
+            let work = || tend(&cluster, &ledger, &mut tries, should_packing_wait);
+            let outcome = cluster.as_keeper(token, false, work);
+            // The fault may be this node's alone. Another takes over in the pause that follows.
+            Ok(outcome.inspect_err(|_| cluster.resign(token))?.unwrap_or(Round::Done))
+        })
+    }
+
+    fn start_marking(&mut self, ledger: Arc<Ledger>) -> io::Result<()> {
+        let cluster = self.cluster.clone();
+        let mut marked = None;
+        self.upkeep.repeat("marking the checkpoint", SCHEDULE, Priority::Usual, move |_| {
+            mark(&cluster, &ledger, &mut marked)
+        })
     }
 }
 
 impl Drop for Keeper {
     fn drop(&mut self) {
-        self.stops.clear();
-        self.threads.drain(..).for_each(|thread| drop(thread.join()));
+        // First, or a round in hand would take the lease again.
+        drop(std::mem::take(&mut self.upkeep));
         self.cluster.resign(self.token);
-    }
-}
-
-impl Cluster {
-    /// For a writer that is closing, as its last commits may be in no mark yet.
-    pub(crate) fn mark_on_closing(&self, ledger: &Ledger) {
-        if let Err(error) = mark(self, ledger, &mut None) {
-            tracing::warn!(%error, "could not put the last checkpoint in the object store");
-        }
     }
 }
