@@ -12,39 +12,74 @@ use crate::{
 
 const SIGNATURE_DOMAIN: &[u8] = b"deedbook v1 batch\0";
 
+/// Why a batch is refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum BatchError {
+    /// Its envelope breaks the format.
     #[error("malformed batch: {0}")]
     Malformed(&'static str),
+    /// It has too many records or bytes.
     #[error("the batch has {found} {unit}, past the limit of {limit}")]
-    TooLarge { unit: &'static str, found: usize, limit: usize },
+    TooLarge {
+        /// What was counted.
+        unit: &'static str,
+        /// How many there are.
+        found: usize,
+        /// How many are allowed.
+        limit: usize,
+    },
+    /// One of its records is refused.
     #[error("record {position} of the batch: {error}")]
-    Record { position: usize, error: RecordError },
+    Record {
+        /// Its place in the batch, from 0.
+        position: usize,
+        /// What is wrong with it.
+        error: RecordError,
+    },
+    /// The key that it names did not sign it.
     #[error("bad signature: key {0} did not sign these records for this ledger")]
     BadSignature(KeyId),
 }
 
+/// Why a record is refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum RecordError {
+    /// The record is past a limit.
     #[error("{found} {unit} is past the limit of {limit}")]
-    TooLarge { unit: &'static str, found: usize, limit: usize },
+    TooLarge {
+        /// What was counted.
+        unit: &'static str,
+        /// How many there are.
+        found: usize,
+        /// How many are allowed.
+        limit: usize,
+    },
+    /// The named piece is not protobuf, for the given reason.
     #[error("malformed {0}: {1}")]
     Undecodable(&'static str, String),
+    /// Its header breaks a rule.
     #[error("malformed header: {0}")]
     Header(#[from] HeaderError),
+    /// Its header names another key, stream or number than its batch gives it.
     #[error("malformed header: its key, stream or number is not the batch's")]
     OutOfPlace,
+    /// It has more or fewer parts than commitments.
     #[error("malformed record: {parts} content parts for {commitments} commitments")]
-    PartCount { parts: usize, commitments: usize },
+    PartCount {
+        /// How many parts the record has.
+        parts: usize,
+        /// How many its header names.
+        commitments: usize,
+    },
+    /// The part of this number is not the one that the header commits to.
     #[error("content part {0} does not match its commitment")]
     Commitment(usize),
 }
 
 impl BatchError {
-    #[doc(hidden)]
-    pub fn is_past_limit(&self) -> bool {
+    pub(crate) fn is_past_limit(&self) -> bool {
         matches!(
             self,
             Self::TooLarge { .. } | Self::Record { error: RecordError::TooLarge { .. }, .. }
@@ -55,20 +90,27 @@ impl BatchError {
 /// Everything of a batch but its records.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Envelope {
+    /// The key that signed the batch.
     pub key: KeyId,
+    /// The stream that the batch belongs to.
     pub stream: StreamId,
+    /// The number of its first record in the stream.
     pub first: u64,
+    /// How many records it holds.
     pub count: u16,
+    /// The stream's link before its first record.
     pub start_link: Hash,
+    /// The Ed25519 signature over [`Envelope::signed_message`].
     pub signature: [u8; 64],
 }
 
 impl Envelope {
+    /// Reads and checks a batch's envelope.
     pub fn of(batch: &Batch) -> Result<Self, BatchError> {
         Self::counting(batch, batch.records.len())
     }
 
-    /// For a batch that comes without its `count` records.
+    /// Reads the envelope of a batch that comes without its `count` records.
     pub(crate) fn counting(batch: &Batch, count: usize) -> Result<Self, BatchError> {
         use BatchError::Malformed;
         if count > BATCH_RECORDS_MAX {
@@ -95,6 +137,7 @@ impl Envelope {
         Ok(envelope)
     }
 
+    /// Checks the count, the first number and the start link against the format.
     pub fn check(&self) -> Result<(), BatchError> {
         if self.count == 0 || usize::from(self.count) > BATCH_RECORDS_MAX {
             Err(BatchError::Malformed("it must hold from 1 to 1,024 records"))
@@ -107,6 +150,7 @@ impl Envelope {
         }
     }
 
+    /// Puts the envelope and its records together again.
     pub fn to_batch(&self, records: Vec<Record>) -> Batch {
         Batch {
             key: self.key.to_bytes(),
@@ -123,6 +167,7 @@ impl Envelope {
         self.first.saturating_add(self.count.into())
     }
 
+    /// The stream's link after the records with these hashes.
     pub fn last_link<'a>(&self, header_hashes: impl IntoIterator<Item = &'a Hash>) -> Hash {
         header_hashes.into_iter().fold(self.start_link, |link, header| hash::link(&link, header))
     }
@@ -141,6 +186,7 @@ impl Envelope {
         .concat()
     }
 
+    /// Checks that `key` signed the records that lead to `last_link`, for this ledger.
     pub fn verify(
         &self,
         ledger: LedgerId,
@@ -155,7 +201,7 @@ impl Envelope {
         .map_err(|_| BatchError::BadSignature(self.key))
     }
 
-    /// What each of the batch's leaves holds of it.
+    /// The hash by which each of the batch's leaves commits to the envelope.
     pub fn hash(&self) -> Hash {
         hash::envelope(
             &[
@@ -189,17 +235,21 @@ pub struct VerifiedBatch<T> {
     records: Vec<VerifiedRecord<T>>,
 }
 
+/// One record of a [`VerifiedBatch`].
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct VerifiedRecord<T> {
     /// The bytes as sent.
     pub sent: Record,
+    /// The hash of its header, by which other records cite it.
     pub hash: Hash,
     /// What the caller kept of the decoded header and details.
     pub kept: T,
 }
 
 impl<T> VerifiedBatch<T> {
+    /// Checks a batch.
+    ///
     /// `keep` sees each record once while it is decoded, and has no effect on the verdict.
     pub fn verify(
         batch: Batch,
@@ -237,10 +287,12 @@ impl<T> VerifiedBatch<T> {
         Ok(Self { envelope, records })
     }
 
+    /// Everything of the batch but its records.
     pub fn envelope(&self) -> &Envelope {
         &self.envelope
     }
 
+    /// Its records, in order.
     pub fn records(&self) -> &[VerifiedRecord<T>] {
         &self.records
     }
@@ -253,9 +305,8 @@ impl Record {
     }
 
     pub(crate) fn check_size(&self, limits: &Limits) -> Result<(), RecordError> {
-        let within = |unit, found, limit| match found > limit {
-            true => Err(RecordError::TooLarge { unit, found, limit }),
-            false => Ok(()),
+        let within = |unit, found, limit| {
+            if found > limit { Err(RecordError::TooLarge { unit, found, limit }) } else { Ok(()) }
         };
         within("bytes of header", self.header.len(), limits.header_bytes)?;
         within("content parts", self.parts.len(), RECORD_PARTS_MAX)?;
@@ -269,7 +320,7 @@ impl Record {
         within("bytes of record", self.size(), limits.batch_bytes)
     }
 
-    /// Takes one of `commitments` for each part.
+    /// Checks the parts, taking one of `commitments` for each, and decodes the details.
     fn open_content(
         &self,
         header: &Header,
@@ -296,8 +347,7 @@ impl Header {
         self.names_part(number, salted, &hash::commitment(salted))
     }
 
-    /// The same, for a caller that has already computed the `commitment` to `salted`.
-    #[doc(hidden)]
+    /// As [`Header::commits_to`], for a caller that has computed the `commitment` to `salted`.
     pub fn names_part(&self, number: usize, salted: &[u8], commitment: &Hash) -> bool {
         salted.len() >= SALT_BYTES
             && self.commitments.get(number).is_some_and(|named| named[..] == *commitment)
@@ -305,6 +355,7 @@ impl Header {
 }
 
 impl Details {
+    /// Decodes a record's first content part.
     pub fn from_salted(salted: &[u8]) -> Result<Self, RecordError> {
         Self::decode(salted.get(SALT_BYTES..).unwrap_or_default())
             .map_err(|error| RecordError::Undecodable("details", error.to_string()))

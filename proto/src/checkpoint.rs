@@ -11,10 +11,14 @@ use crate::{
     tree,
 };
 
+/// The state of a log at one size.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Checkpoint {
+    /// The name of the log.
     pub origin: String,
+    /// How many records it held.
     pub size: u64,
+    /// The Merkle root over their leaves.
     pub root: Hash,
 }
 
@@ -24,10 +28,12 @@ impl Checkpoint {
         format!("{}\n{}\n{}\n", self.origin, self.size, BASE64.encode(self.root))
     }
 
+    /// Signs the checkpoint's text.
     pub fn signature(&self, secret: &SigningKey) -> [u8; 64] {
         secret.sign(self.text().as_bytes()).to_bytes()
     }
 
+    /// Joins the checkpoint with its signature by `key`, which is not checked.
     pub fn with_signature(self, key: &NoteKey, signature: &[u8; 64]) -> SignedCheckpoint {
         SignedCheckpoint { note: Note::new(self.text(), key.line(signature)), claim: self }
     }
@@ -67,21 +73,22 @@ impl SignedCheckpoint {
         &self.claim
     }
 
+    /// The signed note that carries it.
     pub fn note(&self) -> &Note {
         &self.note
     }
 
+    /// Adds a witness's line, unchecked.
     pub fn add(&mut self, cosignature: SignatureLine) {
         self.note.add(cosignature);
     }
 
     /// Drops every signature line that none of `keys` claims.
-    #[doc(hidden)]
     pub fn keep_signatures_of(&mut self, keys: &[NoteKey]) {
         self.note.keep_signatures_of(keys);
     }
 
-    /// `log` must be a log key named after the checkpoint's origin.
+    /// Checks the signature by `log`, which must be a log key named after the origin.
     pub fn verify(&self, log: &NoteKey) -> Result<VerifiedCheckpoint, NoteError> {
         if log.usage() != KeyUse::Log || log.name() != self.claim.origin {
             return Err(NoteError::Unsigned(log.to_string()));

@@ -1,7 +1,9 @@
 //! Every BLAKE3 hash of format 1. Each is keyed with its own domain string.
 
+/// A BLAKE3 or SHA-256 digest.
 pub type Hash = [u8; 32];
 
+/// The length of the random prefix of each content part.
 pub const SALT_BYTES: usize = 16;
 
 /// The link before a stream's first record, and the chain value before the ledger's first leaf.
@@ -37,14 +39,12 @@ pub fn commitment(salted: &[u8]) -> Hash {
     keyed(&CONTENT, salted)
 }
 
-/// [`header`] of each. Many at once take a fraction of the time.
-#[doc(hidden)]
+/// Computes [`header`] of each. Many at once take a fraction of the time.
 pub fn headers(encoded: &[&[u8]]) -> Vec<Hash> {
     crate::lanes::keyed_many(&HEADER, encoded)
 }
 
-/// [`commitment`] to each.
-#[doc(hidden)]
+/// Computes the [`commitment`] to each.
 pub fn commitments(salted: &[&[u8]]) -> Vec<Hash> {
     crate::lanes::keyed_many(&CONTENT, salted)
 }
@@ -55,7 +55,6 @@ pub fn link(previous: &Hash, header: &Hash) -> Hash {
 }
 
 /// What a read token is stored as.
-#[doc(hidden)]
 pub fn token(token: &str) -> Hash {
     keyed(&TOKEN, token.as_bytes())
 }

@@ -2,7 +2,9 @@
 
 use crate::v1::{Flag, Header, Kind, Outcome, governance::Body};
 
+/// The record format that this release writes and reads.
 pub const FORMAT_VERSION: u32 = 1;
+/// The longest id of an agent, a run, an action and the like.
 pub const ID_BYTES_MAX: usize = 256;
 
 const FIRST_GOVERNANCE_KIND: i32 = Kind::Genesis as i32;
@@ -10,24 +12,32 @@ const LAST_KNOWN_FIELD: u32 = 30;
 /// The start of the year 9000. Later times are mistakes of unit, and cannot be shown as dates.
 const TIME_MAX: i64 = 221_845_392_000_000_000;
 
+/// The rule that a header breaks. A text in it names the field.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum HeaderError {
+    /// It is of another format.
     #[error("it is in format {0}, and this release knows format {FORMAT_VERSION}")]
     Version(u32),
+    /// A field that its kind needs is empty.
     #[error("`{0}` is missing")]
     Missing(&'static str),
+    /// An id is too long, or holds a control character.
     #[error("`{0}` is longer than {ID_BYTES_MAX} bytes or holds a control character")]
     BadId(&'static str),
+    /// A hash has the wrong length.
     #[error("`{0}` is not a 32-byte hash")]
     BadHash(&'static str),
+    /// A time is out of range.
     #[error("`{0}` is not a time in microseconds between the years 1970 and 9000")]
     BadTime(&'static str),
+    /// Its kind and its governance body disagree.
     #[error("its governance body does not match its kind")]
     GovernanceMismatch,
 }
 
-/// Ids are shown and matched everywhere, so they are short and hold no control characters.
+/// Checks an id. Ids are shown and matched everywhere, so they are short and hold no control
+/// characters.
 pub fn check_id(field: &'static str, id: &str) -> Result<(), HeaderError> {
     // Without an early exit, the usual case compiles to vector code.
     let is_plain = id.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~'));
@@ -39,6 +49,7 @@ pub fn check_id(field: &'static str, id: &str) -> Result<(), HeaderError> {
 }
 
 impl Header {
+    /// Checks every rule that needs nothing but the header.
     pub fn check(&self) -> Result<(), HeaderError> {
         if self.version != FORMAT_VERSION {
             return Err(HeaderError::Version(self.version));
@@ -116,12 +127,12 @@ impl Header {
         }
     }
 
-    /// True also for governance kinds that this release does not know.
+    /// Whether its kind is one of governance, known to this release or not.
     pub fn is_governance(&self) -> bool {
         self.kind >= FIRST_GOVERNANCE_KIND
     }
 
-    /// False if the kind, or a field marked critical, is unknown. Such a record grants nothing.
+    /// Whether its kind, and each field marked critical, is known. If not, it grants nothing.
     pub fn is_understood(&self) -> bool {
         self.kind() != Kind::Unspecified
             && self.critical.iter().all(|field| (1..=LAST_KNOWN_FIELD).contains(field))
@@ -136,14 +147,17 @@ impl Header {
         }
     }
 
+    /// Whether the flag is set.
     pub fn has(&self, flag: Flag) -> bool {
         self.flags & flag as u64 != 0
     }
 
+    /// Sets the flag.
     pub fn set(&mut self, flag: Flag) {
         self.flags |= flag as u64;
     }
 
+    /// What a governance record does, if this release knows it.
     pub fn governance_body(&self) -> Option<&Body> {
         self.governance.as_ref()?.body.as_ref()
     }

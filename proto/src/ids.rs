@@ -9,11 +9,12 @@ macro_rules! binary_id {
         pub struct $name(pub [u8; $len]);
 
         impl $name {
-            /// `None` if the length is wrong.
+            /// Takes the id from its bytes, unless their length is wrong.
             pub fn from_slice(bytes: &[u8]) -> Option<Self> {
                 bytes.try_into().ok().map(Self)
             }
 
+            /// The id as a protobuf field.
             pub fn to_bytes(self) -> bytes::Bytes {
                 bytes::Bytes::copy_from_slice(&self.0)
             }
@@ -47,6 +48,7 @@ binary_id!(
 );
 
 impl KeyId {
+    /// Derives the id of an Ed25519 public key.
     pub fn of(public_key: &[u8; 32]) -> Self {
         let mut id = [0; 16];
         id.copy_from_slice(&crate::hash::key(public_key)[..16]);

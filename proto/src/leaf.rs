@@ -2,6 +2,7 @@
 
 use crate::{Hash, hash, tree};
 
+/// The length of an encoded leaf.
 pub const LEAF_BYTES: usize = 114;
 const LEAF_VERSION: u8 = 1;
 
@@ -9,31 +10,38 @@ const LEAF_VERSION: u8 = 1;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Standing {
+    /// In force.
     Current = 1,
     /// Expired, but within its grace period.
     Late = 2,
 }
 
 impl Standing {
-    #[doc(hidden)]
+    /// Reads a standing as a leaf stores it.
     pub fn from_byte(byte: u8) -> Option<Self> {
         [Self::Current, Self::Late].into_iter().find(|standing| *standing as u8 == byte)
     }
 }
 
+/// One record's entry in the Merkle tree.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Leaf {
+    /// The record's place in the ledger.
     pub index: u64,
     /// The raw reading of the ledger's clock, in microseconds. It may step back.
     pub time: i64,
+    /// How its key stood when it arrived.
     pub standing: Standing,
+    /// The hash of its header.
     pub header: Hash,
+    /// The hash of its batch's envelope.
     pub envelope: Hash,
     /// The chain value of the leaf before.
     pub previous: Hash,
 }
 
 impl Leaf {
+    /// The bytes that are hashed into the tree and the chain.
     pub fn encode(&self) -> EncodedLeaf {
         let mut bytes = [0; LEAF_BYTES];
         bytes[0] = LEAF_VERSION;
@@ -52,9 +60,12 @@ impl Leaf {
 pub struct EncodedLeaf(pub [u8; LEAF_BYTES]);
 
 impl EncodedLeaf {
+    /// Reads the fields, unless the version or the standing is unknown.
     pub fn decode(&self) -> Option<Leaf> {
         let bytes = &self.0;
-        (bytes[0] == LEAF_VERSION).then_some(())?;
+        if bytes[0] != LEAF_VERSION {
+            return None;
+        }
         Some(Leaf {
             index: u64::from_be_bytes(bytes[1..9].try_into().ok()?),
             time: i64::from_be_bytes(bytes[9..17].try_into().ok()?),
@@ -70,6 +81,7 @@ impl EncodedLeaf {
         hash::chain(&self.0)
     }
 
+    /// Its hash at the foot of the Merkle tree.
     pub fn tree_hash(&self) -> Hash {
         tree::leaf_hash(&self.0)
     }

@@ -14,9 +14,8 @@
 //! - Enums and oneofs may gain values, and are `#[non_exhaustive]`. A value that a release does not
 //!   know reads as `Unspecified`, or as no body.
 //! - The service may gain calls, so the trait `Sink` is for Deedbook's own server to implement.
-//!
-//! Items that are hidden from these pages serve Deedbook's other crates, and may change in any
-//! release.
+
+#![warn(missing_docs)]
 
 pub mod batch;
 pub mod checkpoint;
@@ -34,7 +33,6 @@ pub mod lookup;
 pub mod note;
 pub mod proof;
 pub mod stream;
-#[doc(hidden)]
 pub mod tile;
 pub mod tree;
 pub mod trust;
@@ -44,13 +42,12 @@ pub use ed25519_dalek::{SigningKey, VerifyingKey};
 pub use hash::Hash;
 pub use header::{FORMAT_VERSION, HeaderError, ID_BYTES_MAX, check_id};
 pub use ids::{KeyId, LedgerId, StreamId};
-#[doc(hidden)]
-pub use limits::NESTING_MAX;
-pub use limits::{BATCH_RECORDS_MAX, Limits, RECORD_PARTS_MAX};
+
+pub use limits::{BATCH_RECORDS_MAX, Limits, NESTING_MAX, RECORD_PARTS_MAX};
 pub use vocabulary::Word;
 
 /// The protobuf messages of package `deedbook.v1`.
-#[allow(clippy::large_enum_variant)]
+#[allow(clippy::large_enum_variant, missing_docs)]
 pub mod v1 {
     include!(concat!(env!("OUT_DIR"), "/deedbook.v1.rs"));
 }

@@ -1,18 +1,21 @@
 //! Bounds on what a sink accepts.
 
-/// Part of the format, unlike the sizes in [`Limits`].
+/// The most records in a batch. Part of the format, unlike the sizes in [`Limits`].
 pub const BATCH_RECORDS_MAX: usize = 1024;
-/// The details and the attachments of one record together.
+/// The most content parts of a record: its details and its attachments.
 pub const RECORD_PARTS_MAX: usize = 256;
 /// How deep JSON input may nest.
 pub const NESTING_MAX: usize = 64;
 
-/// Sizes in bytes. Salts are not counted against a part's limit.
+/// The largest sizes that a sink accepts, in bytes. Salts do not count against a part's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
+    /// One record's header.
     pub header_bytes: usize,
+    /// One record's details.
     pub details_bytes: usize,
+    /// One attachment.
     pub attachment_bytes: usize,
     /// All headers and salted parts of a batch.
     pub batch_bytes: usize,

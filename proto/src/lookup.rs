@@ -29,22 +29,26 @@ fn is_signed(domain: &[u8], encoded: &[u8], signature: &[u8], key: &VerifyingKey
 }
 
 impl LookupRequest {
+    /// Encodes and signs a lookup.
     pub fn sign(lookup: &Lookup, key: &SigningKey) -> Self {
         let (key, lookup, signature) = sign(LOOKUP_DOMAIN, lookup, key);
         Self { key, lookup, signature }
     }
 
+    /// Whether `key` signed this request.
     pub fn is_signed_by(&self, key: &VerifyingKey) -> bool {
         is_signed(LOOKUP_DOMAIN, &self.lookup, &self.signature, key)
     }
 }
 
 impl AuthorizeRequest {
+    /// Encodes and signs an intent.
     pub fn sign(intent: &Intent, key: &SigningKey) -> Self {
         let (key, intent, signature) = sign(AUTHORIZE_DOMAIN, intent, key);
         Self { key, intent, signature }
     }
 
+    /// Whether `key` signed this request.
     pub fn is_signed_by(&self, key: &VerifyingKey) -> bool {
         is_signed(AUTHORIZE_DOMAIN, &self.intent, &self.signature, key)
     }

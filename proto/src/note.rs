@@ -8,23 +8,29 @@ use sha2::{Digest, Sha256};
 
 use crate::Hash;
 
+/// The longest signed note.
 pub const NOTE_BYTES_MAX: usize = 1 << 20;
 const SIGNATURES_MAX: usize = 100;
 const SIGNATURE_PREFIX: &str = "\u{2014} ";
 
+/// Why a note, a key or a proof is refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum NoteError {
+    /// It breaks its text format.
     #[error("{0}")]
     Malformed(&'static str),
+    /// It has no line of this key.
     #[error("it carries no signature from the key {0}")]
     Unsigned(String),
+    /// A line of this key is wrong.
     #[error("its signature from the key {0} is wrong")]
     BadSignature(String),
 }
 
 use NoteError::Malformed;
 
+/// What sort of signature a key makes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum KeyUse {
@@ -51,6 +57,7 @@ fn check_name(name: &str) -> Result<(), NoteError> {
 }
 
 impl NoteKey {
+    /// Names a public key, and derives its id.
     pub fn new(name: &str, usage: KeyUse, key: VerifyingKey) -> Result<Self, NoteError> {
         check_name(name)?;
         let digest =
@@ -59,14 +66,17 @@ impl NoteKey {
         Ok(Self { name: name.to_owned(), usage, key, id })
     }
 
+    /// The key's name, which for a log key is the log's origin.
     pub fn name(&self) -> &str {
         &self.name
     }
 
+    /// What sort of signature it makes.
     pub fn usage(&self) -> KeyUse {
         self.usage
     }
 
+    /// The Ed25519 key.
     pub fn public_key(&self) -> &VerifyingKey {
         &self.key
     }
@@ -132,6 +142,7 @@ impl FromStr for NoteKey {
     }
 }
 
+/// One signature on a note, not checked yet.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SignatureLine {
     name: String,
@@ -175,15 +186,17 @@ pub struct Note {
 }
 
 impl Note {
-    /// `text` ends in a line feed.
+    /// Makes a note with one signature. `text` ends in a line feed.
     pub fn new(text: String, signature: SignatureLine) -> Self {
         Self { text, signatures: vec![signature] }
     }
 
+    /// The text that is signed.
     pub fn text(&self) -> &str {
         &self.text
     }
 
+    /// Its signature lines, in order.
     pub fn signatures(&self) -> &[SignatureLine] {
         &self.signatures
     }
@@ -192,6 +205,7 @@ impl Note {
         self.signatures.retain(|line| keys.iter().any(|key| line.signature_by(key).is_some()));
     }
 
+    /// Adds a line, unless the note has it.
     pub fn add(&mut self, signature: SignatureLine) {
         if !self.signatures.contains(&signature) {
             self.signatures.push(signature);

@@ -17,32 +17,42 @@ use crate::{
     v1::{Header, RecordEvidence},
 };
 
+/// How the text of a [`RecordProof`] begins.
 pub const RECORD_PROOF_FIRST_LINE: &str = "c2sp.org/tlog-proof@v1";
 const HASHES_MAX: usize = 63;
 
 /// That a checkpoint holds one record, and which key signed that record.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RecordProof {
+    /// The record's leaf, its header, and its batch's signature.
     pub evidence: RecordEvidence,
+    /// The record's place in the ledger.
     pub index: u64,
+    /// The RFC 6962 inclusion proof.
     pub hashes: Vec<Hash>,
+    /// The tree that holds the record.
     pub checkpoint: SignedCheckpoint,
 }
 
 /// That a checkpoint extends the tree of `old_size`. This is also the body of a witness request.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ConsistencyProof {
+    /// The size of the older tree.
     pub old_size: u64,
+    /// The RFC 6962 consistency proof.
     pub hashes: Vec<Hash>,
+    /// The newer tree.
     pub checkpoint: SignedCheckpoint,
 }
 
 impl RecordProof {
-    /// `checkpoint` is this proof's own, once the caller has found it signed by a trusted key.
+    /// Checks the proof, and returns what it proves. `checkpoint` is this proof's own, once the
+    /// caller has found it signed by a trusted key.
     pub fn check(&self, checkpoint: &VerifiedCheckpoint) -> Result<(Leaf, Header), &'static str> {
         let evidence = &self.evidence;
         let encoded = EncodedLeaf(evidence.leaf[..].try_into().map_err(|_| "it has no leaf")?);
-        let (size, root) = (checkpoint.size, &checkpoint.root);
+        let size = checkpoint.size;
+        let root = &checkpoint.root;
         if !tree::check_inclusion(&encoded.tree_hash(), self.index, size, root, &self.hashes) {
             return Err("the checkpoint does not hold this leaf at this index");
         }
@@ -63,18 +73,19 @@ impl RecordEvidence {
         let hashes = hashes.collect::<Option<Vec<_>>>()?;
         let envelope = Envelope::counting(self.envelope.as_ref()?, hashes.len()).ok()?;
         let key = VerifyingKey::try_from(&self.public_key[..]).ok()?;
-        (envelope.hash() == leaf.envelope && KeyId::of(key.as_bytes()) == envelope.key)
-            .then_some(())?;
-        envelope
-            .verify(LedgerId::from_slice(&self.ledger)?, &envelope.last_link(&hashes), &key)
-            .ok()?;
+        if envelope.hash() != leaf.envelope || KeyId::of(key.as_bytes()) != envelope.key {
+            return None;
+        }
+        let ledger = LedgerId::from_slice(&self.ledger)?;
+        envelope.verify(ledger, &envelope.last_link(&hashes), &key).ok()?;
         let position = hashes.iter().position(|hash| *hash == leaf.header)?;
         envelope.open_header(position, self.header.clone()).ok()
     }
 }
 
 impl ConsistencyProof {
-    /// Says nothing of signatures: check those of both checkpoints too.
+    /// Whether the checkpoint extends `old`. Says nothing of signatures: check those of both
+    /// checkpoints too.
     #[must_use]
     pub fn follows(&self, old: &Checkpoint) -> bool {
         self.old_size == old.size && self.checkpoint.claim().extends(old, &self.hashes)

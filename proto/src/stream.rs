@@ -15,8 +15,11 @@ use crate::{
 /// commitments.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Draft {
+    /// What stays for ever: the kind, the ids and the outcome.
     pub header: Header,
+    /// What can be erased: texts, arguments and resources.
     pub details: Details,
+    /// Further content, each erasable by itself.
     pub attachments: Vec<Vec<u8>>,
 }
 
@@ -50,7 +53,7 @@ pub struct Stream {
 }
 
 impl Stream {
-    /// `id` must be random and never used before.
+    /// Starts a stream. `id` must be random and never used before.
     pub fn new(ledger: LedgerId, key: SigningKey, id: StreamId, limits: Limits) -> Self {
         let key_id = KeyId::of(key.verifying_key().as_bytes());
         Self {
@@ -98,7 +101,9 @@ impl Stream {
         let mut batches = Vec::new();
         let mut waiting = std::mem::take(&mut self.unsigned).into_iter().peekable();
         while waiting.peek().is_some() {
-            let (mut records, mut hashes, mut bytes) = (Vec::new(), Vec::new(), 0);
+            let mut records = Vec::new();
+            let mut hashes = Vec::new();
+            let mut bytes = 0;
             while let Some((record, hash)) = waiting.next_if(|(record, _)| {
                 records.len() < BATCH_RECORDS_MAX
                     && bytes + record.size() <= self.limits.batch_bytes
@@ -123,7 +128,8 @@ impl Stream {
         };
         let last_link = envelope.last_link(hashes);
         let signature = self.key.sign(&envelope.signed_message(self.ledger, &last_link));
-        (self.first, self.start_link) = (envelope.end(), last_link);
+        self.first = envelope.end();
+        self.start_link = last_link;
         Envelope { signature: signature.to_bytes(), ..envelope }.to_batch(records)
     }
 }

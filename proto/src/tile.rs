@@ -6,11 +6,13 @@ use crate::note::parse_number;
 
 const WIDTH: u64 = 256;
 
+/// Up to 256 consecutive hashes of one level of the tree, or as many leaves.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Tile {
-    /// The leaves themselves, and not their hashes.
+    /// Whether it holds the leaves themselves, and not hashes.
     pub holds_entries: bool,
+    /// How many leaves lie below each of its hashes.
     pub leaves_per_hash: u64,
     /// Positions in the tile's level.
     pub hashes: Range<u64>,
@@ -30,13 +32,16 @@ impl Tile {
             None => (rest, WIDTH),
         };
         let number: u64 = groups.replace(['x', '/'], "").parse().ok()?;
-        (spell(number) == groups).then_some(())?;
+        if spell(number) != groups {
+            return None;
+        }
         let start = number.checked_mul(WIDTH)?;
         let end = start.checked_add(width)?;
         end.checked_mul(leaves_per_hash)?;
         Some(Self { holds_entries, leaves_per_hash, hashes: start..end })
     }
 
+    /// The indexes of the records below it.
     pub fn leaves(&self) -> Range<u64> {
         self.hashes.start * self.leaves_per_hash..self.hashes.end * self.leaves_per_hash
     }

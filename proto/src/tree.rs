@@ -6,14 +6,17 @@ use sha2::{Digest, Sha256};
 
 use crate::Hash;
 
+/// The root of a tree with no leaves.
 pub fn empty_root() -> Hash {
     Sha256::digest([]).into()
 }
 
+/// Hashes a log entry as a leaf.
 pub fn leaf_hash(entry: &[u8]) -> Hash {
     Sha256::new().chain_update([0]).chain_update(entry).finalize().into()
 }
 
+/// Hashes two subtrees' roots into their parent's.
 pub fn node_hash(left: &Hash, right: &Hash) -> Hash {
     Sha256::new().chain_update([1]).chain_update(left).chain_update(right).finalize().into()
 }
@@ -21,7 +24,9 @@ pub fn node_hash(left: &Hash, right: &Hash) -> Hash {
 /// The root over the given leaf hashes, or over the roots of equally large full subtrees.
 pub fn root_of(hashes: &[Hash]) -> Hash {
     let mut frontier = Frontier::default();
-    hashes.iter().for_each(|hash| frontier.push(*hash, |_, _| ()));
+    for hash in hashes {
+        frontier.push(*hash, |_, _| ());
+    }
     frontier.root()
 }
 
@@ -33,15 +38,17 @@ pub struct Frontier {
 }
 
 impl Frontier {
-    /// `None` unless there is one root for each set bit of `size`.
+    /// Rebuilds a frontier, if there is one root for each set bit of `size`.
     pub fn from_parts(size: u64, roots: Vec<Hash>) -> Option<Self> {
         (roots.len() == size.count_ones() as usize).then_some(Self { size, roots })
     }
 
+    /// How many leaves the tree has.
     pub fn size(&self) -> u64 {
         self.size
     }
 
+    /// The roots of its full subtrees, largest first.
     pub fn roots(&self) -> &[Hash] {
         &self.roots
     }
@@ -59,6 +66,7 @@ impl Frontier {
         self.size += 1;
     }
 
+    /// The root of the whole tree.
     pub fn root(&self) -> Hash {
         let from_right = self.roots.iter().rev().copied();
         from_right.reduce(|right, left| node_hash(&left, &right)).unwrap_or_else(empty_root)
@@ -67,6 +75,7 @@ impl Frontier {
 
 /// Where proofs get their hashes.
 pub trait Subtrees {
+    /// Why a hash could not be had.
     type Error;
 
     /// The root over these leaves. Their count is a power of two that divides their start.
@@ -100,13 +109,15 @@ pub fn root_at<S: Subtrees + ?Sized>(tree: &S, size: u64) -> Result<Hash, S::Err
     if size == 0 { Ok(empty_root()) } else { node(tree, 0..size) }
 }
 
-/// RFC 6962, section 2.1.1. `index` must be below `size`.
+/// Proves that the tree of `size` holds leaf `index`: RFC 6962, section 2.1.1. `index` must be
+/// below `size`.
 pub fn prove_inclusion<S: Subtrees + ?Sized>(
     tree: &S,
     index: u64,
     size: u64,
 ) -> Result<Vec<Hash>, S::Error> {
-    let (mut leaves, mut proof) = (0..size, Vec::new());
+    let mut leaves = 0..size;
+    let mut proof = Vec::new();
     while leaves.end - leaves.start > 1 {
         proof.push(node(tree, descend(&mut leaves, index))?);
     }
@@ -114,13 +125,15 @@ pub fn prove_inclusion<S: Subtrees + ?Sized>(
     Ok(proof)
 }
 
-/// RFC 6962, section 2.1.2. The proof is empty unless `0 < old < new`.
+/// Proves that the tree of size `new` extends that of size `old`: RFC 6962, section 2.1.2. The
+/// proof is empty unless `0 < old < new`.
 pub fn prove_consistency<S: Subtrees + ?Sized>(
     tree: &S,
     old: u64,
     new: u64,
 ) -> Result<Vec<Hash>, S::Error> {
-    let (mut leaves, mut proof) = (0..new, Vec::new());
+    let mut leaves = 0..new;
+    let mut proof = Vec::new();
     if old == 0 || old >= new {
         return Ok(proof);
     }
@@ -137,7 +150,8 @@ pub fn prove_consistency<S: Subtrees + ?Sized>(
 /// Narrows `leaves` to the child that holds `index`, and returns the other child.
 fn descend(leaves: &mut Range<u64>, index: u64) -> Range<u64> {
     let middle = split(leaves);
-    let (left, right) = (leaves.start..middle, middle..leaves.end);
+    let left = leaves.start..middle;
+    let right = middle..leaves.end;
     let (kept, sibling) = if index < middle { (left, right) } else { (right, left) };
     *leaves = kept;
     sibling
@@ -152,24 +166,29 @@ fn sides(mut position: u64, mut last: u64, length: usize) -> Option<Vec<bool>> {
         if position & 1 == 1 || position < last {
             sides.push(position & 1 == 1);
         }
-        (position, last) = (position >> 1, last >> 1);
+        position >>= 1;
+        last >>= 1;
     }
     (sides.len() == length).then_some(sides)
 }
 
+/// Whether `proof` shows that the tree has `leaf` at `index`.
 #[must_use]
 pub fn check_inclusion(leaf: &Hash, index: u64, size: u64, root: &Hash, proof: &[Hash]) -> bool {
-    let Some(sides) = (index < size).then(|| sides(index, size - 1, proof.len())).flatten() else {
+    if index >= size {
+        return false;
+    }
+    let Some(sides) = sides(index, size - 1, proof.len()) else {
         return false;
     };
-    let climbed = proof.iter().zip(sides).fold(*leaf, |hash, (sibling, is_left)| match is_left {
-        true => node_hash(sibling, &hash),
-        false => node_hash(&hash, sibling),
+    let climbed = proof.iter().zip(sides).fold(*leaf, |hash, (sibling, is_left)| {
+        if is_left { node_hash(sibling, &hash) } else { node_hash(&hash, sibling) }
     });
     climbed == *root
 }
 
-/// An old size of 0 never passes: every tree extends it, so there is nothing to prove.
+/// Whether `proof` shows that the new tree extends the old. An old size of 0 never passes: every
+/// tree extends it, so there is nothing to prove.
 #[must_use]
 pub fn check_consistency(
     old: u64,
@@ -193,10 +212,12 @@ pub fn check_consistency(
     let Some(sides) = sides((old - 1) >> height, (new - 1) >> height, path.len()) else {
         return false;
     };
-    let (mut in_old, mut in_new) = (*seed, *seed);
+    let mut in_old = *seed;
+    let mut in_new = *seed;
     for (sibling, is_left) in path.iter().zip(sides) {
         if is_left {
-            (in_old, in_new) = (node_hash(sibling, &in_old), node_hash(sibling, &in_new));
+            in_old = node_hash(sibling, &in_old);
+            in_new = node_hash(sibling, &in_new);
         } else {
             in_new = node_hash(&in_new, sibling);
         }

@@ -7,6 +7,7 @@ use crate::note::{KeyUse, NoteKey};
 /// Of logs, of witnesses and of groups, each.
 const ITEMS_MAX: usize = 256;
 
+/// What is wrong with a trust file, and on which line.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: {cause}")]
 pub struct TrustError {
@@ -14,11 +15,15 @@ pub struct TrustError {
     cause: String,
 }
 
+/// A party that cosigns checkpoints.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Witness {
+    /// Its name in the trust file.
     pub name: String,
+    /// The key that it cosigns with.
     pub key: NoteKey,
+    /// Where it is asked to cosign.
     pub url: Option<String>,
 }
 
@@ -33,6 +38,7 @@ enum Party {
     },
 }
 
+/// A parsed trust file.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Trust {
     logs: Vec<NoteKey>,
@@ -50,10 +56,12 @@ impl Party {
 }
 
 impl Trust {
+    /// The log keys that are trusted.
     pub fn logs(&self) -> &[NoteKey] {
         &self.logs
     }
 
+    /// The witnesses that it lists.
     pub fn witnesses(&self) -> impl Iterator<Item = &Witness> {
         self.parties.iter().filter_map(|party| match party {
             Party::Witness(witness) => Some(&**witness),
@@ -61,6 +69,7 @@ impl Trust {
         })
     }
 
+    /// Whether a checkpoint needs cosignatures.
     pub fn demands_quorum(&self) -> bool {
         self.quorum.is_some()
     }
@@ -127,7 +136,8 @@ impl Trust {
             ["log", _] | ["log", _, _] => Err(format!("past the limit of {ITEMS_MAX} logs")),
             ["witness", name, key, url @ ..] if url.len() <= 1 => {
                 let key = new_key(key, KeyUse::Witness, self.witnesses().map(|known| &known.key))?;
-                let (name, url) = ((*name).to_owned(), url.first().map(|url| (*url).to_owned()));
+                let name = (*name).to_owned();
+                let url = url.first().map(|url| (*url).to_owned());
                 self.add_party(Party::Witness(Box::new(Witness { name, key, url })))
             }
             ["group", name, threshold, members @ ..] => self.add_group(name, threshold, members),
@@ -155,7 +165,9 @@ impl FromStr for Trust {
     type Err = TrustError;
 
     fn from_str(text: &str) -> Result<Self, TrustError> {
-        let (mut trust, mut has_quorum, mut line) = (Self::default(), false, 0);
+        let mut trust = Self::default();
+        let mut has_quorum = false;
+        let mut line = 0;
         for words in text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>()) {
             line += 1;
             let added = match words[..] {
@@ -169,9 +181,10 @@ impl FromStr for Trust {
             };
             added.map_err(|cause| TrustError { line, cause })?;
         }
-        match has_quorum {
-            true => Ok(trust),
-            false => Err(TrustError { line: line + 1, cause: "a `quorum` line is missing".into() }),
+        if has_quorum {
+            Ok(trust)
+        } else {
+            Err(TrustError { line: line + 1, cause: "a `quorum` line is missing".into() })
         }
     }
 }

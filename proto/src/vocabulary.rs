@@ -4,12 +4,15 @@ use crate::v1::{Kind, Outcome, Role, Severity, Verb};
 
 /// An enum whose values each have a word. The zero value is `unknown` and cannot be parsed.
 pub trait Word: Copy + PartialEq + 'static {
+    /// Each value with its word.
     const WORDS: &'static [(Self, &'static str)];
 
+    /// The word for this value.
     fn word(self) -> &'static str {
         Self::WORDS.iter().find(|(value, _)| *value == self).map_or("unknown", |(_, word)| word)
     }
 
+    /// The value that a word stands for.
     fn from_word(word: &str) -> Option<Self> {
         Self::WORDS.iter().find(|(_, known)| *known == word).map(|(value, _)| *value)
     }

@@ -87,7 +87,8 @@ pub(crate) async fn accept_until<A: Accepted>(
     mut stop: watch::Receiver<bool>,
     accepted: impl Fn() -> A,
 ) {
-    let (places, mut connections) = (Arc::new(Semaphore::new(connections_max)), JoinSet::new());
+    let places = Arc::new(Semaphore::new(connections_max));
+    let mut connections = JoinSet::new();
     let stop_for_connections = stop.clone();
     loop {
         tokio::select! {

@@ -54,7 +54,8 @@ pub(super) async fn start_cosigning(
 
 pub(super) async fn demote(ledger: Arc<Ledger>) {
     loop {
-        let (started, ledger) = (std::time::Instant::now(), ledger.clone());
+        let started = std::time::Instant::now();
+        let ledger = ledger.clone();
         if ledger.has_unwatched()
             && !tokio::task::spawn_blocking(move || ledger.demote()).await.unwrap_or(false)
         {
@@ -68,7 +69,8 @@ pub(super) async fn demote(ledger: Arc<Ledger>) {
 pub(super) async fn scrub(ledger: Arc<Ledger>, every: Duration, last: LastVerification) {
     sleep(every.min(FIRST_SCRUB_WITHIN)).await;
     loop {
-        let (disk, (done, checked)) = (ledger.folder().disk(), oneshot::channel());
+        let disk = ledger.folder().disk();
+        let (done, checked) = oneshot::channel();
         let last = last.clone();
         let started = run_at_low_priority("scrub", move || {
             let outcome = store::verify(disk, 1, &|_, _| ())

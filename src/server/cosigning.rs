@@ -37,7 +37,8 @@ impl Cosigner {
 
     pub async fn round(&mut self) {
         let outcome = self.ask().await;
-        let (metrics, witness) = (self.ledger.metrics(), &self.witness.name);
+        let metrics = self.ledger.metrics();
+        let witness = &self.witness.name;
         let label = [("witness", witness.replace(['"', '\\'], "_"))];
         match &outcome {
             Ok(()) => drop(metrics.witnessed.get_or_create(&label).set(self.held.1 as i64)),
@@ -54,9 +55,11 @@ impl Cosigner {
         for _ in 0..2 {
             let history = self.ledger.history();
             let checkpoint = latest_checkpoint(&history)?;
-            let (origin, size) = (checkpoint.claim().origin.clone(), checkpoint.claim().size);
+            let origin = checkpoint.claim().origin.clone();
+            let size = checkpoint.claim().size;
             if self.held.0 != origin {
-                (self.held, self.is_cosigned) = ((origin.clone(), 0), false);
+                self.held = (origin.clone(), 0);
+                self.is_cosigned = false;
             }
             let old_size = self.held.1;
             if self.is_cosigned && old_size == size {
@@ -117,7 +120,8 @@ impl Cosigner {
         let disk = self.ledger.folder().disk();
         let store = move || disk.put(&name, cosigned.to_string().as_bytes());
         tokio::task::spawn_blocking(store).await.map_err(Error::unavailable_from)??;
-        (self.held.1, self.is_cosigned) = (checkpoint.claim().size, true);
+        self.held.1 = checkpoint.claim().size;
+        self.is_cosigned = true;
         Ok(())
     }
 }

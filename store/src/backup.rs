@@ -6,12 +6,12 @@ use deedbook_proto::error::{Error, Result};
 
 use crate::{
     disk::{Disk, DiskFile, found},
-    history::open::open,
+    history::open::{Timeline, open},
     log::names::{
         ASIDE, FORMAT_FILE, FORMAT_LINE, INDEXES, SEGMENTS, index_name, log_name, packed_name,
         raw_name,
     },
-    segment::files::Files,
+    segment::files::Access,
 };
 
 fn copy(
@@ -34,6 +34,7 @@ fn copy_if_present(from: &dyn Disk, to: &(dyn Disk + 'static), name: &str) -> io
         .map_or(Ok(false), |file| copy(&*file, to, name, u64::MAX).map(|()| true))
 }
 
+/// Copies the files of one folder.
 pub fn copy_folder(from: &dyn Disk, to: &(dyn Disk + 'static), folder: &str) -> io::Result<()> {
     let mut names = from.list(folder)?.into_iter();
     names.try_for_each(|name| copy_if_present(from, to, &format!("{folder}/{name}")).map(drop))
@@ -46,11 +47,12 @@ pub fn copy_ledger(
     to: &(dyn Disk + 'static),
     folders: &[&str],
 ) -> Result<()> {
-    let opened = open(Files::new(from.clone(), false), false)?.map_err(Error::damaged)?;
+    let opened = open(from.clone(), Access::Reader, Timeline::Last)?.map_err(Error::damaged)?;
     let copy_if_present = |name: &str| copy_if_present(&**from, to, name);
     folders.iter().try_for_each(|folder| copy_folder(&**from, to, folder))?;
     for (newer, segment) in opened.history.records.segments.iter().rev().enumerate() {
-        let (first, end) = (segment.first, opened.tail.reach.end);
+        let first = segment.first;
+        let end = opened.tail.reach.end;
         let log_bytes = if newer == 0 { end.log } else { u64::MAX };
         if newer == 0 {
             // The tail may have been sealed and packed since, but in the copy it is raw.
@@ -66,7 +68,7 @@ pub fn copy_ledger(
     Ok(to.put(FORMAT_FILE, FORMAT_LINE.as_bytes())?)
 }
 
-/// Makes room for another try.
+/// Removes a copy's records, to make room for another try.
 pub fn remove_copy(copy: &(dyn Disk + 'static)) -> io::Result<()> {
     for folder in [SEGMENTS, INDEXES, ASIDE] {
         copy.list(folder)?.iter().try_for_each(|name| copy.remove(&format!("{folder}/{name}")))?;

@@ -18,12 +18,15 @@ pub enum Rule {
     Chain,
     /// Each checkpoint matches the tree, and the log key of its time signed it.
     Checkpoint,
+    /// Each header is well formed, and in its place in its batch.
     Header,
     /// Each content part matches its commitment, or was erased on record.
     Content,
+    /// Each batch's key signed it.
     Signature,
     /// The key was enrolled, valid, and within its role and scope.
     Key,
+    /// Each governance record was allowed by those before it.
     Governance,
     /// No record is stored twice.
     Duplicate,
@@ -35,12 +38,15 @@ pub enum Rule {
     Trust,
 }
 
+/// A broken rule, and its place.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Fault {
     /// The first record that the fault may concern.
     pub index: u64,
+    /// The rule that was broken.
     pub rule: Rule,
+    /// What was found, in words.
     pub detail: String,
     /// It is about a file as a whole, so `index` points at nothing.
     #[serde(skip)]
@@ -48,19 +54,23 @@ pub struct Fault {
 }
 
 impl Fault {
+    /// A fault at a record.
     pub fn new(index: u64, rule: Rule, detail: impl fmt::Display) -> Self {
         Self { index, rule, detail: detail.to_string(), is_of_whole: false }
     }
 
+    /// A fault of a file as a whole.
     pub fn of_whole(rule: Rule, detail: impl fmt::Display) -> Self {
         Self { is_of_whole: true, ..Self::new(0, rule, detail) }
     }
 
-    /// Follows a verb such as "fails". It names a record only if that one is to blame.
+    /// Words the fault to follow a verb such as "fails". It names a record only if that one is to
+    /// blame.
     pub fn after(&self, verb: &str) -> String {
-        match self.is_of_whole || matches!(self.rule, Rule::Anchor | Rule::Trust) {
-            true => format!("{verb}: {}", self.detail),
-            false => format!("{verb} at {self}"),
+        if self.is_of_whole || matches!(self.rule, Rule::Anchor | Rule::Trust) {
+            format!("{verb}: {}", self.detail)
+        } else {
+            format!("{verb} at {self}")
         }
     }
 }

@@ -16,6 +16,8 @@
 //! | [`upkeep`] | The loop for background jobs |
 //! | [`ledger`] | An open ledger: admission, the sequencer, lookups, gates and background jobs |
 
+#![warn(missing_docs)]
+
 mod audit;
 mod backup;
 mod clock;

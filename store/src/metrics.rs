@@ -13,16 +13,27 @@ use prometheus_client::{
 
 type Label = [(&'static str, String); 1];
 
+/// The counters and gauges of one open ledger.
 pub struct Metrics {
+    /// How many records the ledger holds.
     pub records: Gauge,
+    /// 1 while batches are being stored.
     pub ready: Gauge,
+    /// How many records were stored since it was opened.
     pub appended: Counter,
+    /// How long each commit took to write, sync and sign.
     pub commit_seconds: Histogram,
+    /// How many batches were not stored, by cause.
     pub refused: Family<Label, Counter>,
+    /// How many connections are open.
     pub connections: Gauge,
+    /// 1 if a scrub or a read met damage.
     pub damaged: Gauge,
+    /// How many background verifications have finished.
     pub scrubs: Counter,
+    /// The size that each witness last cosigned.
     pub witnessed: Family<Label, Gauge>,
+    /// How many rounds brought no cosignature, by witness.
     pub witness_failures: Family<Label, Counter>,
 }
 
@@ -44,7 +55,7 @@ impl Default for Metrics {
 }
 
 impl Metrics {
-    /// In the OpenMetrics text format.
+    /// Renders all of them in the OpenMetrics text format.
     pub fn render(&self) -> String {
         let mut all = Registry::with_prefix("deedbook");
         all.register("records", "Records in the ledger", self.records.clone());

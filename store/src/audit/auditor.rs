@@ -5,7 +5,7 @@ use deedbook_query::governance::{Denial, Governance};
 
 use crate::{
     fault::{Fault, Rule},
-    history::{Records, signed_checkpoint},
+    history::{records::Records, signed_checkpoint},
     log::frame::{Seal, Slot, StoredBatch},
     segment::replay::Audit,
 };
@@ -56,7 +56,8 @@ impl Audit for Auditor<'_> {
         let key = key.map_err(denied)?;
         let link = envelope.last_link(hashes);
         if envelope.verify(self.governance.ledger(), &link, key.public_key()).is_err() {
-            let (name, count) = (key.name(), envelope.count);
+            let name = key.name();
+            let count = envelope.count;
             let what = format!("`{name}` did not sign the batch of {count} that starts here");
             return Err(Fault::new(index, Rule::Signature, what));
         }

@@ -23,8 +23,9 @@ use crate::{
     disk::Disk,
     fault::{Fault, Rule},
     history::{
-        History, Records,
-        open::{Opened, open},
+        History,
+        open::{Opened, Timeline, open},
+        records::Records,
     },
     index::{
         layout::{self, Summary},
@@ -33,22 +34,24 @@ use crate::{
     },
     log::names::index_name,
     segment::{
-        files::Files,
+        files::{Access, Files},
         replay::{Bounds, Replayed, replay},
     },
 };
 
 const ATTEMPTS_MAX: u32 = 4;
 
+/// What [`verify`] found.
 pub struct Checked {
-    /// `None` if even record 0 cannot be read.
+    /// The ledger that was checked, unless even record 0 cannot be read.
     pub history: Option<History>,
+    /// The earliest fault, if there is any.
     pub fault: Option<Fault>,
-    /// Of an unfinished write after the last record.
+    /// The size of an unfinished write after the last record.
     pub torn_bytes: u64,
 }
 
-/// `progress` hears how many records are done, and of how many.
+/// Recomputes a ledger from its bytes. `progress` hears how many records are done, and of how many.
 pub fn verify(
     disk: Arc<dyn Disk>,
     threads: usize,
@@ -56,7 +59,7 @@ pub fn verify(
 ) -> Result<Checked> {
     let mut attempts = 0;
     loop {
-        let opened = match open(Files::new(disk.clone(), false), true)? {
+        let opened = match open(disk.clone(), Access::Reader, Timeline::All)? {
             Ok(opened) => opened,
             Err(fault) => return Ok(Checked { history: None, fault: Some(fault), torn_bytes: 0 }),
         };
@@ -79,7 +82,9 @@ pub fn verify(
 
 fn check(opened: Opened, threads: usize, progress: &(dyn Fn(u64, u64) + Sync)) -> Result<Checked> {
     let records = &opened.history.records;
-    let (next, done, failures) = (AtomicUsize::new(0), AtomicU64::new(0), Mutex::new(Vec::new()));
+    let next = AtomicUsize::new(0);
+    let done = AtomicU64::new(0);
+    let failures = Mutex::new(Vec::new());
     let progress = |more| progress(done.fetch_add(more, Relaxed) + more, records.size);
     let work = || {
         while failures.lock().is_empty() {
@@ -93,7 +98,9 @@ fn check(opened: Opened, threads: usize, progress: &(dyn Fn(u64, u64) + Sync)) -
         }
     };
     std::thread::scope(|scope| {
-        (1..threads.min(records.segments.len())).for_each(|_| drop(scope.spawn(work)));
+        for _ in 1..threads.min(records.segments.len()) {
+            drop(scope.spawn(work));
+        }
         work();
     });
     let earliest = failures.into_inner().into_iter().min_by_key(|(number, _)| *number);
@@ -110,7 +117,8 @@ fn check_segment(
     progress: &(dyn Fn(u64) + Sync),
 ) -> io::Result<Option<Fault>> {
     let records = &opened.history.records;
-    let (segment, next) = (&records.segments[number], records.segments.get(number + 1));
+    let segment = &records.segments[number];
+    let next = records.segments.get(number + 1);
     let mut bounds =
         Bounds::whole(segment.first, next.map(|next| next.first), segment.start.clone());
     if next.is_none() {
@@ -127,7 +135,8 @@ fn check_segment(
     }
 }
 
-/// A missing index, or one of another release, is no fault: no answer comes from it.
+/// Compares a stored index with what the records give. A missing index, or one of another release,
+/// is no fault: no answer comes from it.
 fn compare_index(files: &Files, first: u64, replayed: &Replayed) -> io::Result<Option<Fault>> {
     let name = index_name(first);
     let (Some(stored), Some(ending)) = (files.disk.read(&name)?, replayed.ending()) else {
@@ -145,13 +154,16 @@ fn compare_index(files: &Files, first: u64, replayed: &Replayed) -> io::Result<O
     Ok(Some(Fault::new(first + ordinal.unwrap_or(0) as u64, Rule::Index, what)))
 }
 
-/// Only records that share a stream and a number can be equal, so only those are compared.
+/// Finds a record that is stored twice. Only records that share a stream and a number can be equal,
+/// so only those are compared.
 fn stored_twice(records: &Records) -> io::Result<Option<Fault>> {
     let mut overlapping: HashMap<Hash, u64> = HashMap::default();
-    let (mut reach, mut unread) = (None, None::<(Span, u64)>);
+    let mut reach = None;
+    let mut unread = None::<(Span, u64)>;
     for (span, index) in records.sorted_spans()? {
         if reach <= Some((span.stream, span.first)) {
-            (overlapping, unread) = (HashMap::default(), Some((span, index)));
+            overlapping = HashMap::default();
+            unread = Some((span, index));
         } else {
             for (span, first) in unread.take().into_iter().chain([(span, index)]) {
                 for index in first..first + u64::from(span.count) {

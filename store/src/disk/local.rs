@@ -13,6 +13,7 @@ use bytes::Bytes;
 
 use crate::disk::{Disk, DiskFile, PAGE_BYTES, found};
 
+/// The files below one folder of this machine.
 pub struct LocalDisk {
     root: PathBuf,
 }
@@ -27,7 +28,7 @@ struct LocalFile {
 /// Below this, the page cache is the quicker way.
 const DIRECT_BYTES_MIN: usize = 128 << 10;
 
-/// The operating system's errors do not say which file they are about.
+/// Adds the path to an error, as the operating system's errors do not name their file.
 pub(crate) fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
@@ -49,6 +50,7 @@ pub(crate) fn sync_folder(path: &Path) -> io::Result<()> {
 }
 
 impl LocalDisk {
+    /// The disk whose root is this folder, which need not exist yet.
     pub fn at(root: impl Into<PathBuf>) -> Arc<dyn Disk> {
         Arc::new(Self { root: root.into() })
     }
@@ -107,8 +109,9 @@ impl LocalFile {
         self.direct.get_or_init(open).as_ref()
     }
 
-    /// Filling the cache with bulk content costs more than writing it, and pushes out the indexes.
-    /// Only whole pages bypass it, so that no page is written both ways.
+    /// Writes whole pages past the page cache, and the rest through it, so that no page is written
+    /// both ways. Filling the cache with bulk content costs more than writing it, and pushes out
+    /// the indexes.
     fn write_past_cache(&self, direct: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let (head, rest) = bytes.split_at((offset as usize).wrapping_neg() % PAGE_BYTES);
         let (pages, tail) = rest.split_at(rest.len() / PAGE_BYTES * PAGE_BYTES);
@@ -152,10 +155,9 @@ impl DiskFile for LocalFile {
 
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let is_aligned = bytes.as_ptr().addr() % PAGE_BYTES == offset as usize % PAGE_BYTES;
-        let written = match (is_aligned && bytes.len() >= DIRECT_BYTES_MIN)
-            .then(|| self.direct())
-            .flatten()
-        {
+        let direct =
+            if is_aligned && bytes.len() >= DIRECT_BYTES_MIN { self.direct() } else { None };
+        let written = match direct {
             Some(direct) => self.write_past_cache(direct, offset, bytes),
             None => self.file.write_all_at(bytes, offset),
         };
@@ -166,7 +168,8 @@ impl DiskFile for LocalFile {
     #[allow(unsafe_code)]
     fn start_sync(&self, written: Range<u64>) {
         use std::os::fd::AsRawFd;
-        let (offset, length) = (written.start as _, (written.end - written.start) as _);
+        let offset = written.start as _;
+        let length = (written.end - written.start) as _;
         // SAFETY: the descriptor is open, and no memory is passed. Without a wait flag the call
         // consumes no write error, so `sync` still reports it.
         unsafe {

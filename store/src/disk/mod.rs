@@ -9,11 +9,13 @@ use bytes::Bytes;
 /// Files by name, such as `segments/x.log`. A new name, a rename or a removal is durable only
 /// after [`Disk::sync_folder`], and written bytes only after [`DiskFile::sync`].
 pub trait Disk: Send + Sync {
+    /// Opens a file for reading.
     fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>>;
 
     /// Opens for writing, and creates the file and its folder if they are missing.
     fn open_to_write(&self, name: &str) -> io::Result<Arc<dyn DiskFile>>;
 
+    /// A file's size in bytes.
     fn size_of(&self, name: &str) -> io::Result<u64> {
         self.open(name)?.size()
     }
@@ -21,10 +23,13 @@ pub trait Disk: Send + Sync {
     /// The names of a folder's files, without the folder. A missing folder is empty.
     fn list(&self, folder: &str) -> io::Result<Vec<String>>;
 
+    /// Gives a file another name, in place of any file of that name.
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
 
+    /// Removes a file. Those who have it open can still read it.
     fn remove(&self, name: &str) -> io::Result<()>;
 
+    /// Makes the names in a folder durable.
     fn sync_folder(&self, folder: &str) -> io::Result<()>;
 
     /// A count that rises whenever content is replaced, if other writers share this disk.
@@ -37,41 +42,46 @@ fn read_only<T>() -> io::Result<T> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-/// A mere view of other files needs only the first two methods.
+/// An open file. One that is only read needs only the first two methods.
 pub trait DiskFile: Send + Sync {
+    /// Its size in bytes.
     fn size(&self) -> io::Result<u64>;
 
     /// Fills `buffer` unless the file ends first, and returns how much was read.
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize>;
 
-    /// The whole of a file that never changes, if possible without holding it in memory.
+    /// Returns the whole of a file that never changes, if possible without holding it in memory.
     fn map(&self) -> io::Result<Bytes> {
         read_only()
     }
 
+    /// Writes all the bytes, and extends the file if need be.
     fn write_at(&self, _offset: u64, _bytes: &[u8]) -> io::Result<()> {
         read_only()
     }
 
-    /// A hint that [`DiskFile::sync`] follows, so that two files can be written out at once.
+    /// Hints that [`DiskFile::sync`] follows, so that two files can be written out at once.
     fn start_sync(&self, _written: Range<u64>) {}
 
+    /// Makes its bytes durable. After an error, any of them may be lost.
     fn sync(&self) -> io::Result<()> {
         read_only()
     }
 
+    /// Cuts it to this size.
     fn truncate(&self, _size: u64) -> io::Result<()> {
         read_only()
     }
 }
 
 impl dyn DiskFile {
-    /// Shorter than asked for if the file ends first.
+    /// Reads a range, or less if the file ends first.
     pub fn read(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         self.read_into(range, &mut bytes).map(|()| bytes)
     }
 
+    /// As `read`, into a buffer that is used again.
     pub fn read_into(&self, range: Range<u64>, bytes: &mut Vec<u8>) -> io::Result<()> {
         // A damaged length must not become a huge allocation.
         const UNCHECKED_MAX: u64 = 1 << 20;
@@ -87,16 +97,18 @@ impl dyn DiskFile {
 }
 
 impl dyn Disk {
-    /// `None` if there is no such file.
+    /// Reads a whole file, if there is one.
     pub fn read(&self, name: &str) -> io::Result<Option<Vec<u8>>> {
-        found(self.open(name))?.map(|file| file.read(0..u64::MAX)).transpose()
+        let Some(file) = found(self.open(name))? else { return Ok(None) };
+        file.read(0..u64::MAX).map(Some)
     }
 
-    /// After a crash the file is whole or as it was before.
+    /// Stores a file durably. After a crash the file is whole or as it was before.
     pub fn put(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
         self.put_with(name, |file| file.write_at(0, bytes))
     }
 
+    /// As `put`, for a file that `write` fills piece by piece.
     pub fn put_with(
         &self,
         name: &str,
@@ -116,7 +128,7 @@ impl dyn Disk {
 }
 
 /// Turns "no such file" into `None`.
-pub fn found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub(crate) fn found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         other => other.map(Some),

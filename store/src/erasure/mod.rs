@@ -18,12 +18,12 @@ use crate::{
     },
     segment::{
         Segment,
-        files::Files,
+        files::{Access, Files},
         replay::{Bounds, Replayed, Unaudited, is_zeros, replay},
     },
 };
 
-/// Holds the index and the hash of the last erasure record that is finished.
+/// The file that holds the index and the hash of the last erasure record that is finished.
 pub const MARKER: &str = "index/erased";
 const STRIDE_BYTES: u64 = 1 << 20;
 
@@ -81,14 +81,15 @@ impl History {
         Ok(format!("{erasure} {}\n", hex::encode(self.records.header_hash(erasure)?)))
     }
 
-    /// The index that it names, and its text.
+    /// Reads the marker: the index that it names, and its text.
     fn marker(&self) -> io::Result<Option<(u64, String)>> {
         let text = self.files().disk.read(MARKER)?.unwrap_or_default();
         let text = String::from_utf8_lossy(&text).into_owned();
         Ok(text.split(' ').next().and_then(|index| index.parse().ok()).map(|index| (index, text)))
     }
 
-    /// A marker that outlived lost history would tell readers that the next erasures are finished.
+    /// Removes a marker that outlived lost history, as it would tell readers that the next erasures
+    /// are finished.
     pub(crate) fn remove_later_marker(&self) -> io::Result<()> {
         if self.marker()?.is_some_and(|(index, _)| index >= self.size()) {
             self.files().disk.remove(MARKER)?;
@@ -99,12 +100,15 @@ impl History {
 
     /// The erasures below this index are finished.
     pub(crate) fn finished_size(&self) -> io::Result<u64> {
-        let marker = self.governance.has_erasures().then(|| self.marker());
-        let Some((index, marker)) = marker.transpose()?.flatten() else { return Ok(0) };
+        if !self.governance.has_erasures() {
+            return Ok(0);
+        }
+        let Some((index, marker)) = self.marker()? else { return Ok(0) };
         // The hash tells a marker of another history. Only a reader can meet a later one.
-        let is_ours = match index < self.size() {
-            true => self.marker_text(index).is_ok_and(|text| text == marker),
-            false => !self.files().is_writer,
+        let is_ours = if index < self.size() {
+            self.marker_text(index).is_ok_and(|text| text == marker)
+        } else {
+            self.files().access == Access::Reader
         };
         Ok(if is_ours { index.saturating_add(1) } else { 0 })
     }
@@ -126,7 +130,8 @@ impl History {
         Ok(unfinished.try_for_each(|erasure| erasure.visit(&scanner, visit))?)
     }
 
-    /// The tail is never rewritten, so it must be sealed first.
+    /// Whether an unfinished erasure names content in the tail. The tail is never rewritten, so it
+    /// must be sealed first.
     pub(crate) fn has_erased_in_tail(&self) -> Result<bool> {
         let mut is_so = false;
         self.visit_unfinished(self.tail_start()..self.size(), &mut |_, _| {
@@ -166,7 +171,9 @@ impl History {
         }
         // A record that cannot be read was not visited, and its content may be among the erased.
         let unread = self.records.segments.iter().find_map(|it| it.flaws.lock().fault.clone());
-        failure.or(unread.map(Error::damaged)).map_or(Ok(()), Err)?;
+        if let Some(error) = failure.or(unread.map(Error::damaged)) {
+            return Err(error);
+        }
         disk.put(MARKER, self.marker_text(last)?.as_bytes())?;
         Ok(true)
     }
@@ -189,9 +196,11 @@ impl History {
     }
 
     fn purge_segment(&self, first: u64, ranges: Vec<Range<u64>>, erasure: u64) -> Result<()> {
-        let (segment, files) = (self.records.locate(first).0, self.files());
-        let (disk, index, blanked) =
-            (&files.disk, index_name(first), Blanked::new(segment, ranges));
+        let segment = self.records.locate(first).0;
+        let files = self.files();
+        let disk = &files.disk;
+        let index = index_name(first);
+        let blanked = Blanked::new(segment, ranges);
         files.close_content(first);
         if matches!(*files.content(first)?, Content::Lost) {
             return Err(Error::damaged(format!("{} cannot be read", packed_name(first))));
@@ -225,7 +234,8 @@ impl History {
         Ok(())
     }
 
-    /// Governance cannot be erased to get past its damage, and an index has nothing of its content.
+    /// The first missing part that was not erased, and that an index would need. Governance cannot
+    /// be erased to get past its damage, and an index has nothing of its content.
     fn lost_to_an_index(&self, missing: &[(u64, Vec<usize>)]) -> Option<Fault> {
         let is_governance =
             |index| matches!(self.records.header(index), Ok(Some(it)) if it.is_governance());

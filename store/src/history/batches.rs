@@ -15,20 +15,35 @@ use crate::{
     log::frame::{Commit, Slot},
 };
 
+/// One stored batch, with all that its signature covers.
 pub struct SignedBatch<'a> {
+    /// When it was stored, by the ledger's clock.
     pub ledger_time: i64,
+    /// How its key stood then.
     pub standing: Standing,
+    /// Everything of it but its records.
     pub envelope: &'a Envelope,
+    /// One for each of its records.
     pub entries: Vec<BatchEntry<'a>>,
     history: &'a History,
-    /// Of its first new record.
+    /// The index of its first new record.
     index: u64,
     content: Range<u64>,
 }
 
+/// One record of a [`SignedBatch`].
 pub enum BatchEntry<'a> {
+    /// A record that an earlier batch had brought, by the hash of its header.
     StoredEarlier(&'a Hash),
-    New { index: u64, header: &'a Bytes, part_lengths: &'a [u32] },
+    /// A record that this batch brought.
+    New {
+        /// Its place in the ledger.
+        index: u64,
+        /// Its header, as it was signed.
+        header: &'a Bytes,
+        /// The length of each salted part.
+        part_lengths: &'a [u32],
+    },
 }
 
 impl SignedBatch<'_> {
@@ -40,7 +55,7 @@ impl SignedBatch<'_> {
 }
 
 impl History {
-    /// `size` is that of a checkpoint.
+    /// Visits the batches of the first `size` records. `size` is that of a checkpoint.
     pub fn visit_batches(
         &self,
         size: u64,
@@ -51,15 +66,19 @@ impl History {
             let (start, Commit { head, batches }) = (index, self.commit_of(index)?.0);
             let mut content_end = head.content.start;
             for batch in &batches {
-                let (first, content_start, mut entries) = (index, content_end, Vec::new());
+                let first = index;
+                let content_start = content_end;
+                let mut entries = Vec::new();
                 for slot in &batch.slots {
                     entries.push(match slot {
                         Slot::Duplicate(hash) => BatchEntry::StoredEarlier(hash),
                         Slot::New(record) => {
-                            let (header, part_lengths) = (&record.header, &record.part_lengths[..]);
-                            (index, content_end) =
-                                (index + 1, content_end + record.content_bytes());
-                            BatchEntry::New { index: index - 1, header, part_lengths }
+                            let header = &record.header;
+                            let part_lengths = &record.part_lengths[..];
+                            let entry = BatchEntry::New { index, header, part_lengths };
+                            index += 1;
+                            content_end += record.content_bytes();
+                            entry
                         }
                     });
                 }

@@ -24,15 +24,18 @@ pub fn latest_checkpoint(history: &History) -> Result<SignedCheckpoint> {
 /// What a ledger says of its own keys and checkpoints, as text.
 #[derive(Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct LogView {
-    /// Oldest first.
+    /// Every log key that it has had, oldest first.
     pub log_keys: Vec<String>,
+    /// Its latest checkpoint.
     pub checkpoint: Option<String>,
+    /// Each witness's latest cosigned checkpoint.
     pub witnessed: Vec<String>,
     /// The indexes of the successions that declared history lost.
     pub history_lost_at: Vec<u64>,
 }
 
 impl LogView {
+    /// Reads the view of a ledger from its history and its folder.
     pub fn of(history: &History, disk: &(dyn Disk + 'static)) -> io::Result<Self> {
         let mut witnessed = Vec::new();
         for name in disk.list(WITNESSED)?.into_iter().filter(|name| !name.contains('.')) {
@@ -42,6 +45,7 @@ impl LogView {
         Ok(Self::new(history.governance(), history.checkpoint().as_ref(), witnessed))
     }
 
+    /// Makes the view from its parts.
     pub fn new(
         governance: &Governance,
         latest: Option<&SignedCheckpoint>,
@@ -60,23 +64,28 @@ impl LogView {
         }
     }
 
+    /// A trust file that lists its log keys, and demands no witness.
     pub fn trust_file(&self) -> String {
         let logs: String = self.log_keys.iter().map(|key| format!("log {key}\n")).collect();
         format!("{logs}quorum none\n")
     }
 
+    /// Its log keys, oldest first.
     pub fn keys(&self) -> Vec<NoteKey> {
         self.log_keys.iter().filter_map(|key| key.parse().ok()).collect()
     }
 
+    /// Its latest checkpoint.
     pub fn latest(&self) -> Option<SignedCheckpoint> {
         self.checkpoint.as_ref()?.parse().ok()
     }
 
+    /// The size of its latest checkpoint, or 0.
     pub fn latest_size(&self) -> u64 {
         self.latest().map_or(0, |latest| latest.claim().size)
     }
 
+    /// Each witness's latest cosigned checkpoint.
     pub fn cosigned(&self) -> Vec<SignedCheckpoint> {
         self.witnessed.iter().filter_map(|text| text.parse().ok()).collect()
     }

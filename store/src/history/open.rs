@@ -9,7 +9,7 @@ use crate::{
     disk::{Disk, found},
     fault::{Fault, Rule},
     halt::Halt,
-    history::{History, Records},
+    history::{History, records::Records},
     index::layout::Summary,
     log::{
         content::Content,
@@ -19,7 +19,7 @@ use crate::{
     },
     segment::{
         Segment,
-        files::Files,
+        files::{Access, Files},
         replay::{Bounds, Replayed, Unaudited, replay},
     },
 };
@@ -27,6 +27,15 @@ use crate::{
 /// Whether a ledger was ever created here.
 pub fn exists(disk: &(dyn Disk + 'static)) -> io::Result<bool> {
     Ok(found(disk.size_of(FORMAT_FILE))?.is_some() || !numbered(disk, SEGMENTS, ".log")?.is_empty())
+}
+
+/// Which states of governance to keep on opening.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Timeline {
+    /// The state after the last governance record.
+    Last,
+    /// The state after each.
+    All,
 }
 
 pub(crate) struct Opened {
@@ -38,24 +47,32 @@ pub(crate) struct Opened {
 }
 
 impl History {
-    /// Takes no lock and writes nothing, so it is safe beside a writer and on a read-only copy.
+    /// Opens a ledger for reading. It takes no lock and writes nothing, so it is safe beside a
+    /// writer and on a read-only copy.
     pub fn open(disk: Arc<dyn Disk>) -> Result<Self> {
-        match open(Files::new(disk, false), false)? {
+        match open(disk, Access::Reader, Timeline::Last)? {
             Ok(opened) => Ok(opened.history),
             Err(fault) => Err(Error::damaged(fault)),
         }
     }
 }
 
-/// The inner error is damage that leaves nothing to read: record 0 is lost.
-pub(crate) fn open(mut files: Files, keeps_timeline: bool) -> Result<Result<Opened, Fault>> {
+/// Opens a ledger. The inner error is damage that leaves nothing to read: record 0 is lost.
+pub(crate) fn open(
+    disk: Arc<dyn Disk>,
+    access: Access,
+    kept: Timeline,
+) -> Result<Result<Opened, Fault>> {
+    let mut files = Files::new(disk, access);
     let firsts = segment_list(&*files.disk)?;
     let Some((&last, _)) = firsts.split_last().filter(|_| firsts[0] == 0) else {
         return Ok(Err(Fault::new(0, Rule::Order, format!("{} is missing", log_name(0)))));
     };
     files.apply_journal(last)?;
     let files = &Arc::new(files);
-    let (mut segments, mut tip, mut seal) = (Vec::new(), Some(Tip::empty()), None);
+    let mut segments = Vec::new();
+    let mut tip = Some(Tip::empty());
+    let mut seal = None;
     for pair in firsts.windows(2) {
         let segment;
         (segment, tip, seal) = open_sealed(files, pair[0], pair[1], tip)?;
@@ -65,11 +82,13 @@ pub(crate) fn open(mut files: Files, keeps_timeline: bool) -> Result<Result<Open
     let size = last + tail.table.rows.len() as u64;
     let segment = Segment::growing(files, last, tip, std::mem::take(&mut tail.table));
     *segment.flaws.lock() = std::mem::take(&mut tail.flaws);
-    missing_segment(files, last, size)?.into_iter().for_each(|fault| segment.report(fault));
+    if let Some(fault) = missing_segment(files, last, size)? {
+        segment.report(fault);
+    }
     segments.push(segment);
 
     let records = Records { segments: segments.into(), size };
-    let timeline = fold_governance(&records, keeps_timeline)?;
+    let timeline = fold_governance(&records, kept)?;
     let Some((_, governance)) = timeline.last().cloned() else {
         let fault = records.segments[0].flaws.lock().fault.clone();
         return Ok(Err(fault.unwrap_or(Fault::new(0, Rule::Order, "the ledger has no records"))));
@@ -80,7 +99,8 @@ pub(crate) fn open(mut files: Files, keeps_timeline: bool) -> Result<Result<Open
     Ok(Ok(Opened { history, tail, timeline }))
 }
 
-/// Only a sealed segment is packed, so another must follow. It may have come since the listing.
+/// Notices that the segments after the last are gone. Only a sealed segment is packed, so another
+/// must follow. It may have come since the listing.
 fn missing_segment(files: &Files, last: u64, size: u64) -> io::Result<Option<Fault>> {
     let is_missing = matches!(*files.content(last)?, Content::Packed(_))
         && numbered(&*files.disk, SEGMENTS, ".log")?.last() == Some(&last);
@@ -128,7 +148,8 @@ pub(crate) fn open_sealed(
     }
     let bounds = Bounds::whole(first, Some(end), start.clone());
     let replayed = replay(files, bounds, &mut Unaudited)?;
-    let (tip, seal) = (replayed.tip.clone(), replayed.seal.clone());
+    let tip = replayed.tip.clone();
+    let seal = replayed.seal.clone();
     Ok((Segment::rebuilt(files, first, start, replayed), tip, seal))
 }
 
@@ -137,11 +158,11 @@ fn replay_tail(files: &Files, first: u64, start: &Option<Tip>) -> io::Result<Rep
     let replayed = read()?;
     // A read that overlaps a writer's recovery can see a mix of two states. Damage stays.
     let is_flawed = replayed.flaws.fault.is_some() || !replayed.flaws.missing.is_empty();
-    if is_flawed && !files.is_writer { read() } else { Ok(replayed) }
+    if is_flawed && files.access == Access::Reader { read() } else { Ok(replayed) }
 }
 
 /// The state after each governance record, or only after the last.
-fn fold_governance(records: &Records, keeps_all: bool) -> Result<Vec<(u64, Governance)>> {
+fn fold_governance(records: &Records, kept: Timeline) -> Result<Vec<(u64, Governance)>> {
     let mut timeline: Vec<(u64, Governance)> = Vec::new();
     records.scan(&Scan::terms(&[Term::governance()]), &mut |record| {
         let next = match timeline.last() {
@@ -152,7 +173,7 @@ fn fold_governance(records: &Records, keeps_all: bool) -> Result<Vec<(u64, Gover
         };
         match next {
             Ok(next) => {
-                if !keeps_all {
+                if kept == Timeline::Last {
                     timeline.clear();
                 }
                 timeline.push((record.index, next));

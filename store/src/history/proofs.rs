@@ -49,7 +49,7 @@ impl Subtrees for Prover<'_> {
 }
 
 impl History {
-    fn require(&self, size: u64) -> Result<Prover<'_>> {
+    fn prover_for(&self, size: u64) -> Result<Prover<'_>> {
         match self.records.size {
             held if held < size => {
                 Err(Error::invalid(format!("the ledger has only {held} records")))
@@ -77,14 +77,19 @@ impl History {
         Err(Error::damaged(format!("record {index} is damaged in {}", log_name(segment.first))))
     }
 
+    /// Recomputes the leaves of these records.
     pub fn leaves(&self, indexes: Range<u64>) -> Result<Vec<EncodedLeaf>> {
-        self.require(indexes.end)?;
-        let (mut leaves, mut wanted) = (Vec::new(), indexes);
+        self.prover_for(indexes.end)?;
+        let mut leaves = Vec::new();
+        let mut wanted = indexes;
         while !wanted.is_empty() {
             let (start, Commit { head, batches }) = (wanted.start, self.commit_of(wanted.start)?.0);
-            let (mut index, time, mut previous) = (head.first, head.time, head.previous);
+            let mut index = head.first;
+            let time = head.time;
+            let mut previous = head.previous;
             for batch in &batches {
-                let (standing, envelope) = (batch.standing, batch.envelope.hash());
+                let standing = batch.standing;
+                let envelope = batch.envelope.hash();
                 let slots = batch.slots.iter().zip(batch.header_hashes());
                 let new = slots.filter(|(slot, _)| matches!(slot, Slot::New(_)));
                 for (_, header) in new.take(wanted.end.saturating_sub(index) as usize) {
@@ -114,13 +119,13 @@ impl History {
 
     /// The roots of consecutive full subtrees of `width` leaves each, a power of two.
     pub fn subtree_roots(&self, width: u64, subtrees: Range<u64>) -> Result<Vec<Hash>> {
-        let prover = self.require(subtrees.end.saturating_mul(width))?;
+        let prover = self.prover_for(subtrees.end.saturating_mul(width))?;
         subtrees.map(|nth| prover.full_subtree(nth * width..(nth + 1) * width)).collect()
     }
 
     /// The checkpoint that was signed at this size. There is one after each commit.
     pub fn checkpoint_at(&self, size: u64) -> Result<SignedCheckpoint> {
-        self.require(size)?;
+        self.prover_for(size)?;
         let seal = self.commit_of(size.saturating_sub(1))?.1.filter(|seal| seal.size == size);
         let seal =
             seal.ok_or_else(|| Error::invalid(format!("no checkpoint of size {size} was signed")))?;
@@ -129,7 +134,7 @@ impl History {
 
     /// The root that the tree had at `size`.
     pub fn root_at(&self, size: u64) -> Result<Hash> {
-        tree::root_at(&self.require(size)?, size)
+        tree::root_at(&self.prover_for(size)?, size)
     }
 
     /// Whether the ledger begins with the tree that `checkpoint` describes, whoever signed that.
@@ -138,11 +143,12 @@ impl History {
             && self.root_at(checkpoint.size)? == checkpoint.root)
     }
 
+    /// Proves that the tree of `size` holds record `index`.
     pub fn prove_inclusion(&self, index: u64, size: u64) -> Result<Vec<Hash>> {
         if index >= size {
             return Err(Error::invalid(format!("a tree of {size} records has no record {index}")));
         }
-        tree::prove_inclusion(&self.require(size)?, index, size)
+        tree::prove_inclusion(&self.prover_for(size)?, index, size)
     }
 
     /// All that an offline check of one record needs, beside its inclusion proof.
@@ -169,11 +175,12 @@ impl History {
         evidence().ok_or_else(|| Error::damaged(format!("record {index} is lost")))
     }
 
+    /// Proves that the tree of size `new` extends that of size `old`.
     pub fn prove_consistency(&self, old: u64, new: u64) -> Result<Vec<Hash>> {
         match old {
             _ if old > new => Err(Error::invalid(format!("size {old} is larger than size {new}"))),
             0 => Ok(Vec::new()),
-            _ => tree::prove_consistency(&self.require(new)?, old, new),
+            _ => tree::prove_consistency(&self.prover_for(new)?, old, new),
         }
     }
 }

@@ -12,9 +12,10 @@ use crate::{
     },
 };
 
-/// `None` if any frame is damaged.
+/// Adds the leaves of a log to `tip`, unless a frame is damaged.
 fn tip_after(mut tip: Tip, log: &Bytes) -> Option<Tip> {
-    let (mut at, mut tiles) = (0, Vec::new());
+    let mut at = 0;
+    let mut tiles = Vec::new();
     while at < log.len() {
         let (frame, length) = frame::parse(&log.slice(at..), at as u64).ok()?;
         at += length;
@@ -32,14 +33,16 @@ fn tip_after(mut tip: Tip, log: &Bytes) -> Option<Tip> {
 }
 
 impl History {
-    /// Its leaves must lead from the segment's start to the next one's.
+    /// Checks a copy of the log of segment `first`: its leaves must lead from that segment's start
+    /// to the next one's.
     pub fn check_sealed_log(&self, first: u64, log: &Bytes) -> Result<()> {
         let segments = self.records.segments.iter().skip_while(|segment| segment.first != first);
         let mut starts = segments.map(|segment| segment.start.clone());
         let end = starts.next().flatten().and_then(|start| tip_after(start, log));
-        match end.is_some() && end == starts.next().flatten() {
-            true => Ok(()),
-            false => Err(Error::damaged(format!("{} does not match the tree", log_name(first)))),
+        if end.is_some() && end == starts.next().flatten() {
+            Ok(())
+        } else {
+            Err(Error::damaged(format!("{} does not match the tree", log_name(first))))
         }
     }
 }

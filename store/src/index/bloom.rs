@@ -33,7 +33,9 @@ pub(crate) fn build(terms: &[Term]) -> Vec<u8> {
     let mut blocks = vec![[0; BLOCK_BYTES]; terms.len() / TERMS_PER_BLOCK + 1];
     for term in terms {
         let number = block_number(*term, blocks.len());
-        bits(*term).for_each(|(byte, mask)| blocks[number][byte] |= mask);
+        for (byte, mask) in bits(*term) {
+            blocks[number][byte] |= mask;
+        }
     }
     for (number, block) in blocks.iter_mut().enumerate() {
         let check = checksum(block, number);

@@ -95,7 +95,8 @@ impl Growing {
         if let Some(number) = self.resource_numbers.get(resource) {
             return *number;
         }
-        let (number, name) = (self.resources.len() as u32, Arc::<str>::from(resource));
+        let number = self.resources.len() as u32;
+        let name = Arc::<str>::from(resource);
         self.resource_numbers.insert(name.clone(), number);
         self.resources.push((name, Postings::new()));
         self.resource_bytes += resource.len() + 96;
@@ -144,7 +145,9 @@ impl Table for Growing {
 
     fn within(&self, ancestor: &str, visit: &mut dyn FnMut(&[Posting])) {
         let below = self.resources.iter().filter(|(uri, _)| resource::is_within(uri, ancestor));
-        below.for_each(|(_, postings)| visit(postings));
+        for (_, postings) in below {
+            visit(postings);
+        }
     }
 
     fn touches(&self, ordinal: usize, visit: &mut dyn FnMut(&str, Manner)) {

@@ -81,14 +81,16 @@ pub(crate) struct Summary {
 }
 
 impl Summary {
-    /// `None` if the start of the file is damaged.
+    /// Reads the start of an index file, unless it is damaged.
     pub fn parse(file: &[u8]) -> Option<Self> {
         let (checked, mut checksum) = file.get(..SUMMARY_BYTES)?.split_at(SUMMARY_BYTES - 8);
-        (xxh3_64(checked) == checksum.get_u64()).then_some(())?;
+        if xxh3_64(checked) != checksum.get_u64() {
+            return None;
+        }
         Self::decode_length_delimited(checked).ok()
     }
 
-    /// False for an index that another release built by other rules.
+    /// Whether this release's layout and rules built the index.
     pub fn is_current(&self) -> bool {
         (self.layout_version, self.rules_version) == (LAYOUT_VERSION, RULES_VERSION)
     }
@@ -116,7 +118,8 @@ impl Summary {
     }
 }
 
-/// The filter leaves long ancestors out, as hashing all of a long URI's takes quadratic time.
+/// The filter's term for a folder. The filter leaves long ancestors out, as hashing all of a long
+/// URI's takes quadratic time.
 pub(crate) fn ancestor_term(ancestor: &str) -> Option<Term> {
     (ancestor.len() <= 256).then(|| Term::within(ancestor))
 }
@@ -208,6 +211,7 @@ impl Sections {
     }
 }
 
+/// Builds the index file of a finished segment.
 pub(crate) fn build(first: u64, table: &Growing, ending: &Ending) -> Vec<u8> {
     let mut sections = Sections::default();
     sections.put_records(table);

@@ -43,7 +43,7 @@ fn span(entry: &[u8; SPAN_BYTES]) -> Span {
 }
 
 impl Sealed {
-    /// `None` if the file is damaged or of another release.
+    /// Opens an index file, unless it is damaged or of another release.
     pub fn open(bytes: Bytes) -> Option<Self> {
         let summary = Summary::parse(&bytes).filter(Summary::is_current)?;
         (xxh3_64(&bytes[SUMMARY_BYTES..]) == summary.sections_checksum)
@@ -149,7 +149,8 @@ impl Table for Sealed {
         let terms = self.entries::<TERM_BYTES>(Section::Terms);
         let key = |entry: &[u8; TERM_BYTES]| (&entry[..]).get_u64();
         // Terms are hashes, so a term's value says nearly where it lies, and few cache lines are read.
-        let (guess, mut reach) = (bloom::block_number(term, terms.len()), 16);
+        let guess = bloom::block_number(term, terms.len());
+        let mut reach = 16;
         let near = loop {
             let near = guess.saturating_sub(reach)..terms.len().min(guess + reach);
             let starts_below = near.start == 0 || key(&terms[near.start]) <= term.0;

@@ -54,6 +54,7 @@ pub(crate) struct Unpacker {
 }
 
 impl Content {
+    /// Opens a packed file, which counts as lost if its block table is damaged.
     pub fn packed(file: Arc<dyn DiskFile>) -> io::Result<Self> {
         let Some(footer_start) = file.size()?.checked_sub(FOOTER_BYTES) else {
             return Ok(Self::Lost);
@@ -61,7 +62,8 @@ impl Content {
         let mut footer = [0; FOOTER_BYTES as usize];
         file.read_at(footer_start, &mut footer)?;
         let mut footer = &footer[..];
-        let (dictionary_bytes, raw_size) = (footer.get_u32() as usize, u64::from(footer.get_u32()));
+        let dictionary_bytes = footer.get_u32() as usize;
+        let raw_size = u64::from(footer.get_u32());
         let index_bytes = dictionary_bytes + raw_size.div_ceil(BLOCK_BYTES) as usize * 4;
         let checked =
             file.read(footer_start.saturating_sub(index_bytes as u64)..footer_start + 8)?;
@@ -84,7 +86,7 @@ impl Content {
         }
     }
 
-    /// Shorter than asked for if the content ends first. A damaged block reads as zeros, which no
+    /// Reads a range, or less if the content ends first. A damaged block reads as zeros, which no
     /// commitment matches, so the parts in other blocks stay readable.
     pub fn read<'a>(&self, range: Range<u64>, unpacker: &'a mut Unpacker) -> io::Result<&'a [u8]> {
         match self {
@@ -130,7 +132,7 @@ impl Packed {
     }
 }
 
-/// Empty if there is too little to learn from.
+/// Trains a dictionary, which is empty if there is too little to learn from.
 fn train(raw: &(dyn DiskFile + 'static), raw_size: u64) -> io::Result<Vec<u8>> {
     let starts = (0..raw_size).step_by((raw_size / SAMPLE_BLOCKS).max(BLOCK_BYTES) as usize);
     let samples =
@@ -139,14 +141,17 @@ fn train(raw: &(dyn DiskFile + 'static), raw_size: u64) -> io::Result<Vec<u8>> {
     Ok(zstd::dict::from_samples(&samples, size).unwrap_or_default())
 }
 
+/// Writes raw content in its packed form.
 pub(crate) fn pack(raw: &(dyn DiskFile + 'static), packed: &dyn DiskFile) -> io::Result<()> {
     const STRIDE_BYTES: u64 = 256 * BLOCK_BYTES;
-    let (raw_size, mut written) = (raw.size()?, 0);
+    let raw_size = raw.size()?;
+    let mut written = 0;
     let mut index = train(raw, raw_size)?;
     let dictionary_bytes = index.len() as u32;
     let mut compressor = zstd::bulk::Compressor::with_dictionary(ZSTD_LEVEL, &index)?;
     compressor.set_parameter(CParameter::DictIdFlag(false))?;
-    let (mut stride, mut blocks) = (Vec::new(), Vec::new());
+    let mut stride = Vec::new();
+    let mut blocks = Vec::new();
     for start in (0..raw_size).step_by(STRIDE_BYTES as usize) {
         raw.read_into(start..start + STRIDE_BYTES, &mut stride)?;
         blocks.clear();

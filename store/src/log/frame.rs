@@ -184,7 +184,8 @@ fn take_batch_head(body: &mut Bytes) -> Option<StoredBatch> {
 
 fn take_commit(body: &mut Bytes, body_end: u64) -> Result<Commit, Option<u64>> {
     let head = take_commit_head(body).ok_or(None)?;
-    let (mut batches, mut index) = (Vec::new(), head.first);
+    let mut batches = Vec::new();
+    let mut index = head.first;
     while !body.is_empty() {
         let mut batch = take_batch_head(body).ok_or(Some(index))?;
         let first = index;
@@ -259,7 +260,9 @@ impl<'a> FrameBuilder<'a> {
         encode_varint(record.header.len() as u64, self.bytes);
         self.bytes.put_slice(&record.header);
         encode_varint(record.parts.len() as u64, self.bytes);
-        record.parts.iter().for_each(|part| encode_varint(part.len() as u64, self.bytes));
+        for part in &record.parts {
+            encode_varint(part.len() as u64, self.bytes);
+        }
         let check = checksum(&self.bytes[start..], index) as u32;
         self.bytes.put_u32(check);
         self.offset + start as u64..self.offset + self.bytes.len() as u64

@@ -40,7 +40,7 @@ impl Journal {
         Ok(Self { file, first, size, used: 0 })
     }
 
-    /// Call this only when the log and the content are synced.
+    /// Removes the journal's file. Call this only when the log and the content are synced.
     pub fn remove(disk: &dyn Disk) -> io::Result<()> {
         found(disk.remove(NAME))?;
         disk.sync_folder(SEGMENTS)
@@ -50,12 +50,14 @@ impl Journal {
         self.used + HEAD_BYTES + bytes + CHECKSUM_BYTES <= self.size
     }
 
-    /// Call this only when the log and the content are synced.
+    /// Lets the next entry overwrite the first. Call this only when the log and the content are
+    /// synced.
     pub fn restart(&mut self) {
         self.used = 0;
     }
 
-    /// `at` must be where the last entry ended, unless this is the first since a restart.
+    /// Adds an entry and syncs it. `at` must be where the last entry ended, unless this is the
+    /// first since a restart.
     pub fn append(&mut self, at: Extent, log: &[u8], content: &[u8]) -> io::Result<()> {
         let mut entry = Vec::with_capacity(HEAD_BYTES + log.len() + content.len() + CHECKSUM_BYTES);
         for number in [at.log, at.content, log.len() as u64, content.len() as u64] {
@@ -85,13 +87,16 @@ pub(crate) fn read(disk: &(dyn Disk + 'static), first: u64) -> io::Result<Option
     let mut rest = &bytes[..];
     while let Some((starts, parts)) = take_entry(&mut rest, first) {
         if patches[0].bytes.is_empty() {
-            (patches[0].start, patches[1].start) = (starts[0], starts[1]);
+            patches[0].start = starts[0];
+            patches[1].start = starts[1];
         }
         // What does not follow on is left over from before a restart.
         if starts != [patches[0].end(), patches[1].end()] {
             break;
         }
-        patches.iter_mut().zip(parts).for_each(|(patch, part)| patch.bytes.put_slice(part));
+        for (patch, part) in patches.iter_mut().zip(parts) {
+            patch.bytes.put_slice(part);
+        }
     }
     Ok(Some(patches))
 }
@@ -99,9 +104,12 @@ pub(crate) fn read(disk: &(dyn Disk + 'static), first: u64) -> io::Result<Option
 fn take_entry<'a>(rest: &mut &'a [u8], first: u64) -> Option<([u64; 2], [&'a [u8]; 2])> {
     let mut head = rest.get(..HEAD_BYTES)?;
     let starts = [head.get_u32().into(), head.get_u32().into()];
-    let (log_bytes, content_bytes) = (head.get_u32() as usize, head.get_u32() as usize);
+    let log_bytes = head.get_u32() as usize;
+    let content_bytes = head.get_u32() as usize;
     let checked = rest.split_off(..HEAD_BYTES + log_bytes + content_bytes)?;
-    (rest.try_get_u64().ok()? == checksum(checked, first)).then_some(())?;
+    if rest.try_get_u64().ok()? != checksum(checked, first) {
+        return None;
+    }
     Some((starts, checked[HEAD_BYTES..].split_at(log_bytes).into()))
 }
 
@@ -133,8 +141,8 @@ impl DiskFile for Patched {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
         let read = self.file.read_at(offset, buffer)?;
         buffer[read..].fill(0);
-        let (from, to) =
-            (offset.max(self.patch.start), self.patch.end().min(offset + buffer.len() as u64));
+        let from = offset.max(self.patch.start);
+        let to = self.patch.end().min(offset + buffer.len() as u64);
         for at in from..to {
             if let byte @ 0 = &mut buffer[(at - offset) as usize] {
                 *byte = self.patch.bytes[(at - self.patch.start) as usize];
@@ -150,7 +158,8 @@ pub(crate) fn redo(disk: &(dyn Disk + 'static), first: u64) -> io::Result<()> {
     let Some(patches) = read(disk, first)? else { return Ok(()) };
     for (patch, name) in patches.into_iter().zip([log_name(first), raw_name(first)]) {
         if !patch.is_empty() {
-            let (file, range) = (disk.open_to_write(&name)?, patch.start..patch.end());
+            let file = disk.open_to_write(&name)?;
+            let range = patch.start..patch.end();
             file.write_at(range.start, &patch.over(file.clone()).read(range)?)?;
             file.sync()?;
         }

@@ -14,7 +14,7 @@ pub(crate) const ASIDE_SUFFIX: &str = ".torn";
 pub(crate) const FORMAT_FILE: &str = "FORMAT";
 pub(crate) const FORMAT_LINE: &str = "deedbook ledger 1\n";
 
-/// A segment is named after the index of its first record.
+/// The name of a segment's log. A segment is named after the index of its first record.
 pub(crate) fn log_name(first: u64) -> String {
     format!("{SEGMENTS}/{first:020}.log")
 }

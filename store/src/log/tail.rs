@@ -33,7 +33,8 @@ pub(crate) struct Tail {
 }
 
 impl Tail {
-    /// The log comes last, as it is the log that makes a segment exist.
+    /// Opens a segment's files for appending at `end`. The log comes last, as it is the log that
+    /// makes a segment exist.
     pub fn open(
         disk: &Arc<dyn Disk>,
         first: u64,
@@ -48,7 +49,8 @@ impl Tail {
         if end.log == 0 {
             disk.sync_folder(SEGMENTS)?;
         }
-        let (disk, undurable) = (disk.clone(), Vec::new());
+        let disk = disk.clone();
+        let undurable = Vec::new();
         Ok(Self {
             end,
             disk,
@@ -64,7 +66,11 @@ impl Tail {
 
     /// Makes this segment durable, and then starts the next.
     pub fn next(&mut self, first: u64) -> io::Result<Self> {
-        if self.journal.is_some() { self.retire_journal() } else { self.sync() }?;
+        if self.journal.is_some() {
+            self.retire_journal()?;
+        } else {
+            self.sync()?;
+        }
         Self::open(&self.disk, first, Extent::default(), self.journal_bytes)
     }
 
@@ -91,10 +97,12 @@ impl Tail {
         tail.log.write_at(synced.log, &tail.log.read(synced.log..end.log)?)?;
         // Always: an earlier recovery may have cut the files and failed to sync that, and a new frame
         // written over the old torn one could then come back as a mix of the two.
-        tail.sync().map(|()| tail)
+        tail.sync()?;
+        Ok(tail)
     }
 
-    /// The file is named after its bytes, so a second crash here makes no second copy.
+    /// Copies a torn write to `aside/`. The file is named after its bytes, so a second crash here
+    /// makes no second copy.
     fn set_aside(&self, size: u64) -> io::Result<()> {
         let log = self.log.read(self.end.log..u64::MAX)?;
         let content = self.content.read(self.end.content..u64::MAX)?;
@@ -105,10 +113,11 @@ impl Tail {
         self.disk.put(&name, &[log, content].concat())
     }
 
-    /// Returns once both are durable. The frame names its content's checksum, so recovery can tell
-    /// if only one of them arrived.
+    /// Writes a commit, and returns once it is durable. The frame names its content's checksum, so
+    /// recovery can tell if only one of them arrived.
     pub fn append(&mut self, frame: &[u8], content: &[u8]) -> io::Result<()> {
-        let (start, bytes) = (self.end, frame.len() + content.len());
+        let start = self.end;
+        let bytes = frame.len() + content.len();
         let is_small = bytes <= self.journal_bytes / SMALL_COMMIT_SHARE;
         self.small_commits = if is_small { self.small_commits.saturating_add(1) } else { 0 };
         self.end.log += frame.len() as u64;
@@ -133,7 +142,8 @@ impl Tail {
         Ok(())
     }
 
-    /// Not synced: if it is lost, recovery signs the same tree again.
+    /// Writes a checkpoint frame without syncing: if it is lost, recovery signs the same tree
+    /// again.
     pub fn append_checkpoint(&mut self, seal: &Seal) -> io::Result<()> {
         let mut bytes = Vec::new();
         let frame = FrameBuilder::checkpoint(&mut bytes, self.end.log, seal).finish();
@@ -147,7 +157,9 @@ impl Tail {
         self.content.sync()?;
         self.log.sync()?;
         self.undurable.clear();
-        self.journal.iter_mut().for_each(Journal::restart);
+        if let Some(journal) = &mut self.journal {
+            journal.restart();
+        }
         Ok(())
     }
 

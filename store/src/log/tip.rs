@@ -34,7 +34,8 @@ impl Tip {
         envelope: Hash,
         tiles: &mut Vec<Hash>,
     ) {
-        let (index, previous) = (self.size(), self.chain);
+        let index = self.size();
+        let previous = self.chain;
         let leaf = Leaf { index, time, standing, header, envelope, previous }.encode();
         self.chain = leaf.chain();
         self.frontier.push(leaf.tree_hash(), |height, root| {

@@ -15,7 +15,8 @@ use crate::{
     },
 };
 
-/// Of each sort. The three together stay under the common limit of 1,024 descriptors.
+/// How many logs, indexes and content files stay open, each. Together they stay under the common
+/// limit of 1,024 descriptors.
 const OPEN_MAX: NonZeroUsize = NonZeroUsize::new(200).expect("not zero");
 
 pub(crate) struct OpenIndex {
@@ -24,10 +25,17 @@ pub(crate) struct OpenIndex {
     pub summary: Option<Summary>,
 }
 
+/// What a process may do to a ledger's files.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    Reader,
+    /// It holds the folder, and so also stores the indexes that it rebuilds.
+    Writer,
+}
+
 pub(crate) struct Files {
     pub disk: Arc<dyn Disk>,
-    /// Whether this process holds the folder, and so may store the indexes that it rebuilds.
-    pub is_writer: bool,
+    pub access: Access,
     /// The disk's count of rewrites, and the last erasure that the ledger had at that count.
     looked: Mutex<Option<(Option<u64>, Option<u64>)>>,
     patched: Option<(u64, Arc<dyn DiskFile>, Arc<Content>)>,
@@ -39,10 +47,10 @@ pub(crate) struct Files {
 }
 
 impl Files {
-    pub fn new(disk: Arc<dyn Disk>, is_writer: bool) -> Self {
+    pub fn new(disk: Arc<dyn Disk>, access: Access) -> Self {
         Self {
             disk,
-            is_writer,
+            access,
             looked: Mutex::default(),
             patched: None,
             logs: Mutex::new(LruCache::new(OPEN_MAX)),
@@ -54,7 +62,7 @@ impl Files {
 
     /// Makes the tail whole after a power cut: on disk for a writer, and in memory for a reader.
     pub fn apply_journal(&mut self, tail: u64) -> io::Result<()> {
-        if self.is_writer {
+        if self.access == Access::Writer {
             return journal::redo(&*self.disk, tail);
         }
         if let Some([log, content]) = journal::read(&*self.disk, tail)?
@@ -73,7 +81,7 @@ impl Files {
         self.logs.lock().try_get_or_insert(first, || self.disk.open(&log_name(first))).cloned()
     }
 
-    /// For reading its summary and its filter, without loading it.
+    /// Opens an index for reading its summary and its filter, without loading it.
     pub fn index(&self, first: u64) -> io::Result<Arc<OpenIndex>> {
         if let Some(open) = self.indexes.lock().get(&first) {
             return Ok(open.clone());
@@ -92,9 +100,10 @@ impl Files {
         &self,
         look: impl FnOnce() -> Result<Option<u64>, E>,
     ) -> Result<Option<u64>, E> {
-        let (mut looked, rewrites) = (self.looked.lock(), self.disk.rewrites());
+        let mut looked = self.looked.lock();
+        let rewrites = self.disk.rewrites();
         match *looked {
-            _ if self.is_writer && rewrites.is_none() => Ok(None),
+            _ if self.access == Access::Writer && rewrites.is_none() => Ok(None),
             Some((then, erasure)) if then == rewrites => Ok(erasure),
             _ => Ok(looked.insert((rewrites, look()?)).1),
         }
@@ -120,7 +129,7 @@ impl Files {
         bytes
     }
 
-    /// A removed file keeps its space until it is closed.
+    /// Closes a segment's content file. A removed file keeps its space until it is closed.
     pub fn close_content(&self, first: u64) {
         self.contents.lock().pop(&first);
     }

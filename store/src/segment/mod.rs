@@ -32,7 +32,7 @@ use crate::{
         tip::Tip,
     },
     segment::{
-        files::Files,
+        files::{Access, Files},
         replay::{Bounds, Flaws, Replayed, Unaudited, replay},
     },
 };
@@ -119,26 +119,35 @@ impl Segment {
     fn state_from(&self, replayed: Replayed) -> State {
         // An index without the touches of lost content would later hide that loss.
         let is_whole = replayed.flaws.missing.is_empty();
-        let sealed = replayed.ending().and_then(|end| self.index(&replayed.table, &end, is_whole));
+        let built = replayed.ending().map(|end| layout::build(self.first, &replayed.table, &end));
+        let sealed = match built {
+            Some(built) if is_whole => self.store_index(built),
+            Some(built) => Sealed::open(built.into()).map(Arc::new),
+            None => None,
+        };
         *self.flaws.lock() = replayed.flaws;
         sealed.map_or(State::Growing(Box::new(replayed.table)), State::Sealed)
     }
 
-    fn index(&self, table: &Growing, ending: &Ending, may_store: bool) -> Option<Arc<Sealed>> {
-        let built = layout::build(self.first, table, ending);
-        let (disk, name) = (&self.files.disk, index_name(self.first));
-        let stored = (may_store && self.files.is_writer).then(|| {
-            let stored = disk.put(&name, &built).and_then(|()| disk.open(&name)?.map());
-            // The index is derived, so one kept in memory serves as well.
-            stored.inspect_err(|error| tracing::warn!(%error, "could not store an index")).ok()
-        });
-        stored.flatten().and_then(Sealed::open).or_else(|| Sealed::open(built.into())).map(Arc::new)
+    /// Opens an index that was just built, from its file if this process may store it.
+    fn store_index(&self, built: Vec<u8>) -> Option<Arc<Sealed>> {
+        let mut stored = None;
+        if self.files.access == Access::Writer {
+            let disk = &self.files.disk;
+            let name = index_name(self.first);
+            match disk.put(&name, &built).and_then(|()| disk.open(&name)?.map()) {
+                Ok(mapped) => stored = Sealed::open(mapped),
+                // The index is derived, so one kept in memory serves as well.
+                Err(error) => tracing::warn!(%error, "could not store an index"),
+            }
+        }
+        stored.or_else(|| Sealed::open(built.into())).map(Arc::new)
     }
 
     /// Turns the tail into a sealed segment.
     pub(crate) fn seal(&self, ending: &Ending) {
         let sealed = match &*self.state.read() {
-            State::Growing(table) => self.index(table, ending, true),
+            State::Growing(table) => self.store_index(layout::build(self.first, table, ending)),
             _ => None,
         };
         if let Some(sealed) = sealed {
@@ -147,7 +156,7 @@ impl Segment {
         }
     }
 
-    /// Does nothing unless this is the tail.
+    /// Adds to the index, if this is the tail.
     pub(crate) fn grow(&self, add: impl FnOnce(&mut Growing)) {
         if let State::Growing(table) = &mut *self.state.write() {
             add(table);
@@ -165,6 +174,7 @@ impl Segment {
         Ok(Sealed::open(file.map()?).filter(|sealed| sealed.summary.seal() == Some(seal)))
     }
 
+    /// Loads the index from its file, or rebuilds it if that is missing, stale or damaged.
     pub(crate) fn load(&self) -> io::Result<()> {
         let mut state = self.state.write();
         if let State::Unloaded(summary) = &*state {
@@ -193,7 +203,7 @@ impl Segment {
         }
     }
 
-    /// `None` for the tail.
+    /// The checkpoint that ends the segment, unless it is the tail.
     pub(crate) fn last_seal(&self) -> Option<Seal> {
         match &*self.state.read() {
             State::Growing(_) => None,
@@ -202,7 +212,7 @@ impl Segment {
         }
     }
 
-    /// Sorted by stream, then by number.
+    /// Its spans, by stream and then by number.
     pub(crate) fn sorted_spans(&self) -> io::Result<Box<dyn Iterator<Item = Span>>> {
         self.load()?;
         Ok(match &*self.state.read() {
@@ -215,7 +225,7 @@ impl Segment {
         })
     }
 
-    /// False only if no record here has all of `terms` and a time in `time`.
+    /// Whether a record here may have all of `terms` and a time in `time`. Only a no is certain.
     pub(crate) fn may_hold(&self, terms: &[Term], time: &Range<i64>) -> bool {
         let overlaps =
             |summary: &Summary| summary.earliest < time.end && summary.latest >= time.start;
@@ -233,16 +243,22 @@ impl Segment {
         }
     }
 
+    /// Asks the stored filter for `terms`, without loading the index. `None` if it cannot tell.
     fn probe(&self, summary: &Summary, terms: &[Term]) -> Option<bool> {
         let index = self.files.index(self.first).ok()?;
         // An erasure may have replaced the file since, with a filter of another size.
-        (index.summary.as_ref()?.sections_checksum == summary.sections_checksum).then_some(())?;
-        let (file, filter) = (&index.file, summary.section(Section::Bloom));
+        if index.summary.as_ref()?.sections_checksum != summary.sections_checksum {
+            return None;
+        }
+        let file = &index.file;
+        let filter = summary.section(Section::Bloom);
         for term in terms {
             let number = bloom::block_number(*term, filter.len() / bloom::BLOCK_BYTES);
             let mut block = [0; bloom::BLOCK_BYTES];
             file.read_at((filter.start + number * bloom::BLOCK_BYTES) as u64, &mut block).ok()?;
-            bloom::is_intact(&block, number).then_some(())?;
+            if !bloom::is_intact(&block, number) {
+                return None;
+            }
             if !bloom::may_hold(&block, *term) {
                 return Some(false);
             }

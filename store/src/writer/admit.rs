@@ -25,7 +25,8 @@ pub struct Admitted {
     bytes: usize,
 }
 
-/// Each relative name repeats the working folder, so a small record can name a great deal.
+/// How much resolving may add to a record's resource names. Each relative name repeats the working
+/// folder, so a small record can name a great deal.
 fn repeated_folder_bytes(details: &Details) -> usize {
     let step = match &details.body {
         Some(Body::Command(command)) => command.step.as_ref(),
@@ -35,24 +36,27 @@ fn repeated_folder_bytes(details: &Details) -> usize {
 }
 
 impl Admitted {
+    /// Checks a batch against the limits, and against what its key may write.
     pub fn check(batch: Batch, governance: &Governance, limits: &Limits) -> Result<Self> {
         let id = Envelope::of(&batch)?.key;
         let key = governance.key(id).ok_or(Denial::UnknownKey(id))?;
-        let (mut refusal, mut position, mut resolved) = (None, 0, 0);
+        let mut refusal = None;
+        let mut position = 0;
+        let mut resolved = 0;
         let resolved_max = limits.batch_bytes * RESOLVED_NAMES_FACTOR;
         let keep = |header: Header, hash: &_, details: Option<&Details>| {
             resolved += details.map_or(0, repeated_folder_bytes);
-            let verdict = match resolved > resolved_max {
-                true => Err(Error::new(
+            let verdict = if resolved > resolved_max {
+                Err(Error::new(
                     ErrorKind::TooLarge,
                     format!(
                         "the resolved resource names are past the limit of {resolved_max} bytes"
                     ),
-                )),
-                false => key
-                    .may_write(&header)
+                ))
+            } else {
+                key.may_write(&header)
                     .and_then(|()| check_content(&header, details))
-                    .map_err(Error::from),
+                    .map_err(Error::from)
             };
             if let Err(error) = verdict {
                 refusal.get_or_insert(error.at(format!("record {position} of the batch")));

@@ -33,7 +33,8 @@ pub(crate) fn lone_batch(key: &KeyFile, body: Body) -> Result<Batch> {
     Ok(stream.sign().remove(0))
 }
 
-/// Returns the admin key, which is also stored. A crash leaves a whole ledger or none.
+/// Creates a ledger, and returns the admin key, which is also stored. A crash leaves a whole ledger
+/// or none.
 pub fn create(disk: &(dyn Disk + 'static), time: i64) -> Result<KeyFile> {
     if exists(disk)? {
         return Err(Error::invalid("there is a ledger here already"));
@@ -52,7 +53,9 @@ pub fn create(disk: &(dyn Disk + 'static), time: i64) -> Result<KeyFile> {
         admin: Some(admin.enrolment(Role::Admin)),
     };
     let batch = lone_batch(&admin, Body::Genesis(genesis))?;
-    let (envelope, record, mut tip) = (Envelope::of(&batch)?, &batch.records[0], Tip::empty());
+    let envelope = Envelope::of(&batch)?;
+    let record = &batch.records[0];
+    let mut tip = Tip::empty();
     let head = CommitHead {
         first: 0,
         time,
@@ -66,7 +69,8 @@ pub fn create(disk: &(dyn Disk + 'static), time: i64) -> Result<KeyFile> {
     let seal =
         Seal { size: 1, root: checkpoint.root, signature: checkpoint.signature(&log.secret) };
 
-    let (mut commit, mut sealing) = (Vec::new(), Vec::new());
+    let mut commit = Vec::new();
+    let mut sealing = Vec::new();
     let mut frame = FrameBuilder::commit(&mut commit, 0, &head);
     frame.batch(Standing::Current, &envelope);
     frame.record(0, record);

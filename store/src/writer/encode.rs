@@ -34,7 +34,7 @@ pub(crate) struct Encoded<'a> {
 }
 
 impl Encoder {
-    /// For the commit that will follow `tip`, and lie at `start`.
+    /// Encodes the commit that will follow `tip`, and lie at `start`.
     pub fn encode<'a>(
         &'a mut self,
         batches: &'a [Sequenced],
@@ -47,7 +47,9 @@ impl Encoder {
         for batch in batches {
             for (number, record) in batch.new_records() {
                 let start = self.content.len();
-                record.sent.parts.iter().for_each(|part| self.content.extend_from_slice(part));
+                for part in &record.sent.parts {
+                    self.content.extend_from_slice(part);
+                }
                 if batch.blanked(number).is_some() {
                     self.content[start..].fill(0);
                 }
@@ -61,14 +63,15 @@ impl Encoder {
             content: start.content..start.content + content.len() as u64,
             content_checksum: xxh3_64(content),
         };
-        let (mut frame, mut slots) =
-            (FrameBuilder::commit(&mut self.frame, start.log, &head), Vec::new());
+        let mut frame = FrameBuilder::commit(&mut self.frame, start.log, &head);
+        let mut slots = Vec::new();
         for batch in batches {
             frame.batch(batch.standing, batch.admitted.batch.envelope());
             for (record, index) in batch.admitted.batch.records().iter().zip(&batch.indexes) {
-                match *index < batch.first_new {
-                    true => frame.duplicate(&record.hash),
-                    false => slots.push(frame.record(*index, &record.sent)),
+                if *index < batch.first_new {
+                    frame.duplicate(&record.hash)
+                } else {
+                    slots.push(frame.record(*index, &record.sent))
                 }
             }
         }
@@ -77,14 +80,18 @@ impl Encoder {
 }
 
 impl Encoded<'_> {
-    /// Safe before the commit is durable: no reader looks past the size that was last published.
+    /// Adds the commit's leaves to `tip`, and its records to the segment's index. That is safe
+    /// before the commit is durable: no reader looks past the size that was last published.
     pub fn derive(&self, tip: &mut Tip, segment: &Segment) {
-        let (mut slots, mut content_offset) = (self.slots.iter().cloned(), self.start.content);
+        let mut slots = self.slots.iter().cloned();
+        let mut content_offset = self.start.content;
         segment.grow(|table| table.start_commit(self.start.log, self.time));
         for batch in self.batches {
-            let (envelope, standing) = (batch.admitted.batch.envelope(), batch.standing);
-            let (envelope_hash, stream, mut tiles) =
-                (envelope.hash(), stream_term(envelope), Vec::new());
+            let envelope = batch.admitted.batch.envelope();
+            let standing = batch.standing;
+            let envelope_hash = envelope.hash();
+            let stream = stream_term(envelope);
+            let mut tiles = Vec::new();
             for (_, record) in batch.new_records() {
                 tip.push(self.time, standing, record.hash, envelope_hash, &mut tiles);
             }

@@ -31,8 +31,10 @@ use crate::{
     writer::sequence::StreamHeads,
 };
 
+/// How far [`Writer::follow`] came.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Followed {
+    /// The writer has all that is stored.
     CaughtUp,
     /// All that is signed has been followed. Only recovery can take up the commit after it.
     Unsigned,
@@ -69,18 +71,22 @@ impl Audit for Learner<'_> {
 }
 
 impl Writer {
-    /// For when another writer has packed or replaced content files.
+    /// Closes the open content files, for when another writer has packed or replaced some.
     pub fn close_contents(&self) {
-        self.history.records.segments.iter().for_each(|it| it.files.close_content(it.first));
+        for segment in self.history.records.segments.iter() {
+            segment.files.close_content(segment.first);
+        }
     }
 
-    /// Reads, and writes nothing. After an error, drop this writer and open another.
+    /// Adds what another writer has stored, and writes nothing. After an error, drop this writer
+    /// and open another.
     pub fn follow(&mut self) -> Result<Followed> {
-        self.guarded(|writer| {
+        self.unless_failed(|writer| {
             let key = writer.history.governance.log_key().clone();
             loop {
                 let has_unsigned = writer.follow_tail()?;
-                let (first, size) = (writer.segment().first, writer.tip.size());
+                let first = writer.segment().first;
+                let size = writer.tip.size();
                 let next = || found(writer.files().disk.size_of(&log_name(size)));
                 if *writer.history.governance.log_key() != key {
                     return Ok(Followed::MustReopen);
@@ -98,9 +104,10 @@ impl Writer {
         })
     }
 
-    /// Says whether a commit that is not signed follows.
+    /// Replays the tail's new frames, and says whether a commit that is not signed follows.
     fn follow_tail(&mut self) -> Result<bool> {
-        let (files, segment) = (self.files().clone(), self.history.records.locate(u64::MAX).0);
+        let files = self.files().clone();
+        let segment = self.history.records.tail();
         let frames = frames_from(&files, segment.first, self.tail.end.log)?;
         let content_end = |(frame, _): &(Frame, usize)| match frame {
             Frame::Commit(commit) => Some(commit.head.content.end),
@@ -112,11 +119,14 @@ impl Writer {
         // Fetched now, so that queries do not wait for the network behind the table's lock.
         let content_end = frames.iter().rev().find_map(content_end).unwrap_or(0);
         files.read_content(segment.first, content_end.saturating_sub(1)..content_end)?;
-        let (tip, seal, end) = (Some(self.tip.clone()), self.history.seal.clone(), self.tail.end);
+        let tip = Some(self.tip.clone());
+        let seal = self.history.seal.clone();
+        let end = self.tail.end;
         let mut done =
             Replayed { tip, seal, reach: Reach { end, ..Reach::default() }, ..Replayed::default() };
         let governance = self.history.governance.clone();
-        let (mut learner, mut outcome) = (Learner { heads: &mut self.heads, governance }, None);
+        let mut learner = Learner { heads: &mut self.heads, governance };
+        let mut outcome = None;
         // No reader looks past the size that was last published.
         segment.grow(|table| {
             std::mem::swap(table, &mut done.table);
@@ -124,7 +134,8 @@ impl Writer {
             std::mem::swap(table, &mut done.table);
         });
         let has_unsigned = outcome.ok_or_else(|| Error::unavailable("the tail is sealed"))??;
-        let (governance, flaws) = (learner.governance, done.flaws);
+        let governance = learner.governance;
+        let flaws = done.flaws;
         let (Some(tip), None) = (done.tip, &flaws.fault) else {
             let fault = flaws.fault.map(|fault| fault.to_string());
             return Err(Error::damaged(fault.unwrap_or("the chain is broken".into())));
@@ -134,13 +145,18 @@ impl Writer {
             signed_checkpoint(&governance, seal).verify(key).map_err(Error::damaged)?;
         }
         segment.flaws.lock().missing.extend(flaws.missing);
-        (self.history.records.size, self.tail.end) = (tip.size(), done.reach.end);
-        (self.tip, self.history.governance, self.history.seal) = (tip, governance, done.seal);
+        self.history.records.size = tip.size();
+        self.tail.end = done.reach.end;
+        self.tip = tip;
+        self.history.governance = governance;
+        self.history.seal = done.seal;
         Ok(has_unsigned)
     }
 
     fn follow_seal(&mut self) -> Result<()> {
-        let (files, tail, first) = (self.files().clone(), self.segment(), self.tip.size());
+        let files = self.files().clone();
+        let tail = self.segment();
+        let first = self.tip.size();
         let (sealed, tip, _) = open_sealed(&files, tail.first, first, tail.start.clone())?;
         if tip.as_ref() != Some(&self.tip) {
             return Err(Error::damaged(format!("the segment before record {first} has changed")));

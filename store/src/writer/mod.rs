@@ -1,4 +1,4 @@
-//! The one writer of a ledger: group commit, checkpoints and the turn to a new segment.
+//! The one writer of a ledger: group commit, checkpoints and sealing segments.
 
 pub(crate) mod admit;
 pub(crate) mod create;
@@ -23,7 +23,7 @@ use crate::{
     halt::Halt,
     history::{
         History,
-        open::{Opened, open},
+        open::{Opened, Timeline, open},
     },
     index::{growing::Growing, layout::Ending, table::SEGMENT_RECORDS_MAX},
     log::{
@@ -34,7 +34,10 @@ use crate::{
         tip::Tip,
     },
     secrets,
-    segment::{Segment, files::Files},
+    segment::{
+        Segment,
+        files::{Access, Files},
+    },
     writer::{
         admit::Admitted,
         create::lone_batch,
@@ -54,9 +57,11 @@ const LOG_BYTES: u64 = 32 << 20;
 const CONTENT_BYTES: u64 = 256 << 20;
 const RESOURCE_BYTES: usize = 16 << 20;
 
+/// How a [`Writer`] is opened.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct WriterOptions {
+    /// Gives each commit its time.
     pub clock: Clock,
     /// A segment is sealed once it holds this many records, and holds at most 65,536.
     pub segment_records: usize,
@@ -74,7 +79,7 @@ impl Default for WriterOptions {
     }
 }
 
-/// The caller must make sure that a disk has one writer at a time.
+/// Appends to a ledger. The caller must make sure that a disk has one writer at a time.
 pub struct Writer {
     options: WriterOptions,
     history: History,
@@ -91,11 +96,13 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// Recovers from a crash if there was one. Refuses a ledger whose history is damaged.
+    /// Opens a ledger, and recovers from a crash if there was one. Refuses one whose history is
+    /// damaged.
     pub fn open(disk: Arc<dyn Disk>, options: WriterOptions) -> Result<Self> {
         let Opened { history, tail: replayed, .. } =
-            open(Files::new(disk.clone(), true), false)?.map_err(Error::damaged)?;
-        let (first, files) = (history.tail_start(), history.files().clone());
+            open(disk.clone(), Access::Writer, Timeline::Last)?.map_err(Error::damaged)?;
+        let first = history.tail_start();
+        let files = history.files().clone();
         let tip = match (history.fault_under_new_records(), &replayed.tip) {
             (None, Some(tip)) => tip.clone(),
             (Some(fault), _) => return Err(Error::damaged(fault).at("refusing to append")),
@@ -140,7 +147,8 @@ impl Writer {
         &self.history
     }
 
-    /// If so, drop this writer and open another. A failed sync is never retried.
+    /// Whether a write has failed. If so, drop this writer and open another: a failed sync is never
+    /// retried.
     pub fn has_failed(&self) -> bool {
         self.failure.is_some()
     }
@@ -172,14 +180,15 @@ impl Writer {
     }
 
     fn segment(&self) -> &Segment {
-        self.history.records.locate(u64::MAX).0
+        self.history.records.tail()
     }
 
     fn is_signed(&self) -> bool {
         self.history.seal.as_ref().is_some_and(|seal| seal.size == self.tip.size())
     }
 
-    /// Each set-aside file gets a record. Doing it from the folder's listing survives a crash.
+    /// Stores a record for each torn write that was set aside. Going by the folder's listing
+    /// survives a crash.
     fn record_torn_writes(&mut self) -> Result<()> {
         let disk = self.files().disk.clone();
         let mut unrecorded = disk.list(ASIDE)?;
@@ -208,17 +217,9 @@ impl Writer {
     pub fn commit(&mut self, mut batches: &[Admitted]) -> Vec<Result<Stored>> {
         let mut answers = Vec::with_capacity(batches.len());
         while !batches.is_empty() {
-            // An unsigned tail cannot be sealed, so the succession that signs it goes in alone.
-            let (most, mut records, mut bytes) =
-                (if self.is_signed() { COMMIT_RECORDS } else { 1 }, 0, 0);
-            let fits = |batch: &&Admitted| {
-                let had_room = records < most && bytes < COMMIT_BYTES;
-                (records, bytes) = (records + batch.records(), bytes + batch.bytes());
-                had_room
-            };
             let group;
-            (group, batches) = batches.split_at(batches.iter().take_while(fits).count());
-            match self.guarded(|writer| writer.commit_group(group)) {
+            (group, batches) = batches.split_at(self.group_length(batches));
+            match self.unless_failed(|writer| writer.commit_group(group)) {
                 Ok(stored) => answers.extend(stored),
                 Err(error) => answers.extend(group.iter().map(|_| Err(error.clone()))),
             }
@@ -226,7 +227,24 @@ impl Writer {
         answers
     }
 
-    fn guarded<T>(&mut self, write: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    /// How many of these batches the next commit takes.
+    fn group_length(&self, batches: &[Admitted]) -> usize {
+        // An unsigned tail cannot be sealed, so the succession that signs it goes in alone.
+        let records_max = if self.is_signed() { COMMIT_RECORDS } else { 1 };
+        let mut records = 0;
+        let mut bytes = 0;
+        for (taken, batch) in batches.iter().enumerate() {
+            if records >= records_max || bytes >= COMMIT_BYTES {
+                return taken;
+            }
+            records += batch.records();
+            bytes += batch.bytes();
+        }
+        batches.len()
+    }
+
+    /// Runs `write` unless one has failed, and remembers its failure.
+    fn unless_failed<T>(&mut self, write: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if let Some(failure) = &self.failure {
             return Err(failure.clone());
         }
@@ -237,7 +255,8 @@ impl Writer {
         if self.is_full(group.iter().map(Admitted::records).sum()) {
             self.start_segment()?;
         }
-        let (time, before) = ((self.options.clock)(), self.history.clone());
+        let time = (self.options.clock)();
+        let before = self.history.clone();
         let mut heads = std::mem::take(&mut self.heads);
         let mut sequence =
             Sequence::new(&before.records, &mut heads, before.governance.clone(), time);
@@ -251,9 +270,11 @@ impl Writer {
         Ok(answers)
     }
 
-    /// Only a succession gets a halted ledger, or one with no log key, going again.
+    /// Fails unless the ledger could sign once governance is as `after`. Only a succession gets a
+    /// halted ledger, or one with no log key, going again.
     fn may_sign(&self, after: &Governance) -> Result<()> {
-        let (old, new) = (self.history.governance.log_key(), after.log_key());
+        let old = self.history.governance.log_key();
+        let new = after.log_key();
         match &self.halt {
             Some(halt) if old.name() == new.name() => Err(halt.to_error()),
             _ if old == new && self.log_secret.is_none() => Err(secrets::key_lost()),
@@ -266,7 +287,8 @@ impl Writer {
 
     fn store(&mut self, batches: &[Sequenced], governance: Governance, time: i64) -> Result<()> {
         let commit = self.encoder.encode(batches, &self.tip, self.tail.end, time);
-        let (tail, segment) = (&mut self.tail, self.history.records.locate(u64::MAX).0);
+        let tail = &mut self.tail;
+        let segment = self.history.records.tail();
         let mut write = || tail.append(commit.frame, commit.content);
         if commit.frame.len() < OVERLAPPED_FRAME_BYTES {
             write()?;
@@ -286,7 +308,8 @@ impl Writer {
         }
         let seal = self.sign_as(governance.log_key().name())?;
         self.history.records.size = self.tip.size();
-        (self.history.governance, self.history.seal) = (governance, Some(seal));
+        self.history.governance = governance;
+        self.history.seal = Some(seal);
         Ok(())
     }
 
@@ -295,10 +318,11 @@ impl Writer {
         self.sign_as(key.name())
     }
 
-    /// Call this only when every record is synced.
+    /// Signs and writes a checkpoint. Call this only when every record is synced.
     fn sign_as(&mut self, origin: &str) -> Result<Seal> {
         let key = self.log_secret.as_ref().ok_or_else(secrets::key_lost)?;
-        let (size, root) = (self.tip.size(), self.tip.frontier.root());
+        let size = self.tip.size();
+        let root = self.tip.frontier.root();
         let signature = Checkpoint { origin: origin.to_owned(), size, root }.signature(&key.secret);
         let seal = Seal { size, root, signature };
         self.tail.append_checkpoint(&seal)?;
@@ -310,9 +334,11 @@ impl Writer {
         (self.tip.size() - self.segment().first) as usize
     }
 
-    /// Leaves room for one more commit, so that a halted ledger can always take its succession.
+    /// Whether the tail must be sealed before `arriving` more records. It leaves room for one more
+    /// commit, so that a halted ledger can always take its succession.
     fn is_full(&self, arriving: usize) -> bool {
-        let (records, mut resource_bytes) = (self.tail_records(), 0);
+        let records = self.tail_records();
+        let mut resource_bytes = 0;
         self.segment().grow(|table| resource_bytes = table.resource_bytes);
         records >= self.options.segment_records
             || records + arriving >= SEGMENT_RECORDS_MAX
@@ -323,21 +349,20 @@ impl Writer {
 
     /// Syncs the tail and removes the journal, as is right before closing or when idle.
     pub fn flush(&mut self) -> Result<()> {
-        self.guarded(|writer| Ok(writer.tail.retire_journal()?))
+        self.unless_failed(|writer| Ok(writer.tail.retire_journal()?))
     }
 
     /// Seals the tail, if it has records.
     pub fn seal(&mut self) -> Result<()> {
-        self.guarded(Self::start_segment)
+        self.unless_failed(Self::start_segment)
     }
 
     /// Seals the tail if an erasure names content in it. That also removes the journal's copy.
     pub fn seal_erased(&mut self) -> Result<()> {
         let last = self.history.governance.last_erasure();
         if last != self.sealed_for && self.is_signed() {
-            self.guarded(|writer| match writer.history.has_erased_in_tail()? {
-                true => writer.start_segment(),
-                false => Ok(()),
+            self.unless_failed(|writer| {
+                if writer.history.has_erased_in_tail()? { writer.start_segment() } else { Ok(()) }
             })?;
             self.sealed_for = last;
         }
@@ -347,9 +372,10 @@ impl Writer {
     /// Takes all erased content out of the files. After a crash or an error, call it again.
     pub fn finish_erasures(&mut self) -> Result<()> {
         self.seal_erased()?;
-        match self.history.purge(&|| true)? {
-            true => Ok(()),
-            false => Err(self.obstacle().unwrap_or(Error::unavailable("the tail is not sealed"))),
+        if self.history.purge(&|| true)? {
+            Ok(())
+        } else {
+            Err(self.obstacle().unwrap_or(Error::unavailable("the tail is not sealed")))
         }
     }
 
@@ -358,7 +384,8 @@ impl Writer {
             self.history.seal.clone().filter(|_| self.is_signed() && self.tail_records() > 0);
         let Some(seal) = seal else { return Ok(()) };
         let ending = Ending { tip: self.tip.clone(), seal, log_bytes: self.tail.end.log };
-        let (files, first) = (self.files().clone(), self.tip.size());
+        let files = self.files().clone();
+        let first = self.tip.size();
         self.tail = self.tail.next(first)?;
         self.segment().seal(&ending);
         let next = Segment::growing(&files, first, Some(ending.tip), Growing::default());

@@ -17,7 +17,7 @@ use lru::LruCache;
 use prost::Message;
 
 use crate::{
-    history::Records,
+    history::records::Records,
     index::table::stream_term,
     writer::admit::{Admitted, Kept},
 };
@@ -37,7 +37,7 @@ impl Default for StreamHeads {
 }
 
 impl StreamHeads {
-    /// For a batch that another writer has stored.
+    /// Takes note of a batch that another writer has stored.
     pub fn raise(&mut self, envelope: &Envelope) {
         if let Some(head) = self.0.peek_mut(&stream_term(envelope)) {
             *head = envelope.end().max(*head);
@@ -50,19 +50,20 @@ pub(crate) struct Sequenced<'a> {
     pub standing: Standing,
     /// Indexes below this are of records that were stored before.
     pub first_new: u64,
+    /// Each record's index in the ledger.
     pub indexes: Vec<u64>,
     /// The records of erased runs, by number, as they are to be indexed. Their content is not stored.
     blanked: Vec<(u64, IndexEntry)>,
 }
 
 impl Sequenced<'_> {
-    /// `None` unless the record of this number is erased as it arrives.
+    /// The index entry of the record of this number, if it is erased as it arrives.
     pub fn blanked(&self, number: u64) -> Option<&IndexEntry> {
         let found = self.blanked.binary_search_by_key(&number, |(number, _)| *number);
         found.ok().map(|position| &self.blanked[position].1)
     }
 
-    /// Each with its number in the stream.
+    /// The records that were not stored before, each with its number in the stream.
     pub fn new_records(&self) -> impl Iterator<Item = (u64, &VerifiedRecord<Kept>)> {
         let batch = &self.admitted.batch;
         let all = (batch.envelope().first..).zip(batch.records()).zip(&self.indexes);
@@ -85,8 +86,11 @@ pub(crate) struct Sequence<'a> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stored {
+    /// Each record's index in the ledger.
     pub indexes: Vec<u64>,
+    /// How many of the records were not stored before.
     pub new_records: u32,
+    /// Whether the key had expired, and was in its grace period.
     pub late: bool,
 }
 
@@ -100,19 +104,19 @@ impl<'a> Sequence<'a> {
         Self { stored, heads, time, governance, size: stored.size, batches: Vec::new() }
     }
 
-    /// `may_sign` judges the governance that the batch would lead to. A refusal changes nothing.
+    /// Gives a batch its indexes. `may_sign` judges the governance that the batch would lead to. A
+    /// refusal changes nothing.
     pub fn add(
         &mut self,
         admitted: &'a Admitted,
         may_sign: impl FnOnce(&Governance) -> Result<()>,
     ) -> Result<Stored> {
-        let (envelope, records) = (admitted.batch.envelope(), admitted.batch.records());
+        let envelope = admitted.batch.envelope();
+        let records = admitted.batch.records();
         let head = self.head(envelope)?;
         // Duplicates come first, so that a retry gets its indexes even after a revocation.
-        let known = match envelope.first < head {
-            true => self.known(admitted)?,
-            false => vec![None; records.len()],
-        };
+        let known =
+            if envelope.first < head { self.known(admitted)? } else { vec![None; records.len()] };
         if known.iter().all(Option::is_some) {
             may_sign(&self.governance)?;
             let indexes = known.into_iter().flatten().collect();
@@ -120,8 +124,9 @@ impl<'a> Sequence<'a> {
         }
         let key = self.governance.key(envelope.key).ok_or(Denial::UnknownKey(envelope.key))?;
         let standing = key.standing(self.time)?;
-        let (mut size, mut changed, mut indexes) =
-            (self.size, None, Vec::with_capacity(known.len()));
+        let mut size = self.size;
+        let mut changed = None;
+        let mut indexes = Vec::with_capacity(known.len());
         for (record, known) in records.iter().zip(known) {
             indexes.push(known.unwrap_or(size));
             if let (None, Some(header)) = (known, &record.kept.governance) {
@@ -158,22 +163,26 @@ impl<'a> Sequence<'a> {
         })
     }
 
-    /// Judged here and not on admission, as an erasure may be sequenced between the two.
+    /// Finds the records that belong to an erased run. Judged here and not on admission, as an
+    /// erasure may be sequenced between the two.
     fn erased_on_arrival(&self, admitted: &Admitted, index: u64) -> Vec<(u64, IndexEntry)> {
-        let (governance, batch) = (&self.governance, &admitted.batch);
+        let governance = &self.governance;
+        let batch = &admitted.batch;
         let blanked = |(number, record): (u64, &VerifiedRecord<Kept>)| {
             governance.may_erase_on_arrival(&record.kept.entry).then_some(())?;
             let header = Header::decode(record.sent.header.clone()).ok()?;
             let entry = || (number, IndexEntry::of(&header, || record.hash, None));
             governance.is_erased(index, &header, 0).then(entry)
         };
-        match governance.has_erasures() {
-            true => (batch.envelope().first..).zip(batch.records()).filter_map(blanked).collect(),
-            false => Vec::new(),
+        if governance.has_erasures() {
+            (batch.envelope().first..).zip(batch.records()).filter_map(blanked).collect()
+        } else {
+            Vec::new()
         }
     }
 
-    /// A commit has fewer streams than the cache has places, so its own heads are never evicted.
+    /// The stream's number from which on nothing is stored. A commit has fewer streams than the
+    /// cache has places, so its own heads are never evicted.
     fn head(&mut self, envelope: &Envelope) -> Result<u64> {
         let stream = stream_term(envelope);
         if let Some(head) = self.heads.0.get(&stream) {
@@ -191,14 +200,14 @@ impl<'a> Sequence<'a> {
         let hashes: Vec<Hash> = admitted.batch.records().iter().map(|record| record.hash).collect();
         let mut known = self.stored.stored_at(envelope, &hashes)?;
         for earlier in &self.batches {
-            let (other, records) =
-                (earlier.admitted.batch.envelope(), earlier.admitted.batch.records());
+            let other = earlier.admitted.batch.envelope();
+            let records = earlier.admitted.batch.records();
             if (other.key, other.stream) != (envelope.key, envelope.stream) {
                 continue;
             }
             for number in other.first.max(envelope.first)..other.end().min(envelope.end()) {
-                let (here, there) =
-                    ((number - envelope.first) as usize, (number - other.first) as usize);
+                let here = (number - envelope.first) as usize;
+                let there = (number - other.first) as usize;
                 if records[there].hash == hashes[here] {
                     known[here] = Some(earlier.indexes[there]);
                 }

@@ -89,9 +89,10 @@ pub(crate) struct Replayed {
 }
 
 impl Replayed {
-    /// `None` unless the segment is whole and ends with a checkpoint.
+    /// How the segment ends, if it is whole and ends with a checkpoint.
     pub fn ending(&self) -> Option<Ending> {
-        let (tip, seal) = (self.tip.clone()?, self.seal.clone()?);
+        let tip = self.tip.clone()?;
+        let seal = self.seal.clone()?;
         (self.flaws.fault.is_none() && seal.size == tip.size()).then_some(Ending {
             tip,
             seal,
@@ -216,7 +217,8 @@ impl<A: Audit> Replay<'_, A> {
         Ok(())
     }
 
-    /// A checkpoint frame stands for the records before it, and a commit frame for those in it.
+    /// The first record that a damaged frame concerns. A checkpoint frame stands for the records
+    /// before it, and a commit frame for those in it.
     fn blamed_for_frame(&self, at: usize) -> u64 {
         let signed = self.first_unsigned();
         let is_commit = self.log[at] == frame::COMMIT;
@@ -228,7 +230,8 @@ impl<A: Audit> Replay<'_, A> {
             .filter(|at| frame::frame_length(&self.log[*at..], *at as u64).is_some())
     }
 
-    /// A checkpoint frame is written only after all before it is synced.
+    /// Whether the log from this byte on may never have been synced. A checkpoint frame is written
+    /// only after all before it is synced.
     fn may_be_unsynced(&self, from: usize) -> bool {
         let is_checkpoint = |at: usize| {
             matches!(frame::parse(&self.log.slice(at..), at as u64), Ok((Frame::Checkpoint(_), _)))
@@ -236,7 +239,8 @@ impl<A: Audit> Replay<'_, A> {
         self.bounds.end.is_none() && !self.frame_starts(from).any(is_checkpoint)
     }
 
-    /// A crash leaves a frame short, or with whole sectors unwritten. Anything else is damage.
+    /// Whether a bad frame is a torn write. A crash leaves a frame short, or with whole sectors
+    /// unwritten. Anything else is damage.
     fn is_torn(&self, at: usize, bad: &BadFrame) -> bool {
         let has_hole = |frame: &[u8]| {
             let (lead, rest) = frame.split_at((SECTOR_BYTES - at % SECTOR_BYTES).min(frame.len()));
@@ -279,13 +283,17 @@ impl<A: Audit> Replay<'_, A> {
             if head.first < next || head.first + count > limit {
                 return;
             }
-            (next..head.first).for_each(|_| self.done.table.push_lost());
+            for _ in next..head.first {
+                self.done.table.push_lost();
+            }
         }
         if self.done.tip.as_ref().is_some_and(|tip| tip.chain != head.previous) {
             self.break_chain(next, Rule::Chain, "it does not follow from the record before");
         }
         self.done.table.start_commit(self.done.reach.end.log, head.time);
-        batches.iter().for_each(|batch| self.batch(head.time, batch, &mut content));
+        for batch in &batches {
+            self.batch(head.time, batch, &mut content);
+        }
         if head.content
             != (self.done.reach.end.content..self.done.reach.end.content + content.taken)
         {
@@ -297,17 +305,21 @@ impl<A: Audit> Replay<'_, A> {
     }
 
     fn batch(&mut self, time: i64, batch: &StoredBatch, content: &mut CommitContent) {
-        let (hashes, parts) = (batch.header_hashes(), content.parts(batch));
+        let hashes = batch.header_hashes();
+        let parts = content.parts(batch);
         let commitments =
             (A::CHECKS_COMMITMENTS || !content.is_trusted).then(|| hash::commitments(&parts));
         let mut own_parts = 0..0;
         let outcome = self.audit.batch(self.next_index(), time, batch, &hashes);
         self.report(outcome);
-        let (envelope, standing) = (&batch.envelope, batch.standing);
-        let (envelope_hash, stream) = (envelope.hash(), stream_term(envelope));
+        let envelope = &batch.envelope;
+        let standing = batch.standing;
+        let envelope_hash = envelope.hash();
+        let stream = stream_term(envelope);
         for (position, (slot, hash)) in batch.slots.iter().zip(hashes).enumerate() {
             let Slot::New(record) = slot else { continue };
-            let (index, content_offset) = (self.next_index(), content.start + content.taken);
+            let index = self.next_index();
+            let content_offset = content.start + content.taken;
             own_parts = own_parts.end..own_parts.end + record.part_lengths.len();
             if let Some(tip) = &mut self.done.tip {
                 tip.push(time, standing, hash, envelope_hash, &mut self.done.table.tiles);
@@ -319,7 +331,8 @@ impl<A: Audit> Replay<'_, A> {
                     let computed = commitments.as_ref().map(|all| &all[own_parts.clone()]);
                     let details = self.details(index, &header, &parts[own_parts.clone()], computed);
                     let entry = IndexEntry::of(&header, || hash, details.as_ref());
-                    let (slot, number) = (record.place.clone(), header.number);
+                    let slot = record.place.clone();
+                    let number = header.number;
                     let place = Placement { slot, content_offset, stream, number, standing };
                     self.done.table.push(place, &entry);
                 }
@@ -332,7 +345,8 @@ impl<A: Audit> Replay<'_, A> {
         }
     }
 
-    /// With no `computed` commitments, the parts are taken on trust.
+    /// Decodes a record's details, and notes its missing parts. With no `computed` commitments, the
+    /// parts are taken on trust.
     fn details(
         &mut self,
         index: u64,
@@ -354,7 +368,8 @@ impl<A: Audit> Replay<'_, A> {
     }
 
     fn finish(mut self) -> io::Result<Replayed> {
-        let (next, end) = (self.next_index(), self.done.reach.end);
+        let next = self.next_index();
+        let end = self.done.reach.end;
         let unread = &self.log[end.log as usize..];
         let unread = unread.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1);
         self.done.reach.torn_bytes =

@@ -17,7 +17,8 @@ pub(crate) fn resume(
 ) -> io::Result<bool> {
     let signed = frames.iter().rposition(|(frame, _)| matches!(frame, Frame::Checkpoint(_)));
     let has_unsigned = !frames.split_off(signed.map_or(0, |last| last + 1)).is_empty();
-    let (content, bounds) = (files.content(first)?, Bounds::whole(first, None, None));
+    let content = files.content(first)?;
+    let bounds = Bounds::whole(first, None, None);
     let mut replay =
         Replay { bounds, log: Bytes::new(), content, audit, done: std::mem::take(done) };
     let mut unpacker = Unpacker::default();
@@ -42,8 +43,9 @@ pub(crate) fn frames_from(
     first: u64,
     start: u64,
 ) -> io::Result<Vec<(Frame, usize)>> {
-    let (bytes, mut at, mut frames) =
-        (Bytes::from(files.log(first)?.read(start..u64::MAX)?), 0, Vec::new());
+    let bytes = Bytes::from(files.log(first)?.read(start..u64::MAX)?);
+    let mut at = 0;
+    let mut frames = Vec::new();
     while at < bytes.len() {
         let offset = start + at as u64;
         let frame = frame::parse(&bytes.slice(at..), offset)
