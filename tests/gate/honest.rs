@@ -7,8 +7,8 @@ use super::{
     script::{play, promoted, under},
 };
 use crate::support::{
-    cast::{Cast, SECOND},
-    world::stream,
+    cast::{Cast, SECOND, fields},
+    world::{append, draft, signed, stream},
 };
 
 /// The ledger's time, as a clock that is `minutes` fast would write it.
@@ -71,6 +71,26 @@ fn an_autonomous_agent_may_plan_anew() {
         "runs deploy => Allow; executor succeeded; agent plan other; runs other => Allow",
     ] {
         play(&mut under("start_level = 'autonomous'"), &format!("{script}; findings => -"));
+    }
+}
+
+#[test]
+fn a_command_that_was_allowed_is_not_blamed_for_what_came_before_its_record() {
+    let autonomous = "start_level = 'autonomous'";
+    for (rule, before, meanwhile, party, found) in [
+        (autonomous, "agent plan", "approver denied", "executor", "ran-after-denial?"),
+        ("", "agent plan; approver granted", "monitor fail", "executor", "check-failed?"),
+        ("", "agent plan; approver granted", "revoke approver", "executor", "-"),
+        // The agent's log, which cites nothing, arrives before its executor's.
+        ("", "agent plan; approver granted", "wait 1s", "agent", "-"),
+    ] {
+        let mut cast = under(rule);
+        play(&mut cast, &format!("{before}; asks deploy => Allow"));
+        let mut command = draft("x", fields("command"));
+        command.header.seen = cast.size();
+        play(&mut cast, meanwhile);
+        append(&mut cast.world.writer, &signed(&mut stream(&cast.keys[party]), [command])).unwrap();
+        play(&mut cast, &format!("findings => {found}"));
     }
 }
 

@@ -6,13 +6,16 @@ use super::{Case, Finding};
 use crate::model::{code::Code, governance::Grade, order::precedes, record::Record};
 
 pub(super) fn check(case: &Case, found: &mut Vec<Finding>) {
-    for command in case.commands.iter().map(|ran| ran.record) {
-        found.extend(case.failed_checks(Some(command)).map(|failed| {
-            Finding::new(Code::CheckFailed, command)
+    for ran in &case.commands {
+        for failed in case.failed_checks(Some(ran.record)) {
+            let came_later = precedes(ran.record, failed)
+                || ran.permit.is_some_and(|permit| permit.index < failed.index);
+            let finding = Finding::new(Code::CheckFailed, ran.record)
                 .citing([failed.index])
                 .saying(format!("the check `{}`", failed.header.check))
-                .uncertain_if(precedes(command, failed))
-        }));
+                .uncertain_if(came_later);
+            found.push(finding);
+        }
     }
 }
 

@@ -57,6 +57,15 @@ fn is_denial(record: &Record) -> bool {
     record.header.meaningful_outcome() == Outcome::Denied
 }
 
+/// Whether a command shows that it began after a denial. An executor may have lost a race with
+/// one, but the agent's word that it had not seen its own plan's denial is no excuse.
+fn could_know(ran: &Ran, denial: &Stance) -> bool {
+    let hash = denial.record.hash();
+    responds_to(denial.record, ran.record)
+        || ran.record.header.approvals.iter().any(|cited| cited[..] == hash)
+        || (denial.is_of_action && (ran.grade != Grade::Attested || ran.is_implied()))
+}
+
 impl Checker<'_> {
     /// Whether the findings of one action of this run can rest on the plan of another.
     pub fn has_denials(&self, ids: &ActionRef) -> Result<bool, QueryError> {
@@ -152,8 +161,7 @@ impl Case<'_> {
                 if came_first && !is_on_plan(denial) {
                     continue;
                 }
-                is_certain &=
-                    !came_first && (denial.is_of_action || responds_to(denial.record, ran.record));
+                is_certain &= !came_first && could_know(ran, denial);
             }
             let principal = self.view.principal(denial.record).to_owned();
             standing.push(Denial { index: denial.record.index, principal, is_certain });

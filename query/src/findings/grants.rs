@@ -78,12 +78,16 @@ impl<'a> Case<'a> {
         self.grants().any(|grant| grant.is_about(plan))
     }
 
-    /// The grants that a command relies on. A transcript has no citations, so there, as for a
-    /// result with no command, all of the action's count.
+    /// The grants that a command or its permit cites. A transcript has no citations, so there, as
+    /// for a result with no command, all of the action's count.
     pub fn grants_of<'b>(&'b self, ran: &'b Ran) -> impl Iterator<Item = &'b Decision<'a>> {
         self.grants().filter(|grant| match grant.grade {
             Grade::Imported => ran.grade == Grade::Imported,
-            _ => ran.is_implied() || grant.is_cited_by(ran.record),
+            _ => {
+                ran.is_implied()
+                    || grant.is_cited_by(ran.record)
+                    || ran.permit.is_some_and(|permit| grant.is_cited_by(permit))
+            }
         })
     }
 

@@ -3,6 +3,7 @@
 
 mod approvals;
 mod budget;
+mod by_run;
 mod case;
 mod checks;
 mod commands;
@@ -19,7 +20,9 @@ mod streams;
 mod surroundings;
 mod terms;
 
-use std::cell::Cell;
+use std::{cell::Cell, rc::Rc};
+
+use self::{by_run::ByRun, denials::RunDecision, runs::RunState};
 
 pub use finding::Finding;
 
@@ -39,7 +42,7 @@ pub use crate::model::{
 use crate::{
     engine::{action::Action, view::View},
     error::QueryError,
-    model::policy::Policy,
+    model::{policy::Policy, record::Record},
     text::counted,
 };
 
@@ -49,11 +52,21 @@ pub(crate) struct Checker<'a> {
     pub now: i64,
     /// Stands in for the ledger's policy, from some size on.
     trial_policy: Option<(&'a Policy, u64)>,
-    memory: runs::Memory,
+    memory: Memory,
     /// How many actions had content that is not present.
     unread: Cell<u64>,
     /// How many came from an import, under a rule that asks for more than one shows.
     imported: Cell<u64>,
+}
+
+/// What has been worked out about the runs that were met.
+#[derive(Default)]
+struct Memory {
+    runs: ByRun<(), Rc<RunState>>,
+    untrusted: ByRun<(), Rc<[Record]>>,
+    decisions: ByRun<(), Rc<[RunDecision]>>,
+    crossings: ByRun<Caps, Option<(u64, String)>>,
+    other_uses: ByRun<String, Option<u64>>,
 }
 
 impl<'a> Checker<'a> {
@@ -62,7 +75,7 @@ impl<'a> Checker<'a> {
             view,
             now,
             trial_policy: None,
-            memory: runs::Memory::default(),
+            memory: Memory::default(),
             unread: Cell::new(0),
             imported: Cell::new(0),
         }

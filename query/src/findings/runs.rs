@@ -1,60 +1,18 @@
 //! What the checks need to know of an action's run, found once and remembered.
 
-use std::{cell::RefCell, hash::Hash, ops::ControlFlow, rc::Rc};
+use std::{ops::ControlFlow, rc::Rc};
 
 use deedbook_proto::v1::{Kind, Outcome, details::Body};
-use foldhash::HashMap;
 
-use super::{Checker, budget::Caps, denials::RunDecision};
+use super::Checker;
 use crate::{
     error::QueryError,
     model::{action::ActionRef, index::Term, order::precedes, record::Record, scan::Scan},
 };
 
-const REMEMBERED_MAX: usize = 4096;
 /// A session that is resumed again and again has a start and an end each time.
 const RUN_RECORDS_MAX: usize = 1024;
 const UNTRUSTED_CITED: usize = 8;
-
-/// Answers by agent, run and one more key, in bounded memory.
-pub(super) struct ByRun<K, V>(RefCell<HashMap<(String, String, K), V>>);
-
-impl<K, V> Default for ByRun<K, V> {
-    fn default() -> Self {
-        Self(RefCell::default())
-    }
-}
-
-impl<K: Eq + Hash, V: Clone> ByRun<K, V> {
-    /// Returns the remembered answer, or else the one that `find` gives.
-    pub fn get(
-        &self,
-        ids: &ActionRef,
-        key: K,
-        find: impl FnOnce() -> Result<V, QueryError>,
-    ) -> Result<V, QueryError> {
-        let key = (ids.agent.clone(), ids.run.clone(), key);
-        if let Some(known) = self.0.borrow().get(&key) {
-            return Ok(known.clone());
-        }
-        let value = find()?;
-        let mut known = self.0.borrow_mut();
-        if known.len() >= REMEMBERED_MAX {
-            known.clear();
-        }
-        known.insert(key, value.clone());
-        Ok(value)
-    }
-}
-
-#[derive(Default)]
-pub(super) struct Memory {
-    runs: ByRun<(), Rc<RunState>>,
-    untrusted: ByRun<(), Rc<[Record]>>,
-    pub decisions: ByRun<(), Rc<[RunDecision]>>,
-    pub crossings: ByRun<Caps, Option<(u64, String)>>,
-    other_uses: ByRun<String, Option<u64>>,
-}
 
 /// What the records about a whole run say.
 pub(crate) struct RunState {
