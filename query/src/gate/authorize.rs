@@ -10,7 +10,7 @@ use deedbook_proto::{
     },
 };
 
-use super::{demotion::level_now, watch::Watch};
+use super::{standing::level_now, watch::Watch};
 use crate::{
     engine::{action::Action, citations::Plan, view::View},
     error::QueryError,

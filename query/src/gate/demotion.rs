@@ -1,4 +1,4 @@
-//! When a level is lost.
+//! Demotions, and the conduct that causes one.
 
 use std::ops::ControlFlow;
 
@@ -9,7 +9,7 @@ use deedbook_proto::{
 use foldhash::HashSet;
 
 use super::{
-    RULES_VERSION, model, promotion,
+    RULES_VERSION, model,
     subject::{position_of, remits_of, subject_position},
     watch::Watch,
     weight,
@@ -17,7 +17,7 @@ use super::{
 use crate::{
     engine::{action::Action, filter::Filter},
     error::QueryError,
-    findings::{Case, Checker, Model, Terms},
+    findings::{Case, Checker, Terms},
     model::{
         action::ActionRef,
         governance::LevelSet,
@@ -54,6 +54,29 @@ pub struct Demotion {
 }
 
 impl Demotion {
+    /// Takes a remit from its recorded level down to `to`.
+    pub(super) fn new(
+        checker: &Checker,
+        remit: &Remit,
+        to: Level,
+        mut cause: Cause,
+    ) -> Result<Self, QueryError> {
+        let ledger_size = checker.view.size();
+        let terms = checker.terms(remit, ledger_size)?;
+        cause.records.truncate(RECORDS_CITED);
+        Ok(Self {
+            remit: remit.clone(),
+            from: terms.level.unwrap_or(Level::Observe),
+            to,
+            cause: cause.code,
+            records: cause.records,
+            model_epoch: model::current(checker, remit)?.epoch,
+            policy_index: terms.policy_index.unwrap_or(ledger_size),
+            ledger_size,
+            as_of: checker.now,
+        })
+    }
+
     /// Makes the record for the ledger to sign. `root` is that of the ledger that was judged.
     pub fn draft(&self, root: &[u8]) -> Draft {
         let change = LevelChange {
@@ -97,21 +120,8 @@ pub(super) fn is_at_stake(terms: &Terms) -> bool {
     })
 }
 
-/// Finds a remit's level now, with any demotion that is due applied.
-///
-/// The gate, `Authorize` and `pending` all take the level from here.
-pub(super) fn level_now(
-    checker: &Checker,
-    remit: &Remit,
-    watch: &Watch,
-) -> Result<(Level, Option<Demotion>), QueryError> {
-    let recorded = checker.terms(remit, checker.view.size())?.level.unwrap_or(Level::Observe);
-    let demotion = review(checker, remit, watch)?.demotion;
-    Ok((demotion.as_ref().map_or(recorded, |due| due.to), demotion))
-}
-
-/// Searches a remit for a cause of demotion, taking it that `watch` has found none so far.
-pub(super) fn review(
+/// Searches a remit's work for a cause of demotion, taking it that `watch` has found none so far.
+pub(super) fn by_conduct(
     checker: &Checker,
     remit: &Remit,
     watch: &Watch,
@@ -119,47 +129,22 @@ pub(super) fn review(
     let view = checker.view;
     let terms = checker.terms(remit, view.size())?;
     let mut review = Review::default();
-    let Some((level, rule)) = terms.level.zip(terms.rule) else { return Ok(review) };
-    if terms.level_set.is_none() && !is_at_stake(&terms) {
-        return Ok(review);
-    }
+    let lower = terms.level.and_then(Level::below).filter(|_| is_at_stake(&terms));
+    let Some((lower, rule)) = lower.zip(terms.rule) else { return Ok(review) };
     let policy_index = terms.policy_index.unwrap_or(view.size());
-    let has_regrading = watch.has_regrading(view)?;
-    // Each of these can make a cause of what was none.
-    let is_judged_anew = has_regrading
-        || policy_index >= watch.size()
-        || terms.level_set.is_some_and(|set| set.index >= watch.size());
-    let mut loss = None;
-    if is_judged_anew {
-        loss = promotion::first_unsound(view, remit, level)?;
+    let since = terms.level_set.map_or(policy_index, LevelSet::fresh_from);
+    let from = if watch.has_regrading(view)? {
+        // The evidence for the level is in doubt too.
+        0
+    } else if watch.predates(&terms) {
+        since
+    } else {
+        watch.size().max(since)
+    };
+    let conduct = Conduct { checker, remit, rule, last_change: terms.level_set, since };
+    if let Some(cause) = conduct.cause(watch, from, &mut review.deadlines)? {
+        review.demotion = Some(Demotion::new(checker, remit, lower, cause)?);
     }
-    let model = model::current(checker, remit)?;
-    if loss.is_none() && is_at_stake(&terms) {
-        let since = terms.level_set.map_or(policy_index, LevelSet::fresh_from);
-        let from = match (has_regrading, is_judged_anew) {
-            // The evidence for the level is in doubt too.
-            (true, _) => 0,
-            (false, true) => since,
-            (false, false) => watch.size().max(since),
-        };
-        let conduct = Conduct { checker, remit, rule, last_change: terms.level_set, since };
-        let cause = conduct.cause(watch, from, &model, &mut review.deadlines)?;
-        loss = level.below().zip(cause);
-    }
-    review.demotion = loss.map(|(to, Cause { code, mut records })| {
-        records.truncate(RECORDS_CITED);
-        Demotion {
-            remit: remit.clone(),
-            from: level,
-            to,
-            cause: code,
-            records,
-            model_epoch: model.epoch,
-            policy_index,
-            ledger_size: view.size(),
-            as_of: checker.now,
-        }
-    });
     Ok(review)
 }
 
@@ -179,7 +164,6 @@ impl Conduct<'_> {
         &self,
         watch: &Watch,
         from: u64,
-        model: &Model,
         deadlines: &mut Vec<(ActionRef, i64)>,
     ) -> Result<Option<Cause>, QueryError> {
         if let Some(cause) = self.incident()? {
@@ -221,9 +205,10 @@ impl Conduct<'_> {
             return Ok(Some(cause));
         }
         // A level that only the policy gave was not earned by any one model.
-        let is_new_model = !model.epoch.is_empty()
-            && self.last_change.is_some_and(|set| set.model_epoch != model.epoch);
-        Ok(is_new_model.then(|| Cause { code: "model-change", records: vec![model.index] }))
+        let Some(last_change) = self.last_change else { return Ok(None) };
+        let model = model::current(self.checker, self.remit)?;
+        let is_new = !model.epoch.is_empty() && model.epoch != last_change.model_epoch;
+        Ok(is_new.then(|| Cause { code: "model-change", records: vec![model.index] }))
     }
 
     /// What led up to one demotion does not cause a second.

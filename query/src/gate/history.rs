@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     GateRow, RULES_VERSION, Verdict,
-    demotion::level_now,
-    promotion::gate_at,
+    standing::{gate_at, level_now},
     successes_needed,
     watch::Watch,
     weight::{Exclusion, Fault},

@@ -9,6 +9,8 @@ mod model;
 mod oversight;
 mod promotion;
 mod ratio;
+mod search;
+mod standing;
 mod status;
 mod subject;
 mod verdict;
@@ -26,10 +28,11 @@ pub use self::{
     oversight::{Approver, Oversight},
     promotion::check_level_change,
     ratio::successes_needed,
+    search::Look,
     status::StatusRow,
     verdict::{GateRow, Reason, Verdict},
     waiting::Wait,
-    watch::{Look, Watch},
+    watch::Watch,
 };
 pub use crate::model::enforcement::ENFORCE_CHECK;
 

@@ -1,34 +1,21 @@
-//! Whether a promotion may be stored, and whether a stored one still stands.
+//! Whether the ledger may store a level change.
 
 use deedbook_proto::{
     Word,
     v1::{Header, LevelChange, Role},
 };
 
-use super::{GateRow, RULES_VERSION, Verdict, demotion::Cause, model, weight::Exclusion};
+use super::{RULES_VERSION, Verdict, model, standing::gate_at};
 use crate::{
     engine::view::View,
     error::QueryError,
-    findings::{Breaks, Checker},
-    model::{
-        governance::LevelSet,
-        level::{Level, Remit},
-    },
+    findings::Checker,
+    model::level::{Level, Remit},
     time,
 };
 
 /// How far a promoter's clock may be from the ledger's.
 const PROMOTER_SKEW_MAX: u64 = time::HOUR as u64;
-
-/// Works out the gate to the level `to`, on all that `view` shows.
-pub(super) fn gate_at(
-    view: &View,
-    remit: &Remit,
-    to: Level,
-    now: i64,
-) -> Result<GateRow, QueryError> {
-    GateRow::judge(&Checker::new(view, now), &Breaks::find(view)?, remit, Some(to))
-}
 
 /// Says why the ledger must refuse a level change that arrives at `now`, if it must.
 ///
@@ -78,50 +65,4 @@ pub fn check_level_change(
         return Ok(failed.map(|gate| format!("the gate is {}", gate.objections())));
     };
     Ok(Some(refusal))
-}
-
-/// Finds the first promotion that `level` rests on and that no longer stands. Returns the level
-/// from before it, with the cause.
-pub(super) fn first_unsound(
-    view: &View,
-    remit: &Remit,
-    level: Level,
-) -> Result<Option<(Level, Cause)>, QueryError> {
-    let mut in_effect: Vec<&LevelSet> = Vec::new();
-    let changes = view.governance().controls().level_changes(remit);
-    for set in changes.filter(|set| set.index < view.size()) {
-        in_effect.retain(|promotion| promotion.to <= set.to.min(set.from));
-        if !set.is_demotion() {
-            in_effect.push(set);
-        }
-    }
-    for promotion in in_effect.into_iter().filter(|promotion| promotion.from < level) {
-        if let Some(cause) = unsoundness(view, remit, promotion)? {
-            return Ok(Some((promotion.from, cause)));
-        }
-    }
-    Ok(None)
-}
-
-fn unsoundness(view: &View, remit: &Remit, set: &LevelSet) -> Result<Option<Cause>, QueryError> {
-    let record = view.record(set.index)?;
-    let signer = record.as_ref().and_then(|record| view.signer(record));
-    if let Some(key) = signer.filter(|key| key.is_compromised_at(set.index)) {
-        let records = [set.index].into_iter().chain(key.compromised_by()).collect();
-        return Ok(Some(Cause { code: "promoter-compromised", records }));
-    }
-    // The ledger judged one under today's rules when it arrived.
-    if set.change.rules_version >= RULES_VERSION || set.change.r#override {
-        return Ok(None);
-    }
-    let then = view.as_of(set.change.checkpoint_size)?;
-    let gate = gate_at(&then, remit, set.to, set.change.as_of)?;
-    // Erasure takes successes away, but is no fault of the agent's.
-    let is_short_by_erasure =
-        gate.verdict == Verdict::Insufficient && gate.needed <= gate.excluded_as(Exclusion::Erased);
-    // What cannot be read now may be restored, and a demotion could not be.
-    if gate.verdict == Verdict::Eligible || is_short_by_erasure || !then.damage().is_empty() {
-        return Ok(None);
-    }
-    Ok(Some(Cause { code: "unearned", records: vec![set.index] }))
 }

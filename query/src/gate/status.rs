@@ -1,4 +1,4 @@
-//! `gate status`: every remit, with its gate to the next level.
+//! `gate check` and `gate status`: the gate of one remit, and of all.
 
 use std::{collections::BTreeSet, ops::ControlFlow};
 
@@ -6,12 +6,12 @@ use deedbook_proto::v1::Kind;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::GateRow;
+use super::{GateRow, standing};
 use crate::{
     engine::{
         page::{Answer, Page, Question},
         parameters::{Parameter, Parameters},
-        query::Query,
+        query::{Query, required},
     },
     error::QueryError,
     findings::{Breaks, Checker},
@@ -52,8 +52,37 @@ impl Question for StatusRow {
         let whole = view.unscoped();
         let checker = Checker::new(&whole, page.now).trying_from_now(trial.as_ref());
         let breaks = Breaks::find(&whole)?;
-        let row = |remit| Ok(Self { gate: GateRow::judge(&checker, &breaks, remit, None)? });
+        let row = |remit| Ok(Self { gate: standing::gate(&checker, &breaks, remit, None)? });
         let rows = remits.iter().map(row).collect::<Result<_, QueryError>>()?;
         Ok(page.finish(rows, next))
+    }
+}
+
+impl Question for GateRow {
+    const NAME: &'static str = "gate/check";
+    const SUMMARY: &'static str = "Whether a level has been earned";
+    const PARAMETERS: Parameters = Parameters::PAGING.requiring(Parameter::Agent).with(&[
+        Parameter::Class,
+        Parameter::Environment,
+        Parameter::To,
+        Parameter::Policy,
+    ]);
+    const IS_LONG: bool = true;
+
+    fn compute(page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
+        let trial = query.trial_policy()?;
+        let remit = Remit {
+            agent: required(&query.agent, "a gate needs an agent")?.to_owned(),
+            class: query.class.clone().unwrap_or_default(),
+            environment: query.environment.clone().unwrap_or_default(),
+        };
+        // A verdict must not hang on who asks, so a scope only says whether to answer.
+        if !page.view.may_see_agent(&remit.agent) {
+            return Err(QueryError::OutOfScope);
+        }
+        let whole = page.view.unscoped();
+        let checker = Checker::new(&whole, page.now).trying_from_now(trial.as_ref());
+        let row = standing::gate(&checker, &Breaks::find(&whole)?, &remit, query.to)?;
+        Ok(page.finish(vec![row], None))
     }
 }

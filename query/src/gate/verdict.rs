@@ -1,4 +1,4 @@
-//! `gate check`: whether an agent has earned the next level.
+//! Whether an agent has earned the next level.
 
 use deedbook_proto::Word;
 use jiff::Timestamp;
@@ -7,20 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Group, Oversight, RULES_VERSION,
-    demotion::level_now,
+    demotion::Demotion,
     evidence::{Evidence, Inquiry},
     model,
     subject::incidents,
     successes_needed,
-    watch::Watch,
     weight::Exclusion,
 };
 use crate::{
-    engine::{
-        page::{Answer, Page, Question},
-        parameters::{Parameter, Parameters},
-        query::{Query, required},
-    },
     error::QueryError,
     findings::{Breaks, Checker, Terms},
     model::{
@@ -232,16 +226,18 @@ impl GateRow {
         self.oversight = evidence.decisions.oversight();
     }
 
-    /// Works out the gate to the level `to`, or else to the next level up.
+    /// Works out the gate to the level `to`, or else to the next level up, with the demotion
+    /// `due` applied.
     pub(super) fn judge(
         checker: &Checker,
         breaks: &Breaks,
         remit: &Remit,
         to: Option<Level>,
+        due: Option<Demotion>,
     ) -> Result<Self, QueryError> {
         let view = checker.view;
         let terms = checker.terms(remit, view.size())?;
-        let (level, due) = level_now(checker, remit, &Watch::default())?;
+        let level = due.as_ref().map(|due| due.to).or(terms.level).unwrap_or(Level::Observe);
         let mut row = Self {
             remit: remit.clone(),
             verdict: Verdict::Blocked,
@@ -308,34 +304,5 @@ impl GateRow {
             Verdict::Insufficient
         };
         Ok(row)
-    }
-}
-
-impl Question for GateRow {
-    const NAME: &'static str = "gate/check";
-    const SUMMARY: &'static str = "Whether a level has been earned";
-    const PARAMETERS: Parameters = Parameters::PAGING.requiring(Parameter::Agent).with(&[
-        Parameter::Class,
-        Parameter::Environment,
-        Parameter::To,
-        Parameter::Policy,
-    ]);
-    const IS_LONG: bool = true;
-
-    fn compute(page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let trial = query.trial_policy()?;
-        let remit = Remit {
-            agent: required(&query.agent, "a gate needs an agent")?.to_owned(),
-            class: query.class.clone().unwrap_or_default(),
-            environment: query.environment.clone().unwrap_or_default(),
-        };
-        // A verdict must not hang on who asks, so a scope only says whether to answer.
-        if !page.view.may_see_agent(&remit.agent) {
-            return Err(QueryError::OutOfScope);
-        }
-        let whole = page.view.unscoped();
-        let checker = Checker::new(&whole, page.now).trying_from_now(trial.as_ref());
-        let row = Self::judge(&checker, &Breaks::find(&whole)?, &remit, query.to)?;
-        Ok(page.finish(vec![row], None))
     }
 }

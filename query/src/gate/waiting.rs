@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{demotion::level_now, watch::Watch};
+use super::{standing::level_now, watch::Watch};
 use crate::{
     engine::citations::Plan,
     error::QueryError,

@@ -1,4 +1,4 @@
-//! Looking for demotions in what is new, so that the cost of a look does not grow with history.
+//! What is new since the last search for demotions, so that a search need not read all history.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -7,16 +7,12 @@ use std::{
 
 use deedbook_proto::v1::{Kind, Outcome, Role, governance::Body};
 
-use super::{
-    RULES_VERSION,
-    demotion::{self, Demotion},
-    subject::remits_of,
-};
+use super::RULES_VERSION;
 use crate::{
     engine::{action::Action, filter::Filter, view::View},
     error::QueryError,
-    findings::Checker,
-    model::{action::ActionRef, index::Term, level::Remit, record::Record, scan::Scan},
+    findings::{Checker, Terms},
+    model::{action::ActionRef, index::Term, record::Record, scan::Scan},
 };
 
 /// How far the ledger has been searched for demotions. The default has searched nothing.
@@ -26,15 +22,6 @@ pub struct Watch {
     /// The actions that will fail by the mere passing of time, by their written references, each
     /// with the time at which it would.
     deadlines: BTreeMap<String, i64>,
-}
-
-/// What one search for demotions found.
-#[non_exhaustive]
-pub struct Look {
-    /// The demotions that are due.
-    pub demotions: Vec<Demotion>,
-    /// Where the next search may start, once those are recorded.
-    pub watch: Watch,
 }
 
 impl Watch {
@@ -59,20 +46,19 @@ impl Watch {
         self.size < size || self.deadlines.values().any(|deadline| *deadline <= now)
     }
 
-    /// Searches the records that are new, and the actions whose deadlines have passed.
-    pub fn look(&self, view: &View, now: i64) -> Result<Look, QueryError> {
-        let checker = Checker::new(view, now);
-        let mut demotions = Vec::new();
+    /// The watch after a search of `size` records at the time `now`, which met `new` deadlines.
+    pub(super) fn advanced(&self, size: u64, now: i64, new: Vec<(ActionRef, i64)>) -> Self {
         let mut deadlines = self.deadlines.clone();
         deadlines.retain(|_, deadline| *deadline > now);
-        for remit in self.stirred(&checker)? {
-            let review = demotion::review(&checker, &remit, self)?;
-            demotions.extend(review.demotion);
-            for (action, deadline) in review.deadlines {
-                deadlines.insert(action.to_string(), deadline);
-            }
-        }
-        Ok(Look { demotions, watch: Self { size: view.size(), deadlines } })
+        deadlines.extend(new.into_iter().map(|(action, deadline)| (action.to_string(), deadline)));
+        Self { size, deadlines }
+    }
+
+    /// Whether the policy or the level is newer than the search. Either can make a cause of what
+    /// was none.
+    pub(super) fn predates(&self, terms: &Terms) -> bool {
+        terms.policy_index.is_none_or(|index| index >= self.size)
+            || terms.level_set.is_some_and(|set| set.index >= self.size)
     }
 
     /// Whether a new record of governance changes what older records are worth: a key is marked
@@ -134,57 +120,6 @@ impl Watch {
             }
         }
         Ok(())
-    }
-
-    /// Lists the remits in which anything has happened that could cost a level.
-    fn stirred(&self, checker: &Checker) -> Result<BTreeSet<Remit>, QueryError> {
-        let view = checker.view;
-        let controls = view.governance().controls();
-        let mut stirred = BTreeSet::new();
-        let Some(policy) = controls.policy(view.size()) else { return Ok(stirred) };
-        let is_all_new = policy.index >= self.size || self.has_regrading(view)?;
-        let mut at_stake = BTreeSet::new();
-        let mut earliest = policy.index;
-        for remit in controls.remits() {
-            let terms = checker.terms(remit, view.size())?;
-            let Some(set) = terms.level_set else { continue };
-            if is_all_new || set.index >= self.size {
-                stirred.insert(remit.clone());
-            }
-            if demotion::is_at_stake(&terms) {
-                at_stake.insert(remit);
-                earliest = earliest.min(set.fresh_from());
-            }
-        }
-        let agents: BTreeSet<Option<&str>> = if view.policy(policy)?.starts_any_autonomous() {
-            [None].into()
-        } else {
-            at_stake.iter().map(|remit| Some(&remit.agent[..])).collect()
-        };
-        let from = if is_all_new { earliest } else { self.size.max(earliest) };
-        for agent in agents {
-            self.visit_news(checker, agent, from, |action| {
-                let ids = &action.reference;
-                let is_of_run = ids.action.is_empty();
-                let has_incident = action.of_kind(Kind::Incident).next().is_some();
-                if !is_of_run {
-                    stirred.extend(remits_of(view, action));
-                }
-                if is_of_run || has_incident {
-                    let own = at_stake.iter().filter(|remit| remit.agent == ids.agent);
-                    stirred.extend(own.map(|remit| (*remit).clone()));
-                }
-                if is_of_run && has_incident {
-                    let terms = [Term::run(&ids.run), Term::agent(&ids.agent)];
-                    view.scan(Scan::terms(&terms), |record| {
-                        stirred.insert(Remit::of(&record.header));
-                        Ok(ControlFlow::Continue(()))
-                    })?;
-                }
-                Ok(())
-            })?;
-        }
-        Ok(stirred)
     }
 }
 
