@@ -226,3 +226,12 @@ fn failures_in_a_row_demote_however_far_apart_they_were_proposed() {
     ["a", "b", "c"].iter().for_each(|id| play(&home, &[id], "executor command; executor failed"));
     assert_eq!(column(&home.rows("gate history"), "cause"), json!([null, "failures"]));
 }
+
+#[test]
+fn a_server_demotes_when_only_time_has_passed() {
+    let home = promoted();
+    play(&home, &["a", "b", "c"], r#"executor command {"deadline": "2s"}"#);
+    let _server = home.serve("");
+    eventually("a demotion", || home.rows("gate history").len() == 2);
+    assert_eq!(column(&home.rows("gate history"), "cause"), json!([null, "failures"]));
+}

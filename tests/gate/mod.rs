@@ -4,6 +4,7 @@ mod approvals;
 mod authorize;
 mod cheats;
 mod conduct;
+mod cost;
 mod evidence;
 mod honest;
 mod levels;
