@@ -85,7 +85,8 @@ impl Tabular for TimelineRow {
     const ENDS_IN_PROSE: bool = true;
 
     fn cells(&self) -> Vec<String> {
-        let (record, mark) = (&self.record, &self.record.mark);
+        let record = &self.record;
+        let mark = &self.record.mark;
         let step = record.action.clone().unwrap_or_else(|| {
             said(&{
                 let mut bare = mark.clone();
@@ -94,12 +95,13 @@ impl Tabular for TimelineRow {
             })
         });
         let status = self.status.map(|status| status.word()).or(mark.outcome.as_deref());
-        let what = match mark.compaction && self.status.is_none() {
-            true => "──── earlier context was dropped here ────".into(),
-            false => summary_or_state(&record.summary, record.content),
+        let what = if mark.compaction && self.status.is_none() {
+            "──── earlier context was dropped here ────".into()
+        } else {
+            summary_or_state(&record.summary, record.content)
         };
-        let (indent, opaque) =
-            ("  ".repeat(self.depth as usize), if self.opaque { "(opaque) " } else { "" });
+        let indent = "  ".repeat(self.depth as usize);
+        let opaque = if self.opaque { "(opaque) " } else { "" };
         vec![
             when(mark.time),
             format!("#{}", mark.index),
@@ -142,7 +144,8 @@ impl Tabular for SearchRow {
     const ENDS_IN_PROSE: bool = true;
 
     fn cells(&self) -> Vec<String> {
-        let (mark, action) = (&self.record.mark, or_dash(self.record.action.as_deref()));
+        let mark = &self.record.mark;
+        let action = or_dash(self.record.action.as_deref());
         vec![
             when(mark.time),
             format!("#{}", mark.index),
@@ -159,8 +162,8 @@ impl Tabular for SearchRow {
 
 /// Needs no other row for its widths, so it can be printed as the record arrives.
 pub(super) fn arrival(row: &RecordRow) -> String {
-    let (mark, about) =
-        (&row.mark, [&row.agent, &row.run].into_iter().filter(|id| !id.is_empty()).join("/"));
+    let mark = &row.mark;
+    let about = [&row.agent, &row.run].into_iter().filter(|id| !id.is_empty()).join("/");
     let about = row.reference.clone().unwrap_or(about);
     let start =
         format!("{}  #{}  {}  {}  {}", when(mark.time), mark.index, mark.signer, said(mark), about);
@@ -177,8 +180,8 @@ impl Tabular for PendingRow {
     const IF_NONE: &str = "Nothing waits.";
 
     fn cells(&self) -> Vec<String> {
-        let (action, approvals) =
-            (&self.action, format!("{} of {}", self.approvals, self.approvals_needed));
+        let action = &self.action;
+        let approvals = format!("{} of {}", self.approvals, self.approvals_needed);
         let class = or_dash(Some(&class_in_environment(action)));
         vec![when(self.waiting_since), action.reference.clone(), class, approvals, what(action)]
     }

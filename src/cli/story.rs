@@ -34,12 +34,12 @@ pub(super) enum Length {
 
 /// What one fact says: a headline, and texts to quote below it.
 #[derive(Default)]
-struct Said {
+struct FactText {
     headline: Vec<String>,
     quotes: Vec<String>,
 }
 
-impl Said {
+impl FactText {
     fn new(headline: impl Into<String>) -> Self {
         Self::default().and(Some(headline))
     }
@@ -111,7 +111,7 @@ impl Screen {
         mut label: &str,
         absent: Option<&str>,
         facts: impl IntoIterator<Item = &'a Fact<T>>,
-        say: impl Fn(&Fact<T>) -> Said,
+        say: impl Fn(&Fact<T>) -> FactText,
     ) {
         for fact in facts {
             let mut said = say(fact);
@@ -183,8 +183,8 @@ pub(super) fn dollars(micros: &Option<u64>) -> Option<String> {
     micros.map(|micros| format!("${}", micros as f64 / 1e6))
 }
 
-fn run(fact: &Fact<Run>) -> Said {
-    let said = Said::new(format!("run {}", fact.event));
+fn run(fact: &Fact<Run>) -> FactText {
+    let said = FactText::new(format!("run {}", fact.event));
     if fact.event == "ended" {
         return said.quoting(fact.goal.clone());
     }
@@ -197,13 +197,13 @@ fn run(fact: &Fact<Run>) -> Said {
         .quoting(fact.parent_run.iter().map(|parent| format!("(started by run {parent})")))
 }
 
-fn read(fact: &Fact<Context>, length: Length) -> Said {
+fn read(fact: &Fact<Context>, length: Length) -> FactText {
     let source = if fact.compaction {
         Some("earlier context was dropped here".into())
     } else {
         fact.source.clone()
     };
-    Said::default()
+    FactText::default()
         .when(fact.trusted == Some(false), "UNTRUSTED")
         .when(fact.truncated, "seen only in part")
         .and(source)
@@ -221,10 +221,10 @@ fn read(fact: &Fact<Context>, length: Length) -> Said {
         )
 }
 
-fn plan(fact: &Fact<Proposal>) -> Said {
+fn plan(fact: &Fact<Proposal>) -> FactText {
     let confidence =
         fact.confidence.map_or("not recorded".into(), |confidence| confidence.to_string());
-    Said::new(format!("confidence {confidence}"))
+    FactText::new(format!("confidence {confidence}"))
         .and(fact.reversible.map(|can| if can { "can be undone" } else { "CANNOT BE UNDONE" }))
         .named("estimated cost", &dollars(&fact.cost_micros))
         .quoting([fact.rationale.as_deref().unwrap_or("(rationale not recorded)")])
@@ -233,9 +233,9 @@ fn plan(fact: &Fact<Proposal>) -> Said {
         .quoting(fact.alternatives.iter().map(|other| format!("instead of: {other}")))
 }
 
-fn approval(fact: &Fact<Approval>, has_run: bool) -> Said {
+fn approval(fact: &Fact<Approval>, has_run: bool) -> FactText {
     let by = fact.person.as_ref().unwrap_or(&fact.principal);
-    Said::new(format!("{} by {by}", fact.decision))
+    FactText::new(format!("{} by {by}", fact.decision))
         .when(fact.automatic, "automatically")
         .and(Some(
             fact.proposal
@@ -264,13 +264,13 @@ fn arguments(json: &str, told: &str, length: Length) -> Vec<String> {
     vec![fields.iter().filter(is_new).map(line).join("\n")]
 }
 
-fn command(fact: &Fact<Command>, length: Length) -> Said {
+fn command(fact: &Fact<Command>, length: Length) -> FactText {
     let json = fact
         .step
         .arguments
         .as_ref()
         .filter(|json| fact.step.script.is_none() && !fact.step.text.contains(*json));
-    Said::default()
+    FactText::default()
         .when(fact.dry_run, "dry run")
         .named("in", &fact.step.cwd)
         .named("sandbox", &fact.sandbox)
@@ -291,7 +291,7 @@ pub(super) fn render(story: &Story, length: Length) -> Vec<String> {
     let action = &story.action;
     let labels = class_in_environment(action);
     let is_withheld = action.content == ContentState::Withheld;
-    let summary = Said::new(action.status.word())
+    let summary = FactText::new(action.status.word())
         .and(Some(labels))
         .and(Some(format!("{} UTC", when(action.time))))
         .when(action.undated, "undated: another time in its file, or the time of its import")
@@ -314,15 +314,15 @@ pub(super) fn render(story: &Story, length: Length) -> Vec<String> {
     screen.section("Goal", NOT_RECORDED, &story.run_records, run);
     screen.section("Asked", None, prompts, |fact| {
         if run_goal.is_some() && fact.text.as_ref() == run_goal {
-            Said::default().named("by", &fact.source).and(Some("as the goal above"))
+            FactText::default().named("by", &fact.source).and(Some("as the goal above"))
         } else {
-            Said::default().named("by", &fact.source).quoting(fact.text.clone())
+            FactText::default().named("by", &fact.source).quoting(fact.text.clone())
         }
     });
     screen.section("Had read", NOT_RECORDED, reads, |fact| read(fact, length));
     screen.section("Plan", NOT_RECORDED, &story.proposals, plan);
     screen.section("Checks", NOT_RECORDED, &story.validations, |fact| {
-        Said::new(format!("{}: {}", fact.name, fact.result))
+        FactText::new(format!("{}: {}", fact.name, fact.result))
             .when(fact.model_judged, "judged by a model")
             .when(fact.dry_run, "dry run")
     });
@@ -339,35 +339,35 @@ pub(super) fn render(story: &Story, length: Length) -> Vec<String> {
         |fact| command(fact, length),
     );
     screen.section("Subagent", None, &story.nested_calls, |fact| {
-        Said::new(format!("{}: {}", fact.status, fact.step.text))
+        FactText::new(format!("{}: {}", fact.status, fact.step.text))
     });
     screen.section("Egress", None, &story.egress, |fact| {
-        Said::new(&fact.verdict)
+        FactText::new(&fact.verdict)
             .and(fact.method.clone())
             .and(fact.url.clone().or(fact.host.clone()))
             .named("secret", &fact.secret)
     });
     screen.section("Result", NOT_RECORDED, &story.results, |fact| {
-        let said = Said::new(&fact.status)
+        let said = FactText::new(&fact.status)
             .named("exit code", &fact.exit_code)
             .named("cost", &dollars(&fact.cost_micros));
         said.listing("effect: ", &fact.resources).quoting(fact.output.clone())
     });
     screen.section("Health", NOT_RECORDED, &story.health, |fact| {
-        Said::new(format!("{}: {}", fact.probe, fact.status))
+        FactText::new(format!("{}: {}", fact.probe, fact.status))
     });
     screen.section("Rollback", None, &story.rollbacks, |fact| {
-        let said = Said::new(&fact.status)
+        let said = FactText::new(&fact.status)
             .when(fact.automatic, "automatic")
             .named("to snapshot", &fact.snapshot);
         said.listing("effect: ", &fact.resources)
     });
     screen.section("Incident", None, &story.incidents, |fact| {
-        Said::new(format!("{} {}", fact.incident, fact.event))
+        FactText::new(format!("{} {}", fact.incident, fact.event))
             .and(Some(format!("severity {}", fact.severity)))
     });
     screen.section("Unknown", None, &story.unknown_records, |fact| {
-        Said::new(format!("a record of kind {}, which this release does not know", fact.kind))
+        FactText::new(format!("a record of kind {}, which this release does not know", fact.kind))
     });
     if screen.has_clipped {
         screen.lines.extend([

@@ -11,8 +11,8 @@ use serde_json::Value;
 use std::io;
 
 use super::{
+    request::{PageRequest, Shown},
     text,
-    visit::{Shown, Visit},
 };
 use crate::{Error, ErrorKind, Result, json, spreadsheet::CsvWriter};
 
@@ -30,10 +30,10 @@ fn file(name: &str, media_type: &str, content: Vec<u8>) -> Response {
     (headers, content).into_response()
 }
 
-pub(super) fn proof(visit: &Visit) -> Result<Shown> {
-    let index = visit.query.index.ok_or_else(|| Error::invalid("a proof needs an `index`"))?;
+pub(super) fn proof(request: &PageRequest) -> Result<Shown> {
+    let index = request.query.index.ok_or_else(|| Error::invalid("a proof needs an `index`"))?;
     let name = format!("record-{index}.tlog-proof");
-    let proof = visit.prove(index)?;
+    let proof = request.prove(index)?;
     Ok(Shown::File(file(&name, "text/plain", proof.into())))
 }
 
@@ -83,16 +83,16 @@ fn require_conclusive(completeness: &Completeness) -> Result<()> {
 }
 
 /// Answers with a file of every row that the page's filters pass, with the fields of `--json`.
-pub(super) fn rows<Q: Question>(visit: &Visit, format: &str) -> Result<Response> {
+pub(super) fn rows<Q: Question>(request: &PageRequest, format: &str) -> Result<Response> {
     type Encode = fn(&[Value]) -> io::Result<Vec<u8>>;
     let (media_type, encode): (&str, Encode) = match format {
         "csv" => ("text/csv", as_csv),
         "jsonl" => ("application/jsonl", as_json_lines),
         _ => return Err(Error::invalid("the format must be csv or jsonl")),
     };
-    let mut query = visit.limited(ROWS_MAX);
+    let mut query = request.limited(ROWS_MAX);
     query.cursor = None;
-    let answer = Pager::new(&query, |query| visit.ask::<Q>(query)).collect()?;
+    let answer = Pager::new(&query, |query| request.ask::<Q>(query)).collect()?;
     if answer.next.is_some() {
         let most = text::number(&(ROWS_MAX as u64));
         return Err(Error::new(ErrorKind::TooLarge, format!("there are more than {most} rows"))

@@ -11,7 +11,7 @@ use deedbook_query::{
     findings::{Code, Severity},
 };
 
-use super::{link::Link, pages::Page, table::Cell, text, visit::Shown};
+use super::{link::Link, pages::Page, request::Shown, table::Cell, text};
 use crate::{Error, Result, net::HttpError};
 
 /// Each page's name, label, and the key that follows `g`.

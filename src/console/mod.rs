@@ -9,9 +9,9 @@ mod guard;
 mod link;
 mod local;
 mod pages;
+mod request;
 mod table;
 mod text;
-mod visit;
 
 use std::sync::Arc;
 
@@ -83,7 +83,7 @@ async fn show(
     };
     let backend = console.backend.clone();
     let is_long = page.is_long || here.get("format").is_some();
-    let work = move || Ok(visit::respond(page, &*backend, &scope, here));
+    let work = move || Ok(request::respond(page, &*backend, &scope, here));
     let answer = console.backend.run(is_long, Box::new(work)).await;
     answer.unwrap_or_else(|error| frame::bare_failure(&error))
 }

@@ -75,33 +75,34 @@ pub struct AgentRow {
     pub denied: u64,
 }
 
-struct Activity {
+/// When a run was active, and how its actions ended.
+struct RunCounts {
     first_index: u64,
     first: i64,
     last: i64,
     actions: HashMap<String, Tally>,
 }
 
-impl Activity {
+impl RunCounts {
     fn count(&self, status: Status) -> u64 {
         self.actions.values().filter(|tally| tally.status() == status).count() as u64
     }
 }
 
-/// Agent, run and activity.
-type Run = (String, String, Activity);
+/// An agent, a run, and what is counted of it.
+type Run = (String, String, RunCounts);
 
 /// The runs with a record or an action that passes, in the order in which the ledger heard of them.
 fn gather(page: &Page) -> Result<Vec<Run>, QueryError> {
     let view = &page.view;
     let filter = &page.filter;
-    let mut runs: HashMap<(String, String), Activity> = HashMap::default();
+    let mut runs: HashMap<(String, String), RunCounts> = HashMap::default();
     let mut add = |record: Record| {
         let time = record.time();
         let grade = view.grade(&record);
         let mut header = record.header;
         let ids = (std::mem::take(&mut header.agent), std::mem::take(&mut header.run));
-        let fresh = || Activity {
+        let fresh = || RunCounts {
             first_index: record.index,
             first: time,
             last: time,
@@ -133,8 +134,8 @@ fn gather(page: &Page) -> Result<Vec<Run>, QueryError> {
         })?;
     }
     let mut runs: Vec<Run> =
-        runs.into_iter().map(|((agent, run), activity)| (agent, run, activity)).collect();
-    runs.sort_unstable_by_key(|(.., activity)| activity.first_index);
+        runs.into_iter().map(|((agent, run), counts)| (agent, run, counts)).collect();
+    runs.sort_unstable_by_key(|(.., counts)| counts.first_index);
     Ok(runs)
 }
 
@@ -148,7 +149,7 @@ impl Question for RunRow {
         page.completeness.extend(blind_spots::undated(&page)?);
         let (runs, next) = page.slice(gather(&page)?);
         let mut rows = Vec::with_capacity(runs.len());
-        for (agent, run, activity) in runs {
+        for (agent, run, counts) in runs {
             let facts = run_facts(&page.view, &agent, &run)?;
             rows.push(Self {
                 goal: facts.iter().find_map(|run| run.goal.clone()).map(shorten),
@@ -158,11 +159,11 @@ impl Question for RunRow {
                 ended: facts
                     .iter()
                     .any(|run| run.event == deedbook_proto::Word::word(Outcome::Ended)),
-                first: time::timestamp(activity.first),
-                last: time::timestamp(activity.last),
-                actions: activity.actions.len() as u64,
-                failed: activity.count(Status::Failed),
-                denied: activity.count(Status::Denied),
+                first: time::timestamp(counts.first),
+                last: time::timestamp(counts.last),
+                actions: counts.actions.len() as u64,
+                failed: counts.count(Status::Failed),
+                denied: counts.count(Status::Denied),
                 agent,
                 run,
             });
@@ -179,28 +180,28 @@ impl Question for AgentRow {
 
     fn compute(mut page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {
         page.completeness.extend(blind_spots::undated(&page)?);
-        let mut agents: BTreeMap<String, Vec<(String, Activity)>> = BTreeMap::new();
-        for (agent, run, activity) in gather(&page)? {
-            agents.entry(agent).or_default().push((run, activity));
+        let mut agents: BTreeMap<String, Vec<(String, RunCounts)>> = BTreeMap::new();
+        for (agent, run, counts) in gather(&page)? {
+            agents.entry(agent).or_default().push((run, counts));
         }
         let (agents, next) = page.slice(agents.into_iter().collect());
         let mut rows = Vec::with_capacity(agents.len());
         for (agent, runs) in agents {
-            let latest = runs.iter().max_by_key(|(_, activity)| activity.last);
+            let latest = runs.iter().max_by_key(|(_, counts)| counts.last);
             let facts = match latest {
                 Some((run, _)) => run_facts(&page.view, &agent, run)?,
                 None => Vec::new(),
             };
-            let activities = || runs.iter().map(|(_, activity)| activity);
+            let all_counts = || runs.iter().map(|(_, counts)| counts);
             rows.push(Self {
                 owner: facts.iter().find_map(|run| run.owner.clone()),
                 model: facts.iter().find_map(|run| run.model.clone()),
-                first: time::timestamp(activities().map(|run| run.first).min().unwrap_or_default()),
-                last: time::timestamp(activities().map(|run| run.last).max().unwrap_or_default()),
+                first: time::timestamp(all_counts().map(|run| run.first).min().unwrap_or_default()),
+                last: time::timestamp(all_counts().map(|run| run.last).max().unwrap_or_default()),
                 runs: runs.len() as u64,
-                actions: activities().map(|run| run.actions.len() as u64).sum(),
-                failed: activities().map(|run| run.count(Status::Failed)).sum(),
-                denied: activities().map(|run| run.count(Status::Denied)).sum(),
+                actions: all_counts().map(|run| run.actions.len() as u64).sum(),
+                failed: all_counts().map(|run| run.count(Status::Failed)).sum(),
+                denied: all_counts().map(|run| run.count(Status::Denied)).sum(),
                 agent,
             });
         }

@@ -116,11 +116,10 @@ impl SealedPlan {
         let encoded = hex::decode(&self.header).ok()?;
         let salted = hex::decode(&self.details).ok()?;
         let header = Header::decode(&encoded[..]).ok()?;
-        let details = match header.commitments.is_empty() {
-            true => Details::default(),
-            false => {
-                Details::from_salted(&salted).ok().filter(|_| header.commits_to(0, &salted))?
-            }
+        let details = if header.commitments.is_empty() {
+            Details::default()
+        } else {
+            Details::from_salted(&salted).ok().filter(|_| header.commits_to(0, &salted))?
         };
         let is_plan = header.kind() == Kind::Proposal && header.is_understood();
         is_plan.then(|| ShownPlan { hash: hash::header(&encoded), header, details })
@@ -161,12 +160,12 @@ impl Question for SealedPlan {
         let refuse = |why: &str| QueryError::BadQuery(format!("{} {why}", action.reference));
         let plan = action.of_kind(Kind::Proposal).next_back();
         let plan = plan.ok_or_else(|| refuse("has no proposal to decide on"))?;
-        let salted = match plan.header.commitments.is_empty() {
-            true => Default::default(),
-            false => page
-                .view
+        let salted = if plan.header.commitments.is_empty() {
+            Default::default()
+        } else {
+            page.view
                 .salted(plan, 0)?
-                .map_err(|_| refuse("has a plan that can no longer be read"))?,
+                .map_err(|_| refuse("has a plan that can no longer be read"))?
         };
         let same = Plan::all_of(&page.view, &action)?.pop().filter(|it| it.record == plan);
         let row = Self {

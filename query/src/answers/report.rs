@@ -46,7 +46,8 @@ pub struct Report {
     pub checkpoint: Option<String>,
 }
 
-struct Draft<'a> {
+/// Asks the questions behind a report, and gathers its lines.
+struct ReportWriter<'a> {
     reader: Reader<'a>,
     lines: Vec<String>,
     /// What the answers behind it may be missing.
@@ -118,7 +119,7 @@ fn finding(found: &Finding) -> String {
     )
 }
 
-impl Draft<'_> {
+impl ReportWriter<'_> {
     fn ask<Q: Question>(&mut self, query: &Query) -> Result<Vec<Q>, QueryError> {
         let answer = Q::answer(self.reader, query)?;
         self.completeness.merge(answer.completeness);
@@ -325,7 +326,7 @@ impl Question for Report {
     fn compute(mut page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
         let reader = page.reader;
 
-        let mut draft = Draft {
+        let mut writer = ReportWriter {
             reader,
             lines: Vec::new(),
             completeness: Completeness::default(),
@@ -337,49 +338,49 @@ impl Question for Report {
         };
         let unknown = || QueryError::BadQuery(format!("no {sort} is known as `{id}`"));
         let intro = "A draft from the ledger's records. Text in `code` is as it was recorded. Times are UTC.";
-        draft.lines.extend(
+        writer.lines.extend(
             [&format!("# Post-mortem: {sort} {}", code(id)), "", intro, ""].map(String::from),
         );
-        let after_intro = draft.lines.len();
+        let after_intro = writer.lines.len();
         let mut runs = BTreeSet::from([(query.agent.clone(), query.run.clone())]);
         if query.incident.is_some() {
             let asked = Query { incident: query.incident.clone(), ..Query::default() };
-            let incident = draft.ask::<IncidentRow>(&asked)?.pop().ok_or_else(unknown)?;
-            draft.incident(&incident);
+            let incident = writer.ask::<IncidentRow>(&asked)?.pop().ok_or_else(unknown)?;
+            writer.incident(&incident);
             runs = incident.subjects.into_iter().map(|it| (Some(it.agent), Some(it.run))).collect();
         }
         for (agent, run) in runs {
-            let found = draft.ask::<RunRow>(&Query { agent, run, ..Query::default() })?;
+            let found = writer.ask::<RunRow>(&Query { agent, run, ..Query::default() })?;
             found.first().ok_or_else(unknown)?;
             for run in found.iter() {
-                draft.run(run)?;
+                writer.run(run)?;
             }
         }
         if let Some(withheld) = reader.snapshot.withheld() {
-            draft.completeness.hint(withheld.note());
+            writer.completeness.hint(withheld.note());
             let warning = format!(
                 "**This draft is incomplete.** It comes from a bundle that withholds content of this {sort}, so findings and changes may be missing, even critical ones. The bundle has content only for {}.",
                 code(&withheld.filter.to_string())
             );
-            if draft.lacks_content {
-                draft.lines.splice(after_intro..after_intro, [warning, String::new()]);
-                draft.completeness.add(Cause::Withheld, Withheld::PARTIAL);
+            if writer.lacks_content {
+                writer.lines.splice(after_intro..after_intro, [warning, String::new()]);
+                writer.completeness.add(Cause::Withheld, Withheld::PARTIAL);
             }
         }
-        let damage = draft.completeness.damage();
-        let notes = draft.completeness.notes();
+        let damage = writer.completeness.damage();
+        let notes = writer.completeness.notes();
         let damage = damage.iter().map(|it| format!("**Damage:** {}", code(it)));
         let blind = damage.chain(notes.iter().map(|note| code(note))).collect();
-        draft.section("## What the records cannot tell", blind, "Only what no party recorded.");
+        writer.section("## What the records cannot tell", blind, "Only what no party recorded.");
         let open =
             ["Root cause:", "What would have caught it sooner:", "Follow-up actions, with owners:"];
-        draft.section("## To be filled in", open.map(String::from).into(), "");
+        writer.section("## To be filled in", open.map(String::from).into(), "");
         let checkpoint = page.view.checkpoint().map(|signed| signed.to_string());
         let how = "`deedbook prove INDEX` proves any cited record. Saved to a file, this checkpoint serves `deedbook verify --checkpoint FILE`.";
-        draft.lines.extend(["## Checkpoint", "", how, "", "```text"].map(String::from));
-        draft.lines.extend(checkpoint.iter().flat_map(|text| text.lines()).map(String::from));
-        let report = Self { markdown: draft.lines.join("\n") + "\n```\n", checkpoint };
-        page.completeness = draft.completeness;
+        writer.lines.extend(["## Checkpoint", "", how, "", "```text"].map(String::from));
+        writer.lines.extend(checkpoint.iter().flat_map(|text| text.lines()).map(String::from));
+        let report = Self { markdown: writer.lines.join("\n") + "\n```\n", checkpoint };
+        page.completeness = writer.completeness;
         Ok(page.finish(vec![report], None))
     }
 }

@@ -17,7 +17,7 @@ use crate::{
     error::QueryError,
     model::{
         action::ActionRef,
-        governance::{is_erasable, is_younger},
+        governance::{is_erasable_by_part, is_erasable_whole, is_younger},
         index::Term,
         record::Record,
         scan::Scan,
@@ -136,7 +136,7 @@ impl<'a> Selection<'a> {
     fn take(&mut self, record: &Record, parts: Option<Vec<u32>>) -> Result<(), QueryError> {
         if self.count(record, parts.as_deref())? {
             let count = record.header.commitments.len();
-            let parts = if is_erasable(&record.header, false) {
+            let parts = if is_erasable_whole(&record.header) {
                 parts.filter(|it| it.len() < count)
             } else {
                 parts.or_else(|| Some((0..count as u32).collect()))
@@ -160,7 +160,7 @@ impl<'a> Selection<'a> {
 
     fn named(&self, index: u64) -> Result<Record, QueryError> {
         match self.view.record(index)? {
-            Some(record) if is_erasable(&record.header, true) => Ok(record),
+            Some(record) if is_erasable_by_part(&record.header) => Ok(record),
             Some(_) => bad(format!("record {index} is governance, which is never erased")),
             None => bad(format!("there is no record {index}")),
         }
@@ -298,13 +298,14 @@ impl<'a> Selection<'a> {
                     parts.push(part as u32);
                 }
             }
-            if is_in_header(&record, needle) || (!is_erasable(header, true) && !parts.is_empty()) {
+            if is_in_header(&record, needle) || (!is_erasable_by_part(header) && !parts.is_empty())
+            {
                 self.plan.permanent += 1;
                 if permanent.len() < INDEXES_NAMED {
                     permanent.push(record.index);
                 }
             }
-            if is_erasable(header, true) && !parts.is_empty() {
+            if is_erasable_by_part(header) && !parts.is_empty() {
                 self.take(&record, Some(parts))?;
             }
             Ok(Continue(()))

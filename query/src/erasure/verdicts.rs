@@ -42,7 +42,8 @@ pub(super) fn preserve(view: &View, selection: &mut Selection, now: i64) -> Resu
         let judge = |checker: &Checker| -> Result<Vec<KeptFinding>, QueryError> {
             Ok(checker.check(&action)?.iter().map(Finding::to_kept).collect())
         };
-        let (before, mut after) = (judge(&checkers[0])?, judge(&checkers[1])?);
+        let before = judge(&checkers[0])?;
+        let mut after = judge(&checkers[1])?;
         for finding in before {
             match after.iter().position(|same| *same == finding) {
                 Some(position) => drop(after.remove(position)),

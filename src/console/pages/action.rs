@@ -17,9 +17,9 @@ use crate::{
     console::{
         frame::Sheet,
         link::Link,
+        request::{PageRequest, Shown},
         table::Cell,
         text,
-        visit::{Shown, Visit},
     },
 };
 
@@ -162,8 +162,8 @@ pub(super) fn heading(row: &ActionRow, sheet: Sheet) -> Sheet {
     }
 }
 
-pub(super) fn show(visit: &Visit) -> Result<Shown> {
-    let story: Story = visit.one()?;
+pub(super) fn show(request: &PageRequest) -> Result<Shown> {
+    let story: Story = request.one()?;
     let untrusted = story.context.iter().filter(|it| it.trusted == Some(false)).take(3);
     let brief = |text: &Option<String>| text::clipped(text.as_deref().unwrap_or_default(), 300);
     let is_runs_goal = story.run_records.iter().any(|run| run.goal == story.goal);
@@ -173,14 +173,14 @@ pub(super) fn show(visit: &Visit) -> Result<Shown> {
         goal: story.goal.as_ref().filter(|_| !is_runs_goal).map(|goal| text::clipped(goal, 400)),
         untrusted: untrusted.map(|it| (brief(&it.source), brief(&it.text))).collect(),
         chapters: chapters(&story),
-        can_prove: visit.can_prove(),
+        can_prove: request.can_prove(),
     };
     let row = &story.action;
     let mut sheet = heading(row, Sheet::of(&action)?);
     sheet.related.push(Cell::new("Timeline").to(Link::run(&row.agent, &row.run)));
     sheet.related.push(Cell::new("Impact").to(Link::to("impact").with("ref", &row.reference)));
     let proof = Link::to("proof").with("index", row.index);
-    if visit.can_prove() {
+    if request.can_prove() {
         sheet.related.push(Cell::new("Download proof").to(proof));
     }
     sheet.shown()

@@ -14,9 +14,9 @@ use crate::{
         charts::{Evidence, Levels},
         frame::Sheet,
         link::Link,
+        request::{PageRequest, Shown},
         table::{Cell, Listed, Table},
         text,
-        visit::{Shown, Visit},
     },
 };
 
@@ -160,17 +160,17 @@ fn gate(row: &GateRow, changes: &[LevelRow]) -> Gate {
     }
 }
 
-pub(super) fn show(visit: &Visit) -> Result<Shown> {
-    let answer = visit.page::<StatusRow>()?;
-    let mut whole = visit.query.clone();
+pub(super) fn show(request: &PageRequest) -> Result<Shown> {
+    let answer = request.page::<StatusRow>()?;
+    let mut whole = request.query.clone();
     whole.cursor = None;
     whole.limit = None;
-    let changes = visit.ask::<LevelRow>(&whole)?.rows;
+    let changes = request.ask::<LevelRow>(&whole)?.rows;
     let mut page = Gates { replay: None, gates: Vec::new(), unruled: Vec::new() };
     for StatusRow { gate: row, .. } in &answer.rows {
         let count = changes.iter().filter(|change| change.remit == row.remit).count();
         if count > CHANGES_SHOWN {
-            visit.note(format!("a gate shows its last {CHANGES_SHOWN} level changes; `deedbook gate history` lists all"));
+            request.note(format!("a gate shows its last {CHANGES_SHOWN} level changes; `deedbook gate history` lists all"));
         }
         if has_rule(row) || count > 0 {
             page.gates.push(gate(row, &changes))
@@ -182,9 +182,9 @@ pub(super) fn show(visit: &Visit) -> Result<Shown> {
 }
 
 /// One level change, worked out again from the records.
-pub(super) fn change(visit: &Visit) -> Result<Shown> {
-    visit.query.index.ok_or_else(|| Error::invalid("this page needs an `index`"))?;
-    let row: ReplayRow = visit.one()?;
+pub(super) fn change(request: &PageRequest) -> Result<Shown> {
+    request.query.index.ok_or_else(|| Error::invalid("this page needs an `index`"))?;
+    let row: ReplayRow = request.one()?;
     let change = &row.change;
     let remark = Remark {
         badge: match row.agrees {

@@ -13,9 +13,9 @@ use crate::{
     console::{
         frame::Sheet,
         link::Link,
+        request::{PageRequest, Shown},
         table::{Cell, Table},
         text,
-        visit::{Shown, Visit},
     },
 };
 
@@ -185,10 +185,10 @@ fn affected_cells(met: &Affected) -> Vec<Cell> {
     ]
 }
 
-pub(super) fn show(visit: &Visit) -> Result<Shown> {
-    let impact: Impact = visit.one()?;
+pub(super) fn show(request: &PageRequest) -> Result<Shown> {
+    let impact: Impact = request.one()?;
     if impact.changes.len().max(impact.affected.len()) > ROWS_MAX {
-        visit.note(format!(
+        request.note(format!(
             "a table here has at most {ROWS_MAX} rows; `deedbook impact` lists more"
         ));
     }
@@ -202,12 +202,12 @@ pub(super) fn show(visit: &Visit) -> Result<Shown> {
         changes: impact.action.as_ref().map(|_| Table {
             headings: &["Resource", "How", "Way back"],
             rows: impact.changes.iter().take(ROWS_MAX).map(change_cells).collect(),
-            none: visit.if_none("It changed nothing that the records name."),
+            none: request.if_none("It changed nothing that the records name."),
         }),
         affected: Table {
             headings: &["Action", "Status", "Run", "Time (UTC)"],
             rows: impact.affected.iter().take(ROWS_MAX).map(affected_cells).collect(),
-            none: visit.if_none("The records name nobody."),
+            none: request.if_none("The records name nobody."),
         },
     };
     draw(&impact, &mut picture);

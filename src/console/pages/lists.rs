@@ -15,9 +15,9 @@ use crate::{
     console::{
         frame::Sheet,
         link::Link,
+        request::{PageRequest, Shown},
         table::{Cell, Listed, Table},
         text,
-        visit::{Shown, Visit},
     },
 };
 
@@ -27,13 +27,13 @@ struct List {
     table: Table,
 }
 
-fn sheet<Q: Listed>(visit: &Visit) -> Result<Sheet> {
-    let answer = visit.page::<Q>()?;
+fn sheet<Q: Listed>(request: &PageRequest) -> Result<Sheet> {
+    let answer = request.page::<Q>()?;
     let mut table = Table::of(&answer.rows);
-    if visit.here.parameters().next().is_some() {
+    if request.here.parameters().next().is_some() {
         table.none = "Nothing matches these filters.";
     }
-    table.none = visit.if_none(table.none);
+    table.none = request.if_none(table.none);
     Ok(Sheet { next: answer.next, ..Sheet::of(&List { table })? })
 }
 
@@ -41,12 +41,12 @@ fn invitation(none: &'static str) -> Result<Shown> {
     Sheet::of(&List { table: Table { headings: &[], rows: Vec::new(), none } })?.shown()
 }
 
-pub(super) fn show<Q: Listed>(visit: &Visit) -> Result<Shown> {
-    sheet::<Q>(visit)?.shown()
+pub(super) fn show<Q: Listed>(request: &PageRequest) -> Result<Shown> {
+    sheet::<Q>(request)?.shown()
 }
 
-pub(super) fn who(visit: &Visit) -> Result<Shown> {
-    let Some(name) = &visit.query.resource else {
+pub(super) fn who(request: &PageRequest) -> Result<Shown> {
+    let Some(name) = &request.query.resource else {
         return invitation("Name a resource to see the actions that concerned it.");
     };
     let readers = Cell::new("Who read it").to(Link::to("impact").with("source", name));
@@ -54,14 +54,14 @@ pub(super) fn who(visit: &Visit) -> Result<Shown> {
         title: Some(Cell::new(resource::display(name)).look("code")),
         trail: vec![Cell::new("Touched").to(Link::to("touched")), Cell::new("Who, and why")],
         related: vec![readers],
-        ..sheet::<WhoRow>(visit)?
+        ..sheet::<WhoRow>(request)?
     }
     .shown()
 }
 
-pub(super) fn search(visit: &Visit) -> Result<Shown> {
-    match visit.query.text {
-        Some(_) => show::<SearchRow>(visit),
+pub(super) fn search(request: &PageRequest) -> Result<Shown> {
+    match request.query.text {
+        Some(_) => show::<SearchRow>(request),
         None => invitation("Search commands, plans, prompts and output, in any letter case."),
     }
 }

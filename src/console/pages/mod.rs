@@ -22,13 +22,13 @@ use deedbook_query::{
 
 use super::{
     download, not_found,
+    request::{PageRequest, Shown},
     table::Listed,
-    visit::{Shown, Visit},
 };
 use crate::Result;
 
-type Show = fn(&Visit) -> Result<Shown>;
-type Download = fn(&Visit, &str) -> Result<Response>;
+type Show = fn(&PageRequest) -> Result<Shown>;
+type Download = fn(&PageRequest, &str) -> Result<Response>;
 type Names = &'static [&'static str];
 
 /// No page takes these. With `policy`, a link could make the console show any verdict.

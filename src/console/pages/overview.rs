@@ -19,9 +19,9 @@ use crate::{
         charts::Activity,
         frame::Sheet,
         link::Link,
+        request::{PageRequest, Shown},
         table::{Cell, Listed, Table},
         text,
-        visit::{Shown, Visit},
     },
 };
 
@@ -72,8 +72,8 @@ impl Overview {
 }
 
 /// Where the recent records start, in a ledger that is too large to add up at a glance.
-fn recent_start(visit: &Visit, size: u64) -> Result<Option<String>> {
-    if size <= RECENT_RECORDS || visit.query.since.is_some() || visit.query.until.is_some() {
+fn recent_start(request: &PageRequest, size: u64) -> Result<Option<String>> {
+    if size <= RECENT_RECORDS || request.query.since.is_some() || request.query.until.is_some() {
         return Ok(None);
     }
     // The middle one of a few, since any one producer's clock may be wrong.
@@ -81,23 +81,30 @@ fn recent_start(visit: &Visit, size: u64) -> Result<Option<String>> {
     query.index = Some(size - RECENT_RECORDS);
     query.limit = Some(101);
     let mut times: Vec<_> =
-        visit.ask_aside::<RecordRow>(&query)?.rows.iter().map(|row| row.mark.time).collect();
+        request.ask_aside::<RecordRow>(&query)?.rows.iter().map(|row| row.mark.time).collect();
     times.sort();
     Ok(times.get(times.len() / 2).map(|time| format!("{time:.0}")))
 }
 
-fn tile(count: usize, is_cut: bool, label: &'static str, tone: &'static str, link: Link) -> Tile {
-    let more = if is_cut { "+" } else { "" };
+/// A count, marked as a lower bound if a `next` page was not counted.
+fn tile(
+    count: usize,
+    next: Option<&str>,
+    label: &'static str,
+    tone: &'static str,
+    link: Link,
+) -> Tile {
+    let more = if next.is_some() { "+" } else { "" };
     let tone = if count == 0 { "plain" } else { tone };
     Tile { count: format!("{}{more}", text::number(&(count as u64))), label, tone, link }
 }
 
-fn agents(visit: &Visit, query: &Query) -> Result<Vec<Agent>> {
-    let mut rows = visit.ask::<AgentRow>(query)?.rows;
+fn agents(request: &PageRequest, query: &Query) -> Result<Vec<Agent>> {
+    let mut rows = request.ask::<AgentRow>(query)?.rows;
     // A bundle may withhold the evidence, and the rest of the page holds without it.
-    let gates = visit.ask_aside::<StatusRow>(query).inspect_err(|error| visit.note(error)).ok();
+    let gates = request.ask_aside::<StatusRow>(query).inspect_err(|error| request.note(error)).ok();
     if rows.len() > AGENTS_SHOWN {
-        visit.note(format!("of {} agents, the {AGENTS_SHOWN} last seen are listed", rows.len()));
+        request.note(format!("of {} agents, the {AGENTS_SHOWN} last seen are listed", rows.len()));
     }
     rows.sort_by_key(|row| Reverse(row.last));
     let agent = |row: &AgentRow| {
@@ -125,11 +132,11 @@ fn freeze(row: &FreezeRow) -> String {
     format!("{agent}/{class}/{environment}, by {}{reason}", row.signer)
 }
 
-pub(super) fn show(visit: &Visit) -> Result<Shown> {
-    let integrity = visit.integrity()?;
-    let recent = recent_start(visit, integrity.records)?;
-    let mut query = visit.query.clone();
-    let mut within = visit.here.clone();
+pub(super) fn show(request: &PageRequest) -> Result<Shown> {
+    let integrity = request.integrity()?;
+    let recent = recent_start(request, integrity.records)?;
+    let mut query = request.query.clone();
+    let mut within = request.here.clone();
     if let Some(start) = &recent {
         query.since = Some(start.clone());
         within = within.with("since", start);
@@ -137,42 +144,48 @@ pub(super) fn show(visit: &Visit) -> Result<Shown> {
     let list = |page| within.carry(page, FILTERS);
     let mut counted = query.clone();
     counted.limit = Some(COUNTED_MAX);
-    let mut findings = visit.ask::<Finding>(&counted)?;
-    let pending = visit.ask::<PendingRow>(&counted)?;
+    let mut findings = request.ask::<Finding>(&counted)?;
+    let pending = request.ask::<PendingRow>(&counted)?;
     if findings.next.is_some() {
-        visit.note("there are more findings than are counted here, and later ones may be worse");
+        request.note("there are more findings than are counted here, and later ones may be worse");
     }
     findings.rows.sort_by_key(|it| Reverse((it.severity, it.index)));
     let of_severity = |(severity, word): &(Severity, &'static str)| {
         let count = findings.rows.iter().filter(|it| it.severity == *severity).count();
         let link = list("findings").with("severity", word);
-        tile(count, findings.next.is_some(), word, text::tone(word), link)
+        tile(count, findings.next.as_deref(), word, text::tone(word), link)
     };
     let mut tiles: Vec<_> = Severity::WORDS.iter().rev().map(of_severity).collect();
     let waiting = pending.rows.len();
-    let is_cut = pending.next.is_some();
-    tiles.push(tile(waiting, is_cut, "waiting for approval", "accent", list("pending")));
+
+    tiles.push(tile(
+        waiting,
+        pending.next.as_deref(),
+        "waiting for approval",
+        "accent",
+        list("pending"),
+    ));
 
     // An open incident matters however old it is.
     let mut ever = Query::default();
     ever.agent.clone_from(&query.agent);
-    let mut open = visit.ask::<IncidentRow>(&ever)?.rows;
+    let mut open = request.ask::<IncidentRow>(&ever)?.rows;
     open.retain(|incident| incident.open);
-    let incidents = visit.here.carry("incidents", &["agent"]);
-    tiles.push(tile(open.len(), false, "open incidents", "bad", incidents));
+    let incidents = request.here.carry("incidents", &["agent"]);
+    tiles.push(tile(open.len(), None, "open incidents", "bad", incidents));
 
-    let mut runs = visit.ask::<RunRow>(&query)?;
+    let mut runs = request.ask::<RunRow>(&query)?;
     runs.rows.sort_by_key(|run| Reverse(run.last));
     let overview = Overview {
         incidents: open.iter().rev().take(ROWS_SHOWN).map(Listed::cells).collect(),
-        freezes: visit.ask::<FreezeRow>(&ever)?.rows.iter().map(freeze).collect(),
-        activity: Activity::new(&visit.ask::<ActivityRow>(&query)?.rows, &list("actions")),
+        freezes: request.ask::<FreezeRow>(&ever)?.rows.iter().map(freeze).collect(),
+        activity: Activity::new(&request.ask::<ActivityRow>(&query)?.rows, &list("actions")),
         findings: first_rows(&findings),
         pending: first_rows(&pending),
-        agents: agents(visit, &query)?,
+        agents: agents(request, &query)?,
         runs: first_rows(&runs),
-        has_damage: visit.has_damage(),
-        sees_all: visit.sees_all(),
+        has_damage: request.has_damage(),
+        sees_all: request.sees_all(),
         tiles,
         integrity,
         recent,

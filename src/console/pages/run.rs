@@ -15,9 +15,9 @@ use crate::{
         frame::Sheet,
         link::Link,
         not_found,
+        request::{PageRequest, Shown},
         table::Cell,
         text,
-        visit::{Shown, Visit},
     },
 };
 
@@ -154,14 +154,14 @@ fn timeline(rows: &[TimelineRow], is_part: bool, none: &'static str) -> Timeline
 }
 
 /// The goal and the traits, from one action's story: `runs` would count every action of the run.
-fn introduce(visit: &Visit, rows: &[TimelineRow], sheet: &mut Sheet) -> Result<()> {
+fn introduce(request: &PageRequest, rows: &[TimelineRow], sheet: &mut Sheet) -> Result<()> {
     let mut own = rows.iter().filter(|row| row.depth == 0).map(|row| &row.record);
     let start = own.clone().find(|record| record.mark.kind == "run");
     let mut goal = start.and_then(|start| start.summary.clone());
     if let Some(record) = own.find(|record| record.reference.is_some()) {
         let mut query = Query::default();
         query.reference.clone_from(&record.reference);
-        for story in visit.ask_aside::<Story>(&query)?.rows {
+        for story in request.ask_aside::<Story>(&query)?.rows {
             let runs = || story.run_records.iter();
             goal = runs().find_map(|run| run.goal.clone()).or(goal);
             let model = runs().find_map(|run| run.model.as_ref());
@@ -179,15 +179,16 @@ fn introduce(visit: &Visit, rows: &[TimelineRow], sheet: &mut Sheet) -> Result<(
     Ok(())
 }
 
-pub(super) fn show(visit: &Visit) -> Result<Shown> {
-    let run = visit.query.run.as_ref().ok_or_else(|| Error::invalid("this page needs a `run`"))?;
-    let answer = visit.page::<TimelineRow>()?;
+pub(super) fn show(request: &PageRequest) -> Result<Shown> {
+    let run =
+        request.query.run.as_ref().ok_or_else(|| Error::invalid("this page needs a `run`"))?;
+    let answer = request.page::<TimelineRow>()?;
     if answer.rows.is_empty() {
         let mut any = Query::default();
-        any.agent = visit.query.agent.clone();
+        any.agent = request.query.agent.clone();
         any.run = Some(run.clone());
         any.limit = Some(1);
-        if visit.ask_aside::<RecordRow>(&any)?.rows.is_empty() {
+        if request.ask_aside::<RecordRow>(&any)?.rows.is_empty() {
             return Err(not_found(format!("no run that you may read is known as `{run}`")));
         }
     }
@@ -197,12 +198,12 @@ pub(super) fn show(visit: &Visit) -> Result<Shown> {
         ("Actions", "actions"),
         ("Search", "search"),
     ];
-    let related =
-        related.map(|(label, page)| Cell::new(label).to(visit.here.carry(page, &["agent", "run"])));
+    let related = related
+        .map(|(label, page)| Cell::new(label).to(request.here.carry(page, &["agent", "run"])));
     let agent =
-        visit.query.agent.iter().map(|it| Cell::new(it).to(Link::to("runs").with("agent", it)));
-    let is_part = answer.next.is_some() || visit.query.cursor.is_some();
-    let none = visit.if_none("No step of this run matches these filters.");
+        request.query.agent.iter().map(|it| Cell::new(it).to(Link::to("runs").with("agent", it)));
+    let is_part = answer.next.is_some() || request.query.cursor.is_some();
+    let none = request.if_none("No step of this run matches these filters.");
     let mut sheet = Sheet {
         title: Some(Cell::new(run)),
         trail: [Cell::new("Runs").to(Link::to("runs"))]
@@ -214,6 +215,6 @@ pub(super) fn show(visit: &Visit) -> Result<Shown> {
         next: answer.next,
         ..Sheet::of(&timeline(&answer.rows, is_part, none))?
     };
-    introduce(visit, &answer.rows, &mut sheet)?;
+    introduce(request, &answer.rows, &mut sheet)?;
     sheet.shown()
 }

@@ -10,8 +10,8 @@ use crate::{
     console::{
         frame::Sheet,
         link::Link,
+        request::{PageRequest, Shown},
         table::Cell,
-        visit::{Shown, Visit},
     },
 };
 
@@ -110,13 +110,13 @@ fn grow(items: &[Item], depth: usize, who: &Link, entries: &mut Vec<Entry>) {
     }
 }
 
-pub(super) fn show(visit: &Visit) -> Result<Shown> {
-    let rows = visit.query.limit.unwrap_or(PAGE_ROWS).min(PAGE_ROWS);
-    let answer = visit.ask::<TouchedRow>(&visit.limited(rows))?;
-    if answer.next.is_some() || visit.query.cursor.is_some() {
-        visit.note("these are the trees of one page of resources; other pages may hold any verb");
+pub(super) fn show(request: &PageRequest) -> Result<Shown> {
+    let rows = request.query.limit.unwrap_or(PAGE_ROWS).min(PAGE_ROWS);
+    let answer = request.ask::<TouchedRow>(&request.limited(rows))?;
+    if answer.next.is_some() || request.query.cursor.is_some() {
+        request.note("these are the trees of one page of resources; other pages may hold any verb");
     }
-    let who = visit.here.carry("who", FILTERS_KEPT);
+    let who = request.here.carry("who", FILTERS_KEPT);
     let mut trees = Vec::new();
     let rank = |verb: &str| VERBS.iter().position(|(known, _)| *known == verb);
     for verb in answer.rows.iter().map(|row| &row.verb).unique().sorted_by_key(|it| rank(it)) {
@@ -130,6 +130,6 @@ pub(super) fn show(visit: &Visit) -> Result<Shown> {
         let verb = Cell::toned(verb, rank(verb).map_or("plain", |rank| VERBS[rank].1));
         trees.push(Tree { verb, count: counted(items.len() as u64, "resource"), entries });
     }
-    let none = visit.if_none("The records name no resource that matches.");
+    let none = request.if_none("The records name no resource that matches.");
     Sheet { next: answer.next, ..Sheet::of(&Touched { trees, none })? }.shown()
 }

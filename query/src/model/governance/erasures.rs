@@ -74,10 +74,16 @@ fn states_reason(header: &Header) -> bool {
     !header.commitments.is_empty()
 }
 
-/// Governance is permanent, but for an export's manifest: its filter may name content. Only an
-/// erasure that gives part numbers reaches that, so a range can pass over it.
-pub(crate) fn is_erasable(header: &Header, is_by_part: bool) -> bool {
-    !header.is_governance() || (is_by_part && header.kind() == Kind::Export)
+/// Whether an erasure that names the whole record reaches it. Governance is permanent, so a range
+/// can pass over it.
+pub(crate) fn is_erasable_whole(header: &Header) -> bool {
+    !header.is_governance()
+}
+
+/// Whether an erasure that gives part numbers reaches the record. That also holds of an export's
+/// manifest, as its filter may name content.
+pub(crate) fn is_erasable_by_part(header: &Header) -> bool {
+    is_erasable_whole(header) || header.kind() == Kind::Export
 }
 
 pub(crate) fn hold_covers(hold: &v1::Hold, agent: &str, run: &str) -> bool {
@@ -209,7 +215,9 @@ impl Decided<v1::Erasure> {
     pub fn visit(&self, scanner: Scanner, visit: Named) -> Result<(), QueryError> {
         let mut scan = |scan: Scan, parts: &[u32], is_named: &dyn Fn(&Header) -> bool| {
             scanner(&scan, &mut |record| {
-                if is_erasable(&record.header, !parts.is_empty()) && is_named(&record.header) {
+                let is_erasable =
+                    if parts.is_empty() { is_erasable_whole } else { is_erasable_by_part };
+                if is_erasable(&record.header) && is_named(&record.header) {
                     visit(&record, parts)?;
                 }
                 Ok(ControlFlow::Continue(()))
@@ -245,12 +253,12 @@ impl Governance {
 
     /// The index of the erasure that covers this content part.
     pub fn erased_by(&self, index: u64, header: &Header, part: usize) -> Option<u64> {
-        if !self.has_erasures() || !is_erasable(header, true) {
+        if !self.has_erasures() || !is_erasable_by_part(header) {
             return None;
         }
         let erasures = &self.erasures;
         let by_part = u32::try_from(part).ok().and_then(|part| erasures.parts.get(&(index, part)));
-        if !is_erasable(header, false) {
+        if !is_erasable_whole(header) {
             return by_part.copied();
         }
         let by_record = erasures.range_of(index).map(|(_, erasure)| erasure);

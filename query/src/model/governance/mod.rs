@@ -18,7 +18,7 @@ use deedbook_proto::{
 };
 pub use denial::Denial;
 pub use erasures::{Decided, Named, Scanner};
-pub(crate) use erasures::{hold_covers, is_erasable, is_younger};
+pub(crate) use erasures::{hold_covers, is_erasable_by_part, is_erasable_whole, is_younger};
 pub use key::Key;
 use rpds::{HashTrieMapSync, HashTrieSetSync};
 pub use rules::check_content;

@@ -19,8 +19,8 @@ const PAGE_ROWS: usize = 100;
 const PAGE_ROWS_MAX: usize = 1_000;
 
 /// One request for one page.
-pub(super) struct Visit<'a> {
-    /// Only [`Visit::ask`] reaches the records, so the scope holds on every page.
+pub(super) struct PageRequest<'a> {
+    /// Only [`PageRequest::ask`] reaches the records, so the scope holds on every page.
     opened: &'a Opened,
     scope: &'a Scope,
     pub here: &'a Link,
@@ -30,7 +30,7 @@ pub(super) struct Visit<'a> {
     completeness: RefCell<Completeness>,
 }
 
-impl Visit<'_> {
+impl PageRequest<'_> {
     /// Asks a question. What its answer may be missing is shown on the page.
     pub fn ask<Q: Question>(&self, query: &Query) -> Result<Answer<Q>> {
         let answer = self.answer::<Q>(query)?;
@@ -134,12 +134,13 @@ pub(super) fn respond(
     let mut completeness = Completeness::default();
     let shown = query(page, &here).and_then(|query| {
         let opened = &backend.open()?;
-        let visit = Visit { opened, scope, here: &here, query, completeness: RefCell::default() };
+        let request =
+            PageRequest { opened, scope, here: &here, query, completeness: RefCell::default() };
         let shown = match page.list.as_ref().zip(here.get("format")) {
-            Some((list, format)) => (list.download)(&visit, format).map(Shown::File),
-            None => (page.show)(&visit),
+            Some((list, format)) => (list.download)(&request, format).map(Shown::File),
+            None => (page.show)(&request),
         };
-        completeness = visit.completeness.take();
+        completeness = request.completeness.take();
         shown
     });
     let reader = frame::Reader { scope, can_export_signed: backend.signs_exports() };
