@@ -24,8 +24,9 @@ mod witness;
 
 /// Writing to a ledger and reading from it, here or on a server.
 ///
-/// A long-running program records through a [`Producer`](client::Producer), whose spool outlasts an
-/// outage.
+/// An executor takes each [`Action`](client::Action) of a [`Run`](client::Run) from its proposal to
+/// its probe; the crate `deedbook-sdk` shows how. Any other program records through a
+/// [`Producer`](client::Producer), whose spool outlasts an outage.
 ///
 /// ```no_run
 /// use deedbook::{
@@ -48,7 +49,10 @@ mod witness;
 /// # }
 /// ```
 pub mod client {
-    pub use deedbook_sdk::{Delivery, Producer, Session, Sink};
+    pub use deedbook_sdk::{
+        Action, Deadline, Delivery, Invocation, Producer, Proposal, Recorder, Refusal, Report, Run,
+        Running, Session, Sink, Trust, Wait,
+    };
 
     pub use crate::open::Source;
 }

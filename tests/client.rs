@@ -1,8 +1,10 @@
 //! The Rust client and its spool.
 
+use std::{process::Command, thread, time::Duration};
+
 use deedbook::{
     ErrorKind,
-    client::{Producer, Sink},
+    client::{Invocation, Producer, Recorder, Refusal, Report, Sink, Trust, Wait},
     net::{Address, ClientTls},
 };
 use serde_json::json;
@@ -12,6 +14,66 @@ use crate::support::{
     home::Home,
     world::{draft, line, result, signed, stream},
 };
+
+#[test]
+fn a_program_takes_an_action_from_its_proposal_to_its_rollback() {
+    let home = Home::with_keys(&["approver", "executor", "monitor"]);
+    home.write("policy.toml", "[[rule]]\nstart_level = 'approve'\nrequire_checks = ['tests']");
+    home.ok("policy set policy.toml");
+    let server = home.serve("");
+    let open = |key| Recorder::open(home.path(key), &server.url, home.path("spool")).unwrap();
+    let mut run = open("executor").run("a", "r").in_environment("prod").with_model("m-1");
+    run.start("ship 1.4").unwrap();
+    run.context("https://wiki.example/runbook", "deploy, then probe", Trust::Trusted).unwrap();
+    let invocation = Invocation::argv(["echo", "deployed"]);
+    let mut deploy = run.action("deploy", "d", invocation).because("1.4 fixes the leak");
+
+    let error = deploy.run(|| -> Report { panic!("it ran unasked") }).unwrap_err();
+    let objections = &Refusal::behind(&error).unwrap().objections;
+    assert!(objections.iter().any(|objection| objection.code == "check-missing"));
+    thread::scope(|scope| {
+        let wait = Wait::up_to(Duration::from_secs(60)).on_start(|refusal| {
+            assert_eq!(refusal.reference, "a/r/d");
+            scope.spawn(|| home.decide("approve", "d", "--key approver").exits(0));
+        });
+        deploy.authorize(&["tests"], wait).unwrap();
+    });
+    deploy.check("tests", Report::success()).unwrap();
+    assert!(deploy.run(|| Command::new("echo").arg("deployed").output()).unwrap());
+    assert!(!deploy.probe(&open("monitor"), "up", Report::failure().with_output("502")).unwrap());
+    assert!(deploy.roll_back(Report::success()).unwrap());
+    let spent = deploy.start().map(drop).unwrap_err();
+    assert!(Refusal::behind(&spent).unwrap().needs_approval);
+    run.end().unwrap();
+
+    let story = home.rows("why d").remove(0);
+    assert_eq!([&story["goal"], &story["rationale"]], ["ship 1.4", "1.4 fixes the leak"]);
+    assert_eq!(story["context"][0]["source"], "https://wiki.example/runbook");
+    assert_eq!(story["approvals"][0]["cited"], true);
+    assert_eq!(story["results"][0]["output"], "deployed\n");
+    assert_eq!([&story["health"][0]["signer"], &story["health"][0]["note"]], ["monitor", "502"]);
+    assert_eq!(story["rollbacks"][0]["status"], "succeeded");
+    let findings = home.rows("findings");
+    assert_eq!(findings.iter().map(|it| &it["code"]).collect::<Vec<_>>(), ["unhealthy"]);
+}
+
+#[test]
+fn a_run_does_not_end_well_while_its_records_wait() {
+    let home = Home::with_keys(&["executor"]);
+    let server = home.serve("");
+    let open = |url: &str| Recorder::open(home.path("executor"), url, home.path("spool")).unwrap();
+    let run = open(&server.url).run("a", "r");
+    let mut action = run.action("shell", "d", Invocation::script("true")).unenforced();
+    let running = action.start().unwrap();
+    drop(server);
+    running.finish(Report::success()).unwrap();
+    assert_eq!(run.end().unwrap_err().kind(), ErrorKind::Unavailable);
+
+    let server = home.serve("");
+    assert_eq!(open(&server.url).deliver().receipts.len(), 2);
+    assert_eq!(home.rows("why d")[0]["status"], "succeeded");
+    assert!(home.rows("findings").is_empty());
+}
 
 #[tokio::test]
 async fn five_thousand_records_outlast_an_outage_and_a_restart_of_their_producer() {

@@ -1,6 +1,7 @@
 //! Running a program as if nothing stood between it and its caller, while keeping its output.
 
 use std::{
+    cell::{Cell, RefCell},
     ffi::c_int,
     io::{self, IsTerminal, PipeReader, Read},
     os::{
@@ -12,6 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use deedbook_sdk::excerpt::Excerpt;
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
     io::{Errno, retry_on_intr},
@@ -23,22 +25,18 @@ use signal_hook::{
     iterator::{SignalsInfo, exfiltrator::WithRawSiginfo},
 };
 
-use super::{
-    excerpt::Excerpt,
-    terminal::{self, Pseudo, RawInput},
-};
+use crate::terminal::{self, Pseudo, RawInput};
 
 const STOPPING: [c_int; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
 /// After a child ends, what it started may still hold its output open. It is read only so far.
 const LATE_WAIT: Duration = Duration::from_millis(200);
 const LATE_BYTES: usize = 2 << 20;
 
-/// Catches signals from its making on, so that none ends this process between a deed and its record.
+/// Runs children, and catches signals so that none ends this process between a command and its record.
 pub struct Supervisor {
-    signals: SignalsInfo<WithRawSiginfo>,
-    stopped_by: Option<c_int>,
-    /// Ctrl-C was typed, so the shell that waits for this process has seen it too.
-    pub was_interrupted: bool,
+    signals: RefCell<SignalsInfo<WithRawSiginfo>>,
+    is_stopped: Cell<bool>,
+    was_interrupted: Cell<bool>,
 }
 
 pub struct Ended {
@@ -47,12 +45,12 @@ pub struct Ended {
     pub outputs: Vec<Excerpt>,
 }
 
-/// As a shell gives it.
+/// The exit status as a shell gives it.
 pub fn exit_code(status: ExitStatus) -> u8 {
     status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
 }
 
-/// As under `nohup`. Catching it here would undo that for the child.
+/// Whether a signal is ignored, as under `nohup`. Catching it here would undo that for the child.
 #[allow(unsafe_code)]
 fn is_ignored(signal: c_int) -> bool {
     // SAFETY: zeros are a valid `sigaction`, and with no new action the call only fills it in.
@@ -67,50 +65,67 @@ impl Supervisor {
     pub fn new() -> io::Result<Self> {
         let passed = STOPPING.into_iter().chain([SIGUSR1, SIGUSR2]).filter(|one| !is_ignored(*one));
         let signals = SignalsInfo::new(passed.chain([SIGCHLD, SIGWINCH]))?;
-        Ok(Self { signals, stopped_by: None, was_interrupted: false })
+        Ok(Self {
+            signals: RefCell::new(signals),
+            is_stopped: Cell::new(false),
+            was_interrupted: Cell::new(false),
+        })
     }
 
-    /// The signal that has asked this process to stop, if one has.
-    pub fn stopped_by(&mut self) -> Option<c_int> {
-        let pending = self.signals.pending().map(|signal| signal.si_signo);
-        self.stopped_by = pending.filter(|one| STOPPING.contains(one)).last().or(self.stopped_by);
-        self.stopped_by
+    /// Whether a signal has asked this process to stop.
+    pub fn is_stopped(&self) -> bool {
+        for signal in self.signals.borrow_mut().pending() {
+            if STOPPING.contains(&signal.si_signo) {
+                self.is_stopped.set(true);
+            }
+        }
+        self.is_stopped.get()
+    }
+
+    /// Whether Ctrl-C was typed, so that the shell which waits for this process has seen it too.
+    pub fn was_interrupted(&self) -> bool {
+        self.was_interrupted.get()
     }
 
     /// Passes signals on until the child ends. Only this thread reaps it, so its id stays its own.
-    pub fn wait(&mut self, child: &mut Child, on_resize: impl Fn()) -> io::Result<ExitStatus> {
+    pub fn wait(&self, child: &mut Child, on_resize: impl Fn()) -> io::Result<ExitStatus> {
         loop {
             if let Some(status) = child.try_wait()? {
                 return Ok(status);
             }
-            for info in self.signals.wait() {
+            for info in self.signals.borrow_mut().wait() {
                 let signal = info.si_signo;
                 if STOPPING.contains(&signal) {
-                    self.stopped_by = Some(signal);
+                    self.is_stopped.set(true);
                 }
                 match signal {
                     SIGCHLD => {}
                     SIGWINCH => on_resize(),
                     // The terminal sent it to the whole group, so the child has it already.
-                    SIGINT | SIGQUIT if info.si_code > 0 => {
-                        self.was_interrupted |= signal == SIGINT
+                    SIGINT if info.si_code > 0 => self.was_interrupted.set(true),
+                    SIGQUIT if info.si_code > 0 => {}
+                    _ => {
+                        if let Some(signal) = Signal::from_named_raw(signal) {
+                            let _ = kill_process(Pid::from_child(child), signal);
+                        }
                     }
-                    _ => Signal::from_named_raw(signal)
-                        .into_iter()
-                        .for_each(|signal| _ = kill_process(Pid::from_child(child), signal)),
                 }
             }
         }
     }
 
     /// Runs the command that was asked for, on this process's own input, outputs and terminal.
-    pub fn run(&mut self, mut command: Command) -> io::Result<Ended> {
+    pub fn run(&self, mut command: Command) -> io::Result<Ended> {
         let is_interactive = terminal::is_interactive();
         let is_one_place = is_same_file(stdio::stdout(), stdio::stderr());
-        let (mut taps, mut ends, mut pseudos) = (Vec::new(), Vec::new(), Vec::new());
-        for real in
-            [stdio::stdout(), stdio::stderr()].into_iter().take(2 - usize::from(is_one_place))
-        {
+        let mut outputs = vec![stdio::stdout()];
+        if !is_one_place {
+            outputs.push(stdio::stderr());
+        }
+        let mut taps = Vec::new();
+        let mut ends = Vec::new();
+        let mut pseudos = Vec::new();
+        for real in outputs {
             let (tap, end) = if real.is_terminal() {
                 let (pseudo, end) = Pseudo::like(real, is_interactive && taps.is_empty())?;
                 let tap = pseudo.master.try_clone()?;
@@ -123,28 +138,32 @@ impl Supervisor {
             ends.push(end);
         }
         command.stdout(ends[0].try_clone()?).stderr(ends[ends.len() - 1].try_clone()?);
-        if is_interactive {
-            terminal::control_from_input(command.stdin(ends[0].try_clone()?));
+        if !is_interactive {
+            drop(ends);
+            return self.relay(command, taps, &pseudos, None);
         }
+        terminal::control_from_input(command.stdin(ends[0].try_clone()?));
         drop(ends);
-        let _raw = is_interactive.then(RawInput::start).transpose()?;
-        self.relay(command, taps, &pseudos, is_interactive)
+        let _raw = RawInput::start()?;
+        self.relay(command, taps, &pseudos, pseudos.first())
     }
 
     /// Runs a check, a probe or a rollback. It gets no input, and prints to standard error, as
     /// standard input and output are the command's.
-    pub fn run_aside(&mut self, script: &str) -> io::Result<Ended> {
-        let ((tap, end), mut command) = (io::pipe()?, Command::new("/bin/sh"));
+    pub fn run_script(&self, script: &str) -> io::Result<Ended> {
+        let (tap, end) = io::pipe()?;
+        let mut command = Command::new("/bin/sh");
         command.args(["-c", script]).stdin(Stdio::null()).stdout(end.try_clone()?).stderr(end);
-        self.relay(command, vec![(tap.into(), stdio::stderr())], &[], false)
+        self.relay(command, vec![(tap.into(), stdio::stderr())], &[], None)
     }
 
+    /// Runs a child, copies each tap to its real output, and passes typed keys to `keyboard`.
     fn relay(
-        &mut self,
+        &self,
         mut command: Command,
         taps: Vec<(OwnedFd, BorrowedFd<'static>)>,
         pseudos: &[Pseudo],
-        passes_keys: bool,
+        keyboard: Option<&Pseudo>,
     ) -> io::Result<Ended> {
         let (ended, ending) = io::pipe()?;
         let mut child = command.spawn()?;
@@ -155,7 +174,7 @@ impl Supervisor {
             let pumps: Vec<_> = (taps.into_iter())
                 .map(|(tap, real)| scope.spawn(move || pump(Tap::new(tap, ended), real)))
                 .collect();
-            if let Some(pseudo) = pseudos.first().filter(|_| passes_keys) {
+            if let Some(pseudo) = keyboard {
                 scope.spawn(move || pass_keys(pseudo.master.as_fd(), ended));
             }
             let status = self.wait(&mut child, || pseudos.iter().for_each(Pseudo::follow_size));
@@ -197,7 +216,8 @@ impl Read for Tap<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let is_late = !is_ready(self.fd.as_fd(), PollFlags::IN, self.ended)?;
         if is_late {
-            let (started, wait) = (Instant::now(), Timespec::try_from(self.wait_left).ok());
+            let started = Instant::now();
+            let wait = Timespec::try_from(self.wait_left).ok();
             let mut own = [PollFd::new(&self.fd, PollFlags::IN)];
             if retry_on_intr(|| poll(&mut own, wait.as_ref()))? == 0 || self.bytes_left == 0 {
                 self.bytes_left = 0;
@@ -217,7 +237,7 @@ impl Read for Tap<'_> {
     }
 }
 
-/// Unbuffered, and patient with a descriptor that its other users made non-blocking.
+/// Writes unbuffered, and waits for a descriptor that its other users made non-blocking.
 pub fn write_all(fd: BorrowedFd, mut bytes: &[u8]) -> io::Result<()> {
     while !bytes.is_empty() {
         match retry_on_intr(|| rustix::io::write(fd, bytes)) {
@@ -231,7 +251,8 @@ pub fn write_all(fd: BorrowedFd, mut bytes: &[u8]) -> io::Result<()> {
 }
 
 fn pump(mut tap: Tap, real: BorrowedFd) -> Excerpt {
-    let (mut excerpt, mut buffer) = (Excerpt::default(), vec![0; 1 << 16]);
+    let mut excerpt = Excerpt::default();
+    let mut buffer = vec![0; 1 << 16];
     loop {
         let read = match tap.read(&mut buffer) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
@@ -254,7 +275,8 @@ fn pump(mut tap: Tap, real: BorrowedFd) -> Excerpt {
     excerpt
 }
 
-/// Never blocks past the child's end, so that no key meant for the next program is taken.
+/// Passes typed keys to the child. It never blocks past the child's end, so that no key meant for
+/// the next program is taken.
 fn pass_keys(master: BorrowedFd, ended: &PipeReader) -> io::Result<()> {
     rustix::io::ioctl_fionbio(master, true)?;
     let mut buffer = [0; 4096];

@@ -20,11 +20,8 @@ use deedbook_proto::{
     v1::{Details, Header, Lookup, Role},
 };
 use deedbook_sdk::{
-    LedgerFolder, Session, Sink, files,
-    keys::Identity,
-    net::Address,
-    redact::Redactor,
-    spool::{Carrier, Spool},
+    Delivery, LedgerFolder, Recorder, Session, Sink, files, keys::Identity, net::Address,
+    redact::Redactor, spool::Spool,
 };
 use futures_util::future::BoxFuture;
 use itertools::Itertools;
@@ -32,6 +29,9 @@ use prost::Message;
 
 use crate::import::{self, Event};
 
+/// How long a delivery that nothing hurries waits for another writer.
+pub const LOCK_TIMEOUT: Duration = Duration::from_secs(120);
+/// The suffix of a file that holds a hook's events.
 pub const EVENTS: &str = ".events";
 /// Holds the cause while events wait for something that only a person can mend.
 const OBSTACLE: &str = "run/obstacle";
@@ -80,22 +80,27 @@ pub struct Spooled {
     /// The path of the key that is to sign them. Empty for the folder's own importer key.
     #[prost(bytes = "vec", tag = "1")]
     key: Vec<u8>,
+    /// In the order in which they are to be stored.
     #[prost(message, repeated, tag = "2")]
     pub events: Vec<SpooledEvent>,
 }
 
+/// A record that is redacted, and not yet signed.
 #[derive(Clone, PartialEq, Message)]
 pub struct SpooledEvent {
+    /// It cites other events by their source digests.
     #[prost(message, required, tag = "1")]
     pub header: Header,
+    /// Its content.
     #[prost(message, required, tag = "2")]
     pub details: Details,
+    /// The bytes of its attachments.
     #[prost(bytes = "vec", repeated, tag = "3")]
     pub attachments: Vec<Vec<u8>>,
 }
 
 impl Spooled {
-    /// Signing would stamp a newer release's event as one of this format.
+    /// Refuses a newer release's events, as signing would stamp them as of this format.
     fn parse(bytes: Vec<u8>) -> Result<Self> {
         let file = Self::decode(Bytes::from(bytes)).map_err(Error::invalid_from)?;
         match file.events.iter().map(|event| event.header.version).max() {
@@ -108,10 +113,12 @@ impl Spooled {
 }
 
 impl Target {
+    /// The folder of the spool.
     pub fn spool_path(&self) -> PathBuf {
         self.home.join("spool")
     }
 
+    /// The spool.
     pub fn spool(&self) -> Spool {
         Spool::new(&self.spool_path())
     }
@@ -121,7 +128,7 @@ impl Target {
         matches!(self.destination, Destination::Folder(_))
     }
 
-    pub(super) fn sink_per_call(&self) -> Sink {
+    fn sink_per_call(&self) -> Sink {
         match &self.destination {
             Destination::Folder(folder) => Sink::per_call(folder.clone()),
             Destination::Server { address, .. } => Sink::at(address),
@@ -129,12 +136,22 @@ impl Target {
     }
 
     /// A session that remembers a server's checkpoints.
-    pub fn session(&self, sink: Sink, key: Identity) -> Session {
+    fn session(&self, sink: Sink, key: Identity) -> Session {
         let session = Session::new(sink, key);
         match &self.destination {
             Destination::Server { checkpoints: Some(folder), .. } => session.remembering(folder),
             _ => session,
         }
+    }
+
+    /// A recorder that uses this spool, and holds no lock on the ledger between its calls.
+    pub(crate) fn recorder(&self, key: Identity) -> Result<Recorder> {
+        Recorder::new(self.session(self.sink_per_call(), key), &self.spool_path())
+    }
+
+    /// The importer's key in the named file, or else the folder's own.
+    pub(crate) async fn importer_key(&self, path: Option<&Path>) -> Result<Identity> {
+        self.importer(&self.sink_per_call(), path).await
     }
 
     /// The key that a folder makes for itself. It is `local`, so it never attests. A server has none.
@@ -166,7 +183,7 @@ impl Target {
     }
 
     /// Takes the right to empty the spool in the background. A child that inherits the file has it.
-    pub fn try_courier_lock(&self) -> Result<Option<File>> {
+    pub(crate) fn try_courier_lock(&self) -> Result<Option<File>> {
         Ok(files::try_lock(&self.home.join(COURIER_LOCK))?)
     }
 
@@ -188,17 +205,17 @@ impl Target {
         Ok(self.spool().waiting(&[EVENTS, Spool::BATCH])?.len())
     }
 
-    /// Empties the spool, and waits up to `patience` for each lock. `key` stands in for the keys
+    /// Empties the spool, and waits up to `timeout` for each lock. `key` stands in for the keys
     /// that hooks named. Returns what the user should hear.
-    pub async fn deliver(&self, key: Option<&Path>, patience: Duration) -> Result<Vec<String>> {
+    pub async fn deliver(&self, key: Option<&Path>, timeout: Duration) -> Result<Vec<String>> {
         // Not even a lock is made in a ledger of a newer format.
         if let Destination::Folder(folder) = &self.destination {
             folder.check_format()?;
         }
-        let _only_importer = self.import_lock_within(patience)?;
+        let _only_importer = self.import_lock_within(timeout)?;
         let outcome = match self.waiting()? {
             0 => Ok(Vec::new()),
-            _ => self.empty_spool(key, patience).await,
+            _ => self.empty_spool(key, timeout).await,
         };
         // It only feeds a warning, so a failure here stops nothing.
         let _ = match &outcome {
@@ -214,14 +231,14 @@ impl Target {
         Some(String::from_utf8_lossy(&files::read(&self.home.join(OBSTACLE)).ok()??).into_owned())
     }
 
-    async fn empty_spool(&self, key: Option<&Path>, patience: Duration) -> Result<Vec<String>> {
+    async fn empty_spool(&self, key: Option<&Path>, timeout: Duration) -> Result<Vec<String>> {
         let sink = match &self.destination {
             Destination::Server { address, .. } => Sink::at(address),
-            Destination::Folder(folder) => folder.connect(patience).await?,
+            Destination::Folder(folder) => folder.connect(timeout).await?,
         };
         let spool = self.spool();
-        let delivery = spool.drain(Carrier::Sink(&sink)).await?;
-        let (mut refused, mut held_up_by) = (delivery.refused, delivery.held_up_by);
+        let delivery = spool.drain(&sink).await?;
+        let Delivery { mut refused, mut held_up_by, .. } = delivery;
         for names in spool.waiting(&[EVENTS])?.chunks(FILES_AT_ONCE) {
             let mut files = Vec::new();
             for name in names {
@@ -245,7 +262,17 @@ impl Target {
         held_up_by.map_or(Ok(self.describe_refusals(refused)), Err)
     }
 
-    pub fn describe_refusals(&self, refused: Vec<(String, Error)>) -> Vec<String> {
+    /// Says in sentences what the user should hear of a delivery.
+    pub(crate) fn warnings_of(&self, delivery: Delivery) -> Vec<String> {
+        let mut warnings = self.describe_refusals(delivery.refused);
+        warnings.extend(delivery.notices);
+        if let Some(cause) = delivery.held_up_by {
+            warnings.push(format!("records wait in {}: {cause}", self.spool_path().display()));
+        }
+        warnings
+    }
+
+    fn describe_refusals(&self, refused: Vec<(String, Error)>) -> Vec<String> {
         let describe = |(file, error): (String, Error)| {
             format!("{} was refused: {error}", self.spool_path().join(file).display())
         };
@@ -276,7 +303,9 @@ impl Target {
         key: &Identity,
         files: &[(&str, Spooled)],
     ) -> Result<Vec<(String, Error)>> {
-        let (spool, mut refused, mut tries) = (self.spool(), Vec::new(), vec![files]);
+        let spool = self.spool();
+        let mut refused = Vec::new();
+        let mut tries = vec![files];
         while let Some(files) = tries.pop() {
             let events = files.iter().flat_map(|(_, file)| file.events.iter().cloned());
             let events = events.map(|SpooledEvent { header, details, attachments }| {

@@ -26,10 +26,11 @@ pub(super) fn events(host: Host) -> &'static [&'static str] {
 }
 
 /// The one event that can stop a tool call.
-pub fn event_before_call(host: Host) -> &'static str {
+pub(crate) fn event_before_call(host: Host) -> &'static str {
     if host == Host::Hermes { "pre_tool_call" } else { "PreToolUse" }
 }
 
+/// The folder of a host's files for this user.
 pub fn home(host: Host) -> Result<PathBuf> {
     let (variable, usual) = match host {
         Host::ClaudeCode => ("CLAUDE_CONFIG_DIR", ".claude"),
@@ -42,6 +43,7 @@ pub fn home(host: Host) -> Result<PathBuf> {
         .ok_or_else(|| Error::invalid("there is no home folder").because(Reason::NoAgentSettings))
 }
 
+/// The file that holds a host's hooks for this user.
 pub fn settings(host: Host) -> Result<PathBuf> {
     Ok(home(host)?.join(match host {
         Host::ClaudeCode => "settings.json",
@@ -51,7 +53,7 @@ pub fn settings(host: Host) -> Result<PathBuf> {
 }
 
 /// Where the reasoning behind a hook's event is.
-pub fn transcript(host: Host, payload: &Value) -> Option<PathBuf> {
+pub(crate) fn transcript(host: Host, payload: &Value) -> Option<PathBuf> {
     let named = || payload["transcript_path"].as_str().map(PathBuf::from);
     match (host, payload["agent_id"].as_str()) {
         (Host::Hermes, _) => Some(home(host).ok()?.join("state.db")),

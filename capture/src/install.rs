@@ -17,20 +17,34 @@ const SETTINGS_BYTES_MAX: u64 = 16 << 20;
 /// Hermes shortens a longer one without a word to the hook.
 const HERMES_TIMEOUT_MAX: Duration = Duration::from_secs(300);
 /// The fields that only an enforcing hook's entry is given.
-const GUARD_FIELDS: [&str; 3] = ["timeout", "onFailure", "fail_closed"];
+const ENFORCING_FIELDS: [&str; 3] = ["timeout", "onFailure", "fail_closed"];
 
+/// A hook as a host's settings state it.
 pub struct Hook<'a> {
+    /// The program whose settings they are.
     pub host: Host,
+    /// The word for that host in `command`.
     pub name: &'a str,
+    /// The command line to run at each event.
     pub command: &'a str,
-    /// To enforce: the flags that come before a call, and how long the host must let the hook run.
-    pub guard: Option<(String, Duration)>,
+    /// The flag by which the command line of an enforcing hook is known.
+    pub enforcing_flag: &'a str,
+    /// Set if the hook is to enforce.
+    pub enforcement: Option<Enforcement>,
+}
+
+/// What an enforcing hook needs at the event before a call.
+pub struct Enforcement {
+    /// What follows the command line there.
+    pub flags: String,
+    /// How long the host must let the hook run.
+    pub timeout: Duration,
 }
 
 /// Adds the hook for each event, in place of an earlier install's. Says whether the file changed.
 pub fn merge(hook: &Hook, path: &Path) -> Result<bool> {
     let is_hermes = hook.host == Host::Hermes;
-    if is_hermes && hook.guard.as_ref().is_some_and(|(_, timeout)| *timeout > HERMES_TIMEOUT_MAX) {
+    if is_hermes && hook.enforcement.as_ref().is_some_and(|it| it.timeout > HERMES_TIMEOUT_MAX) {
         return Err(
             Error::invalid("Hermes stops a hook after 5 minutes").because(Reason::WaitTooLong)
         );
@@ -86,12 +100,16 @@ impl Hook<'_> {
             && fields
                 .get("command")
                 .and_then(Value::as_str)
-                .is_some_and(|it| it.contains(" --enforce"))
+                .is_some_and(|it| it.contains(&format!(" {}", self.enforcing_flag)))
         {
-            fields.retain(|name, _| !GUARD_FIELDS.contains(&&name[..]));
+            fields.retain(|name, _| !ENFORCING_FIELDS.contains(&&name[..]));
         }
-        let guard = self.guard.as_ref().filter(|_| event == event_before_call(self.host));
-        let Some((flags, timeout)) = guard else { return handler["command"] = self.command.into() };
+        let enforcement =
+            self.enforcement.as_ref().filter(|_| event == event_before_call(self.host));
+        let Some(Enforcement { flags, timeout }) = enforcement else {
+            handler["command"] = self.command.into();
+            return;
+        };
         // Hermes alone uses no shell.
         let or_block = if self.host == Host::Hermes { "" } else { " || exit 2" };
         handler["command"] = format!("{} {flags}{or_block}", self.command).into();
@@ -112,8 +130,9 @@ impl Hook<'_> {
             || matches!(&words[..], [program, hook, host, ..] if is_ours(program) && hook == "hook" && host == self.name)
     }
 
-    /// JSON hosts put their handlers in groups. Hermes lists them directly.
-    fn merged(&self, mut settings: Value, has_groups: bool) -> Result<Value> {
+    fn merged(&self, mut settings: Value) -> Result<Value> {
+        // JSON hosts put their handlers in groups. Hermes lists them directly.
+        let has_groups = self.host != Host::Hermes;
         let hooks = entry(&mut settings, "hooks", json!({}))?;
         for event in events(self.host) {
             let Value::Array(list) = entry(hooks, event, json!([]))? else { continue };
@@ -139,10 +158,11 @@ impl Hook<'_> {
     fn in_json(&self, text: &str) -> Result<Option<String>> {
         let old: Value = serde_json::from_str(if text.trim().is_empty() { "{}" } else { text })
             .map_err(|error| Error::invalid(format!("it is not JSON: {error}")))?;
-        let new = self.merged(old.clone(), true)?;
+        let new = self.merged(old.clone())?;
         let indents = text.lines().map(|line| &line[..line.len() - line.trim_start().len()]);
         let indent = indents.into_iter().find(|indent| !indent.is_empty()).unwrap_or("  ");
-        let (mut bytes, formatter) = (Vec::new(), PrettyFormatter::with_indent(indent.as_bytes()));
+        let mut bytes = Vec::new();
+        let formatter = PrettyFormatter::with_indent(indent.as_bytes());
         new.serialize(&mut serde_json::Serializer::with_formatter(&mut bytes, formatter))
             .map_err(Error::invalid_from)?;
         Ok((new != old).then(|| format!("{}\n", String::from_utf8_lossy(&bytes))))
@@ -156,7 +176,7 @@ impl Hook<'_> {
             serde_json::to_value(yaml).map_err(Error::invalid_from)
         };
         let old = read(text)?;
-        let new = self.merged(old.clone(), false)?;
+        let new = self.merged(old.clone())?;
         if new == old {
             return Ok(None);
         }
@@ -200,7 +220,7 @@ impl Hook<'_> {
             };
             let item = list.get(at)?;
             let handler = item.as_mapping()?;
-            for name in ["command"].into_iter().chain(GUARD_FIELDS) {
+            for name in ["command"].into_iter().chain(ENFORCING_FIELDS) {
                 match &new[event][at][name] {
                     value if *value == handlers[at][name] => {}
                     Value::String(text) => handler.set(name, &text[..]),

@@ -1,16 +1,20 @@
 //! Turns what agents do into Deedbook records: transcripts, hooks, OTLP, MCP calls and commands.
 
-pub mod child;
+#![warn(missing_docs)]
+
+mod actor;
+mod child;
+pub mod courier;
 pub mod deliver;
-pub mod enforce;
-pub mod excerpt;
+pub mod exec;
+pub mod hook;
 pub mod hosts;
 pub mod import;
 pub mod install;
-pub mod mcp;
+mod mcp;
 pub mod proxy;
 pub mod record;
-pub mod recorder;
-pub mod step;
 mod terminal;
-pub mod watch;
+mod watch;
+
+pub use actor::Actor;

@@ -2,9 +2,11 @@
 //! before the server gets it.
 
 use std::{
+    ffi::OsString,
     io::{self, BufRead, BufReader, Read},
     os::fd::AsFd,
-    process::{ChildStdin, Command, ExitStatus, Stdio},
+    path::Path,
+    process::{ChildStdin, Command, Stdio},
     sync::{
         Arc,
         mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender},
@@ -18,99 +20,157 @@ use deedbook_proto::{
     stream::Draft,
     v1::{Details, Flag, Header, Kind, Outcome, RunDetails, details::Body},
 };
+use deedbook_query::governance::Key;
+use deedbook_sdk::{
+    Recorder, Refusal, Wait,
+    drafts::{Binding, draft, proposal_of},
+    excerpt::short,
+    keys::Identity,
+    redact::Redactor,
+};
 use foldhash::HashSet;
 use parking_lot::Mutex;
 use rustix::stdio;
 use serde_json::json;
 
-use super::{
-    child::{Supervisor, Tap, write_all},
-    enforce::{Ruled, proposal_of},
-    mcp::{self, Conversation},
-    recorder::{Recorder, draft},
+use crate::{
+    actor::{Actor, check_ids, check_may_write, stated},
+    child::{Supervisor, Tap, exit_code, write_all},
+    deliver::Target,
+    mcp::{self, Conversation, Request, ToolCall},
 };
 
 /// A longer line is passed on in pieces of this size, which cannot be read as messages.
 const LINE_BYTES_MAX: u64 = 256 << 20;
 const HELD_CALLS_MAX: usize = 64;
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
+const ENROLMENT_TIMEOUT: Duration = Duration::from_secs(2);
 /// JSON-RPC's "internal error".
 const NOT_PASSED_ON: i32 = -32603;
 
-pub struct Proxy {
-    /// Signs and spools.
-    pub recorder: Recorder,
-    /// Empties the spool on a thread of its own, so that no call waits for the ledger.
-    pub courier: Recorder,
-    /// The ids that every record has.
-    pub base: Header,
-    /// Whether the run is this proxy's alone, to start and to end.
-    pub owns_run: bool,
-    /// What runs the server, in words.
-    pub server: String,
-    /// How long a call may wait for an approval. `None` if the ledger need not allow each call.
-    pub patience: Option<Duration>,
+/// An MCP server to run over this process's standard input and output.
+pub struct Proxy<'a> {
+    /// Where the records go.
+    pub target: &'a Target,
+    /// The key that signs them.
+    pub key: Identity,
+    /// Who makes the calls, and where.
+    pub actor: Actor,
+    /// The server and its arguments.
+    pub argv: &'a [OsString],
+    /// If the policy is enforced, how long a call may wait for an approval.
+    pub approval_timeout: Option<Duration>,
+    /// Tells the user of something amiss.
     pub warn: fn(&str),
+    /// Says how the action with this reference can be approved.
+    pub how_to_approve: fn(&str) -> String,
 }
 
 struct Shared {
     conversation: Mutex<Conversation>,
-    /// Gone once the proxy is ending.
-    recorder: Mutex<Option<(Recorder, SyncSender<()>)>>,
+    recorder: Recorder,
+    target: Target,
+    /// Wakes the thread that delivers. It is gone once the proxy is ending.
+    wake: Mutex<Option<SyncSender<()>>>,
     /// The actions whose calls wait for the ledger's word, and have not been cancelled.
     held: Mutex<HashSet<String>>,
     /// Held while a line goes to the client.
     output: Mutex<()>,
     warn: fn(&str),
+    how_to_approve: fn(&str) -> String,
 }
 
-impl Proxy {
-    /// Returns the server's status. Records may still wait in the spool.
-    pub fn run(self, mut command: Command) -> Result<ExitStatus> {
-        let Self { recorder, courier, base, owns_run, server, patience, warn } = self;
-        let (mut supervisor, (ended, ending)) = (Supervisor::new()?, io::pipe()?);
+impl Proxy<'_> {
+    /// Runs the server to its end, and returns its exit status. Records may still wait in the spool.
+    pub fn run(self) -> Result<u8> {
+        let Some((program, arguments)) = self.argv.split_first() else {
+            return Err(Error::invalid("there is no server to run"));
+        };
+        let recorder = self.target.recorder(self.key.clone())?;
+        // With a recorder of its own, a delivery that waits for the ledger holds up no call.
+        let sender = self.target.recorder(self.key.clone())?;
+        let (base, owns_run) = self.checked_ids(&recorder)?;
+        let server = self.server_in_words()?;
+
+        let supervisor = Supervisor::new()?;
+        let (ended, ending) = io::pipe()?;
         let (tap, end) = io::pipe()?;
-        let mut child = (command.stdin(Stdio::piped()).stdout(end).spawn())
-            .map_err(|error| Error::of_named_path(command.get_program().as_ref(), error))?;
-        drop(command);
+        let spawned =
+            Command::new(program).args(arguments).stdin(Stdio::piped()).stdout(end).spawn();
+        let mut child = spawned.map_err(|error| Error::of_named_path(program.as_ref(), error))?;
         let (wake, woken) = mpsc::sync_channel(1);
         let shared = Arc::new(Shared {
             conversation: Mutex::new(Conversation::new(base.clone())),
-            recorder: Mutex::new(Some((recorder, wake))),
+            recorder,
+            target: self.target.clone(),
+            wake: Mutex::new(Some(wake)),
             held: Mutex::default(),
             output: Mutex::new(()),
-            warn,
+            warn: self.warn,
+            how_to_approve: self.how_to_approve,
         });
-        let run_record = |outcome: Outcome| {
-            let labels = [("mcp_server".to_owned(), server.clone())].into();
-            let header = Header { outcome: outcome.into(), class: String::new(), ..base.clone() };
-            let body = Some(Body::Run(RunDetails::default()));
-            let mut record =
-                draft(&header, Kind::Run, body, Details { labels, ..Details::default() });
-            if outcome == Outcome::Ended {
-                record.header.set(Flag::Last);
-            }
-            shared.keep_or_warn(owns_run.then_some(record).into_iter().collect());
-        };
-        run_record(Outcome::Started);
-        let (for_client, for_courier, input) = (shared.clone(), shared.clone(), child.stdin.take());
-        // It is never joined, as it may wait for the client for ever.
-        thread::spawn(move || {
-            input.map(|input| for_client.pass_requests(&Mutex::new(input), patience))
-        });
-        let courier = thread::spawn(move || for_courier.deliver(courier, &woken));
+        if owns_run {
+            shared.keep_or_warn(run_record(&base, &server, Outcome::Started));
+        }
+        if let Some(input) = child.stdin.take() {
+            let shared = shared.clone();
+            let timeout = self.approval_timeout;
+            // It is never joined, as it may wait for the client for ever.
+            thread::spawn(move || shared.pass_requests(&Mutex::new(input), timeout));
+        }
         let status = thread::scope(|scope| {
-            scope.spawn(|| shared.pass_answers(Tap::new(tap.into(), &ended)));
+            let shared = &*shared;
+            // Joined with the scope, as ending in the middle of its commit would leave a torn tail.
+            scope.spawn(move || shared.deliver_when_woken(&sender, &woken));
+            let answers = scope.spawn(|| shared.pass_answers(Tap::new(tap.into(), &ended)));
             let status = supervisor.wait(&mut child, || ());
             drop(ending);
+            let _ = answers.join();
+            if owns_run {
+                shared.keep_or_warn(run_record(&base, &server, Outcome::Ended));
+            }
+            shared.wake.lock().take();
             status
         });
-        run_record(Outcome::Ended);
-        shared.recorder.lock().take();
-        // Ending in the middle of its commit would leave a torn tail.
-        let _ = courier.join();
-        Ok(status?)
+        for warning in self.target.warnings_of(shared.recorder.deliver()) {
+            (self.warn)(&warning);
+        }
+        Ok(exit_code(status?))
     }
+
+    /// Returns the ids that every record has, and whether the run is this proxy's to start and end.
+    fn checked_ids(&self, recorder: &Recorder) -> Result<(Header, bool)> {
+        let key = match recorder.enrolment(ENROLMENT_TIMEOUT) {
+            Ok(enrolment) => Some(Key::new(enrolment)?),
+            Err(error) if error.kind().is_refusal() => return Err(error),
+            // A ledger that is down or busy stops nothing, as the spool waits for it.
+            Err(_) => None,
+        };
+        let actor = key.as_ref().map_or(self.actor.clone(), |key| self.actor.limited_by(key));
+        let base = actor.header("mcp-proxy", "mcp");
+        check_ids(&base, Kind::Run)?;
+        if let Some(key) = &key {
+            check_may_write(key, &base, Kind::Run)?;
+        }
+        Ok((base, stated(actor.run).is_none()))
+    }
+
+    fn server_in_words(&self) -> Result<String> {
+        let mut words: Vec<String> =
+            self.argv.iter().map(|word| word.to_string_lossy().into()).collect();
+        Redactor::of_process()?.argv(&mut words);
+        Ok(short(&words.join(" ")))
+    }
+}
+
+fn run_record(base: &Header, server: &str, outcome: Outcome) -> Draft {
+    let labels = [("mcp_server".to_owned(), server.to_owned())].into();
+    let mut header = Header { outcome: outcome.into(), class: String::new(), ..base.clone() };
+    if outcome == Outcome::Ended {
+        header.set(Flag::Last);
+    }
+    let body = Some(Body::Run(RunDetails::default()));
+    draft(&header, Kind::Run, body, Details { labels, ..Details::default() })
 }
 
 fn each_line(source: impl Read, mut pass: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
@@ -125,74 +185,94 @@ fn each_line(source: impl Read, mut pass: impl FnMut(&[u8]) -> io::Result<()>) -
 }
 
 impl Shared {
-    /// Afterwards the courier looks at the spool.
-    fn with_recorder<T>(&self, work: impl FnOnce(&mut Recorder) -> Result<T>) -> Result<T> {
-        let mut open = self.recorder.lock();
-        let (recorder, wake) =
-            open.as_mut().ok_or_else(|| Error::unavailable("the server has ended"))?;
-        let outcome = work(recorder);
+    /// Syncs a record to the spool, and has it delivered.
+    fn keep(&self, record: Draft) -> Result<()> {
+        let wake = self.wake.lock();
+        let wake = wake.as_ref().ok_or_else(|| Error::unavailable("the server has ended"))?;
+        self.recorder.keep(record)?;
         let _ = wake.try_send(());
-        outcome
+        Ok(())
     }
 
-    fn keep(&self, drafts: Vec<Draft>) -> Result<()> {
-        if drafts.is_empty() {
-            return Ok(());
-        }
-        self.with_recorder(|recorder| {
-            drafts.into_iter().try_for_each(|draft| recorder.push(draft).map(drop))?;
-            recorder.keep()
-        })
-    }
-
-    fn keep_or_warn(&self, drafts: Vec<Draft>) {
-        if let Err(error) = self.keep(drafts) {
+    fn keep_or_warn(&self, record: Draft) {
+        if let Err(error) = self.keep(record) {
             (self.warn)(&format!("a record was lost: {error}"));
         }
     }
 
-    /// A call that names its action cites that action's proposal and approvals.
-    fn cite(&self, mut command: Draft) -> Draft {
-        let header = &mut command.header;
-        if self.conversation.lock().is_named(&header.action) {
-            match self.with_recorder(|recorder| recorder.citations(header)) {
-                Ok(cited) => {
-                    (header.proposal, header.approvals) = (cited.proposal, cited.approvals)
-                }
-                Err(error) => (self.warn)(&format!("a call cites no approval: {error}")),
-            }
-        }
-        command
+    /// Returns a call's command with its hidden values and the files that it names, as they are now.
+    fn bound(&self, call: &ToolCall) -> Result<(Draft, Binding)> {
+        let binding = Binding::of_hidden_values(&call.step)?.with_files(&call.step, Path::new("."));
+        let mut command = call.command.clone();
+        self.recorder.bind(&mut command, &binding)?;
+        Ok((command, binding))
     }
 
-    /// Returns the command, if the ledger allows it. `turn` is given up if it has to wait.
-    fn clear(
+    /// Returns the command of a call that is not enforced. One that names its action cites that
+    /// action's plan and approvals, and fails if a person has denied it.
+    fn cited(&self, call: ToolCall) -> Result<Draft> {
+        if !call.names_action {
+            return Ok(call.command);
+        }
+        let cited = self.recorder.citations(&call.command.header).and_then(|cited| {
+            let (mut command, _) = self.bound(&call)?;
+            self.recorder.check_denials(&command)?;
+            command.header.proposal = cited.proposal;
+            command.header.approvals = cited.approvals;
+            Ok(command)
+        });
+        match cited {
+            Err(error) if Refusal::behind(&error).is_none() => {
+                (self.warn)(&format!("a call cites no approval: {error}"));
+                Ok(call.command)
+            }
+            ruled => ruled,
+        }
+    }
+
+    /// Returns a call's command if the ledger allows it, and else sees that the block is on record.
+    /// `turn` is dropped if the call has to wait, which lets later lines pass it.
+    fn allowed(
         &self,
-        command: Draft,
-        patience: Duration,
+        call: &ToolCall,
+        timeout: Duration,
         turn: &mut Option<Sender<()>>,
     ) -> Result<Draft> {
-        let action = &command.header.action;
-        self.with_recorder(|recorder| {
-            if recorder.citations(&command.header)?.proposal.is_empty() {
-                recorder.push(proposal_of(&command))?;
-            }
-            // The ledger judges by what it has, earlier calls included.
-            recorder.keep().and_then(|()| recorder.deliver().1.map_or(Ok(()), Err))
-        })?;
+        let ids = &call.command.header;
         let has_room = self.held.lock().len() < HELD_CALLS_MAX;
-        self.held.lock().insert(action.clone());
-        let ask = || self.with_recorder(|recorder| recorder.authorize(command.clone()));
-        let ruled =
-            Ruled::within(if has_room { patience } else { Duration::ZERO }, ask, |notice| {
-                notice.iter().for_each(|notice| (self.warn)(notice));
+        self.held.lock().insert(ids.action.clone());
+        let wait = Wait::up_to(if has_room { timeout } else { Duration::ZERO })
+            .on_start(|refusal| {
+                let advice = (self.how_to_approve)(&refusal.reference);
+                (self.warn)(&format!("waiting, as {refusal}: {advice}"));
                 drop(turn.take());
-                self.held.lock().contains(action)
-            });
-        if !self.held.lock().remove(action) {
-            return Err(Error::invalid("the client withdrew it"));
+            })
+            .unless(|| !self.held.lock().contains(&ids.action));
+        let outcome = self.authorize(call, wait);
+        let is_wanted = self.held.lock().remove(&ids.action);
+        let outcome = match outcome {
+            Ok(_) if !is_wanted => Err(Error::invalid("the client withdrew it")),
+            outcome => outcome,
+        };
+        if let Err(error) = &outcome
+            && let Err(lost) = self.recorder.keep_not_run(ids, error)
+        {
+            (self.warn)(&format!("a record was lost: {lost}"));
         }
-        ruled?.into_command(|refusal| self.keep_or_warn(vec![refusal]))
+        outcome
+    }
+
+    fn authorize(&self, call: &ToolCall, wait: Wait) -> Result<Draft> {
+        let (command, binding) = self.bound(call)?;
+        if self.recorder.citations(&command.header)?.proposal.is_empty() {
+            self.keep(proposal_of(&command))?;
+        }
+        let mut first = Some((command, binding));
+        wait.retry(|| {
+            // A file may change during the wait.
+            let (command, binding) = first.take().map_or_else(|| self.bound(call), Ok)?;
+            self.recorder.authorize(command, &binding)
+        })
     }
 
     fn tell_client(&self, line: &[u8]) -> io::Result<()> {
@@ -207,10 +287,19 @@ impl Shared {
         commands: Result<Vec<Draft>>,
         server: &Mutex<ChildStdin>,
     ) -> io::Result<()> {
-        let Err(error) = commands.and_then(|commands| self.keep(commands)) else {
-            return write_all(server.lock().as_fd(), line);
+        let kept = commands.and_then(|all| all.into_iter().try_for_each(|it| self.keep(it)));
+        let Err(error) = kept else { return write_all(server.lock().as_fd(), line) };
+        self.conversation.lock().forget(line);
+        self.refuse(line, &error)
+    }
+
+    /// Answers each request on a line with an error, in the server's place.
+    fn refuse(&self, line: &[u8], error: &Error) -> io::Result<()> {
+        let next_step = match Refusal::behind(error) {
+            Some(it) if it.needs_approval => Some((self.how_to_approve)(&it.reference)),
+            _ => error.next_step().map(String::from),
         };
-        let next_step = error.next_step().map(|step| format!("; {step}")).unwrap_or_default();
+        let next_step = next_step.map(|step| format!("; {step}")).unwrap_or_default();
         let message = format!("Deedbook did not pass the call on: {error}{next_step}");
         (self.warn)(&message);
         mcp::request_ids(line).into_iter().try_for_each(|id| {
@@ -220,35 +309,55 @@ impl Shared {
         })
     }
 
+    /// Fails for a line by which a client could get round the ledger's ruling.
+    fn admit(&self, line: &[u8]) -> Result<()> {
+        if line.trim_ascii().is_empty() {
+            return Ok(());
+        }
+        mcp::check_unambiguous(line)?;
+        self.conversation.lock().claim_ids(line)
+    }
+
+    /// Returns the tool calls on a line of the client's, and records its cancellations.
+    fn calls_in(&self, line: &[u8]) -> Vec<ToolCall> {
+        let requests = self.conversation.lock().hear_client(line);
+        let mut calls = Vec::new();
+        for request in requests {
+            match request {
+                Request::Call(call) => calls.push(*call),
+                // A held call never reached the server, and the ledger has its refusal.
+                Request::Cancellation(result) if self.held.lock().remove(&result.header.action) => {
+                }
+                Request::Cancellation(result) => self.keep_or_warn(*result),
+            }
+        }
+        calls
+    }
+
     fn pass_requests(
         &self,
         server: &Mutex<ChildStdin>,
-        patience: Option<Duration>,
+        approval_timeout: Option<Duration>,
     ) -> io::Result<()> {
         thread::scope(|scope| {
             let outcome = each_line(io::stdin(), |line| {
-                let drafts = self.conversation.lock().hear_client(line);
-                let (commands, cancelled): (Vec<_>, Vec<_>) =
-                    drafts.into_iter().partition(|draft| draft.header.kind() == Kind::Command);
-                cancelled.iter().for_each(|it| _ = self.held.lock().remove(&it.header.action));
-                self.keep_or_warn(cancelled);
-                if patience.is_some() && mcp::is_unreadable(line) {
-                    return self.pass(line, Err(Error::invalid("it is not JSON")), server);
+                if approval_timeout.is_some()
+                    && let Err(error) = self.admit(line)
+                {
+                    return self.refuse(line, &error);
                 }
-                let Some(patience) = patience.filter(|_| !commands.is_empty()) else {
-                    return self.pass(
-                        line,
-                        Ok(commands.into_iter().map(|it| self.cite(it)).collect()),
-                        server,
-                    );
+                let calls = self.calls_in(line);
+                let Some(timeout) = approval_timeout.filter(|_| !calls.is_empty()) else {
+                    let commands = calls.into_iter().map(|call| self.cited(call));
+                    return self.pass(line, commands.collect(), server);
                 };
                 // Later lines overtake only a call that waits for an approval.
-                let ((turn, turn_ends), line) = (mpsc::channel(), line.to_vec());
+                let (turn, turn_ends) = mpsc::channel();
+                let line = line.to_vec();
                 scope.spawn(move || {
                     let mut turn = Some(turn);
-                    let cleared =
-                        commands.into_iter().map(|it| self.clear(it, patience, &mut turn));
-                    self.pass(&line, cleared.collect(), server)
+                    let commands = calls.iter().map(|call| self.allowed(call, timeout, &mut turn));
+                    self.pass(&line, commands.collect(), server)
                 });
                 let _ = turn_ends.recv();
                 Ok(())
@@ -260,27 +369,32 @@ impl Shared {
 
     fn pass_answers(&self, server: Tap) -> io::Result<()> {
         each_line(server, |line| {
-            let drafts = self.conversation.lock().hear_server(line);
-            self.keep_or_warn(drafts);
+            let results = self.conversation.lock().hear_server(line);
+            for result in results {
+                self.keep_or_warn(result);
+            }
             self.tell_client(line)
         })
     }
 
-    fn deliver(&self, mut courier: Recorder, woken: &Receiver<()>) {
-        let mut is_held_up = false;
+    fn deliver_when_woken(&self, sender: &Recorder, woken: &Receiver<()>) {
+        let mut was_held_up = false;
         loop {
             match woken.recv_timeout(RETRY_PAUSE) {
                 Err(RecvTimeoutError::Disconnected) => return,
-                Err(RecvTimeoutError::Timeout) if !is_held_up => continue,
+                Err(RecvTimeoutError::Timeout) if !was_held_up => continue,
                 _ => {}
             }
-            let (warnings, cause) = courier.deliver();
-            warnings.iter().for_each(|warning| (self.warn)(warning));
-            if let Some(cause) = cause.as_ref().filter(|_| !is_held_up) {
-                (self.warn)(&format!("records wait in the spool: {cause}"));
+            let mut delivery = sender.deliver();
+            let is_held_up = delivery.held_up_by.is_some();
+            if was_held_up {
+                delivery.held_up_by = None;
             }
-            is_held_up = cause.is_some();
-            self.recorder.lock().iter_mut().for_each(|(recorder, _)| recorder.learn_from(&courier));
+            for warning in self.target.warnings_of(delivery) {
+                (self.warn)(&warning);
+            }
+            was_held_up = is_held_up;
+            self.recorder.learn_from(sender);
         }
     }
 }

@@ -66,14 +66,21 @@ impl State {
     }
 }
 
+fn absolute(path: &Path) -> Result<PathBuf> {
+    let absolute = path.metadata().and_then(|_| std::path::absolute(path));
+    absolute.map_err(|error| Error::of_named_path(path, error))
+}
+
 impl Watch {
+    /// Fails if a folder is not there, without looking into any.
+    pub fn check_folders(folders: &[PathBuf]) -> Result<()> {
+        folders.iter().try_for_each(|folder| absolute(folder).map(drop))
+    }
+
+    /// Takes the first look. Changes within `ledger` are left out.
     pub fn start(folders: &[PathBuf], ledger: &Path) -> Result<Self> {
-        let absolute = |path: &PathBuf| {
-            let absolute = path.metadata().and_then(|_| std::path::absolute(path));
-            absolute.map_err(|error| Error::of_named_path(path, error))
-        };
         let mut watch = Self {
-            folders: folders.iter().map(absolute).try_collect()?,
+            folders: folders.iter().map(|folder| absolute(folder)).try_collect()?,
             ignored: ledger.metadata().ok().map(|folder| (folder.dev(), folder.ino())),
             before: Look::default(),
         };
@@ -82,7 +89,8 @@ impl Watch {
     }
 
     fn look(&self) -> Result<Look> {
-        let (mut look, mut budget) = (Look::default(), HASHED_BYTES_MAX);
+        let mut look = Look::default();
+        let mut budget = HASHED_BYTES_MAX;
         for folder in &self.folders {
             let mut entries = WalkDir::new(folder).sort_by_file_name().into_iter();
             while let Some(entry) = entries.next() {
@@ -131,7 +139,8 @@ impl Watch {
         let is_known = |path: &Path| !unreadable.iter().any(|hidden| path.starts_with(hidden));
         details.resources = changes.filter(|(path, _)| is_known(path)).map(resource).collect();
 
-        let (all, mut bytes) = (details.resources.len(), 0);
+        let all = details.resources.len();
+        let mut bytes = 0;
         let fitting = details.resources.iter().take_while(|resource| {
             bytes += resource.uri.len() + 8;
             bytes <= LISTED_BYTES_MAX
@@ -139,8 +148,8 @@ impl Watch {
         let listed = fitting.count();
         if listed < all {
             let names = details.resources.iter().map(|resource| &resource.uri).join("\n");
-            let (full_bytes, digest) =
-                (names.len() as u64, hash::whole_text(&names).to_vec().into());
+            let full_bytes = names.len() as u64;
+            let digest = hash::whole_text(&names).to_vec().into();
             details.cuts.push(Cut { field: "resources".into(), full_bytes, digest });
             details.resources.truncate(listed);
             details.resources.extend(self.folders.iter().map(|at| resource((at, Verb::Update))));

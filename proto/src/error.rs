@@ -110,6 +110,10 @@ pub enum Reason {
     WaitTooLong,
     /// A line of records was refused, so none was stored.
     BadRecordLine,
+    /// An executor that enforces must state the action's class and environment itself.
+    NeedsClassAndEnvironment,
+    /// An executor that enforces must name the agent of an action that nobody has proposed.
+    NeedsAgent,
 }
 
 /// A failure, with its place, its cause and what to do next.

@@ -33,7 +33,8 @@ pub(super) enum KeyCommand {
 Examples:
   deedbook key new ci --role executor --agent deployer --out ci.key
   deedbook key new on-call --role approver --ssh ~/.ssh/id_ed25519.pub
-  deedbook key new run-42 --role agent --run 42 --expires 2h --key issuer.key --out run.key")]
+  deedbook key new run-42 --role agent --agent coder --run 42 --expires 2h \\
+    --key issuer.key --out run.key")]
     New(NewKey),
     /// Replace a key with a new one of the same name, role and scope
     #[command(after_help = "Example:\n  deedbook key rotate ci --out ci-new.key")]
@@ -126,9 +127,12 @@ pub(super) struct NewKey {
     /// Enrol this OpenSSH Ed25519 public key, and make no new one
     #[arg(long, value_name = "FILE", conflicts_with = "out")]
     ssh: Option<PathBuf>,
-    /// An agent that it may write about [default: all]
+    /// An agent that it may write about [default: NAME for the role agent, and otherwise all]
     #[arg(long = "agent", value_name = "AGENT")]
     agents: Vec<String>,
+    /// Let a key of the role agent write about every agent
+    #[arg(long, conflicts_with = "agents")]
+    all_agents: bool,
     /// The only run that it may write about
     #[arg(long)]
     run: Option<String>,
@@ -196,11 +200,16 @@ impl NewKey {
         if self.run.as_deref() == Some("") {
             return Err(Error::invalid("--run is empty, which would allow every run"));
         }
+        let mut agents = self.agents;
+        // Otherwise one agent could report failures in another's name.
+        if self.role == Role::Agent && agents.is_empty() && !self.all_agents {
+            agents.push(self.name.clone());
+        }
         let enrolment = Enrolment {
             principal: self.principal.unwrap_or_else(|| self.name.clone()),
             name: self.name,
             role: self.role.into(),
-            agents: self.agents,
+            agents,
             run: self.run.unwrap_or_default(),
             expires: self.expires,
             grace_seconds: self.grace,

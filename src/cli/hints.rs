@@ -61,6 +61,8 @@ fn hint(reason: Reason) -> Option<&'static str> {
         }
         Reason::NoAgentSettings => "name a file with --settings",
         Reason::WaitTooLong => "use --wait 4m",
+        Reason::NeedsClassAndEnvironment => "state both, with --class and --environment",
+        Reason::NeedsAgent => "name the agent with --agent, or let it propose the action first",
         Reason::BadRecordLine => "nothing was recorded; `deedbook record --help` shows the input",
         _ => return None,
     })

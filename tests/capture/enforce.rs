@@ -280,7 +280,7 @@ fn a_refusal_says_how_the_command_differs_from_its_plan() {
         serde_json::json!({"kind": "proposal", "steps": [{"argv": ["true"], "cwd": "/srv"}]});
     home.record("agent", [crate::support::world::line("x", plan)]).exits(0);
     decide(&home, "approve", "x");
-    home.run("exec --key executor --action x --enforce -- true")
+    home.run("exec --key executor --action x --class deploy --environment prod --enforce -- true")
         .exits(125)
         .says("differs in its cwd");
 }

@@ -122,15 +122,20 @@ fn a_failed_check_stops_it_and_a_failed_probe_rolls_it_back() {
     let story = why(&home, "a");
     assert_eq!(["result", "note"].map(|field| &story["validations"][0][field]), ["fail", "red\n"]);
     assert!(story["commands"] == json!([]) && !home.path("ran").exists());
+    assert_eq!(story["status"], "denied");
 
-    home.ok("exec --action b --snapshot v1 --health false --rollback 'rm ran' -- touch ran")
+    home.run("exec --action b --snapshot v1 --health false --rollback 'rm ran' -- touch ran")
+        .exits(123)
         .says("rolled back");
     let story = why(&home, "b");
     assert_eq!(story["health"][0]["status"], "unhealthy");
     let rollback = ["status", "snapshot", "automatic"].map(|it| &story["rollbacks"][0][it]);
     assert_eq!(json!(rollback), json!(["succeeded", "v1", true]));
     assert!(!home.path("ran").exists());
-    home.ok("exec --action c --health false --rollback false -- true").says("rollback failed");
+    home.run("exec --action c --health false --rollback false -- true")
+        .exits(123)
+        .says("rollback failed");
+    home.run("exec --health false -- sh -c 'exit 4'").exits(4);
     assert_eq!(why(&home, "c")["rollbacks"][0]["status"], "failed");
 }
 
@@ -238,6 +243,26 @@ fn a_result_outlasts_an_outage_that_starts_while_the_command_runs() {
     let _server = home.start(&format!("serve --listen {host}"));
     home.ok(&format!("deliver --server {url}"));
     assert_eq!(column(why(&home, "d")["results"].as_array().unwrap(), "exit_code"), [4]);
+}
+
+#[test]
+fn a_success_that_the_ledger_has_not_heard_of_is_not_green() {
+    let home = Home::with_keys(&["executor"]);
+    let server = home.serve("");
+    let host = server.host().to_owned();
+    let flags = format!("--server {} --key executor", server.url);
+    let mut child = started(&home, &format!("exec {flags} -- sh -c 'echo up; cat'"));
+    server.stop();
+    drop(child.stdin.take());
+    assert_eq!(child.wait().unwrap().code(), Some(123));
+    let server = home.start(&format!("serve --listen {host}"));
+    home.ok(&format!("deliver --server {}", server.url));
+
+    home.run(&format!("exec --key executor -- {DEEDBOOK} key revoke executor"))
+        .exits(123)
+        .says("was refused");
+    // Another's refused records are not this command's.
+    home.ok("exec -- true");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Recording at the moment of action, and redaction.
 
+mod binding;
 mod canaries;
 mod enforce;
 mod exec;
@@ -7,6 +8,7 @@ mod hooks;
 mod install;
 mod proxy;
 mod redaction;
+mod refusals;
 mod terminal;
 
 use std::{fs, os::unix::fs::PermissionsExt};

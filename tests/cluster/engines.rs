@@ -77,7 +77,7 @@ impl Site {
         let site = Self::empty();
         site.ok("init");
         for role in roles {
-            site.ok(&format!("key new {role} --role {role} --out {role}"));
+            site.ok(&format!("key new {role} --role {role} --all-agents --out {role}"));
         }
         site
     }

@@ -74,6 +74,7 @@ fn records_read(cast: &Cast) -> u64 {
         details: &command.details,
         purpose: Purpose::Run,
         checks: &[],
+        inputs: &[],
         stream: &[0; 16],
     };
     let view = View::new(&snapshot, &Scope::All);

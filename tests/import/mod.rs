@@ -156,9 +156,9 @@ fn imports_at_once_or_through_a_server_store_each_event_once() {
     assert!(imports.into_iter().all(|import| import.wait_with_output().unwrap().status.success()));
     assert_eq!(home.size(), 13);
     let server = home.serve("");
-    ["importer", "agent"]
-        .iter()
-        .for_each(|role| drop(home.ok(&format!("key new {role} --role {role} --out {role}"))));
+    ["importer", "agent"].iter().for_each(|role| {
+        drop(home.ok(&format!("key new {role} --role {role} --all-agents --out {role}")))
+    });
     let remote = format!("import t.jsonl --server {} --key", server.url);
     assert_eq!(home.rows(&format!("{remote} importer"))[0]["new_records"], 0);
     home.run(&format!("{remote} agent")).exits(2).says("role importer");

@@ -28,7 +28,8 @@ class Ledger:
 
     def key(self, role, options=""):
         """Enrols a key that is named after its role, and returns its file."""
-        self(f"key new {role}-key --role {role} --out {role}.key {options}")
+        scope = "" if "--agent" in options else "--all-agents"
+        self(f"key new {role}-key --role {role} --out {role}.key {scope} {options}")
         return f"{role}.key"
 
     def start(self, options=""):

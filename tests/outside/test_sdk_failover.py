@@ -231,7 +231,7 @@ input("ready\\n")
 
 def test_an_openssh_keys_records_are_sent_whatever_the_addresses_are_by_then(ledger, nodes):
     subprocess.check_call(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", "id"])
-    ledger("key new mine --role agent --ssh id.pub")
+    ledger("key new mine --role agent --all-agents --ssh id.pub")
     with Recorder("id", nodes[0].url) as recorder:
         nodes[0].become("dead")
         recorder.run("a", "r")

@@ -56,7 +56,7 @@ fn play(home: &Home, (run, action, minute): (&str, &str, u8), lines: &[(&str, Va
 fn govern(home: &Home) {
     home.ok("init");
     for role in ["agent", "executor", "approver", "monitor"] {
-        home.ok(&format!("key new {role} --role {role} --out throwaway-{role}.key"));
+        home.ok(&format!("key new {role} --role {role} --all-agents --out throwaway-{role}.key"));
     }
     home.write("policy.toml", POLICY);
     for command in [

@@ -166,6 +166,7 @@ impl Cast {
             details: &command.details,
             purpose,
             checks,
+            inputs: &[],
             stream: &id.0,
         };
         let view = View::new(history, &Scope::All);

@@ -60,9 +60,9 @@ impl Home {
     pub fn with_keys(roles: &[&str]) -> Self {
         let home = Self::empty();
         home.ok("init");
-        roles
-            .iter()
-            .for_each(|role| drop(home.ok(&format!("key new {role} --role {role} --out {role}"))));
+        roles.iter().for_each(|role| {
+            drop(home.ok(&format!("key new {role} --role {role} --all-agents --out {role}")))
+        });
         home
     }
 

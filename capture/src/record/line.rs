@@ -62,9 +62,9 @@ impl Fields {
 
     /// Sets `yes` if the field is true, and `no` if it is false.
     fn flag(&mut self, name: &str, header: &mut Header, yes: Flag, no: Flag) -> Result<()> {
-        self.optional::<bool>(name)?
-            .into_iter()
-            .for_each(|value| header.set(if value { yes } else { no }));
+        if let Some(value) = self.optional::<bool>(name)? {
+            header.set(if value { yes } else { no });
+        }
         Ok(())
     }
 
@@ -118,8 +118,8 @@ pub fn parse_line(json: &str) -> Result<Draft> {
     };
     match header.kind() {
         Kind::Proposal | Kind::Command | Kind::Result | Kind::Egress | Kind::Rollback => {
-            (details.resources, details.cwd) =
-                (fields.each("resources", resource)?, fields.take("cwd")?);
+            details.resources = fields.each("resources", resource)?;
+            details.cwd = fields.take("cwd")?;
         }
         Kind::Approval | Kind::Incident => details.person = fields.take("person")?,
         _ => {}
@@ -213,9 +213,12 @@ fn body(fields: &mut Fields, header: &mut Header) -> Result<Option<Body>> {
         Kind::Run => Body::Run(run(fields, header)?),
         Kind::Context => {
             fields.flag("trusted", header, Flag::Trusted, Flag::Untrusted)?;
-            let (source, digest, text) =
-                (fields.take("source")?, fields.take("digest")?, fields.take("text")?);
-            Body::Context(v1::ContextDetails { source, digest, text, nested_call: None })
+            Body::Context(v1::ContextDetails {
+                source: fields.take("source")?,
+                digest: fields.take("digest")?,
+                text: fields.take("text")?,
+                nested_call: None,
+            })
         }
         Kind::Proposal => Body::Proposal(proposal(fields, header)?),
         Kind::Command => Body::Command(v1::CommandDetails {
@@ -253,8 +256,8 @@ fn run(fields: &mut Fields, header: &mut Header) -> Result<v1::RunDetails> {
         loop_location: fields.take("loop_location")?,
     };
     header.parent_run = fields.take("parent_run")?;
-    (header.cost_cap, header.action_cap) =
-        (fields.optional("cost_cap_micros")?, fields.optional("action_cap")?);
+    header.cost_cap = fields.optional("cost_cap_micros")?;
+    header.action_cap = fields.optional("action_cap")?;
     if header.outcome() == Outcome::Unspecified {
         header.set_outcome(Outcome::Started);
     }

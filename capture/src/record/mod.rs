@@ -10,11 +10,11 @@ use deedbook_proto::{
     error::{Error, ErrorKind, Reason, Result},
     lookup::LOOKUP_ITEMS_MAX,
     stream::Draft,
-    v1::{ActionId, Citations, Flag, Header, Kind, Lookup, Receipt},
+    v1::{ActionId, Citations, Flag, Header, Kind, Lookup, Receipt, Step, details::Body},
 };
 use deedbook_query::{ActionRef, governance::Key};
-use deedbook_sdk::{Session, input::Lines, redact::Redactor};
-use foldhash::HashMap;
+use deedbook_sdk::{Session, drafts::Binding, input::Lines, redact::Redactor};
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
 pub use line::parse_line;
@@ -34,12 +34,16 @@ pub struct Input {
 #[derive(Debug, serde::Serialize)]
 #[non_exhaustive]
 pub struct Recorded {
+    /// The record's place in the ledger.
     pub index: u64,
+    /// The line of the input that it came from.
     pub line: u64,
+    /// Its kind, such as `command`.
     pub kind: &'static str,
-    /// `None` for a record about a whole run.
+    /// Its action, or `None` for a record about a whole run.
     #[serde(rename = "ref")]
     pub reference: Option<String>,
+    /// Whether the key had expired.
     pub late: bool,
 }
 
@@ -47,19 +51,29 @@ fn cites(header: &Header) -> bool {
     matches!(header.kind(), Kind::Validation | Kind::Approval | Kind::Command)
 }
 
+fn steps_of(draft: &mut Draft) -> &mut [Step] {
+    match &mut draft.details.body {
+        Some(Body::Proposal(proposal)) => &mut proposal.steps,
+        Some(Body::Command(command)) => command.step.as_mut_slice(),
+        _ => &mut [],
+    }
+}
+
 impl Input {
+    /// Takes records that a program has made.
     pub fn of(drafts: impl IntoIterator<Item = Draft>) -> Self {
         Self { name: "the input".into(), drafts: (1..).zip(drafts).collect() }
     }
 
-    /// `-` is standard input.
+    /// Reads and checks a file of JSON Lines. `-` is standard input.
     pub fn read(path: &Path) -> Result<Self> {
         let name = if path == Path::new("-") {
             "standard input".into()
         } else {
             path.display().to_string()
         };
-        let (mut drafts, mut bytes) = (Vec::new(), 0);
+        let mut drafts = Vec::new();
+        let mut bytes = 0;
         for line in Lines::open(path, LINE_BYTES_MAX)? {
             let line = line?;
             bytes += line.bytes;
@@ -90,10 +104,55 @@ impl Input {
         let redactor = Redactor::of_process()?;
         self.drafts.iter_mut().for_each(|(_, draft)| redactor.header(&mut draft.header));
         let key = Key::new(session.lookup(Lookup::default()).await?.enrolment.unwrap_or_default())?;
-        let mut cited = self.citations(session).await?;
-        let (mut rows, mut trial) = (Vec::new(), session.stream.clone());
+        let cited = self.citations(session).await?;
+        self.bind_hidden_values(session, &key, &cited).await?;
+        let rows = session.all_or_none(|session| self.push_all(session, &key, cited))?;
+        let Receipt { indexes, late, .. } = session.send().await?;
+        let stored = rows.into_iter().zip(indexes);
+        Ok(stored.map(|(row, index)| Recorded { index, late, ..row }).collect())
+    }
+
+    /// Binds what redaction will hide, in each plan and in each command that has a plan.
+    ///
+    /// Files are not bound, as a line may describe another machine, or a moment that has passed.
+    async fn bind_hidden_values(
+        &mut self,
+        session: &mut Session,
+        key: &Key,
+        cited: &HashMap<ActionRef, Citations>,
+    ) -> Result<()> {
+        let with_plan = cited.iter().filter(|(_, citations)| !citations.proposal.is_empty());
+        let mut planned: HashSet<ActionRef> = with_plan.map(|(action, _)| action.clone()).collect();
+        for (_, draft) in &mut self.drafts {
+            let action = ActionRef::of(&draft.header);
+            if draft.header.kind() == Kind::Proposal {
+                planned.insert(action);
+            } else if !planned.contains(&action) {
+                continue;
+            }
+            // A line that the key may not write is refused later, by its number.
+            if key.may_write(&draft.header).is_err() {
+                continue;
+            }
+            let ids = draft.header.clone();
+            for step in steps_of(draft) {
+                session.bind(&ids, step, &Binding::of_hidden_values(step)?).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds each record to the session's stream, with what it cites.
+    fn push_all(
+        self,
+        session: &mut Session,
+        key: &Key,
+        mut cited: HashMap<ActionRef, Citations>,
+    ) -> Result<Vec<Recorded>> {
+        let mut rows = Vec::new();
         for (line, mut draft) in self.drafts {
-            let (kind, action) = (draft.header.kind(), ActionRef::of(&draft.header));
+            let kind = draft.header.kind();
+            let action = ActionRef::of(&draft.header);
             let reference = (!action.action.is_empty()).then(|| action.to_string());
             let citations = cited.entry(action).or_default();
             if cites(&draft.header) {
@@ -103,24 +162,17 @@ impl Input {
                 draft.header.approvals.clone_from(&citations.approvals);
             }
             let allowed = key.may_write(&draft.header).map_err(Error::from);
-            let hash =
-                allowed.and_then(|()| Ok(trial.push(session.stamped(draft)?, rand::random)?));
-            let hash =
-                Bytes::copy_from_slice(&hash.map_err(|error| unwritten(error, &self.name, line))?);
+            let hash = allowed.and_then(|()| session.push(draft));
+            let hash = hash.map_err(|error| unwritten(error, &self.name, line))?;
             match kind {
-                Kind::Proposal => *citations = Citations { proposal: hash, approvals: Vec::new() },
-                Kind::Approval => citations.approvals.push(hash),
+                // It may repeat the plan, whose approvals then still hold. Another plan's never count.
+                Kind::Proposal => citations.proposal = Bytes::copy_from_slice(&hash),
+                Kind::Approval => citations.approvals.push(Bytes::copy_from_slice(&hash)),
                 _ => {}
             }
             rows.push(Recorded { index: 0, line, kind: kind.word(), reference, late: false });
         }
-        session.stream = trial;
-        let Receipt { indexes, late, .. } = session.send().await?;
-        Ok(rows
-            .into_iter()
-            .zip(indexes)
-            .map(|(row, index)| Recorded { index, late, ..row })
-            .collect())
+        Ok(rows)
     }
 
     async fn citations(&self, session: &mut Session) -> Result<HashMap<ActionRef, Citations>> {

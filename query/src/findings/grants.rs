@@ -112,8 +112,13 @@ impl<'a> Case<'a> {
 
     /// The grants that a command could cite if it took this slot of the plan now.
     pub fn usable_grants(&self, plan: &Plan, slot: &Slot, remit: &Remit) -> Vec<&Decision<'a>> {
+        // Only an executor sees that a file has changed, so its refusal is what voids the grants.
+        let voided_by = self.refusals().rfind(|(refusal, objection)| {
+            *objection == Objection::InputChanged && plan.is_cited_by(&refusal.header.proposal)
+        });
         let is_usable = |grant: &&Decision| {
             grant.is_about(plan)
+                && voided_by.is_none_or(|(refusal, _)| refusal.index < grant.record.index)
                 && grant.is_for(remit)
                 && grant.is_sound()
                 && grant.grade == Grade::Attested

@@ -10,7 +10,7 @@ use deedbook_proto::{
     },
 };
 
-use super::{standing::level_now, watch::Watch};
+use super::{inputs::Inputs, standing::level_now, watch::Watch};
 use crate::{
     engine::{action::Action, citations::Plan, view::View},
     error::QueryError,
@@ -41,6 +41,8 @@ pub struct Request<'a> {
     pub purpose: Purpose,
     /// For a preview, the checks that are supposed to pass.
     pub checks: &'a [String],
+    /// The files and hidden values that the command depends on.
+    pub inputs: &'a [v1::Input],
     /// The stream in which a permit is to be stored. It is the same for every retry of one
     /// request, so that a retry does not compete with itself.
     pub stream: &'a [u8],
@@ -283,7 +285,11 @@ impl<'a> Hearing<'a> {
             self.object(Objection::RunEnded, "its run has ended, and no approval outlasts that");
         }
         let Some((plan, slot)) = self.plan.zip(self.slot) else {
-            if is_bound {
+            let mut planned = self.plan.into_iter().flat_map(Plan::readable_steps);
+            if is_bound && planned.any(|planned| self.inputs().has_outdated(planned, self.step)) {
+                let message = "its plan's digests are out of date, so propose it again";
+                self.object(Objection::NoPlan, message);
+            } else if is_bound {
                 let message = format!("the command is not a step of its plan{}", self.difference());
                 self.object(Objection::PlanMismatch, message);
             } else if need.count > 0 {
@@ -309,6 +315,11 @@ impl<'a> Hearing<'a> {
         }
         self.grants = case.usable_grants(plan, &slot, &case.remit);
         self.grants.retain(|grant| grant.principal != self.request.caller.enrolment().principal);
+        if need.count > 0
+            && let Some(planned) = plan.readable_steps().get(slot.place)
+        {
+            self.check_inputs(planned);
+        }
         match need.unmet_by(&self.grants) {
             None => {}
             Some(_) if slot.is_repeat && slot.spent_by.is_some() => {
@@ -325,6 +336,31 @@ impl<'a> Hearing<'a> {
                     format!("it has {given} of the {needed} independent approval(s) needed");
                 self.object(objection, message);
             }
+        }
+    }
+
+    fn inputs(&self) -> Inputs<'a> {
+        Inputs {
+            case: self.case,
+            stated: self.request.inputs,
+            asked_at: self.request.header.time,
+            grade: self.caller_grade(),
+        }
+    }
+
+    /// Checks that the grants cover each input that the planned step does not bind.
+    fn check_inputs(&mut self, planned: &Step) {
+        let inputs = self.inputs();
+        if let Some(name) = inputs.unbound_value(planned) {
+            let message = format!("its plan has no digest of `{name}`, so propose it again");
+            self.object(Objection::NoPlan, message);
+        }
+        let mut grants = self.grants.iter();
+        if let Some(name) = grants.find_map(|grant| inputs.changed_since(planned, grant.record)) {
+            let message = format!(
+                "`{name}` has changed since the approval, and its plan has no digest of it"
+            );
+            self.object(Objection::InputChanged, message);
         }
     }
 

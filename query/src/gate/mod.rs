@@ -5,6 +5,7 @@ mod authorize;
 mod demotion;
 mod evidence;
 mod history;
+mod inputs;
 mod model;
 mod oversight;
 mod promotion;

@@ -6,7 +6,7 @@ use deedbook_proto::{Hash, error::Result, stream::Draft, v1::Batch};
 
 use crate::{
     session::Session,
-    spool::{Carrier, Delivery, Spool},
+    spool::{Delivery, Spool},
 };
 
 /// Records through a spool on disk, which outlasts an outage and a crash.
@@ -18,7 +18,8 @@ pub struct Producer {
 }
 
 impl Producer {
-    /// The folder serves one ledger. Batches that an earlier process left there are sent too.
+    /// Spools in `folder`, which serves one ledger. Batches that an earlier process left there are
+    /// sent too.
     pub fn new(session: Session, folder: &Path) -> Self {
         Self {
             session: session.remembering(folder),
@@ -27,6 +28,7 @@ impl Producer {
         }
     }
 
+    /// The session that signs and sends.
     pub fn session(&mut self) -> &mut Session {
         &mut self.session
     }
@@ -44,6 +46,6 @@ impl Producer {
             self.spool.add(batch)?;
             self.unspooled.pop_front();
         }
-        self.spool.drain(Carrier::Session(&mut self.session)).await
+        self.spool.drain_through(&mut self.session).await
     }
 }

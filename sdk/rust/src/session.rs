@@ -6,24 +6,30 @@ use std::{
 };
 
 use deedbook_proto::{
-    Hash, Limits,
+    FORMAT_VERSION, Hash, Limits,
     checkpoint::SignedCheckpoint,
     error::{Error, ErrorKind, Result},
+    lookup::LOOKUP_ITEMS_MAX,
     note::NoteKey,
     stream::{Draft, Stream},
-    v1::{ActionId, AppendRequest, Batch, Lookup, LookupRequest, LookupResponse, Receipt},
+    v1::{
+        ActionId, AppendRequest, Authorization, AuthorizeRequest, Batch, Header, Hidden, Intent,
+        Lookup, LookupRequest, LookupResponse, Receipt, Ruling, Step,
+    },
 };
 
-use crate::{files, keys::Identity, redact::Redactor, sink::Sink};
+use crate::{binding::Binding, files, keys::Identity, redact::Redactor, sink::Sink};
 
 /// A lost answer or a moment of overload should not fail a command.
-pub(super) const RETRY_PAUSES: [Duration; 3] =
+const RETRY_PAUSES: [Duration; 3] =
     [Duration::from_millis(50), Duration::from_millis(250), Duration::from_millis(1000)];
 
+/// Redacts and signs one key's records, and sends them to one sink. It keeps nothing on disk.
 pub struct Session {
-    pub(super) sink: Sink,
+    sink: Sink,
     key: Identity,
-    pub stream: Stream,
+    limits: Limits,
+    stream: Stream,
     log_key: Option<NoteKey>,
     known: Option<SignedCheckpoint>,
     /// The file in which `known` outlives the process.
@@ -31,24 +37,69 @@ pub struct Session {
     notices: Vec<String>,
 }
 
-fn went_backwards(known: &SignedCheckpoint, now: &SignedCheckpoint) -> Error {
-    let (then, now) = (known.claim().size, now.claim().size);
+/// The pauses that are left before further tries of one call.
+struct Retries(std::slice::Iter<'static, Duration>);
+
+impl Retries {
+    fn to(sink: &Sink) -> Self {
+        Self(if sink.is_remote() { RETRY_PAUSES.iter() } else { [].iter() })
+    }
+
+    /// Pauses if another try may go better, and otherwise returns the error.
+    async fn after(&mut self, error: Error) -> Result<()> {
+        match self.0.next() {
+            Some(pause) if error.kind() == ErrorKind::Unavailable => {
+                tokio::time::sleep(*pause).await;
+                Ok(())
+            }
+            _ => Err(error),
+        }
+    }
+}
+
+fn went_backwards(known: &SignedCheckpoint, latest: &SignedCheckpoint) -> Error {
     let what = format!(
-        "the ledger went backwards: its {now} records do not extend the {then} that it once signed for"
+        "the ledger went backwards: its {} records do not extend the {} that it once signed for",
+        latest.claim().size,
+        known.claim().size
     );
     Error::new(ErrorKind::Halted, what)
         .then("its operator must put them back, or run `deedbook succession history-lost`")
 }
 
+/// Returns a lookup's log key, its checkpoint if that key signed it, and its consistency proof.
+fn signed_state(response: &LookupResponse) -> Option<(NoteKey, SignedCheckpoint, Vec<Hash>)> {
+    let key = response.log_key.parse().ok()?;
+    let checkpoint = response.checkpoint.parse::<SignedCheckpoint>().ok()?;
+    checkpoint.verify(&key).ok()?;
+    let proof = response.consistency.iter().map(|hash| hash[..].try_into().ok());
+    Some((key, checkpoint, proof.collect::<Option<_>>()?))
+}
+
+/// The action that a header belongs to.
+pub(crate) fn action_id(header: &Header) -> ActionId {
+    ActionId { agent: header.agent.clone(), run: header.run.clone(), action: header.action.clone() }
+}
+
 impl Session {
+    /// Starts a new stream. Nothing is sent yet.
     pub fn new(sink: Sink, key: Identity) -> Self {
-        let stream = key.new_stream(Limits::default());
-        Self { sink, key, stream, log_key: None, known: None, memory: None, notices: Vec::new() }
+        let limits = Limits::default();
+        Self {
+            stream: key.new_stream(limits),
+            sink,
+            key,
+            limits,
+            log_key: None,
+            known: None,
+            memory: None,
+            notices: Vec::new(),
+        }
     }
 
-    /// For a sink that is configured with other limits. Call it before the first record.
+    /// Signs within other limits, for a sink that has them. Call it before the first record.
     pub fn with_limits(self, limits: Limits) -> Self {
-        Self { stream: self.key.new_stream(limits), ..self }
+        Self { stream: self.key.new_stream(limits), limits, ..self }
     }
 
     /// Keeps the latest checkpoint in `folder`, and starts from the one that is there.
@@ -59,6 +110,7 @@ impl Session {
         Self { known, memory: Some(memory), ..self }
     }
 
+    /// The key that signs.
     pub fn key(&self) -> &Identity {
         &self.key
     }
@@ -68,7 +120,7 @@ impl Session {
         self.known.as_ref()
     }
 
-    /// What the program's user should hear, since the last call.
+    /// Takes the warnings for the program's user that have gathered since the last call.
     pub fn take_notices(&mut self) -> Vec<String> {
         std::mem::take(&mut self.notices)
     }
@@ -76,18 +128,31 @@ impl Session {
     /// Redacts a record, adds it to the stream, and returns the hash to cite it by. Nothing is
     /// sent yet.
     pub fn push(&mut self, draft: Draft) -> Result<Hash> {
-        Ok(self.stream.push(self.stamped(draft)?, rand::random)?)
+        let draft = self.stamped(draft)?;
+        Ok(self.stream.push(draft, rand::random)?)
     }
 
-    pub fn stamped(&self, mut draft: Draft) -> Result<Draft> {
+    /// Runs `work`, and forgets the records that it pushed if it fails.
+    pub fn all_or_none<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let before = self.stream.clone();
+        work(self).inspect_err(|_| self.stream = before)
+    }
+
+    /// Redacts a record, and notes in it how much of the ledger its producer has seen.
+    fn stamped(&self, mut draft: Draft) -> Result<Draft> {
         Redactor::of_process()?.draft(&mut draft);
         let known = self.known.as_ref().map_or(0, |known| known.claim().size);
         draft.header.seen = draft.header.seen.max(known);
         Ok(draft)
     }
 
-    pub fn sign(&mut self) -> Vec<Batch> {
+    pub(crate) fn sign(&mut self) -> Vec<Batch> {
         self.stream.sign()
+    }
+
+    /// Goes on in a new stream, so that a batch which was given up leaves no gap.
+    pub(crate) fn start_new_stream(&mut self) {
+        self.stream = self.key.new_stream(self.limits);
     }
 
     /// Sends the records pushed since the last call, with no spool, and returns one receipt for
@@ -95,21 +160,13 @@ impl Session {
     pub async fn send(&mut self) -> Result<Receipt> {
         let mut all = Receipt::default();
         for batch in self.sign() {
-            let mut pauses =
-                RETRY_PAUSES.into_iter().take(if self.sink.is_remote() { usize::MAX } else { 0 });
-            let receipt = loop {
-                match (self.send_batch(batch.clone()).await, pauses.next()) {
-                    (Err(error), Some(pause)) if error.kind() == ErrorKind::Unavailable => {
-                        tokio::time::sleep(pause).await;
-                    }
-                    (Err(error), _) if !all.indexes.is_empty() => {
-                        return Err(
-                            error.at(format!("after {} records were stored", all.indexes.len()))
-                        );
-                    }
-                    (outcome, _) => break outcome?,
+            let receipt = self.send_with_retries(&batch).await.map_err(|error| {
+                self.start_new_stream();
+                match all.indexes.len() {
+                    0 => error,
+                    stored => error.at(format!("after {stored} records were stored")),
                 }
-            };
+            })?;
             all.indexes.extend(receipt.indexes);
             all.new_records += receipt.new_records;
             all.late |= receipt.late;
@@ -119,11 +176,10 @@ impl Session {
         Ok(all)
     }
 
-    /// Takes over another session's checkpoint, if that is the later one.
-    pub fn learn_from(&mut self, other: &Self) {
-        let size = |session: &Self| session.known.as_ref().map(|known| known.claim().size);
-        if size(other) > size(self) {
-            self.known.clone_from(&other.known);
+    /// Takes over a checkpoint that another session got, if it is the later one.
+    pub(crate) fn learn(&mut self, checkpoint: SignedCheckpoint) {
+        if self.known.as_ref().is_none_or(|known| known.claim().size < checkpoint.claim().size) {
+            self.known = Some(checkpoint);
         }
     }
 
@@ -131,7 +187,17 @@ impl Session {
         self.known.as_ref().map(ToString::to_string).unwrap_or_default()
     }
 
-    pub async fn send_batch(&mut self, batch: Batch) -> Result<Receipt> {
+    pub(crate) async fn send_with_retries(&mut self, batch: &Batch) -> Result<Receipt> {
+        let mut retries = Retries::to(&self.sink);
+        loop {
+            match self.send_batch(batch.clone()).await {
+                Ok(receipt) => return Ok(receipt),
+                Err(error) => retries.after(error).await?,
+            }
+        }
+    }
+
+    pub(crate) async fn send_batch(&mut self, batch: Batch) -> Result<Receipt> {
         let count = batch.records.len();
         let request = AppendRequest { batch: Some(batch), known_checkpoint: self.known_text() };
         let receipt = self.sink.append(request).await?;
@@ -152,14 +218,15 @@ impl Session {
         Ok(receipt)
     }
 
-    /// Also checks, by proof, that the ledger still contains the checkpoint that it last gave.
+    /// Asks for what the key needs in order to write. It also checks, by proof, that the ledger
+    /// still contains the checkpoint that it last gave.
     pub async fn lookup(&mut self, mut lookup: Lookup) -> Result<LookupResponse> {
-        for ActionId { agent, run, action } in &mut lookup.actions {
+        let of_hidden = lookup.hidden.iter_mut().filter_map(|hidden| hidden.action.as_mut());
+        for ActionId { agent, run, action } in lookup.actions.iter_mut().chain(of_hidden) {
             let redactor = Redactor::of_process()?;
             [agent, run, action].into_iter().for_each(|id| redactor.id(id));
         }
-        let asked = (lookup.actions.len(), lookup.sources.len());
-        let lookup = Lookup { known_checkpoint: self.known_text(), ..lookup };
+        lookup.known_checkpoint = self.known_text();
         let response = self.sink.lookup(LookupRequest::sign(&lookup, &self.key.secret)).await?;
         if response.ledger[..] != self.key.ledger.0 {
             return Err(Error::invalid(format!(
@@ -167,24 +234,74 @@ impl Session {
                 self.key.name
             )));
         }
-        let checked = || {
-            let (key, checkpoint) = (
-                response.log_key.parse().ok()?,
-                response.checkpoint.parse::<SignedCheckpoint>().ok()?,
-            );
-            let proof = response.consistency.iter().map(|hash| hash[..].try_into().ok());
-            let is_whole = (response.actions.len(), response.sources.len()) == asked;
-            (is_whole && checkpoint.verify(&key).is_ok()).then_some((
-                key,
-                checkpoint,
-                proof.collect::<Option<Vec<Hash>>>()?,
-            ))
+        let is_whole = response.actions.len() == lookup.actions.len()
+            && response.sources.len() == lookup.sources.len();
+        let Some((key, checkpoint, proof)) = signed_state(&response).filter(|_| is_whole) else {
+            return Err(Error::unavailable("the sink's answer is malformed"));
         };
-        let (key, checkpoint, proof) =
-            checked().ok_or_else(|| Error::unavailable("the sink's answer is malformed"))?;
         self.advance(checkpoint, Some(&proof))?;
         self.log_key = Some(key);
         Ok(response)
+    }
+
+    /// Adds a binding's entries to the digests of a step, where the step does not state them.
+    /// If any is hidden, the ledger is asked for its tag, which holds only for the action in `ids`.
+    pub async fn bind(&mut self, ids: &Header, step: &mut Step, binding: &Binding) -> Result<()> {
+        let mut entries = binding.plain_digests().clone();
+        let hidden: Vec<_> = binding.hidden.iter().collect();
+        for some in hidden.chunks(LOOKUP_ITEMS_MAX) {
+            let asked = some.iter().map(|(_, digest)| Hidden {
+                action: Some(action_id(ids)),
+                digest: digest.to_vec().into(),
+            });
+            let answer =
+                self.lookup(Lookup { hidden: asked.collect(), ..Lookup::default() }).await?;
+            entries.extend(some.iter().map(|(name, _)| name.to_string()).zip(answer.tags));
+        }
+        for (name, digest) in entries {
+            step.digests.entry(name).or_insert(digest);
+        }
+        Ok(())
+    }
+
+    /// Asks about a command record before it is pushed. Run the command only on [`Ruling::Allow`]:
+    /// its approvals are then spent, and `command` cites them. Any error means no.
+    ///
+    /// An [`Action`](crate::Action) does this too, and also checks the files that the command names.
+    pub async fn authorize(&self, command: &mut Draft) -> Result<Authorization> {
+        self.ask(command, Intent::default()).await
+    }
+
+    /// Sends `intent` with the command in it. If that is allowed, the command cites what allows it.
+    pub(crate) async fn ask(
+        &self,
+        command: &mut Draft,
+        mut intent: Intent,
+    ) -> Result<Authorization> {
+        let Draft { header, details, .. } = self.stamped(command.clone())?;
+        intent.ledger = self.key.ledger.to_bytes();
+        intent.nonce = rand::random::<[u8; 16]>().to_vec().into();
+        intent.header = Some(Header { version: FORMAT_VERSION, ..header });
+        intent.details = Some(details);
+        for input in &mut intent.inputs {
+            Redactor::of_process()?.id(&mut input.name);
+        }
+        let request = AuthorizeRequest::sign(&intent, &self.key.secret);
+        let mut retries = Retries::to(&self.sink);
+        let answer = loop {
+            match self.sink.authorize(request.clone()).await {
+                Ok(answer) => break answer,
+                Err(error) => retries.after(error).await?,
+            }
+        };
+        if answer.ruling() == Ruling::Allow
+            && let Some(cited) = &answer.citations
+        {
+            command.header.proposal.clone_from(&cited.proposal);
+            command.header.approvals.clone_from(&cited.approvals);
+            command.header.seen = answer.ledger_size;
+        }
+        Ok(answer)
     }
 
     fn advance(&mut self, next: SignedCheckpoint, proof: Option<&[Hash]>) -> Result<()> {
@@ -195,8 +312,11 @@ impl Session {
                 known.claim().size
             )),
             Some(known) => {
-                let (old, new) = (known.claim(), next.claim());
-                if !proof.map_or(new.size > old.size, |proof| new.extends(old, proof)) {
+                let has_grown = match proof {
+                    Some(proof) => next.claim().extends(known.claim(), proof),
+                    None => next.claim().size > known.claim().size,
+                };
+                if !has_grown {
                     return Err(went_backwards(known, &next));
                 }
             }
@@ -207,7 +327,7 @@ impl Session {
     }
 
     /// Stores the latest checkpoint, if there is a folder for it.
-    pub(super) fn remember(&self) {
+    pub(crate) fn remember(&self) {
         if let (Some(memory), Some(known)) = (&self.memory, &self.known) {
             // An older checkpoint still shows most losses, so a failure here stops nothing.
             let _ = files::replace(memory, known.to_string().as_bytes());

@@ -4,26 +4,27 @@ use std::{
     env,
     ffi::OsString,
     io::{self, IsTerminal},
+    panic::{AssertUnwindSafe, catch_unwind},
     path::{self, Path, PathBuf},
+    thread,
+    time::Duration,
 };
 
 use clap::{Args, Subcommand, ValueEnum};
 use deedbook_capture::{
+    hook::{self, LEDGER_TIMEOUT},
     hosts,
-    import::{
-        BLOCKED, Event,
-        hooks::{self, Host},
-        parse_json,
-    },
-    install,
+    import::{BLOCKED, hooks::Host, parse_json},
+    install::{self, Enforcement},
 };
-use deedbook_sdk::{clock, input};
-use serde_json::{Value, json};
+use deedbook_sdk::{input, keys::Identity};
+use serde::Serialize;
+use serde_json::Value;
+use signal_hook::low_level;
 
 use super::{
-    Enforcing, deliver,
-    guard::{self, Guard},
-    open_target,
+    deliver,
+    flags::{Enforcing, open_target},
 };
 use crate::{
     Error, Result,
@@ -32,6 +33,12 @@ use crate::{
 
 /// Hosts show it as a warning, and go on. Only 2 blocks.
 const FAILED: Exit = Exit::Status(1);
+const BLOCK: u8 = 2;
+/// How long an enforcing hook may take beyond its wait, before it blocks the call unrecorded.
+const HANG_TIMEOUT: Duration = LEDGER_TIMEOUT.saturating_add(Duration::from_secs(5));
+/// How long its host is told to allow it beyond its wait.
+const HOST_TIMEOUT: Duration = LEDGER_TIMEOUT.saturating_mul(2);
+const ENFORCE_FLAG: &str = "--enforce";
 const PAYLOAD_BYTES_MAX: u64 = 256 << 20;
 
 /// Record an agent's tool calls as its host makes them
@@ -58,7 +65,7 @@ pub(in crate::cli) enum Hook {
 pub(in crate::cli) struct Settings {
     /// An importer's key [default: one that the local ledger makes for itself]
     #[arg(long, value_name = "FILE")]
-    pub(super) key: Option<PathBuf>,
+    key: Option<PathBuf>,
     /// Where the agent acts, such as dev
     #[arg(long, value_parser = environment)]
     environment: Option<String>,
@@ -84,6 +91,20 @@ enum HostName {
     Hermes,
 }
 
+#[derive(Serialize)]
+struct Installed {
+    host: &'static str,
+    path: String,
+    changed: bool,
+}
+
+/// What Hermes reads on a hook's standard output.
+#[derive(Serialize)]
+struct HermesDecision {
+    action: &'static str,
+    message: String,
+}
+
 impl Hook {
     pub fn run(self, context: &Context) -> Exit {
         let outcome = match self {
@@ -104,9 +125,9 @@ impl Hook {
 pub(super) fn refuse_usage(words: impl Iterator<Item = OsString>) -> Exit {
     let words: Vec<_> = words.map(|word| word.to_string_lossy().into_owned()).collect();
     let has = |wanted: &str| words.iter().any(|word| word.split('=').next() == Some(wanted));
-    if has("hermes") && has("--enforce") && !has("install") {
+    if has("hermes") && has(ENFORCE_FLAG) && !has("install") {
         let message = format!("{BLOCKED}: the hook's command line is wrong");
-        let _ = output::json(&[json!({"action": "block", "message": message})]);
+        let _ = output::json(&[HermesDecision { action: "block", message }]);
     }
     FAILED
 }
@@ -128,48 +149,69 @@ fn read_payload() -> Result<Value> {
         .map_err(|error| error.at("the hook's input"))
 }
 
-impl Settings {
-    pub(super) fn events(&self, host: Host, payload: &Value) -> Result<Vec<Event>> {
-        let transcript = hosts::transcript(host, payload);
-        let mut events = hooks::events(host, payload, clock::now(), transcript.as_deref())?;
-        for Event(draft) in &mut events {
-            draft.header.environment = self.environment.clone().unwrap_or_default();
-        }
-        Ok(events)
-    }
+fn block(error: Error) -> Exit {
+    output::report(&error.at(BLOCKED));
+    Exit::Status(BLOCK)
+}
 
-    /// Prints nothing: a host would take that for a decision, or show it to the model.
+/// Puts a call to the ledger. Whatever goes wrong blocks the call, a panic or a hang included.
+fn enforce(context: &Context, hook: &hook::Hook, payload: &Value, wait: Duration) -> Exit {
+    // A host runs a call whose hook it had to stop, so the hook stops first.
+    thread::spawn(move || {
+        thread::sleep(wait.saturating_add(HANG_TIMEOUT));
+        block(Error::unavailable("the hook is too slow"));
+        low_level::exit(BLOCK.into())
+    });
+    let outcome = catch_unwind(AssertUnwindSafe(|| {
+        let target = open_target(context)?;
+        let ruling = hook.enforce(&target, payload, wait);
+        deliver::finish_in_background(context, &target);
+        ruling
+    }));
+    match outcome {
+        Ok(Ok(())) => Exit::Yes,
+        Ok(Err(error)) => block(error),
+        Err(_) => block(Error::unavailable("the hook failed")),
+    }
+}
+
+impl Settings {
+    /// Records one event. It prints nothing: a host would take that for a decision, or show it to
+    /// the model.
     fn record(&self, context: &Context, host: Host) -> Result<Exit> {
-        let (payload, before_call) = (read_payload(), hosts::event_before_call(host));
-        let payload = match (payload, self.enforcing.patience()) {
-            (Ok(payload), Some(wait)) if payload["hook_event_name"] == before_call => {
-                return Ok(Guard { context, settings: self, host, wait }.decide(&payload));
+        let environment = self.environment.clone().unwrap_or_default();
+        let hook = hook::Hook { host, key: self.key.clone(), environment };
+        let payload = read_payload();
+        if let Some(wait) = self.enforcing.approval_timeout() {
+            match &payload {
+                Ok(payload) if hook.is_before_call(payload) => {
+                    return Ok(enforce(context, &hook, payload, wait));
+                }
+                Ok(payload) if payload["hook_event_name"].is_string() => {}
+                Ok(_) => return Ok(block(Error::invalid("the hook's input names no event"))),
+                Err(error) => return Ok(block(error.clone())),
             }
-            (Ok(payload), Some(_)) if !payload["hook_event_name"].is_string() => {
-                return Ok(guard::block(Error::invalid("the hook's input names no event")));
-            }
-            (Err(error), Some(_)) => return Ok(guard::block(error)),
-            (payload, _) => payload?,
-        };
-        let events = self.events(host, &payload)?;
+        }
+        let events = hook.events(&payload?)?;
         let target = open_target(context)?;
         if events.is_empty() {
             return Ok(Exit::Yes);
         }
         target.spool_events(self.key.as_deref(), events)?;
-        self.check(context).map_err(|error| error.at("the event waits in the spool"))?;
+        self.check_key(context).map_err(|error| error.at("the event waits in the spool"))?;
         deliver::start_courier(context, &target)?;
-        target.obstacle().map_or(Ok(Exit::Yes), |cause| {
-            Err(Error::invalid(cause)
+        match target.obstacle() {
+            None => Ok(Exit::Yes),
+            Some(cause) => Err(Error::invalid(cause)
                 .at("events wait in the spool")
-                .then("when that is mended, run `deedbook deliver`"))
-        })
+                .then("when that is mended, run `deedbook deliver`")),
+        }
     }
 
-    /// The courier has no one to complain to.
-    fn check(&self, context: &Context) -> Result<()> {
+    /// Checks that there is a key to sign with, as the courier has no one to complain to.
+    fn check_key(&self, context: &Context) -> Result<()> {
         match &self.key {
-            Some(path) => deedbook_sdk::keys::Identity::load(path).map(drop),
+            Some(path) => Identity::load(path).map(drop),
             None if context.server()?.is_some() => {
                 Err(Error::invalid("writing to a server needs a key")
                     .then("name an importer's key with --key FILE"))
@@ -191,7 +233,7 @@ impl HostName {
 
 impl Install {
     fn run(self, context: &Context) -> Result<Exit> {
-        self.settings.check(context)?;
+        self.settings.check_key(context)?;
         let is_present =
             |name: &HostName| hosts::home(name.parts().0).is_ok_and(|home| home.is_dir());
         let names: Vec<HostName> = match self.host {
@@ -204,14 +246,17 @@ impl Install {
         }
         for (host, name) in names.into_iter().map(HostName::parts) {
             let path = self.file.clone().map_or_else(|| hosts::settings(host), Ok)?;
-            let guard = self.settings.enforcing.patience().map(|wait| {
-                (format!("--enforce --wait {}s", wait.as_secs()), guard::host_timeout(wait))
+            let enforcement = self.settings.enforcing.approval_timeout().map(|wait| Enforcement {
+                flags: format!("{ENFORCE_FLAG} --wait {}s", wait.as_secs()),
+                timeout: wait.saturating_add(HOST_TIMEOUT),
             });
             let command = &self.command(context, name)?;
-            let changed = install::merge(&install::Hook { host, name, command, guard }, &path)?;
+            let hook =
+                install::Hook { host, name, command, enforcing_flag: ENFORCE_FLAG, enforcement };
+            let changed = install::merge(&hook, &path)?;
             let done = if changed { "Added the hook to" } else { "The hook is already in" };
-            let object = json!({"host": name, "path": path.to_string_lossy(), "changed": changed});
-            output::either(context.json, object, format!("{done} {}.", path.display()))?;
+            let installed = Installed { host: name, path: path.display().to_string(), changed };
+            context.print(&installed, format!("{done} {}.", installed.path))?;
             match host {
                 Host::Codex if changed => output::note("next: trust it with /hooks in Codex"),
                 Host::Hermes if changed => output::note("next: Hermes asks once before it runs it"),
@@ -221,7 +266,8 @@ impl Install {
         Ok(Exit::Yes)
     }
 
-    /// With whole paths, as the host has its own `PATH`, variables and working folder.
+    /// The hook's command line. It has whole paths, as the host has its own `PATH`,
+    /// variables and working folder.
     fn command(&self, context: &Context, host: &str) -> Result<String> {
         let mut words: Vec<OsString> = vec![env::current_exe()?.into(), "hook".into(), host.into()];
         words.extend(context.ledger_flags()?);

@@ -1,18 +1,14 @@
 //! The command that stands in for an MCP server.
 
-use std::{ffi::OsString, process::Command};
+use std::ffi::OsString;
 
 use clap::Args;
-use deedbook_capture::{
-    child::exit_code,
-    excerpt::short,
-    proxy::Proxy,
-    recorder::{Recorder, check_ids, check_may_write},
-};
-use deedbook_proto::v1::{Kind, Role};
-use deedbook_sdk::redact::Redactor;
+use deedbook_capture::proxy::Proxy;
 
-use super::{Actor, Enforcing, deliver, signer};
+use super::{
+    deliver,
+    flags::{ActorFlags, Enforcing, how_to_approve},
+};
 use crate::{
     Result,
     cli::{Context, Exit, output},
@@ -23,7 +19,7 @@ use crate::{
 #[command(after_help = "Example:\n  deedbook mcp-proxy --agent helper -- my-mcp-server --stdio")]
 pub(in crate::cli) struct McpProxy {
     #[command(flatten)]
-    actor: Actor,
+    actor: ActorFlags,
     #[command(flatten)]
     enforcing: Enforcing,
     /// The server and its arguments
@@ -34,31 +30,17 @@ pub(in crate::cli) struct McpProxy {
 impl McpProxy {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let target = self.actor.target(context)?;
-        let identity = signer(context, &target, &self.actor.key, Role::Executor)?;
-        let new_recorder = || Recorder::new(&target, identity.clone());
-        let mut recorder = new_recorder()?;
-        // A ledger that is down or busy stops nothing, as the spool waits for it.
-        let key = recorder.key_if_at_hand()?;
-        let base = self.actor.header(key.as_ref(), "mcp-proxy", "mcp");
-        check_ids(&base, Kind::Run)?;
-        key.iter().try_for_each(|key| check_may_write(key, &base, Kind::Run))?;
-
-        let mut words: Vec<String> =
-            self.argv.iter().map(|word| word.to_string_lossy().into()).collect();
-        Redactor::of_process()?.argv(&mut words);
         let proxy = Proxy {
-            recorder,
-            courier: new_recorder()?,
-            owns_run: self.actor.agent_and_run(key.as_ref()).1.is_none(),
-            base,
-            patience: self.enforcing.patience(),
-            server: short(&words.join(" ")),
+            target: &target,
+            key: self.actor.executor_key(context, &target)?,
+            actor: self.actor.actor(),
+            argv: &self.argv,
+            approval_timeout: self.enforcing.approval_timeout(),
             warn: |text| output::note(&format!("deedbook: {text}")),
+            how_to_approve,
         };
-        let mut command = Command::new(&self.argv[0]);
-        command.args(&self.argv[1..]);
-        let status = proxy.run(command)?;
-        deliver::hand_over(context, &target, &mut new_recorder()?);
-        Ok(Exit::Status(exit_code(status)))
+        let status = proxy.run()?;
+        deliver::finish_in_background(context, &target);
+        Ok(Exit::Status(status))
     }
 }

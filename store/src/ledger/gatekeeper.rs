@@ -230,6 +230,7 @@ impl Ledger {
             details: &intent.details.unwrap_or_default(),
             purpose,
             checks: &intent.checks,
+            inputs: &intent.inputs,
             stream: &permit_stream.0,
         };
 

@@ -45,10 +45,13 @@ fn citations(view: &View, key: &Key, id: ActionId) -> Result<Citations> {
     })
 }
 
+fn longest_list(lookup: &Lookup) -> usize {
+    lookup.actions.len().max(lookup.sources.len()).max(lookup.hidden.len())
+}
+
 fn open(request: LookupRequest, key: &Key) -> Result<Lookup> {
     let too_large = || {
-        let limits =
-            format!("{LOOKUP_ITEMS_MAX} actions, as many sources, or {LOOKUP_BYTES_MAX} bytes");
+        let limits = format!("{LOOKUP_ITEMS_MAX} items in a list, or {LOOKUP_BYTES_MAX} bytes");
         Error::new(ErrorKind::TooLarge, format!("the lookup is past the limit of {limits}"))
     };
     if request.lookup.len() > LOOKUP_BYTES_MAX {
@@ -59,9 +62,7 @@ fn open(request: LookupRequest, key: &Key) -> Result<Lookup> {
     }
     key.standing(clock::now())?;
     match Lookup::decode(request.lookup) {
-        Ok(lookup) if lookup.actions.len().max(lookup.sources.len()) <= LOOKUP_ITEMS_MAX => {
-            Ok(lookup)
-        }
+        Ok(lookup) if longest_list(&lookup) <= LOOKUP_ITEMS_MAX => Ok(lookup),
         Ok(_) => Err(too_large()),
         Err(error) => Err(Error::invalid(format!("malformed lookup: {error}"))),
     }
@@ -103,6 +104,7 @@ impl Ledger {
                 .map(|id| citations(&view, key, id))
                 .collect::<Result<_>>()?,
             sources: lookup.sources.iter().map(imported).collect::<Result<_>>()?,
+            tags: self.tags(governance, key, &lookup.hidden)?,
         };
         // A missing citation or source would be taken for one that does not exist.
         history.require_undamaged().map(|()| response)

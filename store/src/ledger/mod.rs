@@ -12,6 +12,7 @@ mod lookup;
 mod queue;
 mod sequencer;
 mod shared;
+mod tags;
 
 use std::sync::Arc;
 

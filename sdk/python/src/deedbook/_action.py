@@ -16,7 +16,8 @@ from _deedbook_schema import record_pb2 as pb
 from _deedbook_schema import sink_pb2
 from typing_extensions import Self, Unpack
 
-from ._errors import DeedbookError, Invalid, NotAllowed, Unavailable
+from ._binding import Binding, add_program_digest
+from ._errors import DeedbookError, Invalid, NotAllowed, Refused, SpoolError, Unavailable
 from ._producer import Producer
 from ._sink import log
 from ._subject import Subject
@@ -49,12 +50,20 @@ class Command:
     extras: Extras
 
 
+@dataclass(frozen=True)
+class _Bound:
+    """A step with the digests of its files and hidden values, as they were at one moment."""
+
+    step: pb.Step
+    inputs: Sequence[sink_pb2.Input] = ()
+
+
 class Action(Subject):
     """From `Run.action`. Use it from one thread at a time.
 
     Entering its `with` block records the command durably, or raises so that the body does not
-    run. Leaving records the result: `failed` for an exception, and otherwise `succeeded`, unless
-    the body called `result` itself.
+    run, as after a person's denial. Leaving records the result: `failed` for an exception, and
+    otherwise `succeeded`, unless the body called `result` itself.
     """
 
     def __init__(
@@ -75,8 +84,12 @@ class Action(Subject):
         self._command, self._run_context = command, run_context
         self._require_receipt = require_receipt
         self._proposal = b""
-        # How long to wait for an approval. None if the ledger is not asked.
-        self._patience: timedelta | None = None
+        # The step of that proposal, if the action made it unasked.
+        self._implied_step: pb.Step | None = None
+        # The ledger's tags, so that an outage does not make a command differ from its plan.
+        self._tags: dict[bytes, str] = {}
+        # How long to wait for an approval. None if the policy is not enforced.
+        self._approval_timeout: timedelta | None = None
         self._status: str | None = None
         # A forked child leaves the same `with` block, and must not record a second result.
         self._running_process: int | None = None
@@ -98,14 +111,16 @@ class Action(Subject):
 
         The rationale, steps and resources default to those given to `Run.action`, and `context`
         to the latest 64 context records each of the run and of this action.
+
+        The plan binds the values that redaction hides, and the files that its first step names.
+        An earlier step may yet make those of a later one.
         """
         if confidence is not None and not 0 <= confidence <= 1:
             raise Invalid(f"confidence is {confidence}, and must be from 0 to 1")
         if isinstance(alternatives, str):
             raise Invalid("alternatives is a list of texts")
-        command = self._command
         if steps is None:
-            steps = [command.step] if command.step else []
+            steps = [self._command.step] if self._command.step else []
         header = pb.Header(
             kind=pb.KIND_PROPOSAL,
             flags={None: 0, True: pb.FLAG_REVERSIBLE, False: pb.FLAG_IRREVERSIBLE}[reversible],
@@ -113,14 +128,17 @@ class Action(Subject):
             context=self._known_context() if context is None else map(_hash, context),
         )
         plan = pb.ProposalDetails(
-            steps=[wire_step(step) for step in steps],
-            rationale=text((command.rationale or "") if rationale is None else rationale),
+            steps=[
+                self._bind(step, with_files=place == 0).step for place, step in enumerate(steps)
+            ],
+            rationale=text((self._command.rationale or "") if rationale is None else rationale),
             alternatives=[text(each) for each in alternatives],
             confidence=confidence,
         )
-        details = self._details(command.resources if resources is None else resources)
+        details = self._details(self._command.resources if resources is None else resources)
         details.proposal.CopyFrom(plan)
         self._proposal = self._record(header, details, extras)
+        self._implied_step = None
         return self._proposal
 
     def validation(
@@ -139,7 +157,9 @@ class Action(Subject):
             outcome=outcome("result", result, "pass", "fail", "skipped"),
             flags=pb.FLAG_MODEL_JUDGED * model_judged | pb.FLAG_DRY_RUN * dry_run,
         )
-        self._propose_if_owed()
+        if self._owes_proposal():
+            step = self._command.step
+            self._imply_plan(self._bind(step).step if step else None)
         header.proposal = self._proposal or self._citations_if_reachable().proposal
         self._record(header, pb.Details(), extras)
 
@@ -207,46 +227,48 @@ class Action(Subject):
         Entering waits up to `wait` for an approval, and then raises `NotAllowed`. If the ledger
         cannot be asked, it raises `Unavailable`. An action with no proposal gets one.
         """
-        self._patience, self._require_receipt = wait, True
+        self._approval_timeout = wait
+        self._require_receipt = True
         return self
+
+    def authorize(self, checks: Iterable[str] = (), wait: timedelta = timedelta()) -> None:
+        """Waits until the policy would allow the command once the named `checks` have passed.
+
+        Call it before any check runs, so that none runs for a command that will be refused. It
+        raises as an enforced block does, makes the block enforced, and spends no approval.
+        """
+        if isinstance(checks, str):
+            raise Invalid("checks is a list of names")
+        self.enforced(self._approval_timeout or timedelta())
+        question = sink_pb2.Intent(purpose=sink_pb2.PURPOSE_PREVIEW, checks=list(checks))
+        with self._noting_outage():
+            self._await_permission(question, self._prepare()[0], wait)
 
     def __enter__(self) -> Self:
         command = self._command
-        if command.step is None:
-            raise Invalid("an action that runs needs argv, script or tool")
         if self._running_process == os.getpid():
             raise Invalid(f"the action {self.id!r} is already running")
-        header = pb.Header(
-            kind=pb.KIND_COMMAND,
-            flags=pb.FLAG_DRY_RUN * command.dry_run,
-            expires=micros("deadline", command.deadline, command.extras.get("time")),
-        )
-        header.MergeFrom(self._ids)
-        details = self._details(command.resources)
-        details.command.CopyFrom(command.setting)
-        details.command.step.CopyFrom(wire_step(command.step))
         with self._producer.deferring():
-            # A proposal made at this moment can have no approvals.
-            cited = sink_pb2.Citations()
-            if not self._propose_if_owed():
-                cited = self._citations_if_reachable()
-            if self._patience is not None:
-                if not (cited.proposal or self._proposal):
-                    self.propose()
-                cited = self._clearance(header, details, self._patience)
-                header.expires = micros("deadline", command.deadline, command.extras.get("time"))
+            with self._noting_outage():
+                bound, cited = self._prepare()
+                if self._approval_timeout is None:
+                    self._check_denials(bound)
+                else:
+                    question = sink_pb2.Intent(purpose=sink_pb2.PURPOSE_RUN)
+                    bound, cited = self._await_permission(question, bound, self._approval_timeout)
+            header, details = self._command_record(bound.step)
             header.proposal = cited.proposal or self._proposal
             header.approvals.extend(cited.approvals)
-            header.context.extend(self._known_context())
             _, batch = self._producer.add(header, details, command.extras)
             try:
                 self._producer.commit(batch, require_receipt=self._require_receipt)
             except BaseException as error:
                 # The command may yet reach the ledger, which must not take it to have run.
                 with contextlib.suppress(DeedbookError):
-                    self.result("denied", note=f"Not run. {describe(error)}")
+                    self._record_not_run(pb.KIND_RESULT, pb.OUTCOME_DENIED, error)
                 raise
-        self._status, self._running_process = None, os.getpid()
+        self._status = None
+        self._running_process = os.getpid()
         return self
 
     def __exit__(
@@ -266,23 +288,123 @@ class Action(Subject):
             elif error is not None and self._status not in ("failed", "denied"):
                 self._record_failure(error)
 
-    def _clearance(
-        self, header: pb.Header, details: pb.Details, patience: timedelta
-    ) -> sink_pb2.Citations:
-        deadline = time.monotonic() + patience.total_seconds()
-        while True:
-            answer = self._producer.authorize(header, details)
-            if answer.ruling == sink_pb2.RULING_ALLOW:
-                return answer.citations
-            needs_approval = answer.ruling == sink_pb2.RULING_NEEDS_APPROVAL
-            if not needs_approval or time.monotonic() >= deadline:
-                break
+    def _step(self) -> Step:
+        if self._command.step is None:
+            raise Invalid("an action that runs needs argv, script or tool")
+        return self._command.step
+
+    def _command_record(self, step: pb.Step) -> tuple[pb.Header, pb.Details]:
+        command = self._command
+        header = pb.Header(
+            kind=pb.KIND_COMMAND,
+            flags=pb.FLAG_DRY_RUN * command.dry_run,
+            expires=micros("deadline", command.deadline, command.extras.get("time")),
+            context=self._known_context(),
+        )
+        header.MergeFrom(self._ids)
+        details = self._details(command.resources)
+        details.command.CopyFrom(command.setting)
+        details.command.step.CopyFrom(step)
+        if not self._proposal:
+            add_program_digest(details.command.step)
+        return header, details
+
+    def _prepare(self) -> tuple[_Bound, sink_pb2.Citations]:
+        """Binds the command, and proposes it if the action needs a plan and has none."""
+        step = self._step()
+        # A deadline that cannot be recorded must stop the action before its proposal is.
+        micros("deadline", self._command.deadline, self._command.extras.get("time"))
+        if self._owes_proposal():
+            bound = self._bind(step)
+            self._imply_plan(bound.step)
+            return bound, sink_pb2.Citations()
+        cited = self._citations_if_reachable()
+        has_plan = bool(cited.proposal or self._proposal)
+        if not has_plan and self._approval_timeout is None:
+            return _Bound(wire_step(step)), cited
+        bound = self._bind(step)
+        # A check may have changed a file since the implied plan, on which nobody has decided.
+        is_undecided = cited.proposal == self._proposal and not cited.approvals
+        if not has_plan or (is_undecided and self._implied_step not in (None, bound.step)):
+            self._imply_plan(bound.step)
+            return bound, sink_pb2.Citations()
+        return bound, cited
+
+    def _bind(self, step: Step, *, with_files: bool = True) -> _Bound:
+        bound = wire_step(step)
+        binding = Binding()
+        binding.add_hidden_values(bound, self._producer.redactor)
+        if with_files:
+            binding.add_files(bound, os.path.abspath(step.cwd or self._command.cwd))
+        untagged = [digest for digest in binding.hidden.values() if digest not in self._tags]
+        try:
+            tags = self._producer.tags(self._action_id(), untagged, insist=self._require_receipt)
+            self._tags.update(zip(untagged, tags, strict=False))
+        except Unavailable:
+            if self._require_receipt:
+                raise
+            log.warning("%s does not bind its hidden values: no ledger", self.ref)
+        hidden = {name: self._tags.get(digest) for name, digest in binding.hidden.items()}
+        for name, digest in {**binding.plain, **hidden}.items():
+            if digest and name not in bound.digests:
+                bound.digests[name] = digest
+        return _Bound(bound, binding.inputs)
+
+    def _ask(self, question: sink_pb2.Intent, bound: _Bound) -> sink_pb2.Authorization:
+        header, details = self._command_record(bound.step)
+        intent = sink_pb2.Intent(header=header, details=details, inputs=bound.inputs)
+        intent.MergeFrom(question)
+        return self._producer.authorize(intent, insist=self._require_receipt)
+
+    def _await_permission(
+        self, question: sink_pb2.Intent, bound: _Bound, wait: timedelta
+    ) -> tuple[_Bound, sink_pb2.Citations]:
+        """Returns the step that was allowed, and what its command must cite."""
+        deadline = time.monotonic() + wait.total_seconds()
+        answer = self._ask(question, bound)
+        while answer.ruling == sink_pb2.RULING_NEEDS_APPROVAL and time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)
+            # A file may change during the wait, and a server may restart.
+            with contextlib.suppress(Unavailable):
+                bound = self._bind(self._step())
+                answer = self._ask(question, bound)
+        if answer.ruling != sink_pb2.RULING_ALLOW:
+            raise self._refusal(answer)
+        return bound, answer.citations
+
+    def _check_denials(self, bound: _Bound) -> None:
+        try:
+            answer = self._ask(sink_pb2.Intent(purpose=sink_pb2.PURPOSE_DENIALS), bound)
+        except (Unavailable, Refused):
+            # The command's own record meets the same, and then `require_receipt` decides.
+            return
+        # A server from before this question was added answers by its policy.
+        if any(each.code == "denied" for each in answer.objections):
+            raise self._refusal(answer)
+
+    def _refusal(self, answer: sink_pb2.Authorization) -> NotAllowed:
         reasons = "; ".join(f"{each.message} ({each.code})" for each in answer.objections)
-        # A result `denied` would count against the agent, and would stay if a second try ran.
-        self.validation("enforce", "skipped", note=reasons)
         codes = [each.code for each in answer.objections]
-        raise NotAllowed(f"{self.ref} may not run: {reasons}", codes, needs_approval)
+        needs_approval = answer.ruling == sink_pb2.RULING_NEEDS_APPROVAL
+        return NotAllowed(f"{self.ref} may not run: {reasons}", codes, needs_approval)
+
+    @contextlib.contextmanager
+    def _noting_outage(self) -> Iterator[None]:
+        """The ledger records its own refusals. If it cannot be asked, the spool gets the record."""
+        try:
+            yield
+        except (Unavailable, SpoolError) as error:
+            # With no plan and no policy, there is nothing on record that this would explain.
+            if self._approval_timeout is not None or self._proposal:
+                # Unlike a result, a skipped check does not stand in the way of a second try.
+                with contextlib.suppress(DeedbookError):
+                    self._record_not_run(pb.KIND_VALIDATION, pb.OUTCOME_SKIPPED, error)
+            raise
+
+    def _record_not_run(self, kind: "pb.Kind", outcome: "pb.Outcome", cause: BaseException) -> None:
+        header = pb.Header(kind=kind, outcome=outcome, check="enforce")
+        details = pb.Details(result=pb.ResultDetails() if kind == pb.KIND_RESULT else None)
+        self._record(header, details, {"note": f"Not run. {describe(cause)}"})
 
     def _record_failure(self, error: BaseException) -> None:
         if isinstance(error, subprocess.CalledProcessError):
@@ -293,15 +415,22 @@ class Action(Subject):
         else:
             self.result("failed", output=describe(error))
 
-    def _propose_if_owed(self) -> bool:
-        owed = self._command.rationale is not None and not self._proposal
-        if owed:
-            self.propose()
-        return owed
+    def _owes_proposal(self) -> bool:
+        return self._command.rationale is not None and not self._proposal
+
+    def _imply_plan(self, step: pb.Step | None) -> None:
+        header = pb.Header(kind=pb.KIND_PROPOSAL, context=self._known_context())
+        details = self._details(self._command.resources)
+        details.proposal.rationale = text(self._command.rationale or "")
+        details.proposal.steps.extend([step] if step else [])
+        self._proposal = self._record(header, details, {})
+        self._implied_step = step
+
+    def _action_id(self) -> sink_pb2.ActionId:
+        return sink_pb2.ActionId(agent=self._ids.agent, run=self._ids.run, action=self.id)
 
     def _citations(self, *, insist: bool) -> sink_pb2.Citations:
-        action = sink_pb2.ActionId(agent=self._ids.agent, run=self._ids.run, action=self.id)
-        return self._producer.citations(action, insist=insist)
+        return self._producer.citations(self._action_id(), insist=insist)
 
     def _citations_if_reachable(self) -> sink_pb2.Citations:
         try:

@@ -13,7 +13,7 @@ from ._errors import Invalid
 from ._redact import Redactor
 from ._values import Attachment, text
 
-_TEXT_BYTES_MAX = 256 << 10
+TEXT_BYTES_MAX = 256 << 10
 _TEXT_BYTES_MIN = 1 << 10
 _DETAILS_BYTES_MAX = (1 << 20) - 16
 _ATTACHMENTS_MAX = 255
@@ -74,9 +74,9 @@ def _redact(message: Message, redactor: Redactor) -> None:
 
 def _fit(whole: pb.Details) -> pb.Details:
     """Cuts long texts ever shorter, and then the ends off long lists, until the details fit."""
-    if whole.ByteSize() <= _TEXT_BYTES_MAX:
+    if whole.ByteSize() <= TEXT_BYTES_MAX:
         return whole
-    text_bytes, items = _TEXT_BYTES_MAX, None
+    text_bytes, items = TEXT_BYTES_MAX, None
     while True:
         details = pb.Details()
         details.CopyFrom(whole)

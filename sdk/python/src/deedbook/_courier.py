@@ -65,10 +65,18 @@ class Courier:
                     self._send_some()
 
     def lookup(
-        self, actions: Sequence[sink_pb2.ActionId] = (), *, insist: bool
-    ) -> Sequence[sink_pb2.Citations]:
+        self,
+        actions: Sequence[sink_pb2.ActionId] = (),
+        hidden: Sequence[sink_pb2.Hidden] = (),
+        *,
+        insist: bool,
+    ) -> sink_pb2.LookupResponse:
         with self._attempt(insist):
-            return self._sink.lookup(actions)
+            return self._sink.lookup(actions, hidden)
+
+    def authorize(self, intent: sink_pb2.Intent, *, insist: bool) -> sink_pb2.Authorization:
+        with self._attempt(insist):
+            return self._sink.authorize(intent)
 
     def report_refusals(self, only: str | None = None) -> None:
         """Raises for the batches set aside since the last report, or for `only` that one."""

@@ -42,7 +42,7 @@ class Refused(DeedbookError):
 
 
 class NotAllowed(DeedbookError):
-    """The ledger's policy does not let the command run."""
+    """The ledger's policy, or a person's denial, does not let the command run."""
 
     def __init__(
         self, message: str, codes: Sequence[str] = (), needs_approval: bool = False

@@ -3,11 +3,10 @@
 import atexit
 import contextlib
 import contextvars
-import copy
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from _deedbook_schema import record_pb2 as pb
 from _deedbook_schema import sink_pb2
@@ -24,6 +23,7 @@ from ._stream import Batch, Stream
 from ._values import Extras, micros, text, texts
 
 _HEADER_BYTES_MAX = 16 << 10
+_LOOKUP_ITEMS_MAX = 4096
 # Room for the version, key, stream and number, and for each commitment.
 _PLACE_BYTES, _COMMITMENT_BYTES = 64, 34
 
@@ -117,15 +117,29 @@ class Producer:
         self.check_open()
         self._stream.sync()
         self._courier.deliver(insist=insist)
-        return self._courier.lookup([action], insist=insist)[0]
+        return self._courier.lookup([action], insist=insist).actions[0]
 
-    def authorize(self, header: pb.Header, details: pb.Details) -> sink_pb2.Authorization:
+    def tags(
+        self, action: sink_pb2.ActionId, digests: Sequence[bytes], *, insist: bool
+    ) -> list[str]:
+        """The ledger's tag for each digest of something hidden."""
+        tags: list[str] = []
+        for start in range(0, len(digests), _LOOKUP_ITEMS_MAX):
+            some = digests[start : start + _LOOKUP_ITEMS_MAX]
+            hidden = [sink_pb2.Hidden(action=action, digest=digest) for digest in some]
+            tags += self._courier.lookup(hidden=hidden, insist=insist).tags
+        return tags
+
+    def authorize(self, intent: sink_pb2.Intent, *, insist: bool) -> sink_pb2.Authorization:
         """Asks about a command as it would be stored, once the ledger has all that came before."""
         self.check_open()
         self._stream.sync()
-        self._courier.deliver(insist=True)
-        redacted = _content.parts(copy.deepcopy(details), (), self.redactor)[0]
-        return self.sink.authorize(header, redacted)
+        self._courier.deliver(insist=insist)
+        intent.details.ParseFromString(_content.parts(intent.details, (), self.redactor)[0])
+        for each in intent.inputs:
+            each.name = self.redactor.id(each.name)
+        intent.header.time = time.time_ns() // 1000
+        return self._courier.authorize(intent, insist=insist)
 
     def check_open(self) -> None:
         if self._closed:

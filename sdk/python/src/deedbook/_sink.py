@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Sequence
 
-from _deedbook_schema import governance_pb2, record_pb2, sink_pb2
+from _deedbook_schema import governance_pb2, sink_pb2
 
 from ._channel import Channel
 from ._errors import BadReceipt, Refused, WentBackwards
@@ -29,23 +29,25 @@ class Sink:
         self._pinned_key = log_key
         self._log_key: str | None = None
 
-    def lookup(self, actions: Sequence[sink_pb2.ActionId] = ()) -> Sequence[sink_pb2.Citations]:
+    def lookup(
+        self, actions: Sequence[sink_pb2.ActionId] = (), hidden: Sequence[sink_pb2.Hidden] = ()
+    ) -> sink_pb2.LookupResponse:
         """Also moves the held checkpoint forward, if the ledger proves that it only grew."""
         with self.lock:
-            asked = sink_pb2.Lookup(actions=actions, known_checkpoint=self._known())
+            asked = sink_pb2.Lookup(actions=actions, hidden=hidden, known_checkpoint=self._known())
             answer = _look_up(self._channel, self._key, self.ledger, asked)
             if len(answer.actions) != len(actions):
                 raise BadReceipt("the server did not answer for each action asked about")
             log_key = self._pinned_key or answer.log_key
             self._advance(_verified(answer.checkpoint, log_key), answer.consistency)
             self.enrolment, self._log_key = answer.enrolment, log_key
-            return answer.actions
+            return answer
 
-    def authorize(self, header: record_pb2.Header, details: bytes) -> sink_pb2.Authorization:
-        """An answer that allows the command has spent its approvals."""
-        asked = sink_pb2.Intent(ledger=self.ledger, nonce=os.urandom(16), header=header)
+    def authorize(self, asked: sink_pb2.Intent) -> sink_pb2.Authorization:
+        """An answer that lets the command run has spent its approvals."""
+        asked.ledger = self.ledger
+        asked.nonce = os.urandom(16)
         asked.header.version = 1
-        asked.details.ParseFromString(details)
         intent = asked.SerializeToString()
         signature = self._key.sign(b"deedbook v1 authorize\0" + intent)
         request = sink_pb2.AuthorizeRequest(key=self._key.id, intent=intent, signature=signature)

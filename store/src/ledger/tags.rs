@@ -1,0 +1,96 @@
+//! Tags that stand in a step for what it must not show, such as a redacted value.
+//!
+//! A proposer and an executor get the same tag for the same value, so an approval covers it. A tag
+//! is a MAC under a secret that is not in the ledger, so a reader cannot test a guess against it.
+
+use deedbook_proto::{
+    error::{Error, Result},
+    hash,
+    key_file::KeyFile,
+    v1::{ActionId, Header, Hidden, Kind},
+};
+use deedbook_query::governance::{Governance, Key};
+
+use super::Ledger;
+use crate::secrets;
+
+const KEY_CONTEXT: &str = "deedbook v1 tags of hidden values";
+const DIGEST_BYTES: usize = 32;
+const MAC_BYTES: usize = 16;
+const KEY_ID_BYTES: usize = 4;
+
+impl Ledger {
+    /// Makes the tag of each item, with the secret of the current log key.
+    pub(super) fn tags(
+        &self,
+        governance: &Governance,
+        asker: &Key,
+        hidden: &[Hidden],
+    ) -> Result<Vec<String>> {
+        if hidden.is_empty() {
+            return Ok(Vec::new());
+        }
+        let log_secret = secrets::log_secret(&*self.folder.disk(), governance.log_key())?;
+        let log_secret = log_secret.ok_or_else(secrets::key_lost)?;
+        hidden.iter().map(|item| tag(&log_secret, asker, item)).collect()
+    }
+}
+
+/// Makes the tag of one item, if `asker` may write the commands of its action.
+///
+/// The tag names the log key, so that one from before a succession is not taken for another value.
+fn tag(log_secret: &KeyFile, asker: &Key, hidden: &Hidden) -> Result<String> {
+    let ActionId { agent, run, action } = hidden.action.clone().unwrap_or_default();
+    let command = Header { kind: Kind::Command.into(), agent, run, action, ..Header::default() };
+    asker.may_write(&command)?;
+    if hidden.digest.len() != DIGEST_BYTES {
+        return Err(Error::invalid("a hidden item's `digest` is not 32 bytes"));
+    }
+    let digest = hex::encode(&hidden.digest);
+    let subject = hash::source(&[&command.agent, &command.run, &command.action, &digest]);
+    let mac_key = blake3::derive_key(KEY_CONTEXT, log_secret.secret.as_bytes());
+    let mac = blake3::keyed_hash(&mac_key, &subject);
+    let key_id = hex::encode(&log_secret.id().0[..KEY_ID_BYTES]);
+    Ok(format!("mac:{key_id}:{}", hex::encode(&mac.as_bytes()[..MAC_BYTES])))
+}
+
+#[cfg(test)]
+mod tests {
+    use deedbook_proto::{
+        LedgerId,
+        v1::{Enrolment, Role},
+    };
+
+    use super::*;
+
+    fn secret(seed: u8) -> KeyFile {
+        KeyFile::from_seed(LedgerId([1; 32]), "key", [seed; 32])
+    }
+
+    fn key(role: Role, agent: &str) -> Key {
+        Key::new(Enrolment { agents: vec![agent.into()], ..secret(9).enrolment(role) }).unwrap()
+    }
+
+    fn hidden(action: &str, value: u8) -> Hidden {
+        let action = ActionId { agent: "a".into(), run: "r".into(), action: action.into() };
+        Hidden { action: Some(action), digest: vec![value; DIGEST_BYTES].into() }
+    }
+
+    #[test]
+    fn a_tag_depends_on_the_secret_the_action_and_the_value_and_not_on_who_asks() {
+        let executor = key(Role::Executor, "a");
+        let first = tag(&secret(1), &executor, &hidden("d", 1)).unwrap();
+        assert_eq!(first, tag(&secret(1), &key(Role::Agent, "a"), &hidden("d", 1)).unwrap());
+        for (seed, item) in [(2, hidden("d", 1)), (1, hidden("e", 1)), (1, hidden("d", 2))] {
+            let other = tag(&secret(seed), &executor, &item).unwrap();
+            assert_ne!(first.rsplit(':').next(), other.rsplit(':').next());
+        }
+    }
+
+    #[test]
+    fn a_key_that_could_not_run_the_action_gets_no_tag() {
+        for asker in [key(Role::Approver, "a"), key(Role::Monitor, "a"), key(Role::Agent, "b")] {
+            assert!(tag(&secret(1), &asker, &hidden("d", 1)).is_err());
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! What an approval covers beyond a command's words: named files, and values that redaction hides.
+
+use serde_json::{Value, json};
+
+use super::{why, write_script};
+use crate::support::{
+    assert_has,
+    home::{Home, Ran},
+    world::line,
+};
+
+const WHOSE: &str = "--agent a --run r --class deploy --environment prod";
+
+fn home() -> Home {
+    let home = Home::with_keys(&["agent", "approver", "executor"]);
+    home.write("policy.toml", "[[rule]]\nstart_level = 'approve'");
+    home.ok("policy set policy.toml");
+    home
+}
+
+fn approve(home: &Home, action: &str) {
+    home.decide("approve", action, "--key approver").exits(0);
+}
+
+fn propose_and_approve(home: &Home, action: &str, command: &str) {
+    home.ok(&format!("exec --key agent {WHOSE} --action {action} --propose -- {command}"));
+    approve(home, action);
+}
+
+/// The steps are recorded as they are given, so they bind no file.
+fn record_and_approve(home: &Home, action: &str, steps: Value) {
+    home.record("agent", [line(action, json!({"kind": "proposal", "steps": steps}))]).exits(0);
+    approve(home, action);
+}
+
+fn enforced(home: &Home, action: &str, command: &str) -> Ran {
+    home.run(&format!("exec --key executor {WHOSE} --action {action} --enforce -- {command}"))
+}
+
+#[track_caller]
+fn assert_blameless(home: &Home) {
+    assert_eq!(home.rows("findings"), Vec::<Value>::new());
+    assert_eq!(home.rows("gate status")[0]["failures"], 0);
+}
+
+#[test]
+fn an_approval_does_not_cover_a_named_file_that_changed() {
+    let home = home();
+    write_script(&home, "apply", "echo >> ran");
+    let commands = [
+        "./apply -f k8s/app.yaml",
+        "./apply --filename=k8s/app.yaml",
+        "./apply -f k8s",
+        "sh -c 'cd k8s && ../apply < app.yaml'",
+    ];
+    for (number, command) in commands.into_iter().enumerate() {
+        home.write("k8s/app.yaml", "replicas: 3");
+        propose_and_approve(&home, &number.to_string(), command);
+        home.write("k8s/app.yaml", "replicas: 0");
+        enforced(&home, &number.to_string(), command).exits(125).says("plan-mismatch");
+    }
+    assert!(!home.path("ran").exists());
+    home.write("k8s/app.yaml", "replicas: 3");
+    enforced(&home, "2", commands[2]).exits(0);
+}
+
+#[test]
+fn a_file_that_the_plan_leaves_unbound_must_be_older_than_the_approval() {
+    let home = home();
+    home.write("old.yaml", "replicas: 3");
+    record_and_approve(&home, "kept", json!([{"argv": ["cat", "old.yaml"]}]));
+    propose_and_approve(&home, "made", "cat new.yaml");
+    home.write("new.yaml", "replicas: 0");
+
+    enforced(&home, "kept", "cat old.yaml").exits(0);
+    enforced(&home, "made", "cat new.yaml").exits(125).says("input-changed");
+    assert_eq!(super::column(&home.rows("pending"), "action"), ["made"]);
+    approve(&home, "made");
+    assert_eq!(enforced(&home, "made", "cat new.yaml").exits(0).out, "replicas: 0");
+    assert_blameless(&home);
+
+    propose_and_approve(&home, "piped", "true pipe");
+    assert!(
+        std::process::Command::new("mkfifo").arg(home.path("pipe")).status().unwrap().success()
+    );
+    enforced(&home, "piped", "true pipe").exits(125).says("input-changed");
+}
+
+#[test]
+fn a_later_step_may_read_what_an_earlier_one_wrote_and_nothing_newer() {
+    let home = home();
+    let steps = json!([{"script": "echo 1 > built"}, {"argv": ["cat", "built"]}]);
+    for action in ["honest", "swapped"] {
+        record_and_approve(&home, action, steps.clone());
+        enforced(&home, action, "sh -c 'echo 1 > built'").exits(0);
+        if action == "honest" {
+            enforced(&home, action, "cat built").exits(0);
+        }
+    }
+    home.write("built", "2");
+    enforced(&home, "swapped", "cat built").exits(125).says("input-changed");
+}
+
+#[test]
+fn a_retry_of_a_command_that_changes_its_own_file_is_no_fault() {
+    let home = home();
+    write_script(&home, "migrate", "echo row >> \"$1\"");
+    home.write("data.db", "");
+    propose_and_approve(&home, "d", "./migrate data.db");
+    enforced(&home, "d", "./migrate data.db").exits(0);
+    enforced(&home, "d", "./migrate data.db").exits(125).says("propose it again");
+    propose_and_approve(&home, "d", "./migrate data.db");
+    enforced(&home, "d", "./migrate data.db").exits(0);
+    assert_blameless(&home);
+}
+
+#[test]
+fn a_plan_holds_in_any_folder_that_has_the_same_files_unless_it_binds_its_own() {
+    let home = home();
+    let flags = format!("--dir ../ledger {WHOSE}");
+    let exec_in = |folder: &str, words: &str| {
+        home.write(&format!("{folder}/app.yaml"), "replicas: 3");
+        let mut command = home.command(&format!("exec {flags} {words} -- cat app.yaml"));
+        command.current_dir(home.path(folder)).output().unwrap().status.code()
+    };
+    exec_in("here", "--key ../agent --action free --propose");
+    approve(&home, "free");
+    assert_eq!(exec_in("there", "--key ../executor --action free --enforce"), Some(0));
+    assert_blameless(&home);
+
+    exec_in("here", "--key ../agent --action bound --propose --bind-cwd");
+    approve(&home, "bound");
+    assert_eq!(exec_in("there", "--key ../executor --action bound --enforce"), Some(125));
+    assert_eq!(exec_in("here", "--key ../executor --action bound --enforce"), Some(0));
+}
+
+#[test]
+fn an_approval_covers_only_the_hidden_value_that_was_proposed() {
+    let home = home();
+    let delete = |secret: &str| format!("echo --secret {secret}");
+    propose_and_approve(&home, "by-exec", &delete("old-staging-db1"));
+    record_and_approve(&home, "by-record", json!([{"script": delete("old-staging-db1")}]));
+    record_and_approve(
+        &home,
+        "blank",
+        json!([{"argv": ["echo", "--secret", "[REDACTED:secret]"]}]),
+    );
+
+    enforced(&home, "blank", &delete("live-prod-db1")).exits(125);
+    enforced(&home, "by-exec", &delete("live-prod-db1")).exits(125).says("plan-mismatch");
+    enforced(&home, "by-exec", &delete("old-staging-db1")).exits(0);
+    let in_shell = |secret| format!("sh -c '{}'", delete(secret));
+    enforced(&home, "by-record", &in_shell("live-prod-db1")).exits(125).says("plan-mismatch");
+    enforced(&home, "by-record", &in_shell("old-staging-db1")).exits(0);
+}
+
+#[tokio::test]
+async fn a_plan_that_does_not_bind_its_hidden_value_allows_none() {
+    let home = home();
+    let server = home.serve("");
+    let mut session = server.session(&home.key("agent"));
+    let steps = json!([{"argv": ["echo", "--secret", "old-staging-db1"]}]);
+    session
+        .push(crate::support::world::draft("d", json!({"kind": "proposal", "steps": steps})))
+        .unwrap();
+    session.send().await.unwrap();
+    approve(&home, "d");
+    enforced(&home, "d", "echo --secret live-prod-db1").exits(125).says("propose it again");
+    assert_blameless(&home);
+}
+
+#[test]
+fn what_binds_a_secret_is_the_same_only_within_one_action_of_one_ledger() {
+    let digests = |home: &Home, action: &str| {
+        home.write("pin", "1234");
+        let command = "login --password hunter22 --token-file pin";
+        home.ok(&format!("exec --key agent {WHOSE} --action {action} --propose -- {command}"));
+        let story = why(home, action);
+        story["proposals"].as_array().unwrap().last().unwrap()["steps"][0]["digests"].clone()
+    };
+    let home = home();
+    let first = digests(&home, "d");
+    assert_eq!(first, digests(&home, "d"));
+    let others = [digests(&home, "e"), digests(&self::home(), "d")];
+    for name in ["(redacted)", "pin"] {
+        assert_has(&first[name], "mac:");
+        assert!(others.iter().all(|other| other[name] != first[name]), "{name}");
+    }
+}
+
+#[test]
+fn a_new_log_key_outdates_a_plan_with_a_secret_and_blames_nobody() {
+    let home = home();
+    let command = "echo --password hunter22";
+    propose_and_approve(&home, "d", command);
+    home.ok("succession rotation --yes");
+    enforced(&home, "d", command).exits(125).says("propose it again");
+    propose_and_approve(&home, "d", command);
+    enforced(&home, "d", command).exits(0);
+    assert_blameless(&home);
+}
+
+#[test]
+fn input_that_is_recorded_twice_with_a_secret_is_one_approved_run() {
+    let home = home();
+    let argv = json!(["ship", "--password", "hunter22"]);
+    record_and_approve(&home, "d", json!([{"argv": argv}]));
+    let time = jiff::Timestamp::now().to_string();
+    let lines = [
+        line("d", json!({"kind": "proposal", "steps": [{"argv": argv}], "time": time})),
+        line("d", json!({"kind": "command", "argv": argv, "time": time})),
+        line("d", json!({"kind": "result", "status": "succeeded", "time": time})),
+    ];
+    home.record("agent", lines[..1].to_vec()).exits(0);
+    for _ in 0..2 {
+        home.record("executor", lines.clone()).exits(0);
+    }
+    assert_blameless(&home);
+}

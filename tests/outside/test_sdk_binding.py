@@ -1,0 +1,108 @@
+"""What an approval covers beyond a command's words, and that the command agrees on it."""
+
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from deedbook import NotAllowed, Recorder, Step, Unavailable
+
+WHOSE = "--agent a --run r --class deploy"
+
+
+@pytest.fixture
+def run(ledger):
+    Path("policy.toml").write_text('[[rule]]\nstart_level = "approve"\n')
+    ledger("policy set policy.toml")
+    ledger.key("approver")
+    with Recorder(ledger.key("executor"), ledger.url) as recorder:
+        yield recorder.join("a", "r")
+
+
+def decide(ledger, verb, action):
+    action.latest_proposal()  # This delivers the spool.
+    plan = ledger.why(action.id)["proposals"][-1]["index"]
+    ledger(f"{verb} {action.id} --yes --plan {plan} --key approver.key")
+
+
+def codes_of_refusal(action):
+    with pytest.raises(NotAllowed) as raised, action:
+        pytest.fail("it ran")
+    return raised.value.codes
+
+
+@pytest.mark.parametrize(
+    ("command", "bound"),
+    [
+        ("true app.yaml -fk8s/b --set=k=k8s/z/a -d @db.conf /usr/bin/env absent", 4),
+        ("true --token-file pin k8s/ -k k8s", 3),
+        ("true --password hunter22 file://app.yaml", 2),
+        ("bash -lc 'cd k8s && psql <b >z/a; rm z/a; TOKEN=hunter22x ./\"z\"/\\a'", 3),
+    ],
+)
+def test_both_producers_bind_a_command_alike(ledger, run, command, bound):
+    Path("k8s/z").mkdir(parents=True)
+    files = {"app.yaml": "1", "k8s/b": "2", "k8s/z/a": "3", "db.conf": "password=hunter22"}
+    for name, text in {**files, "pin": "1234"}.items():
+        Path(name).write_text(text)
+    argv = shlex.split(command)
+    words = f"exec --key executor.key {WHOSE} --action d --propose --".split()
+    subprocess.run([ledger.program, *words, *argv], env=ledger.environment, check=True)
+    action = run.action("deploy", "d", argv=argv)
+    action.propose()
+    action.latest_proposal()
+    theirs, ours = (plan["steps"][0]["digests"] for plan in ledger.why("d")["proposals"])
+    assert ours == theirs and len(ours) == bound
+
+
+def test_a_tool_call_that_record_proposed_runs_only_with_its_secret(ledger, run):
+    step = '{"tool":"login","arguments":{"user":"ann","tries":3,"password":"hunter22"}}'
+    ids = '"agent":"a","run":"r","action":"d","class":"deploy"'
+    ledger("record --key executor.key -", f'{{"kind":"proposal",{ids},"steps":[{step}]}}')
+
+    def login(password):
+        arguments = {"password": password, "tries": 3, "user": "ann"}
+        return run.action("deploy", "d", tool="login", arguments=arguments).enforced()
+
+    decide(ledger, "approve", login(""))
+    assert codes_of_refusal(login("hunter23")) == ("plan-mismatch",)
+    with login("hunter22"):
+        pass
+
+
+def test_a_file_must_not_change_after_the_approval_whether_the_plan_binds_it_or_not(ledger, run):
+    Path("bound.yaml").write_text("replicas: 3")
+    for name, code in [("bound.yaml", "plan-mismatch"), ("later.yaml", "input-changed")]:
+        action = run.action("deploy", name, argv=["apply", name]).enforced()
+        action.propose(steps=[Step(["apply", name])])
+        decide(ledger, "approve", action)
+        Path(name).write_text("replicas: 0")
+        assert codes_of_refusal(action) == (code,)
+
+
+def test_a_denied_block_does_not_run_even_unenforced(ledger, run):
+    action = run.action("deploy", "d", argv=["wipe"])
+    action.propose()
+    decide(ledger, "deny", action)
+    assert codes_of_refusal(action) == ("denied",)
+    assert codes_of_refusal(run.action("deploy", argv=["wipe"], rationale="again")) == ("denied",)
+
+
+def test_authorize_spends_nothing_and_an_outage_reads_as_denied(ledger, run):
+    action = run.action("deploy", "d", argv=["ship"])
+    with pytest.raises(NotAllowed, match="unapproved"):
+        action.authorize(["tests"])
+    decide(ledger, "approve", action)
+    action.authorize(["tests"])
+    ledger.stop()
+    with pytest.raises(Unavailable), action:
+        pytest.fail("it ran")
+    ledger.start()
+    action.latest_proposal()
+    story = ledger.why("d")
+    assert (story["status"], story["validations"][-1]["name"]) == ("denied", "enforce")
+    with action:
+        pass
+    action.latest_proposal()
+    assert ledger.why("d")["status"] == "succeeded" and ledger.rows("findings") == []
