@@ -7,9 +7,8 @@ use std::{
 
 use clap::Args;
 use deedbook_capture::deliver::Target;
-use deedbook_proto::stream::Draft;
 use deedbook_sdk::{
-    Session, Sink,
+    Session,
     keys::Identity,
     net::{Address, ClientTls},
 };
@@ -108,22 +107,6 @@ impl Context {
     /// Opens the ledger for writing with the named key, or else the folder's admin key.
     pub async fn session(&self, key: Option<&Path>) -> Result<Session> {
         self.operator()?.session(self.key(key).await?).await
-    }
-
-    pub async fn sink(&self) -> Result<Sink> {
-        self.location()?.sink().await
-    }
-
-    pub fn session_on(&self, sink: Sink, key: Identity) -> Session {
-        match self.location() {
-            Ok(location) => location.session_on(sink, key),
-            Err(_) => Session::new(sink, key),
-        }
-    }
-
-    /// Signs and stores records, and returns the first one's index.
-    pub fn store_as(&self, key: Identity, drafts: impl IntoIterator<Item = Draft>) -> Result<u64> {
-        self.operator()?.store(key, drafts)
     }
 
     /// The flags that lead another process, in any working folder, to the same ledger.

@@ -8,19 +8,20 @@ use deedbook_query::{
     Answer, Level, Query,
     gate::{GateRow, LevelRow, ReplayRow, StatusRow, Verdict},
 };
-use serde_json::json;
 
 use super::{
     Context, Exit,
     access::Signer,
-    context::block_on,
     controls::trial,
     gate_screen::{named, render},
     output::{self, confirm},
     read::{self, Choice, Filters, word},
     tables::{self, Tabular},
 };
-use crate::{Error, Result, ops::levels::change_level};
+use crate::{
+    Error, Result,
+    ops::levels::{self, NewLevel},
+};
 
 #[derive(Subcommand)]
 pub(super) enum GateCommand {
@@ -103,9 +104,11 @@ pub(super) struct Change {
 impl Step {
     fn judge(&self, context: &Context, policy: Option<String>) -> Result<(GateRow, Exit)> {
         let mut query = Query::default();
-        (query.agent, query.class) = (Some(self.agent.clone()), Some(self.class.clone()));
-        (query.environment, query.to, query.policy) =
-            (Some(self.environment.clone()), self.to, policy);
+        query.agent = Some(self.agent.clone());
+        query.class = Some(self.class.clone());
+        query.environment = Some(self.environment.clone());
+        query.to = self.to;
+        query.policy = policy;
         let (gate, answer) = read::one::<GateRow>(&context.source()?, &query)?;
         let exit = match read::conclude(&answer.completeness) {
             Exit::Yes if gate.verdict != Verdict::Eligible => Exit::No,
@@ -120,20 +123,16 @@ fn print(context: &Context, gate: &GateRow) -> Result<()> {
 }
 
 impl Change {
-    fn sign(self, context: &Context, gate: &GateRow, to: Level, is_override: bool) -> Result<Exit> {
-        let (whose, from) = (named(&gate.remit), gate.level);
-        let mark = if is_override { ", by OVERRIDE of the gate" } else { "" };
-        let change = format!("{whose}, from {} to {}{mark}", from.word(), to.word());
-        let key = block_on(context.key(self.signer.key.as_deref()))?;
+    fn sign(&self, context: &Context, gate: &GateRow, new: NewLevel) -> Result<Exit> {
+        let whose = named(&gate.remit);
+        let mark = if new.is_override { ", by OVERRIDE of the gate" } else { "" };
+        let change = format!("{whose}, from {} to {}{mark}", gate.level.word(), new.to.word());
+        let operator = context.operator()?;
+        let key = operator.key(self.signer.key.as_deref())?;
         confirm(&format!("Change the level of {change}?"), self.yes)?;
-        let index = block_on(async {
-            let mut session = context.session_on(context.sink().await?, key);
-            change_level(&mut session, gate, to, is_override, &self.signer.reason).await
-        })?;
-        let object =
-            json!({"index": index, "from": from, "to": to, "level": to, "override": is_override});
-        output::either(context.json, object, format!("Changed {change}, at index {index}."))
-            .map(|()| Exit::Yes)
+        let changed = levels::change(&operator, key, gate, new)?;
+        context.print(&changed, format!("Changed {change}, at index {}.", changed.index))?;
+        Ok(Exit::Yes)
     }
 
     fn promote(self, context: &Context, is_override: bool) -> Result<Exit> {
@@ -149,8 +148,15 @@ impl Change {
                 gate.level.word()
             )));
         }
-        render(&gate).iter().for_each(|line| output::note(line));
-        self.sign(context, &gate, gate.to, exit != Exit::Yes)
+        for line in render(&gate) {
+            output::note(&line);
+        }
+        let is_override = exit != Exit::Yes;
+        self.sign(
+            context,
+            &gate,
+            NewLevel { to: gate.to, is_override, reason: &self.signer.reason },
+        )
     }
 
     fn demote(self, context: &Context) -> Result<Exit> {
@@ -159,7 +165,7 @@ impl Change {
         let to = lower.ok_or_else(|| {
             Error::invalid(format!("the level is {}, so that is no demotion", gate.level.word()))
         })?;
-        self.sign(context, &gate, to, false)
+        self.sign(context, &gate, NewLevel { to, is_override: false, reason: &self.signer.reason })
     }
 }
 

@@ -39,8 +39,9 @@ fn groups(mut label: &str, groups: &[Group]) -> Vec<String> {
 }
 
 pub(super) fn render(gate: &GateRow) -> Vec<String> {
-    let (level, to, verdict) =
-        (gate.level.word(), gate.to.word(), gate.verdict.word().to_uppercase());
+    let level = gate.level.word();
+    let to = gate.to.word();
+    let verdict = gate.verdict.word().to_uppercase();
     let mut lines =
         vec![format!("{}, {level} → {to}: {verdict}", named(&gate.remit)), String::new()];
     for reason in &gate.reasons {
@@ -101,7 +102,8 @@ impl Tabular for StatusRow {
         &["CLASS", "ENVIRONMENT", "LEVEL", "SUCCESSES", "FAILURES", "NEXT LEVEL"];
 
     fn cells(&self) -> Vec<String> {
-        let (gate, remit) = (&self.gate, &self.gate.remit);
+        let gate = &self.gate;
+        let remit = &gate.remit;
         let next = if gate.to == gate.level {
             "-".into()
         } else {

@@ -5,20 +5,57 @@ use deedbook_proto::{
     v1::{self, LevelChange, Lookup, governance::Body},
 };
 use deedbook_query::{Level, gate::GateRow};
-use deedbook_sdk::Session;
+use deedbook_sdk::{Session, keys::Identity};
+use serde::Serialize;
 
-use super::operator::store;
-use crate::{Error, Result};
+use super::operator::{Operator, store};
+use crate::{Error, Result, runtime::block_on};
+
+/// A level to move to.
+#[derive(Clone, Copy, Debug)]
+pub struct NewLevel<'a> {
+    /// The level.
+    pub to: Level,
+    /// Whether to promote although the gate does not pass. That needs a reason.
+    pub is_override: bool,
+    /// Stays in the ledger for good.
+    pub reason: &'a str,
+}
+
+/// A level that was changed.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct LevelChanged {
+    /// The index of the record.
+    pub index: u64,
+    /// The level before.
+    pub from: Level,
+    /// The level after.
+    pub to: Level,
+    /// The same as `to`, under the name that a gate has for it.
+    pub level: Level,
+    /// Whether it was made against the gate's verdict.
+    #[serde(rename = "override")]
+    pub is_override: bool,
+}
 
 /// Moves the remit of `gate` from its level to another, pinned to the latest checkpoint. The ledger
-/// judges a promotion for itself. Returns the record's index.
-pub async fn change_level(
+/// judges a promotion for itself.
+pub fn change(
+    operator: &Operator,
+    key: Identity,
+    gate: &GateRow,
+    new: NewLevel,
+) -> Result<LevelChanged> {
+    block_on(async { change_in(&mut operator.session(key).await?, gate, new).await })
+}
+
+/// As [`change`], in a session that is open already.
+pub async fn change_in(
     session: &mut Session,
     gate: &GateRow,
-    to: Level,
-    is_override: bool,
-    reason: &str,
-) -> Result<u64> {
+    NewLevel { to, is_override, reason }: NewLevel<'_>,
+) -> Result<LevelChanged> {
     session.lookup(Lookup::default()).await?;
     let pinned =
         session.checkpoint().ok_or_else(|| Error::unavailable("the sink gave no checkpoint"))?;
@@ -36,5 +73,6 @@ pub async fn change_level(
     let mut draft = Draft::governance(Body::Level(change), reason);
     gate.remit.label(&mut draft.header);
     draft.header.model_epoch = gate.model_epoch.clone().unwrap_or_default();
-    Ok(store(session, [draft]).await?.index)
+    let index = store(session, [draft]).await?.index;
+    Ok(LevelChanged { index, from: gate.level, to, level: to, is_override })
 }

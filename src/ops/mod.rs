@@ -4,6 +4,7 @@
 //! are `async`, the functions block, so call them outside an asynchronous runtime. A result
 //! serializes to the JSON that its command prints.
 
+pub mod approvals;
 pub mod backup;
 pub mod erasure;
 pub mod export;

@@ -2,7 +2,7 @@
 
 use deedbook::{
     client::{Session, Sink},
-    ops::levels::change_level,
+    ops::levels::{NewLevel, change_in},
     query::{Level, gate::GateRow},
 };
 use serde_json::{Value, json};
@@ -80,7 +80,7 @@ async fn the_ledger_judges_a_promotion_whatever_its_sender_saw() {
     let mut session =
         Session::new(Sink::in_folder(&home.folder()).await.unwrap(), home.key("approver"));
     let mut refusal = async |gate: &GateRow, to, is_override| {
-        change_level(&mut session, gate, to, is_override, "").await.unwrap_err()
+        change_in(&mut session, gate, NewLevel { to, is_override, reason: "" }).await.unwrap_err()
     };
     assert_has(refusal(&seen, Level::Autonomous, false).await, "the gate is insufficient");
     assert_has(refusal(&seen, Level::Autonomous, true).await, "an override needs a reason");

@@ -75,7 +75,8 @@ fn suspects(view: &View) -> Result<Vec<Suspect>, QueryError> {
                     last.numbers.end = last.numbers.end.max(numbers.end);
                 }
                 _ => {
-                    let (a, b) = (held.index_of(next.first), next.index);
+                    let a = held.index_of(next.first);
+                    let b = next.index;
                     suspects.push(Suspect {
                         code,
                         stream,

@@ -27,7 +27,11 @@ use super::{Context, Exit, gate_screen, output, prove::announce_ledger, read};
 use crate::{
     Error, Result,
     open::{Folder, Source},
-    ops::{govern, levels::change_level, policy, tokens},
+    ops::{
+        govern,
+        levels::{self, NewLevel},
+        policy, tokens,
+    },
     server::{Server, ServerConfig},
     verify::{self, Anchors},
 };
@@ -77,7 +81,8 @@ pub(super) fn run(context: &Context) -> Result<Exit> {
     (query.agent, query.class, query.environment) =
         (Some("deployer".into()), Some("deploy".into()), Some("prod".into()));
     let (gate, _) = read::one::<GateRow>(&source, &query)?;
-    runtime.block_on(change_level(&mut cast[0], &gate, gate.to, false, ""))?;
+    let promotion = NewLevel { to: gate.to, is_override: false, reason: "" };
+    runtime.block_on(levels::change_in(&mut cast[0], &gate, promotion))?;
     runtime.block_on(play(&mut cast, [preparation(), bad_migration()].concat()))?;
     // The server would do this by itself within a moment.
     server.ledger().demote();

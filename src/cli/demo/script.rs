@@ -68,8 +68,8 @@ fn dated(patch: usize, mut scene: Scene) -> Scene {
 
 pub(super) fn good_deploy(patch: usize) -> Scene {
     let version = format!("1.6.{patch}");
-    let (argv, api) =
-        (json!(["deploy", "api", version]), json!([{"uri": "k8s://prod/api", "verb": "update"}]));
+    let argv = json!(["deploy", "api", version]);
+    let api = json!([{"uri": "k8s://prod/api", "verb": "update"}]);
     let lines = vec![
         start(format!("Ship api {version}")),
         (
