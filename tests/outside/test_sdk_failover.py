@@ -156,7 +156,8 @@ def test_an_approval_that_a_failing_node_spent_still_lets_its_command_run(
         action = recorder.run("a", "r").action("deploy", "d", argv=["deploy"])
         action.propose()
         recorder.flush()
-        ledger(f"approve d {approver}")
+        plan = ledger.why("d")["proposals"][-1]["index"]
+        ledger(f"approve d {approver} --plan {plan}")
 
         def fail_on_the_nonce(length):
             if not muted:

@@ -394,8 +394,9 @@ class Action(Subject):
         try:
             yield
         except (Unavailable, SpoolError) as error:
-            # With no plan and no policy, there is nothing on record that this would explain.
-            if self._approval_timeout is not None or self._proposal:
+            is_blocked = self._approval_timeout is not None and isinstance(error, Unavailable)
+            # Otherwise there is nothing on record that this would explain.
+            if is_blocked or self._proposal:
                 # Unlike a result, a skipped check does not stand in the way of a second try.
                 with contextlib.suppress(DeedbookError):
                     self._record_not_run(pb.KIND_VALIDATION, pb.OUTCOME_SKIPPED, error)

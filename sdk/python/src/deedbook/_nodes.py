@@ -66,17 +66,17 @@ class Nodes:
 
     def _choose(self, nodes: Sequence[Address]) -> Address | None:
         """The first that is storing batches, or else one that answers at all."""
-        patience = min(self.timeout, _PROBE_SECONDS)
+        probe_timeout = min(self.timeout, _PROBE_SECONDS)
         statuses = queue.SimpleQueue[tuple[Address, int | None]]()
 
         def probe(node: Address) -> None:
-            statuses.put((node, _readiness(node, patience)))
+            statuses.put((node, _readiness(node, probe_timeout)))
 
         unasked, unheard, answering, deadline = list(nodes), len(nodes), None, 0.0
         while unheard:
             if unasked:
                 _in_background(probe, unasked.pop(0))
-                deadline = time.monotonic() + patience
+                deadline = time.monotonic() + probe_timeout
             wait = _HEAD_START_SECONDS if unasked else max(deadline - time.monotonic(), 0)
             try:
                 node, status = statuses.get(timeout=wait)

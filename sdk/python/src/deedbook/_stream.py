@@ -14,7 +14,10 @@ from ._spool import Spool
 _BATCH_RECORDS_MAX = 1024
 # A quarter of the limit, so that a batch crosses a slow link within the timeout.
 _BATCH_BYTES_WANTED = 4 << 20
-_DENIED_RESULT = record_pb2.KIND_RESULT, record_pb2.OUTCOME_DENIED
+_NOT_RUN = {
+    (record_pb2.KIND_RESULT, record_pb2.OUTCOME_DENIED),
+    (record_pb2.KIND_VALIDATION, record_pb2.OUTCOME_SKIPPED),
+}
 
 
 class Batch:
@@ -44,7 +47,7 @@ class Stream:
     ) -> tuple[bytes, Batch]:
         """Returns the header's hash, and the batch to `sync`."""
         # A command that waits here did not run, and must not reach the ledger without that word.
-        is_denial = (header.kind, header.outcome) == _DENIED_RESULT
+        is_denial = (header.kind, header.outcome) in _NOT_RUN
         if len(self._signed) > 1 and not is_denial:
             # Raises while the spool cannot be written, which bounds what waits in memory.
             self._write_signed()
