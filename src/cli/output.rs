@@ -110,15 +110,6 @@ pub(super) fn json<T: Serialize>(rows: &[T]) -> Result<bool> {
     write(lines)
 }
 
-/// One JSON object for scripts, or a sentence for people.
-pub(super) fn either(
-    as_json: bool,
-    object: serde_json::Value,
-    sentence: impl AsRef<str>,
-) -> Result<()> {
-    if as_json { json(&[object]).map(drop) } else { line(sentence) }
-}
-
 /// Prints a line on standard error.
 pub(super) fn note(text: &str) {
     // With standard error closed there is nowhere left to complain.
