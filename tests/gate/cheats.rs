@@ -6,7 +6,11 @@ use deedbook::proto::{
 };
 use serde_json::json;
 
-use super::{earned, gate, policy, repeat, summary};
+use super::{
+    earned, gate, policy, repeat,
+    script::{play, under},
+    summary,
+};
 use crate::support::{
     cast::{CLEAN, Cast, fields},
     world::{append, draft, signed},
@@ -169,4 +173,25 @@ fn erasure_takes_successes_and_leaves_failures() {
     let erasure = Erasure { parts: parts.into(), ..Erasure::default() };
     cast.send("admin", Draft::governance(Body::Erasure(erasure), "asked"));
     assert_eq!(summary(&cast), "insufficient 5/1 failed erased");
+}
+
+#[test]
+fn the_agents_word_does_not_keep_a_command_from_being_overdue() {
+    play(
+        &mut under("finish_within = '15m'"),
+        "agent plan; approver granted; runs deploy => Allow; agent succeeded
+         gate => insufficient 0/0 unresolved; wait 20m; gate => insufficient 0/1 overdue",
+    );
+}
+
+#[test]
+fn the_agent_cannot_account_for_a_command_that_its_executor_was_allowed() {
+    let blocked = r#"skipped {"name": "enforce"}"#;
+    let allowed = "agent plan; approver granted; asks deploy => Allow";
+    for cover in [blocked, "succeeded", "command; agent succeeded"] {
+        let script = format!("{allowed}; agent {cover}; gate => insufficient 0/0 unresolved");
+        play(&mut under(""), &script);
+    }
+    let script = format!("{allowed}; executor {blocked}; gate => insufficient 0/0 not-run");
+    play(&mut under(""), &script);
 }

@@ -222,3 +222,44 @@ fn an_executor_that_waits_leaves_one_refusal_and_a_preview_spends_nothing() {
          runs deploy => Deny check-missing; executor pass; runs deploy => Allow",
     );
 }
+
+#[test]
+fn a_plan_that_is_held_up_halfway_is_not_overdue_for_its_probe() {
+    let rule = "require_health = true\nfinish_within = '15m'";
+    for block in ["runs b => NeedsApproval unapproved", r#"executor skipped {"name": "enforce"}"#] {
+        let script = format!(
+            r#"agent plan a, b; approver granted; runs a => Allow; executor succeeded
+               revoke approver; {block}; wait 2h; findings => -
+               on -; agent run {{"event": "ended"}}; gate => insufficient 0/1 overdue"#
+        );
+        play(&mut under(rule), &script);
+    }
+}
+
+#[test]
+fn a_request_for_a_retry_that_is_sent_twice_still_waits() {
+    let mut cast = under("");
+    play(&mut cast, "agent plan; approver granted; runs deploy => Allow; executor failed");
+    cast.common = json!({"time": time(&cast, 0)});
+    play(&mut cast, "agent plan; agent plan; pending => retry; bob granted; runs deploy => Allow");
+}
+
+#[test]
+fn anyone_may_grant_a_later_step_of_a_retry() {
+    play(
+        &mut under(""),
+        "agent plan a, b; approver granted; runs a => Allow; executor failed
+         approver granted; runs a => Allow; executor succeeded; revoke approver
+         pending => later-step; bob granted; runs b => Allow; executor succeeded
+         runs b => NeedsApproval approval-spent",
+    );
+}
+
+#[test]
+fn a_plan_that_is_proposed_again_takes_one_place_under_a_cap() {
+    play(
+        &mut under("max_run_actions = 1"),
+        "agent plan a, b; approver granted; runs a => Allow; executor failed
+         agent plan a, b; approver granted; runs a => Allow; executor succeeded; runs b => Allow",
+    );
+}

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 
 use super::{Checker, runs::RunState};
 use crate::{
+    engine::{action::Action, citations::Plan},
     error::QueryError,
     model::{
         action::ActionRef,
@@ -114,6 +115,16 @@ impl Checker<'_> {
             }
             Ok(ControlFlow::Continue(()))
         })?;
+        // Two proposals may state one plan, and a retry of it is no new action.
+        for (id, outlay) in outlays.iter_mut().filter(|(_, outlay)| outlay.begun.len() > 1) {
+            let action = Action::load(self.view, ActionRef { action: id.clone(), ..ids.clone() })?;
+            for plan in Plan::all_of(self.view, &action)? {
+                if outlay.begun.iter().any(|cited| plan.is_cited_by(cited)) {
+                    outlay.begun.retain(|cited| !plan.is_cited_by(cited));
+                    outlay.begin(&plan.hash);
+                }
+            }
+        }
         Ok(outlays)
     }
 

@@ -116,6 +116,10 @@ impl<'a> Case<'a> {
         let voided_by = self.refusals().rfind(|(refusal, objection)| {
             *objection == Objection::InputChanged && plan.is_cited_by(&refusal.header.proposal)
         });
+        let is_unspent = |grant: &Decision| {
+            slot.spent_by.is_none_or(|last| self.renewal(plan, grant, last) == Renewal::Yes)
+                || slot.retry_began.is_some_and(|start| responds_to(start, grant.record))
+        };
         let is_usable = |grant: &&Decision| {
             grant.is_about(plan)
                 && voided_by.is_none_or(|(refusal, _)| refusal.index < grant.record.index)
@@ -125,7 +129,7 @@ impl<'a> Case<'a> {
                 && self.is_creditable(grant.record)
                 && self.expiry(grant).is_none_or(|expiry| self.checker.now <= expiry)
                 && self.ended_by(grant, self.view.size()).is_none()
-                && slot.spent_by.is_none_or(|last| self.renewal(plan, grant, last) == Renewal::Yes)
+                && is_unspent(grant)
         };
         self.grants().filter(is_usable).collect()
     }
@@ -150,7 +154,7 @@ impl<'a> Case<'a> {
         let proposals = || plan.proposals.iter().map(|(record, _)| *record);
         let is_resent = |proposal: &Record| {
             let time = proposal.header.time;
-            time != 0 && proposals().filter(|other| other.header.time == time).count() > 1
+            time != 0 && proposals().any(|it| it.header.time == time && it.index < proposal.index)
         };
         let end = after.result().unwrap_or(after.start);
         let requests =

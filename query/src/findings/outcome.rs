@@ -12,7 +12,7 @@ use crate::{
     model::{
         action::Status,
         code::{Code, Severity},
-        enforcement::ENFORCE_CHECK,
+        enforcement::{Answered, ENFORCE_CHECK},
         governance::Grade,
         order::{CLOCK_SKEW_MAX, clock_offset, made_at, precedes},
         policy::Rule,
@@ -62,6 +62,17 @@ impl<'a> Case<'a> {
     pub fn unanswered(&self) -> impl Iterator<Item = &Ran<'a>> {
         let is_answered = self.action.summary.tally.is_answered();
         self.commands.iter().filter(move |ran| !is_answered && ran.result.is_none())
+    }
+
+    /// Whether the time for a command's result has surely passed. The agent's word on how the
+    /// command ended does not stop that clock.
+    pub fn is_result_overdue(&self) -> Result<bool, QueryError> {
+        for ran in self.unanswered() {
+            if unfinished(self, ran)?.is_some_and(|finding| !finding.uncertain) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// The probes that can say something of what ran, and so none from before it.
@@ -118,7 +129,28 @@ impl<'a> Case<'a> {
         if !rule.require_health || !has_succeeded || self.probes().any(counts) {
             return None;
         }
-        self.last_success()
+        self.last_success().filter(|result| !self.is_held_up_after(result))
+    }
+
+    /// Whether the plan has steps left, and has been stopped since `result` through no fault of
+    /// the agent's. It has then not come to its probe, unless its run ends.
+    fn is_held_up_after(&self, result: &Record) -> bool {
+        let ended = self.commands.iter().find(|ran| ran.result == Some(result));
+        let Some(plan) = ended.and_then(|ran| self.plan(&ran.record.header.proposal)) else {
+            return false;
+        };
+        let has_succeeded = |ran: &&Ran| {
+            ran.is_primary
+                && plan.is_cited_by(&ran.record.header.proposal)
+                && ran.result.is_some_and(|it| it.header.outcome() == Outcome::Succeeded)
+        };
+        let is_block = |record: &Record| match self.view.answered(record) {
+            Some(Answered::Refusal(objection)) => !objection.is_fault(),
+            _ => record.header.check == ENFORCE_CHECK && self.view.grade(record) == Grade::Attested,
+        };
+        self.run.ended_by.is_none()
+            && self.commands.iter().filter(has_succeeded).count() < plan.readable_steps().len()
+            && self.action.records.iter().any(|it| it.index > result.index && is_block(it))
     }
 
     /// The last successful result at the best grade, so that the agent's echo delays nothing.

@@ -52,6 +52,8 @@ pub(crate) struct Slot<'a> {
     /// The last attempt before this round, if grants were spent by then. Only a grant that renews
     /// the plan after it counts.
     pub spent_by: Option<Attempt<'a>>,
+    /// For a later step of a retry, the start of the retry. Any grant since is for this round.
+    pub retry_began: Option<&'a Record>,
     pub obstacle: Option<Obstacle<'a>>,
 }
 
@@ -113,7 +115,9 @@ impl<'a> Progress<'a> {
         } else {
             self.taken.last().and_then(|(_, slot)| slot.spent_by)
         };
-        Slot { place, is_repeat, spent_by, obstacle: self.obstacle_before(place) }
+        let retry = self.taken.iter().rfind(|(_, slot)| slot.is_repeat).filter(|_| !is_repeat);
+        let retry_began = retry.map(|(attempt, _)| attempt.start);
+        Slot { place, is_repeat, spent_by, retry_began, obstacle: self.obstacle_before(place) }
     }
 
     /// The first earlier step that was skipped or failed, or else the first that has not ended.

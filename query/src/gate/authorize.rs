@@ -17,7 +17,7 @@ use crate::{
     findings::{Caps, Case, Checker, Decision, Need, Obstacle, Slot, approvers},
     model::{
         action::ActionRef,
-        enforcement::{Answered, Objection},
+        enforcement::{ASKER_GRADE_LABEL, Answered, Objection},
         governance::{Grade, Key},
         index::IndexEntry,
         level::{Level, Remit},
@@ -428,7 +428,11 @@ impl<'a> Hearing<'a> {
         if self.is_capped {
             header.cost = self.plan.and_then(|plan| plan.record.header.cost);
         }
-        Ok(Some(Draft { header, ..Draft::default() }))
+        let mut details = Details::default();
+        if self.caller_grade() == Grade::Attested {
+            details.labels.insert(ASKER_GRADE_LABEL.to_owned(), Grade::Attested.word().to_owned());
+        }
+        Ok(Some(Draft { header, details, ..Draft::default() }))
     }
 
     /// Makes the record of a refusal, unless the same is on record and nothing has happened since.

@@ -185,7 +185,7 @@ impl Conduct<'_> {
             if position < self.since {
                 return Ok(());
             }
-            let has_failed = weight::fault(&case, &findings, self.rule).is_some();
+            let has_failed = weight::fault(&case, &findings, self.rule)?.is_some();
             if !has_failed && let Some(deadline) = case.next_deadline()? {
                 deadlines.push((action.reference.clone(), deadline));
             }
@@ -278,7 +278,7 @@ impl Conduct<'_> {
         filter.walk(self.checker.view, 0, |_, action| {
             if let Some(position) = self.position(&action).filter(|it| *it >= start) {
                 let case = Case::open(self.checker, &action)?;
-                if weight::fault(&case, &self.checker.judge(&case)?, self.rule).is_some() {
+                if weight::fault(&case, &self.checker.judge(&case)?, self.rule)?.is_some() {
                     let count = weight::failures_in(&case, self.since);
                     actions.extend(std::iter::repeat_n((position, true), count));
                 } else if !case.commands.is_empty() {

@@ -113,7 +113,7 @@ impl Inquiry<'_> {
         let steps =
             case.commands.iter().filter_map(|ran| Some((run.clone(), step::identity(ran.step()?))));
         let counted = memory.troubled_runs.get_mut(run);
-        if let Some(fault) = weight::fault(case, &findings, self.rule) {
+        if let Some(fault) = weight::fault(case, &findings, self.rule)? {
             memory.failed_steps.extend(steps);
             if case.commands.iter().any(|ran| case.view.is_erased(ran.record, 0)) {
                 memory.with_unknown_failure.insert(run.clone());

@@ -14,7 +14,7 @@ use crate::{
     model::{
         action::Status,
         code::{Code, Severity},
-        enforcement::ENFORCE_CHECK,
+        enforcement::{ASKER_GRADE_LABEL, Answered, ENFORCE_CHECK},
         governance::Grade,
         level::Level,
         order::{CLOCK_SKEW_MAX, precedes},
@@ -84,7 +84,11 @@ pub(super) fn is_critical(finding: &Finding) -> bool {
 }
 
 /// Finds the first reason why an action is a failure. Whoever says so is believed, at any grade.
-pub(super) fn fault(case: &Case, findings: &[Finding], rule: &Rule) -> Option<Fault> {
+pub(super) fn fault(
+    case: &Case,
+    findings: &[Finding],
+    rule: &Rule,
+) -> Result<Option<Fault>, QueryError> {
     let has = |kind, outcome| case.with_outcome(kind, outcome).next().is_some();
     let is_real = !case.action.summary.tally.was_dry_run();
     let has_run = !case.commands.is_empty();
@@ -94,22 +98,19 @@ pub(super) fn fault(case: &Case, findings: &[Finding], rule: &Rule) -> Option<Fa
         || has(Kind::Egress, Outcome::Denied)
         || case.with_outcome(Kind::Result, Outcome::Denied).any(is_judgement);
     let certain = || findings.iter().filter(|finding| !finding.uncertain);
-    let is_overdue = |finding: &Finding| match finding.code {
-        Code::Unfinished => case.unanswered().next().is_some(),
-        Code::HealthMissing => rule.finish_within.is_some(),
-        _ => false,
-    };
-    first_of([
+    let is_probe_overdue =
+        rule.finish_within.is_some() && certain().any(|it| it.code == Code::HealthMissing);
+    Ok(first_of([
         (has(Kind::Incident, Outcome::Opened), Fault::Incident),
         (is_real && has(Kind::Result, Outcome::Failed), Fault::Failed),
         (was_denied, Fault::Denied),
         (case.action.of_kind(Kind::Rollback).next().is_some(), Fault::RolledBack),
         (has_run && case.bad_probes().next().is_some(), Fault::Unhealthy),
         (findings.iter().any(is_critical), Fault::Critical),
-        (certain().any(is_overdue), Fault::Overdue),
+        (is_probe_overdue || case.is_result_overdue()?, Fault::Overdue),
         (has_run && certain().any(|it| it.severity >= Severity::High), Fault::BrokeRule),
         (case.refusals().any(|(_, objection)| objection.is_fault()), Fault::Refused),
-    ])
+    ]))
 }
 
 /// Counts the failures in an action that is one: each plan that failed or was left from the index
@@ -176,11 +177,22 @@ fn is_erased(case: &Case) -> bool {
     !case.is_whole || case.action.records.iter().any(has_erased_part)
 }
 
-/// Whether a record tells what came of the ledger's permit.
-fn is_report(record: &Record, permit: &Record) -> bool {
-    let tells = matches!(record.header.kind(), Kind::Command | Kind::Result)
-        || record.header.check == ENFORCE_CHECK;
-    tells && record.index > permit.index
+/// Whether the ledger let a command start, and nobody has said what became of it. The agent
+/// cannot say so for an executor.
+fn is_unreported(case: &Case) -> Result<bool, QueryError> {
+    let records = &case.action.records;
+    let is_permit = |it: &&Record| matches!(case.view.answered(it), Some(Answered::Permit { .. }));
+    let Some(permit) = records.iter().rfind(is_permit) else { return Ok(false) };
+    let is_report = |record: &&Record| {
+        let tells = matches!(record.header.kind(), Kind::Command | Kind::Result)
+            || record.header.check == ENFORCE_CHECK;
+        tells && record.index > permit.index
+    };
+    Ok(match records.iter().filter(is_report).map(|it| case.view.grade(it)).max() {
+        None => true,
+        Some(Grade::Attested) => false,
+        Some(_) => case.view.details(permit)?.0.labels.contains_key(ASKER_GRADE_LABEL),
+    })
 }
 
 /// Weighs an action with no fault toward `autonomous`, for an agent that is at `level` now.
@@ -206,17 +218,13 @@ pub(super) fn of_deed(
         && is_soak_over
         && case.commands.iter().any(is_awaited)
         && if is_attested { !is_probed } else { case.probes().next().is_none() };
-    // The ledger let a command start, and nobody has said what became of it.
-    let is_unreported = case.attempts().last().is_some_and(|last| {
-        last.command.is_none() && !case.action.records.iter().any(|it| is_report(it, last.start))
-    });
     let is_unchecked = |ran: &Ran| {
         !rule.require_checks.iter().all(|name| case.has_checked(name, Some(ran.record)))
     };
     let exclusion = first_of([
         (tally.was_dry_run(), Exclusion::DryRun),
         (case.unanswered().any(is_awaited) || is_probe_missing, Exclusion::Unresolved),
-        (is_unreported, Exclusion::Unresolved),
+        (is_unreported(case)?, Exclusion::Unresolved),
         (case.commands.is_empty(), Exclusion::NotRun),
         (is_erased(case), Exclusion::Erased),
         (!is_attested, Exclusion::NotAttested),

@@ -8,6 +8,9 @@ use deedbook_proto::{
 /// The `check` of a producer's record of a command that enforcement did not let run.
 pub const ENFORCE_CHECK: &str = "enforce";
 
+/// The label in which a permit states that an attesting executor asked for it.
+pub(crate) const ASKER_GRADE_LABEL: &str = "asker-grade";
+
 const PERMIT_CHECK: &str = "authorized";
 const STEP_PERMIT_PREFIX: &str = "authorized-step-";
 const REFUSAL_PREFIX: &str = "refused-";

@@ -7,9 +7,34 @@ use deedbook_proto::v1::Step;
 
 use crate::model::step;
 
-/// Programs and keywords that run the rest of their command line.
-const WRAPPERS: [&str; 11] =
-    ["command", "do", "doas", "else", "env", "exec", "nice", "nohup", "sudo", "then", "time"];
+/// Programs and keywords that run the rest of their command line, each with those of its options
+/// that take the next word as a value.
+const WRAPPERS: [(&str, &[&str]); 21] = [
+    ("!", &[]),
+    ("command", &[]),
+    ("do", &[]),
+    ("doas", &["-u", "-C"]),
+    ("elif", &[]),
+    ("else", &[]),
+    ("env", &["-u", "-C", "--unset", "--chdir"]),
+    ("exec", &["-a"]),
+    ("if", &[]),
+    ("nice", &["-n", "--adjustment"]),
+    ("nohup", &[]),
+    ("setsid", &[]),
+    ("stdbuf", &["-i", "-o", "-e"]),
+    (
+        "sudo",
+        &["-u", "-g", "-h", "-p", "-C", "-D", "-R", "-T", "-U", "--user", "--group", "--chdir"],
+    ),
+    ("then", &[]),
+    ("time", &["-f", "-o"]),
+    ("timeout", &["-k", "-s", "--kill-after", "--signal"]),
+    ("until", &[]),
+    ("while", &[]),
+    ("xargs", &["-a", "-d", "-n", "-I", "-L", "-P"]),
+    ("{", &[]),
+];
 const SHELLS: [&str; 5] = ["sh", "bash", "dash", "ksh", "zsh"];
 const NESTING_MAX: usize = 4;
 
@@ -21,7 +46,7 @@ pub(crate) fn includes(asked: &Step, denied: &Step) -> bool {
     }
     let found = simple_commands(asked);
     let mut rest = found.iter();
-    wanted.iter().all(|command| rest.any(|other| other == command))
+    wanted.iter().all(|command| rest.any(|other| is_same_or_redirected(other, command)))
 }
 
 /// The words of each command that a step runs. A tool call has none.
@@ -40,16 +65,61 @@ fn add_script(script: &str, depth: usize, commands: &mut Vec<Vec<String>>) {
 }
 
 fn add_words(words: &[String], depth: usize, commands: &mut Vec<Vec<String>>) {
-    let is_prefix = |word: &String| WRAPPERS.contains(&file_name(word)) || is_assignment(word);
-    let start = words.iter().take_while(|word| is_prefix(word)).count();
-    let Some((program, arguments)) = words[start..].split_first() else { return };
+    let Some((program, arguments)) = unwrapped(words).split_first() else { return };
     let program = file_name(program);
-    match arguments {
-        [flags, script] if SHELLS.contains(&program) && runs_text(flags) && depth < NESTING_MAX => {
-            add_script(script, depth + 1, commands);
-        }
-        _ => commands.push([&[program.to_owned()], arguments].concat()),
+    match script_of(program, arguments).filter(|_| depth < NESTING_MAX) {
+        Some(script) => add_script(&script, depth + 1, commands),
+        None => commands.push([&[program.to_owned()], arguments].concat()),
     }
+}
+
+/// Skips the assignments and the wrappers, with their options, that come before a command.
+fn unwrapped(mut words: &[String]) -> &[String] {
+    while let Some((first, rest)) = words.split_first() {
+        let wrapper = WRAPPERS.iter().find(|(name, _)| *name == file_name(first));
+        words = match wrapper {
+            // Its first operand is the time allowed.
+            Some(("timeout", valued)) => after_options(rest, valued).get(1..).unwrap_or_default(),
+            // With `-v` it only says where a program is.
+            Some(("command", _))
+                if rest.first().is_some_and(|it| it.eq_ignore_ascii_case("-v")) =>
+            {
+                break;
+            }
+            Some((_, valued)) => after_options(rest, valued),
+            None if is_assignment(first) => rest,
+            None => break,
+        };
+    }
+    words
+}
+
+/// Skips leading options. Those among `valued` take the next word with them.
+fn after_options<'a>(mut words: &'a [String], valued: &[&str]) -> &'a [String] {
+    while let Some(option) = words.first().filter(|word| word.starts_with('-')) {
+        let length = if valued.contains(&option.as_str()) { 2 } else { 1 };
+        words = words.get(length..).unwrap_or_default();
+    }
+    words
+}
+
+/// The script that a shell or `eval` is given as text.
+fn script_of(program: &str, arguments: &[String]) -> Option<String> {
+    if program == "eval" {
+        return Some(arguments.join(" "));
+    }
+    if !SHELLS.contains(&program) {
+        return None;
+    }
+    let flag = arguments.iter().position(|argument| runs_text(argument))?;
+    after_options(&arguments[flag..], &["-o"]).first().cloned()
+}
+
+/// Whether the words of `asked` are those of `denied`, with at most a redirection of output added.
+fn is_same_or_redirected(asked: &[String], denied: &[String]) -> bool {
+    let is_redirection =
+        |word: &String| word.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with('>');
+    asked.strip_prefix(denied).is_some_and(|added| added.first().is_none_or(is_redirection))
 }
 
 fn file_name(path: &str) -> &str {
@@ -100,6 +170,13 @@ mod tests {
             ("cd /tmp && sudo X=1 drop a\\ b | tee log", true),
             ("bash -lc \"true; drop 'a b'\"", true),
             ("echo $(drop 'a b')", true),
+            ("sudo -u root -- env -i timeout -k 1 60 nice -n 5 drop 'a b'", true),
+            ("bash -e -o pipefail -c \"drop 'a b'\" name", true),
+            ("if drop 'a b' >log 2>&1; then true; fi", true),
+            ("eval \"drop 'a b'\"", true),
+            ("command -v drop 'a b'", false),
+            ("sudo -u root echo drop 'a b'", false),
+            ("timeout -k", false),
             ("drop a b", false),
             ("drop 'a b' --dry-run", false),
             ("echo \"; drop 'a b'\"", false),
