@@ -1,5 +1,9 @@
 //! The rules that a header must meet by itself, whoever signed it.
 
+use std::borrow::Cow;
+
+use unicode_normalization::{UnicodeNormalization, is_nfc};
+
 use crate::v1::{Flag, Header, Kind, Outcome, governance::Body};
 
 /// The record format that this release writes and reads.
@@ -46,6 +50,19 @@ pub fn check_id(field: &'static str, id: &str) -> Result<(), HeaderError> {
         return Err(HeaderError::BadId(field));
     }
     Ok(())
+}
+
+/// Returns the one spelling of an id: with no spaces around it, and in Unicode's form NFC. It borrows
+/// only if the id is spelled so already.
+pub fn canonical_id(id: &str) -> Cow<'_, str> {
+    let is_space = |c: char| {
+        c.is_whitespace() && !c.is_control() || matches!(c, '\u{200b}' | '\u{2060}' | '\u{feff}')
+    };
+    let trimmed = id.trim_matches(is_space);
+    if trimmed.len() == id.len() && (id.is_ascii() || is_nfc(id)) {
+        return id.into();
+    }
+    trimmed.nfc().collect::<String>().into()
 }
 
 impl Header {

@@ -40,7 +40,7 @@ mod vocabulary;
 
 pub use ed25519_dalek::{SigningKey, VerifyingKey};
 pub use hash::Hash;
-pub use header::{FORMAT_VERSION, HeaderError, ID_BYTES_MAX, check_id};
+pub use header::{FORMAT_VERSION, HeaderError, ID_BYTES_MAX, canonical_id, check_id};
 pub use ids::{KeyId, LedgerId, StreamId};
 
 pub use limits::{BATCH_RECORDS_MAX, Limits, NESTING_MAX, RECORD_PARTS_MAX};

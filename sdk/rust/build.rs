@@ -32,14 +32,36 @@ fn rules(file: &Table) -> Result<String> {
         let kind = text(field("kind")?)?;
         let literals = texts(field("literals")?)?;
         let pattern = text(field("pattern")?)?;
-        let (initial, rest) = text(field("check")?)?.split_at_checked(1).ok_or("an empty check")?;
-        let check = format!("Check::{}{rest}", initial.to_uppercase());
+        let needs_name = pattern.contains("{{name}}");
+        let pattern = expanded(pattern, file)?;
+        let within = match rule.get("within") {
+            Some(within) => Some(expanded(text(within)?, file)?),
+            None => None,
+        };
+        let is_stable = rule.get("stable") == Some(&Value::Boolean(true));
+        let check: String = text(field("check")?)?.split('-').map(capitalised).collect();
         writeln!(
             code,
-            "Rule {{ kind: {kind:?}, check: {check}, literals: &{literals:?}, pattern: {pattern:?} }},"
+            "Rule {{ kind: {kind:?}, check: Check::{check}, is_stable: {is_stable}, \
+             literals: &{literals:?}, needs_name: {needs_name}, within: {within:?}, \
+             pattern: {pattern:?} }},"
         )?;
     }
     Ok(code + "]")
+}
+
+/// Puts each fragment in the place of its `{{name}}`.
+fn expanded(pattern: &str, file: &Table) -> Result<String> {
+    let fragments = file.get("fragments").ok_or("no [fragments]")?;
+    let Some((before, rest)) = pattern.split_once("{{") else { return Ok(pattern.to_owned()) };
+    let (name, after) = rest.split_once("}}").ok_or(format!("{pattern} has an open {{{{"))?;
+    let fragment = text(fragments.get(name).ok_or(format!("there is no fragment `{name}`"))?)?;
+    expanded(&[before, fragment, after].concat(), file)
+}
+
+fn capitalised(word: &str) -> String {
+    let mut letters = word.chars();
+    letters.next().map(|initial| initial.to_ascii_uppercase()).into_iter().chain(letters).collect()
 }
 
 fn text(value: &Value) -> Result<&str> {

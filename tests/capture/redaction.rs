@@ -51,7 +51,18 @@ fn no_jumble_of_syntax_panics_or_lets_a_token_through() {
     let (token, redactor) = (["gh", "p_a1B2c3D4e5F6g7H8i9J0"].concat(), cases().1);
     let mut pieces = vec![&token[..], "password", "API_KEY", "--token", "curl -u ", "[REDACTED:"];
     pieces.extend("= : \" ' \\ \\n é ✓ $ ( ] @ :// a1b2c3 Authorization Bearer \n".split(' '));
-    pieces.push(" ");
+    pieces.extend([
+        " ",
+        "  ",
+        "|",
+        ",",
+        "\t",
+        "1→",
+        "- name: ",
+        "value: ",
+        "kind: Secret",
+        "data:",
+    ]);
     let mut random = StdRng::seed_from_u64(6);
     for _ in 0..5000 {
         let mut argv: Vec<String> =
@@ -82,6 +93,28 @@ fn a_patterns_file_is_used_however_it_was_saved_and_a_bad_one_stops_recording() 
         assert!(!record("bad").exits(2).says("redact.toml").says(cause).err.contains("hunter2"));
     }
     assert_eq!(home.size(), size);
+}
+
+#[test]
+fn no_digest_or_tag_confirms_a_guess_at_a_secret() {
+    let run = "run-password=winter26";
+    let output = format!("DB_PASSWORD=winter26\n{}", "ok\n".repeat(70_000));
+    let runs = [(); 2].map(|()| {
+        let home = Home::empty();
+        for (action, output) in [("held", &output), ("streamed", &output.repeat(2))] {
+            home.write("out.txt", output);
+            let words = format!("exec --run {run} --action {action} -- cat out.txt");
+            home.ok(&words);
+            home.ok(&format!("export --format bundle --out {action}"));
+            let bundle = std::fs::read(home.path(action)).unwrap();
+            let digest = deedbook::proto::hash::whole_text(output);
+            assert_eq!(memchr::memmem::find(&bundle, &digest), None, "{action}");
+        }
+        // One user's producers agree on the tag.
+        let [run] = &home.rows("runs")[..] else { panic!("two runs") };
+        run["run"].as_str().unwrap().to_owned()
+    });
+    assert!(runs[0].starts_with("run-password=[REDACTED:password] ") && runs[0] != runs[1]);
 }
 
 /// Every distinct string of the public traces, with JSON inside strings left as it is.

@@ -1,6 +1,7 @@
 """The SDK removes the same secrets as the command does."""
 
 import json
+import random
 import re
 import subprocess
 from pathlib import Path
@@ -34,6 +35,35 @@ def test_each_rule_takes_and_leaves_its_examples(rule):
         wanted = re.sub("(?s)«.*?»", f"[REDACTED:{rule['kind']}]", marked)
         assert redactor.text(re.sub("[«»]", "", marked)) == wanted
         assert redactor.text(wanted) == wanted
+
+
+def test_the_command_and_the_sdk_give_an_id_the_same_tag(ledger):
+    run = "run-password=winter26"
+    tagged = Redactor([], {}).id(run)
+    line = {"kind": "run", "agent": "a", "run": run}
+    ledger(f"record --key {ledger.key('executor')} -", json.dumps(line))
+    assert [row["run"] for row in ledger.rows("runs")] == [tagged]
+    Path(".config/deedbook/redact.salt").unlink()
+    assert Redactor([], {}).id(run) != tagged
+
+
+def test_the_command_and_the_sdk_agree_on_jumbles_of_the_examples(ledger):
+    examples = [each for rule in rules.FILE["rule"] for each in rule["takes"]]
+    pieces = [re.split(r"(\W)", re.sub("[«»·]", "", example)) for example in examples]
+    choose = random.Random(18)
+    texts = [
+        "".join(
+            piece for each in choose.sample(pieces, 3) for piece in each if choose.random() > 0.05
+        )
+        for _ in range(300)
+    ]
+    lines = [
+        {"kind": "run", "agent": "a", "run": f"r{n}", "goal": it} for n, it in enumerate(texts)
+    ]
+    ledger(f"record --key {ledger.key('executor')} -", "\n".join(map(json.dumps, lines)))
+    stored = {row["run"]: row["goal"] for row in ledger.rows("runs")}
+    redactor = Redactor([], {})
+    assert stored == {f"r{number}": redactor.text(text) for number, text in enumerate(texts)}
 
 
 def test_no_canary_reaches_the_spool_the_log_or_the_store(ledger, monkeypatch, caplog):

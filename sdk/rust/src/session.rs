@@ -284,7 +284,7 @@ impl Session {
         intent.header = Some(Header { version: FORMAT_VERSION, ..header });
         intent.details = Some(details);
         for input in &mut intent.inputs {
-            Redactor::of_process()?.id(&mut input.name);
+            Redactor::of_process()?.key(&mut input.name);
         }
         let request = AuthorizeRequest::sign(&intent, &self.key.secret);
         let mut retries = Retries::to(&self.sink);

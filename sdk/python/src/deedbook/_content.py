@@ -58,7 +58,7 @@ def _redact(message: Message, redactor: Redactor) -> None:
         elif hasattr(value, "items"):
             # A label's name says what its value is. A digest's names a file.
             pairs = {
-                redactor.id(name): redactor.named(name if field.name == "labels" else "", each)
+                redactor.key(name): redactor.named(name if field.name == "labels" else "", each)
                 for name, each in value.items()
             }
             value.clear()

@@ -137,7 +137,7 @@ class Producer:
         self._courier.deliver(insist=insist)
         intent.details.ParseFromString(_content.parts(intent.details, (), self.redactor)[0])
         for each in intent.inputs:
-            each.name = self.redactor.id(each.name)
+            each.name = self.redactor.key(each.name)
         intent.header.time = time.time_ns() // 1000
         return self._courier.authorize(intent, insist=insist)
 

@@ -1,23 +1,54 @@
 //! Finds the secrets that the built-in rules describe.
 
+use std::ops::Range;
+
 use regex::bytes::{Captures, Regex};
 
 use super::{
+    blocks,
     marker::Span,
     names,
-    rules::{self, Check, Rule},
-    values,
+    rules::{self, Check, Patterns, Rule},
+    tables,
+    values::{self, Value},
 };
 
-/// Adds what the rules with a wanted check find in `text`.
-pub(super) fn find(text: &str, is_wanted: impl Fn(Check) -> bool, spans: &mut Vec<Span<'_>>) {
-    for (rule, pattern) in rules::candidates(text, is_wanted) {
-        if rule.check == Check::Assignment {
-            find_assigned(text, pattern, spans);
-        } else {
-            let matches = pattern.captures_iter(text.as_bytes());
-            spans.extend(matches.filter_map(|groups| checked(text, rule, &groups)));
+/// Adds what the wanted rules find in `text`.
+pub(super) fn find(text: &str, is_wanted: impl Fn(&Rule) -> bool, spans: &mut Vec<Span<'_>>) {
+    for candidate in rules::candidates(text, names::may_be_at, is_wanted) {
+        let rule = candidate.rule;
+        if rule.check == Check::Table {
+            // Its pattern says no more than its literals do, and so need not be compiled.
+            tables::find(text, spans);
+            continue;
         }
+        let Patterns { within, pattern } = candidate.patterns();
+        match (rule.check, within) {
+            (Check::Assignment, _) => find_assigned(text, pattern, spans),
+            (Check::Block | Check::Kubernetes, _) if !pattern.is_match(text.as_bytes()) => {}
+            (Check::Block, _) => blocks::find_in_yaml(text, spans),
+            (Check::Kubernetes, _) => blocks::find_in_kubernetes(text, spans),
+            (_, None) => find_matches(text, 0..text.len(), rule, pattern, spans),
+            (_, Some(within)) => {
+                for place in within.find_iter(text.as_bytes()) {
+                    find_matches(text, place.range(), rule, pattern, spans);
+                }
+            }
+        }
+    }
+}
+
+fn find_matches(
+    text: &str,
+    place: Range<usize>,
+    rule: &Rule,
+    pattern: &Regex,
+    spans: &mut Vec<Span<'_>>,
+) {
+    let mut at = place.start;
+    while let Some(groups) = pattern.captures_at(&text.as_bytes()[..place.end], at) {
+        at = groups.get_match().end();
+        spans.extend(checked(text, rule, &groups));
     }
 }
 
@@ -36,6 +67,9 @@ fn find_assigned(text: &str, signs: &Regex, spans: &mut Vec<Span<'_>>) {
 
 /// The secret of one match, if it passes its rule's check.
 fn checked(text: &str, rule: &Rule, groups: &Captures) -> Option<Span<'static>> {
+    if matches!(rule.check, Check::Context | Check::WeakContext) {
+        return in_context(text, rule, groups);
+    }
     let whole = groups.get_match();
     let range = groups.get(1).unwrap_or(whole).range();
     let found = text.get(range.clone())?;
@@ -49,6 +83,32 @@ fn checked(text: &str, rule: &Rule, groups: &Captures) -> Option<Span<'static>> 
         Check::Value | Check::Argument if values::is_placeholder(found) => None,
         _ => Some(Span { range, kind: rule.kind }),
     }
+}
+
+/// The value that a match names as a secret, if it could be one.
+fn in_context(text: &str, rule: &Rule, groups: &Captures) -> Option<Span<'static>> {
+    let name = groups.name("name").and_then(|name| text.get(name.range()));
+    let kind = name.map_or(Some(rule.kind), names::kind_of)?;
+    let Value { range, is_quoted } = match groups.name("secret") {
+        Some(secret) => {
+            let is_quoted = text.get(..secret.start())?.ends_with(['"', '\'', '>']);
+            Value { range: secret.range(), is_quoted }
+        }
+        None => values::value_at(text, groups.get_match().end()),
+    };
+    let value = text.get(range.clone())?;
+    let is_secret = match rule.check {
+        _ if values::is_digits(value) && name.is_some_and(names::is_count) => false,
+        Check::WeakContext => values::looks_secret(value),
+        _ if is_quoted => values::could_be_secret(value) && !values::is_after_closing_quote(value),
+        // With `@`, many programs read the value from a file.
+        _ => {
+            values::could_be_argument(value)
+                && !values::is_code("", value)
+                && !value.starts_with('@')
+        }
+    };
+    is_secret.then_some(Span { range, kind })
 }
 
 /// Whether a match starts a word and has a digit or a capital, as `sk-learn-...` has not.

@@ -1,8 +1,10 @@
 //! Tells the name of a secret from any other.
 
+use std::ops::Range;
+
 use super::rules::words::{
-    HARMLESS_BEFORE, HARMLESS_LAST, PASSWORD_ABBREVIATIONS, SECRET_ANYWHERE_IN_CAPITALS,
-    SECRET_ENDINGS, SECRET_LAST_IN_CAPITALS,
+    COUNTING_WORDS, HARMLESS_BEFORE, HARMLESS_LAST, PASSWORD_ABBREVIATIONS,
+    SECRET_ANYWHERE_IN_CAPITALS, SECRET_ENDINGS, SECRET_LAST_IN_CAPITALS,
 };
 
 const NAME_BYTES_MAX: usize = 128;
@@ -31,6 +33,28 @@ pub(super) fn kind_of(name: &str) -> Option<&'static str> {
             && (SECRET_LAST_IN_CAPITALS.contains(last) || has(SECRET_ANYWHERE_IN_CAPITALS));
     let is_password = joined.contains("pass") || last.starts_with("pw");
     (is_secret && !is_harmless).then_some(if is_password { "password" } else { "secret" })
+}
+
+/// Whether the stem at `stem` may be part of a secret's name, as the `key` of most code is not. It
+/// errs toward yes, and spares a hook the compiling of rules that would find nothing.
+pub(super) fn may_be_at(text: &str, stem: Range<usize>) -> bool {
+    const REACH_BYTES: usize = 16;
+    let found = &text[stem.clone()];
+    if is_capitals(found) || !["key", "auth"].iter().any(|it| found.eq_ignore_ascii_case(it)) {
+        return true;
+    }
+    let start = text.ceil_char_boundary(stem.start.saturating_sub(REACH_BYTES));
+    let end = text.floor_char_boundary(stem.end + REACH_BYTES);
+    let letters = text[start..end].to_ascii_lowercase().replace(['_', '-', '.', ' '], "");
+    text[..stem.start].ends_with('_') && found == "auth"
+        || SECRET_ENDINGS.iter().any(|ending| letters.contains(ending))
+}
+
+/// Whether a number under this name is a count or a time, as under `max_token`.
+pub(super) fn is_count(name: &str) -> bool {
+    let lower = name.to_ascii_lowercase();
+    let before = lower.strip_suffix("token").unwrap_or_default().trim_end_matches(['_', '-']);
+    COUNTING_WORDS.iter().any(|word| before.starts_with(word) || before.ends_with(word))
 }
 
 /// The kind of secret that follows `word`, if that is a flag such as `--password`.

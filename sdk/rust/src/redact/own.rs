@@ -1,6 +1,6 @@
 //! What only this user knows to be secret: their patterns, and their environment's values.
 
-use std::{collections::BTreeMap, env, path::PathBuf};
+use std::{collections::BTreeMap, env, path::PathBuf, sync::OnceLock};
 
 use deedbook_proto::error::{Error, Result};
 use itertools::Itertools;
@@ -11,7 +11,7 @@ use super::{
     marker::{Span, is_kind_part},
     names,
     rules::words::EVERYDAY_VALUES,
-    values,
+    salt, values,
 };
 use crate::input;
 
@@ -23,10 +23,21 @@ const VALUE_BYTES_MIN: usize = 8;
 pub(super) struct Own {
     patterns: Vec<(String, Regex)>,
     values: Vec<Finder<'static>>,
+    salt_file: Option<PathBuf>,
+    salt: OnceLock<String>,
 }
 
 impl Own {
     pub fn of_process() -> Result<Self> {
+        let salt_file = dirs::config_dir().map(|folder| folder.join("deedbook/redact.salt"));
+        Ok(Self { salt_file, ..Self::with_users_patterns()? })
+    }
+
+    pub fn salt(&self) -> &str {
+        self.salt.get_or_init(|| salt::read_or_make(self.salt_file.as_deref()))
+    }
+
+    fn with_users_patterns() -> Result<Self> {
         let environment = env::vars_os()
             .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         let named = env::var_os("DEEDBOOK_REDACT").filter(|path| !path.is_empty());
@@ -59,7 +70,7 @@ impl Own {
             [quoted[1..quoted.len() - 1].to_owned(), value.replace('\n', "\r\n"), value]
         });
         let values = spellings.unique().map(|value| Finder::new(&value).into_owned()).collect();
-        Ok(Self { patterns: parse(patterns)?, values })
+        Ok(Self { patterns: parse(patterns)?, values, ..Self::default() })
     }
 
     pub fn find<'a>(&'a self, text: &str, spans: &mut Vec<Span<'a>>) {

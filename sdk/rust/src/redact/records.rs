@@ -3,7 +3,7 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use deedbook_proto::{
-    ID_BYTES_MAX, hash,
+    ID_BYTES_MAX, canonical_id, hash,
     stream::Draft,
     v1::{self, Details, Header, Step, details::Body},
 };
@@ -28,10 +28,19 @@ impl Redactor {
         }
     }
 
-    /// Redacts an id. A few digits of a digest keep two ids apart that differ only in their secrets.
+    /// Gives an id its one spelling, and redacts it. A few digits of a salted digest keep two ids
+    /// apart that differ only in their secrets.
     pub fn id(&self, id: &mut String) {
+        if let Cow::Owned(canonical) = canonical_id(id) {
+            *id = canonical;
+        }
+        self.key(id);
+    }
+
+    /// Redacts an id or a map's key, and leaves its spelling as it is.
+    pub(crate) fn key(&self, id: &mut String) {
         if let Cow::Owned(redacted) = self.text(id) {
-            let tag = hex::encode(&hash::whole_text(id)[..4]);
+            let tag = hex::encode(&hash::whole_text(&[self.salt(), id].concat())[..4]);
             let kept = redacted.floor_char_boundary(ID_BYTES_MAX - 1 - tag.len());
             *id = format!("{} {tag}", &redacted[..kept]);
         }
@@ -66,7 +75,7 @@ impl Redactor {
 
     fn keys(&self, map: &mut BTreeMap<String, String>) {
         for (mut key, value) in std::mem::take(map) {
-            self.id(&mut key);
+            self.key(&mut key);
             map.insert(key, value);
         }
     }

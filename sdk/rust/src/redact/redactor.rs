@@ -1,24 +1,40 @@
 //! Redacts texts, argument vectors and JSON.
 
-use std::{borrow::Cow, sync::LazyLock};
+use std::{
+    borrow::Cow,
+    ops::Range,
+    sync::{Arc, LazyLock},
+};
 
 use deedbook_proto::error::Result;
-use serde_json::Value;
+use itertools::Itertools;
+use serde_json::{Map, Value};
 
 use super::{
     built_in,
     marker::{Span, replace},
     names,
     own::Own,
-    rules::Check,
-    values,
+    rules::{Check, Rule},
+    stand_ins, values,
 };
 
 /// The built-in rules, with one user's patterns and the secrets of one environment.
-#[derive(Default)]
-pub struct Redactor(Own);
+#[derive(Clone, Default)]
+pub struct Redactor {
+    own: Arc<Own>,
+    /// It applies only the stable rules.
+    is_stable: bool,
+}
 
-static OF_PROCESS: LazyLock<Result<Redactor>> = LazyLock::new(|| Own::of_process().map(Redactor));
+/// JSON with more values than about this is redacted as text, as parsing would take much memory.
+const JSON_VALUES_MAX: usize = 32 << 10;
+/// The fields that hold a name and its value, in small letters.
+const NAME_FIELDS: [&str; 3] = ["name", "key", "parameterkey"];
+const VALUE_FIELDS: [&str; 2] = ["value", "parametervalue"];
+
+static OF_PROCESS: LazyLock<Result<Redactor>> =
+    LazyLock::new(|| Own::of_process().map(Redactor::with));
 
 /// Redacts a text with this process's rules, for a producer that must do so before it cuts the
 /// text. Signing redacts again, and is what reports a bad patterns file.
@@ -43,7 +59,23 @@ impl Redactor {
         patterns: &str,
         environment: impl IntoIterator<Item = (String, String)>,
     ) -> Result<Self> {
-        Own::new(patterns, environment).map(Self)
+        Own::new(patterns, environment).map(Self::with)
+    }
+
+    fn with(own: Own) -> Self {
+        Self { own: Arc::new(own), is_stable: false }
+    }
+
+    /// Returns this redactor without the built-in rules that came after the first release.
+    ///
+    /// It misses secrets, so it is not for text that is stored. It gives the same result in every
+    /// release, which the names of imported events need.
+    pub fn stable(&self) -> Self {
+        Self { own: self.own.clone(), is_stable: true }
+    }
+
+    pub(super) fn salt(&self) -> &str {
+        self.own.salt()
     }
 
     /// Replaces each secret in `text` with a marker. It borrows if there is none.
@@ -53,20 +85,23 @@ impl Redactor {
 
     /// Redacts an argument vector. Its words are read together, as a flag's value is the next one.
     pub fn argv(&self, argv: &mut [String]) {
-        let mut in_line = Vec::new();
-        built_in::find(&argv.join(" "), |check| check == Check::Argument, &mut in_line);
+        let in_line = self.spans_across(argv);
         let mut start = 0;
         let mut flag_kind = None;
         for word in argv {
             let end = start + word.len();
             let mut spans = self.spans(word);
-            for Span { range, kind } in &in_line {
-                if start <= range.start && range.end <= end {
+            let first = in_line.partition_point(|span| span.range.start < start);
+            for Span { range, kind } in
+                in_line[first..].iter().take_while(|it| it.range.start < end)
+            {
+                if range.end <= end {
                     spans.push(Span { range: range.start - start..range.end - start, kind });
                 }
             }
             if let Some(kind) = flag_kind
                 && values::could_be_argument(word)
+                && !self.is_stand_in(word, &(0..word.len()))
             {
                 spans.push(Span { range: 0..word.len(), kind });
             }
@@ -81,6 +116,9 @@ impl Redactor {
     /// Redacts JSON, which stays JSON and is written anew only if it held a secret. Anything else
     /// is redacted as text.
     pub fn json<'a>(&self, json: &'a str) -> Cow<'a, str> {
+        if json.bytes().filter(|byte| b",[{".contains(byte)).count() > JSON_VALUES_MAX {
+            return self.text(json);
+        }
         let Ok(mut value) = serde_json::from_str(json) else { return self.text(json) };
         if self.value("", &mut value) { value.to_string().into() } else { json.into() }
     }
@@ -90,6 +128,13 @@ impl Redactor {
         let mut has_changed = false;
         match value {
             Value::String(text) => has_changed = self.named(name, text),
+            Value::Number(number) if !self.is_stable && !number.is_f64() => {
+                let mut digits = number.to_string();
+                has_changed = self.named_number(name, &mut digits);
+                if has_changed {
+                    *value = digits.into();
+                }
+            }
             Value::Array(items) if items.iter().all(Value::is_string) => {
                 let words = || items.iter().filter_map(Value::as_str);
                 let mut argv: Vec<String> = words().map(String::from).collect();
@@ -106,8 +151,11 @@ impl Redactor {
                 }
             }
             Value::Object(fields) => {
+                let paired = self.paired_name(name, fields);
                 for (mut name, mut value) in std::mem::take(fields) {
-                    has_changed |= self.value(&name, &mut value);
+                    let is_paired = paired.is_some() && is_one_of(&name, &VALUE_FIELDS);
+                    let known_as = paired.as_ref().filter(|_| is_paired).unwrap_or(&name);
+                    has_changed |= self.value(known_as, &mut value);
                     has_changed |= self.named("", &mut name);
                     fields.insert(name, value);
                 }
@@ -117,24 +165,75 @@ impl Redactor {
         has_changed
     }
 
+    /// The secret's name that an object gives its field `value`: in a field `name`, or as its own.
+    fn paired_name(&self, own_name: &str, fields: &Map<String, Value>) -> Option<String> {
+        let named = fields.iter().filter(|(field, _)| is_one_of(field, &NAME_FIELDS));
+        let mut all = named.filter_map(|(_, name)| name.as_str()).chain([own_name]);
+        all.find(|name| !self.is_stable && names::kind_of(name).is_some()).map(String::from)
+    }
+
+    /// Redacts the digits of the field `name` as they would be in a text, and says whether it did.
+    fn named_number(&self, name: &str, digits: &mut String) -> bool {
+        if digits.len() < 3 {
+            return false;
+        }
+        let line = format!("{name}: {digits}");
+        let start = line.len() - digits.len();
+        let Some(span) = self.spans(&line).into_iter().find(|span| span.range.end > start) else {
+            return false;
+        };
+        *digits = replace(digits, vec![Span { range: 0..digits.len(), ..span }]).into_owned();
+        true
+    }
+
     /// Redacts the text of the field or label `name`, and says whether it changed.
     pub(super) fn named(&self, name: &str, text: &mut String) -> bool {
         if text.is_empty() {
             return false;
         }
         let mut spans = self.spans(text);
-        spans.extend(values::of_field(name, text));
-        let Cow::Owned(redacted) = replace(text, spans) else { return false };
+        spans.extend(values::of_field(name, text).filter(|it| !self.is_stand_in(text, &it.range)));
+        let Cow::Owned(redacted) = replace(text, spans) else {
+            return !self.is_stable && values::is_digits(text) && self.named_number(name, text);
+        };
         *text = redacted;
         true
     }
 
     fn spans(&self, text: &str) -> Vec<Span<'_>> {
         let mut spans = Vec::new();
-        built_in::find(text, |_| true, &mut spans);
-        self.0.find(text, &mut spans);
+        built_in::find(text, |rule| self.applies(rule), &mut spans);
+        spans.retain(|span| !self.is_stand_in(text, &span.range));
+        self.own.find(text, &mut spans);
         spans
     }
+
+    /// The secrets that show only when the words are read as one line, in their order there.
+    fn spans_across(&self, argv: &[String]) -> Vec<Span<'static>> {
+        let mut spans = Vec::new();
+        let line = argv.join(" ");
+        built_in::find(&line, |rule| rule.check == Check::Argument, &mut spans);
+        // No shell reads these words, so nothing in one ends it.
+        let ends_word = |c: char| c.is_ascii_whitespace() || "\"';&|\\".contains(c);
+        let sealed = argv.iter().map(|word| word.replace(ends_word, "_")).join(" ");
+        let is_context = |rule: &Rule| matches!(rule.check, Check::Context | Check::WeakContext);
+        built_in::find(&sealed, |rule| is_context(rule) && self.applies(rule), &mut spans);
+        spans.retain(|span| !self.is_stand_in(&line, &span.range));
+        spans.sort_by_key(|span| span.range.start);
+        spans
+    }
+
+    fn applies(&self, rule: &Rule) -> bool {
+        rule.is_stable || !self.is_stable
+    }
+
+    fn is_stand_in(&self, text: &str, range: &Range<usize>) -> bool {
+        !self.is_stable && stand_ins::is_stand_in(text, range)
+    }
+}
+
+fn is_one_of(field: &str, fields: &[&str]) -> bool {
+    fields.iter().any(|known| field.eq_ignore_ascii_case(known))
 }
 
 #[cfg(test)]
@@ -162,5 +261,14 @@ mod tests {
             }
         }
         assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    }
+
+    #[test]
+    fn the_stable_rules_stay_as_the_first_release_had_them() {
+        let stable = Redactor::default().stable();
+        assert_eq!(stable.text("API_KEY=your_key"), "API_KEY=[REDACTED:secret]");
+        for missed in ["password: |\n  hunter2", r#"{"name":"TOKEN","value":"a1b2","pin":4711}"#] {
+            assert_eq!(stable.json(missed), missed);
+        }
     }
 }

@@ -3,7 +3,10 @@
 //! A pattern is compiled only when one of its rule's literals turns up, as a hook call has no time
 //! to compile them all.
 
-use std::sync::{LazyLock, OnceLock};
+use std::{
+    ops::Range,
+    sync::{LazyLock, OnceLock},
+};
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use regex::bytes::{Regex, RegexBuilder};
@@ -21,23 +24,38 @@ pub(super) enum Check {
     Argument,
     Flag,
     Assignment,
+    Context,
+    WeakContext,
+    Block,
+    Table,
+    Kubernetes,
 }
 
 pub(super) struct Rule {
     pub kind: &'static str,
     pub check: Check,
+    pub is_stable: bool,
     literals: &'static [&'static str],
+    /// Its pattern holds a secret's name, so the text must hold one of their stems.
+    needs_name: bool,
+    within: Option<&'static str>,
     pattern: &'static str,
+}
+
+/// A rule's patterns, compiled.
+pub(super) struct Patterns {
+    pub within: Option<Regex>,
+    pub pattern: Regex,
 }
 
 const RULES: &[Rule] = &include!(concat!(env!("OUT_DIR"), "/rules.rs"));
 
-static COMPILED: [OnceLock<Regex>; RULES.len()] = [const { OnceLock::new() }; RULES.len()];
+static COMPILED: [OnceLock<Patterns>; RULES.len()] = [const { OnceLock::new() }; RULES.len()];
 
 /// Finds the literals of all rules in one pass.
 struct Literals {
     searcher: AhoCorasick,
-    /// For each literal, the position of its rule.
+    /// For each literal, the position of its rule. The stems of names come after them.
     owners: Vec<usize>,
 }
 
@@ -47,30 +65,54 @@ static LITERALS: LazyLock<Literals> = LazyLock::new(|| {
         // A DFA would take longer to build than a hook's texts take to search.
         .kind(Some(AhoCorasickKind::ContiguousNFA))
         .prefilter(false)
-        .build(RULES.iter().flat_map(|rule| rule.literals))
+        .build(RULES.iter().flat_map(|rule| rule.literals).chain(words::NAME_STEMS))
         .expect("a few short literals");
     let owners = (0..RULES.len()).flat_map(|rule| RULES[rule].literals.iter().map(move |_| rule));
     Literals { searcher, owners: owners.collect() }
 });
 
-/// The wanted rules that could match in `text`, in order, each with its compiled pattern.
+/// The wanted rules that could match in `text`, in order. `is_name_at` says whether a stem may be
+/// part of a secret's name.
 pub(super) fn candidates(
     text: &str,
-    is_wanted: impl Fn(Check) -> bool,
-) -> impl Iterator<Item = (&'static Rule, &'static Regex)> {
+    is_name_at: impl Fn(&str, Range<usize>) -> bool,
+    is_wanted: impl Fn(&Rule) -> bool,
+) -> impl Iterator<Item = Candidate> {
     let mut has_literal = [false; RULES.len()];
+    let mut has_name = false;
     for found in LITERALS.searcher.find_overlapping_iter(text) {
-        has_literal[LITERALS.owners[found.pattern()]] = true;
+        match LITERALS.owners.get(found.pattern().as_usize()) {
+            Some(&owner) => has_literal[owner] = true,
+            None => has_name = has_name || is_name_at(text, found.range()),
+        }
     }
-    (0..RULES.len())
-        .filter(move |&position| has_literal[position] && is_wanted(RULES[position].check))
-        .map(|position| (&RULES[position], compiled(position)))
+    (RULES.iter().enumerate())
+        .filter(move |(position, rule)| {
+            (has_literal[*position] || rule.literals.is_empty())
+                && (has_name || !rule.needs_name)
+                && is_wanted(rule)
+        })
+        .map(|(position, rule)| Candidate { rule, compiled: &COMPILED[position] })
 }
 
-fn compiled(position: usize) -> &'static Regex {
-    COMPILED[position].get_or_init(|| {
-        RegexBuilder::new(RULES[position].pattern).unicode(false).build().expect("a tested pattern")
-    })
+/// A rule that could match.
+pub(super) struct Candidate {
+    pub rule: &'static Rule,
+    compiled: &'static OnceLock<Patterns>,
+}
+
+impl Candidate {
+    pub fn patterns(&self) -> &'static Patterns {
+        self.compiled.get_or_init(|| self.rule.compile())
+    }
+}
+
+impl Rule {
+    fn compile(&self) -> Patterns {
+        let compile =
+            |pattern| RegexBuilder::new(pattern).unicode(false).build().expect("a tested pattern");
+        Patterns { within: self.within.map(compile), pattern: compile(self.pattern) }
+    }
 }
 
 #[cfg(test)]
@@ -79,8 +121,15 @@ mod tests {
 
     #[test]
     fn every_rule_compiles_and_is_found_by_its_literals() {
-        let all: String = RULES.iter().map(|rule| rule.literals[0].to_uppercase() + "\n").collect();
-        assert_eq!(candidates(&all, |_| true).count(), RULES.len());
-        assert_eq!(candidates("cargo build --release", |_| true).count(), 0);
+        let all: String = RULES
+            .iter()
+            .flat_map(|rule| rule.literals.first())
+            .map(|it| it.to_uppercase() + "\n")
+            .collect();
+        assert_eq!(
+            candidates(&all, |_, _| true, |_| true).inspect(|it| _ = it.patterns()).count(),
+            RULES.len()
+        );
+        assert_eq!(candidates("cargo build --release", |_, _| true, |_| true).count(), 0);
     }
 }

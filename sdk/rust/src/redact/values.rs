@@ -12,7 +12,7 @@ const VALUE_BYTES_MIN: usize = 4;
 /// Bounds the work on a text that is all names and signs.
 const VALUE_BYTES_MAX: usize = 16 << 10;
 
-fn is_word(text: &str) -> bool {
+pub(super) fn is_word(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_')
 }
 
@@ -58,6 +58,29 @@ pub(super) fn could_be_argument(value: &str) -> bool {
     could_be_secret(word) && !word.starts_with('-') && !(is_word(word) && is_capitals(word))
 }
 
+/// Whether a value looks like a secret by itself, for a place where other words stand as often.
+pub(super) fn looks_secret(value: &str) -> bool {
+    let unit = value.trim_start_matches(|c: char| c.is_ascii_digit() || ".,:-".contains(c));
+    let is_measure = !is_digits(value) && unit.len() <= 2;
+    let is_date = matches!(value.as_bytes(), [b'1' | b'2', _, _, _, b'-', _, _, b'-', ..]);
+    value.len() >= 6
+        && value.contains(|c: char| c.is_ascii_digit())
+        && !value.contains(|c: char| c.is_ascii_whitespace())
+        && !(is_measure || is_date || value.starts_with('-') || value.contains("://"))
+        && could_be_secret(value)
+        && !is_code("", value)
+}
+
+pub(super) fn is_digits(value: &str) -> bool {
+    value.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// Whether the quote before a value closed a text and opened none, as in `grep "password=" file`.
+pub(super) fn is_after_closing_quote(value: &str) -> bool {
+    value.starts_with([' ', ',', ';', ')', '|', '&'])
+}
+
+/// Where a value lies in a text.
 pub(super) struct Value {
     pub range: Range<usize>,
     pub is_quoted: bool,
@@ -88,7 +111,7 @@ pub(super) fn value_at(text: &str, at: usize) -> Value {
 }
 
 /// Whether an unquoted value reads as an expression: a call, an index, a field or a type.
-fn is_code(name: &str, value: &str) -> bool {
+pub(super) fn is_code(name: &str, value: &str) -> bool {
     let is_part = |c: char| c.is_ascii_alphabetic() || "_.:?!*".contains(c);
     let (start, rest) = value.split_at(value.find(|c| !is_part(c)).unwrap_or(value.len()));
     let is_field = rest.is_empty() && start.trim_end_matches('.').contains(['.', ':']);
@@ -106,8 +129,7 @@ pub(super) fn assigned(text: &str, sign: Range<usize>) -> Option<Span<'static>> 
     let after = &text[range.end..];
     let ends_line = after.is_empty() || after.starts_with(['\n', '\r', '\\']);
     let is_secret = match (is_quoted, is_tight) {
-        // In `grep "password=" file`, the quote closes a text and opens none.
-        (true, _) => !value.starts_with([' ', ',', ';', ')', '|', '&']),
+        (true, _) => !is_after_closing_quote(value),
         // `==` compares, and `::` is a path in code.
         _ if value.starts_with(['=', ':']) => false,
         (_, true) if is_capitals(name) => true,

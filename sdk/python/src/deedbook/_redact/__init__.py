@@ -7,20 +7,29 @@ differ from its proposal recorded by the other. Places and lengths are therefore
 import bisect
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from blake3 import blake3
 
 from .._rules import ID_BYTES_MAX
-from . import names
+from . import built_in, names
 from .names import MARKER_START, Span
 from .own import Own
-from .rules import Check, candidates
+from .rules import Check
+from .stand_ins import is_stand_in
 
 _MARKER = re.compile(re.escape(MARKER_START) + rb"[a-z0-9_-]*\]")
-# An escaped line end, a percent escape, the end of a terminal's colour code, or no word.
-_BEFORE_A_TOKEN = re.compile(rb"(?s)(?:\\[nrt]|%..|[\[0-9]m|[^A-Za-z0-9]|^)\Z")
+# JSON with more values than about this is redacted as text, as parsing would take much memory.
+_JSON_VALUES_MAX = 32 << 10
+# The fields that hold a name and its value.
+_NAME_FIELDS = ("name", "key", "parameterkey")
+_VALUE_FIELDS = ("value", "parametervalue")
+# Spaces, also those of no width.
+_AROUND_IDS = " \xa0\u1680\u2028\u2029\u202f\u205f\u2060\u3000\ufeff" + "".join(
+    map(chr, range(0x2000, 0x200C))
+)
 _UNDECODED = re.compile("([\udc80-\udcff]+)")
 
 
@@ -47,15 +56,32 @@ class Redactor:
             kind = names.kind_of(name.encode())
         spans = self._spans(encoded)
         if kind and names.could_be_secret(encoded[start:]):
-            spans.append(Span(start, len(encoded), kind))
-        return _replace(encoded, spans) if spans else text
+            spans += _without_stand_ins(encoded, [Span(start, len(encoded), kind)])
+        if spans:
+            return _replace(encoded, spans)
+        return self._named_number(name, text) if encoded.isdigit() else text
+
+    def _named_number(self, name: str, digits: str) -> str:
+        """Redacts the digits of a field as they would be in a text."""
+        line = f"{name}: {digits}".encode()
+        for span in self._spans(line) if len(digits) >= 3 else ():
+            if span.end > len(line) - len(digits):
+                return _replace(digits.encode(), [Span(0, len(digits), span.kind)])
+        return digits
 
     def id(self, id: str) -> str:
-        """A few digits of a digest keep two ids apart that differ only in their secrets."""
+        """Gives an id its one spelling, and redacts it.
+
+        A few digits of a salted digest keep ids apart that differ only in their secrets.
+        """
+        return self.key(unicodedata.normalize("NFC", id.strip(_AROUND_IDS)))
+
+    def key(self, id: str) -> str:
+        """Redacts an id or a map's key, and leaves its spelling as it is."""
         redacted = self.text(id)
         if redacted == id:
             return id
-        tag = f" {blake3(id.encode()).hexdigest()[:8]}"
+        tag = f" {blake3((self._own.salt + id).encode()).hexdigest()[:8]}"
         return redacted.encode()[: ID_BYTES_MAX - len(tag)].decode(errors="ignore") + tag
 
     def data(self, data: bytes) -> bytes:
@@ -69,7 +95,7 @@ class Redactor:
     def argv(self, argv: Sequence[str]) -> list[str]:
         """A flag's value is the next argument, so they are read together."""
         words = [word.encode() for word in argv]
-        in_line = list(_find_built_in(b" ".join(words), only=Check.ARGUMENT))
+        in_line = _spans_across(words)
         redacted, at, flag_kind = [], 0, None
         for word in words:
             spans = self._spans(word)
@@ -78,7 +104,7 @@ class Redactor:
                 for start, end, kind in in_line
                 if at <= start and end <= at + len(word)
             ]
-            if flag_kind and names.could_be_argument(word):
+            if flag_kind and names.could_be_argument(word) and not is_stand_in(word, 0, len(word)):
                 spans.append(Span(0, len(word), flag_kind))
             flag_kind = names.kind_of(word[2:]) if re.fullmatch(rb"--[^\s=]*", word) else None
             redacted.append(_replace(word, spans))
@@ -87,6 +113,8 @@ class Redactor:
 
     def json(self, text: str) -> str:
         """JSON stays JSON, and is written anew only if it held a secret. Anything else is text."""
+        if sum(map(text.count, ",[{")) > _JSON_VALUES_MAX:
+            return self.text(text)
         try:
             value = json.loads(text)
             redacted = self._value("", value)
@@ -100,40 +128,46 @@ class Redactor:
         if isinstance(value, str):
             return self.named(name, value)
         if isinstance(value, dict):
-            return {self.text(field): self._value(field, each) for field, each in value.items()}
+            paired = _paired_name(name, value)
+            return {
+                self.text(field): self._value(
+                    paired if paired and field.lower() in _VALUE_FIELDS else field, each
+                )
+                for field, each in value.items()
+            }
+        if type(value) is int:
+            redacted = self._named_number(name, str(value))
+            return value if redacted == str(value) else redacted
         if isinstance(value, list):
             is_argv = all(isinstance(each, str) for each in value)
             return [self._value(name, each) for each in (self.argv(value) if is_argv else value)]
         return value
 
     def _spans(self, text: bytes) -> list[Span]:
-        return [*_find_built_in(text), *self._own.find(text)]
+        return [*_without_stand_ins(text, built_in.find(text)), *self._own.find(text)]
 
 
-def _find_built_in(text: bytes, only: Check | None = None) -> Iterator[Span]:
-    for rule in candidates(text):
-        if only not in (None, rule.check):
-            continue
-        # A secret is read once, however many signs it holds.
-        read_to = 0
-        for match in rule.pattern.finditer(text):
-            start, end = match.span(1 if rule.pattern.groups and match.start(1) >= 0 else 0)
-            found = text[start:end]
-            if rule.check is Check.ASSIGNMENT:
-                if start >= read_to and (secret := names.assigned(text, start, end)):
-                    read_to = secret.end
-                    yield secret
-            elif rule.check is Check.FLAG:
-                if kind := names.kind_of(found):
-                    start, end = names.value_at(text, match.end())
-                    if names.could_be_argument(text[start:end]):
-                        yield Span(start, end, kind)
-            elif rule.check is Check.TOKEN:
-                starts_word = _BEFORE_A_TOKEN.search(text[max(start - 3, 0) : start])
-                if starts_word and re.search(rb"[0-9A-Z]", found):
-                    yield Span(start, end, rule.kind)
-            elif rule.check is Check.NONE or not names.is_placeholder(found):
-                yield Span(start, end, rule.kind)
+def _without_stand_ins(text: bytes, spans: Iterable[Span]) -> list[Span]:
+    return [span for span in spans if not is_stand_in(text, span.start, span.end)]
+
+
+def _spans_across(words: list[bytes]) -> list[Span]:
+    """The secrets that show only when the words are read as one line."""
+    line = b" ".join(words)
+    # No shell reads these words, so nothing in one ends it.
+    sealed = b" ".join(re.sub(rb"""[ \t\n\f\r"';&|\\]""", b"_", word) for word in words)
+    spans = [
+        *built_in.find(line, {Check.ARGUMENT}),
+        *built_in.find(sealed, {Check.CONTEXT, Check.WEAK_CONTEXT}),
+    ]
+    return _without_stand_ins(line, spans)
+
+
+def _paired_name(own_name: str, fields: dict[str, Any]) -> str | None:
+    """The secret's name that an object gives its field `value`: in a field `name`, or its own."""
+    given = [name for field, name in fields.items() if field.lower() in _NAME_FIELDS]
+    all_names = [name for name in (*given, own_name) if isinstance(name, str)]
+    return next((name for name in all_names if names.kind_of(name.encode())), None)
 
 
 def _replace(text: bytes, spans: list[Span]) -> str:

@@ -17,6 +17,7 @@ _HARMLESS_ENDINGS = tuple(
     word + end for word in rules.words("harmless_before") for end in (b"key", b"token")
 )
 _NOT_VALUES = rules.words("not_values")
+_COUNTING_WORDS = rules.words("counting_words")
 _VALUE_BYTES_MIN = 4
 # Bounds the work on a text that is all names and signs.
 _VALUE_BYTES_MAX = 16 << 10
@@ -47,7 +48,7 @@ def _run_of(pattern: re.Pattern[bytes], text: bytes) -> bytes:
     return match.group() if match else b""
 
 
-def _is_capitals(text: bytes) -> bool:
+def is_capitals(text: bytes) -> bool:
     return text == text.upper()
 
 
@@ -64,11 +65,17 @@ def kind_of(name: bytes) -> str | None:
         joined.endswith(_ENDINGS)
         or (last in _PASSWORD_ABBREVIATIONS and (before or name == b"Pwd"))
         or name == b"_auth"
-        or (_is_capitals(name) and last not in _HARMLESS_LAST and names_secret)
+        or (is_capitals(name) and last not in _HARMLESS_LAST and names_secret)
     )
     if not is_secret or joined.endswith(_HARMLESS_ENDINGS):
         return None
     return "password" if b"pass" in joined or last.startswith(b"pw") else "secret"
+
+
+def is_count(name: bytes) -> bool:
+    """Whether a number under this name is a count or a time, as under `max_token`."""
+    before = name.lower()[:-5].rstrip(b"_-") if name.lower().endswith(b"token") else b""
+    return before.startswith(_COUNTING_WORDS) or before.endswith(_COUNTING_WORDS)
 
 
 def is_placeholder(value: bytes) -> bool:
@@ -99,8 +106,22 @@ def could_be_secret(value: bytes) -> bool:
 def could_be_argument(value: bytes) -> bool:
     """The same after a flag, where help texts put `TOKEN` and the next flag may follow."""
     word = value.rstrip(b".")
-    is_help = _WORD.fullmatch(word) and _is_capitals(word)
+    is_help = _WORD.fullmatch(word) and is_capitals(word)
     return could_be_secret(word) and not word.startswith(b"-") and not is_help
+
+
+def looks_secret(value: bytes) -> bool:
+    """Whether a value looks like a secret by itself, where other words stand as often."""
+    is_measure = not value.isdigit() and len(value.lstrip(b"0123456789.,:-")) <= 2
+    is_other = re.search(rb"(?s)[ \t\n\f\r]|://|\A-|\A[12]...-..-", value)
+    if len(value) < 6 or is_measure or is_other or not _DIGIT.search(value):
+        return False
+    return could_be_secret(value) and not is_code(b"", value)
+
+
+def is_after_closing_quote(value: bytes) -> bool:
+    """Whether the quote before a value closed a text, as in `grep "password=" file`."""
+    return value.startswith((b" ", b",", b";", b")", b"|", b"&"))
 
 
 def value_at(text: bytes, at: int) -> tuple[int, int]:
@@ -128,7 +149,7 @@ def _name_before(text: bytes, end: int) -> bytes:
     return name[1:] if is_escape else name
 
 
-def _is_code(name: bytes, value: bytes) -> bool:
+def is_code(name: bytes, value: bytes) -> bool:
     """Whether an unquoted value reads as an expression: a call, an index, a field or a type."""
     start = _run_of(_CODE_START, value)
     is_field = start == value and re.search(rb"[.:]", start.rstrip(b"."))
@@ -145,14 +166,13 @@ def assigned(text: bytes, sign_start: int, sign_end: int) -> Span | None:
     start, end = value_at(text, sign_end)
     value, is_tight = text[start:end], text[sign_start:sign_end] == b"="
     if start > sign_end:
-        # In `grep "password=" file`, the quote closes a text and opens none.
-        is_secret = not value.startswith((b" ", b",", b";", b")", b"|", b"&"))
+        is_secret = not is_after_closing_quote(value)
     elif value.startswith((b"=", b":")):
         # `==` compares, and `::` is a path in code.
         is_secret = False
     elif is_tight:
-        is_secret = _is_capitals(name) or not _is_code(name, value)
-    elif _is_code(name, value):
+        is_secret = is_capitals(name) or not is_code(name, value)
+    elif is_code(name, value):
         is_secret = False
     # With spaces it may be prose or code, so the value must look the part.
     elif _NUMBER.fullmatch(value):
@@ -161,5 +181,5 @@ def assigned(text: bytes, sign_start: int, sign_end: int) -> Span | None:
         is_secret = len(value) >= 6
     else:
         ends_line = text[end : end + 1] in (b"", b"\n", b"\r", b"\\")
-        is_secret = ends_line and (kind == "password" or _is_capitals(name) or len(value) >= 20)
+        is_secret = ends_line and (kind == "password" or is_capitals(name) or len(value) >= 20)
     return Span(start, end, kind) if is_secret and could_be_secret(value) else None

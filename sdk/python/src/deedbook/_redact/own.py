@@ -1,10 +1,14 @@
 """What only this user knows to be secret: their patterns, and their environment's values."""
 
 import codecs
+import contextlib
+import functools
 import json
 import os
 import re
+import secrets
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -24,6 +28,7 @@ else:
 _FILE_BYTES_MAX = 64 << 10
 # A shorter value would turn up by chance.
 _VALUE_BYTES_MIN = 8
+_SALT_DIGITS = 32
 _EVERYDAY = words("everyday_values")
 
 
@@ -40,6 +45,25 @@ class Own:
                 quoted = json.dumps(value, ensure_ascii=False)[1:-1].encode()
                 self._values |= {plain, quoted, plain.replace(b"\n", b"\r\n")}
 
+    @functools.cached_property
+    def salt(self) -> str:
+        """Keys the tag of a redacted id. The user's file of it is made on first use."""
+        fresh = secrets.token_hex(_SALT_DIGITS // 2)
+        path = _settings_folder() / "redact.salt"
+        # Another process may win the race, and its salt is as good.
+        with contextlib.suppress(OSError):
+            if not path.exists():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with tempfile.NamedTemporaryFile("w", dir=path.parent) as file:
+                    file.write(fresh)
+                    file.flush()
+                    os.link(file.name, path)
+        try:
+            stored = path.read_text("utf-8").strip()
+        except (OSError, UnicodeError):
+            return fresh
+        return stored if len(stored) >= _SALT_DIGITS else fresh
+
     def find(self, text: bytes) -> Iterator[Span]:
         for kind, pattern in self._patterns:
             group = pattern.groupindex.get(b"secret", pattern.groupindex.get("secret", 0))
@@ -53,13 +77,17 @@ class Own:
                 start = text.find(value, start + len(value))
 
 
-def users_patterns() -> dict[str, str]:
-    """From the file that the `deedbook` command reads. No error quotes it, as it may be secret."""
+def _settings_folder() -> Path:
     settings = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     if sys.platform == "darwin":
         settings = os.path.expanduser("~/Library/Application Support")
+    return Path(settings, "deedbook")
+
+
+def users_patterns() -> dict[str, str]:
+    """From the file that the `deedbook` command reads. No error quotes it, as it may be secret."""
     named = os.environ.get("DEEDBOOK_REDACT")
-    path = Path(named or Path(settings, "deedbook/redact.toml"))
+    path = Path(named or _settings_folder() / "redact.toml")
     if not named and not os.path.exists(path):
         return {}
     try:

@@ -4,6 +4,8 @@ They run on RE2, as recorded text is untrusted and `re` can take quadratic time 
 """
 
 import enum
+import functools
+import re
 import sys
 from collections.abc import Iterator
 from importlib import resources
@@ -26,25 +28,28 @@ class Check(enum.Enum):
     ARGUMENT = "argument"
     FLAG = "flag"
     ASSIGNMENT = "assignment"
+    CONTEXT = "context"
+    WEAK_CONTEXT = "weak-context"
+    BLOCK = "block"
+    TABLE = "table"
+    KUBERNETES = "kubernetes"
 
 
 class Rule(NamedTuple):
     kind: str
     check: Check
     pattern: Any
+    within: Any | None
 
 
 FILE = tomllib.loads((resources.files("_deedbook_schema") / "redaction.toml").read_text("utf-8"))
 
 _BYTEWISE = re2.Options()
 _BYTEWISE.encoding = re2.Options.Encoding.LATIN1
-_RULES = [
-    Rule(rule["kind"], Check(rule["check"]), re2.compile(rule["pattern"].encode(), _BYTEWISE))
-    for rule in FILE["rule"]
-]
 _LITERALS = re2.Set.SearchSet(_BYTEWISE)
 for _rule in FILE["rule"]:
-    _LITERALS.Add(f"(?i){'|'.join(map(re2.escape, _rule['literals']))}".encode())
+    _literals = _rule["literals"] or FILE["words"]["name_stems"]
+    _LITERALS.Add(b"(?i)" + b"|".join(re2.escape(each.encode()) for each in _literals))
 _LITERALS.Compile()
 
 
@@ -53,7 +58,20 @@ def words(name: str) -> tuple[bytes, ...]:
     return tuple(word.encode() for word in FILE["words"][name])
 
 
+def _compile(pattern: str) -> Any:
+    while "{{" in pattern:
+        pattern = re.sub(r"{{(\w+)}}", lambda used: FILE["fragments"][used[1]], pattern)
+    return re2.compile(pattern.encode(), _BYTEWISE)
+
+
+@functools.cache
+def _rule_at(position: int) -> Rule:
+    rule = FILE["rule"][position]
+    within = _compile(rule["within"]) if "within" in rule else None
+    return Rule(rule["kind"], Check(rule["check"]), _compile(rule["pattern"]), within)
+
+
 def candidates(text: bytes) -> Iterator[Rule]:
     """The rules that could match, in order."""
     for position in sorted(_LITERALS.Match(text) or ()):
-        yield _RULES[position]
+        yield _rule_at(position)
