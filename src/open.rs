@@ -10,12 +10,13 @@ mod location;
 mod own_keys;
 mod sink;
 mod source;
+mod yielding;
 
 use std::{env, ffi::OsString, path::PathBuf};
 
 use deedbook_sdk::net::ClientTls;
 pub use folder::Folder;
-pub(crate) use folder::{ServerLock, as_only_importer, start_upkeep};
+pub(crate) use folder::{ServerLock, start_upkeep};
 pub use location::{Location, RemoteLedger};
 pub(crate) use own_keys::own_key;
 pub(crate) use sink::sink_of;
@@ -92,3 +93,4 @@ impl OpenOptions {
             .ok_or_else(|| Error::invalid("there is no home folder").because(Reason::NoHomeFolder))
     }
 }
+pub(crate) use yielding::yielding_sink;

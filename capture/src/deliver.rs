@@ -27,7 +27,7 @@ use futures_util::future::BoxFuture;
 use itertools::Itertools;
 use prost::Message;
 
-use crate::import::{self, Event};
+use crate::import::{self, Event, hooks};
 
 /// How long a delivery that nothing hurries waits for another writer.
 pub const LOCK_TIMEOUT: Duration = Duration::from_secs(120);
@@ -38,8 +38,8 @@ const OBSTACLE: &str = "run/obstacle";
 /// Files whose events share one lookup and one commit.
 const FILES_AT_ONCE: usize = 64;
 
-/// Held by whoever stores events, as two at once would each find the same event new.
-const IMPORT_LOCK: &str = "run/import.lock";
+/// Held by whoever empties the spool, so that its files go in order.
+const DELIVERY_LOCK: &str = "run/delivery.lock";
 const COURIER_LOCK: &str = "run/courier.lock";
 
 /// A ledger on this machine, which makes keys for itself. The `deedbook` crate implements it.
@@ -72,6 +72,8 @@ pub struct Target {
     pub home: PathBuf,
     /// The ledger.
     pub destination: Destination,
+    /// Where a hook's events wait while the spool cannot take them, if there is such a place.
+    pub reserve: Option<PathBuf>,
 }
 
 /// The events of one hook call.
@@ -112,6 +114,27 @@ impl Spooled {
     }
 }
 
+/// Redacts a hook's events, and syncs them to the spool in `folder`. While the user's patterns cannot
+/// be read, it keeps only their ids.
+pub fn spool_events(folder: &Path, key: Option<&Path>, mut events: Vec<Event>) -> Result<()> {
+    let built_in = Redactor::default();
+    let redactor = Redactor::of_process().unwrap_or_else(|_| {
+        events = Vec::from_iter(hooks::ids_only(&events, "the redaction patterns cannot be read"));
+        &built_in
+    });
+    let events = events.into_iter().map(|Event(mut draft)| {
+        redactor.draft(&mut draft);
+        let Draft { header, details, attachments } = draft;
+        SpooledEvent { header, details, attachments }
+    });
+    let key = match key {
+        Some(path) => std::path::absolute(path)?,
+        None => PathBuf::new(),
+    };
+    let spooled = Spooled { key: key.as_os_str().as_bytes().into(), events: events.collect() };
+    Ok(Spool::new(folder).put(&rand::random::<[u8; 8]>(), EVENTS, &spooled.encode_to_vec())?)
+}
+
 impl Target {
     /// The folder of the spool.
     pub fn spool_path(&self) -> PathBuf {
@@ -128,7 +151,7 @@ impl Target {
         matches!(self.destination, Destination::Folder(_))
     }
 
-    fn sink_per_call(&self) -> Sink {
+    pub(crate) fn sink_per_call(&self) -> Sink {
         match &self.destination {
             Destination::Folder(folder) => Sink::per_call(folder.clone()),
             Destination::Server { address, .. } => Sink::at(address),
@@ -136,7 +159,7 @@ impl Target {
     }
 
     /// A session that remembers a server's checkpoints.
-    fn session(&self, sink: Sink, key: Identity) -> Session {
+    pub(crate) fn session(&self, sink: Sink, key: Identity) -> Session {
         let session = Session::new(sink, key);
         match &self.destination {
             Destination::Server { checkpoints: Some(folder), .. } => session.remembering(folder),
@@ -166,20 +189,18 @@ impl Target {
         }
     }
 
-    /// Waits until no other process of this machine is storing events, and keeps them from starting.
-    pub fn import_lock(&self) -> Result<File> {
-        Ok(files::lock(&self.home.join(IMPORT_LOCK))?)
-    }
-
-    fn import_lock_within(&self, timeout: Duration) -> Result<File> {
+    fn delivery_lock(&self, timeout: Duration) -> Result<File> {
         let started = Instant::now();
         while started.elapsed() < timeout {
-            if let Some(lock) = files::try_lock(&self.home.join(IMPORT_LOCK))? {
+            if let Some(lock) = files::try_lock(&self.home.join(DELIVERY_LOCK))? {
                 return Ok(lock);
             }
             std::thread::sleep(Duration::from_millis(2));
         }
-        Err(Error::unavailable(format!("an import is still writing to {}", self.home.display())))
+        Err(Error::unavailable(format!(
+            "another process is still emptying the spool in {}",
+            self.home.display()
+        )))
     }
 
     /// Takes the right to empty the spool in the background. A child that inherits the file has it.
@@ -189,20 +210,31 @@ impl Target {
 
     /// Redacts the events and syncs them to the spool.
     pub fn spool_events(&self, key: Option<&Path>, events: Vec<Event>) -> Result<()> {
-        let redactor = Redactor::of_process()?;
-        let events = events.into_iter().map(|Event(mut draft)| {
-            redactor.draft(&mut draft);
-            let Draft { header, details, attachments } = draft;
-            SpooledEvent { header, details, attachments }
-        });
-        let key = key.map(std::path::absolute).transpose()?.unwrap_or_default();
-        let spooled = Spooled { key: key.as_os_str().as_bytes().into(), events: events.collect() };
-        Ok(self.spool().put(&rand::random::<[u8; 8]>(), EVENTS, &spooled.encode_to_vec())?)
+        spool_events(&self.spool_path(), key, events)
     }
 
     /// How many files wait in the spool.
     pub fn waiting(&self) -> Result<usize> {
-        Ok(self.spool().waiting(&[EVENTS, Spool::BATCH])?.len())
+        Ok(self.spool().waiting(&[EVENTS, Spool::BATCH])?.len() + self.in_reserve()?.len())
+    }
+
+    fn in_reserve(&self) -> Result<Vec<PathBuf>> {
+        let Some(reserve) = self.reserve.as_ref().filter(|folder| folder.is_dir()) else {
+            return Ok(Vec::new());
+        };
+        let names = Spool::new(reserve).waiting(&[EVENTS])?;
+        Ok(names.iter().map(|name| reserve.join(name)).collect())
+    }
+
+    /// Moves the files of the reserve to the spool. Their names keep them in order.
+    fn take_from_reserve(&self) -> Result<()> {
+        for path in self.in_reserve()? {
+            if let (Some(name), Some(bytes)) = (path.file_name(), files::read(&path)?) {
+                files::replace(&self.spool_path().join(name), &bytes)?;
+                files::remove(&path)?;
+            }
+        }
+        Ok(())
     }
 
     /// Empties the spool, and waits up to `timeout` for each lock. `key` stands in for the keys
@@ -212,7 +244,7 @@ impl Target {
         if let Destination::Folder(folder) = &self.destination {
             folder.check_format()?;
         }
-        let _only_importer = self.import_lock_within(timeout)?;
+        let _only_deliverer = self.delivery_lock(timeout)?;
         let outcome = match self.waiting()? {
             0 => Ok(Vec::new()),
             _ => self.empty_spool(key, timeout).await,
@@ -236,10 +268,13 @@ impl Target {
             Destination::Server { address, .. } => Sink::at(address),
             Destination::Folder(folder) => folder.connect(timeout).await?,
         };
+        self.take_from_reserve()?;
         let spool = self.spool();
         let delivery = spool.drain(&sink).await?;
         let Delivery { mut refused, mut held_up_by, .. } = delivery;
         for names in spool.waiting(&[EVENTS])?.chunks(FILES_AT_ONCE) {
+            // Signing would fail too, and be taken for a fault of the files.
+            Redactor::of_process()?;
             let mut files = Vec::new();
             for name in names {
                 match spool.read(name)?.map(Spooled::parse) {

@@ -23,7 +23,7 @@ use crate::{
     deliver::Target,
     hosts,
     import::{
-        BLOCKED, Event,
+        self, BLOCKED, Event,
         hooks::{self, Host},
     },
 };
@@ -50,6 +50,19 @@ impl Hook {
         for Event(draft) in &mut events {
             draft.header.environment.clone_from(&self.environment);
         }
+        Ok(events)
+    }
+
+    /// Makes one event of the ids that can be found in a payload which cannot be parsed.
+    pub fn ids_of_unreadable(&self, payload: &str) -> Vec<Event> {
+        let events = self.events(&hooks::ids_in(payload)).unwrap_or_default();
+        Vec::from_iter(hooks::ids_only(&events, "its input cannot be read"))
+    }
+
+    /// The events of a call that is blocked before the ledger can be asked.
+    pub fn blocked(&self, payload: &Value, cause: &Error) -> Result<Vec<Event>> {
+        let mut events = self.events(payload)?;
+        events.extend(self.denial(payload, cause)?);
         Ok(events)
     }
 
@@ -121,8 +134,12 @@ fn ask(
 ) -> Result<Header> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(target.deliver(None, LEDGER_TIMEOUT))?;
-    let recorder = target.recorder(runtime.block_on(target.importer_key(key))?)?;
+    let key = runtime.block_on(target.importer_key(key))?;
+    let mut session = target.session(target.sink_per_call(), key.clone());
+    runtime.block_on(import::use_stored_ids(&mut session, &mut command.header))?;
+    let recorder = target.recorder(key)?;
     // They are digests of events, and not yet of records.
+    command.header.source.clear();
     command.header.context.clear();
     command.header.proposal.clear();
     let mut first = Some(binding);

@@ -103,7 +103,8 @@ fn conclude(context: &Context, totals: &Totals) -> Result<Exit> {
         ))?;
         output::line("Next: deedbook runs")?;
     }
-    Ok(if totals.refused_files > 0 { Exit::BadInput } else { Exit::Yes })
+    let is_whole = totals.refused_files == 0 && totals.skipped_lines == 0;
+    Ok(if is_whole { Exit::Yes } else { Exit::BadInput })
 }
 
 impl Reporter<'_> {

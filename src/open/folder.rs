@@ -18,8 +18,9 @@ use crate::{Error, Reason, Result};
 /// A folder that holds this file is a node of a cluster, which holds the ledger.
 const CLUSTER_FILE: &str = "cluster.toml";
 
-const OWN_NAMES: [&str; 11] = [
+const OWN_NAMES: [&str; 12] = [
     "FORMAT",
+    "PEPPER",
     "HALTED",
     CLUSTER_FILE,
     "aside",
@@ -130,14 +131,4 @@ pub(crate) fn start_upkeep(ledger: &Arc<Ledger>) -> Result<Box<dyn Send + Sync>>
         return Ok(Box::new(deedbook_cluster::Keeper::start(cluster, ledger)?));
     }
     Ok(Box::new(ledger.start_upkeep()?))
-}
-
-/// Runs `work` while no other node imports, as two would each find the same event new.
-#[cfg_attr(not(feature = "cluster"), expect(unused_variables))]
-pub(crate) fn as_only_importer<T>(ledger: &Ledger, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    #[cfg(feature = "cluster")]
-    if let Some(cluster) = cluster_of(ledger.folder())? {
-        return cluster.importing(work)?;
-    }
-    work()
 }

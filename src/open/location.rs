@@ -171,7 +171,11 @@ impl Location {
         let Self::Server(server) = self else {
             let folder = self.folder()?;
             let home = folder.path().to_owned();
-            return Ok(Target { home, destination: Destination::Folder(Arc::new(folder)) });
+            return Ok(Target {
+                home,
+                destination: Destination::Folder(Arc::new(folder)),
+                reserve: self.reserve(),
+            });
         };
         let address = server.address()?;
         let state =
@@ -179,7 +183,21 @@ impl Location {
         let name = hex::encode(&hash::whole_text(&address.to_string())[..8]);
         let home = state.join("deedbook-servers").join(name);
         let destination = Destination::Server { address, checkpoints: checkpoint_folder() };
-        Ok(Target { home, destination })
+        Ok(Target { home, destination, reserve: self.reserve() })
+    }
+
+    /// Where a hook's events wait while the spool cannot take them. Finding it opens no file.
+    pub(crate) fn reserve(&self) -> Option<PathBuf> {
+        let ledger = match self {
+            Self::Folder(path) => {
+                let whole: PathBuf = std::path::absolute(path).ok()?.components().collect();
+                whole.display().to_string()
+            }
+            Self::Server(server) => server.url.clone(),
+            Self::Bundle(_) => return None,
+        };
+        let name = hex::encode(&hash::whole_text(&ledger)[..8]);
+        Some(state_folder()?.join("deedbook-reserve").join(name))
     }
 
     /// Delivers what waits in this machine's spool. Returns warnings of what an answer still lacks.

@@ -12,7 +12,7 @@ use deedbook_sdk::{InProcessLedger, LedgerFolder, Sink, net::Address};
 use deedbook_store::ledger::{Ledger, LedgerOptions};
 use futures_util::future::BoxFuture;
 
-use super::folder::Folder;
+use super::{folder::Folder, yielding::announce_waiting};
 use crate::{Error, Result};
 
 struct OpenLedger(Arc<Ledger>);
@@ -46,6 +46,7 @@ async fn connect(folder: &Folder, timeout: Duration) -> Result<Sink> {
     folder.require_ledger()?;
     let server = Address::of_socket(&folder.socket_path());
     let started = Instant::now();
+    let mut waiting = None;
     while started.elapsed() < timeout {
         if let Some(lock) = folder.try_writer_lock()? {
             let ledger = Ledger::open(folder, lock, LedgerOptions::default())?;
@@ -53,6 +54,9 @@ async fn connect(folder: &Folder, timeout: Duration) -> Result<Sink> {
         }
         if server.is_listening().await {
             return Ok(Sink::at(&server));
+        }
+        if waiting.is_none() {
+            waiting = Some(announce_waiting(folder)?);
         }
         tokio::time::sleep(Duration::from_millis(rand::random_range(1..10))).await;
     }

@@ -1,7 +1,6 @@
 //! Importing transcripts: finding them, reading each in turn, and following them as they grow.
 
 use std::{
-    fs::File,
     ops::ControlFlow,
     path::{Path, PathBuf},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
@@ -17,7 +16,7 @@ use foldhash::HashMap;
 use super::operator::Operator;
 use crate::{
     Error, ErrorKind, Result,
-    open::{Location, own_key},
+    open::{Location, own_key, yielding_sink},
     runtime::block_on,
 };
 
@@ -79,6 +78,8 @@ pub struct Totals {
     pub foreign_files: u64,
     /// How many files or paths were refused.
     pub refused_files: u64,
+    /// How many lines were damaged, and skipped.
+    pub skipped_lines: u64,
     /// How many tool calls the transcripts hold.
     pub calls: u64,
     /// How many of them have no time.
@@ -198,8 +199,7 @@ impl Import<'_> {
         outage.map_or(Ok(()), Err)
     }
 
-    /// Returns the lock that keeps other importers out, and the session.
-    async fn open_session(&self) -> Result<(Option<File>, Session)> {
+    async fn open_session(&self) -> Result<Session> {
         let location = self.operator.location();
         // A hook's account of an event says more, so it goes first if it can.
         if let Ok(target) = location.target()
@@ -208,28 +208,24 @@ impl Import<'_> {
             let _ = target.deliver(None, SPOOL_TIMEOUT).await;
         }
         if let Location::Server(_) = location {
-            // The delivery of hooks' events takes the same lock. With no home folder there is none.
-            let lock = location.target().and_then(|target| target.import_lock()).ok();
             let key = location.key(self.request.key).await?;
-            return Ok((lock, self.operator.session(key).await?));
+            return self.operator.session(key).await;
         }
         let folder = location.folder()?;
         if folder.create_on_first_use()? {
             (self.observe)(Event::LedgerCreated(folder.path()))?;
         }
-        let lock = Some(location.target()?.import_lock()?);
-        if self.request.key.is_some() {
-            let key = location.key(self.request.key).await?;
-            return Ok((lock, self.operator.session(key).await?));
-        }
-        let sink = location.sink().await?;
-        let key = own_key(&folder, &sink, Role::Importer).await?;
-        Ok((lock, location.session_on(sink, key)))
+        let sink = yielding_sink(&folder).await?;
+        let key = match self.request.key {
+            Some(path) => location.key(Some(path)).await?,
+            None => own_key(&folder, &sink, Role::Importer).await?,
+        };
+        Ok(location.session_on(sink, key))
     }
 
     /// Reads each of the files once.
     async fn pass(&mut self, files: &[PathBuf]) -> Result<()> {
-        let (_lock, mut session) = self.open_session().await?;
+        let mut session = self.open_session().await?;
         let sizes = files.iter().filter_map(|file| file.metadata().ok());
         (self.observe)(Event::PassStarted(sizes.map(|file| file.len()).sum()))?;
         let mut files = files.iter();
@@ -288,6 +284,7 @@ impl Import<'_> {
         let is_first_reading = !self.stamps.contains_key(file);
         if report.format != "unknown" {
             self.totals.transcripts += 1;
+            self.totals.skipped_lines += report.skipped_lines;
             self.totals.calls += report.tool_calls;
             self.totals.undated_calls += report.undated_calls;
             self.totals.records += report.new_records;

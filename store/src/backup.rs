@@ -11,6 +11,7 @@ use crate::{
         ASIDE, FORMAT_FILE, FORMAT_LINE, INDEXES, SEGMENTS, index_name, log_name, packed_name,
         raw_name,
     },
+    pepper::PEPPER_FILE,
     segment::files::Access,
 };
 
@@ -50,6 +51,8 @@ pub fn copy_ledger(
     let opened = open(from.clone(), Access::Reader, Timeline::Last)?.map_err(Error::damaged)?;
     let copy_if_present = |name: &str| copy_if_present(&**from, to, name);
     folders.iter().try_for_each(|folder| copy_folder(&**from, to, folder))?;
+    // After the records were opened, so that it is there if any of them needs it.
+    copy_if_present(PEPPER_FILE)?;
     for (newer, segment) in opened.history.records.segments.iter().rev().enumerate() {
         let first = segment.first;
         let end = opened.tail.reach.end;
@@ -73,5 +76,6 @@ pub fn remove_copy(copy: &(dyn Disk + 'static)) -> io::Result<()> {
     for folder in [SEGMENTS, INDEXES, ASIDE] {
         copy.list(folder)?.iter().try_for_each(|name| copy.remove(&format!("{folder}/{name}")))?;
     }
+    found(copy.remove(PEPPER_FILE))?;
     copy.remove(FORMAT_FILE)
 }

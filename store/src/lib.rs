@@ -32,6 +32,7 @@ mod index;
 pub mod ledger;
 mod log;
 pub mod metrics;
+mod pepper;
 pub mod secrets;
 mod segment;
 pub mod upkeep;
@@ -52,6 +53,7 @@ pub use history::{
     log_view::{LogView, WITNESSED, latest_checkpoint},
     open::exists,
 };
+pub use pepper::PEPPER_FILE;
 pub use writer::{
     Writer, WriterOptions, admit::Admitted, create::create, follow::Followed, sequence::Stored,
 };

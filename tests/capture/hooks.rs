@@ -255,3 +255,47 @@ fn real_codex_events_give_what_importing_them_gives() {
     }
     assert_eq!(hooked.rows(&import)[0]["new_records"], 0);
 }
+
+#[test]
+fn a_hook_keeps_its_event_while_the_ledger_cannot_be_used() {
+    for (file, broken) in [("ledger/FORMAT", "deedbook ledger 2\n"), ("ledger/spool", "no folder")]
+    {
+        let home = Home::with_keys(&[]);
+        let sound = std::fs::read(home.path(file));
+        home.write(file, broken);
+        hook(&home, "claude-code", &event("PreToolUse", "t1", json!({}))).exits(1).says("waits in");
+        match sound {
+            Ok(sound) => home.write(file, sound),
+            Err(_) => std::fs::remove_file(home.path(file)).unwrap(),
+        }
+        assert_eq!(home.rows("who /work/old.log").len(), 1, "{file}");
+    }
+}
+
+#[test]
+fn a_call_that_is_blocked_for_a_newer_ledger_is_recorded_as_denied() {
+    let home = Home::with_keys(&[]);
+    let sound = std::fs::read(home.path("ledger/FORMAT")).unwrap();
+    home.write("ledger/FORMAT", "deedbook ledger 2\n");
+    hook(&home, "claude-code --enforce", &event("PreToolUse", "t1", json!({}))).exits(2);
+    home.write("ledger/FORMAT", sound);
+    assert_eq!(why(&home, "t1")["status"], "denied");
+}
+
+#[test]
+fn a_hook_that_cannot_redact_or_parse_keeps_the_ids_and_an_import_adds_the_rest() {
+    let home = Home::with_keys(&[]);
+    home.write(".config/deedbook/redact.toml", "ours = '('");
+    hook(&home, "claude-code", &event("PreToolUse", "t1", json!({}))).exits(1).says("ids are kept");
+    home.run("deliver").says("redact.toml");
+    home.write(".config/deedbook/redact.toml", "");
+    let torn = event("PreToolUse", "t2", json!({})).to_string().replace("old.log", "old.log\"");
+    home.feed("hook claude-code", torn.as_bytes()).exits(1);
+
+    assert!(home.rows("actions").iter().map(|row| &row["action"]).eq(["t1", "t2"]));
+    assert!(home.rows("search old.log").is_empty());
+    home.ok("who /work/old.log").says("could not be recorded");
+    home.write("s.jsonl", lines(&asking("tidy up", "the log is stale", "t1")));
+    home.ok("import s.jsonl");
+    assert_eq!(home.rows("who /work/old.log").len(), 1);
+}

@@ -192,7 +192,8 @@ fn a_script_that_does_more_than_patch_stays_a_command() {
 #[test]
 fn lines_of_a_second_format_are_named_and_not_passed_over() {
     let (home, second) = (Home::empty(), PLAIN.codex("joined", false));
-    let report = import(&home, super::session().concat() + &second);
+    home.write("t.jsonl", super::session().concat() + &second);
+    let report = home.run("import t.jsonl --json").exits(2).rows().remove(0);
     assert_eq!(report["skipped_lines"], second.lines().count());
-    home.ok("import t.jsonl").says("line 8: it is of the format codex");
+    home.run("import t.jsonl").says("line 8: it is of the format codex");
 }

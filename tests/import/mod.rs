@@ -1,8 +1,10 @@
 //! Importing, first of all Claude Code transcripts.
 
+mod damage;
 mod deletions;
 mod follow;
 mod formats;
+mod once;
 mod receiver;
 mod samples;
 mod saved;
@@ -92,8 +94,9 @@ fn a_damaged_line_is_named_and_the_rest_is_imported() {
     let (home, mut lines) = (Home::empty(), session().map(String::into_bytes));
     lines[2] = b"{\"type\": \xff\n".to_vec();
     lines[5] = [&lines[5][..40], b"\n"].concat();
-    assert_eq!(import(&home, lines.concat())["skipped_lines"], 2);
-    home.ok("import t.jsonl").says("t.jsonl, line 3").says("t.jsonl, line 6");
+    home.write("t.jsonl", lines.concat());
+    assert_eq!(home.run("import t.jsonl --json").exits(2).rows()[0]["skipped_lines"], 2);
+    home.run("import t.jsonl").says("t.jsonl, line 3").says("t.jsonl, line 6");
     assert_eq!(statuses(&home), ["unknown", "succeeded", "failed"]);
 }
 

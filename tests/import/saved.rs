@@ -30,8 +30,12 @@ fn actions_of(story: Story, suffix: &str, save: impl Fn(&str) -> Vec<u8>) -> (Ho
     }
     let mut actions = home.rows("actions");
     assert_eq!(actions.len(), texts.len());
-    // Where a source gives no time, it is the ledger's.
-    actions.iter_mut().for_each(|action| action["time"] = Value::Null);
+    // Where a source gives no time or no id for its run, those are the ledger's own.
+    for action in &mut actions {
+        for field in ["time", "run", "ref"] {
+            action[field] = Value::Null;
+        }
+    }
     (home, actions)
 }
 
@@ -124,6 +128,6 @@ fn no_cut_or_changed_field_of_any_source_panics() {
             home.write(&format!("all/{at}.changed.{name}"), changed);
         }
     }
-    home.ok("import all");
+    home.run("import all").exits(2).says("transcript(s) with");
     home.ok("verify");
 }

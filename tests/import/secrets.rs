@@ -74,24 +74,21 @@ fn a_secret_across_the_cut_of_a_long_text_is_removed() {
     assert!(stored.contains("https://me:[RED") && !stored.contains("Canary"));
 }
 
+/// Not even one who can import learns whether a guess at a well-known sort of secret is right.
 #[test]
-fn no_digest_or_id_could_confirm_a_guess_at_a_secret() {
-    for template in ["use https://me:*@h.example/", "use PIN-*", "use * as it is"] {
-        let home = Home::empty();
-        home.write(".config/deedbook/redact.toml", "pin = 'PIN-\\w+'");
-        let import = |secret: &str| {
-            let text = template.replace('*', secret);
-            for (name, text) in (Story { prompt: &text, command: &text, ..PLAIN }).texts() {
-                home.write(&format!("all/{name}"), text);
-            }
-            let variable = template.ends_with("it is").then_some(("MY_TOKEN", secret));
-            assert!(home.command("import all").envs(variable).output().unwrap().status.success());
-            home.size()
-        };
-        let size = import("hunter2x");
-        assert!(home.rows("actions").len() >= PLAIN.texts().len());
-        assert_eq!(import("hunter3y"), size, "{template}");
-    }
+fn no_name_of_an_event_depends_on_a_secret_in_it() {
+    let home = Home::empty();
+    let import = |secret: &str| {
+        let text = format!("use https://me:{secret}@h.example/");
+        for (name, text) in (Story { prompt: &text, command: &text, ..PLAIN }).texts() {
+            home.write(&format!("all/{name}"), text);
+        }
+        home.ok("import all");
+        home.size()
+    };
+    let size = import("hunter2x");
+    assert!(home.rows("actions").len() >= PLAIN.texts().len());
+    assert_eq!(import("hunter3y"), size);
 }
 
 #[test]
@@ -102,7 +99,8 @@ fn hostile_text_stays_inert_in_a_terminal() {
     story.write_all(&home);
     home.write("all/\u{1b}[2J.jsonl", story.codex(hostile, false) + "\u{1b}[2J\n");
     for command in ["import all", "runs", "actions", "why codex/wrapped/c --full"] {
-        let ran = home.ok(command).says("\\u{1b}[2J");
+        let ran =
+            home.run(command).exits(if command == "import all" { 2 } else { 0 }).says("\\u{1b}[2J");
         assert!(!(ran.out + &ran.err).contains(['\u{1b}', '\u{202e}']), "{command}");
     }
 }

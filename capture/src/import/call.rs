@@ -1,15 +1,17 @@
 //! A tool call, whichever agent made it: its class, its command and the resources that it names.
 
-use deedbook_proto::{
-    Hash, hash,
-    v1::{Details, Resource, Step, Verb},
-};
+use deedbook_proto::v1::{Details, Resource, Step, Verb};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::{
     event::{self, MARKER_GROWTH, Place, TEXT_BYTES_MAX},
     json::{blocks, first, plain, text, unquoted},
+    name::{
+        self, Name,
+        Piece::{Id, Words},
+        Scheme,
+    },
 };
 
 const PATH_FIELDS: [&str; 6] =
@@ -27,7 +29,7 @@ pub(super) enum Naming {
     /// The same id with the same input is always a copy, in whichever run.
     NeverReused,
     /// The source has a surer name for the call.
-    Given(Hash),
+    Given(Name),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -124,6 +126,7 @@ fn is_shell(program: &str) -> bool {
 /// Model providers' ids hold a long random part. Local models often count from 0 in each response,
 /// perhaps after the tool's name, as in `functions.getCurrentWeather:0`.
 fn looks_random(id: &str) -> bool {
+    let id = &*name::with_fingerprint(id, |both| Scheme::Current.fingerprint_in(both).to_owned());
     let is_jumble = |part: &str| {
         let unlike_words = part.bytes().filter(|byte| !byte.is_ascii_lowercase()).count();
         part.len() >= 16 && unlike_words >= 5 && part.bytes().unique().nth(5).is_some()
@@ -226,13 +229,13 @@ impl Call {
 
     /// What the call does, spelled alike by a hook and by a transcript.
     fn gist(&self) -> String {
-        let gist =
-            Some(self.command()).filter(|command| !command.is_empty()).unwrap_or_else(|| {
-                let mut arguments = self.arguments.clone();
-                arguments.sort_all_objects();
-                arguments.to_string()
-            });
-        event::guess_proof(&gist).into_owned()
+        let command = self.command();
+        if !command.is_empty() {
+            return command;
+        }
+        let mut arguments = self.arguments.clone();
+        arguments.sort_all_objects();
+        arguments.to_string()
     }
 
     /// Whether the same id and input may stand for another call later in the run.
@@ -241,14 +244,15 @@ impl Call {
     }
 
     /// Forks and replays repeat a call in other runs, so the run is left out wherever it can be.
-    pub fn source(&self, at: &Place) -> Hash {
+    pub fn source(&self, at: &Place) -> Name {
         match self.naming {
             Naming::Given(source) => source,
-            _ if looks_random(&self.id) => hash::source(&[at.format, &at.agent, "call", &self.id]),
+            _ if looks_random(&self.id) => Name::of_ids(&[at.format, &at.agent, "call", &self.id]),
             Naming::NeverReused => {
-                hash::source(&[at.format, &at.agent, "call", &self.id, &self.tool, &self.gist()])
+                let ids = [at.format, &at.agent, "call", &self.id, &self.tool].map(Id);
+                Name::of(&[&ids[..], &[Words(&self.gist())]].concat())
             }
-            Naming::ByLook => at.digest(&["call", &self.id, &self.gist()]),
+            Naming::ByLook => at.name(&[Id("call"), Id(&self.id), Words(&self.gist())]),
         }
     }
 

@@ -7,7 +7,7 @@ use deedbook_sdk::input::{self, Line, Lines};
 
 use super::{
     item::{ITEM_BYTES_MAX, Item},
-    json,
+    joined::{self, Joined},
 };
 
 /// How much of a text has been read.
@@ -21,6 +21,8 @@ pub(super) struct Documents<'a> {
     lines: Lines<'a>,
     /// Lines that were read to learn the layout.
     ahead: VecDeque<Line>,
+    /// A line of several values that is being read, and its place.
+    joined: Option<(String, Joined)>,
     /// Whether values are spread over lines, once that is known.
     pub is_spread: Option<bool>,
     /// What an earlier reading took.
@@ -45,6 +47,7 @@ impl<'a> Documents<'a> {
         Self {
             lines,
             ahead,
+            joined: None,
             is_spread: (skipped.bytes > 0).then_some(false),
             skipped,
             taken: skipped,
@@ -67,7 +70,7 @@ impl<'a> Documents<'a> {
             let second = text(second);
             text(&first).trim_start().starts_with('[')
                 || !second.starts_with('{')
-                || json::parse(second).is_err()
+                || !joined::ends_whole(second)
         });
         self.ahead.extend([first].into_iter().chain(second));
         Ok(is_spread)
@@ -92,6 +95,9 @@ impl<'a> Documents<'a> {
     }
 
     pub fn next_item(&mut self) -> Result<Option<Item>> {
+        if let Some(item) = self.next_joined() {
+            return Ok(Some(item));
+        }
         let is_spread = match self.is_spread {
             Some(known) => known,
             None => self.learn_layout()?,
@@ -102,18 +108,36 @@ impl<'a> Documents<'a> {
         let place = format!("line {number}");
         if is_spread {
             let document = self.document(line)?;
-            return Ok(Some(Item::new(place, json::parse(&document), document.len() as u64)));
+            return Ok(Some(Item::parse(place, &document)));
         }
         let may_be_json =
             line.text.as_ref().map_or(number > 1, |text| text.trim_start().starts_with(['{', '[']));
-        let mut item = Item::new(place, line.text.and_then(|text| json::parse(&text)), line.bytes);
-        item.is_half_written = item.value.is_err() && !line.is_ended && may_be_json;
+        let mut item = match &line.text {
+            Ok(text) => Item::parse(place.clone(), text),
+            Err(error) => Item::new(place.clone(), Err(error.clone()), line.bytes),
+        };
+        if let (Err(_), Ok(text)) = (&item.value, &line.text)
+            && (line.is_ended || joined::ends_whole(text))
+        {
+            self.joined = Joined::of(text).map(|joined| (place, joined));
+        }
+        item.is_half_written =
+            item.value.is_err() && self.joined.is_none() && !line.is_ended && may_be_json;
         if !item.is_half_written {
             self.taken = Position {
                 lines: number - u64::from(!line.is_ended),
                 bytes: self.skipped.bytes + line.end,
             };
         }
-        Ok(Some(item))
+        Ok(self.next_joined().or(Some(item)))
+    }
+
+    fn next_joined(&mut self) -> Option<Item> {
+        let (place, joined) = self.joined.as_mut()?;
+        let item = joined.next_piece().map(|piece| Item::parse(place.clone(), piece));
+        if item.is_none() {
+            self.joined = None;
+        }
+        item
     }
 }

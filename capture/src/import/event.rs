@@ -1,13 +1,13 @@
 //! What an importer makes of a transcript, kept within the ledger's limits.
 
-use std::borrow::Cow;
-
 use deedbook_proto::{
-    FORMAT_VERSION, Hash, check_id, hash,
+    FORMAT_VERSION, canonical_id, check_id, hash,
     stream::Draft,
     v1::{Cut, Details, Header, Kind},
 };
 use deedbook_sdk::redact;
+
+use super::name::{Name, Piece};
 
 /// A few texts of this size still fit a record's details.
 pub(super) const TEXT_BYTES_MAX: usize = 256 << 10;
@@ -17,9 +17,9 @@ pub(super) const MARKER_GROWTH: usize = 4;
 
 /// A record that is not signed yet.
 ///
-/// Its header's `source` names it, and `context` and `proposal` cite others by
-/// their source digests, as their hashes are not known yet. A result that cites its call is stored
-/// only if the ledger has that call.
+/// Its header's `source` holds its name, and `context` and `proposal` cite others by their names,
+/// as their hashes are not known yet. A result that cites its call is stored only if the ledger has
+/// that call.
 #[derive(Clone, Debug)]
 pub struct Event(pub Draft);
 
@@ -45,9 +45,14 @@ impl Place {
         Self { format, agent: agent.to_owned(), run: run.to_owned(), ..Self::default() }
     }
 
-    /// A digest that names something within this run.
-    pub fn digest(&self, pieces: &[&str]) -> Hash {
-        hash::source(&[&[self.format, &self.agent, &self.run], pieces].concat())
+    /// Names something within this run by ids alone.
+    pub fn digest(&self, ids: &[&str]) -> Name {
+        Name::of_ids(&[&[self.format, &self.agent, &self.run], ids].concat())
+    }
+
+    /// Names something within this run.
+    pub fn name(&self, pieces: &[Piece]) -> Name {
+        Name::of(&[&[self.format, &self.agent, &self.run].map(Piece::Id), pieces].concat())
     }
 
     pub fn header(&self) -> Header {
@@ -71,35 +76,20 @@ impl Place {
 }
 
 impl Event {
-    pub(super) fn new(source: Hash, base: &Header, kind: Kind, details: Details) -> Self {
-        let header = Header { kind: kind.into(), source: source.to_vec().into(), ..base.clone() };
+    pub(super) fn new(source: Name, base: &Header, kind: Kind, details: Details) -> Self {
+        let header = Header { kind: kind.into(), source: source.to_bytes(), ..base.clone() };
         Self(Draft { header, details, attachments: Vec::new() })
     }
 }
 
-/// The digest of a record that belongs to another, such as a call's result.
-pub(super) fn derived(source: &Hash, part: &str) -> Hash {
-    hash::source(&[part, &hex::encode(source)])
-}
-
-/// Words that can go into a digest. Beside the stored text, a digest of a secret would confirm
-/// guesses at it, and no erasure reaches a header.
-pub(super) fn guess_proof(words: &str) -> Cow<'_, str> {
-    redact::json(words)
-}
-
-/// An id for something that its source gives none, made of what it holds.
-pub(super) fn fingerprint(pieces: &[&str]) -> String {
-    let pieces: Vec<_> = pieces.iter().map(|piece| guess_proof(piece)).collect();
-    hex::encode(&hash::source(&Vec::from_iter(pieces.iter().map(AsRef::as_ref)))[..8])
-}
-
 /// The text itself if it can be an id, and otherwise a digest of it.
 pub(super) fn id(text: &str) -> String {
-    match check_id("id", text) {
-        Ok(()) => text.to_owned(),
-        Err(_) => hex::encode(&hash::whole_text(text)[..16]),
+    let canonical = canonical_id(text.trim_ascii());
+    let is_lost = canonical.is_empty() && !text.is_empty();
+    if is_lost || check_id("id", text.trim_ascii()).and(check_id("id", &canonical)).is_err() {
+        return hex::encode(&hash::whole_text(text)[..16]);
     }
+    canonical.into_owned()
 }
 
 pub(super) fn note_cut(details: &mut Details, field: &str, text: &str) {

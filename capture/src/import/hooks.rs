@@ -2,10 +2,9 @@
 
 use std::{fs::File, os::unix::fs::FileExt, path::Path, time::Duration};
 
-use bytes::Bytes;
 use deedbook_proto::{
     error::Result,
-    v1::{Kind, Outcome, Verb, details::Body},
+    v1::{Kind, Outcome, ProposalDetails, Verb, details::Body},
 };
 use serde_json::Value;
 
@@ -20,7 +19,9 @@ use super::{
     },
     json::{self, text},
     log::Log,
+    name::Name,
     reader::Reader,
+    skipped,
 };
 
 /// How much of a transcript is read: its start for the goal, and its end for what led to a call.
@@ -76,6 +77,44 @@ pub fn events(
     Ok(events)
 }
 
+/// Reduces a payload's events to one that holds only ids, for when their content cannot be stored.
+///
+/// For a call it is a proposal, under a name of its own, so that importing the transcript later
+/// still adds the command.
+pub(crate) fn ids_only(events: &[Event], cause: &str) -> Option<Event> {
+    let command = events.iter().rfind(|Event(draft)| draft.header.kind() == Kind::Command);
+    let Event(draft) = command.or(events.last())?;
+    let name = Name::from_bytes(&draft.header.source)?.derived(&["ids only"]);
+    let mut header = draft.header.clone();
+    header.context.clear();
+    header.proposal.clear();
+    header.flags = 0;
+    header.set_outcome(Outcome::Unspecified);
+    let note = format!("a hook kept only this event's ids, as {cause}");
+    let Event(mut kept) = skipped::record(name, &header, &note, "");
+    if command.is_some() {
+        kept.header.set_kind(Kind::Proposal);
+        kept.details.body = Some(Body::Proposal(ProposalDetails::default()));
+        kept.details.note = note;
+    }
+    Some(Event(kept))
+}
+
+/// Reads the ids of a payload that cannot be parsed.
+pub(crate) fn ids_in(payload: &str) -> Value {
+    const FIELDS: [&str; 6] =
+        ["hook_event_name", "session_id", "agent_id", "tool_name", "tool_use_id", "tool_call_id"];
+    let value_of = |field: &str| {
+        let (_, rest) = payload.split_once(&format!("\"{field}\""))?;
+        let rest = rest.trim_start().strip_prefix(':')?;
+        serde_json::Deserializer::from_str(rest).into_iter::<String>().next()?.ok()
+    };
+    let mut ids: Value =
+        FIELDS.iter().filter_map(|field| Some((*field, value_of(field)?))).collect();
+    ids["extra"] = serde_json::json!({"tool_call_id": ids["tool_call_id"]});
+    ids
+}
+
 /// The events of the calls that the transcript shows as refused, as no hook fires for those.
 fn refusals(host: Host, transcript: &Path, at: &Place) -> Vec<Event> {
     let mut log = Log::default();
@@ -99,13 +138,14 @@ fn lead_up(
         return (Vec::new(), None);
     }
     let source = call.source(at);
-    if log.events.iter().all(|Event(draft)| draft.header.source != source[..]) {
+    if log.events.iter().all(|Event(draft)| !source.is_in(&draft.header.source)) {
         // The transcript lags behind. Its prompt holds, but its reasoning may be for another call.
         log.respond(at);
         log.call(at, call);
     }
-    let command = log.events.iter().find(|Event(draft)| draft.header.source == source[..]).cloned();
-    let mut wanted = vec![Bytes::copy_from_slice(&at.digest(&["run"]))];
+    let command =
+        log.events.iter().find(|Event(draft)| source.is_in(&draft.header.source)).cloned();
+    let mut wanted = vec![at.digest(&["run"]).to_bytes()];
     if let Some(Event(command)) = &command {
         wanted.extend(command.header.context.iter().chain([&command.header.proposal]).cloned());
     }

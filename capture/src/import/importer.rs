@@ -17,6 +17,7 @@ use super::{
     formats,
     item::{ITEM_BYTES_MAX, Item},
     items::{Bookmark, Items},
+    json,
     log::{self, Log},
     reader::Format,
     report::FileReport,
@@ -54,25 +55,37 @@ impl Reading {
             Ok(Value::Array(values)) => values,
             Ok(value) => std::slice::from_ref(value),
             Err(_) if item.is_half_written => return report.unfinished = true,
-            Err(error) => return report.skip(&item.place, error),
+            Err(error) => return self.skip(&item.place, error, &item.damaged_text, report),
         };
         for value in values {
-            if self.format.is_none() {
-                self.format = formats::detect(value, path);
-            }
-            match self.format.as_mut().map(|format| format.reader.read(value, &mut self.log)) {
-                Some(Ok(true)) => {}
-                Some(Err(error)) => report.skip(&item.place, &error),
-                Some(Ok(false)) | None => match self.other_format(value, path) {
-                    Some(other) => {
-                        let cause =
-                            format!("it is of the format {other}, which needs a file of its own");
-                        report.skip(&item.place, &Error::invalid(cause));
-                    }
-                    None => report.ignored_lines += 1,
-                },
+            match json::unfolded(value).and_then(|value| self.read_value(&value, path)) {
+                Ok(matters) => report.ignored_lines += u64::from(!matters),
+                Err(error) => self.skip(&item.place, &error, &json::plain(value), report),
             }
         }
+    }
+
+    /// Says whether the value mattered.
+    fn read_value(&mut self, value: &Value, path: &Path) -> Result<bool> {
+        if self.format.is_none() {
+            self.format = formats::detect(value, path);
+        }
+        if let Some(format) = &mut self.format
+            && format.reader.read(value, &mut self.log)?
+        {
+            return Ok(true);
+        }
+        match self.other_format(value, path) {
+            Some(other) => Err(Error::invalid(format!(
+                "it is of the format {other}, which needs a file of its own"
+            ))),
+            None => Ok(false),
+        }
+    }
+
+    fn skip(&mut self, place: &str, error: &Error, text: &str, report: &mut FileReport) {
+        report.skip(place, error);
+        self.log.skip_line(format!("{}, {place}: {error}", report.path), text);
     }
 
     /// Names the format of a value that is not of the file's own, as when files were joined.
@@ -87,6 +100,7 @@ impl Reading {
     fn pause(&mut self, items: &Items, report: &mut FileReport) {
         if let Some(format) = &mut self.format {
             format.reader.pause(&mut self.log);
+            self.log.store_skipped(format.name);
         }
         // The call of a waiting result may be on the half-written line.
         if !report.unfinished {
@@ -146,7 +160,6 @@ impl<'a> Importer<'a> {
                 ended => break ended.err(),
             };
             reading.read(&item, path, &mut report);
-            reading.log.has_damage |= report.skipped_lines > 0;
             let is_foreign = reading.format.is_none()
                 && (reading.items >= ITEMS_TO_RECOGNISE || item.bytes > ITEM_BYTES_MAX);
             if progress(item.bytes).is_break() || is_foreign {
@@ -159,6 +172,9 @@ impl<'a> Importer<'a> {
                 pending_bytes = 0;
             }
         };
+        if let Some(fault) = &fault {
+            reading.log.skip_line(fault.to_string(), "");
+        }
         reading.pause(&items, &mut report);
         report.new_records += self.send(&mut reading.log).await?;
         if let Some(fault) = fault {

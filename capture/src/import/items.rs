@@ -10,7 +10,6 @@ use std::{
 
 use deedbook_proto::error::{Error, Result};
 use deedbook_sdk::input;
-use serde_json::Value;
 
 use super::{
     documents::{Documents, Position},
@@ -40,12 +39,12 @@ pub(super) struct Items<'a> {
 }
 
 enum Container<'a> {
-    Text(Documents<'a>),
+    Text(Box<Documents<'a>>),
     /// Messages that each follow their length, or else a single one.
     Protobuf {
         bytes: Box<dyn Read>,
         is_framed: bool,
-        items: Box<dyn Iterator<Item = Value>>,
+        items: otlp::Pieces,
     },
     Database(Box<Database>),
     /// One event a file.
@@ -110,7 +109,7 @@ impl<'a> Items<'a> {
             Some(is_framed) => {
                 Container::Protobuf { bytes, is_framed, items: Box::new(std::iter::empty()) }
             }
-            None => Container::Text(Documents::new(bytes, path, Position::default())),
+            None => Container::Text(Box::new(Documents::new(bytes, path, Position::default()))),
         };
         Ok(Self { is_plain, ..Self::of(path, container) })
     }
@@ -123,20 +122,17 @@ impl<'a> Items<'a> {
             return None;
         }
         let documents = Documents::new(Box::new(file), path, bookmark.taken);
-        Some(Self { is_plain: true, ..Self::of(path, Container::Text(documents)) })
+        Some(Self { is_plain: true, ..Self::of(path, Container::Text(Box::new(documents))) })
     }
 
     /// Where to read on from once the file has grown, if it is plain JSON Lines.
     pub fn bookmark(&self) -> Option<Bookmark> {
-        match &self.container {
-            Container::Text(Documents { is_spread: Some(false), taken, .. })
-                if self.is_plain && taken.lines > 1 =>
-            {
-                let before = bytes_before(&File::open(self.path).ok()?, taken.bytes)?;
-                Some(Bookmark { taken: *taken, before })
-            }
-            _ => None,
+        let Container::Text(documents) = &self.container else { return None };
+        let taken = documents.taken;
+        if documents.is_spread != Some(false) || !self.is_plain || taken.lines <= 1 {
+            return None;
         }
+        Some(Bookmark { taken, before: bytes_before(&File::open(self.path).ok()?, taken.bytes)? })
     }
 
     /// The format, if the container alone tells it, or that it is none that can be read.
@@ -156,13 +152,13 @@ impl<'a> Items<'a> {
             false => Error::invalid(error).at(&name),
         };
         self.count += 1;
-        let numbered = |value| Item::new(format!("item {}", self.count), Ok(value), 0);
+        let numbered = |value| Item::new(format!("item {}", self.count), value, 0);
         match &mut self.container {
             Container::Text(documents) => documents.next_item(),
             Container::Database(database) => database.next_item().map(|row| {
                 row.map(|row| Item {
                     bytes: json::text(&row, "content").len() as u64,
-                    ..numbered(row)
+                    ..numbered(Ok(row))
                 })
             }),
             Container::Folder(files) => Ok(files.next().map(|file| {
@@ -176,7 +172,7 @@ impl<'a> Items<'a> {
                     break Ok(Some(numbered(value)));
                 }
                 match next_message(bytes, *is_framed).map_err(named)? {
-                    Some(message) => *items = otlp::decode_either(&message).map_err(named)?,
+                    Some(message) => *items = otlp::decode_either(message.into()).map_err(named)?,
                     None => break Ok(None),
                 }
             },

@@ -11,9 +11,24 @@ use deedbook_sdk::input;
 use itertools::Itertools;
 use serde_json::Value;
 
+use super::fold::{Part, fold};
+
 /// Parses an object or an array, and forgives what agents get wrong in JSON.
+///
+/// To bound its memory, a tool's arguments or result may come with large parts as strings.
 pub fn parse(json: &str) -> Result<Value> {
-    let json = &*flatten(json);
+    parse_as(json, Part::Structure)
+}
+
+/// Parses a file's line or document. If that is an array, read it with [`elements`].
+pub(super) fn parse_item(json: &str) -> Result<Value> {
+    parse_as(json, if json.trim_start().starts_with('[') { Part::List } else { Part::Structure })
+}
+
+fn parse_as(json: &str, part: Part) -> Result<Value> {
+    let flat = flatten(json);
+    let json = &*fold(&flat, part);
+    input::check_density(json)?;
     let parsed = serde_json::from_str(json)
         .or_else(|_| serde_json::from_str(&mend_numbers(&mend_surrogates(json))));
     let fault = |error: serde_json::Error| match json.trim().contains('\n') && !error.is_eof() {
@@ -29,7 +44,24 @@ pub fn parse(json: &str) -> Result<Value> {
 /// What a string holds if that is JSON, and otherwise the value itself.
 pub(super) fn unquoted(value: &Value) -> Cow<'_, Value> {
     let json = value.as_str().filter(|text| text.trim_start().starts_with(['{', '[']));
-    json.and_then(|json| parse(json).ok()).map_or(Cow::Borrowed(value), Cow::Owned)
+    json.and_then(|json| parse_as(json, Part::Payload).ok())
+        .map_or(Cow::Borrowed(value), Cow::Owned)
+}
+
+/// Parses an element of a long list, if it was folded.
+pub(super) fn unfolded(element: &Value) -> Result<Cow<'_, Value>> {
+    match element.as_str().filter(|text| text.starts_with('{')) {
+        Some(json) => parse(json).map(Cow::Owned),
+        None => Ok(Cow::Borrowed(element)),
+    }
+}
+
+/// The elements of a long list, of which only one at a time is parsed. It fails if any is damaged.
+pub(super) fn elements(list: &Value) -> Result<impl Iterator<Item = Cow<'_, Value>> + Clone> {
+    for element in blocks(list) {
+        unfolded(element)?;
+    }
+    Ok(blocks(list).iter().flat_map(unfolded))
 }
 
 /// What nests past the limit becomes a string, so that a tool's deep result costs no action.

@@ -3,9 +3,8 @@
 
 use std::{collections::VecDeque, num::NonZeroUsize};
 
-use bytes::Bytes;
 use deedbook_proto::{
-    Hash, Word, hash,
+    Word,
     stream::Draft,
     v1::{
         CommandDetails, ContextDetails, Details, Flag, Header, Kind, Outcome, ProposalDetails,
@@ -18,7 +17,12 @@ use lru::LruCache;
 use super::{
     call::Call,
     ending::{Decision, Ending},
-    event::{self, Event, Place, TEXT_BYTES_MAX, derived, guess_proof},
+    event::{self, Event, Place, TEXT_BYTES_MAX},
+    name::{
+        self, Name,
+        Piece::{Id, Words},
+    },
+    skipped::Skipped,
 };
 
 /// How many of the latest reads a command cites, and how many instructions.
@@ -41,19 +45,19 @@ pub(super) fn latest<K: std::hash::Hash + Eq, V>(most: usize) -> LruCache<K, V> 
 struct Run {
     /// Its start has a goal, or is sent and can take none.
     is_goal_settled: bool,
-    prompt: Option<Hash>,
-    compaction: Option<Hash>,
-    instructions: VecDeque<Hash>,
-    recent_reads: VecDeque<Hash>,
+    prompt: Option<Name>,
+    compaction: Option<Name>,
+    instructions: VecDeque<Name>,
+    recent_reads: VecDeque<Name>,
     reasoning: Vec<String>,
 }
 
 struct KnownCall {
-    source: Hash,
-    run: Hash,
+    source: Name,
+    run: Name,
     header: Header,
     informs: bool,
-    file: Option<Hash>,
+    file: Option<Name>,
     is_answered: bool,
 }
 
@@ -70,17 +74,16 @@ pub(super) struct Counts {
 pub(super) struct Log {
     pub events: Vec<Event>,
     pub counts: Counts,
-    /// A line could not be read, and may have held a call.
-    pub has_damage: bool,
-    runs: LruCache<Hash, Run>,
+    skipped: Skipped,
+    runs: LruCache<Name, Run>,
     /// The start of a run in which nothing has happened yet.
     announced: Option<Event>,
     /// The latest call with each id.
     calls: LruCache<String, KnownCall>,
     /// Files that were read or written, with the last call that read each.
-    files: LruCache<Hash, Option<Hash>>,
+    files: LruCache<Name, Option<Name>>,
     /// How often each digest has come.
-    seen: LruCache<Hash, u32>,
+    seen: LruCache<Name, u32>,
     /// Results whose calls have not come yet.
     early: VecDeque<(String, Place, Ending)>,
 }
@@ -90,7 +93,7 @@ impl Default for Log {
         Self {
             events: Vec::new(),
             counts: Counts::default(),
-            has_damage: false,
+            skipped: Skipped::default(),
             runs: latest(RUNS_MAX),
             announced: None,
             calls: latest(CALLS_MAX),
@@ -101,11 +104,7 @@ impl Default for Log {
     }
 }
 
-fn cited(source: &Hash) -> Bytes {
-    Bytes::copy_from_slice(source)
-}
-
-fn keep_latest(sources: &mut VecDeque<Hash>, source: Hash) {
+fn keep_latest(sources: &mut VecDeque<Name>, source: Name) {
     if sources.len() == CITED_MAX {
         sources.pop_front();
     }
@@ -124,30 +123,36 @@ fn start_of(at: &Place, labels: &[(&str, &str)]) -> Event {
 
 impl Log {
     /// How often this digest has come before.
-    pub fn count(&mut self, digest: Hash) -> u32 {
+    pub fn count(&mut self, digest: Name) -> u32 {
         let count = self.seen.get_or_insert_mut(digest, || 0);
         *count = count.saturating_add(1);
         *count - 1
     }
 
-    /// The same digest the first time, and another for each time after.
-    fn numbered(&mut self, digest: Hash) -> Hash {
-        match self.count(digest) {
+    /// The same name the first time, and another for each time after.
+    fn numbered(&mut self, name: Name) -> Name {
+        // Each digest is counted by itself, as texts may agree under one scheme and not the other.
+        let mut number = |digest| match self.count(Name { current: digest, former: digest }) {
             0 => digest,
-            earlier => derived(&digest, &earlier.to_string()),
-        }
+            earlier => name::derived(&digest, &[&earlier.to_string()]),
+        };
+        let current = number(name.current);
+        let former = if name.former == name.current { current } else { number(name.former) };
+        Name { current, former }
     }
 
     /// Starts the run, unless it has started. Anything else that happens in a run does so too.
     pub fn start(&mut self, at: &Place, labels: &[(&str, &str)]) {
         let source = at.digest(&["run"]);
         if !self.runs.contains(&source) {
-            let announced = self.announced.take_if(|start| start.0.header.source == source[..]);
+            let announced = self.announced.take_if(|start| source.is_in(&start.0.header.source));
             let Event(mut start) = announced.unwrap_or_else(|| start_of(at, labels));
             start.header.model_epoch = event::id(&at.model);
             self.events.push(Event(start));
             self.runs.put(source, Run::default());
+            self.skipped.add_run(at, &mut self.events);
         }
+        self.skipped.note_time(at.time);
     }
 
     /// Notes a run's header, which may be written long before the first prompt. The run's start
@@ -162,8 +167,18 @@ impl Log {
     }
 
     /// An event that has not been sent, and so can still take what a later line tells.
-    fn unsent(&mut self, source: &Hash) -> Option<&mut Draft> {
-        self.events.iter_mut().map(|event| &mut event.0).rfind(|it| it.header.source == source[..])
+    fn unsent(&mut self, source: &Name) -> Option<&mut Draft> {
+        self.events.iter_mut().map(|event| &mut event.0).rfind(|it| source.is_in(&it.header.source))
+    }
+
+    /// Records that a line could not be read, and so may have held a call.
+    pub fn skip_line(&mut self, cause: String, text: &str) {
+        self.skipped.add_line(cause, text, &mut self.events);
+    }
+
+    /// Records the skipped lines of a file that has shown no run.
+    pub fn store_skipped(&mut self, format: &'static str) {
+        self.skipped.store_without_run(format, &mut self.events);
     }
 
     /// Marks a part of the source as unread: what came before it may not have led to what follows.
@@ -173,7 +188,7 @@ impl Log {
         }
     }
 
-    fn told(&mut self, source: Hash, at: &Place, flag: Flag, from: &str, words: &str) -> Hash {
+    fn told(&mut self, source: Name, at: &Place, flag: Flag, from: &str, words: &str) -> Name {
         self.run(at);
         let mut details = Details::default();
         let from = event::name(&mut details, "source", from);
@@ -186,21 +201,20 @@ impl Log {
         source
     }
 
-    fn tell(&mut self, at: &Place, flag: Flag, from: &str, words: &str) -> Hash {
-        let source =
-            at.digest(&["context", &guess_proof(from), &guess_proof(words), &at.time.to_string()]);
+    fn tell(&mut self, at: &Place, flag: Flag, from: &str, words: &str) -> Name {
+        let source = at.name(&[Id("context"), Words(from), Words(words), Id(&at.time.to_string())]);
         let source = if at.time == 0 { self.numbered(source) } else { source };
         self.told(source, at, flag, from, words)
     }
 
     /// A hook does not know the time that the transcript will give, so a prompt is named by its words.
     pub fn prompt(&mut self, at: &Place, words: &str) {
-        let source = self.numbered(at.digest(&["prompt", &guess_proof(words.trim())]));
+        let source = self.numbered(at.name(&[Id("prompt"), Words(words.trim())]));
         self.prompt_named(source, at, words);
     }
 
     /// Records a prompt, for a source that repeats its prompts and knows which are the same.
-    pub fn prompt_named(&mut self, source: Hash, at: &Place, words: &str) {
+    pub fn prompt_named(&mut self, source: Name, at: &Place, words: &str) {
         let words = words.trim();
         if words.is_empty() || self.run(at).prompt == Some(source) {
             return;
@@ -289,7 +303,7 @@ impl Log {
         let id = event::id(&call.id);
         let first_source = call.source(at);
         let source = self.numbered(first_source);
-        if source != first_source && !call.may_recur() {
+        if source.current != first_source.current && !call.may_recur() {
             return false;
         }
         let action = match self.count(at.digest(&["action", &id])) {
@@ -307,9 +321,9 @@ impl Log {
             .chain(&run.compaction)
             .chain(&earlier_read)
             .chain(&run.recent_reads);
-        let context = context.unique().map(cited).collect();
+        let context = context.unique().map(|name| name.to_bytes()).collect();
         let rationale = run.reasoning.join("\n\n");
-        let proposal = derived(&source, "proposal");
+        let proposal = source.derived(&["proposal"]);
         if !rationale.is_empty() {
             let mut details = Details::default();
             let rationale = event::text(&mut details, "rationale", &rationale);
@@ -326,7 +340,7 @@ impl Log {
         let mut command = Event::new(source, &header, Kind::Command, details);
         command.0.header.context = context;
         if !rationale.is_empty() {
-            command.0.header.proposal = cited(&proposal);
+            command.0.header.proposal = proposal.to_bytes();
         }
         self.events.push(command);
         self.counts.calls += 1;
@@ -393,7 +407,7 @@ impl Log {
     }
 
     /// Adds a result. A call has one for each outcome, whoever tells of it and in whichever words.
-    fn end(&mut self, call: &Hash, header: &Header, ending: Ending) {
+    fn end(&mut self, call: &Name, header: &Header, ending: Ending) {
         if let Some(decision) = &ending.decision {
             self.approval(call, header, decision);
         }
@@ -401,7 +415,7 @@ impl Log {
         let output = event::text(&mut details, "output", &ending.output);
         event::label(&mut details, &ending.labels);
         details.body = Some(Body::Result(ResultDetails { exit_code: ending.exit_code, output }));
-        let source = hash::source(&["result", ending.outcome.word(), &hex::encode(call)]);
+        let source = call.derived(&["result", ending.outcome.word()]);
         let mut result = Event::new(source, header, Kind::Result, details);
         result.0.header.set_outcome(ending.outcome);
         if ending.was_blocked() {
@@ -410,13 +424,13 @@ impl Log {
         self.events.push(result);
     }
 
-    fn approval(&mut self, call: &Hash, header: &Header, decision: &Decision) {
+    fn approval(&mut self, call: &Name, header: &Header, decision: &Decision) {
         let mut details = Details::default();
         details.note = event::name(&mut details, "note", &decision.note);
-        let source = derived(call, decision.outcome.word());
+        let source = call.derived(&[decision.outcome.word()]);
         let Event(mut draft) = Event::new(source, header, Kind::Approval, details);
         draft.header.set_outcome(decision.outcome);
-        draft.header.proposal = cited(&derived(call, "proposal"));
+        draft.header.proposal = call.derived(&["proposal"]).to_bytes();
         if decision.is_automatic {
             draft.header.set(Flag::Automatic);
         } else {
@@ -449,11 +463,11 @@ impl Log {
         let header = Header { action: id.clone(), ..at.header() };
         let from = format!("the result of {id}, a call that the file does not hold");
         let call = Call { id, ..Call::default() }.source(&at);
-        if self.has_damage {
+        if self.skipped.has_any() {
             return self.end(&call, &header, ending);
         }
-        self.told(derived(&call, "stray"), &at, Flag::Unspecified, &from, &ending.output);
+        self.told(call.derived(&["stray"]), &at, Flag::Unspecified, &from, &ending.output);
         ending.decision = None;
-        self.end(&call, &Header { context: vec![cited(&call)], ..header }, ending);
+        self.end(&call, &Header { context: vec![call.to_bytes()], ..header }, ending);
     }
 }

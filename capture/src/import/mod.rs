@@ -1,4 +1,4 @@
-//! Imports transcripts, hook payloads and OpenTelemetry. Each event has a digest that names it, so
+//! Imports transcripts, hook payloads and OpenTelemetry. Each event has a digest for a `name`, so
 //! none is stored twice.
 //!
 //! A file takes these steps, which `importer` drives:
@@ -15,15 +15,19 @@ mod documents;
 mod ending;
 mod event;
 mod find;
+mod fold;
 mod formats;
 pub mod hooks;
 mod importer;
 mod item;
 mod items;
+mod joined;
 mod json;
 mod log;
+mod name;
 mod reader;
 mod report;
+mod skipped;
 mod store;
 
 pub use ending::BLOCKED;
@@ -34,3 +38,4 @@ pub use importer::{Bookmarks, Importer};
 pub use json::parse as parse_json;
 pub use report::FileReport;
 pub use store::store;
+pub(crate) use store::use_stored_ids;

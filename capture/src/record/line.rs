@@ -88,6 +88,7 @@ fn all<T: Word>() -> Vec<T> {
 /// Parses one line of `record`'s input. Citations are left to the caller.
 pub fn parse_line(json: &str) -> Result<Draft> {
     input::check_nesting(json)?;
+    input::check_density(json)?;
     let object = serde_json::from_str(json).map_err(|error| match error.is_data() {
         true => Error::invalid("it is not a JSON object"),
         false => Error::invalid(input::json_fault(&error)),

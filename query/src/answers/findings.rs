@@ -6,6 +6,7 @@ use crate::{
         page::{Answer, Page, Question},
         parameters::{Parameter, Parameters},
         query::Query,
+        unrecorded::Cuts,
     },
     error::QueryError,
     findings::{Breaks, Checker, Finding},
@@ -15,6 +16,7 @@ use crate::{
 impl Question for Finding {
     const NAME: &'static str = "findings";
     const SUMMARY: &'static str = "What went wrong";
+    const CUTS: Cuts = Cuts::OfAnyText;
     const PARAMETERS: Parameters = Parameters::CONTENT_FILTERS.with(&[
         Parameter::Code,
         Parameter::Severity,

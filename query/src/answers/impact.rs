@@ -19,6 +19,7 @@ use crate::{
         page::{Answer, Page, Question},
         parameters::{Parameter, Parameters},
         query::Query,
+        unrecorded::Cuts,
         view::View,
     },
     error::QueryError,
@@ -314,6 +315,7 @@ impl Search<'_> {
 impl Question for Impact {
     const NAME: &'static str = "impact";
     const SUMMARY: &'static str = "What an action changed, or who read a source";
+    const CUTS: Cuts = Cuts::OfCommands;
     const PARAMETERS: Parameters =
         Parameters::FILTERS.with(&[Parameter::Reference, Parameter::Source]);
 

@@ -16,6 +16,7 @@ use crate::{
         page::{Answer, Page, Question},
         parameters::{Parameter, Parameters},
         query::Query,
+        unrecorded::Cuts,
     },
     error::QueryError,
     model::{
@@ -195,6 +196,7 @@ impl TouchedRow {
 impl Question for TouchedRow {
     const NAME: &'static str = "touched";
     const SUMMARY: &'static str = "What was touched, and what was only tried";
+    const CUTS: Cuts = Cuts::OfCommands;
     const PARAMETERS: Parameters = Parameters::CONTENT_FILTERS.with(&[Parameter::Verb]);
     const IS_AGGREGATE: bool = true;
     const READS_CONTENT: bool = true;

@@ -19,6 +19,8 @@ pub enum Cause {
     Erased,
     /// A text was too long, and was cut when it was recorded.
     CutText,
+    /// An importer skipped a line, or a hook could keep only an event's ids.
+    SkippedInput,
     /// A command could not be read in full.
     OpaqueCommand,
     /// An imported call has no time of its own.
@@ -40,6 +42,7 @@ impl Word for Cause {
         (Self::Withheld, "withheld"),
         (Self::Erased, "erased"),
         (Self::CutText, "cut-text"),
+        (Self::SkippedInput, "skipped-input"),
         (Self::OpaqueCommand, "opaque-command"),
         (Self::Undated, "undated"),
         (Self::Unchecked, "unchecked"),

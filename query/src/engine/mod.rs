@@ -12,5 +12,6 @@ pub(crate) mod pager;
 pub(crate) mod parameters;
 pub(crate) mod query;
 pub(crate) mod snapshot;
+pub(crate) mod unrecorded;
 pub(crate) mod view;
 pub(crate) mod withheld;

@@ -1,22 +1,24 @@
 //! Questions, the pages of their answers, and the cursors between pages.
 
-use std::{fmt, ops::ControlFlow};
+use std::{borrow::Cow, fmt, ops::ControlFlow};
 
+use deedbook_proto::canonical_id;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     engine::{
         action::Action,
-        completeness::{Cause, Completeness},
+        completeness::{Cause, Completeness, Gap},
         filter::Filter,
-        parameters::Parameters,
+        parameters::{Parameter, Parameters},
         query::{Query, required},
         snapshot::Snapshot,
+        unrecorded::{Cuts, Subject},
         view::View,
     },
     error::QueryError,
-    model::scope::Scope,
+    model::{index::Term, scan::Scan, scope::Scope},
 };
 
 /// One page of an answer.
@@ -61,6 +63,8 @@ pub trait Question: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     /// Whether content decides which rows there are, so that a bundle which withholds some cannot
     /// answer in full. That also holds of any question that is filtered by content.
     const READS_CONTENT: bool = false;
+    /// Which cut texts could change its rows. A filter by resource adds those of commands.
+    const CUTS: Cuts = Cuts::None;
 
     /// Computes the rows of a page that [`Question::answer`] has opened. Other crates cannot name
     /// `Page`, so they can neither call nor implement this.
@@ -69,8 +73,37 @@ pub trait Question: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     /// Answers with one page, or refuses a parameter that the question does not take.
     fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
         Self::PARAMETERS.check(Self::NAME, query)?;
-        Self::compute(Page::open(reader, query)?, query)
+        let query = &with_canonical_ids(reader, query)?;
+        let mut answer = Self::compute(Page::open(reader, query)?, query)?;
+        let is_about_agents = [Parameter::Agent, Parameter::Reference]
+            .into_iter()
+            .any(|it| Self::PARAMETERS.takes(it));
+        if is_about_agents {
+            answer.completeness.extend(Page::open(reader, query)?.unrecorded(query, Self::CUTS)?);
+        }
+        Ok(answer)
     }
+}
+
+/// Spells the query's ids as producers do. One that the first release stored as it is stays so.
+fn with_canonical_ids(reader: Reader, query: &Query) -> Result<Query, QueryError> {
+    let view = View::new(reader.snapshot, reader.scope);
+    let mut query = query.clone();
+    let ids = [
+        (&mut query.agent, Term::agent as fn(&str) -> Term),
+        (&mut query.run, Term::run),
+        (&mut query.class, Term::class),
+        (&mut query.environment, Term::environment),
+    ];
+    for (id, term) in ids {
+        if let Some(id) = id
+            && let Cow::Owned(canonical) = canonical_id(id)
+            && view.collect(Scan::terms(&[term(id)]), 1, |_| true)?.is_empty()
+        {
+            *id = canonical;
+        }
+    }
+    Ok(query)
 }
 
 /// Where a row stands in an answer.
@@ -194,6 +227,22 @@ impl<'a> Page<'a> {
         let reference =
             required(&query.reference, "this needs a ref: an action's reference or id")?;
         Action::resolve(&self.view, reference, |record| self.filter.passes_ids(record))
+    }
+
+    /// Finds what was left out when the records that the query is about were made.
+    fn unrecorded(&self, query: &Query, cuts: Cuts) -> Result<Vec<Gap>, QueryError> {
+        let is_by_resource = query.resource.is_some() && cuts == Cuts::None;
+        let cuts = if is_by_resource { Cuts::OfCommands } else { cuts };
+        let subject = Subject { agent: query.agent.as_deref(), run: query.run.as_deref() };
+        let gaps = subject.gaps(&self.view, cuts)?;
+        // Only what follows an action can lie in another run than its own.
+        if gaps.is_empty() || query.reference.is_none() || cuts != Cuts::None {
+            return Ok(gaps);
+        }
+        let action = self.action(query)?;
+        let Some(record) = action.records.first() else { return Ok(gaps) };
+        let header = &record.header;
+        Subject { agent: Some(&header.agent), run: Some(&header.run) }.gaps(&self.view, cuts)
     }
 
     /// Starts to collect rows for [`Page::finish_rows`].

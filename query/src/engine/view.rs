@@ -307,6 +307,19 @@ impl<'a> View<'a> {
             .map(Record::hash))
     }
 
+    /// Whether there is any record of this run.
+    pub fn has_run(&self, agent: &str, run: &str) -> Result<bool, QueryError> {
+        let is_of_run = |record: &Record| record.header.agent == agent && record.header.run == run;
+        let terms = [Term::run(run), Term::agent(agent)];
+        Ok(!self.collect(Scan::terms(&terms), 1, is_of_run)?.is_empty())
+    }
+
+    /// Whether the start of any run has a source digest that ends in `ending`.
+    pub fn has_source_ending(&self, ending: &[u8]) -> Result<bool, QueryError> {
+        let has_ending = |record: &Record| record.header.source.ends_with(ending);
+        Ok(!self.collect(Scan::terms(&[Term::run_record()]), 1, has_ending)?.is_empty())
+    }
+
     /// The index of the erasure that covers a content part. That holds in a view of the past too.
     pub(crate) fn erased_by(&self, record: &Record, part: usize) -> Option<u64> {
         let governance =

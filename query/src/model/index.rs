@@ -12,10 +12,17 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::touch::{pattern::wildcard_root, resource, shell};
 
 /// Raise this with any change to what [`IndexEntry::of`] returns: stored indexes are then rebuilt.
-pub const RULES_VERSION: u32 = 5;
+pub const RULES_VERSION: u32 = 6;
 
 /// The label of an imported call that has no time of its own, and bears another from its file.
 pub const BORROWED_TIME: (&str, &str) = ("time", "borrowed");
+
+/// The `check` in the header of a record that stands for input which an importer or a hook could
+/// not record.
+pub const SKIPPED_INPUT: &str = "skipped-input";
+
+/// The fields from which resources are read, as a cut names them.
+const NAMING_FIELDS: [&str; 4] = ["script", "argv", "resource", "resources"];
 
 /// A hashed search key. Terms can collide, so a scan's results are checked again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -56,7 +63,8 @@ impl Term {
         Self::new(b'h', hash)
     }
 
-    pub(crate) fn source(digest: &[u8]) -> Self {
+    /// The term of the records that have this source digest.
+    pub fn source(digest: &[u8]) -> Self {
         Self::new(b's', digest)
     }
 
@@ -102,6 +110,21 @@ impl Term {
 
     pub(crate) fn undated() -> Self {
         Self::new(b'k', b"undated")
+    }
+
+    /// A record that stands for input which could not be recorded.
+    pub(crate) fn skipped() -> Self {
+        Self::new(b'k', b"skipped")
+    }
+
+    /// A record of which a text was cut.
+    pub(crate) fn cut() -> Self {
+        Self::new(b'k', b"cut")
+    }
+
+    /// A record whose command or list of resources was cut.
+    pub(crate) fn cut_command() -> Self {
+        Self::new(b'k', b"cut command")
     }
 
     /// For a store's own filter of what lies below a resource.
@@ -313,6 +336,9 @@ impl IndexEntry {
         if kind == Kind::Command && is_undated(header, details) {
             entry.terms.push(Term::undated());
         }
+        if header.check == SKIPPED_INPUT {
+            entry.terms.push(Term::skipped());
+        }
         if let Some(details) = details {
             entry.add_content(header, details);
         }
@@ -326,6 +352,12 @@ impl IndexEntry {
 
     fn add_content(&mut self, header: &Header, details: &Details) {
         self.touches = touches(header, details);
+        if !details.cuts.is_empty() {
+            self.terms.push(Term::cut());
+        }
+        if details.cuts.iter().any(|cut| NAMING_FIELDS.contains(&&cut.field[..])) {
+            self.terms.push(Term::cut_command());
+        }
         match (header.kind(), &details.body) {
             (Kind::Command, Some(Body::Command(command))) if !command.credential.is_empty() => {
                 self.terms.push(Term::credential(&command.credential));

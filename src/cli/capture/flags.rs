@@ -95,8 +95,13 @@ pub(super) fn how_to_approve(reference: &str) -> String {
 
 /// Finds where records go. A local ledger is created on first use.
 pub(super) fn open_target(context: &Context) -> Result<Target> {
-    let target = context.target()?;
     Redactor::of_process()?;
+    open_spool(context)
+}
+
+/// The same for a hook, which keeps an event's ids even if it cannot redact.
+pub(super) fn open_spool(context: &Context) -> Result<Target> {
+    let target = context.target()?;
     // A node spools while its database is away.
     if target.is_local() {
         let folder = context.folder()?;

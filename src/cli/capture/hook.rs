@@ -12,19 +12,20 @@ use std::{
 
 use clap::{Args, Subcommand, ValueEnum};
 use deedbook_capture::{
+    deliver::{Target, spool_events},
     hook::{self, LEDGER_TIMEOUT},
     hosts,
-    import::{BLOCKED, hooks::Host, parse_json},
+    import::{BLOCKED, Event, hooks::Host, parse_json},
     install::{self, Enforcement},
 };
-use deedbook_sdk::{input, keys::Identity};
+use deedbook_sdk::{input, keys::Identity, redact::Redactor};
 use serde::Serialize;
 use serde_json::Value;
 use signal_hook::low_level;
 
 use super::{
     deliver,
-    flags::{Enforcing, open_target},
+    flags::{Enforcing, open_spool, open_target},
 };
 use crate::{
     Error, Result,
@@ -139,14 +140,37 @@ fn environment(name: &str) -> Result<String> {
         .map(|()| name.to_owned())
 }
 
-fn read_payload() -> Result<Value> {
+/// Reads the host's event. If that is no JSON, the ids in it are still kept.
+fn read_payload(context: &Context, hook: &hook::Hook) -> Result<Value> {
     if io::stdin().is_terminal() {
         return Err(Error::invalid("a hook reads its host's event from standard input")
             .then("set it up with `deedbook hook install`"));
     }
-    input::read_text(Path::new("-"), PAYLOAD_BYTES_MAX)
-        .and_then(|text| parse_json(&text))
-        .map_err(|error| error.at("the hook's input"))
+    let in_input = |error: Error| error.at("the hook's input");
+    let text = input::read_text(Path::new("-"), PAYLOAD_BYTES_MAX).map_err(in_input)?;
+    parse_json(&text).map_err(|error| {
+        let ids = hook.ids_of_unreadable(&text);
+        if !ids.is_empty()
+            && let Ok(target) = keep(context, hook, ids)
+        {
+            deliver::finish_in_background(context, &target);
+        }
+        in_input(error)
+    })
+}
+
+/// Puts events in the spool. If that fails they go to the reserve, and the error says so.
+fn keep(context: &Context, hook: &hook::Hook, events: Vec<Event>) -> Result<Target> {
+    let key = hook.key.as_deref();
+    let spooled = open_spool(context)
+        .and_then(|target| target.spool_events(key, events.clone()).map(|()| target));
+    spooled.map_err(|error| {
+        let reserve = context.location().ok().and_then(|location| location.reserve());
+        match reserve.filter(|reserve| spool_events(reserve, key, events).is_ok()) {
+            Some(reserve) => error.at(format!("the event waits in {}", reserve.display())),
+            None => error,
+        }
+    })
 }
 
 fn block(error: Error) -> Exit {
@@ -163,7 +187,10 @@ fn enforce(context: &Context, hook: &hook::Hook, payload: &Value, wait: Duration
         low_level::exit(BLOCK.into())
     });
     let outcome = catch_unwind(AssertUnwindSafe(|| {
-        let target = open_target(context)?;
+        let target = open_target(context).inspect_err(|cause| {
+            // The cause of the block is what the agent should hear, whether this works or not.
+            let _ = hook.blocked(payload, cause).and_then(|events| keep(context, hook, events));
+        })?;
         let ruling = hook.enforce(&target, payload, wait);
         deliver::finish_in_background(context, &target);
         ruling
@@ -181,7 +208,7 @@ impl Settings {
     fn record(&self, context: &Context, host: Host) -> Result<Exit> {
         let environment = self.environment.clone().unwrap_or_default();
         let hook = hook::Hook { host, key: self.key.clone(), environment };
-        let payload = read_payload();
+        let payload = read_payload(context, &hook);
         if let Some(wait) = self.enforcing.approval_timeout() {
             match &payload {
                 Ok(payload) if hook.is_before_call(payload) => {
@@ -193,11 +220,11 @@ impl Settings {
             }
         }
         let events = hook.events(&payload?)?;
-        let target = open_target(context)?;
         if events.is_empty() {
-            return Ok(Exit::Yes);
+            return open_target(context).map(|_| Exit::Yes);
         }
-        target.spool_events(self.key.as_deref(), events)?;
+        let target = keep(context, &hook, events)?;
+        Redactor::of_process().map_err(|error| error.at("only the event's ids are kept"))?;
         self.check_key(context).map_err(|error| error.at("the event waits in the spool"))?;
         deliver::start_courier(context, &target)?;
         match target.obstacle() {

@@ -81,7 +81,7 @@ impl Receiver {
             async move {
                 let bytes = request.into_inner();
                 charge.grow(bytes.len())?;
-                let decode = move || signal.decode(&bytes, false, limit);
+                let decode = move || signal.decode(bytes, false, limit);
                 let rejected = receiver.take(scope, charge, decode).await?;
                 Ok::<_, Status>(tonic::Response::new(signal.answer(rejected, false)))
             }

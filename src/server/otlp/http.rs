@@ -118,11 +118,8 @@ impl Receiver {
             let bytes =
                 bytes.map_err(|_| Error::unavailable("the export took too long to arrive"))??;
             let decode = move || {
-                signal.decode(
-                    &if is_gzip { inflate(&bytes, limit)? } else { bytes },
-                    is_json,
-                    limit,
-                )
+                let bytes = if is_gzip { inflate(&bytes, limit)? } else { bytes };
+                signal.decode(bytes.into(), is_json, limit)
             };
             self.take(scope, charge, decode).await
         };

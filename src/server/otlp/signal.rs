@@ -1,5 +1,6 @@
 //! The two kinds of export, and their answers, in protobuf or JSON.
 
+use bytes::Bytes;
 use deedbook_capture::import::{
     otlp::{self, Pieces},
     parse_json,
@@ -11,8 +12,11 @@ use opentelemetry_proto::tonic::collector::{
 use prost::Message;
 use serde_json::{Value, json};
 
-use super::{Rejected, weight};
-use crate::{Error, Result};
+use super::weight;
+use crate::{Error, ErrorKind, Result};
+
+/// How many spans or log records will never be taken, and why.
+pub(super) type Rejected = Option<(i64, String)>;
 
 #[derive(Clone, Copy)]
 pub(super) enum Signal {
@@ -21,27 +25,34 @@ pub(super) enum Signal {
 }
 
 impl Signal {
-    pub fn decode(self, bytes: &[u8], is_json: bool, bytes_max: usize) -> Result<Pieces> {
-        weight::check(bytes, is_json, bytes_max)?;
+    /// Takes an export apart, or refuses it.
+    pub fn decode(self, bytes: Bytes, is_json: bool, bytes_max: usize) -> Result<Pieces> {
+        weight::check(&bytes, is_json, bytes_max)?;
         let malformed = |cause: &dyn std::fmt::Display| {
             Error::invalid(format!("the body is no OTLP export: {cause}"))
         };
+        let refusal = |error: Error| {
+            if error.kind() == ErrorKind::TooLarge {
+                error.at("the export")
+            } else {
+                malformed(&error)
+            }
+        };
         if !is_json {
             let pieces = match self {
-                Self::Traces => Message::decode(bytes).map(otlp::of_traces),
-                Self::Logs => Message::decode(bytes).map(otlp::of_logs),
+                Self::Traces => otlp::of_traces(bytes),
+                Self::Logs => otlp::of_logs(bytes),
             };
-            return pieces.map_err(|error| malformed(&error));
+            return pieces.map_err(refusal);
         }
-        let text = str::from_utf8(bytes).map_err(|error| malformed(&error))?;
-        let export =
-            parse_json(text.trim_start_matches('\u{feff}')).map_err(|error| malformed(&error))?;
+        let text = str::from_utf8(&bytes).map_err(|error| malformed(&error))?;
+        let export = parse_json(text.trim_start_matches('\u{feff}')).map_err(refusal)?;
         let list = match self {
             Self::Traces => "resourceSpans",
             Self::Logs => "resourceLogs",
         };
         match export.is_object() && matches!(export[list], Value::Array(_) | Value::Null) {
-            true => Ok(Box::new(std::iter::once(export))),
+            true => Ok(Box::new(std::iter::once(Ok(export)))),
             false => Err(malformed(&format!("it must be an object with a list `{list}`"))),
         }
     }

@@ -1,5 +1,5 @@
-//! Refusing an export that would take far more memory decoded: an empty span is 2 bytes as sent,
-//! and hundreds in memory. A unit of weight is under 200 bytes of that.
+//! Refuses an export of so many spans and values that it would keep other senders waiting. A unit of
+//! weight is about the work of one value.
 
 use deedbook_sdk::input;
 use prost::encoding::decode_varint;

@@ -11,7 +11,7 @@ use deedbook_proto::{
 };
 use deedbook_query::Snapshot;
 use deedbook_store::{
-    Disk, Halt, History, WITNESSED, Writer, WriterOptions,
+    Disk, Halt, History, PEPPER_FILE, WITNESSED, Writer, WriterOptions,
     folder::{Folder, WriterLock},
     latest_checkpoint, secrets,
 };
@@ -39,8 +39,11 @@ fn lock(folder: &Folder) -> Result<WriterLock> {
     })
 }
 
-fn names(disk: &dyn Disk) -> Result<Vec<String>> {
+fn names(disk: &(dyn Disk + 'static)) -> Result<Vec<String>> {
     let mut names = Vec::new();
+    if disk.read(PEPPER_FILE)?.is_some() {
+        names.push(PEPPER_FILE.to_owned());
+    }
     for folder in FOLDERS {
         let mut files = disk.list(folder)?;
         files.sort_unstable_by(|a, b| b.cmp(a));

@@ -20,7 +20,6 @@ use super::{
 };
 
 const WRITING: i32 = 1;
-const IMPORTING: i32 = 2;
 /// Each lasts as long as the session's `lock_timeout`.
 const WAITS_MAX: usize = 4;
 const GATE_PATIENCE: std::time::Duration = std::time::Duration::from_secs(30);
@@ -47,7 +46,6 @@ pub(super) struct Turns {
     pub contents: AtomicU64,
     /// The thread that is doing a keeper's work, and its token.
     pub keeper: Mutex<Option<(std::thread::ThreadId, i64)>>,
-    importing: Mutex<Option<Link>>,
 }
 
 #[derive(Default)]
@@ -184,24 +182,6 @@ impl Cluster {
         let outcome = work();
         self.sync_later();
         turn.end().and(outcome)
-    }
-
-    /// Runs `work` while no other node imports, unless one has been at it for twenty seconds.
-    pub fn importing<T>(&self, work: impl FnOnce() -> T) -> io::Result<T> {
-        let mut kept = self.turns.importing.lock();
-        let mut link =
-            kept.take().filter(Link::is_open).map_or_else(|| self.database.connect(), Ok)?;
-        for waited in 1_usize.. {
-            if !link.query_both((LOCK, &[&IMPORTING]), ("select", &[]))?.0.is_empty() {
-                break;
-            }
-            if waited.is_multiple_of(WAITS_MAX) {
-                link.query(EVICT, &[&IMPORTING, &false])?;
-            }
-        }
-        let outcome = work();
-        *kept = link.query(UNLOCK, &[&IMPORTING]).ok().map(|_| link);
-        Ok(outcome)
     }
 }
 

@@ -9,13 +9,17 @@ use deedbook_proto::{
     v1::{ActionId, Citations, Lookup, LookupRequest, LookupResponse, Role},
 };
 use deedbook_query::{
-    ActionRef, Snapshot, View,
+    ActionRef, Scope, Snapshot, View,
     governance::{Denial, Governance, Key},
 };
+use parking_lot::Mutex;
 use prost::Message;
 
 use super::Ledger;
-use crate::clock;
+use crate::{
+    clock,
+    pepper::{self, KEYED_ENDING, Pepper},
+};
 
 const LOOKUP_BYTES_MAX: usize = 4 << 20;
 
@@ -46,7 +50,7 @@ fn citations(view: &View, key: &Key, id: ActionId) -> Result<Citations> {
 }
 
 fn longest_list(lookup: &Lookup) -> usize {
-    lookup.actions.len().max(lookup.sources.len()).max(lookup.hidden.len())
+    lookup.actions.len().max(lookup.sources.len()).max(lookup.hidden.len()).max(lookup.runs.len())
 }
 
 fn open(request: LookupRequest, key: &Key) -> Result<Lookup> {
@@ -75,19 +79,31 @@ impl Ledger {
         let known = self.history();
         let key = asking_key(known.governance(), &request.key)?;
         let lookup = open(request, key)?;
-        if !lookup.sources.is_empty() {
+        let is_importer = key.role() == Role::Importer;
+        let mut keyed_sources = Vec::new();
+        if is_importer && !lookup.sources.is_empty() {
             // Another writer may have died with these events stored and unsigned, and so unseen till now.
-            self.alone(|| Ok(()))?;
+            let pepper = self.alone(|| self.pepper())?;
+            keyed_sources = lookup.sources.iter().map(|source| bytes(pepper.key(source))).collect();
         }
         let history = self.history();
         let governance = history.governance();
         self.check_known(&history, &lookup.known_checkpoint, "a producer")?;
 
         let view = View::new(&*history, key.scope());
-        let imported = |source: &Bytes| match key.role() {
-            Role::Importer => Ok(view.imported(source)?.map(bytes).unwrap_or_default()),
-            _ => Ok(Bytes::new()),
-        };
+        let mut sources = vec![Bytes::new(); lookup.sources.len()];
+        for ((found, plain), keyed) in sources.iter_mut().zip(&lookup.sources).zip(&keyed_sources) {
+            // The first release stored digests as they are.
+            let hash = match view.imported(keyed)? {
+                None => view.imported(plain)?,
+                hash => hash,
+            };
+            *found = hash.map(bytes).unwrap_or_default();
+        }
+        let mut has_runs = Vec::new();
+        for ActionId { agent, run, .. } in &lookup.runs {
+            has_runs.push(is_importer && view.has_run(agent, run)?);
+        }
         let checkpoint = history.checkpoint();
         let size = checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.claim().size);
         let known = lookup.known_checkpoint.parse::<SignedCheckpoint>().ok();
@@ -103,10 +119,26 @@ impl Ledger {
                 .into_iter()
                 .map(|id| citations(&view, key, id))
                 .collect::<Result<_>>()?,
-            sources: lookup.sources.iter().map(imported).collect::<Result<_>>()?,
+            sources,
+            keyed_sources,
+            has_runs,
             tags: self.tags(governance, key, &lookup.hidden)?,
         };
         // A missing citation or source would be taken for one that does not exist.
         history.require_undamaged().map(|()| response)
+    }
+
+    /// Reads the secret that keys source digests, or makes it if nothing was keyed yet.
+    fn pepper(&self) -> Result<Pepper> {
+        static ONE_MAKER: Mutex<()> = Mutex::new(());
+        let disk = self.folder.disk();
+        let _only_maker = ONE_MAKER.lock();
+        match Pepper::read(&*disk)? {
+            Some(pepper) => Ok(pepper),
+            None if View::new(&*self.history(), &Scope::All).has_source_ending(KEYED_ENDING)? => {
+                Err(pepper::lost())
+            }
+            None => Pepper::create(&*disk),
+        }
     }
 }

@@ -1,10 +1,11 @@
 //! The checks on a batch that need no order, and so run in parallel, off the sequencer.
 
+use bytes::Bytes;
 use deedbook_proto::{
     Limits,
     batch::{Envelope, VerifiedBatch},
     error::{Error, ErrorKind, Result},
-    v1::{Batch, Details, Header, details::Body},
+    v1::{Batch, Details, Header, Role, details::Body},
 };
 use deedbook_query::{
     governance::{Denial, Governance, check_content},
@@ -17,6 +18,14 @@ const RESOLVED_NAMES_FACTOR: usize = 2;
 pub(crate) struct Kept {
     pub entry: IndexEntry,
     pub governance: Option<Box<Header>>,
+    pub event: Option<Box<ImportedEvent>>,
+}
+
+/// What an importer's record is of. The agent counts, as an importer may be limited to some.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct ImportedEvent {
+    pub agent: String,
+    pub source: Bytes,
 }
 
 /// A batch whose signature, commitments, role and scope have been checked.
@@ -63,7 +72,14 @@ impl Admitted {
             }
             position += 1;
             let entry = IndexEntry::of(&header, || *hash, details.filter(|_| refusal.is_none()));
-            Kept { entry, governance: header.is_governance().then(|| Box::new(header)) }
+            let is_imported = key.role() == Role::Importer && !header.source.is_empty();
+            let event = is_imported.then(|| {
+                Box::new(ImportedEvent {
+                    agent: header.agent.clone(),
+                    source: header.source.clone(),
+                })
+            });
+            Kept { entry, event, governance: header.is_governance().then(|| Box::new(header)) }
         };
         let batch =
             VerifiedBatch::verify(batch, governance.ledger(), key.public_key(), limits, keep)?;

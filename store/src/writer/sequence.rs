@@ -1,15 +1,16 @@
 //! Giving a group of batches their indexes: duplicates, each key's standing, and governance.
 
-use std::num::NonZeroUsize;
+use std::{collections::HashSet, num::NonZeroUsize, ops::ControlFlow};
 
 use deedbook_proto::{
-    Hash,
+    Hash, KeyId,
     batch::{Envelope, VerifiedRecord},
-    error::Result,
+    error::{Error, Result},
     leaf::Standing,
-    v1::Header,
+    v1::{Header, Role},
 };
 use deedbook_query::{
+    Scan,
     governance::{Denial, Governance},
     index::{IndexEntry, Term},
 };
@@ -19,7 +20,7 @@ use prost::Message;
 use crate::{
     history::records::Records,
     index::table::stream_term,
-    writer::admit::{Admitted, Kept},
+    writer::admit::{Admitted, ImportedEvent, Kept},
 };
 
 const LIVE_STREAMS_MAX: NonZeroUsize = NonZeroUsize::new(1 << 16).expect("not zero");
@@ -80,6 +81,8 @@ pub(crate) struct Sequence<'a> {
     pub size: u64,
     /// The batches that hold new records.
     pub batches: Vec<Sequenced<'a>>,
+    /// The imported events among those records.
+    events: HashSet<&'a ImportedEvent>,
 }
 
 /// What a batch was given.
@@ -101,7 +104,15 @@ impl<'a> Sequence<'a> {
         governance: Governance,
         time: i64,
     ) -> Self {
-        Self { stored, heads, time, governance, size: stored.size, batches: Vec::new() }
+        Self {
+            stored,
+            heads,
+            time,
+            governance,
+            size: stored.size,
+            batches: Vec::new(),
+            events: HashSet::new(),
+        }
     }
 
     /// Gives a batch its indexes. `may_sign` judges the governance that the batch would lead to. A
@@ -124,6 +135,7 @@ impl<'a> Sequence<'a> {
         }
         let key = self.governance.key(envelope.key).ok_or(Denial::UnknownKey(envelope.key))?;
         let standing = key.standing(self.time)?;
+        let events = self.new_events(records, &known)?;
         let mut size = self.size;
         let mut changed = None;
         let mut indexes = Vec::with_capacity(known.len());
@@ -143,6 +155,7 @@ impl<'a> Sequence<'a> {
         }
         may_sign(changed.as_ref().unwrap_or(&self.governance))?;
 
+        self.events.extend(events);
         self.heads.0.put(stream_term(envelope), head.max(envelope.end()));
         if let Some(changed) = changed {
             self.governance = changed;
@@ -161,6 +174,40 @@ impl<'a> Sequence<'a> {
             new_records: (size - first_new) as u32,
             late: standing == Standing::Late,
         })
+    }
+
+    /// The imported events among the records that are not stored yet. It refuses a second record of
+    /// an event, as two importers at once each find it new.
+    fn new_events(
+        &self,
+        records: &'a [VerifiedRecord<Kept>],
+        known: &[Option<u64>],
+    ) -> Result<HashSet<&'a ImportedEvent>> {
+        let mut events = HashSet::new();
+        for (position, record) in records.iter().enumerate() {
+            if let (Some(event), None) = (record.kept.event.as_deref(), known[position])
+                && (!events.insert(event)
+                    || self.events.contains(event)
+                    || self.is_stored(event)?)
+            {
+                let message = "its source event is stored already";
+                return Err(Error::invalid(message).at(format!("record {position} of the batch")));
+            }
+        }
+        Ok(events)
+    }
+
+    fn is_stored(&self, event: &ImportedEvent) -> Result<bool> {
+        let mut is_found = false;
+        self.stored.scan(&Scan::terms(&[Term::source(&event.source)]), &mut |record| {
+            let header = &record.header;
+            let signer = KeyId::from_slice(&header.key).and_then(|id| self.governance.key(id));
+            is_found = header.source == event.source
+                && header.agent == event.agent
+                && signer.is_some_and(|key| key.role() == Role::Importer);
+            Ok(if is_found { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        })?;
+        Ok(is_found)
     }
 
     /// Finds the records that belong to an erased run. Judged here and not on admission, as an

@@ -12,9 +12,13 @@ use serde_json::Value;
 use crate::import::{
     call::Call,
     ending::Ending,
-    event::{Place, fingerprint},
-    json::{blocks, first, text, time, words},
+    event::Place,
+    json::{blocks, elements, first, text, time, words},
     log::Log,
+    name::{
+        Piece::{Id, Words},
+        fingerprint,
+    },
     reader::{Format, Reader},
 };
 
@@ -35,28 +39,33 @@ impl Reader for Trajectory {
 }
 
 fn read_run(trajectory: &Value, parent_run: &str, log: &mut Log) -> Result<()> {
-    let steps =
-        trajectory["steps"].as_array().ok_or_else(|| Error::invalid("it has no `steps`"))?;
+    if !trajectory["steps"].is_array() {
+        return Err(Error::invalid("it has no `steps`"));
+    }
+    let steps = elements(&trajectory["steps"])?;
     let agent = &trajectory["agent"];
     // Subagents, continuations and even strangers share a session id. The opening tells them apart,
     // and stays the same while the file grows.
-    let own = steps.iter().filter(|step| step["is_copied_context"] != true);
+    let own = steps.clone().filter(|step| step["is_copied_context"] != true);
     let opening = own.clone().take_while_inclusive(|step| step["source"] != "agent");
     let opening = opening
         .map(|step| format!("{}{}{}", step["timestamp"], step["message"], step["tool_calls"]))
         .join("");
     let id = first(trajectory, &["trajectory_id", "session_id"]);
-    let run = format!("{id}-{}", fingerprint(&[parent_run, text(agent, "name"), &opening]));
+    let run = format!(
+        "{id}-{}",
+        fingerprint(&[Id(parent_run), Words(text(agent, "name")), Words(&opening)])
+    );
     let mut at = Place::new("atif", text(agent, "name"), run.trim_start_matches('-'));
     at.parent_run = parent_run.to_owned();
     at.model = text(agent, "model_name").to_owned();
-    at.time =
-        steps.iter().map(|step| time(&step["timestamp"])).find(|time| *time != 0).unwrap_or(0);
+    at.time = steps.map(|step| time(&step["timestamp"])).find(|time| *time != 0).unwrap_or(0);
     log.start(
         &at,
         &[("version", text(agent, "version")), ("session", text(trajectory, "session_id"))],
     );
     for step in own {
+        let step = &*step;
         at.is_time_borrowed = step["timestamp"].is_null();
         if !at.is_time_borrowed {
             at.time = time(&step["timestamp"]);

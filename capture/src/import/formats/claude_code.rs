@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::import::{
     call::{Call, Naming},
     ending::{Decision, Ending},
-    event::{self, Event, Place, derived},
+    event::{self, Event, Place},
     json::{blocks, first, tagged, text, texts, time, words},
     log::Log,
     reader::{Format, Reader},
@@ -274,7 +274,7 @@ impl Transcript {
             let waiting = self.echoes.iter().position(|(id, _)| id == text(block, "tool_use_id"));
             if block["type"] == "tool_use" {
                 let call = call_in(block);
-                let source = derived(&call.source(at), "echo");
+                let source = call.source(at).derived(&["echo"]);
                 if log.count(source) == 0 {
                     let run = format!("{}.{}", at.run, text(&line["data"], "agentId"));
                     let echo = Event::new(source, &header, Kind::Context, nested(&run, &call, at));

@@ -13,9 +13,13 @@ use super::codex_tools as tools;
 use crate::import::{
     call::Call,
     ending::Ending,
-    event::{Place, fingerprint},
+    event::Place,
     json::{first, integer, plain, tagged, text, texts, time, unquoted, words},
     log::{Log, latest},
+    name::{
+        Piece::{Id, Words},
+        fingerprint,
+    },
     reader::{Format, Reader, file_stem},
 };
 
@@ -185,8 +189,11 @@ impl Rollout {
             "tool_search_call" => self.call(&Call::new(id, "tool_search", &item["arguments"]), log),
             // The provider runs it, so the item is its own result.
             "web_search_call" => {
-                let made_up =
-                    fingerprint(&[&self.at.run, &self.at.time.to_string(), &item.to_string()]);
+                let made_up = fingerprint(&[
+                    Id(&self.at.run),
+                    Id(&self.at.time.to_string()),
+                    Words(&item.to_string()),
+                ]);
                 let id = if id.is_empty() { &made_up } else { id };
                 self.call(&Call::new(id, "web_search", &item["action"]), log);
                 log.result(&self.at, id, Ending::new(tools::status(item), ""));

@@ -11,9 +11,10 @@ use serde_json::Value;
 use crate::import::{
     call::Call,
     ending::{Decision, Ending},
-    event::{Place, fingerprint},
+    event::Place,
     json::{self, blocks, first, tagged, text, time, unquoted, words},
     log::Log,
+    name::{Piece::Words, fingerprint},
     reader::{Format, Reader, file_stem},
 };
 
@@ -102,8 +103,8 @@ impl Reader for Messages {
         }
         if item["messages"].is_array() {
             self.session(item.get("session").unwrap_or(item), log);
-            for message in blocks(&item["messages"]) {
-                self.message(message, log);
+            for message in json::elements(&item["messages"])? {
+                self.message(&message, log);
             }
             return Ok(true);
         }
@@ -114,7 +115,7 @@ impl Reader for Messages {
         if self.at.run.is_empty() || !session.is_empty() && session != self.at.run {
             let run = match session {
                 "" if item["role"] == "session_meta" && self.stem != "-" => self.stem.clone(),
-                "" => fingerprint(&[&item.to_string()]),
+                "" => fingerprint(&[Words(&item.to_string())]),
                 session => session.to_owned(),
             };
             self.at = Place::new(NAME, NAME, &run);
@@ -203,7 +204,7 @@ impl Messages {
     }
 
     fn trajectory(&mut self, trajectory: &Value, log: &mut Log) {
-        self.at = Place::new(NAME, NAME, &fingerprint(&[&trajectory.to_string()]));
+        self.at = Place::new(NAME, NAME, &fingerprint(&[Words(&trajectory.to_string())]));
         self.at.model = text(trajectory, "model").into();
         self.at.time = time(&trajectory["timestamp"]);
         self.at.is_time_borrowed = true;

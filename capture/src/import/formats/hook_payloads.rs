@@ -12,9 +12,13 @@ use super::{claude_code, codex, codex_tools, hermes};
 use crate::import::{
     call::Call,
     ending::{Decision, Ending},
-    event::{Place, fingerprint},
+    event::Place,
     json::{first, plain, text, words},
     log::Log,
+    name::{
+        Piece::{Id, Words},
+        fingerprint,
+    },
     reader::{Format, Reader},
 };
 
@@ -99,7 +103,7 @@ impl Host {
             .unwrap_or(text(&payload["extra"], "tool_call_id"))
         {
             // Old hosts give none. The call and its result must still find each other.
-            "" => &fingerprint(&[&at.run, tool, &input.to_string()]),
+            "" => &fingerprint(&[Id(&at.run), Id(tool), Words(&input.to_string())]),
             id => id,
         };
         Box::new(match self {

@@ -11,9 +11,13 @@ use serde_json::Value;
 use crate::import::{
     call::Call,
     ending::{Decision, Ending},
-    event::{Place, fingerprint},
-    json::{blocks, first, integer, plain, text, time, words},
+    event::Place,
+    json::{blocks, elements, first, integer, plain, text, time, words},
     log::Log,
+    name::{
+        Piece::{Id, Words},
+        fingerprint,
+    },
     reader::{Format, Reader, file_name},
 };
 
@@ -79,20 +83,23 @@ impl Reader for Events {
     fn read(&mut self, item: &Value, log: &mut Log) -> Result<bool> {
         if item.get("history").is_none() {
             if self.at.run.is_empty() {
-                self.at.run = fingerprint(&[&plain(&item["id"]), text(item, "timestamp")]);
+                self.at.run = fingerprint(&[Id(&plain(&item["id"])), Id(text(item, "timestamp"))]);
             }
             return Ok(self.event(item, log));
         }
         let history = blocks(&item["history"]);
         let opening = history.first().map(Value::to_string).unwrap_or_default();
-        *self = Self::new(&format!("{}-{}", plain(&item["instance_id"]), fingerprint(&[&opening])));
+        *self = Self::new(&format!(
+            "{}-{}",
+            plain(&item["instance_id"]),
+            fingerprint(&[Words(&opening)])
+        ));
         self.at.model = text(&item["metadata"]["llm_config"], "model").to_owned();
         // The oldest histories hold pairs of an action and its observation.
-        for event in history
-            .iter()
-            .flat_map(|event| event.as_array().map_or(std::slice::from_ref(event), Vec::as_slice))
-        {
-            self.event(event, log);
+        for entry in elements(&item["history"])? {
+            for event in entry.as_array().map_or(std::slice::from_ref(&*entry), Vec::as_slice) {
+                self.event(event, log);
+            }
         }
         Ok(!history.is_empty())
     }

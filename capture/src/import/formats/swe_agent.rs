@@ -11,9 +11,10 @@ use serde_json::Value;
 use crate::import::{
     call::Call,
     ending::Ending,
-    event::{Place, fingerprint},
-    json::{blocks, text, unquoted, words},
+    event::Place,
+    json::{elements, text, unquoted, words},
     log::Log,
+    name::{Piece::Words, fingerprint},
     reader::{Format, Reader, file_name},
 };
 
@@ -68,16 +69,16 @@ impl Reader for Trajectory {
             .ok_or_else(|| Error::invalid("it has no `trajectory`"))?;
         let Some(first_step) = steps.first() else { return Ok(false) };
         let config = unquoted(&item["replay_config"]);
-        let is_task = |message: &&Value| message["role"] == "user" && message["is_demo"] != true;
-        let asked =
-            blocks(&item["history"]).iter().find(is_task).map(|message| words(&message["content"]));
+        let asked = elements(&item["history"])?
+            .find(|message| message["role"] == "user" && message["is_demo"] != true)
+            .map(|message| words(&message["content"]));
         let stated = config["problem_statement"]["text"].as_str().map(String::from);
         let task = stated.or(asked).unwrap_or_default();
         // The file is rewritten after each step. Where the first step was timed, it tells attempts apart.
         let own =
             if first_step["execution_time"].is_number() { first_step } else { &item["trajectory"] };
         let problem = config["problem_statement"]["id"].as_str().unwrap_or("task");
-        let run = format!("{problem}-{}", fingerprint(&[&task, &own.to_string()]));
+        let run = format!("{problem}-{}", fingerprint(&[Words(&task), Words(&own.to_string())]));
         let mut at = Place::new(NAME, NAME, &run);
         at.model = text(&config["agent"]["model"], "name").to_owned();
         log.start(

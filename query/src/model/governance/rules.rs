@@ -1,9 +1,9 @@
 //! What each governance record requires, and what it changes.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use deedbook_proto::{
-    Hash, KeyId, LedgerId, Word,
+    Hash, KeyId, LedgerId, Word, canonical_id,
     leaf::Standing,
     note::{KeyUse, NoteKey},
     v1::{
@@ -56,8 +56,30 @@ fn is_blank_reason(header: &Header, details: Option<&Details>) -> bool {
     header.kind() == Kind::Erasure && details.is_some_and(|details| details.note.trim().is_empty())
 }
 
+/// Refuses an id that would look like another, and be matched by no rule or freeze for that one.
+///
+/// The fold does not check this, as the first release stored such ids. Holds and erasures may still
+/// name them.
+fn check_spelling(header: &Header) -> Result<(), Denial> {
+    let check = |id: &String| match canonical_id(id) {
+        Cow::Borrowed(_) => Ok(()),
+        Cow::Owned(canonical) => invalid(format!(
+            "the id {id:?} has spaces around it or is in another Unicode form; write {canonical:?}"
+        )),
+    };
+    match header.governance_body() {
+        Some(Body::Enrolment(key)) => key.agents.iter().chain([&key.run]).try_for_each(check),
+        Some(Body::Token(token)) => token.agents.iter().try_for_each(check),
+        Some(Body::Freeze(freeze)) if freeze.frozen => {
+            [&freeze.agent, &freeze.class, &freeze.environment].into_iter().try_for_each(check)
+        }
+        _ => [&header.agent, &header.class, &header.environment].into_iter().try_for_each(check),
+    }
+}
+
 /// What the fold cannot see: a policy must parse, or nothing could be judged by it.
 pub fn check_content(header: &Header, details: Option<&Details>) -> Result<(), Denial> {
+    check_spelling(header)?;
     match details.and_then(|details| details.body.as_ref()) {
         _ if is_unexplained_override(header, details) => invalid("an override needs a reason"),
         _ if is_blank_reason(header, details) => invalid("an erasure's reason is blank"),

@@ -5,6 +5,12 @@ use deedbook_proto::{
     error::{Error, ErrorKind, Result},
 };
 
+/// Parsed JSON may always take this much memory,
+const PARSED_BYTES_MIN: usize = 32 << 20;
+/// and otherwise this many times its text.
+const PARSED_GROWTH_MAX: usize = 5;
+const OBJECT_BYTES: usize = 400;
+
 /// The bytes of JSON that lie outside its strings, each with its position.
 pub fn outside_strings(json: &str) -> impl Iterator<Item = (usize, u8)> {
     let bytes = json.as_bytes();
@@ -46,6 +52,30 @@ pub fn check_nesting(json: &str) -> Result<()> {
     Ok(())
 }
 
+/// Estimates the memory that JSON takes once it is parsed, besides that of its strings. It returns
+/// `None` as soon as that is past `limit`.
+pub fn parsed_bytes(json: &str, limit: usize) -> Option<usize> {
+    let bytes = |(_, byte)| match byte {
+        b'{' => OBJECT_BYTES,
+        b'[' => 300,
+        b':' | b',' => 110,
+        _ => 0,
+    };
+    outside_strings(json)
+        .map(bytes)
+        .try_fold(0, |sum, bytes| Some(sum + bytes).filter(|sum| *sum <= limit))
+}
+
+/// Refuses JSON of so many small values that parsing it would take many times its size in memory.
+pub fn check_density(json: &str) -> Result<()> {
+    let limit = PARSED_BYTES_MIN.max(json.len() * PARSED_GROWTH_MAX);
+    // No byte stands for more than an opening brace does.
+    if json.len() * OBJECT_BYTES > limit && parsed_bytes(json, limit).is_none() {
+        return Err(Error::new(ErrorKind::TooLarge, "it is past the limit of values for its size"));
+    }
+    Ok(())
+}
+
 /// Words a parser's complaint about one line, without its own count of lines.
 pub fn json_fault(error: &serde_json::Error) -> String {
     let text = error.to_string();
@@ -53,5 +83,18 @@ pub fn json_fault(error: &serde_json::Error) -> String {
     match error.is_eof() {
         true => "it is not JSON: it ends too soon".into(),
         false => format!("it is not JSON: {cause}, at column {}", error.column()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn brackets_in_strings_count_for_nothing() {
+        let text = format!(r#"{{"a": "\"{}"}}"#, "[{".repeat(1 << 20));
+        assert!(check_nesting(&text).is_ok() && check_density(&text).is_ok());
+        assert!(check_nesting(&"[".repeat(NESTING_MAX + 1)).is_err());
+        assert!(check_density(&format!("[{}0]", "{},".repeat(1 << 20))).is_err());
     }
 }

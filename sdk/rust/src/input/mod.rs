@@ -14,7 +14,7 @@ use deedbook_proto::{
 };
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-pub use json::{check_nesting, depths, json_fault, outside_strings};
+pub use json::{check_density, check_nesting, depths, json_fault, outside_strings, parsed_bytes};
 
 /// Opens a file as UTF-8 with no byte-order mark. `-` is standard input.
 fn open(path: &Path) -> Result<impl BufRead + use<>> {
@@ -50,6 +50,7 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String> {
         return Err(too_large("file", limit).at(path.display()));
     }
     match String::from_utf8(bytes) {
+        Ok(text) if !text.contains('\r') => Ok(text),
         Ok(text) => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
         Err(error) => Err(Error::invalid(format!("it is not text: {error}")).at(path.display())),
     }

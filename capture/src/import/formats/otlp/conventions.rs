@@ -1,6 +1,6 @@
 //! What a span's attributes say, in the GenAI conventions, OpenInference and their dialects.
 
-use deedbook_proto::{hash, v1::Outcome};
+use deedbook_proto::v1::Outcome;
 use itertools::Itertools;
 use serde_json::Value;
 
@@ -9,6 +9,7 @@ use crate::import::{
     call::{Call, Naming},
     ending::Ending,
     json::{blocks, first, plain, text, unquoted, words},
+    name::Name,
 };
 
 pub(super) const AGENT: [&str; 3] = ["gen_ai.agent.name", "agent.name", "gen_ai.agent.id"];
@@ -87,7 +88,7 @@ impl Signal {
         if self.is_mcp() && call.class == "tool" {
             call.class = "mcp";
         }
-        call.naming = Naming::Given(hash::source(&[NAME, &self.trace, &self.id, &call.tool]));
+        call.naming = Naming::Given(Name::of_ids(&[NAME, &self.trace, &self.id, &call.tool]));
         call.labels = vec![
             ("trace", self.trace.clone()),
             ("span", self.id.clone()),

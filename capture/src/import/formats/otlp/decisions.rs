@@ -9,10 +9,14 @@ use super::{
 use crate::import::{
     call::{Call, Naming},
     ending::{Decision, Ending},
-    event::{Place, fingerprint},
+    event::Place,
     formats::{claude_code, codex, codex_tools},
     json::{integer, plain, time},
     log::Log,
+    name::{
+        Piece::{Id, Words},
+        fingerprint,
+    },
 };
 
 /// The agent and the kind of event, if the record is one of those that are kept.
@@ -53,7 +57,7 @@ pub(super) fn read(record: &Signal, log: &mut Log) {
     let tool = record.get(&["tool_name"]);
     let moment = at.time.to_string();
     let id = match record.get(&["tool_use_id", "call_id"]) {
-        "" => fingerprint(&[&at.run, &moment, &record.attributes.to_string()]),
+        "" => fingerprint(&[Id(&at.run), Id(&moment), Words(&record.attributes.to_string())]),
         id => id.to_owned(),
     };
     let input = record.any(&["tool_input", "arguments", "tool_parameters"]);
@@ -71,7 +75,7 @@ pub(super) fn read(record: &Signal, log: &mut Log) {
             let words = record.get(&["prompt"]);
             if !is_withheld(words) {
                 log.prompt_named(
-                    at.digest(&["prompt", &moment, &fingerprint(&[words])]),
+                    at.digest(&["prompt", &moment, &fingerprint(&[Words(words)])]),
                     &at,
                     words,
                 );

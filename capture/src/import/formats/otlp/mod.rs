@@ -2,6 +2,7 @@
 
 mod conventions;
 mod decisions;
+mod protobuf;
 mod signal;
 
 use std::path::Path;
@@ -19,17 +20,20 @@ use serde_json::Value;
 use signal::{NAME, Signal};
 
 use crate::import::{
-    event::{Event, Place, fingerprint},
+    event::{Event, Place},
     log::{Log, latest},
+    name::{Name, Piece::Words, fingerprint},
     reader::{Format, Reader},
 };
 
-pub(in crate::import) use signal::decode_either;
-pub use signal::{Pieces, of_logs, of_traces};
+pub(in crate::import) use protobuf::decode_either;
+pub use protobuf::{Pieces, of_logs, of_traces};
 
 /// Children come before their parents, so this many spans are gathered before any is read.
 const WINDOW_SIGNALS: usize = 4096;
 const WINDOW_BYTES: usize = 16 << 20;
+/// An export's events are handed over once this many have gathered.
+const PENDING_EVENTS: usize = 2048;
 const ANCESTORS_MAX: usize = 64;
 const TRACES_MAX: usize = 1024;
 /// A longer prompt or reasoning serves only the spans of its own window.
@@ -37,7 +41,7 @@ const REMEMBERED_BYTES_MAX: usize = 16 << 10;
 
 /// A name that a trace's spans go by if they have none of their own.
 #[derive(Clone)]
-struct Name {
+struct TraceName {
     text: String,
     /// No span had given one when it was first needed.
     is_stand_in: bool,
@@ -59,10 +63,10 @@ struct Thread {
 pub struct Exports {
     window: Vec<Signal>,
     window_bytes: usize,
-    names: LruCache<Hash, Name>,
+    names: LruCache<Hash, TraceName>,
     threads: LruCache<Hash, Thread>,
     /// For a call id in a run, the span that first used it.
-    first_spans: LruCache<Hash, String>,
+    first_spans: LruCache<Name, String>,
     /// The agents that may be told of. None means all.
     scope: Scope,
     tally: Tally,
@@ -77,6 +81,8 @@ pub struct Tally {
     pub out_of_scope: u64,
     /// Spans with no trace id or no span id.
     pub malformed: u64,
+    /// Those that are damaged, or past the limit of values for their size.
+    pub unreadable: u64,
 }
 
 pub(super) fn detect(item: &Value, _: &Path) -> Option<Format> {
@@ -101,9 +107,13 @@ impl Reader for Exports {
     fn read(&mut self, item: &Value, log: &mut Log) -> Result<bool> {
         let mut matters = false;
         let malformed = self.tally.malformed;
-        signal::each_in(item, "", &mut |signal| matters |= self.gather(signal, log));
+        let mut fault = None;
+        signal::each_in(item, "", &mut |signal| match signal {
+            Ok(signal) => matters |= self.gather(signal, log),
+            Err(error) => fault = Some(error.at("a span or a log record")),
+        });
         match self.tally.malformed - malformed {
-            0 => Ok(matters),
+            0 => fault.map_or(Ok(matters), Err),
             count => Err(Error::invalid(format!("{count} span(s) lack a trace id or a span id"))),
         }
     }
@@ -118,7 +128,8 @@ impl Reader for Exports {
         for span in spans() {
             for names in [&AGENT[..], &RUN] {
                 if !span.get(names).is_empty() {
-                    let name = || Name { text: span.get(names).to_owned(), is_stand_in: false };
+                    let name =
+                        || TraceName { text: span.get(names).to_owned(), is_stand_in: false };
                     self.names.get_or_insert(self.key(span, names[0]), name);
                 }
             }
@@ -144,20 +155,41 @@ impl Reader for Exports {
 }
 
 impl Exports {
-    /// The events of one export. What it tells of a trace is remembered for the next.
-    pub fn events(
+    /// Reads one export, and gives its events to `store`, some at a time. What it tells of a trace
+    /// is remembered for the next.
+    pub fn receive(
         &mut self,
-        export: impl Iterator<Item = Value>,
+        export: Pieces,
         scope: &Scope,
-    ) -> (Vec<Event>, Tally) {
+        mut store: impl FnMut(Vec<Event>) -> Result<()>,
+    ) -> Result<Tally> {
         // A log of its own, as a retry must give the same events.
         let mut log = Log::default();
+        let mut stored = Ok(());
         self.scope = scope.clone();
+        let mut take = |signal: Result<Signal>| {
+            match signal {
+                Ok(signal) => _ = self.gather(signal, &mut log),
+                Err(_) => self.tally.unreadable += 1,
+            }
+            if log.events.len() >= PENDING_EVENTS {
+                let events = std::mem::take(&mut log.events);
+                if stored.is_ok() {
+                    stored = store(events);
+                }
+            }
+        };
         for piece in export {
-            signal::each_in(&piece, "", &mut |signal| _ = self.gather(signal, &mut log));
+            match piece {
+                Ok(piece) => signal::each_in(&piece, "", &mut take),
+                Err(error) => take(Err(error)),
+            }
         }
         self.pause(&mut log);
-        (log.events, std::mem::take(&mut self.tally))
+        let tally = std::mem::take(&mut self.tally);
+        stored?;
+        store(log.events)?;
+        Ok(tally)
     }
 
     /// Says whether the signal matters. Any span may still link others to their parent.
@@ -203,8 +235,10 @@ impl Exports {
     /// The span's own name for its agent or run, else an ancestor's, else that of its trace.
     fn name(&mut self, lineage: &[&Signal], role: Role, names: &[&str], stand_in: &str) -> String {
         let stated = lineage.iter().map(|span| span.get(names)).find(|name| !name.is_empty());
-        let first =
-            || Name { text: stated.unwrap_or(stand_in).to_owned(), is_stand_in: stated.is_none() };
+        let first = || TraceName {
+            text: stated.unwrap_or(stand_in).to_owned(),
+            is_stand_in: stated.is_none(),
+        };
         let of_trace = self.names.get_or_insert(self.key(lineage[0], names[0]), first);
         match stated {
             // A parent that comes late joins the calls that were stored without it.
@@ -245,7 +279,7 @@ impl Exports {
             && let Some(prompt) = span.prompt()
             && prompt != thread.prompt.1
         {
-            thread.prompt_id = fingerprint(&[&prompt]);
+            thread.prompt_id = fingerprint(&[Words(&prompt)]);
             thread.prompt = (span.start, prompt);
             thread.has_task = role == Role::Agent;
         }

@@ -1,14 +1,10 @@
 //! Spans and log records, out of every form that OTLP is found in.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use deedbook_proto::error::{Error, Result};
-use opentelemetry_proto::tonic::collector::{
-    logs::v1::ExportLogsServiceRequest, trace::v1::ExportTraceServiceRequest,
-};
-use prost::Message;
-use serde_json::{Value, json};
+use deedbook_proto::error::Result;
+use serde_json::Value;
 
-use crate::import::json::{blocks, first, integer, text, time};
+use crate::import::json::{blocks, first, integer, text, time, unfolded};
 
 pub(super) const NAME: &str = "otlp";
 const NESTS: [&str; 11] = [
@@ -24,9 +20,6 @@ const NESTS: [&str; 11] = [
     "scope_logs",
     "trace",
 ];
-
-/// Small exports of one span or log record each, so that a large one is never JSON all at once.
-pub type Pieces = Box<dyn Iterator<Item = Value> + Send>;
 
 pub(super) struct Signal {
     pub is_log: bool,
@@ -73,13 +66,15 @@ fn value_of(any: &Value) -> Value {
     };
     match &kind[..] {
         "intValue" | "int_value" => integer::<i64>(value).into(),
+        // A list of very many values comes folded.
+        _ if value["values"].is_string() => value["values"].clone(),
         "arrayValue" | "array_value" => blocks(&value["values"]).iter().map(value_of).collect(),
         "kvlistValue" | "kvlist_value" => map_of(&value["values"]),
         _ => value.clone(),
     }
 }
 
-fn map_of(attributes: &Value) -> Value {
+pub(super) fn map_of(attributes: &Value) -> Value {
     match attributes {
         Value::Object(_) => attributes.clone(),
         pairs => {
@@ -168,16 +163,16 @@ impl Signal {
     }
 }
 
-/// Calls `take` with each span and log record in `item`.
-pub(super) fn each_in(item: &Value, service: &str, take: &mut impl FnMut(Signal)) {
+/// Calls `take` with each span and log record in `item`, or with the reason why it cannot be read.
+pub(super) fn each_in(item: &Value, service: &str, take: &mut impl FnMut(Result<Signal>)) {
     let resource = map_of(&item["resource"]["attributes"]);
     let service = resource["service.name"].as_str().unwrap_or(service);
     if is_flat_span(item) {
-        return take(Signal::new(item, service, false));
+        return take(Ok(Signal::new(item, service, false)));
     }
     for (list, is_log) in [("spans", false), ("logRecords", true), ("log_records", true)] {
         for signal in blocks(&item[list]) {
-            take(Signal::new(signal, service, is_log));
+            take(unfolded(signal).map(|signal| Signal::new(&signal, service, is_log)));
         }
     }
     for nest in NESTS.iter().filter_map(|nest| item.get(nest)) {
@@ -185,41 +180,4 @@ pub(super) fn each_in(item: &Value, service: &str, take: &mut impl FnMut(Signal)
             each_in(inner, service, take);
         }
     }
-}
-
-/// Only the service's name is used, and the resource is repeated for each piece.
-fn service_of(resource: impl serde::Serialize) -> Value {
-    json!({"attributes": {"service.name": map_of(&json!(resource)["attributes"])["service.name"]}})
-}
-
-/// Takes a decoded export of traces apart.
-pub fn of_traces(request: ExportTraceServiceRequest) -> Pieces {
-    Box::new(request.resource_spans.into_iter().flat_map(|group| {
-        let resource = service_of(group.resource);
-        let spans = group.scope_spans.into_iter().flat_map(|scope| scope.spans);
-        spans.map(move |span| json!({"resource": resource, "spans": [span]}))
-    }))
-}
-
-/// Takes a decoded export of logs apart.
-pub fn of_logs(request: ExportLogsServiceRequest) -> Pieces {
-    Box::new(request.resource_logs.into_iter().flat_map(|group| {
-        let resource = service_of(group.resource);
-        let records = group.scope_logs.into_iter().flat_map(|scope| scope.log_records);
-        records.map(move |record| json!({"resource": resource, "logRecords": [record]}))
-    }))
-}
-
-/// Decodes an export of traces or of logs. A file does not say which it holds, but only spans have
-/// a trace's id as field 1.
-pub(in crate::import) fn decode_either(message: &[u8]) -> Result<Pieces> {
-    let traces = ExportTraceServiceRequest::decode(message).ok().filter(|request| {
-        let scopes = request.resource_spans.iter().flat_map(|group| &group.scope_spans);
-        scopes.flat_map(|scope| &scope.spans).any(|span| span.trace_id.len() == 16)
-    });
-    traces.map(|traces| Ok(of_traces(traces))).unwrap_or_else(|| {
-        ExportLogsServiceRequest::decode(message)
-            .map(of_logs)
-            .map_err(|_| Error::invalid("it is neither JSON nor a whole OTLP export in protobuf"))
-    })
 }

@@ -1,0 +1,77 @@
+//! The gaps that were left when records were made: skipped input, and text that was cut.
+
+use std::{collections::BTreeSet, ops::ControlFlow};
+
+use crate::{
+    engine::{
+        completeness::{Cause, Gap},
+        view::View,
+    },
+    error::QueryError,
+    model::{index::Term, scan::Scan},
+};
+
+/// A gap names at most this many runs.
+const RUNS_NAMED: usize = 3;
+
+/// Which cuts could change a question's answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cuts {
+    /// None, or the question reports those that it meets.
+    None,
+    /// Those of commands and of lists of resources.
+    OfCommands,
+    /// Those of any text, outputs too.
+    OfAnyText,
+}
+
+/// The records that a question is about. Its other filters do not count, as what is missing has no
+/// known class, time or resource.
+pub(crate) struct Subject<'a> {
+    pub agent: Option<&'a str>,
+    pub run: Option<&'a str>,
+}
+
+impl Subject<'_> {
+    /// Finds what was left out of these records when they were made.
+    pub fn gaps(&self, view: &View, cuts: Cuts) -> Result<Vec<Gap>, QueryError> {
+        let mut gaps = Vec::new();
+        if let Some(runs) = self.runs_with(view, Term::skipped())? {
+            let message = format!(
+                "some input of {runs} could not be recorded, so actions or their details may be \
+                 missing; `timeline` shows what is left of it"
+            );
+            gaps.push(Gap::new(Cause::SkippedInput, message));
+        }
+        let (term, what) = match cuts {
+            Cuts::None => return Ok(gaps),
+            Cuts::OfCommands => (Term::cut_command(), "a command or a list of resources"),
+            Cuts::OfAnyText => (Term::cut(), "a text"),
+        };
+        if let Some(runs) = self.runs_with(view, term)? {
+            let message =
+                format!("in {runs}, {what} was too long, and what was cut is not looked at");
+            gaps.push(Gap::new(Cause::CutText, message));
+        }
+        Ok(gaps)
+    }
+
+    /// Names the first runs that have a record with `term`, if any has.
+    fn runs_with(&self, view: &View, term: Term) -> Result<Option<String>, QueryError> {
+        let mut terms = vec![term];
+        terms.extend(self.run.map(Term::run));
+        terms.extend(self.agent.map(Term::agent));
+        let mut runs = BTreeSet::new();
+        view.scan(Scan::terms(&terms), |record| {
+            runs.insert(format!("{}/{}", record.header.agent, record.header.run));
+            Ok(if runs.len() > RUNS_NAMED {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            })
+        })?;
+        let more = if runs.len() > RUNS_NAMED { " and other runs" } else { "" };
+        let named: Vec<String> = runs.into_iter().take(RUNS_NAMED).collect();
+        Ok((!named.is_empty()).then(|| named.join(", ") + more))
+    }
+}

@@ -1,0 +1,47 @@
+//! The secret that keys the digests of imported events.
+//!
+//! An event may be named by its words, and no erasure reaches a header. Keyed, its digest lets no
+//! reader test a guess at them. The secret signs nothing, and never changes.
+
+use deedbook_proto::{
+    Hash,
+    error::{Error, Result},
+};
+
+use crate::disk::Disk;
+
+/// The file that holds the secret, in hex.
+pub const PEPPER_FILE: &str = "PEPPER";
+
+/// Ends every keyed digest, so that a ledger can tell a lost secret from one that it never had.
+pub(crate) const KEYED_ENDING: &[u8] = b"keyed1";
+
+pub(crate) struct Pepper([u8; 32]);
+
+impl Pepper {
+    pub fn read(disk: &(dyn Disk + 'static)) -> Result<Option<Self>> {
+        let Some(text) = disk.read(PEPPER_FILE)? else { return Ok(None) };
+        let secret = blake3::Hash::from_hex(text.trim_ascii()).map_err(|_| lost())?;
+        Ok(Some(Self(secret.into())))
+    }
+
+    pub fn create(disk: &(dyn Disk + 'static)) -> Result<Self> {
+        let secret: [u8; 32] = rand::random();
+        disk.put(PEPPER_FILE, blake3::Hash::from(secret).to_hex().as_bytes())?;
+        Ok(Self(secret))
+    }
+
+    /// The digest that stands for `source` in a header.
+    pub fn key(&self, source: &[u8]) -> Hash {
+        let mut keyed: Hash = blake3::keyed_hash(&self.0, source).into();
+        keyed[32 - KEYED_ENDING.len()..].copy_from_slice(KEYED_ENDING);
+        keyed
+    }
+}
+
+/// Going on would store every event again, those that were erased too.
+pub(crate) fn lost() -> Error {
+    Error::unavailable(format!("the ledger's file {PEPPER_FILE} is missing or damaged")).then(
+        "copy it from a backup; or write 64 random hex digits to it, and import no old transcript again",
+    )
+}

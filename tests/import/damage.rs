@@ -1,0 +1,127 @@
+//! What cannot be imported shows in the exit status and in later answers, and takes little memory.
+
+use serde_json::{Value, json};
+
+use super::{
+    answer, call, import, session,
+    sources::{PLAIN, export, span},
+    statuses, turn,
+};
+use crate::support::home::Home;
+
+const SKIPPED: &str = "could not be recorded";
+
+#[test]
+fn a_skipped_line_fails_the_import_and_shows_in_each_answer_that_it_could_change() {
+    let home = Home::empty();
+    let deletion = call("rm", "Bash", json!({"command": "rm /w/prod.toml"}));
+    let torn = format!("{}\n", &deletion[..deletion.len() - 3]);
+    home.write("t.jsonl", [turn("user", "p", json!("tidy")), torn, session()[1].clone()].concat());
+    home.write("sound.jsonl", PLAIN.codex("sound", false));
+    home.run("import t.jsonl sound.jsonl").exits(2).says("t.jsonl, line 2");
+    let size = home.size();
+    home.run("import t.jsonl").exits(2);
+    assert_eq!(home.size(), size);
+
+    for question in ["who /w/prod.toml", "touched", "actions --class shell", "findings", "why read"]
+    {
+        home.ok(question).says(SKIPPED).says("claude-code/s");
+    }
+    for question in ["who /w/prod.toml --agent codex", "actions --run sound", "why c", "key list"] {
+        assert!(!home.ok(question).err.contains(SKIPPED), "{question}");
+    }
+    assert_eq!(home.rows("search prod.toml").len(), 1);
+    home.ok("erase --run s --reason request --yes");
+    home.ok("who /w/prod.toml").says(SKIPPED);
+}
+
+#[test]
+fn a_skipped_line_counts_against_every_run_of_its_file() {
+    let home = Home::empty();
+    let [first, second, third] = ["a", "b", "c"].map(|run| PLAIN.codex(run, false));
+    home.write("t.jsonl", format!("{first}{second}{{\"torn\n{third}"));
+    home.run("import t.jsonl").exits(2);
+    for run in ["a", "b", "c"] {
+        home.ok(&format!("actions --run {run}")).says(SKIPPED);
+    }
+}
+
+#[test]
+fn objects_that_share_a_line_are_all_read() {
+    let home = Home::empty();
+    assert_eq!(import(&home, session().concat().replace('\n', ""))["skipped_lines"], 0);
+    assert_eq!(statuses(&home), ["succeeded", "succeeded", "failed"]);
+
+    // A writer died in the middle of a line, and the next one went on from there.
+    let home = Home::empty();
+    let mut lines = session();
+    lines[2].truncate(60);
+    home.write("t.jsonl", lines.concat());
+    assert_eq!(home.run("import t.jsonl --json").exits(2).rows()[0]["skipped_lines"], 1);
+    assert_eq!(statuses(&home), ["unknown", "succeeded", "failed"]);
+}
+
+#[test]
+fn a_command_that_was_cut_shows_where_its_end_could_matter() {
+    let home = Home::empty();
+    let script = format!("{}rm /w/prod.toml", "true\n".repeat(60_000));
+    import(&home, call("long", "Bash", json!({"command": script})) + &answer("long", "", false));
+    for question in ["who /w/prod.toml", "touched", "findings", "search prod.toml"] {
+        home.ok(question).says("cut");
+    }
+}
+
+/// Runs a command whose data may take ten times the input, beyond what it needs for none.
+fn in_little_memory(home: &Home, words: &str, input: &str, status: i32) {
+    const IDLE_KIB: u64 = 60 << 10;
+    let mut child = home.command(words).spawn().unwrap();
+    let status_file = format!("/proc/{}/status", child.id());
+    let mut stdin = child.stdin.take().unwrap();
+    let mut peak_kib = 0;
+    std::thread::scope(|scope| {
+        scope.spawn(move || std::io::Write::write_all(&mut stdin, input.as_bytes()));
+        while child.try_wait().unwrap().is_none() {
+            let text = std::fs::read_to_string(&status_file).unwrap_or_default();
+            let peak = text.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+            peak_kib =
+                peak.map_or(peak_kib, |it| it.trim_matches([' ', '\t', 'k', 'B']).parse().unwrap());
+            std::thread::sleep(std::time::Duration::from_millis(5));
+        }
+    });
+    assert_eq!(child.wait().unwrap().code(), Some(status), "{words}");
+    let most_kib = IDLE_KIB + 10 * input.len() as u64 / 1024;
+    assert!((1..most_kib).contains(&peak_kib), "{words} took {peak_kib} KiB");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_line_of_many_small_values_takes_little_memory() {
+    let home = Home::with_keys(&["executor"]);
+    let dense =
+        |line: String| line.replace("\"ROWS\"", &format!("[{}0]", r#"{"a":1},"#.repeat(1 << 18)));
+    let input = json!({"rows": "ROWS", "command": "rm /w/a"});
+    in_little_memory(&home, "import -", &dense(call("imported", "Bash", input.clone())), 0);
+    let event = json!({"hook_event_name": "PreToolUse", "session_id": "s", "tool_name": "Bash", "tool_use_id": "hooked", "tool_input": input});
+    in_little_memory(&home, "hook claude-code", &dense(event.to_string()), 0);
+    assert_eq!(home.rows("who /w/a").len(), 2);
+
+    let request = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "t", "arguments": input}});
+    in_little_memory(&home, "mcp-proxy -- wc -c", &dense(format!("{request}\n")), 0);
+    assert_eq!(home.rows("actions --class mcp").len(), 1);
+
+    let line = json!({"kind": "command", "agent": "a", "run": "r", "action": "x", "tool": "t", "arguments": input});
+    in_little_memory(&home, "record --key executor -", &dense(line.to_string()), 2);
+    let junk = session()[0].replacen('{', "{\"junk\":\"ROWS\",", 1);
+    in_little_memory(&home, "import -", &(session()[1].clone() + &dense(junk)), 2);
+}
+
+#[test]
+fn a_large_export_is_read_one_span_at_a_time() {
+    let home = Home::empty();
+    let mut attributes: Value = (0..100).map(|number| (format!("a{number}"), "")).collect();
+    attributes["gen_ai.operation.name"] = "execute_tool".into();
+    let ids = (1..=3).flat_map(|trace| (2..102).map(move |number| (trace, number)));
+    let spans: Vec<Value> =
+        ids.map(|(trace, number)| span(trace, number, attributes.clone())).collect();
+    assert_eq!(import(&home, export(&spans).to_string())["tool_calls"], 300);
+}
