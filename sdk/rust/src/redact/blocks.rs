@@ -45,6 +45,8 @@ struct Block {
 /// Adds the lines of each block that has a secret's name.
 pub(super) fn find_in_yaml(text: &str, spans: &mut Vec<Span<'_>>) {
     let mut open: Option<Block> = None;
+    // The kind of secret that the latest `name:` gives to the `value:` after it.
+    let mut paired = None;
     for line in Line::all(text) {
         if let Some(block) = open.take().filter(|block| line.indent > block.indent) {
             let value = line.content.trim(&QUOTES_AND_SPACES);
@@ -60,9 +62,12 @@ pub(super) fn find_in_yaml(text: &str, spans: &mut Vec<Span<'_>>) {
                 continue;
             }
         }
-        if let Some((name, value)) = line.field()
-            && (value.text.is_empty() || starts_block(value.text))
-            && let Some(kind) = names::kind_of(name)
+        let Some((name, value)) = line.field() else { continue };
+        if matches!(name, "name" | "key") {
+            paired = names::kind_of(value.text);
+        }
+        if (value.text.is_empty() || starts_block(value.text))
+            && let Some(kind) = if name == "value" { paired } else { names::kind_of(name) }
         {
             open = Some(Block { indent: line.indent, kind, is_text: !value.text.is_empty() });
         }

@@ -43,6 +43,7 @@ fn is_concatenation(value: &str) -> bool {
 fn is_variable(before: &str, value: &str, after: &str) -> bool {
     let is_in_code = before.ends_with("] = ")
         || before.ends_with(":= ")
+        || before.ends_with(" = ") && names::is_capitals(value)
         || before.ends_with(' ') && after.trim_start_matches(' ').starts_with([',', ')', '}']);
     is_in_code && values::is_word(value) && names::kind_of(value).is_some()
 }

@@ -7,7 +7,7 @@ use super::{
 };
 
 /// The first of these that a line holds separates its cells.
-const SEPARATORS: [&str; 5] = ["|", "│", "\t", "  ", ","];
+const SEPARATORS: [&str; 6] = ["|", "│", "\t", "  ", ",", ";"];
 const CELL_EDGES: [char; 5] = [' ', '\t', '"', '\'', '`'];
 const CELLS_MAX: usize = 256;
 const NAME_BYTES_MAX: usize = 64;
@@ -79,6 +79,7 @@ impl<'a> Row<'a> {
     fn of(line: Piece<'a>, usual: Option<&'static str>) -> Option<Self> {
         let separator = usual.into_iter().chain(SEPARATORS).find(|it| line.text.contains(it))?;
         let mut cells: Vec<Piece> = Vec::new();
+        let is_csv = matches!(separator, "," | ";");
         let mut is_in_quotes = false;
         for cell in line.split(separator).take(CELLS_MAX) {
             match cells.last_mut() {
@@ -88,10 +89,11 @@ impl<'a> Row<'a> {
                 _ if separator == "  " && cell.text.is_empty() => {}
                 _ => cells.push(cell),
             }
-            is_in_quotes ^= separator == "," && cell.text.matches('"').count() % 2 == 1;
+            is_in_quotes ^= is_csv && cell.text.matches('"').count() % 2 == 1;
         }
-        // A list in code or prose has spaces after its commas.
-        if separator == "," && cells.iter().any(|cell| cell.text.starts_with(' ')) {
+        // Code and prose have a space after a comma, or only one word before it.
+        let is_one_word = matches!(cells[..], [_, last] if last.text.is_empty());
+        if is_csv && (is_one_word || cells.iter().any(|cell| cell.text.starts_with(' '))) {
             return None;
         }
         Some(Self { separator, cells: cells.iter().map(|cell| cell.trim(&CELL_EDGES)).collect() })

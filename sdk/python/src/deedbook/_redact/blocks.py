@@ -53,6 +53,8 @@ def _is_secret_line(line: bytes) -> bool:
 def find_in_yaml(text: bytes) -> Iterator[Span]:
     """The lines of each block that has a secret's name."""
     block = None
+    # The kind of secret that the latest `name:` gives to the `value:` after it.
+    paired = None
     for line in _lines(text):
         if block and line.indent > block.indent:
             if block.is_text:
@@ -63,7 +65,10 @@ def find_in_yaml(text: bytes) -> Iterator[Span]:
                 yield line.whole.span(block.kind)
         block = None
         is_open = re.fullmatch(rb"(?:[|>][-+0-9]*)?", line.value.text)
-        if line.name and is_open and (kind := names.kind_of(line.name)):
+        if line.name in (b"name", b"key"):
+            paired = names.kind_of(line.value.text)
+        kind = paired if line.name == b"value" else names.kind_of(line.name or b"")
+        if kind and is_open:
             block = _Block(line.indent, kind, is_text=bool(line.value.text))
 
 

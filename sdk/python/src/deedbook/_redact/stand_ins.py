@@ -20,8 +20,10 @@ def is_stand_in(text: bytes, start: int, end: int) -> bool:
     if _is_placeholder(value.lower()) or _CONCATENATION.match(value):
         return True
     # A variable that holds the secret, as in `fields["password"] = userPassword`.
-    is_in_code = text.endswith((b"] = ", b":= "), 0, start) or (
-        text.endswith(b" ", 0, start) and _END_OF_ARGUMENT.match(text, end)
+    is_in_code = (
+        text.endswith((b"] = ", b":= "), 0, start)
+        or (text.endswith(b" = ", 0, start) and names.is_capitals(value))
+        or (text.endswith(b" ", 0, start) and _END_OF_ARGUMENT.match(text, end))
     )
     return bool(is_in_code and re.fullmatch(rb"[A-Za-z_]*", value) and names.kind_of(value))
 

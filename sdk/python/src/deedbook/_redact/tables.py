@@ -10,7 +10,7 @@ from .lines import Piece, lines
 from .names import Span
 
 # The first of these that a line holds separates its cells.
-_SEPARATORS = (b"|", "│".encode(), b"\t", b"  ", b",")
+_SEPARATORS = (b"|", "│".encode(), b"\t", b"  ", b",", b";")
 _CELL_EDGES = b" \t\"'`"
 _CELLS_MAX = 256
 _NAME = re.compile(rb"[\w. #-]{0,64}")
@@ -90,15 +90,17 @@ def _row(line: Piece, table: _Table | None) -> _Row | None:
     if separator is None:
         return None
     cells: list[Piece] = []
+    is_csv = separator in (b",", b";")
     is_in_quotes = False
     for cell in itertools.islice(line.split(separator), _CELLS_MAX):
         if is_in_quotes:
             cells[-1] = Piece(cells[-1].start, cells[-1].text + separator + cell.text)
         elif cell.text or separator != b"  ":
             cells.append(cell)
-        is_in_quotes ^= separator == b"," and cell.text.count(b'"') % 2 == 1
-    # A list in code or prose has spaces after its commas.
-    if separator == b"," and any(cell.text.startswith(b" ") for cell in cells):
+        is_in_quotes ^= is_csv and cell.text.count(b'"') % 2 == 1
+    # Code and prose have a space after a comma, or only one word before it.
+    is_one_word = len(cells) == 2 and not cells[1].text
+    if is_csv and (is_one_word or any(cell.text.startswith(b" ") for cell in cells)):
         return None
     return _Row(separator, [cell.trim(_CELL_EDGES) for cell in cells])
 
