@@ -55,7 +55,7 @@ fn start_of_last_object(text: &str) -> Option<usize> {
         match byte {
             b'"' => {
                 let escapes = bytes[..at].iter().rev().take_while(|byte| **byte == b'\\').count();
-                is_in_string ^= escapes % 2 == 0;
+                is_in_string ^= escapes.is_multiple_of(2);
             }
             b'}' if !is_in_string => depth += 1,
             b'{' if !is_in_string => depth -= 1,

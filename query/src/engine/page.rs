@@ -18,7 +18,7 @@ use crate::{
         view::View,
     },
     error::QueryError,
-    model::{index::Term, scan::Scan, scope::Scope},
+    model::{index::Term, record::Record, scan::Scan, scope::Scope},
 };
 
 /// One page of an answer.
@@ -96,9 +96,14 @@ fn with_canonical_ids(reader: Reader, query: &Query) -> Result<Query, QueryError
         (&mut query.environment, Term::environment),
     ];
     for (id, term) in ids {
+        let given = id.clone().unwrap_or_default();
+        let is_of_id = |record: &Record| {
+            let header = &record.header;
+            [&header.agent, &header.run, &header.class, &header.environment].contains(&&given)
+        };
         if let Some(id) = id
             && let Cow::Owned(canonical) = canonical_id(id)
-            && view.collect(Scan::terms(&[term(id)]), 1, |_| true)?.is_empty()
+            && view.collect(Scan::terms(&[term(id)]), 1, is_of_id)?.is_empty()
         {
             *id = canonical;
         }

@@ -2,13 +2,19 @@
 
 use std::{collections::BTreeSet, ops::ControlFlow};
 
+use deedbook_proto::v1::{Details, Header};
+
 use crate::{
     engine::{
         completeness::{Cause, Gap},
         view::View,
     },
     error::QueryError,
-    model::{index::Term, scan::Scan},
+    model::{
+        index::{SKIPPED_INPUT, Term, has_cut_command},
+        record::Record,
+        scan::Scan,
+    },
 };
 
 /// A gap names at most this many runs.
@@ -36,7 +42,8 @@ impl Subject<'_> {
     /// Finds what was left out of these records when they were made.
     pub fn gaps(&self, view: &View, cuts: Cuts) -> Result<Vec<Gap>, QueryError> {
         let mut gaps = Vec::new();
-        if let Some(runs) = self.runs_with(view, Term::skipped())? {
+        let is_skipped = |record: &Record| Ok(record.header.check == SKIPPED_INPUT);
+        if let Some(runs) = self.runs_with(view, Term::skipped(), is_skipped)? {
             let message = format!(
                 "some input of {runs} could not be recorded, so actions or their details may be \
                  missing; `timeline` shows what is left of it"
@@ -48,7 +55,12 @@ impl Subject<'_> {
             Cuts::OfCommands => (Term::cut_command(), "a command or a list of resources"),
             Cuts::OfAnyText => (Term::cut(), "a text"),
         };
-        if let Some(runs) = self.runs_with(view, term)? {
+        let matters = |details: &Details| match cuts {
+            Cuts::OfCommands => has_cut_command(details),
+            Cuts::None | Cuts::OfAnyText => !details.cuts.is_empty(),
+        };
+        let is_cut = |record: &Record| Ok(matters(&view.details(record)?.0));
+        if let Some(runs) = self.runs_with(view, term, is_cut)? {
             let message =
                 format!("in {runs}, {what} was too long, and what was cut is not looked at");
             gaps.push(Gap::new(Cause::CutText, message));
@@ -56,14 +68,24 @@ impl Subject<'_> {
         Ok(gaps)
     }
 
-    /// Names the first runs that have a record with `term`, if any has.
-    fn runs_with(&self, view: &View, term: Term) -> Result<Option<String>, QueryError> {
+    /// Names the first runs that have a wanted record, if any has. `term` finds those records.
+    fn runs_with(
+        &self,
+        view: &View,
+        term: Term,
+        is_wanted: impl Fn(&Record) -> Result<bool, QueryError>,
+    ) -> Result<Option<String>, QueryError> {
         let mut terms = vec![term];
         terms.extend(self.run.map(Term::run));
         terms.extend(self.agent.map(Term::agent));
         let mut runs = BTreeSet::new();
         view.scan(Scan::terms(&terms), |record| {
-            runs.insert(format!("{}/{}", record.header.agent, record.header.run));
+            let Header { agent, run, .. } = &record.header;
+            let is_of_subject =
+                self.agent.is_none_or(|it| it == agent) && self.run.is_none_or(|it| it == run);
+            if is_of_subject && is_wanted(&record)? {
+                runs.insert(format!("{agent}/{run}"));
+            }
             Ok(if runs.len() > RUNS_NAMED {
                 ControlFlow::Break(())
             } else {

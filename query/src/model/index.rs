@@ -355,7 +355,7 @@ impl IndexEntry {
         if !details.cuts.is_empty() {
             self.terms.push(Term::cut());
         }
-        if details.cuts.iter().any(|cut| NAMING_FIELDS.contains(&&cut.field[..])) {
+        if has_cut_command(details) {
             self.terms.push(Term::cut_command());
         }
         match (header.kind(), &details.body) {
@@ -378,6 +378,11 @@ impl IndexEntry {
             self.terms.push(Term::sweeping());
         }
     }
+}
+
+/// Whether a cut may hide a resource that the record touches.
+pub(crate) fn has_cut_command(details: &Details) -> bool {
+    details.cuts.iter().any(|cut| NAMING_FIELDS.contains(&&cut.field[..]))
 }
 
 /// Whether a record was imported from a source that gives it no time of its own.
