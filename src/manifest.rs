@@ -11,7 +11,10 @@ use deedbook_proto::{
     checkpoint::SignedCheckpoint,
     note::{Note, NoteKey},
 };
-use deedbook_query::{Scope, export::Criteria};
+use deedbook_query::{
+    Scope,
+    export::{Census, Criteria},
+};
 use ed25519_dalek::Signer;
 use serde::{Deserialize, Serialize};
 
@@ -25,7 +28,7 @@ const FIRST_LINE: &str = "deedbook export 1\n";
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Format {
-    /// Every header and the selected content, which prove offline that no row is missing
+    /// Signed records that can be verified and questioned with no ledger
     Bundle,
     /// One row for each action, for a spreadsheet
     Csv,
@@ -38,19 +41,27 @@ pub enum Format {
 }
 
 impl Format {
-    /// Its name, its files' extension and its media type.
-    pub(crate) fn names(self) -> [&'static str; 3] {
+    pub(crate) fn word(self) -> &'static str {
         match self {
-            Self::Bundle => ["bundle", "bundle", "application/octet-stream"],
-            Self::Csv => ["csv", "csv", "text/csv; charset=utf-8"],
-            Self::Jsonl => ["jsonl", "jsonl", "application/x-ndjson"],
-            Self::Ocsf => ["ocsf", "ocsf.jsonl", "application/x-ndjson"],
-            Self::Html => ["html", "html", "text/html; charset=utf-8"],
+            Self::Bundle => "bundle",
+            Self::Csv => "csv",
+            Self::Jsonl => "jsonl",
+            Self::Ocsf => "ocsf",
+            Self::Html => "html",
         }
     }
 
-    pub(crate) fn word(self) -> &'static str {
-        self.names()[0]
+    pub(crate) fn extension(self) -> &'static str {
+        if self == Self::Ocsf { "ocsf.jsonl" } else { self.word() }
+    }
+
+    pub(crate) fn media_type(self) -> &'static str {
+        match self {
+            Self::Bundle => "application/octet-stream",
+            Self::Csv => "text/csv; charset=utf-8",
+            Self::Jsonl | Self::Ocsf => "application/x-ndjson",
+            Self::Html => "text/html; charset=utf-8",
+        }
     }
 
     /// What its manifest counts.
@@ -83,6 +94,18 @@ pub struct Manifest {
     pub witnessed: Vec<String>,
     /// What the export cannot show.
     pub notes: Vec<String>,
+    /// What the filter selected and left out. The first release did not count that.
+    #[serde(default)]
+    pub census: Census,
+    /// The name of the token that asked for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
+    /// For a list from the console, the question and parameters whose rows it holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub question: Option<String>,
+    /// Whether it is a bundle that has only hashes of the records of other agents and runs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub excerpt: bool,
 }
 
 /// A manifest whose signature has not been checked.
@@ -133,7 +156,8 @@ impl FromStr for SignedManifest {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (first, known) = (text.lines().next().unwrap_or_default(), FIRST_LINE.trim());
+        let first = text.lines().next().unwrap_or_default();
+        let known = FIRST_LINE.trim();
         if first.strip_prefix("deedbook export ").is_some_and(|it| it.parse::<u32>().is_ok())
             && first != known
         {

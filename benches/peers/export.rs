@@ -62,7 +62,7 @@ pub fn measure(report: &Report, records: usize) -> Outcome<()> {
     fs::write(&trust, ours.run(&["trust"])?)?;
     for format in ["bundle", "csv", "jsonl", "ocsf", "html"] {
         let (made, seconds, peak) =
-            run_watched(&ours, &["export", "--format", format, "--out", &out])?;
+            run_watched(&ours, &["export", "--format", format, "--out", &out, "--force"])?;
         let lines = |part: &str| -> Outcome<Value> {
             let lines = BufReader::new(File::open(&out)?).lines().map_while(Result::ok);
             Ok(lines.filter(|line| line.contains(part)).count().into())

@@ -8,6 +8,7 @@ use deedbook_query::Record;
 use prost::Message;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+/// A record's place in the file. A hidden record has none, and a length of zero.
 struct Entry {
     offset: u64,
     length: u32,
@@ -42,7 +43,7 @@ impl Catalogue {
         self.entries.len() as u64
     }
 
-    /// The header starts at `offset`, and the parts follow it.
+    /// Adds a record whose header starts at `offset`. Its parts follow that.
     pub fn push(&mut self, record: &Record, offset: u64, parts: &[Vec<u8>]) {
         self.part_lengths.extend(parts.iter().map(|part| part.len() as u32));
         self.entries.push(Entry {
@@ -55,25 +56,40 @@ impl Catalogue {
         });
     }
 
-    /// Zero for a part that is left out. Empty for an index past the end.
+    /// Adds a record of which an excerpt has only a hash.
+    pub fn push_hidden(&mut self) {
+        self.entries.push(Entry {
+            offset: 0,
+            length: 0,
+            standing: Standing::Current,
+            ledger_time: 0,
+            checksum: 0,
+            parts_end: self.part_lengths.len(),
+        });
+    }
+
+    /// The lengths of a record's parts. Zero for a part that is left out. Empty for an index past the end.
     pub fn part_lengths(&self, index: u64) -> &[u32] {
         let end_of = |index: u64| Some(self.entries.get(index as usize)?.parts_end);
         let start = index.checked_sub(1).and_then(end_of).unwrap_or(0);
         end_of(index).map_or(&[], |end| &self.part_lengths[start..end])
     }
 
-    /// `index` is below the size.
-    pub fn record(&self, file: &File, index: u64) -> io::Result<Record> {
-        let Entry { offset, length, standing, ledger_time, checksum, .. } =
-            self.entries[index as usize];
+    /// Reads a record's header, unless it is hidden or past the end.
+    pub fn record(&self, file: &File, index: u64) -> io::Result<Option<Record>> {
+        let entry = self.entries.get(index as usize).filter(|entry| entry.length > 0);
+        let Some(&Entry { offset, length, standing, ledger_time, checksum, .. }) = entry else {
+            return Ok(None);
+        };
         let encoded = read(file, offset..offset + u64::from(length))?;
         if xxh3_64_with_seed(&encoded, self.seed) != checksum {
             return Err(io::Error::other("the bundle changed while it was being read"));
         }
         let header = Header::decode(encoded.clone())?;
-        Ok(Record { index, ledger_time, standing, encoded, header })
+        Ok(Some(Record { index, ledger_time, standing, encoded, header }))
     }
 
+    /// Reads a part with its salt, if the bundle carries it.
     pub fn part(&self, file: &File, index: u64, number: usize) -> io::Result<Option<Bytes>> {
         let lengths = self.part_lengths(index);
         let Some(length @ 1..) = lengths.get(number).copied() else { return Ok(None) };

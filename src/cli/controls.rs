@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Subcommand, builder::NonEmptyStringValueParser};
 use deedbook_query::{
     Query,
-    answers::{FreezeRow, PolicyRow},
+    answers::{FreezeRow, PolicyHistoryRow, PolicyRow},
     text::counted,
     time,
 };
@@ -15,7 +15,7 @@ use super::{
     Context, Exit,
     access::{Signer, expiry},
     output, read,
-    tables::when,
+    tables::{Tabular, or_dash, when},
 };
 use crate::{
     Error, Result,
@@ -60,9 +60,17 @@ pub(super) enum PolicyCommand {
         #[command(flatten)]
         signer: Signer,
     },
-    /// Print the policy in force
-    #[command(after_help = "Example:\n  deedbook policy show > policy.toml")]
-    Show,
+    /// Print the policy in force, now or at an earlier record
+    #[command(
+        after_help = "Examples:\n  deedbook policy show > policy.toml\n  deedbook policy show 42"
+    )]
+    Show {
+        /// A record, such as a command or a policy from `policy history` [default: the latest]
+        index: Option<u64>,
+    },
+    /// List every policy that was set
+    #[command(after_help = "Example:\n  deedbook policy history")]
+    History,
     /// Check a policy file, without a ledger
     #[command(after_help = "Example:\n  deedbook policy check policy.toml")]
     Check { file: PathBuf },
@@ -97,15 +105,17 @@ pub(super) fn trial(policy: Option<PathBuf>) -> Result<Option<String>> {
     Ok(Some(read_policy(&path)?.into_text()))
 }
 
-fn show_policy(context: &Context) -> Result<Exit> {
-    let answer = context.source()?.ask::<PolicyRow>(&Query::default())?;
+fn show_policy(context: &Context, index: Option<u64>) -> Result<Exit> {
+    let mut query = Query::default();
+    query.index = index;
+    let answer = context.source()?.ask::<PolicyRow>(&query)?;
     if context.json {
         output::json(&answer.rows)?;
     } else if let Some(PolicyRow { signer, time, index, toml, .. }) = answer.rows.first() {
         output::note(&format!("Set by {signer} at {} UTC, in record {index}.", when(*time)));
         output::document(toml)?;
     } else {
-        output::note("No policy is set.");
+        output::note(if index.is_some() { "No policy was set then." } else { "No policy is set." });
     }
     Ok(read::conclude(&answer.completeness))
 }
@@ -119,7 +129,8 @@ impl PolicyCommand {
                 let rules = counted(set.rules as u64, "rule");
                 context.print(&set, format!("Set a policy of {rules}, at index {}.", set.index))?;
             }
-            Self::Show => return show_policy(context),
+            Self::Show { index } => return show_policy(context, index),
+            Self::History => return read::Filters::default().list::<PolicyHistoryRow>(context),
             Self::Check { file } => {
                 let checked = read_policy(&file)?.check();
                 let rules = counted(checked.rules as u64, "rule");
@@ -127,6 +138,22 @@ impl PolicyCommand {
             }
         }
         Ok(Exit::Yes)
+    }
+}
+
+impl Tabular for PolicyHistoryRow {
+    const HEADINGS: &[&str] = &["INDEX", "SET (UTC)", "SIGNER", "REPLACED BY", "REASON"];
+    const ENDS_IN_PROSE: bool = true;
+    const IF_NONE: &str = "No policy was ever set.";
+
+    fn cells(&self) -> Vec<String> {
+        vec![
+            self.policy.index.to_string(),
+            when(self.policy.time),
+            self.policy.signer.clone(),
+            self.replaced_by.map_or("(in force)".into(), |index| index.to_string()),
+            or_dash(self.policy.reason.as_deref()),
+        ]
     }
 }
 

@@ -1,6 +1,6 @@
 //! The command that exports.
 
-use std::{path::PathBuf, sync::OnceLock};
+use std::{num::NonZeroUsize, path::PathBuf, sync::OnceLock};
 
 use clap::Args;
 use deedbook_query::{Query, text::counted};
@@ -13,7 +13,7 @@ use super::{
 use crate::{
     Result,
     manifest::Format,
-    ops::export::{self, Exported, Step},
+    ops::export::{self, Existing, Exported, Request, Sample, Step},
 };
 
 /// Write the chosen actions to a signed file for an auditor, and record that in the ledger
@@ -21,7 +21,8 @@ use crate::{
 #[command(after_help = "\
 Examples:
   deedbook export --format bundle --environment prod --since 2026-01-01 --until 2026-04-01 --out q1.bundle
-  deedbook export --format csv --class deploy --out changes.csv")]
+  deedbook export --format csv --class deploy --out changes.csv
+  deedbook export --bundle q1.bundle --format csv --sample 25 --seed 2026-04-07 --out sample.csv")]
 pub(super) struct Export {
     /// The file to write. Except for a bundle, FILE.manifest is written beside it
     #[arg(long, value_name = "FILE")]
@@ -37,6 +38,18 @@ pub(super) struct Export {
     /// Only actions with a command that could not be read in full. Nor can it prove that
     #[arg(long)]
     opaque: bool,
+    /// Give a bundle for an agent or a run the headers of all others, which prove it complete
+    #[arg(long)]
+    complete: bool,
+    /// With --bundle: only this many of the chosen actions, drawn by the seed
+    #[arg(long, value_name = "ACTIONS")]
+    sample: Option<NonZeroUsize>,
+    /// Any text. The same seed draws the same sample [default: a random one, which is printed]
+    #[arg(long, value_name = "TEXT", requires = "sample")]
+    seed: Option<String>,
+    /// Replace FILE and its manifest if they exist
+    #[arg(long)]
+    force: bool,
 }
 
 fn bar_for(step: Step) -> ProgressBar {
@@ -87,27 +100,42 @@ impl Export {
         Ok(query)
     }
 
+    fn sample(&self) -> Option<Sample> {
+        let size = self.sample?.get();
+        let random = || hex::encode(rand::random::<[u8; 8]>());
+        Some(Sample { size, seed: self.seed.clone().unwrap_or_else(random) })
+    }
+
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let query = self.query()?;
+        let request = Request {
+            format: self.format,
+            query: self.query()?,
+            path: &self.out,
+            existing: if self.force { Existing::Replaced } else { Existing::Kept },
+            complete: self.complete,
+            sample: self.sample(),
+        };
         let operator = context.operator()?;
-        let exported = with_progress(|progress| {
-            export::write(&operator, self.format, query, &self.out, progress)
-        })?;
+        let exported = with_progress(|progress| export::write(&operator, &request, progress))?;
         context.print(&exported, sentence(&exported))?;
-        if exported.rows == 0 {
+        if exported.rows == 0 && !exported.partial {
             output::warning("the filter selects no action");
-            // The export is made and on record, so a failure to explain it must not fail it.
+            // The export is made, so a failure to explain it must not fail it.
             let unknown = operator
                 .source()
                 .and_then(|source| export::unknown_names(&source, &exported.filter));
             output::notes("warning", &unknown.unwrap_or_default());
         }
         output::notes("note", &exported.notes);
-        if self.format == Format::Bundle && exported.filter != Default::default() {
+        if exported.excerpt {
+            output::note(
+                "note: this bundle shows nothing of other agents or runs, so it cannot prove that no action is missing; --complete adds their ids, times and outcomes, which can",
+            );
+        } else if self.format == Format::Bundle && exported.filter != Default::default() {
             output::note(
                 "note: a bundle also shows the ids, times and outcomes of every record that the filter does not select",
             );
         }
-        Ok(Exit::Yes)
+        Ok(if exported.partial { Exit::CouldNotTell } else { Exit::Yes })
     }
 }

@@ -6,7 +6,8 @@ use clap::{Command, builder::StyledStr, error::ErrorKind};
 
 use super::output;
 
-const WIDTH_MAX: usize = 110;
+/// With no terminal, clap would wrap longer lines again, and lose their indent.
+const WIDTH_MAX: usize = 100;
 const NAME_WIDTH: usize = 13;
 
 /// Each job's heading, and its commands in the order in which one meets them.

@@ -26,6 +26,7 @@ fn hint(reason: Reason) -> Option<&'static str> {
         Reason::NeedsOutsideKeys => {
             "get the output of `deedbook trust` from the ledger's owner, and give it to `verify --trust`"
         }
+        Reason::OutputExists => "name another with --out, or replace it with --force",
         Reason::AmbiguousRun => "add --agent",
         Reason::ErasureHeld => {
             "`deedbook hold release NAME` lifts a hold, and --skip-held erases the rest"

@@ -157,14 +157,17 @@ fn verify_bundle(
             held.claim().size
         );
     }
-    announce(&verdict, context.json, &success)
+    let exit = announce(&verdict, context.json, &success)?;
+    let is_unproved = verdict.export.is_some_and(|export| !export.complete);
+    Ok(if is_unproved { Exit::CouldNotTell } else { exit })
 }
 
 /// Prints the verdict on a whole ledger, and returns the exit status that follows from it.
 pub(super) fn announce_ledger(verdict: &Verdict, json: bool) -> Result<Exit> {
-    let anchor = match verdict.anchored {
-        true => format!("; the first {} match what you hold", verdict.anchored_records),
-        false => String::new(),
+    let anchor = if verdict.anchored {
+        format!("; the first {} match what you hold", verdict.anchored_records)
+    } else {
+        String::new()
     };
     let checked = "every signature, key, commitment, hash, checkpoint and index is right";
     announce(verdict, json, &format!("{} records: {checked}{anchor}", verdict.records))

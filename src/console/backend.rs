@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::response::Response;
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
+use deedbook_proto::v1::{AppendRequest, Receipt};
 use deedbook_query::{Answer, Query, Question, Reader, Scope, Snapshot};
 use deedbook_sdk::clock;
 use deedbook_store::{Disk, History, LogView};
@@ -11,7 +12,12 @@ use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use crate::{Error, Result, bundle::Bundle, verify::ProofRequest};
+use crate::{
+    Error, Result,
+    bundle::Bundle,
+    export::{Attester, Requester},
+    verify::ProofRequest,
+};
 
 pub(crate) type Work = Box<dyn FnOnce() -> Result<Response> + Send>;
 
@@ -30,13 +36,20 @@ pub(crate) trait Backend: Send + Sync {
     /// The records as they are now.
     fn open(&self) -> Result<Opened>;
 
+    /// Stores the record of a download, and waits for its receipt. Only [`Work`] may call it.
+    fn append(&self, request: AppendRequest) -> Result<Receipt>;
+
     /// Whether [`Backend::export`] can work.
     fn signs_exports(&self) -> bool {
         false
     }
 
     /// A signed export, which the ledger records. The parameters are those of `/v1/export`.
-    fn export(&self, _scope: Scope, _parameters: String) -> BoxFuture<'_, Result<Response>> {
+    fn export(
+        &self,
+        _requester: Requester,
+        _parameters: String,
+    ) -> BoxFuture<'_, Result<Response>> {
         let refusal = Error::invalid("only a server's console signs exports");
         Box::pin(async { Err(refusal.then("run `deedbook export`")) })
     }
@@ -114,6 +127,12 @@ impl Opened {
 
     pub(super) fn is_bundle(&self) -> bool {
         matches!(self.records, Records::Bundle(_))
+    }
+
+    /// What signs and records a download. A bundle is its holder's own copy, and has nothing that could.
+    pub(super) fn attester(&self, requester: &Requester) -> Result<Option<Attester>> {
+        let Records::Ledger(history, disk) = &self.records else { return Ok(None) };
+        Attester::new((**history).clone(), &**disk, requester.clone()).map(Some)
     }
 
     pub(super) fn prove(&self, index: u64) -> Result<String> {

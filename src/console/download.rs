@@ -1,20 +1,28 @@
 //! Files to save: a list's rows, and a record's proof.
 
+use std::io;
+
 use axum::{
     http::{HeaderValue, header},
     response::{IntoResponse, Response},
 };
+use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 use deedbook_proto::Word;
 use deedbook_query::{Cause, Completeness, Pager, Question};
 use itertools::Itertools;
 use serde_json::Value;
-use std::io;
 
 use super::{
     request::{PageRequest, Shown},
     text,
 };
-use crate::{Error, ErrorKind, Result, json, spreadsheet::CsvWriter};
+use crate::{
+    Error, ErrorKind, Result,
+    export::{Download, archive},
+    json,
+    manifest::{Format, SignedManifest},
+    spreadsheet::CsvWriter,
+};
 
 /// The file is made in memory.
 const ROWS_MAX: usize = 100_000;
@@ -22,9 +30,12 @@ const ROWS_MAX: usize = 100_000;
 /// The response header that lists the causes of what a file may be missing.
 const GAPS_HEADER: &str = "deedbook-gaps";
 
+/// The response header that holds a file's signed manifest, in base64.
+const MANIFEST_HEADER: &str = "deedbook-manifest";
+
 fn file(name: &str, media_type: &str, content: Vec<u8>) -> Response {
     let headers = [
-        (header::CONTENT_TYPE, format!("{media_type}; charset=utf-8")),
+        (header::CONTENT_TYPE, media_type.to_owned()),
         (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\"")),
     ];
     (headers, content).into_response()
@@ -34,7 +45,7 @@ pub(super) fn proof(request: &PageRequest) -> Result<Shown> {
     let index = request.query.index.ok_or_else(|| Error::invalid("a proof needs an `index`"))?;
     let name = format!("record-{index}.tlog-proof");
     let proof = request.prove(index)?;
-    Ok(Shown::File(file(&name, "text/plain", proof.into())))
+    Ok(Shown::File(file(&name, "text/plain; charset=utf-8", proof.into())))
 }
 
 fn cell(value: &Value) -> String {
@@ -82,13 +93,40 @@ fn require_conclusive(completeness: &Completeness) -> Result<()> {
     }
 }
 
-/// Answers with a file of every row that the page's filters pass, with the fields of `--json`.
+/// Answers with a file and its manifest in one archive.
+fn archived(name: &str, content: &[u8], manifest: SignedManifest) -> Result<Response> {
+    let mut bytes = Vec::new();
+    archive::write(&mut bytes, name, |out| {
+        out.write_all(content)?;
+        Ok(manifest)
+    })?;
+    Ok(file(&format!("{name}.zip"), archive::MEDIA_TYPE, bytes))
+}
+
+/// Answers with a file alone, whose manifest is in a header.
+fn bare(
+    name: &str,
+    format: Format,
+    content: Vec<u8>,
+    manifest: Option<SignedManifest>,
+) -> Result<Response> {
+    let mut response = file(name, format.media_type(), content);
+    if let Some(manifest) = manifest {
+        let value = BASE64.encode(manifest.to_string()).parse().map_err(Error::unavailable_from)?;
+        response.headers_mut().insert(MANIFEST_HEADER, value);
+    }
+    Ok(response)
+}
+
+/// Answers with a file of every row that the page's filters pass, as JSON has them. The ledger
+/// records it as an export.
 pub(super) fn rows<Q: Question>(request: &PageRequest, format: &str) -> Result<Response> {
     type Encode = fn(&[Value]) -> io::Result<Vec<u8>>;
-    let (media_type, encode): (&str, Encode) = match format {
-        "csv" => ("text/csv", as_csv),
-        "jsonl" => ("application/jsonl", as_json_lines),
-        _ => return Err(Error::invalid("the format must be csv or jsonl")),
+    let inside_archive = format.strip_suffix(".zip");
+    let (format, encode): (Format, Encode) = match inside_archive.unwrap_or(format) {
+        "csv" => (Format::Csv, as_csv),
+        "jsonl" => (Format::Jsonl, as_json_lines),
+        _ => return Err(Error::invalid("the format must be csv or jsonl, with or without .zip")),
     };
     let mut query = request.limited(ROWS_MAX);
     query.cursor = None;
@@ -101,8 +139,21 @@ pub(super) fn rows<Q: Question>(request: &PageRequest, format: &str) -> Result<R
     require_conclusive(&answer.completeness)?;
     let rows = answer.rows.iter().map(serde_json::to_value);
     let rows: Vec<Value> = rows.try_collect().map_err(Error::unavailable_from)?;
-    let name = format!("{}.{format}", Q::NAME.replace('/', "-"));
-    let mut response = file(&name, media_type, encode(&rows)?);
+    let content = encode(&rows)?;
+    query.limit = None;
+    let manifest = request.attest(Download {
+        question: Q::NAME,
+        query: &query,
+        format,
+        rows: rows.len() as u64,
+        notes: answer.completeness.notes(),
+        content: &content,
+    })?;
+    let name = format!("{}.{}", Q::NAME.replace('/', "-"), format.extension());
+    let mut response = match manifest {
+        Some(manifest) if inside_archive.is_some() => archived(&name, &content, manifest)?,
+        manifest => bare(&name, format, content, manifest)?,
+    };
     for cause in answer.completeness.gaps().iter().map(|gap| gap.cause.word()).unique() {
         response.headers_mut().append(GAPS_HEADER, HeaderValue::from_static(cause));
     }

@@ -195,7 +195,8 @@ pub(super) fn around(
         && completeness.is_conclusive()
         && failure.is_none()
         && page.required_names().all(|name| here.get(name).is_some());
-    let formats = [("CSV", "csv"), ("JSON Lines", "jsonl")].into_iter().filter(|_| can_export);
+    let formats =
+        [("CSV", "csv.zip"), ("JSON Lines", "jsonl.zip")].into_iter().filter(|_| can_export);
     let subject = here.carry(page.name, page.subject);
     // A signed export has neither of these filters, so it would hold other actions.
     let is_narrowed = here.get("verb").is_some() || here.get("indirect").is_some();

@@ -1,6 +1,5 @@
 //! Who gets in: the Host check, the cookie, and the headers that confine a page.
 
-use deedbook_query::Scope;
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use askama::Template;
@@ -11,13 +10,14 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Redirect, Response},
 };
+use deedbook_proto::hash;
 
 use super::{
     Console, frame,
     link::{Link, ROOT},
     text,
 };
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, export::Requester};
 
 const FORM_BYTES_MAX: usize = 1 << 17;
 const FORM_TIMEOUT: Duration = Duration::from_secs(10);
@@ -102,9 +102,19 @@ fn token(headers: &HeaderMap) -> Option<String> {
     String::from_utf8(hex::decode(held).ok()?).ok()
 }
 
-/// The agents that the sender may see, or why its token was refused if it gave one.
-pub(super) fn scope(console: &Console, headers: &HeaderMap) -> Result<Scope, Option<Error>> {
-    token(headers).map_or(Err(None), |token| console.backend.scope(&token).map_err(Some))
+/// Who the sender is, or why its token was refused if it gave one.
+pub(super) fn requester(
+    console: &Console,
+    headers: &HeaderMap,
+) -> Result<Requester, Option<Error>> {
+    let token = token(headers).ok_or(None)?;
+    let scope = console.backend.scope(&token).map_err(Some)?;
+    Ok(Requester { scope, token: Some(hash::token(&token)) })
+}
+
+/// Whether another site led the browser here. A typed address or a bookmark is the user's own act.
+pub(super) fn is_linked_from_elsewhere(headers: &HeaderMap) -> bool {
+    value(headers, "sec-fetch-site") != Some("none") && is_from_elsewhere(headers)
 }
 
 pub(super) async fn form(body: Body) -> Result<Link> {
@@ -119,7 +129,7 @@ fn redirect(console: &Console, headers: &HeaderMap, token: Option<&str>, to: &st
     // Behind a proxy, only the browser knows that there is TLS.
     let is_secure =
         console.is_tls || value(headers, "origin").is_some_and(|it| it.starts_with("https:"));
-    // Lax, so that a link in a chat opens signed in. No GET changes anything.
+    // Lax, so that a link in a chat opens signed in. Such a link cannot cause a record.
     let cookie = format!(
         "{}={}; Path={ROOT}; HttpOnly; SameSite=Lax{}{}",
         cookie_name(headers),

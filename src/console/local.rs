@@ -1,9 +1,11 @@
-//! The console on loopback for the one person who started it. It writes nothing.
+//! The console on loopback for the one person who started it. It records only downloads.
 
 use std::{net::SocketAddr, path::Path, sync::Arc};
 
 use axum::{Router, body::Body, extract::Request, response::Response};
+use deedbook_proto::v1::{AppendRequest, Receipt};
 use deedbook_query::{Scope, Snapshot};
+use deedbook_sdk::Sink;
 use deedbook_store::upkeep::run_at_low_priority;
 use futures_util::future::BoxFuture;
 use hyper::body::Incoming;
@@ -17,6 +19,7 @@ use crate::{
     bundle::Bundle,
     net::{Accepted, accept_until, bind},
     open::Folder,
+    runtime::block_on,
     verify::{Anchors, verify},
 };
 
@@ -24,6 +27,8 @@ const CONNECTIONS_MAX: usize = 64;
 
 pub(crate) struct Local {
     open: Box<dyn Fn() -> Result<Opened> + Send + Sync>,
+    /// Where downloads are recorded. A bundle has none.
+    folder: Option<Folder>,
     /// Other users of the machine reach loopback too. This lasts as long as the process.
     token: String,
     /// For starting a browser, whose arguments other users can read.
@@ -47,7 +52,12 @@ fn is_same(a: &str, b: &str) -> bool {
 
 impl Local {
     fn new(open: impl Fn() -> Result<Opened> + Send + Sync + 'static) -> Self {
-        Self { open: Box::new(open), token: secret(), single_use_code: Mutex::new(None) }
+        Self {
+            open: Box::new(open),
+            folder: None,
+            token: secret(),
+            single_use_code: Mutex::new(None),
+        }
     }
 
     /// Each page reads the folder afresh. It is verified once, in the background.
@@ -60,10 +70,12 @@ impl Local {
             let verdict = verify(disk, &Anchors::default(), &|_, _| ());
             *outcome.lock() = Some(Verification::now(verdict.map(|it| (it.records, it.fault))));
         })?;
-        Ok(Self::new(move || {
-            let records = Records::Ledger(Arc::new(folder.history()?), folder.disk());
+        let read = folder.clone();
+        let local = Self::new(move || {
+            let records = Records::Ledger(Arc::new(read.history()?), read.disk());
             Ok(Opened { records, verification: last.lock().clone() })
-        }))
+        });
+        Ok(Self { folder: Some(folder), ..local })
     }
 
     /// A bundle that fails its checks is refused.
@@ -116,6 +128,12 @@ impl Backend for Local {
 
     fn open(&self) -> Result<Opened> {
         (self.open)()
+    }
+
+    fn append(&self, request: AppendRequest) -> Result<Receipt> {
+        let folder =
+            self.folder.as_ref().ok_or_else(|| Error::invalid("a bundle takes no records"))?;
+        block_on(async { Sink::in_folder(folder).await?.append(request).await })
     }
 
     fn run(&self, _: bool, work: Work) -> BoxFuture<'_, Result<Response>> {

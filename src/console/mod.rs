@@ -77,24 +77,30 @@ async fn show(
     RawQuery(text): RawQuery,
 ) -> Response {
     let here = Link::parse(page.name, &text.unwrap_or_default());
-    let scope = match guard::scope(&console, &headers) {
-        Ok(scope) => scope,
+    let requester = match guard::requester(&console, &headers) {
+        Ok(requester) => requester,
         Err(refusal) => return guard::sign_in_form(&console, &here.to_string(), refusal.as_ref()),
     };
     let backend = console.backend.clone();
-    let is_long = page.is_long || here.get("format").is_some();
-    let work = move || Ok(request::respond(page, &*backend, &scope, here));
+    let is_download = here.get("format").is_some();
+    if is_download && guard::is_linked_from_elsewhere(&headers) {
+        let refusal = "the ledger records a download, so a link from another site cannot start one";
+        return frame::bare_failure(&Error::new(ErrorKind::Forbidden, refusal));
+    }
+    let is_long = page.is_long || is_download;
+    let work = move || Ok(request::respond(page, &*backend, &requester, here));
     let answer = console.backend.run(is_long, Box::new(work)).await;
     answer.unwrap_or_else(|error| frame::bare_failure(&error))
 }
 
 /// A POST, since the ledger records it and a link from elsewhere must not cause that.
 async fn export(State(console): State<Arc<Console>>, headers: HeaderMap, body: Body) -> Response {
-    let scope = match guard::scope(&console, &headers) {
-        Ok(scope) => scope,
+    let requester = match guard::requester(&console, &headers) {
+        Ok(requester) => requester,
         Err(refusal) => return guard::sign_in_form(&console, "", refusal.as_ref()),
     };
-    let file = async { console.backend.export(scope, guard::form(body).await?.encoded()).await };
+    let file =
+        async { console.backend.export(requester, guard::form(body).await?.encoded()).await };
     file.await.unwrap_or_else(|error| frame::bare_failure(&error))
 }
 

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use axum::response::Response;
-use deedbook_query::{Answer, Cause, Completeness, Query, QueryError, Question, Scope};
+use deedbook_query::{Answer, Cause, Completeness, Query, QueryError, Question};
 
 use super::{
     Backend, Opened,
@@ -13,7 +13,11 @@ use super::{
     pages::Page,
     text,
 };
-use crate::{Error, ErrorKind, Result};
+use crate::{
+    Error, ErrorKind, Result,
+    export::{Download, Requester},
+    manifest::SignedManifest,
+};
 
 const PAGE_ROWS: usize = 100;
 const PAGE_ROWS_MAX: usize = 1_000;
@@ -22,7 +26,8 @@ const PAGE_ROWS_MAX: usize = 1_000;
 pub(super) struct PageRequest<'a> {
     /// Only [`PageRequest::ask`] reaches the records, so the scope holds on every page.
     opened: &'a Opened,
-    scope: &'a Scope,
+    backend: &'a dyn Backend,
+    requester: &'a Requester,
     pub here: &'a Link,
     /// The URL's parameters, with no limit unless one was given.
     pub query: Query,
@@ -46,7 +51,7 @@ impl PageRequest<'_> {
     }
 
     fn answer<Q: Question>(&self, query: &Query) -> Result<Answer<Q>> {
-        self.opened.ask::<Q>(self.scope, query).map_err(|error| match error.kind() {
+        self.opened.ask::<Q>(&self.requester.scope, query).map_err(|error| match error.kind() {
             ErrorKind::NotFound => error
                 .then("it may not have arrived yet, or be of an agent that you may not read about"),
             _ => error,
@@ -83,7 +88,7 @@ impl PageRequest<'_> {
     }
 
     pub fn sees_all(&self) -> bool {
-        self.scope.is_all()
+        self.requester.scope.is_all()
     }
 
     pub fn is_bundle(&self) -> bool {
@@ -97,6 +102,12 @@ impl PageRequest<'_> {
     /// As in the HTTP API, a proof needs a reader of all agents.
     pub fn prove(&self, index: u64) -> Result<String> {
         if self.sees_all() { self.opened.prove(index) } else { Err(QueryError::OutOfScope.into()) }
+    }
+
+    /// Signs and records a download, and returns its manifest. A download from a bundle has none.
+    pub fn attest(&self, download: Download) -> Result<Option<SignedManifest>> {
+        let Some(attester) = self.opened.attester(self.requester)? else { return Ok(None) };
+        download.attest(&attester, &|request| self.backend.append(request)).map(Some)
     }
 
     pub fn integrity(&self) -> Result<super::Integrity> {
@@ -128,14 +139,20 @@ pub(super) enum Shown {
 pub(super) fn respond(
     page: &'static Page,
     backend: &dyn Backend,
-    scope: &Scope,
+    requester: &Requester,
     here: Link,
 ) -> Response {
     let mut completeness = Completeness::default();
     let shown = query(page, &here).and_then(|query| {
         let opened = &backend.open()?;
-        let request =
-            PageRequest { opened, scope, here: &here, query, completeness: RefCell::default() };
+        let request = PageRequest {
+            opened,
+            backend,
+            requester,
+            here: &here,
+            query,
+            completeness: RefCell::default(),
+        };
         let shown = match page.list.as_ref().zip(here.get("format")) {
             Some((list, format)) => (list.download)(&request, format).map(Shown::File),
             None => (page.show)(&request),
@@ -143,7 +160,8 @@ pub(super) fn respond(
         completeness = request.completeness.take();
         shown
     });
-    let reader = frame::Reader { scope, can_export_signed: backend.signs_exports() };
+    let reader =
+        frame::Reader { scope: &requester.scope, can_export_signed: backend.signs_exports() };
     match shown {
         Ok(Shown::File(response)) => response,
         Ok(Shown::Sheet(sheet)) => frame::around(page, &here, reader, &completeness, Ok(*sheet)),

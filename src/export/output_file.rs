@@ -9,12 +9,24 @@ use std::{
 use deedbook_sdk::files::{naming, sync_name};
 use tempfile::{Builder, TempPath};
 
-use crate::{Error, Result};
+use crate::{Error, Reason, Result};
 
 const PREFIX: &str = ".deedbook-export-";
 
+/// What becomes of a file that has the name of an export.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Existing {
+    /// It stays, and the export is refused.
+    #[default]
+    Kept,
+    /// The export takes its place.
+    Replaced,
+}
+
+/// A file that is being written, and gets its name only once it is whole.
 pub(crate) struct OutputFile {
     file: File,
+    existing: Existing,
     /// None while the file has no name, so that not even a killed process leaves it behind.
     temporary: Option<TempPath>,
     folder: PathBuf,
@@ -38,14 +50,21 @@ fn descriptor_path(file: &File) -> PathBuf {
     format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file)).into()
 }
 
+fn exists_already(path: &Path) -> Error {
+    Error::invalid("this file exists already").at(path.display()).because(Reason::OutputExists)
+}
+
 impl OutputFile {
-    /// Only its owner can read it. What is at `path` stays until [`Self::publish`].
-    pub fn create(path: &Path) -> Result<Self> {
+    /// Starts a file that only its owner can read. What is at `path` stays until [`Self::publish`].
+    pub fn create(path: &Path, existing: Existing) -> Result<Self> {
         let unusable = |error| Error::of_named_path(path, error);
         let is_special = path.metadata().is_ok_and(|found| !found.is_file());
         if is_special || path.as_os_str() == "-" || path.to_string_lossy().ends_with('/') {
             return Err(Error::invalid("an export is written whole, so it needs an ordinary file")
                 .at(path.display()));
+        }
+        if existing == Existing::Kept && path.symlink_metadata().is_ok() {
+            return Err(exists_already(path));
         }
         let path =
             fs::canonicalize(path).or_else(|_| std::path::absolute(path)).map_err(unusable)?;
@@ -59,7 +78,7 @@ impl OutputFile {
                 (file, Some(temporary))
             }
         };
-        Ok(Self { file, temporary, folder, path })
+        Ok(Self { file, existing, temporary, folder, path })
     }
 
     /// Where the file will be, with no link in the path.
@@ -67,6 +86,7 @@ impl OutputFile {
         &self.path
     }
 
+    /// Gives the file its name.
     pub fn publish(mut self) -> Result<()> {
         use rustix::fs::{AtFlags, CWD, linkat};
         self.flush()?;
@@ -79,7 +99,15 @@ impl OutputFile {
                 .map_err(naming(&self.path))?
                 .into_temp_path(),
         };
-        temporary.persist(&self.path).map_err(|failed| naming(&self.path)(failed.error))?;
+        // Another program may have taken the name since it was checked.
+        let named = match self.existing {
+            Existing::Kept => temporary.persist_noclobber(&self.path),
+            Existing::Replaced => temporary.persist(&self.path),
+        };
+        named.map_err(|failed| match failed.error.kind() {
+            io::ErrorKind::AlreadyExists => exists_already(&self.path),
+            _ => naming(&self.path)(failed.error).into(),
+        })?;
         Ok(sync_name(&self.path)?)
     }
 }

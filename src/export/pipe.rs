@@ -13,6 +13,7 @@ use crate::{Error, Result};
 const CHUNK_BYTES: usize = 256 << 10;
 const CHUNKS_QUEUED: usize = 8;
 
+/// Hands what is written to the second thread, a chunk at a time.
 pub(super) struct Pipe {
     chunk: Vec<u8>,
     chunks: SyncSender<Vec<u8>>,
@@ -41,6 +42,7 @@ impl Write for Pipe {
     }
 }
 
+/// Runs `produce`, and copies what it writes to `out` while hashing it.
 pub(super) fn through<T>(
     out: &mut (dyn Write + Send),
     produce: impl FnOnce(&mut Pipe) -> Result<T>,

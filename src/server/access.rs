@@ -6,6 +6,7 @@ use axum::{
     extract::{FromRequestParts, RawQuery},
     http::{header, request::Parts},
 };
+use deedbook_proto::{Hash, hash};
 use deedbook_query::{QueryError, Reader, Scope, Snapshot};
 use deedbook_sdk::clock;
 use deedbook_store::{History, ledger::Ledger};
@@ -33,6 +34,8 @@ pub(super) struct Access {
     pub history: Arc<History>,
     /// The agents that the sender may see.
     pub scope: Scope,
+    /// The digest of the sender's token. The folder's owner needs none.
+    pub token: Option<Hash>,
 }
 
 impl Access {
@@ -52,20 +55,22 @@ impl FromRequestParts<Api> for Access {
         api.ledger.freshen().await?;
         let history = api.ledger.history();
         if parts.extensions.get::<FromOwner>().is_some() {
-            return Ok(Self { history, scope: Scope::All });
+            return Ok(Self { history, scope: Scope::All, token: None });
         }
         let given = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
         let bearer = given.and_then(|value| value.split_once(' '));
-        let scope = match bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
-            Some((_, token)) => {
-                history.governance().reader_scope(token.trim(), clock::now()).map_err(Error::from)
+        let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let token = bearer.map(|(_, token)| token.trim());
+        let scope = match token {
+            Some(token) => {
+                history.governance().reader_scope(token, clock::now()).map_err(Error::from)
             }
             None => Err(Error::new(ErrorKind::Unauthenticated, "reading needs a token")),
         };
         let next_step =
             "make one with `deedbook token new NAME`, and send it as `Authorization: Bearer`";
         let scope = scope.map_err(|error| error.then(next_step).because(Reason::NeedsReadToken))?;
-        Ok(Self { history, scope })
+        Ok(Self { history, scope, token: token.map(hash::token) })
     }
 }
 

@@ -7,10 +7,12 @@ use axum::{
     middleware::Next,
     response::Response,
 };
+use deedbook_proto::v1::{AppendRequest, Receipt};
 use deedbook_query::{Scope, Snapshot};
 use deedbook_sdk::clock;
 use deedbook_store::ledger::Ledger;
 use futures_util::future::BoxFuture;
+use tokio::runtime::Handle;
 
 use super::{
     access::{Access, Api},
@@ -20,6 +22,7 @@ use super::{
 use crate::{
     Result,
     console::{Backend, LastVerification, Opened, Records, Work},
+    export::Requester,
     net::{HttpError, HttpResult},
 };
 
@@ -53,13 +56,18 @@ impl Backend for Served {
         Ok(Opened { records, verification: self.scrubbed.lock().clone() })
     }
 
+    fn append(&self, request: AppendRequest) -> Result<Receipt> {
+        Handle::current().block_on(self.ledger.append(request))
+    }
+
     fn signs_exports(&self) -> bool {
         true
     }
 
-    fn export(&self, scope: Scope, parameters: String) -> BoxFuture<'_, Result<Response>> {
+    fn export(&self, requester: Requester, parameters: String) -> BoxFuture<'_, Result<Response>> {
         let api = Api { ledger: self.ledger.clone(), workers: self.workers.clone() };
-        let access = Access { history: self.ledger.history(), scope };
+        let Requester { scope, token } = requester;
+        let access = Access { history: self.ledger.history(), scope, token };
         let answer = export(State(api), access, RawQuery(Some(parameters)));
         Box::pin(async { answer.await.map_err(|HttpError(error)| error) })
     }

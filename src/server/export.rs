@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, Write},
+    mem,
     time::Duration,
 };
 
@@ -22,59 +23,87 @@ use tokio::{
 use super::access::{Access, Api, parameters};
 use crate::{
     Error, Result,
-    export::{ID_HEADER, Job, ManifestRequest, recorded_manifest},
+    export::{ID_HEADER, Job, ManifestRequest, Request, Requester, archive, recorded_manifest},
+    manifest::Format,
     net::HttpResult,
 };
 
-/// Exports go at their readers' pace, so they have places of their own and hold up no question.
-static PLACES: Semaphore = Semaphore::const_new(4);
-const READER_PATIENCE: Duration = Duration::from_secs(60);
+/// Limits how many exports run at once. They go at their readers' pace, so they must not take the
+/// threads of questions.
+static PERMITS: Semaphore = Semaphore::const_new(4);
+const READER_TIMEOUT: Duration = Duration::from_secs(60);
 const CHUNKS_QUEUED: usize = 4;
+const CHUNK_BYTES_MIN: usize = 64 << 10;
 
 enum Piece {
     Chunk(Bytes),
     End(Result<()>),
 }
 
+/// The body of the response.
 struct Sending {
     pieces: mpsc::Sender<Piece>,
     runtime: Handle,
+    unsent: Vec<u8>,
+    /// How many bytes have been sent.
     bytes: u64,
+    /// After a failure all is dropped, such as the end that an archive writes by itself.
+    has_failed: bool,
 }
 
 impl Sending {
     fn send(&self, piece: Piece) -> io::Result<()> {
         let sent =
-            self.runtime.block_on(async { self.pieces.send_timeout(piece, READER_PATIENCE).await });
+            self.runtime.block_on(async { self.pieces.send_timeout(piece, READER_TIMEOUT).await });
         sent.map_err(|_| io::Error::other("the reader hung up or stalled"))
+    }
+
+    fn send_unsent(&mut self) -> io::Result<()> {
+        let chunk = mem::take(&mut self.unsent);
+        if self.has_failed || chunk.is_empty() {
+            return Ok(());
+        }
+        let length = chunk.len() as u64;
+        self.send(Piece::Chunk(chunk.into())).inspect_err(|_| self.has_failed = true)?;
+        self.bytes += length;
+        Ok(())
     }
 }
 
 impl Write for Sending {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.send(Piece::Chunk(Bytes::copy_from_slice(bytes)))?;
-        self.bytes += bytes.len() as u64;
+        self.unsent.extend_from_slice(bytes);
+        if self.unsent.len() >= CHUNK_BYTES_MIN {
+            self.send_unsent()?;
+        }
         Ok(bytes.len())
     }
 
+    /// Sends nothing, so that the last bytes leave only once the export is on record.
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
 }
 
-fn run(job: &Job, ledger: &Ledger, mut out: Sending) {
+/// Writes the export, if `archived_as` is given under that name in an archive.
+fn run(job: &Job, ledger: &Ledger, archived_as: Option<&str>, mut out: Sending) {
     let runtime = out.runtime.clone();
     let append = |request| runtime.block_on(ledger.append(request));
-    let outcome = job.run(&mut out, &|_, _| (), &append).map(drop);
-    if let (Err(cause), 1..) = (&outcome, out.bytes) {
+    let write = |out: &mut (dyn Write + Send)| job.run(out, &|_, _| (), &append);
+    let written = match archived_as {
+        Some(name) => archive::write(&mut out, name, write),
+        None => write(&mut out).map(drop),
+    };
+    if let (Err(cause), 1..) = (&written, out.bytes) {
         let is_recorded = job.record_broken_off(out.bytes, &append).is_ok();
         tracing::warn!(%cause, is_recorded, "an export was broken off");
     }
+    let outcome = written.and_then(|()| Ok(out.send_unsent()?));
     // If even this does not arrive, the body ends in an error.
     let _ = out.send(Piece::End(outcome));
 }
 
-/// None at the proper end.
+/// The next chunk of the body, or `None` at its proper end.
 async fn next_chunk(pieces: &mut mpsc::Receiver<Piece>) -> Option<Result<Bytes>> {
     match pieces.recv().await {
         Some(Piece::Chunk(chunk)) => Some(Ok(chunk)),
@@ -88,22 +117,33 @@ pub(super) async fn export(
     access: Access,
     text: RawQuery,
 ) -> HttpResult<Response> {
-    let (request, ledger) = (parameters(text)?, api.ledger.clone());
+    let request: Request = parameters(text)?;
+    let ledger = api.ledger.clone();
     // What cannot be recorded is not given out.
     ledger.obstacle().map_or(Ok(()), Err)?;
-    let place = PLACES.try_acquire().map_err(|_| {
+    let permit = PERMITS.try_acquire().map_err(|_| {
         Error::unavailable("the server is busy with other exports").then("ask again later")
     })?;
     let disk = ledger.folder().disk();
-    let prepare = move || Job::prepare((*access.history).clone(), &*disk, access.scope, request);
+    let name = format!("deedbook.{}", request.format.extension());
+    // A bundle holds its own manifest.
+    let is_archive = request.zip && request.format != Format::Bundle;
+    let (saved_as, media_type) = if is_archive {
+        (format!("{name}.zip"), archive::MEDIA_TYPE)
+    } else {
+        (name.clone(), request.format.media_type())
+    };
+    let requester = Requester { scope: access.scope, token: access.token };
+    let prepare = move || Job::prepare((*access.history).clone(), &*disk, requester, &request);
     let job = api.workers.quick(prepare).await?;
-    let ([_, extension, media_type], id) = (job.format.names(), hex::encode(job.id.0));
+    let id = hex::encode(job.attester.id.0);
 
     let (sender, mut pieces) = mpsc::channel(CHUNKS_QUEUED);
-    let out = Sending { pieces: sender, runtime: Handle::current(), bytes: 0 };
+    let runtime = Handle::current();
+    let out = Sending { pieces: sender, runtime, unsent: Vec::new(), bytes: 0, has_failed: false };
     tokio::task::spawn_blocking(move || {
-        let _place = place;
-        run(&job, &ledger, out);
+        let _permit = permit;
+        run(&job, &ledger, is_archive.then_some(&name), out);
     });
     // Up to the first chunk, a failure still gets a status and a message.
     let first = next_chunk(&mut pieces).await.transpose()?;
@@ -115,7 +155,7 @@ pub(super) async fn export(
     });
     let headers = [
         (header::CONTENT_TYPE, media_type.to_owned()),
-        (header::CONTENT_DISPOSITION, format!("attachment; filename=\"deedbook.{extension}\"")),
+        (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{saved_as}\"")),
         (header::HeaderName::from_static(ID_HEADER), id),
     ];
     Ok((headers, Body::from_stream(stream::iter(first.map(Ok)).chain(rest))).into_response())

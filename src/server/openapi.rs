@@ -93,7 +93,10 @@ impl Document {
         let formats = json!({"type": "string", "enum": ["bundle", "csv", "jsonl", "ocsf", "html"]});
         let filters = FILTERS.split(' ').chain(["resource", "opaque"]);
         let filters = filters.map(|name| in_query(name, false, &self.parameters[name]));
-        let parameters = [in_query("format", true, &formats)].into_iter().chain(filters).collect();
+        let switch = json!({"type": "boolean"});
+        let switches = ["complete", "zip"].map(|name| in_query(name, false, &switch));
+        let format = in_query("format", true, &formats);
+        let parameters = [format].into_iter().chain(filters).chain(switches).collect();
         let summary = "An export, which is recorded in the ledger";
         self.add(("get", "/v1/export"), summary, ("*/*", json!({})))["parameters"] = parameters;
         self.add_text("/v1/export/manifest", "An export's signed manifest")["parameters"] =

@@ -3,7 +3,11 @@
 use std::{cmp::Ordering, fs::File, io::Read, path::Path};
 
 use deedbook_proto::{checkpoint::SignedCheckpoint, trust::Trust};
-use deedbook_query::{export::Criteria, text::counted, time};
+use deedbook_query::{
+    export::{Census, Criteria},
+    text::counted,
+    time,
+};
 use deedbook_sdk::input;
 use deedbook_store::fault::{Fault, Rule};
 use serde::{Deserialize, Serialize};
@@ -29,34 +33,42 @@ pub struct Coverage {
     pub range: [u64; 2],
     /// Whether it is proved, and not only signed, that no row in that range is missing.
     pub complete: bool,
+    /// What the filter selected and left out, on the ledger's signed word.
+    #[serde(default)]
+    pub census: Census,
 }
 
-/// The file contradicts itself or its manifest.
+/// The verdict on a file that contradicts itself or its manifest.
 fn harmed(fault: Fault) -> Verdict {
     Verdict { next_step: Some(bundle::GET_IT_AGAIN.into()), ..Verdict::new(0, Some(fault)) }
 }
 
+/// The verdict on a manifest that no trusted key signed, if this is one.
 fn untrusted(manifest: &SignedManifest, trust: &Trust) -> Option<Verdict> {
     let what = "no log key of the trust file signed the manifest and its checkpoint";
     let is_trusted = trust.logs().iter().any(|log| manifest.is_signed_by(log));
     (!is_trusted).then(|| Verdict::new(0, Some(Fault::of_whole(Rule::Trust, what))))
 }
 
+/// Adds what the export holds to a verdict. `doubt` says why that is not proved to be all.
 fn covering(mut verdict: Verdict, manifest: &SignedManifest, doubt: Option<&str>) -> Verdict {
-    let (claim, size) = (manifest.claim(), manifest.checkpoint().claim().size);
+    let claim = manifest.claim();
+    let size = manifest.checkpoint().claim().size;
     verdict.export = Some(Coverage {
         format: claim.format,
         filter: claim.filter.clone(),
         rows: claim.rows,
         range: [0, size],
         complete: doubt.is_none(),
+        census: claim.census.clone(),
     });
-    let (rows, made) = (counted(claim.rows, claim.format.row_noun()), time::timestamp(claim.time));
-    let stated = format!(
-        "{rows} for {}, from records 0 to {}, as of {made:.0}",
-        claim.filter,
-        size.saturating_sub(1)
-    );
+    let selected = match &claim.question {
+        Some(question) => format!("{} for `{question}`", counted(claim.rows, "row")),
+        None => format!("{} for {}", counted(claim.rows, claim.format.row_noun()), claim.filter),
+    };
+    let last = size.saturating_sub(1);
+    let made = time::timestamp(claim.time);
+    let stated = format!("{selected}, from records 0 to {last}, as of {made:.0}");
     let first = match doubt {
         None => format!(
             "completeness is proved: {stated}; the filter selects no other among those records"
@@ -75,18 +87,22 @@ fn covering(mut verdict: Verdict, manifest: &SignedManifest, doubt: Option<&str>
     verdict
 }
 
-/// Asks no witness: only the cosignatures in the bundle and on `held` count.
+/// Verifies a bundle, and holds it to a trust file and perhaps a kept checkpoint.
+///
+/// A verdict that is `ok` may still not prove the bundle [complete](Coverage::complete). No witness
+/// is asked: only the cosignatures in the bundle and on `held` count.
 pub fn verify_bundle(
     path: &Path,
     trust: &Trust,
     held: Option<&SignedCheckpoint>,
     progress: &dyn Fn(u64, u64),
 ) -> Result<Verdict> {
-    let checked = match bundle::check(path, progress, &mut |_, _| ())? {
+    let checked = match bundle::check(path, progress)? {
         Ok(checked) => checked,
         Err(fault) => return Ok(harmed(fault)),
     };
-    let (manifest, size) = (&checked.manifest, checked.size());
+    let manifest = &checked.manifest;
+    let size = checked.size();
     if let Some(verdict) = untrusted(manifest, trust) {
         return Ok(verdict);
     }
@@ -102,18 +118,40 @@ pub fn verify_bundle(
         trust: Some(trust.clone()),
         from_witnesses: Vec::new(),
     };
-    let (mut verdict, log) = (Verdict::passed(size, &checked.governance), checked.log());
-    anchors.judge(&mut verdict, &log, &|checkpoint| Ok(checked.contains(checkpoint)))?;
-    // Only a replay needs the bundle's index, which takes a second reading.
+    let mut verdict = Verdict::passed(size, &checked.governance);
+    anchors.judge(&mut verdict, &checked.log(), &|checkpoint| Ok(checked.contains(checkpoint)))?;
     if verdict.ok && checked.governance.has_level_changes() {
-        verdict = super::promotions::replay(&bundle::Bundle::open(path, &|_, _| ())?, verdict)?;
+        if checked.withheld.is_excerpt {
+            verdict
+                .notes
+                .push("promotions were not replayed, as that needs a complete bundle".into());
+        } else {
+            // Only a replay needs the bundle's index, which takes a second reading.
+            verdict = super::promotions::replay(&bundle::Bundle::open(path, &|_, _| ())?, verdict)?;
+        }
     }
-    let doubt = "the filter reads content, and that of other actions is withheld";
-    let doubt = manifest.claim().filter.asks_of_content().then_some(doubt);
-    Ok(if verdict.ok { covering(verdict, manifest, doubt) } else { verdict })
+    if !verdict.ok {
+        return Ok(verdict);
+    }
+    if checked.restated > 0 {
+        verdict.notes.push(format!(
+            "it restates {} without other agents' names, on the ledger's signed word",
+            counted(checked.restated, "governance record")
+        ));
+    }
+    let doubt = if checked.withheld.is_excerpt {
+        verdict.next_step = Some("ask the ledger's owner for a complete bundle".into());
+        Some("it is an excerpt, which has only hashes of the records that it takes for others'")
+    } else if manifest.claim().filter.asks_of_content() {
+        verdict.next_step = Some("ask for a bundle whose filter reads no content".into());
+        Some("the filter reads content, and that of other actions is withheld")
+    } else {
+        None
+    };
+    Ok(covering(verdict, manifest, doubt))
 }
 
-/// For every format but a bundle.
+/// Checks an export of any format but a bundle against its signed manifest.
 pub fn verify_export(path: &Path, manifest_path: &Path, trust: &Trust) -> Result<Verdict> {
     let mut file = File::open(path).map_err(|error| Error::of_named_path(path, error))?;
     let text =
@@ -123,7 +161,9 @@ pub fn verify_export(path: &Path, manifest_path: &Path, trust: &Trust) -> Result
     if let Some(verdict) = untrusted(&manifest, trust) {
         return Ok(verdict);
     }
-    let (mut hasher, mut bytes, mut chunk) = (Sha256::new(), 0, vec![0; 1 << 16]);
+    let mut hasher = Sha256::new();
+    let mut bytes = 0;
+    let mut chunk = vec![0; 1 << 16];
     while bytes <= manifest.claim().bytes {
         match file.read(&mut chunk).map_err(|error| Error::of_named_path(path, error))? {
             0 => break,

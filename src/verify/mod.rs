@@ -43,7 +43,7 @@ pub struct Verdict {
     /// For a ledger or a bundle that passed, how many erasures it records. `erasures` lists them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub erasures: Option<u64>,
-    /// What to do about the fault.
+    /// What to do about the fault, or about a bundle that is not proved complete.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next_step: Option<String>,
     /// For an export that passed, what it holds.

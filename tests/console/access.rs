@@ -1,5 +1,6 @@
 //! Signing in, scopes, the Host check and the headers.
 
+use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 use serde_json::json;
 
 use super::Browser;
@@ -138,9 +139,22 @@ fn a_tokens_scope_holds_on_every_page_and_in_every_file() {
     scoped.post("/ui/export", "Sec-Fetch-Site: cross-site\r\n", "format=csv").is(403);
     scoped.post("/ui/export", "", "format=bundle").is(403);
     scoped.get("/ui/export?format=csv").is(405);
+    scoped.send("GET /ui/actions?format=csv", "Sec-Fetch-Site: cross-site\r\n", "").is(403);
     assert_eq!(home.size(), size);
     scoped.post("/ui/export", "", "format=csv&run=r").is(200).says("echo shown").omits("unseen");
     assert_eq!(home.size(), size + 1);
+
+    // A list that is saved without an archive has its manifest in a header.
+    home.save("trust", "trust");
+    let ui = home.start("ui --no-open");
+    for mut browser in [scoped, Browser::on_local(&ui)] {
+        let size = home.size();
+        let saved = browser.get("/ui/actions?format=csv").is(200);
+        assert_eq!(home.size(), size + 1);
+        home.write("saved", &saved.body);
+        home.write("saved.manifest", BASE64.decode(saved.header("deedbook-manifest")).unwrap());
+        home.ok("verify --export saved --trust trust");
+    }
 }
 
 #[test]

@@ -142,7 +142,9 @@ fn altered_content_is_shown_as_damage_and_is_not_exported() {
 fn a_bundle_opens_with_no_ledger_and_says_what_it_withholds() {
     let home = Home::empty();
     let folder = home.rows("demo")[0]["dir"].as_str().unwrap().to_owned();
-    home.ok(&format!("export --format bundle --run release-1.7 --out one.bundle --dir {folder}"));
+    home.ok(&format!(
+        "export --format bundle --run release-1.7 --complete --out one.bundle --dir {folder}"
+    ));
     std::fs::remove_dir_all(folder).unwrap();
     let ui = home.start("ui --bundle one.bundle");
     let mut browser = Browser::on_local(&ui);

@@ -21,7 +21,7 @@ fn shows(ran: Ran, present: &[&str], absent: &[&str]) {
 
 fn with_bundle(filter: &str) -> Home {
     let home = ledger();
-    home.ok(&format!("export --format bundle --out some {filter}"));
+    home.ok(&format!("export --format bundle --out some --force --complete {filter}"));
     home
 }
 
@@ -83,25 +83,25 @@ fn an_empty_answer_inside_the_filter_or_from_headers_stands() {
         ("--opaque", "actions --opaque --class none"),
         ("", "who k8s://elsewhere"),
     ] {
-        home.ok(&format!("export --format bundle --out some {filter}"));
+        home.ok(&format!("export --format bundle --out some --force --complete {filter}"));
         let ran = home.ok(&format!("{question} --bundle some --json"));
         assert!(ran.out.is_empty() && !ran.err.contains("cannot tell"), "{question}: {ran:?}");
     }
-    home.ok("export --format bundle --out some --agent deployer");
+    home.ok("export --format bundle --out some --force --complete --agent deployer");
     home.ok("impact late --bundle some").says("nothing that the records show");
 }
 
 #[test]
 fn a_bundle_by_resource_cannot_tell_of_a_wider_question_or_a_loose_request() {
-    let home = with_bundle("--resource k8s://prod --since 2026-04-01");
-    home.ok("who k8s://prod/api-one --since 2026-04-02 --bundle some");
+    let home = with_bundle("--resource k8s://prod --since 2026-04-01 --until 2026-06-01");
+    home.ok("who k8s://prod/api-one --since 2026-04-02 --until 2026-06-01 --bundle some");
     home.run("who k8s://prod/api-one --bundle some").exits(3);
-    home.ok("export --format bundle --out some --resource k8s://prod/api-one");
+    home.ok("export --format bundle --out some --force --complete --resource k8s://prod/api-one");
     home.run("who k8s://prod/api-one --indirect --bundle some").exits(3);
 
     let request = json!({"kind": "egress", "host": "pay.example", "verdict": "allowed"});
     home.record("executor", [line("tester/r2", "staging", "02-03", request)]).exits(0);
-    home.ok("export --format bundle --out some --resource tcp://pay.example");
+    home.ok("export --format bundle --out some --force --complete --resource tcp://pay.example");
     home.run("touched tcp://pay.example --bundle some").exits(3).says("Cannot tell");
 }
 
@@ -114,7 +114,7 @@ fn a_snapshot_named_outside_the_filter_is_not_denied() {
         [line("a/r/first", "prod", "01-01", first), line("a/r/second", "prod", "02-01", second)];
     home.record("executor", lines).exits(0);
     home.ok("impact second").says("before, from");
-    home.ok("export --format bundle --out some --since 2026-01-15");
+    home.ok("export --format bundle --out some --force --complete --since 2026-01-15 --until 2026-03-01");
     shows(home.run("impact second --bundle some").exits(3), &["carries"], &["none is recorded"]);
 }
 
@@ -124,7 +124,7 @@ fn verify_counts_erasures() {
     shows(home.ok(&format!("{VERIFY} some")), &[], &["erasure"]);
     home.ok("erase --run r3 --reason asked --yes");
     home.ok("erase --run r4 --reason asked --yes");
-    home.ok("export --format bundle --out some");
+    home.ok("export --format bundle --out some --force");
     let (server, token) = (home.serve(""), home.token("reader"));
     let remote = format!("verify --server {} --token {token}", server.url);
     for command in ["verify", &format!("{VERIFY} some"), &remote] {
@@ -138,8 +138,12 @@ fn verify_counts_erasures() {
 fn the_headline_says_when_completeness_is_not_proved() {
     let home = with_bundle("--resource k8s://prod/api-one");
     home.ok("export --format csv --out rows");
-    for command in [&format!("{VERIFY} some"), "verify --trust trust --export rows"] {
-        assert!(home.ok(command).out.starts_with("INTACT, but completeness is NOT proved"));
+    // No file but a bundle could ever prove it, so for the others that is no doubt.
+    for (command, status) in
+        [(&*format!("{VERIFY} some"), 3), ("verify --trust trust --export rows", 0)]
+    {
+        let said = home.run(command).exits(status).out;
+        assert!(said.starts_with("INTACT, but completeness is NOT proved"));
     }
 }
 
@@ -216,12 +220,12 @@ fn a_reader_with_no_ledger_hears_of_bundles() {
 fn an_export_of_nothing_warns_and_names_what_there_is() {
     let home = ledger();
     for format in ["csv", "bundle"] {
-        home.ok(&format!("export --format {format} --out none --environment production"))
+        home.ok(&format!("export --format {format} --out none --force --environment production"))
             .says("warning: the filter selects no action")
             .says("no action has the environment `production`; the ledger has `prod`, `staging`");
     }
     shows(home.ok(&format!("{VERIFY} none")), &["the filter selects no action"], &[]);
-    let apart = home.ok("export --format csv --out none --agent tester --environment prod");
+    let apart = home.ok("export --format csv --out none --force --agent tester --environment prod");
     assert!(!apart.says("selects no action").err.contains("no action has"));
     assert!(!home.ok("export --format csv --out some --environment prod").err.contains("warning"));
 }

@@ -100,7 +100,7 @@ fn what_a_bundle_leaves_out_raises_no_finding() {
     let look = json!({"kind": "command", "argv": ["cat", "/etc/motd"]});
     home.record("executor", [look, json!({"kind": "result", "status": "succeeded"})].map(today))
         .exits(0);
-    home.ok("export --format bundle --out q1 --run r1");
+    home.ok("export --format bundle --out q1 --run r1 --complete");
     assert_eq!(home.run("findings --bundle q1 --json").exits(3).out, "");
 }
 
@@ -108,10 +108,11 @@ fn what_a_bundle_leaves_out_raises_no_finding() {
 fn a_filter_on_content_is_not_called_complete() {
     let home = ledger();
     home.ok("export --format bundle --out some --resource k8s://prod/api-one").says("1 action ");
-    home.ok("verify --bundle some --trust trust").says("completeness is NOT proved");
-    assert_eq!(home.rows("verify --bundle some --trust trust")[0]["export"]["complete"], false);
+    home.run("verify --bundle some --trust trust").exits(3).says("completeness is NOT proved");
+    let verdict = home.run("verify --bundle some --trust trust --json").exits(3).rows().remove(0);
+    assert_eq!((&verdict["ok"], &verdict["export"]["complete"]), (&json!(true), &json!(false)));
     assert!(!text(&home, "some").contains("api-two"));
-    home.ok("export --format bundle --out none --agent nobody").says("0 actions");
+    home.ok("export --format bundle --out none --agent nobody --complete").says("0 actions");
     home.ok("verify --bundle none --trust trust").says("completeness is proved");
 }
 

@@ -17,7 +17,7 @@ use sha2::{Digest, Sha256};
 use super::{QUARTER, ledger, read};
 use crate::support::home::Home;
 
-const FIRST_LINE: &[u8] = b"deedbook bundle 1\n";
+const FIRST_LINE: &[u8] = b"deedbook bundle 2\n";
 const HEAD_BYTES: usize = 147;
 
 /// A header, and then its parts.
@@ -38,11 +38,22 @@ fn piece(rest: &mut &[u8]) -> Vec<u8> {
     rest.split_off(..length as usize).unwrap().to_vec()
 }
 
+/// All that precedes a bundle's manifest, and that.
+fn split(bundle: &[u8]) -> (&[u8], Manifest) {
+    let (bytes, length) = bundle.split_last_chunk().unwrap();
+    let (body, note) = bytes.split_at(bytes.len() - u32::from_be_bytes(*length) as usize);
+    let manifest: SignedManifest = str::from_utf8(note).unwrap().parse().unwrap();
+    (body, manifest.claim().clone())
+}
+
+fn joined(body: &[u8], manifest: &SignedManifest) -> Vec<u8> {
+    let note = manifest.to_string();
+    [body, note.as_bytes(), &(note.len() as u32).to_be_bytes()].concat()
+}
+
 impl Opened {
     fn of(bytes: &[u8]) -> Self {
-        let (bytes, length) = bytes.split_last_chunk().unwrap();
-        let (body, note) = bytes.split_at(bytes.len() - u32::from_be_bytes(*length) as usize);
-        let manifest: SignedManifest = str::from_utf8(note).unwrap().parse().unwrap();
+        let (body, manifest) = split(bytes);
         let (mut rest, mut batches) = (&body[FIRST_LINE.len()..], Vec::new());
         while let Some(head) = rest.split_off(..HEAD_BYTES) {
             let records = (0..u16::from_be_bytes([head[49], head[50]])).map(|_| {
@@ -53,7 +64,7 @@ impl Opened {
             });
             batches.push((head.to_vec(), records.collect()));
         }
-        Self { batches, manifest: manifest.claim().clone() }
+        Self { batches, manifest }
     }
 
     fn those(&mut self, is_meant: impl Fn(&Header) -> bool) -> Vec<&mut Pieces> {
@@ -79,8 +90,7 @@ impl Opened {
         }
         (self.manifest.bytes, self.manifest.sha256) =
             (bytes.len() as u64, hex::encode(Sha256::digest(&bytes)));
-        let note = self.manifest.sign(key, secret).unwrap().to_string();
-        [&bytes[..], note.as_bytes(), &(note.len() as u32).to_be_bytes()].concat()
+        joined(&bytes, &self.manifest.sign(key, secret).unwrap())
     }
 }
 
@@ -149,15 +159,33 @@ fn a_fresh_key_is_not_trusted() {
 #[test]
 fn no_changed_byte_and_no_cut_passes() {
     let home = ledger();
-    home.ok("export --format bundle --out one --run r1");
-    let (honest, trust) = (read(&home, "one"), load_trust(&home.path("trust")).unwrap());
+    home.ok("export --format bundle --out one --run r1 --complete");
+    home.ok("export --format bundle --out excerpt --run r1");
+    no_change_passes(&home, &read(&home, "one"));
+    no_change_passes(&home, &read(&home, "excerpt"));
+}
+
+#[test]
+fn an_excerpt_cannot_pass_for_a_complete_bundle() {
+    let home = ledger();
+    home.ok("export --format bundle --out excerpt --run r1");
+    let honest = read(&home, "excerpt");
+    let (body, mut manifest) = split(&honest);
+    manifest.excerpt = false;
+    let (key, secret) = log_key(&home);
+    home.write("forged", joined(body, &manifest.sign(&key, &secret).unwrap()));
+    home.run("verify --bundle forged --trust trust").exits(1).says("claims to hold every header");
+}
+
+fn no_change_passes(home: &Home, honest: &[u8]) {
+    let trust = load_trust(&home.path("trust")).unwrap();
     let passes = |bytes: &[u8]| {
         home.write("changed", bytes);
         verify_bundle(&home.path("changed"), &trust, None, &|_, _| ()).is_ok_and(|it| it.ok)
     };
-    assert!(passes(&honest) && !passes(&[&honest[..], b"\n"].concat()));
+    assert!(passes(honest) && !passes(&[honest, b"\n"].concat()));
     for at in (0..honest.len()).step_by(23).chain(honest.len() - 8..honest.len()) {
-        let mut changed = honest.clone();
+        let mut changed = honest.to_vec();
         changed[at] ^= 1 << (at % 8);
         assert!(!passes(&changed) && !passes(&honest[..at]), "byte {at}");
     }

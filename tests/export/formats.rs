@@ -1,16 +1,10 @@
 //! CSV, JSONL, OCSF and HTML, and their manifests.
 
-use std::collections::HashMap;
-
 use deedbook::query::text::is_unsafe;
 use serde_json::{Value, json};
 
-use super::{HOSTILE, QUARTER, column, ledger, line, on_record, read, text};
+use super::{HOSTILE, QUARTER, column, ledger, line, on_record, read, table, text};
 use crate::support::{assert_has, home::Home};
-
-fn table(home: &Home, name: &str) -> Vec<HashMap<String, String>> {
-    csv::Reader::from_reader(&read(home, name)[..]).deserialize().map(Result::unwrap).collect()
-}
 
 fn lines(home: &Home, name: &str) -> Vec<Value> {
     text(home, name).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
@@ -116,7 +110,7 @@ fn an_export_that_fails_leaves_the_old_file_and_no_other() {
         ("--out out/kept --since soon", "since"),
         ("--out out/kept --since 2026-02-01 --until 2026-01-01", "earlier than"),
     ] {
-        home.run(&format!("export --format csv {flags}")).exits(2).says(why);
+        home.run(&format!("export --format csv --force {flags}")).exits(2).says(why);
     }
     let content = "ledger/segments/00000000000000000000.content";
     let mut bytes = read(&home, content);
@@ -124,7 +118,9 @@ fn an_export_that_fails_leaves_the_old_file_and_no_other() {
     bytes[at] ^= 1;
     home.write(content, bytes);
     for format in ["bundle", "csv", "jsonl", "ocsf", "html"] {
-        home.run(&format!("export --format {format} --out out/kept")).exits(3).says("altered");
+        home.run(&format!("export --format {format} --out out/kept --force"))
+            .exits(3)
+            .says("altered");
     }
     assert_eq!(text(&home, "out/kept"), "earlier");
     assert_eq!(std::fs::read_dir(home.path("out")).unwrap().count(), 1);

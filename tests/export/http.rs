@@ -1,7 +1,7 @@
 //! Exports from a server.
 
 use std::{
-    io::{Read, Write},
+    io::{Cursor, Read, Write},
     net::TcpStream,
 };
 
@@ -24,7 +24,8 @@ fn a_server_exports_what_the_folder_does_and_records_it() {
     home.ok("verify --bundle q1 --trust trust").says("2 actions");
     home.ok(&format!("export --format jsonl --out empty --agent nobody {remote}"));
     home.ok("verify --export empty --trust trust").says("0 actions");
-    assert_eq!(on_record(&home).len(), 4);
+    let tokens: Vec<_> = on_record(&home).into_iter().map(|export| export.token).collect();
+    assert_eq!(tokens, ["auditor", "", "auditor", "auditor"]);
 
     assert_eq!(server.get("/v1/export?format=csv", "").0, 401);
     for bad in ["", "format=pdf", "format=csv&limit=1", "format=csv&since=soon"] {
@@ -40,7 +41,7 @@ fn a_limited_token_gets_nothing_of_other_agents() {
     let remote = format!("--server {} --token {token}", server.url);
     home.run(&format!("export --format bundle --out all {remote}")).exits(2).says("every agent");
     for format in ["csv", "jsonl", "ocsf", "html"] {
-        home.ok(&format!("export --format {format} --out own {remote}"))
+        home.ok(&format!("export --format {format} --out own --force {remote}"))
             .says("only about `tester`");
         let own = text(&home, "own");
         assert_has(&own, "private-one");
@@ -51,6 +52,48 @@ fn a_limited_token_gets_nothing_of_other_agents() {
     let route = format!("/v1/export/manifest?sha256={digest}");
     assert_eq!(server.get(&route, &token).0, 404);
     assert_eq!(server.get(&route, &home.token("whole")), (200, text(&home, "all.manifest")));
+}
+
+/// Saves the files of an archive, and returns their names.
+fn unpack(home: &Home, archive: Vec<u8>) -> Vec<String> {
+    let mut archive = zip::ZipArchive::new(Cursor::new(archive)).unwrap();
+    let save = |nth| {
+        let mut file = archive.by_index(nth).unwrap();
+        let name = file.enclosed_name().unwrap().display().to_string();
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes).unwrap();
+        home.write(&name, bytes);
+        name
+    };
+    (0..2).map(save).collect()
+}
+
+#[test]
+fn every_download_is_on_record_with_its_token_and_comes_with_its_manifest() {
+    let home = ledger();
+    let token = home.token("reviewer");
+    let server = home.serve("");
+    let downloads = [
+        ("/ui/actions?format=csv.zip&environment=prod", "actions.csv", "3 rows for `actions?"),
+        ("/ui/findings?format=jsonl.zip", "findings.jsonl", "1 row for `findings`"),
+        ("/v1/export?format=html&zip=true", "deedbook.html", "4 actions for everything"),
+    ];
+    for (nth, (route, name, stated)) in downloads.into_iter().enumerate() {
+        // HTTP/1.0 has no chunks to take apart.
+        let mut connection = TcpStream::connect(server.host()).unwrap();
+        let headers = format!("Host: localhost\r\nAuthorization: Bearer {token}");
+        write!(connection, "GET {route} HTTP/1.0\r\n{headers}\r\n\r\n").unwrap();
+        let mut reply = Vec::new();
+        connection.read_to_end(&mut reply).unwrap();
+        let body = reply.split_off(memchr::memmem::find(&reply, b"\r\n\r\n").unwrap() + 4);
+        assert_eq!(unpack(&home, body), [name.to_owned(), format!("{name}.manifest")]);
+        let verdict = home.rows(&format!("verify --export {name} --trust trust")).remove(0);
+        assert_has(verdict["notes"][0].as_str().unwrap(), stated);
+        let record = on_record(&home).remove(nth);
+        assert_eq!(record.token, "reviewer");
+        assert_eq!(record.digest[..], Sha256::digest(read(&home, name))[..]);
+    }
+    home.ok("tail").says("html for the token reviewer");
 }
 
 #[test]

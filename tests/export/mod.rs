@@ -2,9 +2,13 @@
 
 mod auditor;
 mod bundle;
+mod disclosure;
 mod forged;
 mod formats;
 mod http;
+mod population;
+
+use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
@@ -63,6 +67,10 @@ fn read(home: &Home, name: &str) -> Vec<u8> {
 
 fn text(home: &Home, name: &str) -> String {
     String::from_utf8_lossy(&read(home, name)).into_owned()
+}
+
+fn table(home: &Home, name: &str) -> Vec<HashMap<String, String>> {
+    csv::Reader::from_reader(&read(home, name)[..]).deserialize().map(Result::unwrap).collect()
 }
 
 fn column(rows: &[Value], name: &str) -> Vec<String> {

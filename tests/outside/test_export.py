@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -46,7 +47,7 @@ def filled(ledger):
 
 
 def bundle(ledger, flags=""):
-    ledger(f"export --format bundle --out out {flags}")
+    ledger(f"export --format bundle --out out --force {flags}")
     return Path("out").read_bytes()
 
 
@@ -104,20 +105,32 @@ def test_both_verifiers_agree_on_honest_bundles(filled):
     filled("erase --run run-read --reason asked --yes")
     filled("erase --run run-create --reason asked --yes")
     Path("trust").write_text(filled("trust"))
-    for flags, rows in [
-        ("", 7),
-        ("--environment delete --until 2026-03-01", 1),
-        ("--run run-read", 1),
-        ("--since 2026-02-02", 1),
-        ("--resource k8s://prod/update", 1),
-        ("--agent nobody", 0),
+    command = [sys.executable, "-m", "deedbook.bundle", "out", "trust"]
+    ours = [
+        os.path.abspath(os.environ["DEEDBOOK"]),
+        "verify",
+        "--bundle",
+        "out",
+        "--trust",
+        "trust",
+    ]
+    for flags, rows, is_complete in [
+        ("", 7, True),
+        ("--environment delete --until 2026-03-01", 1, True),
+        ("--run run-read --complete", 1, True),
+        ("--run run-read", 1, False),
+        ("--agent bot", 7, False),
+        ("--since 1h", 7, True),
+        ("--since 2026-02-02 --until 2026-03-01", 0, True),
+        ("--resource k8s://prod/update", 1, False),
+        ("--agent nobody", 0, False),
     ]:
         verdict = verify(bundle(filled, flags), filled("trust"), held)
-        theirs = filled.rows("verify --bundle out --trust trust")[0]
-        assert (verdict.records, verdict.rows) == (theirs["records"], rows)
-        assert verdict.complete == theirs["export"]["complete"] == ("resource" not in flags)
-    command = [sys.executable, "-m", "deedbook.bundle", "out", "trust"]
-    assert json.loads(subprocess.check_output(command))["ok"]
+        assert (verdict.rows, verdict.complete) == (rows, is_complete)
+        for verifier in command, [*ours, "--json"]:
+            done = subprocess.run(verifier, capture_output=True, check=False)
+            assert done.returncode == (0 if is_complete else 3), flags
+            assert json.loads(done.stdout)["records"] == verdict.records
     with pytest.raises(BundleError, match="supplied checkpoint"):
         verify(Path("out").read_bytes(), filled("trust"), filled("checkpoint"))
 
@@ -126,8 +139,36 @@ def test_both_verifiers_choose_an_action_by_labels_and_a_time_that_lie_apart(fil
     late = {"agent": "bot", "run": "run-read", "action": "read", "time": "2026-03-05T00:00:00Z"}
     line = json.dumps(late | {"kind": "rollback", "status": "succeeded"})
     filled("record - --key executor.key", line)
-    data = bundle(filled, "--environment read --since 2026-03-01")
+    data = bundle(filled, "--environment read --since 2026-03-01 --until 2026-04-01")
     assert verify(data, filled("trust")).rows == 1
+
+
+def test_an_excerpt_with_restated_records_passes_only_as_one(filled):
+    filled("key new shared --role executor --agent bot --agent other --out shared.key")
+    about = {"kind": "command", "run": "r", "action": "a", "argv": ["true"]}
+    lines = [json.dumps(about | {"agent": agent}) for agent in ("other", "bot")]
+    filled("record - --key shared.key", "\n".join(lines))
+    Path("policy.toml").write_text("[[rule]]\nagent = 'other'\n[[rule]]\nclass = 'deploy'\n")
+    filled("policy set policy.toml")
+    filled("erase --run r --reason asked --yes")
+    honest, trust = bundle(filled, "--agent bot"), filled("trust")
+    assert verify(honest, trust).rows == 8
+
+    def call_it_complete(body, manifest):
+        del manifest["excerpt"]
+        return body
+
+    with pytest.raises(BundleError, match="is no excerpt"):
+        verify(signed_again(honest, call_it_complete), trust)
+
+
+def test_the_pinned_bundles_of_every_version_pass():
+    golden = Path(__file__).parent.parent / "golden"
+    trust = (golden / "format-1/ledger.trust").read_text()
+    paths = [golden / "format-1/all.bundle", *golden.glob("bundles/*.bundle")]
+    verdicts = {path.stem: verify(path.read_bytes(), trust) for path in paths}
+    assert [name for name, it in verdicts.items() if not it.complete] == ["excerpt-2"]
+    assert verdicts["period-1"].rows < verdicts["period-2"].rows
 
 
 def test_forged_bundles_fail(filled):

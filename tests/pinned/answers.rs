@@ -26,6 +26,7 @@ incident list
 key list
 token list
 policy show
+policy history
 policy check policy.toml
 freezes
 gate status
@@ -193,7 +194,7 @@ fn failures() {
 fn exported_rows() {
     let home = prepared();
     let export = |format: &str| {
-        home.ok(&format!("export --format {format} --run release-1.7 --out rows"));
+        home.ok(&format!("export --format {format} --run release-1.7 --out rows --force"));
         std::fs::read_to_string(home.path("rows")).unwrap()
     };
     let lines = |text: String| -> Value {

@@ -1,6 +1,7 @@
 //! The two promises of `docs/compatibility.md`: stored files open whole, and programs keep working.
 
 mod answers;
+mod bundles;
 mod interfaces;
 mod make;
 mod newer;

@@ -89,13 +89,13 @@ fn every_command_refuses_a_newer_ledger_and_leaves_it_untouched() {
 #[test]
 fn a_newer_bundle_manifest_or_proof_is_refused_by_name() {
     let home = copy();
-    replace(&home, "all.bundle", b"deedbook bundle 1", b"deedbook bundle 2");
+    replace(&home, "all.bundle", b"deedbook bundle 1", b"deedbook bundle 3");
     replace(&home, "changes.csv.manifest", b"deedbook export 1", b"deedbook export 2");
     replace(&home, "record.tlog-proof", b"tlog-proof@v1", b"tlog-proof@v2");
     let before = contents(&home.path(""));
     for command in ["verify --trust ledger.trust", "actions", "ui --no-open"] {
         let ran = home.run(&format!("{command} --bundle all.bundle")).exits(2);
-        ran.says("`deedbook bundle 2`").says("a later one");
+        ran.says("`deedbook bundle 3`").says("a later one");
     }
     home.run("verify --export changes.csv --trust ledger.trust")
         .exits(2)

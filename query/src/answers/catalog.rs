@@ -8,7 +8,7 @@ use super::{
     access::{KeyRow, TokenRow},
     actions::ActionRow,
     activity::ActivityRow,
-    controls::{FreezeRow, PolicyRow},
+    controls::{FreezeRow, PolicyHistoryRow, PolicyRow},
     erasures::{ErasureRow, HoldRow, RetentionRow},
     impact::Impact,
     incidents::IncidentRow,
@@ -53,6 +53,7 @@ pub fn for_each_question(visitor: &mut impl QuestionVisitor) {
     visitor.visit::<SealedPlan>();
     visitor.visit::<IncidentRow>();
     visitor.visit::<PolicyRow>();
+    visitor.visit::<PolicyHistoryRow>();
     visitor.visit::<FreezeRow>();
     visitor.visit::<GateRow>();
     visitor.visit::<StatusRow>();

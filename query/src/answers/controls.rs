@@ -1,4 +1,4 @@
-//! `policy` and `freezes`: what is in force.
+//! `policy`, its history, and `freezes`: what is in force, and what was.
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -9,6 +9,7 @@ use crate::{
         page::{Answer, Page, Question},
         parameters::{Parameter, Parameters},
         query::Query,
+        view::View,
     },
     error::QueryError,
     model::scope::Scope,
@@ -16,7 +17,7 @@ use crate::{
     touch::pattern::IdPattern,
 };
 
-/// The policy in force.
+/// A policy that was set.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct PolicyRow {
@@ -30,6 +31,17 @@ pub struct PolicyRow {
     pub reason: Option<String>,
     /// The policy's text.
     pub toml: String,
+}
+
+/// One of all the policies that were ever set.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct PolicyHistoryRow {
+    /// The policy.
+    #[serde(flatten)]
+    pub policy: PolicyRow,
+    /// The index of the record that replaced it, unless it is still in force.
+    pub replaced_by: Option<u64>,
 }
 
 /// A freeze in force. An empty pattern matches everything.
@@ -54,27 +66,57 @@ pub struct FreezeRow {
     pub until: Option<Timestamp>,
 }
 
+impl PolicyRow {
+    /// Reads the policy record at `index`, which the ledger stored at `time`.
+    pub(crate) fn read(view: &View, index: u64, time: i64) -> Result<Self, QueryError> {
+        let (signer, reason) = view.decided_by(index)?;
+        let toml = view.policy_text(index)?;
+        Ok(Self { index, time: time::timestamp(time), signer, reason, toml })
+    }
+}
+
 impl Question for PolicyRow {
     const NAME: &'static str = "policy";
-    const SUMMARY: &'static str = "The policy in force";
+    const SUMMARY: &'static str = "The policy in force, now or once a record was stored";
+    const PARAMETERS: Parameters = Parameters::PAGING.with(&[Parameter::Index]);
+
+    fn compute(page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
+        page.require_all_agents()?;
+        let view = &page.view;
+        let size = match query.index {
+            None => view.size(),
+            Some(index) if index < view.size() => index + 1,
+            Some(index) => {
+                let cause = format!("index: {index} is past the last record, {}", view.size() - 1);
+                return Err(QueryError::BadQuery(cause));
+            }
+        };
+        let mut rows = Vec::new();
+        if let Some(set) = view.governance().controls().policy(size) {
+            rows.push(Self::read(view, set.index, set.time)?);
+        }
+        Ok(page.finish(rows, None))
+    }
+}
+
+impl Question for PolicyHistoryRow {
+    const NAME: &'static str = "policy/history";
+    const SUMMARY: &'static str = "Every policy that was set, oldest first";
     const PARAMETERS: Parameters = Parameters::PAGING;
 
     fn compute(page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {
         page.require_all_agents()?;
         let view = &page.view;
         let mut rows = Vec::new();
-        if let Some(set) = view.governance().controls().policy(view.size()) {
-            let (signer, reason) = view.decided_by(set.index)?;
-            let toml = view.policy_text(set.index)?;
-            rows.push(Self {
-                index: set.index,
-                time: time::timestamp(set.time),
-                signer,
-                reason,
-                toml,
-            });
+        let mut replaced_by = None;
+        while let Some(set) =
+            view.governance().controls().policy(replaced_by.unwrap_or(view.size()))
+        {
+            rows.push(Self { policy: PolicyRow::read(view, set.index, set.time)?, replaced_by });
+            replaced_by = Some(set.index);
         }
-        Ok(page.finish(rows, None))
+        rows.reverse();
+        Ok(page.finish_all(rows))
     }
 }
 

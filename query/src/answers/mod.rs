@@ -29,7 +29,7 @@ pub use access::{KeyRow, TokenRow};
 pub use actions::ActionRow;
 pub use activity::ActivityRow;
 pub use catalog::{QuestionVisitor, for_each_question};
-pub use controls::{FreezeRow, PolicyRow};
+pub use controls::{FreezeRow, PolicyHistoryRow, PolicyRow};
 pub use fact::{
     Approval, Command, CommandResult, Context, Egress, Fact, Health, Incident, NestedCall,
     Proposal, Resource, Rollback, Run, Step, Unknown, Validation,

@@ -107,6 +107,9 @@ fn decision(header: &Header) -> Option<String> {
             format!("compromised from record {}", marked.from_index)
         }
         governance::Body::Token(token) => format!("issued {}", token.name),
+        governance::Body::Export(export) if !export.token.is_empty() => {
+            format!("{} for the token {}", export.format, export.token)
+        }
         governance::Body::Freeze(freeze) => {
             let scope = [&freeze.agent, &freeze.class, &freeze.environment].map(|it| or_all(it));
             format!("{} {}", if freeze.frozen { "froze" } else { "lifted" }, scope.join("/"))

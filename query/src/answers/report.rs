@@ -362,7 +362,7 @@ impl Question for Report {
                 "**This draft is incomplete.** It comes from a bundle that withholds content of this {sort}, so findings and changes may be missing, even critical ones. The bundle has content only for {}.",
                 code(&withheld.filter.to_string())
             );
-            if writer.lacks_content {
+            if writer.lacks_content || withheld.hides_part_of(query) {
                 writer.lines.splice(after_intro..after_intro, [warning, String::new()]);
                 writer.completeness.add(Cause::Withheld, Withheld::PARTIAL);
             }

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, ops::ControlFlow};
 
-use deedbook_proto::v1::Kind;
+use deedbook_proto::v1::{Header, Kind};
 
 use crate::{
     engine::view::View,
@@ -39,12 +39,26 @@ impl Summary {
 /// How well a record stands for its action. Whoever ran it knows best what it was, and the ledger's
 /// order only breaks ties.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct LeadRank {
+pub(crate) struct LeadRank {
     is_labelled: bool,
     doer_grade: Option<Grade>,
     /// A command ranks above a result, and that above a proposal.
     kind: Option<usize>,
     position: Reverse<usize>,
+}
+
+impl LeadRank {
+    /// The rank of a record that is at `position` in the ledger's order.
+    pub fn of(header: &Header, grade: Grade, position: usize) -> Self {
+        let is_doer = matches!(header.kind(), Kind::Command | Kind::Result);
+        let kinds = [Kind::Proposal, Kind::Result, Kind::Command];
+        Self {
+            is_labelled: !header.class.is_empty() || !header.environment.is_empty(),
+            doer_grade: is_doer.then_some(grade),
+            kind: kinds.iter().position(|kind| *kind == header.kind()),
+            position: Reverse(position),
+        }
+    }
 }
 
 /// The records of one action.
@@ -74,16 +88,7 @@ impl Action {
             let header = &record.header;
             let grade = view.grade(record);
             summary.tally.add(header, grade);
-            let is_doer = matches!(header.kind(), Kind::Command | Kind::Result);
-            let rank = LeadRank {
-                is_labelled: !header.class.is_empty() || !header.environment.is_empty(),
-                doer_grade: is_doer.then_some(grade),
-                kind: [Kind::Proposal, Kind::Result, Kind::Command]
-                    .iter()
-                    .position(|kind| *kind == header.kind()),
-                position: Reverse(position),
-            };
-            best = best.max(Some(rank));
+            best = best.max(Some(LeadRank::of(header, grade, position)));
         }
         let lead = best.map(|rank| rank.position.0);
         if let Some(record) = lead.map(|position| &records[position]) {

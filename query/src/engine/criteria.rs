@@ -2,11 +2,13 @@
 
 use std::fmt;
 
+use deedbook_proto::v1::Header;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     engine::query::Query,
     error::QueryError,
+    model::level::Remit,
     time,
     touch::{pattern::Selector, resource},
 };
@@ -35,6 +37,10 @@ pub struct Criteria {
     pub resource: Option<String>,
     /// Only actions with a command that could not be read in full.
     pub opaque: bool,
+}
+
+fn admits(wanted: &Option<String>, value: &str) -> bool {
+    wanted.as_deref().is_none_or(|wanted| wanted == value)
 }
 
 impl Criteria {
@@ -68,6 +74,57 @@ impl Criteria {
         }
     }
 
+    /// As [`Self::fix`], with this filter in place of what `query` leaves unsaid.
+    pub fn overridden_by(&self, query: &Query, now: i64) -> Result<Self, QueryError> {
+        let own = self.query();
+        let query = query.clone();
+        let merged = Query {
+            agent: query.agent.or(own.agent),
+            run: query.run.or(own.run),
+            class: query.class.or(own.class),
+            environment: query.environment.or(own.environment),
+            since: query.since.or(own.since),
+            until: query.until.or(own.until),
+            resource: query.resource.or(own.resource),
+            opaque: Some(self.opaque || query.opaque == Some(true)),
+            ..Query::default()
+        };
+        Self::fix(&merged, now)
+    }
+
+    /// Whether it names an agent or a run.
+    pub fn names_any(&self) -> bool {
+        self.agent.is_some() || self.run.is_some()
+    }
+
+    /// Whether a header has the agent and the run.
+    pub(crate) fn names(&self, header: &Header) -> bool {
+        admits(&self.agent, &header.agent) && admits(&self.run, &header.run)
+    }
+
+    /// Whether a header has the agent, the run, the class and the environment.
+    pub(crate) fn labels(&self, header: &Header) -> bool {
+        self.names(header)
+            && admits(&self.class, &header.class)
+            && admits(&self.environment, &header.environment)
+    }
+
+    pub(crate) fn has_in_period(&self, time: i64) -> bool {
+        self.since.is_none_or(|since| since <= time) && self.until.is_none_or(|until| time < until)
+    }
+
+    /// Lengthens the period to include a time.
+    pub(crate) fn widen_period(&mut self, time: i64) {
+        self.since = self.since.map(|since| since.min(time));
+        self.until = self.until.map(|until| until.max(time.saturating_add(1)));
+    }
+
+    /// Drops a class or an environment that a remit does not have.
+    pub(crate) fn widen_labels(&mut self, remit: &Remit) {
+        self.class.take_if(|class| *class != remit.class);
+        self.environment.take_if(|environment| *environment != remit.environment);
+    }
+
     /// Whether it filters by content, and so cannot be rerun over headers.
     pub fn asks_of_content(&self) -> bool {
         self.resource.is_some() || self.opaque
@@ -90,7 +147,8 @@ impl Criteria {
                 || self.resource.clone().zip(other.resource.clone()).is_some_and(is_below))
     }
 
-    pub(crate) fn query(&self) -> Query {
+    /// The same filter, for a question.
+    pub fn query(&self) -> Query {
         let written = |micros: Option<i64>| micros.map(|it| time::timestamp(it).to_string());
         Query {
             agent: self.agent.clone(),

@@ -2,7 +2,7 @@
 
 use deedbook_proto::Word;
 
-use super::Exported;
+use super::extract::Exported;
 use crate::{
     answers::{Approval, Fact, Story},
     engine::view::ContentState,
@@ -49,7 +49,7 @@ fn times<T>(facts: &[Fact<T>]) -> impl DoubleEndedIterator<Item = String> {
     facts.iter().map(|fact| format!("{:.3}", fact.time))
 }
 
-fn approver(approval: &Fact<Approval>) -> String {
+pub(super) fn approver(approval: &Fact<Approval>) -> String {
     match &approval.person {
         Some(person) => format!("{person} ({})", approval.principal),
         None => approval.principal.clone(),

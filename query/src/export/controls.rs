@@ -40,6 +40,8 @@ signs! {
     Incident "Incidents",
     ClosedIncident "Incidents closed",
     Undone "Actions rolled back",
+    PolicyChange "Changes of the policy",
+    KeyChange "Changes of keys",
     Promotion "Promotions",
     Demotion "Demotions",
     Freeze "Freezes ordered, in the whole ledger",
@@ -54,6 +56,8 @@ signs! {
     ShortRetention "The retention setting lets content go before 183 days",
     ErasedEarly "Actions under 183 days old with content erased",
     LostHistory "The ledger declared part of its history lost",
+    LeftOut "Actions in the period that the filter left out",
+    NoRule "Actions in the period that no rule of the policy covers",
     NoPlan "Ran with no plan on record",
     NoApproval "Ran with no independent approval of what ran",
     NoPersonsApproval "Ran with no person's approval of what ran",
@@ -74,7 +78,7 @@ signs! {
     NoRetention "No retention period was chosen, so the default minimum of 183 days applies",
     Young "The ledger is under 183 days old, so it cannot yet show six months of keeping",
     NoWitness "No witness has cosigned, so only a checkpoint kept elsewhere shows a rewrite by the operator",
-    Scoped "The token is limited to some agents, so retention, holds, freezes and erasures are not shown",
+    Scoped "The token is limited to some agents, so policies, keys, retention, holds, freezes and erasures are not shown",
 }
 
 pub(super) struct Mapping {
@@ -145,7 +149,7 @@ pub(super) const MAPPINGS: [Mapping; 14] = [
         id: "CC8.1",
         title: "Change management",
         asks: "Changes to infrastructure, data and software are authorised, documented, tested and approved.",
-        population: &[Ran, Approved, Tested, Refused],
+        population: &[Ran, Approved, Tested, Refused, PolicyChange, KeyChange, Promotion],
         exceptions: &[
             Found(Code::PlanMismatch),
             Found(Code::RanAfterDenial),
@@ -159,8 +163,12 @@ pub(super) const MAPPINGS: [Mapping; 14] = [
             Found(Code::UndeclaredResource),
             Found(Code::Frozen),
             Found(Code::AboveLevel),
+            Found(Code::ClockSkew),
         ],
-        gaps: &[NoPlan, NoApproval, NoCheck, NoResult, Claimed, Imported, Erased, NoPolicy, GAP],
+        gaps: &[
+            LeftOut, NoRule, NoPlan, NoApproval, NoCheck, NoResult, Claimed, Imported, Erased,
+            NoPolicy, Scoped, GAP,
+        ],
         beyond: "Changes made by people or by agents that do not record here, and how changes were designed.",
     },
     Mapping {
@@ -265,9 +273,9 @@ pub(super) const MAPPINGS: [Mapping; 14] = [
         title: "Content of audit records",
         asks: "Records establish what happened, when and where, its source and outcome, and who was involved.",
         population: &[Action, Record],
-        exceptions: &[Found(Code::Unfinished), Found(Code::Contradicted)],
+        exceptions: &[Found(Code::Unfinished), Found(Code::Contradicted), Found(Code::ClockSkew)],
         gaps: &[NoResult, NoPlace, NoOwner, Opaque, Erased],
-        beyond: "Whether the producers' clocks were right.",
+        beyond: "Whether the producers' clocks were right to the hour.",
     },
     Mapping {
         framework: "NIST SP 800-53",

@@ -9,12 +9,16 @@ use deedbook_proto::{
 use foldhash::HashMap;
 
 use super::{
-    Control, Exported, Extract, Observation,
-    controls::{MAPPINGS, Mapping, Sign},
+    census::Census,
+    change::approver,
+    controls::{Control, MAPPINGS, Mapping, Observation, Sign},
+    extract::{Exported, Extract},
+    governance_changes::Changes,
+    listing::Listing,
 };
 use crate::{
     answers::{ActionRow, Approval, Fact, IncidentRow, Story},
-    engine::{query::Query, view::ContentState},
+    engine::view::ContentState,
     error::QueryError,
     findings::Finding,
     gate::LevelRow,
@@ -23,17 +27,18 @@ use crate::{
 };
 
 const EXAMPLES_MAX: usize = 5;
-const LISTED_MAX: usize = 1000;
 const SIX_MONTHS_DAYS: u32 = 183;
 
-/// An exact count, and the first 1,000 rows.
+/// An action, with who asked for it and who decided on it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Listing<Row> {
-    /// How many there are in all.
-    pub count: u64,
-    /// The first of them.
-    pub rows: Vec<Row>,
+pub struct ListedAction {
+    /// The action.
+    pub row: ActionRow,
+    /// The person acted for, or else whoever proposed it.
+    pub requester: Option<String>,
+    /// Each approver, with the decision.
+    pub decisions: Vec<String>,
 }
 
 /// All that an evidence report shows.
@@ -43,22 +48,25 @@ pub struct Evidence {
     /// The evidence for each control.
     pub controls: Vec<Control>,
     /// The actions that pass the filter.
-    pub actions: Listing<ActionRow>,
+    pub actions: Listing<ListedAction>,
     /// Their findings.
     pub findings: Listing<Finding>,
     /// The incidents about them.
     pub incidents: Listing<IncidentRow>,
+    /// What the filter selected and left out.
+    pub census: Census,
+    /// The changes of policy, keys and levels.
+    pub changes: Changes,
 }
 
-impl<Row: Clone> Listing<Row> {
-    fn new() -> Self {
-        Self { count: 0, rows: Vec::new() }
-    }
-
-    fn add(&mut self, row: &Row) {
-        self.count += 1;
-        if self.rows.len() < LISTED_MAX {
-            self.rows.push(row.clone());
+impl ListedAction {
+    fn of(story: &Story) -> Self {
+        let decision =
+            |approval: &Fact<Approval>| format!("{}: {}", approver(approval), approval.decision);
+        Self {
+            row: story.action.clone(),
+            requester: story.requester().map(String::from),
+            decisions: story.approvals.iter().map(decision).collect(),
         }
     }
 }
@@ -101,8 +109,8 @@ impl Counts {
         }
     }
 
-    fn add(&mut self, sign: Sign, count: usize) {
-        self.0.entry(sign).or_default().count += count as u64;
+    fn add(&mut self, sign: Sign, count: u64) {
+        self.0.entry(sign).or_default().count += count;
     }
 
     fn action(&mut self, exported: &Exported, six_months_ago: i64) {
@@ -153,7 +161,7 @@ impl Counts {
             (ErasedEarly, is_erased && row.time.as_microsecond() > six_months_ago),
         ];
         self.mark(&row.reference, signs);
-        self.add(Record, exported.records.len());
+        self.add(Record, exported.records.len() as u64);
     }
 
     fn finding(&mut self, finding: &Finding) {
@@ -176,14 +184,15 @@ impl Counts {
         self.mark(&row.incident, signs);
     }
 
+    fn level(&mut self, row: &LevelRow) {
+        let change = if row.to < row.from { Sign::Demotion } else { Sign::Promotion };
+        let place = format!("record {}", row.index);
+        self.mark(&place, [(change, true), (Sign::Override, row.is_override)]);
+    }
+
     fn governance(&mut self, extract: &Extract, six_months_ago: i64) -> Result<(), QueryError> {
         use Sign::*;
-        for row in extract.ask::<LevelRow>(extract.criteria.query())?.rows {
-            let change = if row.to < row.from { Demotion } else { Promotion };
-            let place = format!("record {}", row.index);
-            self.mark(&place, [(change, true), (Override, row.is_override)]);
-        }
-        let view = extract.view();
+        let view = extract.population.view();
         let mut retention = None;
         let is_whole = view.scope().is_all();
         view.unscoped().scan_all(Scan::terms(&[Term::governance()]), |record| {
@@ -218,8 +227,9 @@ impl Counts {
 
     fn control(&self, mapping: &Mapping) -> Control {
         let is_hidden = |sign: &Sign| {
-            matches!(sign, Sign::Freeze | Sign::Hold | Sign::Erasure | Sign::Export)
-                && self.0.contains_key(&Sign::Scoped)
+            use Sign::*;
+            matches!(sign, Freeze | Hold | Erasure | Export | PolicyChange | KeyChange)
+                && self.0.contains_key(&Scoped)
         };
         let observe = |sign: &Sign| {
             let seen = self.0.get(sign).cloned().unwrap_or_default();
@@ -253,7 +263,7 @@ impl Counts {
 }
 
 impl Evidence {
-    /// `progress` hears indexes that only grow.
+    /// Reads all that a report shows. `progress` hears indexes that only grow.
     pub fn gather(
         extract: &Extract,
         cosignatures: usize,
@@ -261,13 +271,13 @@ impl Evidence {
     ) -> Result<Self, QueryError> {
         let six_months_ago = extract.now() - i64::from(SIX_MONTHS_DAYS) * time::DAY;
         let mut counts = Counts::default();
-        let mut actions = Listing::new();
-        let mut findings = Listing::new();
+        let mut actions = Listing::default();
+        let mut findings = Listing::default();
         let mut related = BTreeMap::new();
         extract.actions(|position, exported| {
             progress(position);
             counts.action(exported, six_months_ago);
-            actions.add(&exported.story.action);
+            actions.add_with(|| ListedAction::of(&exported.story));
             for row in &exported.related_incidents {
                 related.entry((row.opened, row.incident.clone())).or_insert_with(|| (*row).clone());
             }
@@ -275,24 +285,34 @@ impl Evidence {
         })?;
         extract.findings(|finding| {
             counts.finding(finding);
-            findings.add(finding);
+            findings.add_with(|| finding.clone());
             Ok::<_, QueryError>(())
         })?;
-        if !extract.criteria.asks_of_content() {
-            let query: Query = extract.criteria.query();
-            let opened_here = extract.ask::<IncidentRow>(query)?.rows.into_iter();
+        let criteria = extract.population.criteria();
+        if !criteria.asks_of_content() {
+            let opened_here = extract.ask::<IncidentRow>(criteria.query())?.rows.into_iter();
             related.extend(opened_here.map(|row| ((row.opened, row.incident.clone()), row)));
         }
-        let mut incidents = Listing::new();
+        let mut incidents = Listing::default();
         for row in related.values() {
             counts.incident(row);
-            incidents.add(row);
+            incidents.add_with(|| row.clone());
         }
         counts.governance(extract, six_months_ago)?;
-        counts.add(Sign::Cosigned, cosignatures);
+        let mut changes = Changes::of_controls(extract)?;
+        for row in Changes::of_levels(extract)? {
+            counts.level(&row);
+            changes.levels.add(row);
+        }
+        counts.add(Sign::PolicyChange, changes.policies.count);
+        counts.add(Sign::KeyChange, changes.keys.count);
+        let census = extract.population.census().clone();
+        counts.add(Sign::LeftOut, census.total().left_out_in_period);
+        counts.add(Sign::NoRule, census.total().no_rule);
+        counts.add(Sign::Cosigned, cosignatures as u64);
         counts.mark("", [(Sign::NoWitness, cosignatures == 0)]);
         let controls = MAPPINGS.iter().map(|mapping| counts.control(mapping)).collect();
-        Ok(Self { controls, actions, findings, incidents })
+        Ok(Self { controls, actions, findings, incidents, census, changes })
     }
 }
 

@@ -1,31 +1,30 @@
-//! The actions and findings that pass a filter, one at a time, at one size of the ledger.
+//! The actions and findings of an export's population, one at a time.
 
 use std::{collections::BTreeSet, ops::ControlFlow};
 
 use foldhash::HashMap;
 use serde::Serialize;
 
+use super::{population::Population, selection::digest};
 use crate::{
     answers::{IncidentRow, Story, Subject},
     engine::{
+        action::Action,
         completeness::Completeness,
-        criteria::Criteria,
-        page::{Answer, Cursor, Page, Question, Reader},
+        page::{Answer, Cursor, Question},
         pager::Pager,
         query::Query,
         view::View,
     },
     error::QueryError,
     findings::{Breaks, Checker, Finding},
-    model::{record::Record, scope::Scope},
+    model::{action::ActionRef, record::Record, scope::Scope},
     text::counted,
 };
 
 /// Reads the actions and findings of one export.
 pub struct Extract<'a> {
-    reader: Reader<'a>,
-    size: u64,
-    pub(super) criteria: &'a Criteria,
+    pub(super) population: &'a Population<'a>,
 }
 
 /// An action in full: its story, as `why` tells it.
@@ -53,31 +52,29 @@ fn conclusive<Row>(answer: Answer<Row>) -> Result<Answer<Row>, QueryError> {
 }
 
 impl<'a> Extract<'a> {
-    /// Prepares to read what passes `criteria` among the first `size` records.
-    pub fn new(reader: Reader<'a>, size: u64, criteria: &'a Criteria) -> Self {
-        Self { reader, size, criteria }
+    /// Prepares to read the actions of a population.
+    pub fn new(population: &'a Population<'a>) -> Self {
+        Self { population }
     }
 
     pub(super) fn now(&self) -> i64 {
-        self.reader.now
+        self.population.reader.now
     }
 
-    pub(super) fn view(&self) -> View<'a> {
-        View::new(self.reader.snapshot, self.reader.scope).at(self.size)
-    }
-
+    /// Makes a query be about the ledger at the export's size and time.
     fn pinned(&self, query: Query) -> Query {
-        Query { cursor: Some(Cursor::first(self.size, self.reader.now).to_string()), ..query }
+        let cursor = Cursor::first(self.population.view().size(), self.now());
+        Query { cursor: Some(cursor.to_string()), ..query }
     }
 
     /// Asks with those parts of `query` that the question takes. Level changes, for one, have no
     /// resource.
     pub(super) fn ask<Row: Question>(&self, query: Query) -> Result<Answer<Row>, QueryError> {
         let query = self.pinned(Row::PARAMETERS.keep_in(query));
-        conclusive(Row::answer(self.reader, &query)?)
+        conclusive(Row::answer(self.population.reader, &query)?)
     }
 
-    /// Visits the rows that `actions` lists, each with an index that only grows. Returns their count.
+    /// Visits each action, with the index of its first record. Returns their count.
     pub fn actions<E: From<QueryError>>(
         &self,
         mut visit: impl FnMut(u64, &Exported) -> Result<(), E>,
@@ -89,9 +86,9 @@ impl<'a> Extract<'a> {
                 by_run.entry((&subject.agent, &subject.run)).or_default().push((subject, incident));
             }
         }
-        let page = Page::open(self.reader, &self.pinned(self.criteria.query()))?;
-        let checker = Checker::new(&page.view, page.now);
-        let breaks = Breaks::find(&page.view)?;
+        let view = self.population.view();
+        let checker = Checker::new(&view, self.now());
+        let breaks = Breaks::find(&view)?;
         let mut beside: HashMap<u64, Vec<usize>> = HashMap::default();
         for (nth, found) in breaks.0.iter().enumerate() {
             for side in found.sides.iter() {
@@ -100,7 +97,8 @@ impl<'a> Extract<'a> {
         }
         let mut count = 0;
         let mut outcome = Ok(());
-        page.filter.walk(&page.view, 0, |position, action| {
+        self.population.first_records(&view, |first| {
+            let action = Action::load(&view, ActionRef::of(&first.header))?;
             let own = action.records.iter().filter_map(|record| beside.get(&record.index));
             let own: BTreeSet<&usize> = own.flatten().collect();
             let own = own.into_iter().map(|nth| breaks.0[*nth].finding.clone()).collect();
@@ -117,45 +115,63 @@ impl<'a> Extract<'a> {
             }
             exported.related_incidents.dedup_by(|a, b| a.incident == b.incident);
             count += 1;
-            outcome = visit(position, &exported);
+            outcome = visit(first.index, &exported);
             Ok(if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         })?;
         outcome?;
-        match page.view.damage().into_iter().next() {
+        match view.damage().into_iter().next() {
             Some(damage) => Err(QueryError::Unreadable(damage).into()),
             None => Ok(count),
         }
     }
 
-    /// Visits the rows that `findings` lists. Returns their count.
+    /// Visits the findings of the actions, and of the runs and streams around them. Returns their
+    /// count.
     pub fn findings<E: From<QueryError>>(
         &self,
         mut visit: impl FnMut(&Finding) -> Result<(), E>,
     ) -> Result<u64, E> {
-        let query = self.pinned(self.criteria.query());
-        let mut pager =
-            Pager::new(&query, |query| conclusive(Finding::answer(self.reader, query)?));
+        let view = self.population.view();
+        let query = self.pinned(self.population.widened.query());
+        let ask = |query: &Query| conclusive(Finding::answer(self.population.reader, query)?);
+        let mut pager = Pager::new(&query, ask);
         let mut count = 0;
         while let Some(findings) = pager.next_page()? {
             for finding in &findings {
-                visit(finding)?;
-                count += 1;
+                if self.is_selected(&view, finding)? {
+                    visit(finding)?;
+                    count += 1;
+                }
             }
         }
         Ok(count)
     }
 
-    /// What no export of this ledger with this filter can show.
+    fn is_selected(&self, view: &View, finding: &Finding) -> Result<bool, QueryError> {
+        let selection = &self.population.selection;
+        if let Some(action) = &finding.action {
+            return Ok(selection.has_action(digest(&finding.agent, &finding.run, action)));
+        }
+        for index in &finding.records {
+            let record = view.record(*index)?;
+            if record.is_some_and(|record| selection.holds(&record) || selection.passes(&record)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Says what the filter left out, and what no export with this filter can show.
     pub fn notes(&self) -> Result<Vec<String>, QueryError> {
-        let view = self.view();
-        let mut notes = Vec::new();
+        let view = self.population.view();
+        let mut notes = self.population.census().notes();
         if let breaks @ 1.. = Breaks::find(&view)?.0.len() {
             notes.push(format!(
                 "the producers' streams have {}, so some records never reached the ledger or were sent twice in different forms; `deedbook findings` lists them",
                 counted(breaks as u64, "break")
             ));
         }
-        if self.criteria.asks_of_content() {
+        if self.population.criteria().asks_of_content() {
             notes.push("the filter reads content, so it misses actions whose content was erased, and resources that a command does not name plainly".into());
         }
         if let Scope::Agents(agents) = view.scope() {

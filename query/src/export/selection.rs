@@ -1,116 +1,127 @@
-//! Whose content a bundle carries. Its writer and its verifier share this one rule.
+//! Which actions an export selects. Every format, and a bundle's verifier, share this one rule.
 
-use std::ops::ControlFlow;
+use deedbook_proto::{hash, v1::Header};
+use foldhash::{HashMap, HashSet};
 
-use deedbook_proto::{
-    hash,
-    v1::{Header, Kind},
-};
-use foldhash::HashSet;
+use crate::{engine::criteria::Criteria, model::record::Record};
 
-use crate::{
-    engine::{criteria::Criteria, filter::Filter, snapshot::Snapshot, view::View},
-    error::QueryError,
-    model::{record::Record, scope::Scope},
-};
-
-/// Decides which records a bundle carries the content of.
-pub struct Selection {
-    filter: Filter,
-    is_by_content: bool,
-    /// Each half of a split filter, with the actions that have a record that passes it.
-    halves: Option<[(Filter, HashSet<u128>); 2]>,
-    /// Digests stand in for the ids, which may be 768 bytes long.
-    actions: HashSet<u128>,
-    runs: HashSet<u128>,
+/// The times by which a record lies in a period. A bundle's first line says which rule made it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PeriodRule {
+    /// Only its producer's time counts, as in bundles of version 1.
+    ProducerTime,
+    /// Its ledger time counts too, so a wrong clock cannot move an action out of every period.
+    EitherTime,
 }
 
-fn digest(header: &Header, action: &str) -> u128 {
-    let whole = hash::source(&[&header.agent, &header.run, action]);
+/// Stands in for the ids of an action or a run, which may be 768 bytes long.
+pub(super) type Digest = u128;
+
+pub(super) fn digest(agent: &str, run: &str, action: &str) -> Digest {
+    let whole = hash::source(&[agent, run, action]);
     u128::from_le_bytes(std::array::from_fn(|at| whole[at]))
+}
+
+pub(super) fn action_digest(header: &Header) -> Digest {
+    digest(&header.agent, &header.run, &header.action)
+}
+
+/// What the records of an action that is not chosen yet have shown.
+#[derive(Clone, Copy, Default)]
+struct Shown {
+    labels: bool,
+    period: bool,
+}
+
+/// The actions that a filter chooses, and the records that come with them.
+pub struct Selection {
+    criteria: Criteria,
+    rule: PeriodRule,
+    undecided: HashMap<Digest, Shown>,
+    actions: HashSet<Digest>,
+    /// The runs of those actions.
+    runs: HashSet<Digest>,
 }
 
 impl Selection {
     /// Holds nothing until it has [met](Self::meet) the records.
-    pub fn new(criteria: &Criteria) -> Result<Self, QueryError> {
-        let filter = Filter::new(&criteria.query(), 0)?;
-        let halves =
-            [filter.at_any_time(), filter.of_any_label()].map(|it| (it, HashSet::default()));
-        Ok(Self {
-            halves: (filter.is_split() && !criteria.asks_of_content()).then_some(halves),
-            filter,
-            is_by_content: criteria.asks_of_content(),
+    pub fn new(criteria: Criteria, rule: PeriodRule) -> Self {
+        Self {
+            criteria,
+            rule,
+            undecided: HashMap::default(),
             actions: HashSet::default(),
             runs: HashSet::default(),
-        })
-    }
-
-    /// Knows enough of the first `size` records to answer for each as it is met, in order.
-    pub fn ahead_of(
-        snapshot: &dyn Snapshot,
-        size: u64,
-        criteria: &Criteria,
-    ) -> Result<Self, QueryError> {
-        let mut selection = Self::new(criteria)?;
-        let view = View::new(snapshot, &Scope::All).at(size);
-        let filter = selection.filter.clone();
-        if selection.is_by_content {
-            filter.walk(&view, 0, |_, action| {
-                if let Some(record) = action.records.first() {
-                    selection.add(&record.header);
-                }
-                Ok(ControlFlow::Continue(()))
-            })?;
-        } else if !filter.names_only_agent_and_run() {
-            let halves = selection.halves.as_ref();
-            for filter in
-                halves.map_or(vec![filter], |all| all.iter().map(|it| it.0.clone()).collect())
-            {
-                view.scan(filter.scan(&filter.terms()), |record| {
-                    selection.meet(&record, false);
-                    Ok(ControlFlow::Continue(()))
-                })?;
-            }
         }
-        Ok(selection)
     }
 
-    /// Headers cannot rerun a filter on content, so there an action counts if it `is_shown`.
-    pub fn meet(&mut self, record: &Record, is_shown: bool) {
+    /// The same filter, with nothing chosen.
+    pub(super) fn emptied(&self) -> Self {
+        Self::new(self.criteria.clone(), self.rule)
+    }
+
+    pub(super) fn criteria(&self) -> &Criteria {
+        &self.criteria
+    }
+
+    pub(super) fn is_in_period(&self, record: &Record) -> bool {
+        self.criteria.has_in_period(record.time())
+            || (self.rule == PeriodRule::EitherTime
+                && self.criteria.has_in_period(record.ledger_time))
+    }
+
+    /// Whether the record has the labels and lies in the period, both by itself.
+    pub(super) fn passes(&self, record: &Record) -> bool {
+        self.criteria.labels(&record.header) && self.is_in_period(record)
+    }
+
+    /// Chooses the record's action once one of its records has the labels, and one, perhaps
+    /// another, lies in the period.
+    pub fn meet(&mut self, record: &Record) {
         let header = &record.header;
-        let is_chosen = match &mut self.halves {
-            _ if self.is_by_content => is_shown,
-            Some(halves) if !header.is_governance() => {
-                let action = digest(header, &header.action);
-                for (_, passed) in halves.iter_mut().filter(|it| it.0.passes_record(record)) {
-                    passed.insert(action);
-                }
-                halves.iter().all(|(_, passed)| passed.contains(&action))
-            }
-            _ => self.filter.passes_record(record),
-        };
-        if is_chosen {
-            self.add(header);
+        if header.is_governance() || header.action.is_empty() || !self.criteria.names(header) {
+            return;
+        }
+        let has_labels = self.criteria.labels(header);
+        let is_in_period = self.is_in_period(record);
+        if !has_labels && !is_in_period {
+            return;
+        }
+        let action = action_digest(header);
+        if self.actions.contains(&action) {
+            return;
+        }
+        let shown = self.undecided.entry(action).or_default();
+        shown.labels |= has_labels;
+        shown.period |= is_in_period;
+        if shown.labels && shown.period {
+            self.undecided.remove(&action);
+            self.choose(header);
         }
     }
 
-    fn add(&mut self, header: &Header) {
+    /// Chooses the action of this header, if it has one. Headers cannot rerun a filter on content,
+    /// so for such a filter a verifier chooses the actions that a bundle has content of.
+    pub fn choose(&mut self, header: &Header) {
         let is_of_action = !header.is_governance() && !header.action.is_empty();
-        if is_of_action && self.actions.insert(digest(header, &header.action)) {
-            self.runs.insert(digest(header, ""));
+        if is_of_action && self.actions.insert(action_digest(header)) {
+            self.runs.insert(digest(&header.agent, &header.run, ""));
         }
     }
 
-    /// Whether the bundle carries this record's content.
+    pub(super) fn has_action(&self, action: Digest) -> bool {
+        self.actions.contains(&action)
+    }
+
+    /// Whether a record that is not governance belongs to a chosen action, or comes with one.
     pub fn holds(&self, record: &Record) -> bool {
         let header = &record.header;
-        if header.is_governance() {
-            // Another export's filter is no business of this one's reader.
-            return header.kind() != Kind::Export;
+        if !header.action.is_empty() {
+            return self.has_action(action_digest(header));
         }
-        let chosen = if header.action.is_empty() { &self.runs } else { &self.actions };
-        (!self.is_by_content && self.filter.passes_record(record))
-            || chosen.contains(&digest(header, &header.action))
+        (!self.criteria.asks_of_content() && self.passes(record))
+            || self.runs.contains(&action_digest(header))
     }
 
     /// How many actions have been chosen.

@@ -38,6 +38,12 @@ impl Withheld {
         Ok(())
     }
 
+    /// Makes an answer inconclusive that would have shown a reason which the bundle withholds.
+    pub fn qualify_for_reason<Q>(answer: &mut Answer<Q>) {
+        let gap = "the bundle withholds the reasons that do not concern its actions, so a reason may be missing here";
+        answer.completeness.add(Cause::Withheld, gap);
+    }
+
     /// Whether the question is about any withheld content.
     fn bears_on<Q: Question>(
         &self,
@@ -51,7 +57,10 @@ impl Withheld {
             return Ok(story.action.content == ContentState::Withheld);
         }
         if let Some(impact) = only_row::<Impact>(&answer.rows) {
-            return self.bears_on_impact(&view, filter, impact);
+            return Ok(self.is_excerpt || self.bears_on_impact(&view, filter, impact)?);
+        }
+        if self.hides_part_of(query) {
+            return Ok(true);
         }
         if !filter.asks_of_content() && !Q::READS_CONTENT {
             return Ok(false);

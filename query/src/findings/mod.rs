@@ -6,6 +6,7 @@ mod budget;
 mod by_run;
 mod case;
 mod checks;
+mod clocks;
 mod commands;
 mod denials;
 mod finding;
@@ -53,6 +54,7 @@ pub(crate) struct Checker<'a> {
     /// Stands in for the ledger's policy, from some size on.
     trial_policy: Option<(&'a Policy, u64)>,
     memory: Memory,
+    backfills: clocks::Backfills,
     /// How many actions had content that is not present.
     unread: Cell<u64>,
     /// How many came from an import, under a rule that asks for more than one shows.
@@ -76,6 +78,7 @@ impl<'a> Checker<'a> {
             now,
             trial_policy: None,
             memory: Memory::default(),
+            backfills: clocks::Backfills::default(),
             unread: Cell::new(0),
             imported: Cell::new(0),
         }
@@ -106,6 +109,7 @@ impl<'a> Checker<'a> {
         checks::check(case, &mut found);
         outcome::check(case, &mut found)?;
         rules::check(case, &mut found)?;
+        clocks::check(case, &mut found)?;
         streams::check_keys(case, &mut found);
         self.unread.set(self.unread.get() + u64::from(!case.is_whole));
         Ok(self.with_kept(case.action, merged(found)))

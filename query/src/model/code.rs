@@ -76,4 +76,5 @@ codes! {
     HealthMissing "health-missing" Medium "No health probe followed, though the policy requires one.",
     NoSnapshot "no-snapshot" Medium "It ran with no snapshot to go back to.",
     CredentialShared "credential-shared" Medium "Its credential also served another run.",
+    ClockSkew "clock-skew" Medium "A record has a time that cannot be right.",
 }

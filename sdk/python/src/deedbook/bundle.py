@@ -20,15 +20,23 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from . import format1
 from ._errors import DeedbookError
-from ._governance import LATE, Governance, Record
+from ._governance import Governance, Record
 from ._note import LogKey, Note
 from ._rules import check_header, is_governance
 
 __all__ = ["BundleError", "Verdict", "verify"]
 
-_FIRST_LINE = b"deedbook bundle 1\n"
+_VERSIONS = {b"deedbook bundle 1\n": 1, b"deedbook bundle 2\n": 2}
+_FIRST_LINE_BYTES = 18
 _HEAD = struct.Struct(">qB16s16sQH32s64s")
+_LEAF_START = struct.Struct(">BQqB")
 _BATCH_RECORDS_MAX = 1024
+# These stand where an entry has its header's length.
+_STORED_EARLIER, _HIDDEN, _RESTATED = 0, 2**32 - 1, 2**32 - 2
+# This stands where a batch has its standing.
+_GAP = b"\0"
+# Takes the index of a record that an excerpt does not show. No erasure or filter is about it.
+_UNSHOWN = Record(pb.Header(kind=pb.KIND_RECOVERY), 0, [])
 _IDS = ("agent", "run", "class", "environment")
 _FILTER_TYPES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys([*_IDS, "resource"], (str, NoneType)),
@@ -49,7 +57,7 @@ class BundleError(DeedbookError):
 
 @dataclass(frozen=True)
 class Verdict:
-    """`complete` is false for a filter on content, which headers cannot rerun."""
+    """`complete` is false for an excerpt, and for a filter on content, which cannot be rerun."""
 
     records: int
     rows: int
@@ -75,11 +83,14 @@ def _check_wire_types(message: Message) -> None:
 
 
 class _Replay:
-    def __init__(self, body: memoryview) -> None:
+    def __init__(self, body: memoryview, *, is_excerpt: bool) -> None:
         self.rest = body
+        self.is_excerpt = is_excerpt
         self.governance: Governance | None = None
         self.records: list[Record] = []
-        self.leaves: list[bytes] = []
+        self.leaf_hashes: list[bytes] = []
+        #: The hash by which the next leaf names the last.
+        self.chain = format1.ZERO
         self.hashes: set[bytes] = set()
 
     def take(self, length: int) -> bytes:
@@ -90,6 +101,43 @@ class _Replay:
     def piece(self) -> bytes:
         return self.take(int.from_bytes(self.take(4), "big"))
 
+    def step(self) -> None:
+        """Reads and checks the next batch or gap."""
+        if self.rest[8:9] == _GAP:
+            self.gap()
+        else:
+            self.batch()
+
+    def require_excerpt(self) -> None:
+        at = f"record {len(self.leaf_hashes)}"
+        _require(self.is_excerpt, f"{at} is hidden or restated, and the bundle is no excerpt")
+
+    def gap(self) -> None:
+        self.require_excerpt()
+        count = int.from_bytes(self.take(9)[:8], "big")
+        _require(count, "a gap is empty")
+        for _ in range(count):
+            self.leaf_hashes.append(self.take(32))
+            self.records.append(_UNSHOWN)
+        self.chain = self.take(32)
+
+    def entry(self) -> tuple[bytes, pb.Header | None, bool]:
+        """The signed header's hash, the header that is shown, and whether the record is new."""
+        length = int.from_bytes(self.take(4), "big")
+        if length == _STORED_EARLIER:
+            return self.take(32), None, False
+        if length not in (_HIDDEN, _RESTATED):
+            encoded = self.take(length)
+            return format1.keyed("header", encoded), pb.Header.FromString(encoded), True
+        self.require_excerpt()
+        digest = self.take(32)
+        if length == _HIDDEN:
+            return digest, None, True
+        header = pb.Header.FromString(self.piece())
+        body = header.governance.WhichOneof("body")
+        _require(body in ("enrolment", "erasure", "policy"), "such a record cannot be restated")
+        return digest, header, True
+
     def batch(self) -> None:
         head = self.take(_HEAD.size)
         time, standing, key_id, stream, first, count, link, signature = _HEAD.unpack(head)
@@ -98,21 +146,25 @@ class _Replay:
         _require(is_in_range and (first or link == format1.ZERO), f"{batch} is malformed")
         envelope, new = format1.keyed("envelope", head[9:]), list[Record]()
         for number in range(first, first + count):
-            at, encoded = f"record {len(self.leaves)}", self.piece()
-            digest = format1.keyed("header", encoded) if encoded else self.take(32)
-            _require((digest in self.hashes) != bool(encoded), f"{at} is left out or repeated")
-            self.hashes.add(digest)
+            at = f"record {len(self.leaf_hashes)}"
+            digest, header, is_new = self.entry()
             link = format1.keyed("link", link + digest)
-            if encoded:
-                header = pb.Header.FromString(encoded)
-                place = header.key, header.stream, header.number
-                _require(place == (key_id, stream, number), f"{at} is out of place")
-                previous = format1.keyed("chain", self.leaves[-1]) if self.leaves else format1.ZERO
-                leaf = format1.leaf(
-                    len(self.leaves), time, encoded, envelope, previous, late=standing == LATE
-                )
-                self.leaves.append(leaf)
-                new.append(Record(header, time, self.parts(header, at)))
+            if not is_new:
+                # In an excerpt, the earlier record may lie in a gap.
+                _require(self.is_excerpt or digest in self.hashes, f"{at} is left out")
+                continue
+            _require(digest not in self.hashes, f"{at} is repeated")
+            self.hashes.add(digest)
+            start = _LEAF_START.pack(1, len(self.leaf_hashes), time, standing)
+            leaf = start + digest + envelope + self.chain
+            self.chain = format1.keyed("chain", leaf)
+            self.leaf_hashes.append(hashlib.sha256(b"\0" + leaf).digest())
+            if header is None:
+                new.append(_UNSHOWN)
+                continue
+            place = header.key, header.stream, header.number
+            _require(place == (key_id, stream, number), f"{at} is out of place")
+            new.append(Record(header, time, self.parts(header, at)))
         if not self.records and new:
             # Record 0 is judged by the state that it creates.
             self.admit(new.pop(0))
@@ -126,6 +178,9 @@ class _Replay:
             self.admit(record)
 
     def admit(self, record: Record) -> None:
+        if record is _UNSHOWN:
+            self.records.append(record)
+            return
         try:
             _check_wire_types(record.header)
             check_header(record.header)
@@ -145,18 +200,36 @@ class _Replay:
         return [bool(part) for part in parts]
 
 
+def _root(leaf_hashes: list[bytes]) -> bytes:
+    """The root of RFC 6962's tree, from the hashes of at least one leaf."""
+    level = leaf_hashes
+    while len(level) > 1:
+        pairs = zip(level[::2], level[1::2], strict=False)
+        unpaired = level[len(level) // 2 * 2 :]
+        level = [hashlib.sha256(b"\1" + left + right).digest() for left, right in pairs] + unpaired
+    return level[0]
+
+
+def _reads_content(wanted: dict[str, Any]) -> bool:
+    return wanted.get("resource") is not None or wanted.get("opaque", False)
+
+
 def _check_selection(
-    records: list[Record], governance: Governance, wanted: dict[str, Any], by_content: bool
+    records: list[Record], governance: Governance, wanted: dict[str, Any], version: int
 ) -> int:
-    """Returns how many actions are chosen."""
+    """Checks that the bundle carries what its filter selects. Returns the count of actions."""
+    by_content = _reads_content(wanted)
+    is_filtered = by_content or any(wanted.get(it) is not None for it in (*_IDS, "since", "until"))
 
     def has_ids(record: Record) -> bool:
         return all(wanted.get(name) in (None, getattr(record.header, name)) for name in _IDS)
 
     def is_in_window(record: Record) -> bool:
         since, until = wanted.get("since"), wanted.get("until")
-        time = record.header.time or record.ledger_time
-        return (since is None or time >= since) and (until is None or time < until)
+        times = [record.header.time or record.ledger_time]
+        if version >= 2:
+            times.append(record.ledger_time)
+        return any((since is None or it >= since) and (until is None or it < until) for it in times)
 
     def passes(record: Record) -> bool:
         return not by_content and has_ids(record) and is_in_window(record)
@@ -171,9 +244,13 @@ def _check_selection(
     for index, record in enumerate(records):
         if is_governance(record.header):
             is_selected = record.header.kind != pb.KIND_EXPORT
+            may_be_withheld = version >= 2 and is_filtered and record.header.kind != pb.KIND_POLICY
         else:
             is_selected = record.ids in with_runs or passes(record)
+            may_be_withheld = False
         for number, is_carried in enumerate(record.carried):
+            if may_be_withheld and not is_carried:
+                continue
             is_due = is_selected and not governance.is_erased(index, record, number)
             how = "should not be there" if is_carried else "is left out"
             _require(is_carried == is_due, f"part {number} of record {index} {how}")
@@ -204,6 +281,8 @@ def _manifest(note: Note) -> dict[str, Any]:
         value = manifest.get(name)
         fits = type(value) is kind and (kind is not list or {*map(type, manifest[name])} <= {str})
         _require(fits, f"the manifest's `{name}` is missing or malformed")
+    is_switch = type(manifest.get("excerpt", False)) is bool
+    _require(is_switch, "the manifest's `excerpt` is malformed")
     wanted = manifest["filter"]
     _require(wanted.keys() <= _FILTER_TYPES.keys(), "the filter has an unknown field")
     for name, kinds in _FILTER_TYPES.items():
@@ -217,18 +296,22 @@ def _manifest(note: Note) -> dict[str, Any]:
     return manifest
 
 
-def _check_held(held: str, log_keys: list[LogKey], leaves: list[bytes]) -> None:
+def _check_held(held: str, log_keys: list[LogKey], leaf_hashes: list[bytes]) -> None:
     older, note = format1.Checkpoint.parse(held), Note(held)
-    is_within = 0 < older.size <= len(leaves) and format1.root(leaves[: older.size]) == older.root
+    is_within = (
+        0 < older.size <= len(leaf_hashes) and _root(leaf_hashes[: older.size]) == older.root
+    )
     _require(is_within, "the bundle does not contain the supplied checkpoint")
     verdicts = {it for key in log_keys if key.name == older.origin for it in note.verdicts(key)}
     _require(verdicts == {True}, "this ledger did not sign the supplied checkpoint")
 
 
 def _verify(bundle: memoryview, trust: str, held: str | None) -> Verdict:
-    _require(bundle[: len(_FIRST_LINE)] == _FIRST_LINE, "this is not a bundle of format 1")
+    version = _VERSIONS.get(bytes(bundle[:_FIRST_LINE_BYTES]))
+    if version is None:
+        raise BundleError("this is not a bundle of version 1 or 2")
     end = len(bundle) - 4 - int.from_bytes(bundle[-4:], "big")
-    _require(end >= len(_FIRST_LINE), "the bundle does not end in a manifest")
+    _require(end >= _FIRST_LINE_BYTES, "the bundle does not end in a manifest")
     note = Note(bytes(bundle[end:-4]).decode())
     log_key = next(filter(note.is_signed_by, _trusted(trust)), None)
     _require(log_key, "no log key of the trust file signed the manifest")
@@ -238,20 +321,26 @@ def _verify(bundle: memoryview, trust: str, held: str | None) -> Verdict:
     found = "bundle", end, hashlib.sha256(bundle[:end]).hexdigest()
     _require(stated == found, "the manifest is that of another file")
 
-    replay = _Replay(bundle[len(_FIRST_LINE) : end])
+    wanted = manifest["filter"]
+    is_excerpt = version >= 2 and manifest.get("excerpt", False)
+    names_any = wanted.get("agent") is not None or wanted.get("run") is not None
+    _require(names_any or not is_excerpt, "it is an excerpt, and names no agent or run")
+    replay = _Replay(bundle[_FIRST_LINE_BYTES:end], is_excerpt=is_excerpt)
     while replay.rest:
-        replay.batch()
-    governance, tree = replay.governance, (len(replay.leaves), format1.root(replay.leaves))
-    if not governance or tree != (checkpoint.size, checkpoint.root):
+        replay.step()
+    governance, leaf_hashes = replay.governance, replay.leaf_hashes
+    if not governance or (len(leaf_hashes), _root(leaf_hashes)) != (
+        checkpoint.size,
+        checkpoint.root,
+    ):
         raise BundleError("the records are not the checkpoint's")
     _require(governance.log_keys[-1] == log_key, "the records name another log key")
-    wanted = manifest["filter"]
-    by_content = wanted.get("resource") is not None or wanted.get("opaque", False)
-    rows = _check_selection(replay.records, governance, wanted, by_content)
+    rows = _check_selection(replay.records, governance, wanted, version)
     _require(rows == manifest["rows"], "the manifest miscounts the actions")
     if held is not None:
-        _check_held(held, governance.log_keys, replay.leaves)
-    return Verdict(checkpoint.size, rows, wanted, not by_content, held is not None)
+        _check_held(held, governance.log_keys, leaf_hashes)
+    is_complete = not (is_excerpt or _reads_content(wanted))
+    return Verdict(checkpoint.size, rows, wanted, is_complete, held is not None)
 
 
 def verify(bundle: bytes, trust: str, checkpoint: str | None = None) -> Verdict:
@@ -281,7 +370,7 @@ def _main(paths: list[str]) -> int:
         print(json.dumps({"ok": False, "fault": str(error)}))
         return 1
     print(json.dumps({"ok": True, **vars(verdict)}))
-    return 0
+    return 0 if verdict.complete else 3
 
 
 if __name__ == "__main__":

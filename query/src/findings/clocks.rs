@@ -1,0 +1,109 @@
+//! Whether the times that producers gave their records can be right.
+//!
+//! A record may reach the ledger long after its time, from a spool or an import, so lateness alone
+//! shows nothing. Only a time before something that must have come first does, or one still to come.
+
+use std::{cell::RefCell, ops::ControlFlow};
+
+use foldhash::{HashMap, HashSet};
+
+use super::{case::Case, finding::Finding};
+use crate::{
+    error::QueryError,
+    model::{code::Code, governance::Grade, index::Term, record::Record, scan::Scan},
+    time,
+};
+
+/// Honest clocks differ by minutes.
+const AHEAD_MAX: i64 = time::HOUR;
+/// Wider, as lines may be written some hours before the key that sends them is made.
+const BEHIND_MAX: i64 = time::DAY;
+
+/// For each agent that was looked at, the index below which its records are a backfill.
+#[derive(Default)]
+pub(super) struct Backfills(RefCell<HashMap<String, u64>>);
+
+fn is_late(record: &Record) -> bool {
+    record.ledger_time.saturating_sub(record.time()) > BEHIND_MAX
+}
+
+impl Backfills {
+    /// Whether the record is part of an agent's past that was entered afterwards: all that came of
+    /// the agent before it is late too, and not by one key alone. One clock may be wrong, but
+    /// hardly several.
+    fn has(&self, case: &Case, record: &Record) -> Result<bool, QueryError> {
+        let agent = &record.header.agent;
+        if let Some(end) = self.0.borrow().get(agent) {
+            return Ok(record.index < *end);
+        }
+        let mut keys = HashSet::default();
+        let mut first_on_time = u64::MAX;
+        case.view.scan(Scan::terms(&[Term::agent(agent)]), |other| {
+            if other.header.agent != *agent || case.view.grade(&other) == Grade::Imported {
+                return Ok(ControlFlow::Continue(()));
+            }
+            if !is_late(&other) {
+                first_on_time = other.index;
+                return Ok(ControlFlow::Break(()));
+            }
+            keys.insert(other.key());
+            Ok(ControlFlow::Continue(()))
+        })?;
+        let end = if keys.len() > 1 { first_on_time } else { 0 };
+        self.0.borrow_mut().insert(agent.clone(), end);
+        Ok(record.index < end)
+    }
+}
+
+pub(super) fn check(case: &Case, found: &mut Vec<Finding>) -> Result<(), QueryError> {
+    if case.action.reference.action.is_empty() {
+        return Ok(());
+    }
+    for record in case.action.records.iter().filter(|record| record.header.time != 0) {
+        let Some(Skew { dated, shown_by }) = skew(case, record)? else { continue };
+        let key = case.view.signer(record).map_or("unknown", |key| key.name());
+        let detail = format!("the key `{key}` dated a record {dated}");
+        found.push(Finding::new(Code::ClockSkew, record).citing(shown_by).saying(detail));
+    }
+    Ok(())
+}
+
+/// Why a record's time cannot be right.
+struct Skew {
+    /// Ends the sentence "the key dated a record".
+    dated: &'static str,
+    /// The record that it contradicts.
+    shown_by: Option<u64>,
+}
+
+fn skew(case: &Case, record: &Record) -> Result<Option<Skew>, QueryError> {
+    let time = record.header.time;
+    if time.saturating_sub(record.ledger_time) > AHEAD_MAX {
+        return Ok(Some(Skew { dated: "over an hour after the ledger stored it", shown_by: None }));
+    }
+    // A transcript may be of any age. And what came in time cannot be from long before its key.
+    if !is_late(record) || case.view.grade(record) == Grade::Imported {
+        return Ok(None);
+    }
+    let is_long_before = |other: i64| other.saturating_sub(time) > BEHIND_MAX;
+    if let Some(key) = case.view.signer(record)
+        && let Some(enrolment) = case.view.record(key.enrolled_at())?
+        && is_long_before(enrolment.ledger_time)
+        && !case.checker.backfills.has(case, record)?
+    {
+        let dated = "over a day before the key was enrolled";
+        return Ok(Some(Skew { dated, shown_by: Some(enrolment.index) }));
+    }
+    let header = &record.header;
+    let is_cited = |other: &Record| {
+        let hash = other.hash();
+        header.proposal[..] == hash || header.approvals.iter().any(|cited| cited[..] == hash)
+    };
+    // The cited record's own clock may be the wrong one, if it is ahead of the ledger's.
+    let is_later = |other: &Record| is_long_before(other.time().min(other.ledger_time));
+    let cited = case.action.records.iter().find(|other| is_later(other) && is_cited(other));
+    Ok(cited.map(|cited| Skew {
+        dated: "over a day before the plan or approval that it cites",
+        shown_by: Some(cited.index),
+    }))
+}
