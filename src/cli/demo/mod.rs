@@ -21,7 +21,7 @@ use script::{
     BAD_ACTION, BAD_RUN, CAST, CLEAN_DEPLOYS, POLICY, Scene, aftermath, bad_migration, good_deploy,
     preparation,
 };
-use serde_json::json;
+use serde::Serialize;
 
 use super::{Context, Exit, gate_screen, output, prove::announce_ledger, read};
 use crate::{
@@ -37,6 +37,15 @@ use crate::{
 };
 
 const GATE_FLAGS: &str = "--agent deployer --class deploy --environment prod";
+
+/// The ledger that the demo leaves behind.
+#[derive(Serialize)]
+struct Played {
+    dir: String,
+    /// Whether it verifies.
+    ok: bool,
+    records: u64,
+}
 
 /// Enrols the parties and sets the policy. Returns their sessions, the approver's first, and a
 /// read token.
@@ -106,9 +115,8 @@ pub(super) fn run(context: &Context) -> Result<Exit> {
     let anchors = Anchors { checkpoint: Some(held), ..Anchors::default() };
     let verdict = verify::verify(folder.disk(), &anchors, &|_, _| ())?;
     if context.json {
-        output::json(&[
-            json!({"dir": folder.path().display().to_string(), "ok": verdict.ok, "records": verdict.records}),
-        ])?;
+        let dir = folder.path().display().to_string();
+        output::json(&[Played { dir, ok: verdict.ok, records: verdict.records }])?;
         return Ok(if verdict.ok { Exit::Yes } else { Exit::No });
     }
     output::lines(["", "$ deedbook verify --checkpoint kept.checkpoint"])?;
