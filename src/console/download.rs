@@ -12,10 +12,7 @@ use deedbook_query::{Cause, Completeness, Pager, Question};
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::{
-    request::{PageRequest, Shown},
-    text,
-};
+use super::{request::PageRequest, sheet::Shown, text};
 use crate::{
     Error, ErrorKind, Result,
     export::{Download, archive},

@@ -11,7 +11,7 @@ use deedbook_query::{
     findings::{Code, Severity},
 };
 
-use super::{link::Link, pages::Page, request::Shown, table::Cell, text};
+use super::{link::Link, pages::Page, sheet::Sheet, table::Cell, text};
 use crate::{Error, Result, net::HttpError};
 
 /// Each page's name, label, and the key that follows `g`.
@@ -29,36 +29,6 @@ const NAVIGATION: [(&str, &str, &str); 8] = [
 /// The parameters of a signed export.
 const EXPORT_FILTERS: &[&str] =
     &["resource", "agent", "run", "class", "environment", "since", "until", "opaque"];
-
-/// A page's own part.
-#[derive(Default)]
-pub(super) struct Sheet {
-    /// Without one, the page's usual title.
-    pub title: Option<Cell>,
-    pub trail: Vec<Cell>,
-    pub traits: Vec<Cell>,
-    pub related: Vec<Cell>,
-    /// The cursor of the next page.
-    pub next: Option<String>,
-    /// Markup, which only a template can make.
-    pub body: Markup,
-}
-
-#[derive(Default)]
-pub(super) struct Markup(String);
-
-impl Sheet {
-    pub fn of(body: &impl Template) -> Result<Self> {
-        Ok(Self {
-            body: Markup(body.render().map_err(Error::unavailable_from)?),
-            ..Self::default()
-        })
-    }
-
-    pub fn shown(self) -> Result<Shown> {
-        Ok(Shown::Sheet(Box::new(self)))
-    }
-}
 
 struct Field {
     name: &'static str,

@@ -10,6 +10,8 @@ mod link;
 mod local;
 mod pages;
 mod request;
+mod respond;
+mod sheet;
 mod table;
 mod text;
 
@@ -88,7 +90,7 @@ async fn show(
         return frame::bare_failure(&Error::new(ErrorKind::Forbidden, refusal));
     }
     let is_long = page.is_long || is_download;
-    let work = move || Ok(request::respond(page, &*backend, &requester, here));
+    let work = move || Ok(respond::respond(page, &*backend, &requester, here));
     let answer = console.backend.run(is_long, Box::new(work)).await;
     answer.unwrap_or_else(|error| frame::bare_failure(&error))
 }

@@ -2,19 +2,11 @@
 
 use std::cell::RefCell;
 
-use axum::response::Response;
 use deedbook_query::{Answer, Cause, Completeness, Query, QueryError, Question};
 
-use super::{
-    Backend, Opened,
-    frame::{self, Sheet},
-    link::Link,
-    not_found,
-    pages::Page,
-    text,
-};
+use super::{Backend, Opened, link::Link, not_found};
 use crate::{
-    Error, ErrorKind, Result,
+    ErrorKind, Result,
     export::{Download, Requester},
     manifest::SignedManifest,
 };
@@ -35,7 +27,22 @@ pub(super) struct PageRequest<'a> {
     completeness: RefCell<Completeness>,
 }
 
-impl PageRequest<'_> {
+impl<'a> PageRequest<'a> {
+    pub fn new(
+        opened: &'a Opened,
+        backend: &'a dyn Backend,
+        requester: &'a Requester,
+        here: &'a Link,
+        query: Query,
+    ) -> Self {
+        Self { opened, backend, requester, here, query, completeness: RefCell::default() }
+    }
+
+    /// What the answers to its questions may be missing.
+    pub fn into_completeness(self) -> Completeness {
+        self.completeness.into_inner()
+    }
+
     /// Asks a question. What its answer may be missing is shown on the page.
     pub fn ask<Q: Question>(&self, query: &Query) -> Result<Answer<Q>> {
         let answer = self.answer::<Q>(query)?;
@@ -112,59 +119,5 @@ impl PageRequest<'_> {
 
     pub fn integrity(&self) -> Result<super::Integrity> {
         self.opened.integrity()
-    }
-}
-
-fn query(page: &Page, here: &Link) -> Result<Query> {
-    // A parameter that the page would neither apply nor show must not seem to have been applied.
-    let taken = page.parameter_names();
-    if let Some((name, _)) = here.parameters().find(|(name, _)| !taken.contains(name)) {
-        let name = text::clipped(name, 40);
-        let taken = if taken.is_empty() { "none".to_owned() } else { taken.join(", ") };
-        return Err(Error::invalid(format!(
-            "this page has no parameter `{name}`; it takes {taken}"
-        )));
-    }
-    let encoded = here.clone().with("format", "").encoded();
-    let pairs = serde_urlencoded::Deserializer::new(form_urlencoded::parse(encoded.as_bytes()));
-    serde_path_to_error::deserialize(pairs)
-        .map_err(|error| Error::invalid(format!("bad parameter {error}")))
-}
-
-pub(super) enum Shown {
-    Sheet(Box<Sheet>),
-    File(Response),
-}
-
-pub(super) fn respond(
-    page: &'static Page,
-    backend: &dyn Backend,
-    requester: &Requester,
-    here: Link,
-) -> Response {
-    let mut completeness = Completeness::default();
-    let shown = query(page, &here).and_then(|query| {
-        let opened = &backend.open()?;
-        let request = PageRequest {
-            opened,
-            backend,
-            requester,
-            here: &here,
-            query,
-            completeness: RefCell::default(),
-        };
-        let shown = match page.list.as_ref().zip(here.get("format")) {
-            Some((list, format)) => (list.download)(&request, format).map(Shown::File),
-            None => (page.show)(&request),
-        };
-        completeness = request.completeness.take();
-        shown
-    });
-    let reader =
-        frame::Reader { scope: &requester.scope, can_export_signed: backend.signs_exports() };
-    match shown {
-        Ok(Shown::File(response)) => response,
-        Ok(Shown::Sheet(sheet)) => frame::around(page, &here, reader, &completeness, Ok(*sheet)),
-        Err(error) => frame::around(page, &here, reader, &completeness, Err(error)),
     }
 }

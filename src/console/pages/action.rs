@@ -15,9 +15,9 @@ use super::{
 use crate::{
     Result,
     console::{
-        frame::Sheet,
         link::Link,
-        request::{PageRequest, Shown},
+        request::PageRequest,
+        sheet::{Sheet, Shown},
         table::Cell,
         text,
     },

@@ -12,9 +12,9 @@ use crate::{
     Error, Result,
     console::{
         charts::{Evidence, Levels},
-        frame::Sheet,
         link::Link,
-        request::{PageRequest, Shown},
+        request::PageRequest,
+        sheet::{Sheet, Shown},
         table::{Cell, Listed, Table},
         text,
     },

@@ -11,9 +11,9 @@ use super::{action::heading, lists::run_cell};
 use crate::{
     Result,
     console::{
-        frame::Sheet,
         link::Link,
-        request::{PageRequest, Shown},
+        request::PageRequest,
+        sheet::{Sheet, Shown},
         table::{Cell, Table},
         text,
     },

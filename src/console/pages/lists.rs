@@ -13,9 +13,9 @@ use itertools::Itertools;
 use crate::{
     Result,
     console::{
-        frame::Sheet,
         link::Link,
-        request::{PageRequest, Shown},
+        request::PageRequest,
+        sheet::{Sheet, Shown},
         table::{Cell, Listed, Table},
         text,
     },

@@ -20,11 +20,7 @@ use deedbook_query::{
     gate::StatusRow,
 };
 
-use super::{
-    download, not_found,
-    request::{PageRequest, Shown},
-    table::Listed,
-};
+use super::{download, not_found, request::PageRequest, sheet::Shown, table::Listed};
 use crate::Result;
 
 type Show = fn(&PageRequest) -> Result<Shown>;

@@ -17,9 +17,9 @@ use crate::{
     console::{
         Integrity,
         charts::Activity,
-        frame::Sheet,
         link::Link,
-        request::{PageRequest, Shown},
+        request::PageRequest,
+        sheet::{Sheet, Shown},
         table::{Cell, Listed, Table},
         text,
     },

@@ -12,10 +12,10 @@ use super::lists::labels;
 use crate::{
     Error, Result,
     console::{
-        frame::Sheet,
         link::Link,
         not_found,
-        request::{PageRequest, Shown},
+        request::PageRequest,
+        sheet::{Sheet, Shown},
         table::Cell,
         text,
     },
