@@ -78,14 +78,16 @@ impl Browser {
     }
 
     fn send(&mut self, start: &str, headers: &str, body: &str) -> Reply {
-        let (mut connection, mut text) =
-            (TcpStream::connect(&self.address).unwrap(), String::new());
+        let mut connection = TcpStream::connect(&self.address).unwrap();
         let (Self { host, cookie, .. }, length) = (&self, body.len());
         let request = format!(
             "{start} HTTP/1.1\r\nHost: {host}\r\nCookie: other=é; {cookie}\r\nConnection: close\r\n{headers}Content-Length: {length}\r\n\r\n{body}"
         );
         connection.write_all(request.as_bytes()).unwrap();
-        connection.read_to_string(&mut text).unwrap();
+        let mut bytes = Vec::new();
+        connection.read_to_end(&mut bytes).unwrap();
+        // A download may be an archive.
+        let text = String::from_utf8_lossy(&bytes);
         let (head, body) = text.split_once("\r\n\r\n").unwrap();
         let reply =
             Reply { status: head[9..12].parse().unwrap(), head: head.into(), body: body.into() };

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import zipfile
 from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
@@ -130,7 +131,7 @@ def test_keys_filters_and_export(page, demo):
     page.wait_for_url("**/ui/actions?run=release-1.7")
     with page.expect_download() as rows:
         page.get_by_role("link", name="CSV").click()
-    assert len(Path(rows.value.path()).read_text().splitlines()) == 1 + 4
+    assert len(saved_with_manifest(rows, "actions.csv").splitlines()) == 1 + 4
     page.keyboard.type("jjjk\n")
     page.wait_for_url("**migrate-1.7")
     page.keyboard.press("?")
@@ -177,8 +178,15 @@ def test_a_server_signs_an_export_of_the_filtered_actions(ledger, page):
     page.get_by_label("A signed export").select_option("csv")
     with page.expect_download() as export:
         page.get_by_role("button", name="Export").click()
-    text = Path(export.value.path()).read_text()
+    text = saved_with_manifest(export, "deedbook.csv")
     assert "make this" in text and "make that" not in text
+
+
+def saved_with_manifest(download, name):
+    """The text of a file that came in an archive with its manifest."""
+    with zipfile.ZipFile(download.value.path()) as archive:
+        assert archive.namelist() == [name, f"{name}.manifest"]
+        return archive.read(name).decode()
 
 
 def hostile_lines():

@@ -213,8 +213,8 @@ fn each_fault_has_its_finding_and_no_other() {
     let rest = Code::WORDS.iter().map(|(_, word)| *word).filter(|word| !shown.contains(word));
     assert_eq!(
         Vec::from_iter(rest),
-        ["key-compromised", "frozen", "stream-gap", "stream-fork"],
-        "tested below"
+        ["key-compromised", "frozen", "stream-gap", "stream-fork", "clock-skew"],
+        "tested below, and clocks in export::population"
     );
 }
 
@@ -268,7 +268,11 @@ fn a_freeze_binds_from_its_record_until_it_is_lifted_and_spares_reading() {
         found.iter().map(|row| json!([row["action"], row["code"], row["uncertain"]])).collect();
     assert_eq!(
         found,
-        [json!(["in-flight", "frozen", true]), json!(["backdated", "frozen", false])]
+        [
+            json!(["in-flight", "frozen", true]),
+            json!(["backdated", "frozen", false]),
+            json!(["backdated", "clock-skew", false])
+        ]
     );
 }
 
@@ -281,7 +285,7 @@ fn a_date_after_a_freeze_does_not_escape_it() {
     cast.act("postdated", r#"executor command {"time": "2040-01-01"}"#);
     cast.wait(DAY);
     cast.act("after", "executor command");
-    assert_eq!(cast.codes(), "frozen");
+    assert_eq!(cast.codes(), "clock-skew frozen");
 }
 
 #[test]

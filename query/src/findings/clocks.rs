@@ -28,8 +28,8 @@ fn is_late(record: &Record) -> bool {
 }
 
 impl Backfills {
-    /// Whether the record is part of an agent's past that was entered afterwards: all that came of
-    /// the agent before it is late too, and not by one key alone. One clock may be wrong, but
+    /// Whether the record is part of an agent's past that was entered afterwards: all of the
+    /// agent's actions before it came late too, and not by one key alone. One clock may be wrong, but
     /// hardly several.
     fn has(&self, case: &Case, record: &Record) -> Result<bool, QueryError> {
         let agent = &record.header.agent;
@@ -39,7 +39,8 @@ impl Backfills {
         let mut keys = HashSet::default();
         let mut first_on_time = u64::MAX;
         case.view.scan(Scan::terms(&[Term::agent(agent)]), |other| {
-            if other.header.agent != *agent || case.view.grade(&other) == Grade::Imported {
+            let is_of_action = other.header.agent == *agent && !other.header.action.is_empty();
+            if !is_of_action || case.view.grade(&other) == Grade::Imported {
                 return Ok(ControlFlow::Continue(()));
             }
             if !is_late(&other) {
