@@ -22,6 +22,7 @@ mod parsers;
 mod pinned;
 mod questions;
 mod record;
+mod recording_goes_on;
 mod review;
 mod simulation;
 mod sink;

@@ -17,7 +17,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 
 use crate::{
     operate::record,
-    support::{eventually, home::Home, world::result},
+    support::{assert_has, eventually, home::Home, world::result},
 };
 
 #[test]
@@ -37,6 +37,26 @@ fn silent_connections_are_bounded_and_then_closed() {
     eventually("a free place", || {
         home.record(&format!("executor --server {}", server.url), []).code == 0
     });
+}
+
+/// Linux has all of 127.0.0.0/8 on loopback, so a second client can have an address of its own.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn one_client_cannot_keep_another_out_and_what_is_shed_leaves_a_trace() {
+    let home = Home::with_keys(&[]);
+    let token = home.token("reader");
+    let server = home.serve("max_connections = 3");
+    let mut greedy = Vec::new();
+    for _ in 0..4 {
+        let socket = tokio::net::TcpSocket::new_v4().unwrap();
+        socket.bind("127.0.0.2:0".parse().unwrap()).unwrap();
+        greedy.push(socket.connect(server.host().parse().unwrap()).await.unwrap());
+    }
+    // The fourth was refused, and one of the three gives way to this request.
+    assert_has(server.get("/metrics", &token).1, "deedbook_shed_connections_total 2");
+    let log = std::fs::read_to_string(home.path("server.log")).unwrap();
+    assert_eq!(log.matches("shedding connections").count(), 1);
+    assert_has(log, "127.0.0.2");
 }
 
 #[tokio::test]

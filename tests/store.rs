@@ -13,9 +13,8 @@ use deedbook::{
 use deedbook_store::{Admitted, Disk, Halt, Writer};
 use serde_json::json;
 
-use crate::support::{
-    assert_has,
-    world::{World, all_records, append, ask, result, signed, stream, verify_against},
+use crate::support::world::{
+    World, all_records, append, ask, result, signed, stream, verify_against,
 };
 
 #[test]
@@ -55,18 +54,6 @@ fn a_failed_writer_never_writes_again() {
         assert_eq!(append(&mut world.writer, &batch).unwrap_err().kind(), ErrorKind::Unavailable);
     }
     assert_eq!((world.writer.history().size(), world.disk.state().failures), (2, 1));
-}
-
-#[test]
-fn a_ledger_whose_last_segment_is_gone_takes_no_more() {
-    let mut world = World::new(0, 3);
-    (0..2).for_each(|nth| drop(world.add([result(nth)])));
-    assert!(world.writer.history().pack_one().unwrap());
-    world.disk.remove("segments/00000000000000000003.log").unwrap();
-    assert_has(
-        Writer::open(world.disk.shared(), world.options.clone()).err().unwrap(),
-        "03.log is missing",
-    );
 }
 
 #[test]

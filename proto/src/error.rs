@@ -160,7 +160,7 @@ impl Error {
     /// Makes an error of the kind [`ErrorKind::Damaged`].
     pub fn damaged(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Damaged, message)
-            .then("run `deedbook verify`, and restore from a backup if it fails")
+            .then("run `deedbook verify`, and if it fails, `deedbook repair` from a backup")
     }
 
     /// Wraps the failure to use a path that the user named. A wrong path is theirs to fix, and any

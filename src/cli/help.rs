@@ -25,7 +25,10 @@ const JOBS: &[(&str, &[&str])] = &[
     ),
     ("Prove it to an auditor", &["export", "verify", "checkpoint", "trust", "prove", "witness"]),
     ("Erase and retain", &["erase", "erasures", "hold", "retention"]),
-    ("Run a ledger", &["serve", "key", "token", "backup", "restore", "migrate", "succession"]),
+    (
+        "Run a ledger",
+        &["serve", "key", "token", "backup", "restore", "repair", "migrate", "succession"],
+    ),
 ];
 
 /// If `error` is a request for help, gives that help with the commands listed by job.

@@ -21,6 +21,7 @@ mod operate;
 mod output;
 mod prove;
 mod read;
+mod repair;
 mod retention;
 mod review;
 mod review_tables;
@@ -159,6 +160,7 @@ enum Command {
     /// Make a working ledger from a backup
     #[command(after_help = "Example:\n  deedbook restore /mnt/backups/monday --dir ./ledger --yes")]
     Restore(operate::Restore),
+    Repair(repair::Repair),
     /// Move a ledger from a folder to a cluster, or back. After an interruption, run it again
     #[cfg(feature = "cluster")]
     #[command(after_help = "Example:\n  deedbook migrate ./node --dir ./ledger --yes")]
@@ -230,6 +232,7 @@ fn run(Arguments { command, context }: Arguments) -> Result<Exit> {
         Command::Witness(witness) => witness.run(),
         Command::Backup(backup) => backup.run(&context),
         Command::Restore(restore) => restore.run(&context),
+        Command::Repair(repair) => repair.run(&context),
         #[cfg(feature = "cluster")]
         Command::Migrate(migrate) => migrate.run(&context),
         Command::Succession(succession) => succession.run(&context),
@@ -252,6 +255,7 @@ pub fn main() -> ExitCode {
         Ok(arguments) => arguments,
         Err(error) => return capture::refuse_usage(&help::by_job(definition(), error)).into(),
     };
+    deedbook_sdk::lock_wait::report_waits_to(output::note);
     let exit = run(arguments).unwrap_or_else(|error| {
         output::report(&error);
         if error.kind().is_refusal() { Exit::BadInput } else { Exit::CouldNotTell }

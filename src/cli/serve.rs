@@ -141,8 +141,13 @@ impl Serve {
         config.witnesses = self.witnesses.or(config.witnesses);
         config.insecure |= self.listening.insecure;
         let folder = context.folder()?;
-        self.listening.run(async |stopped| {
-            let server = Server::start(&folder, &config).await?;
+        self.listening.run(async |mut stopped| {
+            let server = tokio::select! {
+                // A start that is ready comes first, so that its ledger is closed in good order.
+                biased;
+                server = Server::start(&folder, &config) => server?,
+                () = &mut stopped => return Ok(()),
+            };
             tracing::info!(
                 url = server.url(),
                 records = server.ledger().history().size(),

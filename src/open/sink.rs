@@ -8,7 +8,11 @@ use std::{
 use deedbook_proto::v1::{
     AppendRequest, Authorization, AuthorizeRequest, LookupRequest, LookupResponse, Receipt,
 };
-use deedbook_sdk::{InProcessLedger, LedgerFolder, Sink, net::Address};
+use deedbook_sdk::{
+    InProcessLedger, LedgerFolder, Sink,
+    lock_wait::{LockWait, holder_of},
+    net::Address,
+};
 use deedbook_store::ledger::{Ledger, LedgerOptions};
 use futures_util::future::BoxFuture;
 
@@ -47,6 +51,7 @@ async fn connect(folder: &Folder, timeout: Duration) -> Result<Sink> {
     let server = Address::of_socket(&folder.socket_path());
     let started = Instant::now();
     let mut waiting = None;
+    let mut wait = LockWait::new(folder.writer_lock_path());
     while started.elapsed() < timeout {
         if let Some(lock) = folder.try_writer_lock()? {
             let ledger = Ledger::open(folder, lock, LedgerOptions::default())?;
@@ -58,10 +63,12 @@ async fn connect(folder: &Folder, timeout: Duration) -> Result<Sink> {
         if waiting.is_none() {
             waiting = Some(announce_waiting(folder)?);
         }
+        wait.report();
         tokio::time::sleep(Duration::from_millis(rand::random_range(1..10))).await;
     }
     let place = folder.path().display();
-    Err(Error::unavailable(format!("another process is still writing to {place}")).then(
+    let holder = holder_of(&folder.writer_lock_path());
+    Err(Error::unavailable(format!("{holder} is still writing to {place}")).then(
         "try again when it has ended, or run `deedbook serve` so that writers share the folder",
     ))
 }

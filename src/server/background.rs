@@ -16,7 +16,7 @@ use tonic_health::{ServingStatus, server::HealthReporter};
 
 use super::cosigning::Cosigner;
 use crate::{
-    Result,
+    ErrorKind, Result,
     console::{LastVerification, Verification},
 };
 
@@ -24,6 +24,7 @@ use crate::{
 const FIRST_ROUND_TIMEOUT: Duration = Duration::from_secs(2);
 const DEMOTE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 const DEMOTE_EVERY: Duration = Duration::from_millis(50);
+const HEALTH_CHECKED_EVERY: Duration = Duration::from_millis(250);
 /// So that a server that restarts daily still scrubs.
 const FIRST_SCRUB_WITHIN: Duration = Duration::from_secs(600);
 
@@ -81,18 +82,36 @@ pub(super) async fn scrub(ledger: Arc<Ledger>, every: Duration, last: LastVerifi
         match (started, checked.await) {
             (Ok(_), Ok(Ok(fault))) => {
                 ledger.metrics().scrubs.inc();
-                ledger.metrics().damaged.set(fault.is_some().into());
+                let is_damaged = fault.is_some() || ledger.history().first_damage().is_some();
+                ledger.metrics().damaged.set(is_damaged.into());
                 if let Some(fault) = fault {
                     tracing::error!(index = fault.index, rule = ?fault.rule, "a scrub found damage; run `deedbook verify`");
                 }
             }
             (_, outcome) => {
-                ledger.metrics().damaged.set(1);
-                let error = outcome.ok().and_then(Result::err).map(|error| error.to_string());
+                let error = outcome.ok().and_then(Result::err);
+                // Running out of descriptors or memory says nothing of the files.
+                if error.as_ref().is_some_and(|error| error.kind() == ErrorKind::Damaged) {
+                    ledger.metrics().damaged.set(1);
+                }
+                let error = error.map(|error| error.to_string());
                 tracing::error!(error, "a scrub could not read the ledger");
             }
         }
         sleep(every).await;
+    }
+}
+
+/// Logs the first damage that any read meets, and shows it in the metrics.
+pub(super) async fn follow_damage(ledger: Arc<Ledger>) {
+    loop {
+        let history = ledger.history();
+        if let Ok(Some(fault)) = tokio::task::spawn_blocking(move || history.first_damage()).await {
+            ledger.metrics().damaged.set(1);
+            tracing::error!(index = fault.index, rule = ?fault.rule, "a read met damage; run `deedbook verify`");
+            return;
+        }
+        sleep(HEALTH_CHECKED_EVERY).await;
     }
 }
 
@@ -110,9 +129,10 @@ pub(super) async fn follow_health(ledger: Arc<Ledger>, reporter: HealthReporter)
     let mut was_serving = None;
     loop {
         let is_serving = Some(ledger.obstacle().is_none());
-        if std::mem::replace(&mut was_serving, is_serving) != is_serving {
+        if was_serving != is_serving {
+            was_serving = is_serving;
             report_health(&ledger, &reporter).await;
         }
-        sleep(Duration::from_millis(250)).await;
+        sleep(HEALTH_CHECKED_EVERY).await;
     }
 }

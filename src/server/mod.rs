@@ -23,14 +23,15 @@ use std::{
 use connection::Services;
 use deedbook_sdk::{
     files::{self, naming},
+    lock_wait::LockWait,
     net::SocketPath,
 };
-use deedbook_store::ledger::Ledger;
+use deedbook_store::{folder::WriterLock, ledger::Ledger};
 use tokio::{net::UnixListener, sync::watch, task::JoinSet};
 
 use crate::{
     Error, Result,
-    net::{Listener, accept_until, bind},
+    net::{Listener, accept_counting_shed, bind},
     open::{Folder, ServerLock, start_upkeep},
     verify::load_trust,
 };
@@ -60,12 +61,7 @@ impl Server {
         let (network, url) = bind(config.listen, config.tls.as_ref(), config.insecure).await?;
         folder.create_on_first_use()?;
         let lock = lock.map_or_else(|| folder.server_lock(), Ok)?;
-        let writer_lock = loop {
-            match folder.try_writer_lock()? {
-                Some(lock) => break lock,
-                None => tokio::time::sleep(Duration::from_millis(5)).await,
-            }
-        };
+        let writer_lock = wait_for_writer_lock(folder).await?;
         let ledger = Arc::new(Ledger::open(folder, writer_lock, options)?);
         let upkeep = start_upkeep(&ledger)?;
 
@@ -77,6 +73,7 @@ impl Server {
             .await?;
         background::report_health(&ledger, &health).await;
         background.spawn(background::follow_health(ledger.clone(), health));
+        background.spawn(background::follow_damage(ledger.clone()));
         background.spawn(background::demote(ledger.clone()));
         background.spawn(background::scrub(ledger.clone(), config.scrub_every, scrubbed));
 
@@ -84,9 +81,10 @@ impl Server {
         for (listener, is_owners) in [(network, false), (bind_socket(folder)?, true)] {
             let services = services.clone();
             let accepted = move || services.connection(is_owners);
-            listeners.spawn(accept_until(
+            listeners.spawn(accept_counting_shed(
                 listener,
                 config.max_connections,
+                ledger.metrics().shed_connections.clone(),
                 stopped.clone(),
                 accepted,
             ));
@@ -125,6 +123,20 @@ impl Server {
             ledger.close();
         };
         tokio::task::spawn_blocking(close).await.map_err(Error::unavailable_from)
+    }
+}
+
+/// Waits for as long as a command writes to the folder. Dropping the future ends the wait.
+async fn wait_for_writer_lock(folder: &Folder) -> Result<WriterLock> {
+    let mut wait = LockWait::new(folder.writer_lock_path());
+    loop {
+        if let Some(lock) = folder.try_writer_lock()? {
+            return Ok(lock);
+        }
+        if let Some(notice) = wait.notice() {
+            tracing::warn!("{notice}");
+        }
+        tokio::time::sleep(Duration::from_millis(5)).await;
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use deedbook_proto::error::Error;
 use serde::{Deserialize, Serialize};
 
 /// The rule that was broken.
@@ -79,5 +80,13 @@ impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rule = format!("{:?}", self.rule).to_lowercase();
         write!(f, "record {} ({rule}): {}", self.index, self.detail)
+    }
+}
+
+impl std::error::Error for Fault {}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        Self::damaged(&fault).with_source(fault)
     }
 }

@@ -4,7 +4,7 @@ use std::{
     fmt,
     fs::{self, File, OpenOptions, Permissions, TryLockError},
     io,
-    os::unix::fs::{OpenOptionsExt, PermissionsExt},
+    os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
     sync::{Arc, OnceLock},
 };
@@ -28,6 +28,8 @@ use crate::{
     secrets,
     writer::create::create,
 };
+
+const WRITER_LOCK: &str = "run/writer.lock";
 
 /// Makes the coordinator of the folder at a path, from the settings in it.
 pub type Connect = fn(&Path) -> Result<Arc<dyn Coordinator>>;
@@ -142,7 +144,7 @@ impl Folder {
             return Ok(false);
         }
         self.make_private()?;
-        let only_creator = self.lock_file("create.lock")?;
+        let only_creator = self.lock_file("run/create.lock")?;
         only_creator.lock().map_err(naming(&self.path))?;
         if self.has_ledger()? {
             return Ok(false);
@@ -174,20 +176,28 @@ impl Folder {
         })
     }
 
+    /// The file whose lock is the right to write. It holds the id of the last process that took it.
+    pub fn writer_lock_path(&self) -> PathBuf {
+        self.path.join(WRITER_LOCK)
+    }
+
     /// Takes the right to write, unless another process has it.
     pub fn try_writer_lock(&self) -> Result<Option<WriterLock>> {
-        let file = self.lock_file("writer.lock")?;
+        let file = self.lock_file(WRITER_LOCK)?;
         match file.try_lock() {
-            Ok(()) => Ok(Some(WriterLock { _file: file })),
+            Ok(()) => {
+                // Only a courtesy to those who wait, so a full disk does not stop this process.
+                let _ = file.write_all_at(format!("{:<10}\n", std::process::id()).as_bytes(), 0);
+                Ok(Some(WriterLock { _file: file }))
+            }
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(naming(&self.path)(error).into()),
         }
     }
 
     fn lock_file(&self, name: &str) -> io::Result<File> {
-        let folder = self.path.join("run");
-        create_private_folder(&folder)?;
-        let path = folder.join(name);
+        create_private_folder(&self.path.join("run"))?;
+        let path = self.path.join(name);
         OpenOptions::new()
             .write(true)
             .create(true)

@@ -12,6 +12,7 @@
 //! | `erasure` | Taking erased content out of the files |
 //! | `audit` | Recomputing a whole ledger from its bytes |
 //! | `writer` | Admitting, sequencing, storing and signing batches |
+//! | `backup`, `repair` | Copying a ledger, and mending one from a copy |
 //! | [`folder`] | A ledger's folder, and the right to write it |
 //! | [`upkeep`] | The loop for background jobs |
 //! | [`ledger`] | An open ledger: admission, the sequencer, lookups, gates and background jobs |
@@ -33,8 +34,11 @@ pub mod ledger;
 mod log;
 pub mod metrics;
 mod pepper;
+mod repair;
 pub mod secrets;
 mod segment;
+#[cfg(test)]
+mod tests;
 pub mod upkeep;
 mod writer;
 
@@ -45,7 +49,7 @@ pub use disk::{
     Disk, DiskFile,
     local::{LocalDisk, create_private_folder},
 };
-pub use erasure::MARKER as ERASED_MARKER;
+pub use erasure::{MARKER as ERASED_MARKER, recheck_erasures};
 pub use halt::Halt;
 pub use history::{
     History,
@@ -54,6 +58,7 @@ pub use history::{
     open::exists,
 };
 pub use pepper::PEPPER_FILE;
+pub use repair::repair;
 pub use writer::{
     Writer, WriterOptions, admit::Admitted, create::create, follow::Followed, sequence::Stored,
 };

@@ -27,6 +27,8 @@ pub struct Metrics {
     pub refused: Family<Label, Counter>,
     /// How many connections are open.
     pub connections: Gauge,
+    /// How many connections were closed for lack of room.
+    pub shed_connections: Counter,
     /// 1 if a scrub or a read met damage.
     pub damaged: Gauge,
     /// How many background verifications have finished.
@@ -46,6 +48,7 @@ impl Default for Metrics {
             commit_seconds: Histogram::new(exponential_buckets(0.000_1, 2.0, 16)),
             refused: Family::default(),
             connections: Gauge::default(),
+            shed_connections: Counter::default(),
             damaged: Gauge::default(),
             scrubs: Counter::default(),
             witnessed: Family::default(),
@@ -64,6 +67,11 @@ impl Metrics {
         all.register("commit_seconds", "Time to write, sync and sign", self.commit_seconds.clone());
         all.register("refused_batches", "Batches not stored, by cause", self.refused.clone());
         all.register("connections", "Open connections", self.connections.clone());
+        all.register(
+            "shed_connections",
+            "Connections closed for lack of room",
+            self.shed_connections.clone(),
+        );
         all.register("damaged", "1 if a scrub or a read met damage", self.damaged.clone());
         all.register("scrubs", "Finished background verifications", self.scrubs.clone());
         all.register("witnessed_records", "Size last cosigned", self.witnessed.clone());

@@ -11,6 +11,7 @@ pub const NOT_RUN: &[(&str, &str)] = &[
     ("deedbook serve --dir /var/lib/deedbook", "the same"),
     ("deedbook runs --server https://a:7457", "the same"),
     ("deedbook migrate ", "the same"),
+    ("deedbook repair ", "its page has a server running; tests/recording_goes_on.rs runs it"),
     ("[Unit]", "it needs systemd"),
     ("{\"mcpServers\"", "it is for an MCP host"),
 ];

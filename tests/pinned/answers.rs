@@ -50,6 +50,7 @@ verify --proof growth.proof --trust ledger.trust --checkpoint early.checkpoint";
 const CHANGES: &str = "\
 init
 backup copied
+repair --from copied
 restore copied --dir restored --yes
 restore copied --dir moved --nothing-lost --yes
 key new ci --role executor --out ci.key

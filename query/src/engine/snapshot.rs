@@ -76,6 +76,9 @@ pub trait Snapshot {
     /// Reads a record's content part. Part 0 is its details, and the rest are attachments.
     fn part(&self, index: u64, number: usize) -> Result<Part, QueryError>;
 
+    /// Hears that a part which it gave does not match its commitment.
+    fn note_altered(&self, _index: u64, _number: usize) {}
+
     /// Visits the touches that were indexed for a record.
     fn touches(&self, index: u64, visit: &mut dyn FnMut(&str, Manner)) -> Result<(), QueryError>;
 }

@@ -354,7 +354,11 @@ impl<'a> View<'a> {
                 Err(ContentState::Withheld)
             }
             Part::Salted(salted) if record.header.commits_to(part, &salted) => Ok(salted),
-            Part::Salted(_) | Part::Absent => Err(self.found_missing(record)),
+            Part::Salted(_) => {
+                self.snapshot.note_altered(record.index, part);
+                Err(self.found_missing(record))
+            }
+            Part::Absent => Err(self.found_missing(record)),
         })
     }
 

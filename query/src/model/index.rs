@@ -42,7 +42,8 @@ impl Term {
         Self::new(b'a', agent.as_bytes())
     }
 
-    pub(crate) fn run(run: &str) -> Self {
+    /// The term of the records of a run.
+    pub fn run(run: &str) -> Self {
         Self::new(b'r', run.as_bytes())
     }
 
@@ -156,7 +157,8 @@ impl Tags {
             | 1 << Tag::NESTED_CALL.0,
     );
 
-    pub(crate) const fn of(mut kinds: &[Kind]) -> Self {
+    /// The set of the tags of these kinds.
+    pub const fn of(mut kinds: &[Kind]) -> Self {
         let mut bits = 0;
         while let [kind, rest @ ..] = kinds {
             bits |= 1 << *kind as u16;

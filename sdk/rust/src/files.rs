@@ -3,9 +3,12 @@
 use std::{
     fs::{self, DirBuilder, File, OpenOptions, TryLockError},
     io::{self, Write},
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt},
     path::Path,
+    time::Duration,
 };
+
+use crate::lock_wait::LockWait;
 
 /// Returns a function that adds `path` to an error, which the operating system leaves out.
 pub fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
@@ -95,20 +98,38 @@ pub fn list(folder: &Path) -> io::Result<Vec<String>> {
 }
 
 /// Takes a lock, unless another process has it. It lasts until the file and its copies are closed.
+///
+/// The file must hold nothing else, as the holder's process id is written into it.
 pub fn try_lock(path: &Path) -> io::Result<Option<File>> {
     let file = open_private(path)?;
     match file.try_lock() {
-        Ok(()) => Ok(Some(file)),
+        Ok(()) => Ok(Some(naming_holder(file))),
         Err(TryLockError::WouldBlock) => Ok(None),
         Err(TryLockError::Error(error)) => Err(naming(path)(error)),
     }
 }
 
-/// Takes a lock, and waits for it if another process has it.
+/// Takes a lock, and waits for it if another process has it. A long wait is
+/// [reported](crate::lock_wait::report_waits_to).
 pub fn lock(path: &Path) -> io::Result<File> {
+    let mut wait = LockWait::new(path);
+    while !wait.is_announced() {
+        if let Some(file) = try_lock(path)? {
+            return Ok(file);
+        }
+        std::thread::sleep(Duration::from_millis(1));
+        wait.report();
+    }
     let file = open_private(path)?;
     file.lock().map_err(naming(path))?;
-    Ok(file)
+    Ok(naming_holder(file))
+}
+
+/// Writes this process's id into the file of a lock that it has taken.
+fn naming_holder(file: File) -> File {
+    // Only a courtesy to those who wait, so a full disk does not stop this process.
+    let _ = file.write_all_at(format!("{:<10}\n", std::process::id()).as_bytes(), 0);
+    file
 }
 
 #[cfg(test)]

@@ -9,6 +9,7 @@ pub mod files;
 pub mod input;
 mod invocation;
 pub mod keys;
+pub mod lock_wait;
 pub mod net;
 mod producer;
 mod recorder;

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use deedbook_query::{Query, erasure::ErasureRow};
+use deedbook_sdk::lock_wait::LockWait;
 
 use crate::{
     Error, Reason, Result,
@@ -26,6 +27,18 @@ pub(super) fn wait(operator: &Operator) -> Result<()> {
     })
 }
 
+/// Makes finished erasures unfinished again if a file that was put back holds their content.
+pub(super) fn reopen_if_content_returned(operator: &Operator) -> Result<()> {
+    if matches!(operator.location(), Location::Server(_)) {
+        return Ok(());
+    }
+    let folder = operator.location().folder()?;
+    if !folder.is_shared() && folder.history()?.find_returned_content()?.is_some() {
+        deedbook_store::recheck_erasures(&*folder.disk())?;
+    }
+    Ok(())
+}
+
 fn poll(mut is_finished: impl FnMut() -> Result<bool>) -> Result<()> {
     let started = Instant::now();
     while !is_finished()? {
@@ -40,13 +53,17 @@ fn poll(mut is_finished: impl FnMut() -> Result<bool>) -> Result<()> {
 /// Rewrites the folder's files, or waits while a server that holds the folder does.
 fn finish_in_folder(folder: &Folder) -> Result<()> {
     let history = folder.history()?;
+    let mut wait = LockWait::new(folder.writer_lock_path());
     poll(|| {
         // A cluster's node learns here of what the other nodes have done.
         folder.require_ledger()?;
         if !history.has_unfinished_erasure()? {
             return Ok(true);
         }
-        let Some(lock) = folder.try_writer_lock()? else { return Ok(false) };
+        let Some(lock) = folder.try_writer_lock()? else {
+            wait.report();
+            return Ok(false);
+        };
         folder.finish_erasures(&lock)
     })
 }

@@ -178,6 +178,9 @@ impl<'a> Erasure<'a> {
     pub fn finish(self) -> Result<Erased> {
         let spool = self.operator.location().target()?.spool_path();
         let swept = spool::sweep(&spool, &self.request.selector, &self.plan)?;
+        if matches!(self.request.selector, Selector::Nothing) {
+            finish::reopen_if_content_returned(self.operator)?;
+        }
         finish::wait(self.operator)?;
         let Totals { records, parts, kept_findings, first_index } = self.totals;
         let erased = first_index.is_some();

@@ -108,6 +108,11 @@ fn check(opened: Opened, threads: usize, progress: &(dyn Fn(u64, u64) + Sync)) -
         Some((_, failure)) => Some(failure?),
         None => stored_twice(records)?.or_else(|| opened.history.faults().into_iter().next()),
     };
+    // An index that differs may be only the sign of this, and deleting it would not help.
+    let fault = match fault {
+        Some(fault) if fault.rule != Rule::Index => Some(fault),
+        fault => opened.history.find_returned_content()?.or(fault),
+    };
     Ok(Checked { history: Some(opened.history), fault, torn_bytes: opened.tail.reach.torn_bytes })
 }
 

@@ -1,6 +1,8 @@
 //! A [`Disk`] that is a folder of this machine, private to its owner.
 
 use std::{
+    error::Error,
+    fmt,
     fs::{self, DirBuilder, File, OpenOptions},
     io,
     ops::Range,
@@ -30,7 +32,33 @@ const DIRECT_BYTES_MIN: usize = 128 << 10;
 
 /// Adds the path to an error, as the operating system's errors do not name their file.
 pub(crate) fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
-    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+    move |source| io::Error::new(source.kind(), FileError { path: path.to_owned(), source })
+}
+
+#[derive(Debug)]
+struct FileError {
+    path: PathBuf,
+    source: io::Error,
+}
+
+impl fmt::Display for FileError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.path.display(), self.source)
+    }
+}
+
+impl Error for FileError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        Some(&self.source)
+    }
+}
+
+/// Whether the process or the machine ran out of descriptors or memory, which says nothing of the
+/// file.
+pub(crate) fn is_exhaustion(error: &io::Error) -> bool {
+    let named = error.get_ref().and_then(|inner| inner.downcast_ref::<FileError>());
+    let code = named.map_or(error, |named| &named.source).raw_os_error();
+    matches!(code, Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM))
 }
 
 /// Creates a folder, and those above it, so that it survives a crash.

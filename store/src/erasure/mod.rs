@@ -3,28 +3,32 @@
 //! Erased bytes become zeros, so every other part keeps its offset. Each step can be done again,
 //! and a marker, written last, says which erasures are finished.
 
+mod marker;
+
 use std::{collections::BTreeMap, io, ops::Range, sync::Arc};
 
 use deedbook_proto::error::{Error, Result};
-use deedbook_query::{QueryError, Record, Scan, Snapshot, Visit, governance::Named};
+use deedbook_query::{Record, Scan, Snapshot, Visit, governance::Named};
 
+use self::marker::Sizes;
 use crate::{
     disk::{DiskFile, found},
-    fault::Fault,
-    history::History,
+    fault::{Fault, Rule},
+    history::{History, records::unreadable},
+    index::layout,
     log::{
         content::{self, Content},
         names::{ASIDE, INDEXES, SEGMENTS, index_name, packed_name, raw_name},
     },
     segment::{
         Segment,
-        files::{Access, Files},
+        files::Files,
         replay::{Bounds, Replayed, Unaudited, is_zeros, replay},
     },
 };
 
-/// The file that holds the index and the hash of the last erasure record that is finished.
-pub const MARKER: &str = "index/erased";
+pub use marker::{MARKER, recheck_erasures};
+
 const STRIDE_BYTES: u64 = 1 << 20;
 
 /// A segment's content as it reads with some ranges, sorted and apart, made zeros.
@@ -77,42 +81,6 @@ impl Blanked {
 }
 
 impl History {
-    fn marker_text(&self, erasure: u64) -> io::Result<String> {
-        Ok(format!("{erasure} {}\n", hex::encode(self.records.header_hash(erasure)?)))
-    }
-
-    /// Reads the marker: the index that it names, and its text.
-    fn marker(&self) -> io::Result<Option<(u64, String)>> {
-        let text = self.files().disk.read(MARKER)?.unwrap_or_default();
-        let text = String::from_utf8_lossy(&text).into_owned();
-        Ok(text.split(' ').next().and_then(|index| index.parse().ok()).map(|index| (index, text)))
-    }
-
-    /// Removes a marker that outlived lost history, as it would tell readers that the next erasures
-    /// are finished.
-    pub(crate) fn remove_later_marker(&self) -> io::Result<()> {
-        if self.marker()?.is_some_and(|(index, _)| index >= self.size()) {
-            self.files().disk.remove(MARKER)?;
-            self.files().disk.sync_folder(INDEXES)?;
-        }
-        Ok(())
-    }
-
-    /// The erasures below this index are finished.
-    pub(crate) fn finished_size(&self) -> io::Result<u64> {
-        if !self.governance.has_erasures() {
-            return Ok(0);
-        }
-        let Some((index, marker)) = self.marker()? else { return Ok(0) };
-        // The hash tells a marker of another history. Only a reader can meet a later one.
-        let is_ours = if index < self.size() {
-            self.marker_text(index).is_ok_and(|text| text == marker)
-        } else {
-            self.files().access == Access::Reader
-        };
-        Ok(if is_ours { index.saturating_add(1) } else { 0 })
-    }
-
     /// Whether any erased content may still be in the files.
     pub fn has_unfinished_erasure(&self) -> Result<bool> {
         Ok(self.governance.last_erasure() >= Some(self.finished_size()?))
@@ -120,14 +88,47 @@ impl History {
 
     /// Visits each record among `indexes` that an unfinished erasure names, with its parts.
     fn visit_unfinished(&self, indexes: Range<u64>, visit: Named) -> Result<()> {
+        let erasures = self.finished_size()?.max(indexes.start)..u64::MAX;
+        self.visit_erased(erasures, indexes, visit)
+    }
+
+    /// Visits each record among `indexes` that one of `erasures` names, with its parts.
+    fn visit_erased(&self, erasures: Range<u64>, indexes: Range<u64>, visit: Named) -> Result<()> {
         let scanner = |scan: &Scan, visit: &mut dyn FnMut(Record) -> Visit| {
             let mut scan = scan.clone();
             scan.indexes = scan.indexes.start.max(indexes.start)..scan.indexes.end.min(indexes.end);
             self.records.scan(&scan, visit)
         };
-        let finished = self.finished_size()?.max(indexes.start);
-        let mut unfinished = self.governance.erasures().rev().take_while(|it| it.index >= finished);
-        Ok(unfinished.try_for_each(|erasure| erasure.visit(&scanner, visit))?)
+        for erasure in self.governance.erasures().rev().take_while(|it| it.index >= erasures.start)
+        {
+            if erasure.index < erasures.end {
+                erasure.visit(&scanner, visit)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Finds content that is in the files although its erasure was finished, as happens when a file
+    /// is put back from a backup.
+    pub fn find_returned_content(&self) -> Result<Option<Fault>> {
+        let Some(marker) = self.marker()? else { return Ok(None) };
+        let mut earliest = None;
+        let finished = 0..marker.erasure.saturating_add(1);
+        self.visit_erased(finished, 0..self.size(), &mut |record, parts| {
+            let (segment, _) = self.records.locate(record.index);
+            for (part, place) in (0..).zip(self.records.places(record.index).map_err(unreadable)?) {
+                let is_erased = parts.is_empty() || parts.contains(&part);
+                if is_erased && earliest.is_none_or(|earliest| record.index < earliest) {
+                    let bytes = segment.files.read_content(segment.first, place);
+                    if !is_zeros(&bytes.map_err(unreadable)?) {
+                        earliest = Some(record.index);
+                    }
+                }
+            }
+            Ok(())
+        })?;
+        let what = "its content was erased, and is in the files again; resume the erasure";
+        Ok(earliest.map(|index| Fault::new(index, Rule::Content, what)))
     }
 
     /// Whether an unfinished erasure names content in the tail. The tail is never rewritten, so it
@@ -152,6 +153,8 @@ impl History {
             return Ok(false);
         }
         let mut failure = None;
+        let mut rewritten =
+            self.trusted_marker()?.map(|marker| marker.segments).unwrap_or_default();
         for (first, ranges) in self.erased_ranges()? {
             if !may_go_on() {
                 return Ok(false);
@@ -159,6 +162,8 @@ impl History {
             // Damage in one segment must not keep content in the others.
             if let Err(error) = self.purge_segment(first, ranges, last) {
                 failure.get_or_insert(error);
+            } else if let Some(sizes) = Sizes::of(&*self.files().disk, first)? {
+                rewritten.insert(first, sizes);
             }
         }
         // What a torn write holds cannot be told, and none of it was ever acknowledged.
@@ -171,10 +176,10 @@ impl History {
         }
         // A record that cannot be read was not visited, and its content may be among the erased.
         let unread = self.records.segments.iter().find_map(|it| it.flaws.lock().fault.clone());
-        if let Some(error) = failure.or(unread.map(Error::damaged)) {
+        if let Some(error) = failure.or(unread.map(Error::from)) {
             return Err(error);
         }
-        disk.put(MARKER, self.marker_text(last)?.as_bytes())?;
+        self.put_marker(last, rewritten)?;
         Ok(true)
     }
 
@@ -183,7 +188,7 @@ impl History {
         let mut ranges: BTreeMap<u64, Vec<Range<u64>>> = BTreeMap::new();
         self.visit_unfinished(0..self.size(), &mut |record, parts| {
             let places = self.records.places(record.index);
-            let places = places.map_err(|error| QueryError::Unreadable(error.to_string()))?;
+            let places = places.map_err(unreadable)?;
             let first = self.records.locate(record.index).0.first;
             for (part, place) in (0..).zip(places) {
                 if parts.is_empty() || parts.contains(&part) {
@@ -210,7 +215,7 @@ impl History {
         if !blanked.is_stored()? {
             // No index could be stored for the new content, and every writer would meet the damage.
             if let Some(fault) = self.lost_to_an_index(&self.replayed(segment)?.flaws.missing) {
-                return Err(Error::damaged(fault).then("restore that content, or erase it too"));
+                return Err(Error::from(fault).then("repair that content, or erase it too"));
             }
             segment.outdate_before(erasure + 1);
             disk.put_with(&packed_name(first), |packed| {
@@ -228,8 +233,22 @@ impl History {
             disk.sync_folder(SEGMENTS)?;
             files.close_content(first);
         }
-        if found(disk.size_of(&index))?.is_none() {
+        match disk.read(&index)? {
+            None => self.index_again(segment)?,
+            Some(stored) => self.replace_if_stale(segment, &stored)?,
+        }
+        Ok(())
+    }
+
+    /// Replaces an index that was put back from before an erasure, and so still holds what that took.
+    fn replace_if_stale(&self, segment: &Segment, stored: &[u8]) -> io::Result<()> {
+        let replayed = self.replayed(segment)?;
+        let Some(ending) = replayed.ending() else { return Ok(()) };
+        if self.lost_to_an_index(&replayed.flaws.missing).is_none()
+            && stored != layout::build(segment.first, &replayed.table, &ending)
+        {
             self.index_again(segment)?;
+            segment.files.close_index(segment.first);
         }
         Ok(())
     }

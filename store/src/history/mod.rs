@@ -1,6 +1,7 @@
 //! The ledger at one size, as queries, proofs and the writer read it.
 
 pub(crate) mod batches;
+mod damage;
 pub(crate) mod log_view;
 pub(crate) mod open;
 mod packing;
@@ -12,7 +13,7 @@ use std::sync::Arc;
 
 use deedbook_proto::{
     checkpoint::{Checkpoint, SignedCheckpoint},
-    error::{Error, ErrorKind},
+    error::ErrorKind,
     v1::Header,
 };
 use deedbook_query::{
@@ -25,7 +26,7 @@ use prost::Message;
 use records::{Records, places, unreadable};
 
 use crate::{
-    fault::{Fault, Rule},
+    fault::Fault,
     index::table::{STRETCH_NUMBERS, Span, stream_term_of},
     log::frame::Seal,
     segment::{Segment, files::Files, replay::is_zeros},
@@ -87,48 +88,6 @@ impl History {
         } else {
             Ok(())
         }
-    }
-
-    /// The first of these parts that is gone with no erasure record.
-    pub(crate) fn unexplained(&self, missing: &[(u64, Vec<usize>)]) -> Option<Fault> {
-        missing.iter().find_map(|(index, parts)| {
-            let header = match self.records.header(*index) {
-                Ok(header) => header.unwrap_or_default(),
-                Err(error) => {
-                    let what = format!("cannot tell whether its content was erased: {error}");
-                    return Some(Fault::new(*index, Rule::Content, what));
-                }
-            };
-            let part =
-                parts.iter().find(|part| !self.governance.is_erased(*index, &header, **part))?;
-            let what = format!("content part {part} is missing or altered, with no erasure record");
-            Some(Fault::new(*index, Rule::Content, what))
-        })
-    }
-
-    /// Fails if damage has been met, for an answer that would be wrong if it had missed a record.
-    pub fn require_undamaged(&self) -> Result<(), Error> {
-        match self.faults().first() {
-            Some(fault) => Err(Error::damaged(fault)),
-            None => Ok(()),
-        }
-    }
-
-    /// The first fault in what new records rest on: every log and the tail's content, but not
-    /// sealed content.
-    pub(crate) fn fault_under_new_records(&self) -> Option<Fault> {
-        let in_a_log = self.records.segments.iter().find_map(|it| it.flaws.lock().fault.clone());
-        let missing = self.records.tail().flaws.lock().missing.clone();
-        in_a_log.or_else(|| self.unexplained(&missing))
-    }
-
-    /// The damage met so far, at most one fault of each sort for each segment.
-    pub fn faults(&self) -> Vec<Fault> {
-        let of_segment = |segment: &Arc<Segment>| {
-            let flaws = segment.flaws.lock().clone();
-            flaws.fault.into_iter().chain(self.unexplained(&flaws.missing))
-        };
-        self.records.segments.iter().flat_map(of_segment).collect()
     }
 }
 
@@ -215,6 +174,13 @@ impl Snapshot for History {
             self.require_no_erasure_by_others()?;
         }
         Ok(Part::Salted(bytes.into()))
+    }
+
+    fn note_altered(&self, index: u64, number: usize) {
+        self.files()
+            .altered_content
+            .lock()
+            .get_or_insert_with(|| damage::altered_part(index, number));
     }
 
     fn touches(&self, index: u64, visit: &mut dyn FnMut(&str, Manner)) -> Result<(), QueryError> {

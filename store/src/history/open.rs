@@ -14,7 +14,7 @@ use crate::{
     log::{
         content::Content,
         frame::Seal,
-        names::{FORMAT_FILE, FORMAT_LINE, SEGMENTS, log_name, numbered},
+        names::{FORMAT_FILE, FORMAT_LINE, INDEXES, SEGMENTS, log_name, numbered},
         tip::Tip,
     },
     segment::{
@@ -52,7 +52,7 @@ impl History {
     pub fn open(disk: Arc<dyn Disk>) -> Result<Self> {
         match open(disk, Access::Reader, Timeline::Last)? {
             Ok(opened) => Ok(opened.history),
-            Err(fault) => Err(Error::damaged(fault)),
+            Err(fault) => Err(fault.into()),
         }
     }
 }
@@ -64,7 +64,7 @@ pub(crate) fn open(
     kept: Timeline,
 ) -> Result<Result<Opened, Fault>> {
     let mut files = Files::new(disk, access);
-    let firsts = segment_list(&*files.disk)?;
+    let firsts = segment_list(&files)?;
     let Some((&last, _)) = firsts.split_last().filter(|_| firsts[0] == 0) else {
         return Ok(Err(Fault::new(0, Rule::Order, format!("{} is missing", log_name(0)))));
     };
@@ -117,39 +117,54 @@ pub(crate) fn check_format(disk: &(dyn Disk + 'static)) -> Result<()> {
     }
 }
 
-fn segment_list(disk: &(dyn Disk + 'static)) -> Result<Vec<u64>> {
+/// The first index of each segment, in order.
+fn segment_list(files: &Files) -> Result<Vec<u64>> {
+    let disk = &*files.disk;
     check_format(disk)?;
-    let firsts = numbered(disk, SEGMENTS, ".log")?;
+    let mut firsts = numbered(disk, SEGMENTS, ".log")?;
     if firsts.is_empty() && !exists(disk)? {
         return Err(Error::new(ErrorKind::NotFound, "there is no ledger"));
+    }
+    // A sealed segment whose log is gone keeps its place by its index, so the others stay whole.
+    for first in numbered(disk, INDEXES, ".index")? {
+        if let Err(place) = firsts.binary_search(&first)
+            && (1..firsts.len()).contains(&place)
+            && stored_summary(files, first)?.is_some_and(|summary| summary.end <= firsts[place])
+        {
+            firsts.insert(place, first);
+        }
     }
     Ok(firsts)
 }
 
-fn stored_summary(files: &Files, first: u64, end: u64) -> io::Result<Option<Summary>> {
+/// The summary in a segment's index file, of whichever release.
+fn stored_summary(files: &Files, first: u64) -> io::Result<Option<Summary>> {
     let Some(index) = found(files.index(first))? else { return Ok(None) };
-    let log_bytes = files.disk.size_of(&log_name(first))?;
-    Ok(index.summary.clone().filter(|summary| {
-        summary.is_current()
-            && (summary.first, summary.end, summary.log_bytes) == (first, end, log_bytes)
-    }))
+    Ok(index.summary.clone().filter(|summary| summary.first == first))
 }
 
+/// Opens a sealed segment, and returns it with the tip and the checkpoint at its end.
 pub(crate) fn open_sealed(
     files: &Arc<Files>,
     first: u64,
     end: u64,
     start: Option<Tip>,
 ) -> io::Result<(Arc<Segment>, Option<Tip>, Option<Seal>)> {
-    if let Some(summary) = stored_summary(files, first, end)?
+    let summary = stored_summary(files, first)?.filter(|summary| summary.end == end);
+    if let Some(summary) = &summary
+        && summary.is_current()
+        && found(files.disk.size_of(&log_name(first)))? == Some(summary.log_bytes)
         && let (Some(tip), Some(seal)) = (summary.tip(), summary.seal())
     {
-        return Ok((Segment::unloaded(files, start, summary), Some(tip), Some(seal)));
+        return Ok((Segment::unloaded(files, start, summary.clone()), Some(tip), Some(seal)));
     }
     let bounds = Bounds::whole(first, Some(end), start.clone());
     let replayed = replay(files, bounds, &mut Unaudited)?;
-    let tip = replayed.tip.clone();
-    let seal = replayed.seal.clone();
+    let (tip, seal) = match (&replayed.tip, summary) {
+        // Damage has broken the chain, and the index still knows where it led.
+        (None, Some(summary)) => (summary.tip(), summary.seal()),
+        _ => (replayed.tip.clone(), replayed.seal.clone()),
+    };
     Ok((Segment::rebuilt(files, first, start, replayed), tip, seal))
 }
 

@@ -1,6 +1,6 @@
 //! Compressing the content of sealed segments, which can wait until the machine is idle.
 
-use deedbook_proto::error::Result;
+use deedbook_proto::error::{Error, Result};
 
 use crate::{
     history::History,
@@ -24,6 +24,10 @@ impl History {
         let Some(&first) = self.unpacked()?.first() else { return Ok(false) };
         let files = self.files();
         let disk = &files.disk;
+        if files.is_raw_shorter_than_packed(first)? {
+            let what = format!("{} is shorter than its packed file", raw_name(first));
+            return Err(Error::damaged(what).then("delete it, or run `deedbook repair`"));
+        }
         let raw = disk.open(&raw_name(first))?;
         disk.put_with(&packed_name(first), |packed| content::pack(&*raw, packed))?;
         disk.remove(&raw_name(first))?;

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use deedbook_proto::{
     Hash,
     checkpoint::{Checkpoint, SignedCheckpoint},
-    error::{Error, Result},
+    error::{Error, ErrorKind, Result},
     leaf::{EncodedLeaf, Leaf},
     tree::{self, Subtrees},
     v1::RecordEvidence,
@@ -14,6 +14,7 @@ use deedbook_proto::{
 use foldhash::HashMap;
 
 use crate::{
+    fault::{Fault, Rule},
     history::{History, signed_checkpoint},
     log::{
         frame::{self, CHECKPOINT_FRAME_BYTES, Commit, Frame, HEAD_BYTES, Seal, Slot},
@@ -32,6 +33,49 @@ impl Subtrees for Prover<'_> {
     type Error = Error;
 
     fn full_subtree(&self, leaves: Range<u64>) -> Result<Hash> {
+        match self.subtree_from_tiles(leaves.clone()) {
+            Err(error) if error.kind() == ErrorKind::Damaged => self.subtree_around_damage(leaves),
+            outcome => outcome,
+        }
+    }
+}
+
+impl Prover<'_> {
+    /// Reads no more leaves than it must. A proof between sizes after a damaged segment needs
+    /// none of that segment's, as the frontier at its end stands for them.
+    fn subtree_around_damage(&self, leaves: Range<u64>) -> Result<Hash> {
+        if let Some(root) = self.subtree_in_a_frontier(&leaves) {
+            return Ok(root);
+        }
+        let (last_segment, _) = self.history.records.locate(leaves.end - 1);
+        if last_segment.first <= leaves.start && leaves.end - leaves.start <= TILE_LEAVES {
+            let hashes: Vec<_> =
+                self.history.leaves(leaves)?.iter().map(EncodedLeaf::tree_hash).collect();
+            return Ok(tree::root_of(&hashes));
+        }
+        let middle = leaves.start.midpoint(leaves.end);
+        let left = self.full_subtree(leaves.start..middle)?;
+        let right = self.full_subtree(middle..leaves.end)?;
+        Ok(tree::node_hash(&left, &right))
+    }
+
+    /// The subtree's root, if the frontier at the start of the next segment has it.
+    fn subtree_in_a_frontier(&self, leaves: &Range<u64>) -> Option<Hash> {
+        let segments = &self.history.records.segments;
+        let next = segments.iter().find(|segment| segment.first >= leaves.end)?;
+        let frontier = &next.start.as_ref()?.frontier;
+        let mut start = 0;
+        for root in frontier.roots() {
+            let end = start + (1 << (frontier.size() - start).ilog2());
+            if (start..end) == *leaves {
+                return Some(*root);
+            }
+            start = end;
+        }
+        None
+    }
+
+    fn subtree_from_tiles(&self, leaves: Range<u64>) -> Result<Hash> {
         let tile = leaves.start / TILE_LEAVES;
         if leaves.end - leaves.start >= TILE_LEAVES {
             let roots = (tile..leaves.end / TILE_LEAVES).map(|tile| self.history.tile_root(tile));
@@ -61,8 +105,8 @@ impl History {
     /// The commit that holds a record, and the checkpoint that follows it.
     pub(crate) fn commit_of(&self, index: u64) -> Result<(Commit, Option<Seal>)> {
         let (segment, ordinal) = self.records.locate(index);
-        let log = segment.files.log(segment.first)?;
         if let Some(row) = segment.with_table(|table| table.commit_of(ordinal))? {
+            let log = segment.files.log(segment.first)?;
             let at = u64::from(row.offset);
             let length = frame::frame_length(&log.read(at..at + HEAD_BYTES as u64)?, at);
             let both = length.unwrap_or(0) + CHECKPOINT_FRAME_BYTES;
@@ -74,7 +118,13 @@ impl History {
                 });
             }
         }
-        Err(Error::damaged(format!("record {index} is damaged in {}", log_name(segment.first))))
+        let log = log_name(segment.first);
+        segment.report(Fault::new(
+            index,
+            Rule::Checksum,
+            format!("its commit is damaged in {log}"),
+        ));
+        Err(Error::damaged(format!("record {index} is damaged in {log}")))
     }
 
     /// Recomputes the leaves of these records.

@@ -14,6 +14,7 @@ use prost::Message;
 use smallvec::SmallVec;
 
 use crate::{
+    disk::local::is_exhaustion,
     fault::{Fault, Rule},
     index::{
         layout::ancestor_term,
@@ -37,10 +38,12 @@ pub(crate) struct Records {
     pub(crate) size: u64,
 }
 
+/// Tells a failure that may pass from one that suggests damage.
 pub(crate) fn unreadable(error: io::Error) -> QueryError {
-    match error.kind() {
-        io::ErrorKind::NotConnected => QueryError::Unreachable(error.to_string()),
-        _ => QueryError::Unreadable(error.to_string()),
+    if error.kind() == io::ErrorKind::NotConnected || is_exhaustion(&error) {
+        QueryError::Unreachable(error.to_string())
+    } else {
+        QueryError::Unreadable(error.to_string())
     }
 }
 

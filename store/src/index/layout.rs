@@ -95,6 +95,11 @@ impl Summary {
         (self.layout_version, self.rules_version) == (LAYOUT_VERSION, RULES_VERSION)
     }
 
+    /// Whether this release can read the index, by whichever rules it was built.
+    pub fn has_current_layout(&self) -> bool {
+        self.layout_version == LAYOUT_VERSION
+    }
+
     pub fn section(&self, section: Section) -> Range<usize> {
         let end = |number| self.section_ends.get(number).map_or(0, |end: &u32| *end as usize);
         let start = (section as usize).checked_sub(1).map_or(0, end);

@@ -45,7 +45,12 @@ fn span(entry: &[u8; SPAN_BYTES]) -> Span {
 impl Sealed {
     /// Opens an index file, unless it is damaged or of another release.
     pub fn open(bytes: Bytes) -> Option<Self> {
-        let summary = Summary::parse(&bytes).filter(Summary::is_current)?;
+        Self::open_under_any_rules(bytes).filter(|sealed| sealed.summary.is_current())
+    }
+
+    /// As `open`, for an index of which only the terms that no rules derive will be read.
+    pub fn open_under_any_rules(bytes: Bytes) -> Option<Self> {
+        let summary = Summary::parse(&bytes).filter(Summary::has_current_layout)?;
         (xxh3_64(&bytes[SUMMARY_BYTES..]) == summary.sections_checksum)
             .then_some(Self { bytes, summary })
     }

@@ -3,13 +3,17 @@
 use deedbook_proto::{
     checkpoint::SignedCheckpoint,
     error::{Error, ErrorKind, Result},
-    v1::{AppendRequest, Receipt},
+    v1::{AppendRequest, Header, Receipt, governance::Body},
 };
 use deedbook_query::Snapshot;
 use tokio::sync::oneshot;
 
 use super::{Ledger, closed, queue::Message, sequencer::Reply};
 use crate::{halt::Halt, history::History, writer::admit::Admitted};
+
+fn is_promotion(header: &Header) -> bool {
+    matches!(header.governance_body(), Some(Body::Level(change)) if change.to > change.from)
+}
 
 impl Ledger {
     /// Checks the batch on this thread and queues it. Batches are stored in the order of these
@@ -76,6 +80,10 @@ impl Ledger {
         };
         for header in admitted.governance() {
             self.check_level_change(header)?;
+            if is_promotion(header) {
+                // After the check, which reads the evidence, and so meets any damage in it.
+                self.history().require_undamaged()?;
+            }
         }
         Ok(admitted)
     }
@@ -98,9 +106,15 @@ impl Ledger {
         if !is_ours {
             return Ok(());
         }
-        if history.contains(claim)? {
-            self.shared.known_roots.lock().put(claim.size, claim.root);
-            return Ok(());
+        match history.contains(claim) {
+            Ok(true) => {
+                self.shared.known_roots.lock().put(claim.size, claim.root);
+                return Ok(());
+            }
+            Ok(false) => {}
+            // The checkpoint lies in a damaged segment, which is no evidence of another history.
+            Err(error) if error.kind() == ErrorKind::Damaged => return Ok(()),
+            Err(error) => return Err(error),
         }
         let evidence = format!(
             "{holder} holds its checkpoint of {} records, which its {} records do not contain",

@@ -60,7 +60,7 @@ impl Ledger {
     }
 
     /// Runs `work` while no other process can add to the history. It must not wait for a receipt.
-    pub fn alone<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub fn exclusively<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let Some(coordinator) = &self.shared.coordinator else { return work() };
         let _writing = coordinator.lock_for_writing()?;
         self.sequencer.lock().as_mut().ok_or_else(closed)?.finish_pending_work()?;

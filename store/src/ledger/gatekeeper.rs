@@ -99,7 +99,7 @@ impl Ledger {
         {
             return Ok(judged);
         }
-        let judged = self.alone(|| judge(Access::Write))?;
+        let judged = self.exclusively(|| judge(Access::Write))?;
         judged.ok_or_else(|| Error::unavailable("the judgement was not recorded"))
     }
 
@@ -247,7 +247,12 @@ impl Ledger {
                 &watch,
                 clock::now(),
             )?;
-            history.require_undamaged()?;
+            if purpose == Purpose::Denials {
+                // Such a command needs no permission, so other damage must not stop it.
+                history.require_denials_undamaged(&header.run)?;
+            } else {
+                history.require_undamaged()?;
+            }
             if let Some(record) = cleared.record {
                 if access == Access::Read {
                     return Ok(None);

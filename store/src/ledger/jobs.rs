@@ -4,7 +4,6 @@
 use std::{io, sync::Arc, time::Duration};
 
 use deedbook_proto::error::{ErrorKind, Result};
-use deedbook_query::Snapshot;
 
 use super::{Ledger, catalog::Catalog};
 use crate::upkeep::{BurstWatch, Priority, Round, Schedule, StopSignal, Upkeep};
@@ -21,48 +20,33 @@ impl Ledger {
             // The error, if any, is now the ledger's obstacle.
             let _ = self.check_known(&self.history(), &checkpoint, "its catalog");
         }
-        let mut eraser = Eraser { ledger: self.clone(), finished: None };
+        let ledger = self.clone();
+        let erase = move |stop: &StopSignal| finish_erasures(&ledger, stop);
         let bursts = BurstWatch::new(&self.history(), SCHEDULE);
         let mut packer = Packer { ledger: self.clone(), catalog, bursts, packed_up_to: None };
 
         let mut upkeep = Upkeep::default();
         // At the usual priority, as someone is waiting for the content to be gone.
-        upkeep.repeat("erasing", SCHEDULE, Priority::Usual, move |stop| eraser.round(stop))?;
+        upkeep.repeat("erasing", SCHEDULE, Priority::Usual, erase)?;
         upkeep.repeat("packing", SCHEDULE, Priority::Low, move |_| packer.round())?;
         Ok(upkeep)
     }
 }
 
-struct Eraser {
-    ledger: Arc<Ledger>,
-    /// The index of the last erasure that is known to be finished.
-    finished: Option<u64>,
-}
-
-impl Eraser {
-    fn round(&mut self, stop: &StopSignal) -> Result<Round> {
-        let ledger = &self.ledger;
-        if ledger.history().governance().last_erasure() == self.finished {
-            return Ok(Round::Done);
-        }
-        let _rewriting = ledger.shared.rewriting.lock();
-        // Recovery from a failed write waits for that lock, so this gives way to it.
-        let may_go_on = || {
-            !stop.is_raised()
-                && ledger.obstacle().is_none_or(|error| error.kind() == ErrorKind::Halted)
-        };
-        if !may_go_on() {
-            return Ok(Round::Done);
-        }
-        let history = ledger.history();
-        let is_finished = history
-            .purge(&may_go_on)
-            .map_err(|error| error.at("erased content is hidden, but still in the files"))?;
-        if is_finished {
-            self.finished = history.governance().last_erasure();
-        }
-        Ok(Round::Done)
+fn finish_erasures(ledger: &Ledger, stop: &StopSignal) -> Result<Round> {
+    if !ledger.history().has_unfinished_erasure()? {
+        return Ok(Round::Done);
     }
+    let _rewriting = ledger.shared.rewriting.lock();
+    // Recovery from a failed write waits for that lock, so this gives way to it.
+    let may_go_on = || {
+        !stop.is_raised() && ledger.obstacle().is_none_or(|error| error.kind() == ErrorKind::Halted)
+    };
+    if may_go_on() {
+        let purged = ledger.history().purge(&may_go_on);
+        purged.map_err(|error| error.at("erased content is hidden, but still in the files"))?;
+    }
+    Ok(Round::Done)
 }
 
 struct Packer {

@@ -3,7 +3,6 @@
 use bytes::Bytes;
 use deedbook_proto::{
     Hash, KeyId,
-    checkpoint::SignedCheckpoint,
     error::{Error, ErrorKind, Result},
     lookup::LOOKUP_ITEMS_MAX,
     v1::{ActionId, Citations, Lookup, LookupRequest, LookupResponse, Role},
@@ -15,7 +14,10 @@ use deedbook_query::{
 use parking_lot::Mutex;
 use prost::Message;
 
-use super::Ledger;
+use super::{
+    Ledger,
+    despite_damage::{count_damaged_as_imported, provable_checkpoint},
+};
 use crate::{
     clock,
     pepper::{self, KEYED_ENDING, Pepper},
@@ -68,22 +70,26 @@ fn open(request: LookupRequest, key: &Key) -> Result<Lookup> {
     match Lookup::decode(request.lookup) {
         Ok(lookup) if longest_list(&lookup) <= LOOKUP_ITEMS_MAX => Ok(lookup),
         Ok(_) => Err(too_large()),
-        Err(error) => Err(Error::invalid(format!("malformed lookup: {error}"))),
+        Err(error) => Err(Error::invalid_from(error).at("malformed lookup")),
     }
 }
 
 impl Ledger {
-    /// Reads from disk on this thread.
+    /// Answers a producer's signed question. It reads from disk on this thread.
     pub fn lookup(&self, request: LookupRequest) -> Result<LookupResponse> {
         self.catch_up()?;
+        // The damage may have taken this key's enrolment, or its revocation.
+        if let Some(error) = self.obstacle().filter(|error| error.kind() == ErrorKind::Damaged) {
+            return Err(error);
+        }
         let known = self.history();
         let key = asking_key(known.governance(), &request.key)?;
         let lookup = open(request, key)?;
         let is_importer = key.role() == Role::Importer;
         let mut keyed_sources = Vec::new();
         if is_importer && !lookup.sources.is_empty() {
-            // Another writer may have died with these events stored and unsigned, and so unseen till now.
-            let pepper = self.alone(|| self.pepper())?;
+            // Another writer may have died with these events stored but unsigned, and so unseen.
+            let pepper = self.exclusively(|| self.pepper())?;
             keyed_sources = lookup.sources.iter().map(|source| bytes(pepper.key(source))).collect();
         }
         let history = self.history();
@@ -100,19 +106,23 @@ impl Ledger {
             };
             *found = hash.map(bytes).unwrap_or_default();
         }
+        if is_importer {
+            count_damaged_as_imported(&history, &keyed_sources, &mut sources)?;
+            count_damaged_as_imported(&history, &lookup.sources, &mut sources)?;
+        }
         let mut has_runs = Vec::new();
         for ActionId { agent, run, .. } in &lookup.runs {
             has_runs.push(is_importer && view.has_run(agent, run)?);
         }
-        let checkpoint = history.checkpoint();
+        let (checkpoint, consistency) =
+            provable_checkpoint(&history, lookup.known_checkpoint.parse().ok())?;
         let size = checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.claim().size);
-        let known = lookup.known_checkpoint.parse::<SignedCheckpoint>().ok();
-        let old = known.map(|known| known.claim().size).filter(|old| *old <= size).unwrap_or(0);
-        let response = LookupResponse {
+        // A citation that damage has taken is left out, which grants nothing.
+        Ok(LookupResponse {
             ledger: governance.ledger().to_bytes(),
             log_key: governance.log_key_at(size).to_string(),
             checkpoint: checkpoint.map(|checkpoint| checkpoint.to_string()).unwrap_or_default(),
-            consistency: history.prove_consistency(old, size)?.into_iter().map(bytes).collect(),
+            consistency: consistency.into_iter().map(bytes).collect(),
             enrolment: Some(key.enrolment().clone()),
             actions: lookup
                 .actions
@@ -123,9 +133,7 @@ impl Ledger {
             keyed_sources,
             has_runs,
             tags: self.tags(governance, key, &lookup.hidden)?,
-        };
-        // A missing citation or source would be taken for one that does not exist.
-        history.require_undamaged().map(|()| response)
+        })
     }
 
     /// Reads the secret that keys source digests, or makes it if nothing was keyed yet.

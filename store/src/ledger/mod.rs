@@ -6,6 +6,7 @@
 mod admission;
 mod catalog;
 mod coordination;
+mod despite_damage;
 mod gatekeeper;
 mod jobs;
 mod lookup;

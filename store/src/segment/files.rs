@@ -4,9 +4,11 @@ use std::{io, num::NonZeroUsize, ops::Range, sync::Arc};
 
 use lru::LruCache;
 use parking_lot::Mutex;
+use rustix::process::{Resource, getrlimit};
 
 use crate::{
     disk::{Disk, DiskFile, found},
+    fault::Fault,
     index::layout::{SUMMARY_BYTES, Summary},
     log::{
         content::{Content, Unpacker},
@@ -15,9 +17,18 @@ use crate::{
     },
 };
 
-/// How many logs, indexes and content files stay open, each. Together they stay under the common
-/// limit of 1,024 descriptors.
-const OPEN_MAX: NonZeroUsize = NonZeroUsize::new(200).expect("not zero");
+/// How many logs, indexes and content files stay open, each, if the process may open enough.
+const OPEN_MAX: u64 = 200;
+/// The descriptors that are left for all but these three sorts of file, at the least.
+const SPARE_DESCRIPTORS: u64 = 32;
+
+/// How many files of one sort may stay open. All three take under half of the process's limit, as
+/// a process may have the ledger open twice.
+fn open_max() -> NonZeroUsize {
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let share = limit.saturating_sub(SPARE_DESCRIPTORS) / 6;
+    NonZeroUsize::new(share.min(OPEN_MAX) as usize).unwrap_or(NonZeroUsize::MIN)
+}
 
 pub(crate) struct OpenIndex {
     pub file: Arc<dyn DiskFile>,
@@ -36,6 +47,10 @@ pub(crate) enum Access {
 pub(crate) struct Files {
     pub disk: Arc<dyn Disk>,
     pub access: Access,
+    /// The erasure whose marker was last found to match the files.
+    pub matched_erasure: Mutex<Option<u64>>,
+    /// The first content part that a question found altered.
+    pub altered_content: Mutex<Option<Fault>>,
     /// The disk's count of rewrites, and the last erasure that the ledger had at that count.
     looked: Mutex<Option<(Option<u64>, Option<u64>)>>,
     patched: Option<(u64, Arc<dyn DiskFile>, Arc<Content>)>,
@@ -48,14 +63,17 @@ pub(crate) struct Files {
 
 impl Files {
     pub fn new(disk: Arc<dyn Disk>, access: Access) -> Self {
+        let open_max = open_max();
         Self {
             disk,
             access,
+            matched_erasure: Mutex::default(),
+            altered_content: Mutex::default(),
             looked: Mutex::default(),
             patched: None,
-            logs: Mutex::new(LruCache::new(OPEN_MAX)),
-            indexes: Mutex::new(LruCache::new(OPEN_MAX)),
-            contents: Mutex::new(LruCache::new(OPEN_MAX)),
+            logs: Mutex::new(LruCache::new(open_max)),
+            indexes: Mutex::new(LruCache::new(open_max)),
+            contents: Mutex::new(LruCache::new(open_max)),
             unpackers: Mutex::default(),
         }
     }
@@ -120,6 +138,14 @@ impl Files {
                 .map_or(Ok(Content::Lost), Content::packed),
         };
         self.contents.lock().try_get_or_insert(first, || open().map(Arc::new)).cloned()
+    }
+
+    /// Whether a raw file hides a packed one that holds more, as one does that is put back from a
+    /// backup of the time when the segment was the tail.
+    pub fn is_raw_shorter_than_packed(&self, first: u64) -> io::Result<bool> {
+        let Some(raw_bytes) = found(self.disk.size_of(&raw_name(first)))? else { return Ok(false) };
+        let Some(packed) = found(self.disk.open(&packed_name(first)))? else { return Ok(false) };
+        Ok(raw_bytes < Content::packed(packed)?.size()?)
     }
 
     pub fn read_content(&self, first: u64, range: Range<u64>) -> io::Result<Vec<u8>> {

@@ -96,16 +96,16 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// Opens a ledger, and recovers from a crash if there was one. Refuses one whose history is
-    /// damaged.
+    /// Opens a ledger, and recovers from a crash if there was one. Refuses one whose tail or
+    /// governance is damaged.
     pub fn open(disk: Arc<dyn Disk>, options: WriterOptions) -> Result<Self> {
         let Opened { history, tail: replayed, .. } =
-            open(disk.clone(), Access::Writer, Timeline::Last)?.map_err(Error::damaged)?;
+            open(disk.clone(), Access::Writer, Timeline::Last)??;
         let first = history.tail_start();
         let files = history.files().clone();
-        let tip = match (history.fault_under_new_records(), &replayed.tip) {
+        let tip = match (history.fault_under_new_records()?, &replayed.tip) {
             (None, Some(tip)) => tip.clone(),
-            (Some(fault), _) => return Err(Error::damaged(fault).at("refusing to append")),
+            (Some(fault), _) => return Err(Error::from(fault).at("refusing to append")),
             (None, None) => return Err(Error::damaged("refusing to append: the chain is broken")),
         };
         history.remove_later_marker()?;

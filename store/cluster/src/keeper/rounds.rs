@@ -71,7 +71,7 @@ fn tend(
         // The writer may have been opened again meanwhile, and hold indexes from before.
         cluster.turns.epoch.fetch_add(1, SeqCst);
         is_finished.inspect_err(|_| tries.note_failure())?;
-        return ledger.alone(|| Ok(Round::Done));
+        return ledger.exclusively(|| Ok(Round::Done));
     }
     let swept = cluster.sweep(GRACE_SECONDS);
     if should_packing_wait {

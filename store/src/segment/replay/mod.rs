@@ -13,6 +13,7 @@ use deedbook_query::index::IndexEntry;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
+    disk::found,
     fault::{Fault, Rule},
     index::{
         growing::{Growing, Placement},
@@ -123,7 +124,12 @@ pub(crate) fn replay(
     audit: &mut impl Audit,
 ) -> io::Result<Replayed> {
     // The log first: a writer adds content before the frame that names it.
-    let log = Bytes::from(files.log(bounds.first)?.read(0..bounds.log_bytes)?);
+    let Some(log) = found(files.log(bounds.first))? else {
+        let what = format!("{} is missing", log_name(bounds.first));
+        let fault = Some(Fault::new(bounds.first, Rule::Order, what));
+        return Ok(Replayed { flaws: Flaws { fault, ..Flaws::default() }, ..Replayed::default() });
+    };
+    let log = Bytes::from(log.read(0..bounds.log_bytes)?);
     let mut replay = Replay {
         content: files.content(bounds.first)?,
         done: Replayed { tip: bounds.start.clone(), ..Replayed::default() },

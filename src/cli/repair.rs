@@ -1,0 +1,41 @@
+//! The command that mends a ledger from a backup.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::{Context, Exit, output, prove::announce_ledger};
+use crate::{Result, open::Folder, ops::repair::repair};
+
+/// Mend damaged files from a backup, keeping later records and erasures
+#[derive(Args)]
+#[command(after_help = "Example:\n  deedbook repair --from /mnt/backups/monday")]
+pub(super) struct Repair {
+    /// A folder that `backup` made of this ledger
+    #[arg(long, value_name = "BACKUP")]
+    from: PathBuf,
+}
+
+impl Repair {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let ledger = context.folder()?;
+        let backup = Folder::new(self.from);
+        let repaired = output::with_progress(|bar| repair(&ledger, &backup, bar))?;
+        if context.json {
+            output::json(&[&repaired])?;
+        } else {
+            output::lines(repaired.mended.iter().map(|file| format!("Mended {file}.")))?;
+            announce_ledger(&repaired.verdict, context.json)?;
+        }
+        if !repaired.verdict.ok {
+            output::note("the backup does not cover this damage; try a later one");
+            return Ok(Exit::No);
+        }
+        if let Some(halt) = &repaired.halted {
+            output::warning(&format!("the ledger signs nothing: {halt}"));
+            output::note("to go on, run `deedbook succession history-lost`");
+            return Ok(Exit::CouldNotTell);
+        }
+        Ok(Exit::Yes)
+    }
+}

@@ -1,0 +1,226 @@
+//! Damage, repair, and waiting for locks, through the real binary.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    process::Child,
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+
+use crate::support::{assert_has, eventually, home::Home, world::line};
+
+const LOG: &str = "ledger/segments/00000000000000000000.log";
+const PACKED: &str = "segments/00000000000000000000.packed";
+const INDEX: &str = "index/00000000000000000000.index";
+
+fn removal(path: &str) -> Value {
+    line(path, json!({"kind": "command", "argv": ["rm", format!("/x/{path}")]}))
+}
+
+/// A turn of a transcript with one tool call.
+fn call(id: usize) -> String {
+    let block = json!({"type": "tool_use", "id": format!("c{id}"), "name": "Bash", "input": {"command": "ls"}});
+    let message = json!({"role": "assistant", "content": [block]});
+    format!(
+        "{}\n",
+        json!({"type": "assistant", "uuid": format!("u{id}"), "sessionId": "s", "message": message})
+    )
+}
+
+/// Runs `fill` against a server, and returns once all that it stored is in a packed segment 0.
+fn with_old_segment(fill: impl Fn(&Home)) -> Home {
+    let home = Home::with_keys(&["executor"]);
+    fill(&home);
+    let server = home.serve("segment_records = 1");
+    home.record("executor", [removal("next")]).exits(0);
+    eventually("packing", || home.path("ledger").join(PACKED).exists());
+    server.stop();
+    home
+}
+
+fn with_old_removals() -> Home {
+    with_old_segment(|home| {
+        // In a commit of its own, so that the key remembers a checkpoint inside the segment.
+        home.ok("exec -- true");
+        home.record("executor", (0..40).map(|nth| removal(&format!("old-{nth}")))).exits(0);
+    })
+}
+
+fn flip(home: &Home, file: &str, place: impl Fn(&[u8]) -> usize) {
+    let mut bytes = fs::read(home.path(file)).unwrap();
+    let offset = place(&bytes);
+    bytes[offset] ^= 4;
+    home.write(file, bytes);
+}
+
+fn find(bytes: &[u8], text: &str) -> usize {
+    bytes.windows(text.len()).position(|window| window == text.as_bytes()).unwrap()
+}
+
+#[test]
+fn a_damaged_old_log_stops_no_records_shows_in_the_log_and_is_repaired() {
+    let home = with_old_removals();
+    let token = home.token("reader");
+    home.ok("backup backup");
+    flip(&home, LOG, |log| find(log, "old-20"));
+    home.ok("exec -- true");
+
+    let server = home.serve("");
+    assert_eq!(server.get("/v1/actions", &token).0, 200);
+    home.ok("exec -- true");
+    home.record("executor", [removal("later")]).exits(0);
+    assert_eq!(server.get("/readyz", "").0, 200);
+    eventually("a log line", || {
+        fs::read_to_string(home.path("server.log")).unwrap().contains("a read met damage")
+    });
+    assert_has(server.get("/metrics", &token).1, "deedbook_damaged 1");
+    server.stop();
+
+    let size = home.size();
+    home.run("verify").exits(1);
+    home.ok("repair --from backup").says("Mended segments/00000000000000000000.log").says("OK");
+    assert_eq!(home.size(), size);
+    for path in ["old-20", "later"] {
+        assert_eq!(home.rows(&format!("who /x/{path}")).len(), 1);
+    }
+}
+
+#[test]
+fn an_import_beside_damage_adds_what_is_new_and_doubles_nothing() {
+    let home = with_old_segment(|home| {
+        home.write("s.jsonl", (0..9).map(call).collect::<String>());
+        home.ok("import s.jsonl");
+    });
+    home.ok("backup backup");
+    let before = home.rows("actions").len();
+    flip(&home, LOG, |log| log.len() - 400);
+    home.write("s.jsonl", (0..10).map(call).collect::<String>());
+    let size = home.size();
+    home.ok("import s.jsonl");
+    assert_eq!(home.size(), size + 1);
+    fs::remove_file(home.path("ledger/PEPPER")).unwrap();
+    home.ok("repair --from backup").says("Mended PEPPER");
+    home.ok("import s.jsonl");
+    assert_eq!(home.rows("actions").len(), before + 1);
+}
+
+#[test]
+fn no_agent_is_promoted_while_its_history_is_damaged() {
+    let home = with_old_removals();
+    home.write("policy.toml", "[[rule]]\nclass = 'deploy'\nstart_level = 'approve'\n");
+    home.ok("policy set policy.toml");
+    home.ok("backup backup");
+    flip(&home, LOG, |log| find(log, "old-20"));
+    let promote =
+        "gate promote --agent a --class deploy --environment prod --override --reason r --yes";
+    home.run(promote).exits(3).says("damaged");
+    home.ok("repair --from backup");
+    home.ok(promote);
+}
+
+#[test]
+fn a_damaged_denial_still_stops_the_commands_of_its_run() {
+    let home = with_old_segment(|home| {
+        home.ok("key new approver --role approver --out approver");
+        home.ok("exec --agent a --run doubted --action x --propose -- true");
+        home.ok(&format!("deny a/doubted/x --key approver --yes --plan {}", home.size() - 1));
+    });
+    flip(&home, LOG, |log| log.windows(7).rposition(|window| window == b"doubted").unwrap());
+    home.run("exec --agent a --run doubted --action x -- true").exits(125).says("damaged");
+    home.ok("exec --agent a --run other -- true");
+}
+
+#[test]
+fn a_repair_that_leaves_damage_says_so() {
+    let home = with_old_segment(|home| {
+        home.ok("backup early");
+        home.record("executor", [removal("after-the-backup")]).exits(0);
+    });
+    flip(&home, LOG, |log| find(log, "after-the-backup"));
+    home.run("repair --from early").exits(1).says("does not cover");
+}
+
+#[test]
+fn a_read_that_meets_altered_content_shows_in_the_metrics() {
+    let home = with_old_removals();
+    let token = home.token("reader");
+    flip(&home, &format!("ledger/{PACKED}"), |_| 100);
+    let server = home.serve("");
+    assert_has(server.get("/metrics", &token).1, "deedbook_damaged 0");
+    home.run(&format!("search zzzz --server {} --token {token}", server.url)).exits(3);
+    eventually("the metric", || server.get("/metrics", &token).1.contains("deedbook_damaged 1"));
+}
+
+#[test]
+fn files_that_are_put_back_bring_nothing_erased_back() {
+    for (files, has_sizes) in [(&[PACKED, INDEX][..], true), (&[INDEX], true), (&[PACKED], false)] {
+        let home = with_old_segment(|home| {
+            let command = json!({"kind": "command", "argv": ["rm", "/hr/diagnosis.pdf"]});
+            home.record("executor", [line("x", command)]).exits(0);
+        });
+        home.ok("backup backup");
+        home.ok("erase --text diagnosis --reason request --yes");
+        for file in files {
+            fs::copy(home.path("backup").join(file), home.path("ledger").join(file)).unwrap();
+        }
+        if !has_sizes {
+            // As the first release wrote the marker.
+            let marker = fs::read_to_string(home.path("ledger/index/erased")).unwrap();
+            home.write("ledger/index/erased", marker.split_inclusive('\n').next().unwrap());
+        }
+        assert!(!home.run("touched").out.contains("diagnosis"));
+        home.run("verify").exits(1);
+        home.ok("erase --resume");
+        home.ok("verify");
+        for file in [PACKED, INDEX] {
+            let [now, saved] =
+                ["ledger", "backup"].map(|it| fs::read(home.path(it).join(file)).unwrap());
+            assert_ne!(now, saved, "{file}");
+        }
+    }
+}
+
+#[test]
+fn a_question_over_more_segments_than_descriptors_is_answered() {
+    let home = Home::with_keys(&["executor"]);
+    let server = home.serve("segment_records = 1");
+    for nth in 0..30 {
+        home.record("executor", [removal(&nth.to_string())]).exits(0);
+    }
+    server.stop();
+    let script = format!("ulimit -Sn 48 && exec {} actions --json", env!("CARGO_BIN_EXE_deedbook"));
+    let mut shell = std::process::Command::new("/bin/sh");
+    shell.args(["-c", &script]).env_clear().env("HOME", home.path(""));
+    let output = shell.env("DEEDBOOK_DIR", home.path("ledger")).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    assert_eq!(output.stdout.lines().count(), 30);
+}
+
+/// Reads standard error up to the first line about a wait.
+fn notice_of(child: &mut Child) -> String {
+    let lines = BufReader::new(child.stderr.as_mut().unwrap()).lines();
+    lines.map(Result::unwrap).find(|line| line.contains("waiting for")).unwrap()
+}
+
+#[test]
+fn whoever_waits_for_the_writer_says_for_whom_and_obeys_sigterm() {
+    let home = Home::with_keys(&["executor"]);
+    home.ok("backup backup");
+    home.write("s.jsonl", call(0));
+    home.write("line.jsonl", removal("x").to_string());
+    let _held = home.folder().try_writer_lock().unwrap().unwrap();
+    for words in [
+        "serve --listen 127.0.0.1:0",
+        "exec -- true",
+        "import s.jsonl",
+        "record line.jsonl --key executor",
+        "repair --from backup",
+    ] {
+        let mut child = home.command(words).spawn().unwrap();
+        assert_has(notice_of(&mut child), &format!("process {}", std::process::id()));
+        kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
+        eventually(words, || child.try_wait().unwrap().is_some());
+    }
+}
