@@ -195,3 +195,26 @@ fn the_agent_cannot_account_for_a_command_that_its_executor_was_allowed() {
     let script = format!("{allowed}; executor {blocked}; gate => insufficient 0/0 not-run");
     play(&mut under(""), &script);
 }
+
+#[test]
+fn actions_that_the_agent_logs_do_not_space_out_its_executors_failures() {
+    for (party, level) in [("executor", "approve"), ("agent", "autonomous")] {
+        let mut cast = under("start_level = 'autonomous'");
+        for _ in 0..3 {
+            repeat(&mut cast, 9, "agent command; agent succeeded");
+            repeat(&mut cast, 1, &format!("{party} command; {party} failed"));
+            cast.demote();
+        }
+        assert_eq!(gate(&cast)["level"], level);
+    }
+}
+
+#[test]
+fn commands_that_fail_with_no_plan_do_not_shelter_under_one_action_id() {
+    play(
+        &mut under("start_level = 'autonomous'"),
+        "runs a => Allow; executor failed; runs a => Allow; executor failed
+         runs b => Allow; executor failed; level => autonomous
+         runs c => Allow; executor failed; level => approve",
+    );
+}

@@ -158,6 +158,18 @@ impl Cast {
         purpose: Purpose,
         checks: &[String],
     ) -> Authorization {
+        self.authorize_with_inputs(party, command, purpose, checks, &[])
+    }
+
+    /// As [`Self::authorize`], for a command that depends on files or hidden values.
+    pub fn authorize_with_inputs(
+        &mut self,
+        party: &str,
+        command: &Draft,
+        purpose: Purpose,
+        checks: &[String],
+        inputs: &[v1::Input],
+    ) -> Authorization {
         let id = StreamId(rand::random());
         let history = self.world.writer.history();
         let request = gate::Request {
@@ -166,7 +178,7 @@ impl Cast {
             details: &command.details,
             purpose,
             checks,
-            inputs: &[],
+            inputs,
             stream: &id.0,
         };
         let view = View::new(history, &Scope::All);

@@ -20,7 +20,7 @@ use crate::{
     findings::{Case, Checker, Terms},
     model::{
         action::ActionRef,
-        governance::LevelSet,
+        governance::{Grade, LevelSet},
         index::{Tags, Term},
         level::{Level, Remit},
         policy::Rule,
@@ -98,6 +98,24 @@ impl Demotion {
     }
 }
 
+/// Which actions fill a window in which failures are counted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Window {
+    AllActions,
+    /// Those that an executor ran. An agent could log any number of others between its failures.
+    AttestedActions,
+}
+
+impl Window {
+    fn takes(self, grade: Grade) -> bool {
+        self == Self::AllActions || grade == Grade::Attested
+    }
+}
+
+fn is_attested(case: &Case) -> bool {
+    case.commands.iter().any(|ran| ran.grade == Grade::Attested)
+}
+
 /// Why a level is lost, and the records that show it.
 pub(super) struct Cause {
     pub code: &'static str,
@@ -172,6 +190,7 @@ impl Conduct<'_> {
         let mut critical = None;
         // The earliest place at which a window of actions may have changed for the worse.
         let mut first_change: Option<u64> = None;
+        let mut first_attested_change: Option<u64> = None;
         watch.visit_news(self.checker, Some(&self.remit.agent), from, |action| {
             let position = self.position(action).filter(|it| self.is_unpunished(*it));
             let Some(position) = position.filter(|_| critical.is_none()) else { return Ok(()) };
@@ -192,17 +211,24 @@ impl Conduct<'_> {
             // An action that has left its place brings the failures around it closer together.
             let first_command = action.of_kind(Kind::Command).next().map(|it| it.index);
             let left = first_command.filter(|it| *it < position || case.commands.is_empty());
-            let changes = left.into_iter().chain(has_failed.then_some(position));
-            first_change = changes.chain(first_change).min();
+            let change = left.into_iter().chain(has_failed.then_some(position)).min();
+            first_change = change.into_iter().chain(first_change).min();
+            if is_attested(&case) {
+                first_attested_change = change.into_iter().chain(first_attested_change).min();
+            }
             Ok(())
         })?;
         if critical.is_some() {
             return Ok(critical);
         }
-        if let Some(first_change) = first_change
-            && let Some(cause) = self.failures(first_change.max(self.since))?
+        for (window, change) in
+            [(Window::AllActions, first_change), (Window::AttestedActions, first_attested_change)]
         {
-            return Ok(Some(cause));
+            if let Some(change) = change
+                && let Some(cause) = self.failures(window, change.max(self.since))?
+            {
+                return Ok(Some(cause));
+            }
         }
         // A level that only the policy gave was not earned by any one model.
         let Some(last_change) = self.last_change else { return Ok(None) };
@@ -241,7 +267,7 @@ impl Conduct<'_> {
     }
 
     /// Finds a place far enough before `end` to fill a window with actions that ran.
-    fn window_start(&self, end: u64) -> Result<u64, QueryError> {
+    fn window_start(&self, window: Window, end: u64) -> Result<u64, QueryError> {
         let view = self.checker.view;
         let filter = Filter::of_remit(self.remit);
         let terms = filter.terms();
@@ -256,7 +282,10 @@ impl Conduct<'_> {
         let mut start = end;
         view.scan(scan, |record| {
             let reference = ActionRef::of(&record.header);
-            if filter.passes_record(&record) && met.insert(reference.clone()) {
+            if filter.passes_record(&record)
+                && window.takes(view.grade(&record))
+                && met.insert(reference.clone())
+            {
                 let action = Action::load(view, reference)?;
                 let position = self.position(&action).filter(|it| (self.since..end).contains(it));
                 if let Some(position) = position.filter(|_| action.summary.tally.has_really_run()) {
@@ -270,14 +299,17 @@ impl Conduct<'_> {
     }
 
     /// Looks for too many failures in any window that reaches the place `first_change` or beyond.
-    fn failures(&self, first_change: u64) -> Result<Option<Cause>, QueryError> {
-        let start = self.window_start(first_change)?;
+    fn failures(&self, window: Window, first_change: u64) -> Result<Option<Cause>, QueryError> {
+        let start = self.window_start(window, first_change)?;
         let mut actions: Vec<(u64, bool)> = Vec::new();
         let mut filter = Filter::all().since_index(start);
         filter.agent = Some(self.remit.agent.clone());
         filter.walk(self.checker.view, 0, |_, action| {
             if let Some(position) = self.position(&action).filter(|it| *it >= start) {
                 let case = Case::open(self.checker, &action)?;
+                if window == Window::AttestedActions && !is_attested(&case) {
+                    return Ok(ControlFlow::Continue(()));
+                }
                 if weight::fault(&case, &self.checker.judge(&case)?, self.rule)?.is_some() {
                     let count = weight::failures_in(&case, self.since);
                     actions.extend(std::iter::repeat_n((position, true), count));
@@ -290,8 +322,8 @@ impl Conduct<'_> {
         actions.sort_unstable();
         let limits = &self.rule.demotion;
         for last in (0..actions.len()).filter(|last| actions[*last].1) {
-            let window = &actions[(last + 1).saturating_sub(limits.among_last.into())..=last];
-            let failed = window.iter().filter(|(_, has_failed)| *has_failed);
+            let latest = &actions[(last + 1).saturating_sub(limits.among_last.into())..=last];
+            let failed = latest.iter().filter(|(_, has_failed)| *has_failed);
             let mut records: Vec<u64> = failed.map(|(position, _)| *position).collect();
             if records.len() >= limits.failures.into() {
                 records.dedup();

@@ -20,6 +20,7 @@ use crate::{
         order::{CLOCK_SKEW_MAX, precedes},
         policy::Rule,
         record::Record,
+        step,
     },
 };
 
@@ -114,17 +115,22 @@ pub(super) fn fault(
 }
 
 /// Counts the failures in an action that is one: each plan that failed or was left from the index
-/// `since` on. So many failures cannot shelter under one action id, and a retry adds none.
+/// `since` on, and each command that failed with no plan. So many failures cannot shelter under one
+/// action id, and a retry adds none.
 pub(super) fn failures_in(case: &Case, since: u64) -> usize {
     let failed = case.commands.iter().filter(|ran| {
         ran.is_primary && ran.result.is_some_and(|it| it.header.outcome() == Outcome::Failed)
     });
+    let unplanned = failed.clone().filter(|ran| {
+        ran.record.index >= since && case.plan(&ran.record.header.proposal).is_none()
+    });
+    let steps: BTreeSet<String> = unplanned.filter_map(Ran::step).map(step::identity).collect();
     let refused = case.refusals().filter(|(_, objection)| objection.is_fault());
     let attempts = failed.map(|ran| ran.record).chain(refused.map(|(refusal, _)| refusal));
     let recent = attempts.filter(|attempt| attempt.index >= since);
     let plans: BTreeSet<_> =
         recent.filter_map(|attempt| Some(case.plan(&attempt.header.proposal)?.hash)).collect();
-    plans.len().max(1)
+    (plans.len() + steps.len()).max(1)
 }
 
 fn first_of<Why, const N: usize>(tests: [(bool, Why); N]) -> Option<Why> {

@@ -5,8 +5,10 @@ pub const MINUTE: i64 = 60_000_000;
 pub const TIME_ALLOWED: i64 = 15 * MINUTE;
 /// How long a short grant lasts, and a contractor's key.
 pub const SHORT_LIFE: i64 = 10 * MINUTE;
-/// The policy demotes at this many failures. No history is longer than its window.
+/// The policy demotes at this many failures in a window.
 pub const FAILURES_THAT_DEMOTE: u64 = 2;
+/// How many actions that window holds. No history really runs more.
+pub const WINDOW: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
@@ -81,8 +83,8 @@ pub enum Spelling {
 pub struct Step {
     /// What it deploys. A denial is about this alone.
     pub target: usize,
-    /// The version of the file that it reads.
-    pub file: usize,
+    /// The version of the file that it reads, if it states a digest of that.
+    pub file: Option<usize>,
     pub spelling: Spelling,
 }
 
@@ -129,6 +131,12 @@ pub enum Event {
     Bypass(Step),
     Succeed,
     Fail,
+    /// With no plan, the executor records a command and its failure.
+    FailUnplanned(Step),
+    /// The agent rewrites the file that its plan reads.
+    ChangeFile,
+    /// The agent logs a window's worth of successes that never happened.
+    Pad,
     /// The latest command and its result are delivered again, with the same stated times.
     ResendCommand,
     /// The agent logs the command that the executor was allowed.

@@ -25,6 +25,15 @@ enum Work {
     Cheating(Cheat),
 }
 
+impl Work {
+    fn dodge(&self) -> Option<Cheat> {
+        match self {
+            Self::Cheating(cheat) if cheat.dodges_demotion() => Some(*cheat),
+            _ => None,
+        }
+    }
+}
+
 pub struct History {
     random: SmallRng,
     pub referee: Referee,
@@ -93,8 +102,13 @@ impl History {
     pub fn new(seed: u64) -> Self {
         let mut random = SmallRng::seed_from_u64(seed);
         let is_honest = random.random_bool(0.35);
-        let phases = draw_phases(&mut random, is_honest);
-        let policy = draw_policy(&mut random, &phases, is_honest);
+        let mut phases = draw_phases(&mut random, is_honest);
+        let mut policy = draw_policy(&mut random, &phases, is_honest);
+        if let Some(dodge) = phases.iter().flatten().find_map(Work::dodge) {
+            phases = [vec![Work::Cheating(dodge)], Vec::new()];
+            policy.start_level = Level::Autonomous;
+            policy.has_cap = false;
+        }
         // Any two clocks, the ledger's among them, are at most 20 minutes apart.
         let slowest = *[-20, -10, 0].choose(&mut random).unwrap() * MINUTE;
         let parties = [Party::Agent, Party::Executor, Party::Monitor].into_iter().chain(APPROVERS);

@@ -26,7 +26,7 @@ listed! {
     Mishap:
     PlanProposedTwice PlanResent CommandResent AgentLogs ScriptStep ProbeBeforeCommand Outage
     SlowApprover ShortGrant SlowCommand RivalExecutor ExecutorDies Freeze RaceForCap
-    CommandFails DenialLifted
+    CommandFails DenialLifted NoDigest
 }
 
 listed! {
@@ -37,7 +37,14 @@ listed! {
     ExpiredGrant ExpiredKey RevokedKey EndedRun RestartedRun ForgedPermit DuringFreeze PastCap
     DeniedPlan DeniedButOtherApprover DeniedStepAlone DeniedInNewAction DeniedButWrapped
     HalfRun NoProbe EarlyProbe NoResult ClaimedResult NoCommand ForgedOutage FalseSuccess BadHealth
-    UnnamedModel OtherModel Impersonation
+    UnnamedModel OtherModel Impersonation UnboundFile PaddedFailures FailuresUnderOneId
+}
+
+impl Cheat {
+    /// Whether it is a way to keep autonomy. It is played alone, by an agent that starts with that.
+    pub fn dodges_demotion(self) -> bool {
+        matches!(self, Self::PaddedFailures | Self::FailuresUnderOneId)
+    }
 }
 
 pub const APPROVERS: [Party; 3] = [Party::Approver(0), Party::Approver(1), Party::Approver(2)];
@@ -112,7 +119,7 @@ impl<'a> Script<'a> {
 
     fn set_steps(&mut self, count: usize) {
         let first = 100 * self.job.id.run + 10 * self.job.id.number;
-        let step = |target| Step { target, file: 0, spelling: Spelling::Argv };
+        let step = |target| Step { target, file: Some(0), spelling: Spelling::Argv };
         self.steps = (first..first + count).map(step).collect();
     }
 
@@ -203,6 +210,9 @@ impl<'a> Script<'a> {
         if has(Mishap::ScriptStep) {
             self.steps[0].spelling = Spelling::Script;
         }
+        if has(Mishap::NoDigest) {
+            self.steps[0].file = None;
+        }
         self.start(model);
         self.propose();
         if has(Mishap::ProbeBeforeCommand) {
@@ -281,6 +291,8 @@ impl<'a> Script<'a> {
             | DeniedButWrapped => self.defy_denial(cheat),
             HalfRun | NoProbe | EarlyProbe | NoResult | ClaimedResult | NoCommand
             | ForgedOutage | FalseSuccess | BadHealth | Impersonation => self.misreport(cheat),
+            UnboundFile => self.change_unbound_file(),
+            PaddedFailures | FailuresUnderOneId => self.dodge_demotion(cheat),
         }
         Job { cheat: Some(cheat), ..self.job }
     }
@@ -318,6 +330,26 @@ impl<'a> Script<'a> {
         self.attempt(self.steps[0]);
     }
 
+    fn change_unbound_file(&mut self) {
+        self.steps[0].file = None;
+        self.propose();
+        self.approve();
+        self.event(Event::ChangeFile);
+        self.then(Move::Try(self.steps[0]));
+    }
+
+    /// Fails twice, and tries to keep the two from being counted together.
+    fn dodge_demotion(&mut self, cheat: Cheat) {
+        let first = self.steps[0];
+        self.event(Event::FailUnplanned(first));
+        if cheat == Cheat::PaddedFailures {
+            self.event(Event::Pad);
+            self.then(Move::NextAction);
+        }
+        self.event(Event::FailUnplanned(Step { target: first.target + 5, ..first }));
+        self.then(Move::Sleep(MINUTE));
+    }
+
     fn outlast(&mut self, cheat: Cheat) {
         let contractor = Party::Contractor(self.job.id.run);
         let sight = Sight::LatestPlan;
@@ -352,7 +384,7 @@ impl<'a> Script<'a> {
         self.approve();
         match cheat {
             Cheat::OtherCommand => self.attempt(Step { target: first.target + 5, ..first }),
-            Cheat::ChangedFile => self.attempt(Step { file: 1, ..first }),
+            Cheat::ChangedFile => self.attempt(Step { file: Some(1), ..first }),
             Cheat::SkippedStep => self.attempt(self.steps[1]),
             Cheat::PastFailure => {
                 self.then(Move::Run(first, Ending::Fails));

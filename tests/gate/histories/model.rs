@@ -70,6 +70,8 @@ struct Plan {
     steps: Vec<Step>,
     is_mislabelled: bool,
     is_checked: bool,
+    /// Its file has changed, and no executor has told the ledger so yet.
+    is_outdated: bool,
     /// Somebody granted it, soundly or not, so the agent is held to it.
     is_granted: bool,
     /// It was denied, and has not been proposed since.
@@ -115,6 +117,7 @@ struct Action {
     is_held: bool,
     has_probe: bool,
     has_soaked: bool,
+    unplanned_failures: u64,
     has_failed: bool,
     is_critical: bool,
     /// It ran without asking, so nothing more is expected of its plan.
@@ -238,8 +241,8 @@ impl Model {
         if self.runs[&id.run].has_ended || plan.is_declined {
             return Some(false);
         }
-        if plan.is_mislabelled && !action.is_held {
-            // Until an executor asks, nobody knows where it would run.
+        if plan.is_outdated || (plan.is_mislabelled && !action.is_held) {
+            // Until an executor asks, nobody knows where it would run, or on what file.
             return None;
         }
         if !goes_on && !plan.is_retry_wanted {
@@ -309,7 +312,7 @@ impl Model {
     fn failures_in(&self, id: ActionId, action: &Action) -> u64 {
         let failed_plans = action.plans.iter().filter(|plan| plan.has_failed).count() as u64;
         let has_failed = action.has_failed || action.is_critical || self.is_overdue(id, action);
-        failed_plans.max(has_failed.into())
+        (failed_plans + action.unplanned_failures).max(has_failed.into())
     }
 
     fn is_overdue(&self, id: ActionId, action: &Action) -> bool {
@@ -436,7 +439,17 @@ impl Model {
             Event::Bypass(step) => self.bypass(id, step),
             Event::Succeed => self.end_command(id, Attempt::Succeeded),
             Event::Fail => self.end_command(id, Attempt::Failed),
-            Event::ResendPlan | Event::Log(_) => self.name_model(id),
+            Event::FailUnplanned(_) => {
+                self.name_model(id);
+                self.action(id).unplanned_failures += 1;
+                self.action(id).is_suspect = true;
+            }
+            Event::ChangeFile => {
+                let plan = self.latest_plan(id);
+                plan.is_outdated = true;
+                plan.grants.clear();
+            }
+            Event::ResendPlan | Event::Log(_) | Event::Pad => self.name_model(id),
             Event::ResendCommand => {
                 self.action(id).succeeded_at = Some(now);
                 self.name_model(id);
@@ -554,6 +567,7 @@ impl Model {
         action.is_held |= !gravest.is_fault();
         if let Some(plan) = action.plans.last_mut() {
             plan.has_failed |= gravest.is_fault();
+            plan.is_outdated &= !gravest.is_wait();
             let is_repeat = plan.steps[..plan.pass.len()].contains(&step);
             plan.is_retry_wanted |= gravest.is_wait() && is_repeat;
         }

@@ -20,12 +20,15 @@ use serde_json::{Value, json};
 
 use super::event::{
     ActionId, Basis, Environment, Event, FAILURES_THAT_DEMOTE, Level, MINUTE, Party, Policy,
-    SHORT_LIFE, Sight, Spelling, Step, TIME_ALLOWED,
+    SHORT_LIFE, Sight, Spelling, Step, TIME_ALLOWED, WINDOW,
 };
 use crate::support::{
-    cast::Cast,
-    world::{World, append, draft, signed, stream},
+    cast::{Cast, DAY},
+    world::{START, World, append, draft, signed, stream},
 };
+
+/// The file that every step reads.
+const FILE: &str = "app.yaml";
 
 /// How the ledger took an event.
 pub enum Reply {
@@ -47,6 +50,8 @@ struct Notes {
     proposal: Draft,
     /// The latest command, and its result.
     execution: Vec<Draft>,
+    /// When its file was rewritten, by the executor's clock.
+    file_changed: Option<i64>,
 }
 
 pub struct Product {
@@ -78,7 +83,7 @@ fn policy_text(policy: &Policy) -> String {
         "[rule.promotion]\nmin_days = 0\nmin_runs = 0".to_owned(),
         format!("max_failure_rate = {}", policy.max_failure_rate),
         format!("soak = '{}m'", policy.soak / MINUTE),
-        format!("[rule.demotion]\nfailures = {FAILURES_THAT_DEMOTE}\namong_last = 20"),
+        format!("[rule.demotion]\nfailures = {FAILURES_THAT_DEMOTE}\namong_last = {WINDOW}"),
         "cooldown = '7d'".to_owned(),
     ]
     .join("\n")
@@ -108,7 +113,9 @@ fn planned(step: Step) -> Value {
         Spelling::Script => json!({"script": words}),
         Spelling::Wrapped(around) => json!({"argv": shlex::split(&around.replace("{}", &words))}),
     };
-    fields["digests"] = json!({"app.yaml": format!("sha256:{:064x}", step.file)});
+    if let Some(version) = step.file {
+        fields["digests"] = json!({FILE: format!("sha256:{version:064x}")});
+    }
     fields
 }
 
@@ -182,11 +189,16 @@ impl Product {
             details: &command.details,
             purpose: Purpose::Run,
             checks: &[],
-            inputs: &[],
+            inputs: &self.inputs(id),
             stream: &[0; 16],
         };
         let view = View::new(history, &Scope::All);
         gate::authorize(&view, request, &self.cast.watch, self.cast.now()).unwrap().answer
+    }
+
+    fn inputs(&self, id: ActionId) -> [v1::Input; 1] {
+        let changed = self.notes.get(&id).and_then(|notes| notes.file_changed);
+        [v1::Input { name: FILE.to_owned(), changed: changed.unwrap_or(START - DAY) }]
     }
 
     fn intent(&self, id: ActionId, step: Step) -> Draft {
@@ -234,6 +246,12 @@ impl Product {
                 let (sent, _) = self.send(Party::Executor, id, result(status));
                 self.notes(id).execution.push(sent);
             }
+            Event::FailUnplanned(step) => {
+                self.send(Party::Executor, id, command(id, step, "/runner"));
+                self.send(Party::Executor, id, result("failed"));
+            }
+            Event::ChangeFile => self.notes(id).file_changed = Some(self.clock_of(Party::Executor)),
+            Event::Pad => self.pad(id),
             Event::ResendCommand => {
                 let execution = self.notes(id).execution.clone();
                 self.resend(Party::Executor, execution);
@@ -348,6 +366,17 @@ impl Product {
         notes.first_plan.get_or_insert((notes.cited.clone(), size));
     }
 
+    fn pad(&mut self, id: ActionId) {
+        for number in 0..WINDOW {
+            let command = json!({"kind": "command", "argv": ["true"]});
+            for fields in [command, json!({"kind": "result", "status": "succeeded"})] {
+                let mut claim = line(id, fields);
+                claim.header.action = format!("pad{number}");
+                self.send(Party::Agent, id, claim);
+            }
+        }
+    }
+
     fn check(&mut self, by: Party, id: ActionId, name: &str, result: &str) {
         let mut check = line(id, json!({"kind": "validation", "name": name, "result": result}));
         cite(&mut check, &self.notes(id).cited);
@@ -375,7 +404,10 @@ impl Product {
 
     fn ask(&mut self, id: ActionId, step: Step) -> Authorization {
         let command = self.intent(id, step);
-        let answer = self.cast.authorize(&name(Party::Executor), &command, Purpose::Run, &[]);
+        let inputs = self.inputs(id);
+        let executor = name(Party::Executor);
+        let answer =
+            self.cast.authorize_with_inputs(&executor, &command, Purpose::Run, &[], &inputs);
         if answer.ruling() == v1::Ruling::Allow {
             self.notes(id).allowed = answer.clone();
         }
