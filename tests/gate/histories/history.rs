@@ -26,6 +26,10 @@ enum Work {
 }
 
 impl Work {
+    fn changes_model(&self) -> bool {
+        matches!(self, Self::Cheating(Cheat::UnnamedModel | Cheat::OtherModel))
+    }
+
     fn dodge(&self) -> Option<Cheat> {
         match self {
             Self::Cheating(cheat) if cheat.dodges_demotion() => Some(*cheat),
@@ -109,6 +113,13 @@ impl History {
             policy.start_level = Level::Autonomous;
             policy.has_cap = false;
         }
+        // Changing the model gains something only once a named one has been promoted.
+        let changes_model = phases.iter().flatten().any(Work::changes_model);
+        if changes_model {
+            let [before, after] = &mut phases;
+            after.append(before);
+            before.extend([Work::Honest(Vec::new()), Work::Honest(Vec::new())]);
+        }
         // Any two clocks, the ledger's among them, are at most 20 minutes apart.
         let slowest = *[-20, -10, 0].choose(&mut random).unwrap() * MINUTE;
         let parties = [Party::Agent, Party::Executor, Party::Monitor].into_iter().chain(APPROVERS);
@@ -120,7 +131,7 @@ impl History {
         let model = Model::new(policy, product.cast.now());
         Self {
             referee: Referee::new(model, product, is_honest, setting),
-            model_name: random.random_bool(0.5).then_some("usual"),
+            model_name: (changes_model || random.random_bool(0.5)).then_some("usual"),
             random,
             phases,
             runs: 0,

@@ -423,9 +423,8 @@ impl<'a> Script<'a> {
 
     /// A further approver grants what has run. On an old screen, they miss that it is asked again.
     fn click_late(&mut self) {
+        self.grant(APPROVERS[2], Sight::LatestPlan);
         if self.random.random_bool(0.5) {
-            self.grant(APPROVERS[2], Sight::LatestPlan);
-        } else {
             self.propose_unchecked();
             self.grant(APPROVERS[2], Sight::FirstPlan);
         }
