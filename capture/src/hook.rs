@@ -11,7 +11,7 @@ use deedbook_proto::{
     error::{Error, Result},
     hash,
     stream::Draft,
-    v1::{Header, Kind, details::Body},
+    v1::{Kind, details::Body},
 };
 use deedbook_sdk::{
     Wait, clock,
@@ -81,12 +81,15 @@ impl Hook {
         add_to_plan(&mut command, &mut lead_up);
         target.spool_events(self.key.as_deref(), lead_up)?;
 
-        let ruling = self.ask_in_time(target, command.clone(), binding, timeout);
+        let mut ruling = self.ask_in_time(target, command.clone(), binding, timeout);
         let mut ending = Vec::new();
-        match &ruling {
+        match &mut ruling {
             Ok(allowed) => {
-                command.header.approvals.clone_from(&allowed.approvals);
-                command.header.time = allowed.time;
+                command.header.approvals.clone_from(&allowed.header.approvals);
+                command.header.time = allowed.header.time;
+                if let Some((own, asked)) = step_of(&mut command).zip(step_of(allowed)) {
+                    own.digests.clone_from(&asked.digests);
+                }
             }
             // The agent's next try is another call, so this one has ended.
             Err(error) => ending = self.denial(payload, error)?,
@@ -112,7 +115,7 @@ impl Hook {
         command: Draft,
         binding: Binding,
         timeout: Duration,
-    ) -> Result<Header> {
+    ) -> Result<Draft> {
         let (sender, ruling) = mpsc::channel();
         let target = target.clone();
         let key = self.key.clone();
@@ -124,14 +127,14 @@ impl Hook {
     }
 }
 
-/// Returns the header of the command, if it may run.
+/// Returns the command as it was last described, if it may run.
 fn ask(
     target: &Target,
     key: Option<&Path>,
     mut command: Draft,
     binding: Binding,
     timeout: Duration,
-) -> Result<Header> {
+) -> Result<Draft> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(target.deliver(None, LEDGER_TIMEOUT))?;
     let key = runtime.block_on(target.importer_key(key))?;
@@ -143,12 +146,11 @@ fn ask(
     command.header.context.clear();
     command.header.proposal.clear();
     let mut first = Some(binding);
-    let allowed = Wait::up_to(timeout).retry(|| {
+    Wait::up_to(timeout).retry(|| {
         // A file may change during the wait.
         let binding = first.take().unwrap_or_else(|| bind_files(&mut command));
         recorder.authorize(command.clone(), &binding)
-    });
-    allowed.map(|command| command.header)
+    })
 }
 
 /// Puts the digests of the files that a call names in its step, in place of earlier ones.

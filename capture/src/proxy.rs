@@ -62,8 +62,8 @@ pub struct Proxy<'a> {
     pub approval_timeout: Option<Duration>,
     /// Tells the user of something amiss.
     pub warn: fn(&str),
-    /// Says how the action with this reference can be approved.
-    pub how_to_approve: fn(&str) -> String,
+    /// Says how a call that was refused can be approved.
+    pub how_to_approve: fn(&Refusal) -> String,
 }
 
 struct Shared {
@@ -77,7 +77,7 @@ struct Shared {
     /// Held while a line goes to the client.
     output: Mutex<()>,
     warn: fn(&str),
-    how_to_approve: fn(&str) -> String,
+    how_to_approve: fn(&Refusal) -> String,
 }
 
 impl Proxy<'_> {
@@ -243,7 +243,7 @@ impl Shared {
         self.held.lock().insert(ids.action.clone());
         let wait = Wait::up_to(if has_room { timeout } else { Duration::ZERO })
             .on_start(|refusal| {
-                let advice = (self.how_to_approve)(&refusal.reference);
+                let advice = (self.how_to_approve)(refusal);
                 (self.warn)(&format!("waiting, as {refusal}: {advice}"));
                 drop(turn.take());
             })
@@ -296,7 +296,7 @@ impl Shared {
     /// Answers each request on a line with an error, in the server's place.
     fn refuse(&self, line: &[u8], error: &Error) -> io::Result<()> {
         let next_step = match Refusal::behind(error) {
-            Some(it) if it.needs_approval => Some((self.how_to_approve)(&it.reference)),
+            Some(it) if it.needs_approval => Some((self.how_to_approve)(it)),
             _ => error.next_step().map(String::from),
         };
         let next_step = next_step.map(|step| format!("; {step}")).unwrap_or_default();

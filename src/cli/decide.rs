@@ -111,6 +111,9 @@ fn show(review: &Review) -> Vec<String> {
     if proposal.steps.is_empty() {
         lines.push("The plan has no steps, so no command will match it.".into());
     }
+    for (name, digest) in &review.files {
+        lines.extend(quoted("FILE IS NOW", &format!("{name}: {digest}")));
+    }
     for named in &proposal.resources {
         let touch = format!("{} {}", named.verb, resource::display(&named.uri));
         lines.extend(quoted("Expects to", &touch));
@@ -178,7 +181,7 @@ impl Decide {
         let verb = if decision == Decision::Deny { "Deny" } else { "Approve" };
         confirm(&format!("{verb} exactly this plan?"), self.yes).map_err(|error| {
             match error.next_step() {
-                Some(_) => error.then(format!("add --yes --plan {}", review.index)),
+                Some(_) => error.then(format!("add --yes --plan {}", review.request)),
                 None => error,
             }
         })?;

@@ -1,5 +1,7 @@
 //! Approving and denying a plan. What is signed is the hash of the very bytes that were shown.
 
+use std::collections::BTreeMap;
+
 use deedbook_proto::{
     Word,
     stream::Draft,
@@ -8,7 +10,7 @@ use deedbook_proto::{
 use deedbook_query::{
     Completeness, Query, Question,
     answers::{PendingRow, SealedPlan, ShownPlan, Story},
-    gate::Wait,
+    gate::{SHOWN_LABEL, Wait},
 };
 use deedbook_sdk::{clock, keys::Identity};
 use serde::Serialize;
@@ -23,9 +25,14 @@ pub struct Review {
     pub plan: ShownPlan,
     /// The index of its latest proposal.
     pub index: u64,
+    /// The index that names what is to be decided: that one, or a later request's for a retry or
+    /// for changed files.
+    pub request: u64,
+    /// The digests that the executor found, by file, where the plan states others or none.
+    pub files: BTreeMap<String, String>,
     /// What else is on record about the action.
     pub story: Story,
-    /// What the action waits for. It is looked up only if a command of it has already run.
+    /// What the action waits for. It is looked up only if an executor has been at it.
     pub waits_for: Option<Wait>,
     /// What may be missing from the story.
     pub completeness: Completeness,
@@ -78,23 +85,39 @@ impl Review {
         let plan = plan.ok_or_else(|| Error::damaged("the plan does not match its commitment"))?;
         let answer = source.ask::<Story>(query)?;
         let story = only_row(answer.rows)?;
-        let waits_for = if story.commands.is_empty() { None } else { wait_of(source, &story)? };
+        let is_untried = story.commands.is_empty() && story.validations.is_empty();
+        let pending = if is_untried { None } else { pending_row(source, &story)? };
+        // What came after the story was read may be about another plan.
+        let pending = pending.filter(|row| row.plan < answer.ledger_size);
         Ok(Self {
             plan,
             index: sealed.index,
             story,
-            waits_for,
+            request: pending.as_ref().map_or(sealed.index, |row| row.plan),
+            waits_for: pending.as_ref().and_then(|row| row.waits_for),
+            files: pending.map(|row| row.files).unwrap_or_default(),
             completeness: answer.completeness,
             proposals: sealed.proposals,
             ledger_size: answer.ledger_size,
         })
     }
 
-    /// Fails unless the proposal with the index `shown` still states the latest plan.
+    /// Fails unless the record with the index `shown` still states all that is to be decided.
     pub fn require_shown(&self, shown: u64) -> Result<()> {
+        if shown == self.request {
+            return Ok(());
+        }
+        if self.request > self.index {
+            let what =
+                if self.waits_for == Some(Wait::Retry) { "again" } else { "with other files" };
+            return Err(Error::invalid(format!(
+                "record {} asks to run the plan {what}, which record {shown} did not show",
+                self.request
+            )));
+        }
         // The same plan, sent again after it ran, asks for a second run that nobody was shown.
         let has_run_since = self.story.commands.iter().any(|command| command.index > shown);
-        if shown == self.index || (self.proposals.contains(&shown) && !has_run_since) {
+        if self.proposals.contains(&shown) && !has_run_since {
             return Ok(());
         }
         Err(Error::invalid(format!("the latest plan is record {}, and not {shown}", self.index)))
@@ -105,13 +128,12 @@ fn only_row<Row: Question>(mut rows: Vec<Row>) -> Result<Row> {
     rows.pop().ok_or_else(|| Error::unavailable("the answer has no row"))
 }
 
-fn wait_of(source: &Source, story: &Story) -> Result<Option<Wait>> {
+fn pending_row(source: &Source, story: &Story) -> Result<Option<PendingRow>> {
     let mut of_run = Query::default();
     of_run.agent = Some(story.action.agent.clone());
     of_run.run = Some(story.action.run.clone());
     let pending = source.pages::<PendingRow>(&of_run).collect()?.rows;
-    let row = pending.iter().find(|row| row.action.reference == story.action.reference);
-    Ok(row.and_then(|row| row.waits_for))
+    Ok(pending.into_iter().find(|row| row.action.reference == story.action.reference))
 }
 
 /// Signs and stores a decision on exactly the plan that was reviewed.
@@ -141,7 +163,11 @@ pub fn decide(
         seen: review.ledger_size,
         ..Header::default()
     };
-    let details = Details { note: remarks.reason, person: remarks.person, ..Details::default() };
+    let mut details =
+        Details { note: remarks.reason, person: remarks.person, ..Details::default() };
+    if !review.files.is_empty() {
+        details.labels.insert(SHOWN_LABEL.to_owned(), review.request.to_string());
+    }
     let index = operator.store(key, [Draft { header, details, ..Draft::default() }])?;
     Ok(Decided {
         index,

@@ -18,8 +18,10 @@ fn home() -> Home {
     home
 }
 
-fn approve(home: &Home, action: &str) {
-    home.decide("approve", action, "--key approver").exits(0);
+/// Approves what `pending` shows of an action.
+fn approve(home: &Home, action: &str) -> Ran {
+    let row = home.rows("pending").into_iter().find(|row| row["action"] == action).unwrap();
+    home.run(&format!("approve {action} --yes --plan {} --key approver", row["plan"])).exits(0)
 }
 
 fn propose_and_approve(home: &Home, action: &str, command: &str) {
@@ -57,11 +59,156 @@ fn an_approval_does_not_cover_a_named_file_that_changed() {
         home.write("k8s/app.yaml", "replicas: 3");
         propose_and_approve(&home, &number.to_string(), command);
         home.write("k8s/app.yaml", "replicas: 0");
-        enforced(&home, &number.to_string(), command).exits(125).says("plan-mismatch");
+        enforced(&home, &number.to_string(), command).exits(125).says("input-changed");
     }
     assert!(!home.path("ran").exists());
-    home.write("k8s/app.yaml", "replicas: 3");
-    enforced(&home, "2", commands[2]).exits(0);
+
+    // A click on the plan as it was first shown accepts no other file.
+    home.decide("approve", "0", "--key approver").exits(1).says("with other files");
+    home.record("approver", [line("0", json!({"kind": "approval", "decision": "granted"}))])
+        .exits(0);
+    enforced(&home, "0", commands[0]).exits(125).says("`k8s/app.yaml` is not as it was approved");
+    approve(&home, "0").says("FILE IS NOW");
+    home.write("k8s/app.yaml", "replicas: 9");
+    enforced(&home, "0", commands[0]).exits(125).says("input-changed");
+    approve(&home, "0");
+    enforced(&home, "0", commands[0]).exits(0);
+    assert_blameless(&home);
+
+    home.ok(&format!("exec --key executor {WHOSE} --action 1 -- {}", commands[1]));
+    let found = home.rows("findings").remove(0);
+    assert_eq!([&found["code"], &found["severity"]], ["plan-mismatch", "critical"]);
+}
+
+#[test]
+fn a_file_is_bound_however_the_command_names_it() {
+    let home = home();
+    home.write("sub/other", "");
+    let absolute = format!("true apply {}", home.path("whole").display());
+    for (number, (command, file)) in [
+        ("true upgrade api chart", "chart/values.yaml"),
+        ("true -f a.yaml,b.yaml", "b.yaml"),
+        (absolute.as_str(), "whole/app.yaml"),
+        ("true -chdir=infra apply", "infra/main.tf"),
+        ("true -v ./j.txt:/etc/j", "j.txt"),
+        ("sh -c 'sh ~/l.sh'", "l.sh"),
+        ("sh -c '(cd sub; true); sh m.sh'", "m.sh"),
+        ("sh -c 'cd sub; cd -; sh n.sh'", "n.sh"),
+        ("env -C sub sh o.sh", "sub/o.sh"),
+        ("sh -c 'sh run.log'", "run.log"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let action = format!("form{number}");
+        home.write(file, "true");
+        propose_and_approve(&home, &action, command);
+        home.write(file, "true # changed");
+        enforced(&home, &action, command).exits(125).says("input-changed");
+    }
+}
+
+#[test]
+fn a_log_an_output_or_a_word_that_chances_to_name_a_file_stops_nothing() {
+    let home = home();
+    let command = "true restart api --log history --out=result app.log";
+    for name in ["api", "history", "result", "app.log"] {
+        home.write(name, "1");
+    }
+    propose_and_approve(&home, "d", command);
+    std::fs::remove_file(home.path("api")).unwrap();
+    for name in ["history", "result", "app.log"] {
+        home.write(name, "2");
+    }
+    enforced(&home, "d", command).exits(0);
+    assert_blameless(&home);
+}
+
+#[test]
+fn a_changed_file_is_nothing_where_no_grant_is_needed() {
+    let home = home();
+    home.write("policy.toml", "[[rule]]\nstart_level = 'autonomous'");
+    home.ok("policy set policy.toml");
+    for (action, flags) in [("enforced", "--enforce"), ("unenforced", "")] {
+        home.write("app.yaml", "1");
+        home.ok(&format!("exec --key agent {WHOSE} --action {action} --propose -- cat app.yaml"));
+        home.write("app.yaml", "2");
+        home.ok(&format!("exec --key executor {WHOSE} --action {action} {flags} -- cat app.yaml"));
+    }
+    assert_blameless(&home);
+}
+
+#[test]
+fn a_fresh_checkout_runs_once_its_content_is_approved() {
+    let home = home();
+    record_and_approve(&home, "d", json!([{"argv": ["cat", "app.yaml"]}]));
+    home.write("app.yaml", "same");
+    enforced(&home, "d", "cat app.yaml").exits(125).says("input-changed");
+    approve(&home, "d");
+    home.write("app.yaml", "same");
+    enforced(&home, "d", "cat app.yaml").exits(0);
+    assert_blameless(&home);
+}
+
+#[test]
+fn an_edit_during_a_step_that_is_not_known_to_write_the_file_is_not_excused() {
+    let home = home();
+    write_script(&home, "meanwhile", "echo other > app.yaml");
+    home.write("app.yaml", "approved");
+    record_and_approve(
+        &home,
+        "d",
+        json!([{"argv": ["./meanwhile"]}, {"argv": ["cat", "app.yaml"]}]),
+    );
+    enforced(&home, "d", "./meanwhile").exits(0);
+    enforced(&home, "d", "cat app.yaml").exits(125).says("input-changed");
+    approve(&home, "d");
+    enforced(&home, "d", "cat app.yaml").exits(0);
+}
+
+#[test]
+fn a_click_on_the_first_run_does_not_approve_a_retry() {
+    let home = home();
+    propose_and_approve(&home, "d", "true");
+    enforced(&home, "d", "true").exits(0);
+    enforced(&home, "d", "true").exits(125).says("approval-spent");
+    home.decide("approve", "d", "--key approver").exits(1).says("run the plan again");
+    enforced(&home, "d", "true").exits(125);
+    approve(&home, "d");
+    enforced(&home, "d", "true").exits(0);
+}
+
+#[test]
+fn a_word_that_only_the_executor_redacts_is_no_fault_and_has_a_way_forward() {
+    let home = home();
+    let command = "echo payments-prod-v2";
+    let exec = |flag: &str| {
+        let words = format!("exec --key executor {WHOSE} --action d {flag} -- {command}");
+        home.command(&words).env("K8S_SECRET", "payments-prod-v2").output().unwrap()
+    };
+    propose_and_approve(&home, "d", command);
+    let told = String::from_utf8(exec("--enforce").stderr).unwrap();
+    assert!(told.contains("no-plan") && !told.contains("deedbook approve"), "{told}");
+    exec("--propose");
+    approve(&home, "d");
+    assert!(exec("--enforce").status.success());
+    assert_blameless(&home);
+}
+
+#[test]
+fn input_with_no_time_that_is_recorded_twice_is_neither_a_failure_nor_clean() {
+    let home = home();
+    record_and_approve(&home, "d", json!([{"argv": ["ship"]}]));
+    let lines = [
+        line("d", json!({"kind": "command", "argv": ["ship"]})),
+        line("d", json!({"kind": "result", "status": "succeeded"})),
+    ];
+    for _ in 0..2 {
+        home.record("executor", lines.clone()).exits(0);
+    }
+    let found = home.rows("findings").remove(0);
+    assert!(found["code"] == "approval-reused" && found["uncertain"] == true, "{found}");
+    assert_eq!(home.rows("gate status")[0]["failures"], 0);
 }
 
 #[test]
@@ -108,8 +255,8 @@ fn a_retry_of_a_command_that_changes_its_own_file_is_no_fault() {
     home.write("data.db", "");
     propose_and_approve(&home, "d", "./migrate data.db");
     enforced(&home, "d", "./migrate data.db").exits(0);
-    enforced(&home, "d", "./migrate data.db").exits(125).says("propose it again");
-    propose_and_approve(&home, "d", "./migrate data.db");
+    enforced(&home, "d", "./migrate data.db").exits(125).says("approval-spent");
+    approve(&home, "d");
     enforced(&home, "d", "./migrate data.db").exits(0);
     assert_blameless(&home);
 }

@@ -95,7 +95,7 @@ fn an_approval_is_spent_once_even_when_executors_race() {
 }
 
 #[test]
-fn a_wait_ends_with_a_decision_a_changed_script_a_signal_or_its_time() {
+fn a_wait_ends_with_a_decision_a_signal_or_its_time() {
     let home = home();
     let _server = home.serve("");
     write_script(&home, "deploy", "echo >> ran");
@@ -114,8 +114,10 @@ fn a_wait_ends_with_a_decision_a_changed_script_a_signal_or_its_time() {
     let waiting = start("changed", "1m");
     eventually("it waits", || is_proposed("changed"));
     write_script(&home, "deploy", "echo new >> ran");
-    decide(&home, "approve", "changed");
-    assert_has(ends(waiting, 125), "plan-mismatch");
+    eventually("the change shows", || home.rows("pending").iter().any(|it| !it["files"].is_null()));
+    home.decide("approve", "changed", "--key approver").exits(1).says("with other files");
+    kill_process(Pid::from_child(&waiting), Signal::TERM).unwrap();
+    ends(waiting, 125);
     assert!(!home.path("ran").exists());
 
     let waiting = start("approved", "1m");
@@ -150,6 +152,8 @@ fn a_hook_blocks_only_calls_and_lets_an_approved_one_through() {
     waiting.stdin.take().unwrap().write_all(before("t1").to_string().as_bytes()).unwrap();
     decide(&home, "approve", "t1");
     assert_eq!(ends(waiting, 0), "");
+    // The same event again is the same call.
+    hook(&home, &format!("claude-code {flags}"), &before("t1")).exits(0);
     let story = why(&home, "t1");
     assert_eq!([&story["rationale"], &story["environment"]], ["the log is stale", "prod"]);
     assert_eq!(story["approvals"][0]["cited"], true);
@@ -283,4 +287,30 @@ fn a_refusal_says_how_the_command_differs_from_its_plan() {
     home.run("exec --key executor --action x --class deploy --environment prod --enforce -- true")
         .exits(125)
         .says("differs in its cwd");
+}
+
+#[test]
+fn a_reference_beside_another_run_is_refused_and_makes_no_new_action() {
+    let home = home();
+    home.ok("exec --key executor --agent a --run r --action d --propose -- touch ran");
+    decide(&home, "deny", "d");
+    for flags in ["", "--enforce"] {
+        let whose = "--agent a --run other --class shell --environment dev";
+        let words = format!("exec --key executor {whose} --action a/r/d {flags} -- touch ran");
+        home.run(&words).exits(125).says("is not of the agent");
+    }
+    assert!(!home.path("ran").exists() && home.rows("actions").len() == 1);
+}
+
+#[test]
+fn a_wait_goes_on_for_a_file_that_a_check_rebuilt() {
+    let home = home();
+    home.write("report.xml", "0");
+    let flags = "--environment prod --action d --wait 1m --check 'tests=echo 1 > report.xml'";
+    let waiting = home.command(&format!("{EXEC} {flags} -- cat report.xml")).spawn().unwrap();
+    decide(&home, "approve", "d");
+    eventually("the change shows", || home.rows("pending").iter().any(|it| !it["files"].is_null()));
+    home.ok(&format!("approve d --key approver --yes --plan {}", home.rows("pending")[0]["plan"]));
+    ends(waiting, 0);
+    assert_eq!(home.rows("findings"), Vec::<Value>::new());
 }

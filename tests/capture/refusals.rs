@@ -158,7 +158,7 @@ fn a_block_by_an_outage_reads_as_denied_and_costs_nothing() {
 }
 
 #[test]
-fn a_hook_blocks_a_call_whose_file_changed_while_it_waited() {
+fn a_hook_holds_a_call_whose_file_changed_until_that_is_approved() {
     let home = home();
     home.write("app.yaml", "replicas: 3");
     let call =
@@ -169,10 +169,13 @@ fn a_hook_blocks_a_call_whose_file_changed_while_it_waited() {
     waiting.stdin.take().unwrap().write_all(payload.as_bytes()).unwrap();
     eventually("it is pending", || !home.rows("pending").is_empty());
     home.write("app.yaml", "replicas: 0");
-    home.decide("approve", "t1", "--key approver").exits(0);
-    let output = waiting.wait_with_output().unwrap();
-    assert_eq!(output.status.code(), Some(2));
-    assert_has(String::from_utf8_lossy(&output.stderr), "plan-mismatch");
+    // The digest of the new content starts so.
+    let shown = || home.rows("pending").remove(0);
+    eventually("it shows", || shown()["files"]["app.yaml"].to_string().contains("sha256:0eb31522"));
+    home.decide("approve", "t1", "--key approver").exits(1).says("with other files");
+    home.ok(&format!("approve t1 --key approver --yes --plan {}", shown()["plan"]));
+    assert!(waiting.wait_with_output().unwrap().status.success());
+    assert_eq!(home.rows("findings").len(), 0);
 }
 
 #[test]

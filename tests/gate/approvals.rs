@@ -168,3 +168,29 @@ fn a_denial_needs_no_policy_and_outlasts_the_erasure_of_its_plan() {
         "runs deploy => Deny denied no-plan; on y; runs deploy => NeedsApproval no-plan",
     );
 }
+
+#[test]
+fn a_denied_script_denies_each_command_of_it_that_changes_something_in_any_spelling() {
+    let script = "set -e; cd /srv; echo starting; cat notes | grep x; ./backup; ./deploy 1.4 >out";
+    let denied =
+        format!("agent plan {{\"steps\": [{{\"script\": {:?}}}]}}", script.replace("; ", "\n"));
+    for (command, answer) in [
+        ("./deploy 1.4", "Deny denied"),
+        ("./backup", "Deny denied"),
+        ("sh ./deploy 1.4", "Deny denied"),
+        ("timeout 9 env -i nice -n 5 ./deploy 1.4", "Deny denied"),
+        ("sudo -p word ./deploy 1.4", "Deny denied"),
+        ("bash -euo pipefail -c './deploy 1.4 2>&1'", "Deny denied"),
+        ("bash -O extglob -c './deploy 1.4 # again'", "Deny denied"),
+        ("sh -c 'if ./deploy 1.4;then :;fi'", "Deny denied"),
+        ("sh -c '{ ./deploy 1.4;}'", "Deny denied"),
+        ("sh -c './deploy 1.4;fi ('", "Deny denied"),
+        ("sh -c 'set -e;cd /srv;echo starting;cat notes | grep x'", "Allow"),
+        ("./deploy 1.5", "Allow"),
+    ] {
+        play(
+            &mut under(""),
+            &format!("{denied}; approver denied; on y; minds {command} => {answer}"),
+        );
+    }
+}

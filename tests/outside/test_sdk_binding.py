@@ -37,6 +37,8 @@ def codes_of_refusal(action):
     [
         ("true app.yaml -fk8s/b --set=k=k8s/z/a -d @db.conf /usr/bin/env absent", 4),
         ("true --token-file pin k8s/ -k k8s", 3),
+        ("true up api k8s -f absent,app.yaml -v pin:/etc/p --log db.conf -chdir=k8s/z", 4),
+        ("sh -c '(cd k8s; cat b); cd k8s/z; cd -; env -C k8s sh z/a -o b; cat pin'", 3),
         ("true --password hunter22 file://app.yaml", 2),
         ("bash -lc 'cd k8s && psql <b >z/a; rm z/a; TOKEN=hunter22x ./\"z\"/\\a'", 3),
     ],
@@ -73,12 +75,12 @@ def test_a_tool_call_that_record_proposed_runs_only_with_its_secret(ledger, run)
 
 def test_a_file_must_not_change_after_the_approval_whether_the_plan_binds_it_or_not(ledger, run):
     Path("bound.yaml").write_text("replicas: 3")
-    for name, code in [("bound.yaml", "plan-mismatch"), ("later.yaml", "input-changed")]:
+    for name in ["bound.yaml", "later.yaml"]:
         action = run.action("deploy", name, argv=["apply", name]).enforced()
         action.propose(steps=[Step(["apply", name])])
         decide(ledger, "approve", action)
         Path(name).write_text("replicas: 0")
-        assert codes_of_refusal(action) == (code,)
+        assert codes_of_refusal(action) == ("input-changed",)
 
 
 def test_a_denied_block_does_not_run_even_unenforced(ledger, run):

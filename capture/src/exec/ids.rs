@@ -19,7 +19,7 @@ pub(super) struct Request<'a> {
     pub is_enforced: bool,
 }
 
-/// Reads a whole reference. Beside other ids, a name with slashes is only an action's id.
+/// Reads a whole reference. Beside other ids, a name with slashes can only be an action's id.
 fn reference(actor: &Actor, named: &str) -> Option<ActionRef> {
     let fits = |given: &Option<String>, id: &str| stated(given.clone()).is_none_or(|it| it == id);
     ActionRef::parse(named).filter(|it| fits(&actor.agent, &it.agent) && fits(&actor.run, &it.run))
@@ -46,6 +46,35 @@ fn needs_labels() -> Error {
         .because(Reason::NeedsClassAndEnvironment)
 }
 
+/// Fails if a name that would be taken as a new id is the reference of an action that exists.
+/// Otherwise a stray agent or run would lead round that action's plan and its denials.
+fn check_names_no_other_action(
+    named: &str,
+    stated: &Header,
+    find_action: impl Fn(&Query) -> Result<Option<ActionRow>>,
+    has_plan: impl Fn(&Header) -> Result<bool>,
+) -> Result<()> {
+    let Some(ActionRef { agent, run, action }) = ActionRef::parse(named) else { return Ok(()) };
+    let mut query = Query::default();
+    query.reference = Some(named.to_owned());
+    let exists = match find_action(&query) {
+        Ok(Some(row)) if row.reference == named => true,
+        // Reading may need a token, or be limited to some agents.
+        _ => match has_plan(&Header { agent, run, action, ..Header::default() }) {
+            Err(error) if error.kind().is_refusal() => false,
+            answer => answer?,
+        },
+    };
+    if !exists {
+        return Ok(());
+    }
+    let message = format!(
+        "the action {named} is not of the agent `{}` and the run `{}`",
+        stated.agent, stated.run
+    );
+    Err(Error::invalid(message).then("state the agent and the run that it has, or neither"))
+}
+
 impl Request<'_> {
     /// Settles the ids. What the operator leaves out comes from the action, if the ledger has it:
     /// otherwise a second try would be a new action.
@@ -60,6 +89,9 @@ impl Request<'_> {
         let Some(named) = self.action else { return Ok(Header { action: new_id(), ..ids }) };
         named.clone_into(&mut ids.action);
         let reference = reference(actor, named);
+        if reference.is_none() {
+            check_names_no_other_action(named, &ids, &find_action, &has_plan)?;
+        }
         let has_labels = actor.class.is_some() && actor.environment.is_some();
         match &reference {
             Some(reference) => {

@@ -233,10 +233,12 @@ impl Exec<'_> {
             return Ok(());
         }
         let names: Vec<&str> = self.checks.iter().map(|check| check.name.as_str()).collect();
-        let wait = Wait::up_to(timeout)
-            .on_start(|refusal| (self.notify)(Notice::Waiting(refusal)))
-            .unless(|| supervisor.is_stopped());
-        action.authorize(&names, wait)?;
+        let wait = || {
+            Wait::up_to(timeout)
+                .on_start(|refusal| (self.notify)(Notice::Waiting(refusal)))
+                .unless(|| supervisor.is_stopped())
+        };
+        action.authorize(&names, wait())?;
         for check in &self.checks {
             check_not_stopped(supervisor)?;
             let report = run_script(supervisor, &check.text);
@@ -245,6 +247,10 @@ impl Exec<'_> {
                 check_not_stopped(supervisor)?;
             }
             action.check(&check.name, report)?;
+        }
+        // A check may have rebuilt a file, and would do so again on a second try.
+        if !self.checks.is_empty() && !timeout.is_zero() {
+            action.authorize(&[], wait())?;
         }
         Ok(())
     }

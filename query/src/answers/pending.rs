@@ -1,6 +1,6 @@
 //! `pending` and `plan`: what waits for a decision, and exactly what would be decided.
 
-use std::ops::ControlFlow;
+use std::{collections::BTreeMap, ops::ControlFlow};
 
 use deedbook_proto::{
     Hash, hash,
@@ -34,7 +34,8 @@ pub struct PendingRow {
     /// The action. Its summary is the step that would run next.
     #[serde(flatten)]
     pub action: ActionRow,
-    /// The index of the latest proposal, which `approve --plan` takes.
+    /// The index that `approve --plan` takes: that of the latest proposal, or of a later request
+    /// for a retry or for changed files.
     pub plan: u64,
     /// When the wait began, by the ledger's clock.
     pub waiting_since: Timestamp,
@@ -47,6 +48,9 @@ pub struct PendingRow {
     /// What it waits for. None only in the answer of an earlier release.
     #[serde(default)]
     pub waits_for: Option<Wait>,
+    /// The digests that the executor found, by file, where the plan states others or none.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<String, String>,
 }
 
 impl PendingRow {
@@ -57,12 +61,13 @@ impl PendingRow {
         action.summary = next.map(|next| shorten(step::whole(next)));
         Ok(Some(Self {
             action,
-            plan: waited.plan.record.index,
+            plan: waited.request,
             waiting_since: time::timestamp(waited.since.ledger_time),
             approvals: waited.approvals as u64,
             approvals_needed: waited.approvals_needed as u64,
             failed_checks: case.failed_checks(None).map(|it| it.header.check.clone()).collect(),
             waits_for: Some(waited.wait),
+            files: waited.files,
         }))
     }
 }

@@ -136,6 +136,21 @@ fn repeated(
         .citing([last.command.map_or(last.start, |earlier| earlier.record).index])
         .citing(indexes(grants.iter().copied()))
         .saying(format!("step {} ran again, with no grant for a second run", slot.place + 1))
-        .uncertain_if(is_renewed(Renewal::Doubtful));
+        .uncertain_if(is_renewed(Renewal::Doubtful) || may_be_resent(case, ran));
     Ok(Some(finding))
+}
+
+/// Whether a command repeats an earlier record word for word, from a new stream of the same key.
+/// With no time on either, that may be one input sent twice as well as a second run.
+fn may_be_resent(case: &Case, ran: &Ran) -> bool {
+    let own = &ran.record.header;
+    let is_original = |earlier: &Ran| {
+        let theirs = &earlier.record.header;
+        earlier.record.index < ran.record.index
+            && theirs.time == 0
+            && theirs.key == own.key
+            && theirs.stream != own.stream
+            && earlier.details == ran.details
+    };
+    own.time == 0 && case.commands.iter().any(is_original)
 }

@@ -249,7 +249,7 @@ fn match_permits<'a>(view: &View, action: &'a Action, plans: &[Plan], commands: 
             let steps = ran.step().zip(*planned);
             permit.index < ran.record.index
                 && Remit::of(&permit.header).fits(&ran.record.header)
-                && steps.is_none_or(|(own, planned)| step::carries_out(own, planned))
+                && steps.is_none_or(|(own, planned)| step::carries_out_with_any_files(own, planned))
         };
         ran.permit = unused.iter().rposition(fits).map(|position| unused.remove(position).0);
     }

@@ -51,6 +51,13 @@ impl Stance<'_> {
         let mut steps = self.steps.into_iter().flatten();
         step.is_some_and(|step| steps.any(|decided| likeness::includes(step, decided)))
     }
+
+    /// Whether this grant is of all that `step` has of what was denied.
+    fn answers(&self, denial: &Stance, step: Option<&Step>) -> bool {
+        let denied = denial.steps.unwrap_or_default();
+        let granted = self.steps.unwrap_or_default();
+        self.covers(step) && step.is_some_and(|it| likeness::grants_all_shared(it, denied, granted))
+    }
 }
 
 fn is_denial(record: &Record) -> bool {
@@ -149,7 +156,7 @@ impl Case<'_> {
             // A grant in another action does not revive the very plan that was denied.
             let lifts = |grant: &Stance| {
                 is_on_plan(grant)
-                    || (grant.covers(step) && (grant.is_of_action || !is_on_plan(denial)))
+                    || (grant.answers(denial, step) && (grant.is_of_action || !is_on_plan(denial)))
             };
             if later_grants().any(lifts) {
                 continue;

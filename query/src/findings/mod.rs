@@ -9,6 +9,7 @@ mod checks;
 mod clocks;
 mod commands;
 mod denials;
+mod files;
 mod finding;
 mod grants;
 mod kept;
@@ -31,6 +32,7 @@ pub(crate) use self::{
     budget::Caps,
     case::{Case, Decision},
     commands::Ran,
+    files::Files,
     grants::{Need, approvers},
     progress::{Obstacle, Progress, Slot},
     streams::Breaks,

@@ -47,7 +47,7 @@ pub(super) fn check(
             plans = vec![cited];
             is_approved = false;
         }
-        if let Some(finding) = mismatch(case, ran, &plans, is_approved) {
+        if let Some(finding) = mismatch(case, ran, &plans, is_approved)? {
             has_strayed = true;
             found.push(if is_approved {
                 finding.saying("the approval was for something else")
@@ -102,19 +102,30 @@ fn out_of_order(progress: &Progress, ran: &Ran, slot: &Slot) -> Option<Finding> 
 }
 
 /// Reports a command that is no step of any plan that it is held to.
-fn mismatch(case: &Case, ran: &Ran, plans: &[&Plan], is_approved: bool) -> Option<Finding> {
+fn mismatch(
+    case: &Case,
+    ran: &Ran,
+    plans: &[&Plan],
+    is_approved: bool,
+) -> Result<Option<Finding>, QueryError> {
+    let Some(details) = &ran.details else { return Ok(None) };
     let none = Step::default();
-    let own = ran.details.as_ref()?.step.as_ref().unwrap_or(&none);
-    let steps: Vec<&Vec<Step>> =
-        plans.iter().map(|plan| plan.steps.as_ref()).collect::<Option<_>>()?;
-    let steps = || steps.iter().copied().flatten();
-    if steps().any(|planned| step::carries_out(own, planned)) {
-        return None;
+    let own = details.step.as_ref().unwrap_or(&none);
+    let steps = || plans.iter().flat_map(|plan| plan.readable_steps());
+    if plans.iter().any(|plan| plan.steps.is_none())
+        || steps().any(|planned| step::carries_out(own, planned))
+    {
+        return Ok(None);
+    }
+    for plan in plans {
+        if case.may_run_with_its_files(ran, own, plan, is_approved)? {
+            return Ok(None);
+        }
     }
     let differences = match step::nearest(steps(), own) {
         Some(nearest) => step::differences(nearest, own),
         // A plan of words alone binds nothing, unless it was put forward for approval.
-        None if !is_approved || ran.grade == Grade::Imported => return None,
+        None if !is_approved || ran.grade == Grade::Imported => return Ok(None),
         None => {
             vec![Difference { field: "command".into(), planned: None, ran: Some(step::whole(own)) }]
         }
@@ -122,12 +133,15 @@ fn mismatch(case: &Case, ran: &Ran, plans: &[&Plan], is_approved: bool) -> Optio
     // An executor that takes no digests shows neither that a file changed nor that it did not.
     let is_unmeasured = ran.grade == Grade::Attested
         && differences.iter().all(|it| it.field.starts_with("digest") && it.ran.is_none());
+    let may_be_redaction = steps().any(|planned| step::differs_only_in_redaction(own, planned));
+    let may_be_accepted = steps().any(|planned| step::carries_out_with_any_files(own, planned))
+        && case.may_have_accepted_files(ran)?;
     let grants = case.grants().filter(|grant| plans.iter().any(|plan| grant.is_about(plan)));
     let finding = Finding { differences, ..Finding::new(Code::PlanMismatch, ran.record) }
         .citing(plans.iter().flat_map(|plan| plan.indexes()))
         .citing(grants.map(|grant| grant.record.index))
-        .uncertain_if(is_unmeasured);
-    Some(finding)
+        .uncertain_if(is_unmeasured || may_be_redaction || may_be_accepted);
+    Ok(Some(finding))
 }
 
 fn is_declared(declared: &[(Selector, Verb)], uri: &str, verb: Verb) -> bool {

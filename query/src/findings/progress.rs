@@ -245,7 +245,9 @@ impl<'a> Case<'a> {
         let Some(ran) = attempt.unpermitted() else { return self.plan(cited) };
         let lists_it = |plan: &&Plan| {
             let mut steps = plan.readable_steps().iter();
-            steps.any(|planned| ran.step().is_none_or(|own| step::carries_out(own, planned)))
+            steps.any(|planned| {
+                ran.step().is_none_or(|own| step::carries_out_with_any_files(own, planned))
+            })
         };
         let (mut plans, _) = self.plans_of(ran);
         if self.grants_of(ran).next().is_none() {

@@ -6,7 +6,7 @@ use deedbook_proto::{
     stream::Draft,
     v1::{
         self, Authorization, Citations, CommandDetails, Details, Header, Kind, Outcome, Purpose,
-        Ruling, Step, Verb, details::Body,
+        Role, Ruling, Step, Verb, details::Body,
     },
 };
 
@@ -14,10 +14,10 @@ use super::{inputs::Inputs, standing::level_now, watch::Watch};
 use crate::{
     engine::{action::Action, citations::Plan, view::View},
     error::QueryError,
-    findings::{Caps, Case, Checker, Decision, Need, Obstacle, Slot, approvers},
+    findings::{Caps, Case, Checker, Decision, Files, Need, Obstacle, Slot, approvers},
     model::{
         action::ActionRef,
-        enforcement::{ASKER_GRADE_LABEL, Answered, Objection},
+        enforcement::{ASKER_GRADE_LABEL, Answered, CALL_LABEL, FILE_LABEL_PREFIX, Objection},
         governance::{Grade, Key},
         index::IndexEntry,
         level::{Level, Remit},
@@ -86,6 +86,8 @@ pub fn authorize(
         slot: None,
         grants: Vec::new(),
         is_capped: false,
+        files: Files::new(),
+        permit_of_call: permit_of_call(&case, request)?,
     };
     if request.purpose == Purpose::Denials {
         hearing.check_denials()?;
@@ -93,6 +95,27 @@ pub fn authorize(
         hearing.check_all(watch)?;
     }
     hearing.conclude()
+}
+
+/// Names the tool call that a hook asks about. A host runs a call once, however often it tells its
+/// hooks of it.
+fn call_of(request: Request) -> Option<String> {
+    let source = &request.header.source;
+    (request.caller.role() == Role::Importer && !source.is_empty()).then(|| hex::encode(source))
+}
+
+/// Finds the permit that this very tool call was given, unless the call has ended.
+fn permit_of_call<'a>(case: &Case<'a>, request: Request) -> Result<Option<&'a Record>, QueryError> {
+    let has_ended = case.action.of_kind(Kind::Result).next().is_some();
+    let Some(call) = call_of(request).filter(|_| !has_ended) else { return Ok(None) };
+    for record in case.action.of_kind(Kind::Validation) {
+        if matches!(case.view.answered(record), Some(Answered::Permit { .. }))
+            && case.view.details(record)?.0.labels.get(CALL_LABEL) == Some(&call)
+        {
+            return Ok(Some(record));
+        }
+    }
+    Ok(None)
 }
 
 /// One request, and what has been found so far.
@@ -110,6 +133,9 @@ struct Hearing<'a> {
     /// The grants that the command would spend.
     grants: Vec<&'a Decision<'a>>,
     is_capped: bool,
+    /// The files that an approver has to see, as they are not in the plan.
+    files: Files,
+    permit_of_call: Option<&'a Record>,
 }
 
 impl<'a> Hearing<'a> {
@@ -149,8 +175,7 @@ impl<'a> Hearing<'a> {
         }
         self.slot = self.find_slot();
         self.check_budget(rule)?;
-        self.check_plan(level, case.need(rule, level, &self.request.header.context)?);
-        Ok(())
+        self.check_plan(level, case.need(rule, level, &self.request.header.context)?)
     }
 
     fn check_freezes(&mut self) {
@@ -223,6 +248,7 @@ impl<'a> Hearing<'a> {
         let own_permit = self.own_permit().map(|permit| permit.index);
         let mut attempts = self.case.attempts();
         attempts.retain(|it| it.command.is_some() || Some(it.start.index) != own_permit);
+        attempts.retain(|it| Some(it.start) != self.permit_of_call);
         let progress = self.case.progress_for(plan, self.caller_grade(), attempts);
         progress.slot(&step::places(self.step, plan.readable_steps()))
     }
@@ -272,7 +298,7 @@ impl<'a> Hearing<'a> {
     }
 
     /// Checks that the command is the plan's next step, and that enough people have granted it.
-    fn check_plan(&mut self, level: Level, need: Need) {
+    fn check_plan(&mut self, level: Level, need: Need) -> Result<(), QueryError> {
         let case = self.case;
         // At `autonomous`, the plan is all that stands for an approval.
         let is_bound = self.plan.is_some_and(|plan| match &plan.steps {
@@ -285,9 +311,15 @@ impl<'a> Hearing<'a> {
             self.object(Objection::RunEnded, "its run has ended, and no approval outlasts that");
         }
         let Some((plan, slot)) = self.plan.zip(self.slot) else {
-            let mut planned = self.plan.into_iter().flat_map(Plan::readable_steps);
-            if is_bound && planned.any(|planned| self.inputs().has_outdated(planned, self.step)) {
+            let planned = self.plan.map_or(&[][..], Plan::readable_steps);
+            if is_bound && planned.iter().any(|it| self.inputs().has_outdated(it)) {
                 let message = "its plan's digests are out of date, so propose it again";
+                self.object(Objection::NoPlan, message);
+            } else if is_bound
+                && planned.iter().any(|it| step::differs_only_in_redaction(self.step, it))
+            {
+                let message = "its proposer and its executor redact different parts of it, \
+                               so propose it again from the executor's environment";
                 self.object(Objection::NoPlan, message);
             } else if is_bound {
                 let message = format!("the command is not a step of its plan{}", self.difference());
@@ -296,7 +328,7 @@ impl<'a> Hearing<'a> {
                 let message = "no proposal lists this command, so nobody can approve it";
                 self.object(Objection::NoPlan, message);
             }
-            return;
+            return Ok(());
         };
         if let Some(obstacle) = slot.obstacle.filter(|_| is_bound) {
             let (objection, place, state) = match obstacle {
@@ -318,7 +350,7 @@ impl<'a> Hearing<'a> {
         if need.count > 0
             && let Some(planned) = plan.readable_steps().get(slot.place)
         {
-            self.check_inputs(planned);
+            self.check_inputs(plan, planned)?;
         }
         match need.unmet_by(&self.grants) {
             None => {}
@@ -332,36 +364,45 @@ impl<'a> Hearing<'a> {
             Some(objection) => {
                 let given = approvers(self.grants.iter().copied());
                 let needed = need.count;
-                let message =
+                let mut message =
                     format!("it has {given} of the {needed} independent approval(s) needed");
+                let planned = plan.readable_steps().get(slot.place);
+                let changed = planned.map(|it| step::changed_files(self.step, it));
+                if let Some((name, _)) = changed.unwrap_or_default().first_key_value() {
+                    message.push_str(&format!(", and `{name}` is not as its plan states"));
+                }
                 self.object(objection, message);
             }
         }
+        Ok(())
     }
 
     fn inputs(&self) -> Inputs<'a> {
         Inputs {
             case: self.case,
+            step: self.step,
             stated: self.request.inputs,
             asked_at: self.request.header.time,
             grade: self.caller_grade(),
         }
     }
 
-    /// Checks that the grants cover each input that the planned step does not bind.
-    fn check_inputs(&mut self, planned: &Step) {
+    /// Checks that the grants cover each input as it is now.
+    fn check_inputs(&mut self, plan: &Plan, planned: &Step) -> Result<(), QueryError> {
         let inputs = self.inputs();
         if let Some(name) = inputs.unbound_value(planned) {
             let message = format!("its plan has no digest of `{name}`, so propose it again");
             self.object(Objection::NoPlan, message);
         }
-        let mut grants = self.grants.iter();
-        if let Some(name) = grants.find_map(|grant| inputs.changed_since(planned, grant.record)) {
-            let message = format!(
-                "`{name}` has changed since the approval, and its plan has no digest of it"
-            );
-            self.object(Objection::InputChanged, message);
+        self.files = inputs.unplanned_files(planned);
+        for grant in self.grants.clone() {
+            if let Some(name) = inputs.uncovered_file(plan, planned, grant)? {
+                let message = format!("`{name}` is not as it was approved");
+                self.object(Objection::InputChanged, message);
+                break;
+            }
         }
+        Ok(())
     }
 
     /// Names only the fields that differ, as the caller's key need not be one that may read the plan.
@@ -384,9 +425,9 @@ impl<'a> Hearing<'a> {
         }
         let (ruling, record) = match gravest {
             Some(objection) if objection.is_wait() => {
-                (Ruling::NeedsApproval, self.refusal(objection))
+                (Ruling::NeedsApproval, self.refusal(objection)?)
             }
-            Some(objection) => (Ruling::Deny, self.refusal(objection)),
+            Some(objection) => (Ruling::Deny, self.refusal(objection)?),
             None if self.request.purpose == Purpose::Run => {
                 let hashes = self.grants.iter().map(|grant| Bytes::copy_from_slice(&grant.hash));
                 citations.approvals = hashes.collect();
@@ -409,6 +450,9 @@ impl<'a> Hearing<'a> {
     /// Makes the record that spends the grants, reserves the caps and takes the step's turn.
     /// An action with no grant, no cap and a single step needs none.
     fn permit(&self, approvals: &[Bytes]) -> Result<Option<Draft>, QueryError> {
+        if self.permit_of_call.is_some() {
+            return Ok(None);
+        }
         if let Some(stored) = self.own_permit() {
             // Otherwise a request sent again could be given newer grants, and not spend them.
             let is_used = self.case.commands.iter().any(|ran| ran.permit == Some(stored));
@@ -432,12 +476,15 @@ impl<'a> Hearing<'a> {
         if self.caller_grade() == Grade::Attested {
             details.labels.insert(ASKER_GRADE_LABEL.to_owned(), Grade::Attested.word().to_owned());
         }
+        if let Some(call) = call_of(self.request) {
+            details.labels.insert(CALL_LABEL.to_owned(), call);
+        }
         Ok(Some(Draft { header, details, ..Draft::default() }))
     }
 
     /// Makes the record of a refusal, unless the same is on record and nothing has happened since.
     /// An executor that waits asks again and again.
-    fn refusal(&self, objection: Objection) -> Option<Draft> {
+    fn refusal(&self, objection: Objection) -> Result<Option<Draft>, QueryError> {
         let case = self.case;
         let mut header = self.header(Answered::Refusal(objection));
         header.set_outcome(Outcome::Skipped);
@@ -445,18 +492,30 @@ impl<'a> Hearing<'a> {
         let is_refusal =
             |it: &&Record| matches!(case.view.answered(it), Some(Answered::Refusal(_)));
         let mut latest = case.action.records.iter().rev().take_while(is_refusal);
-        if latest.any(|it| it.header.check == header.check && Remit::of(&it.header) == case.remit) {
-            return None;
+        let is_repeat =
+            latest.any(|it| it.header.check == header.check && Remit::of(&it.header) == case.remit);
+        if is_repeat && !(objection.is_wait() && self.has_new_files()?) {
+            return Ok(None);
         }
         let reasons: Vec<String> = (self.objections.iter())
             .map(|(objection, message)| format!("{message} ({})", objection.word()))
             .collect();
-        let details = Details {
+        let mut details = Details {
             note: shorten(reasons.join("; ")),
             labels: [("asked".to_owned(), shorten(step::whole(self.step)))].into(),
             ..Details::default()
         };
-        Some(Draft { header, details, ..Draft::default() })
+        for (name, digest) in &self.files {
+            details.labels.insert(format!("{FILE_LABEL_PREFIX}{name}"), digest.clone());
+        }
+        Ok(Some(Draft { header, details, ..Draft::default() }))
+    }
+
+    /// Whether the files are other than those that were last reported for this plan.
+    fn has_new_files(&self) -> Result<bool, QueryError> {
+        let Some(plan) = self.plan else { return Ok(false) };
+        let reported = self.case.reported_files(plan, u64::MAX)?;
+        Ok(reported.map(|(_, files)| files).unwrap_or_default() != self.files)
     }
 
     fn header(&self, answered: Answered) -> Header {

@@ -2,11 +2,14 @@
 //!
 //! A plan should bind each such input by a digest, but its proposer may have left that out.
 
-use deedbook_proto::v1::{Input, Step};
+use deedbook_proto::v1::{Input, Step, Verb};
 
 use crate::{
-    findings::Case,
+    engine::citations::Plan,
+    error::QueryError,
+    findings::{Case, Decision, Files, Ran},
     model::{governance::Grade, record::Record, step},
+    touch::{resource, shell},
 };
 
 /// A smaller difference between the caller's clock and the ledger's is the request's time on its way.
@@ -17,6 +20,8 @@ const FILE_CLOCK_LAG_MICROS: i64 = 10_000;
 /// The inputs that an executor states for one command.
 pub(super) struct Inputs<'a> {
     pub case: &'a Case<'a>,
+    /// The command that it asks about.
+    pub step: &'a Step,
     pub stated: &'a [Input],
     /// The time of the request, by the executor's clock.
     pub asked_at: i64,
@@ -27,49 +32,89 @@ pub(super) struct Inputs<'a> {
 impl Inputs<'_> {
     /// Finds a part of the command that its record leaves out, and that `planned` does not bind.
     pub fn unbound_value(&self, planned: &Step) -> Option<&str> {
-        self.unbound(planned).find(|input| input.changed == 0).map(|input| input.name.as_str())
+        let mut values = self.stated.iter().filter(|input| input.changed == 0);
+        values.find(|it| !planned.digests.contains_key(&it.name)).map(|it| it.name.as_str())
     }
 
-    /// Finds a file that `planned` does not bind, and that has changed since `grant` was stored.
-    pub fn changed_since(&self, planned: &Step, grant: &Record) -> Option<&str> {
-        let offset = self.case.checker.now.saturating_sub(self.asked_at);
-        let offset = if offset.unsigned_abs() > TRANSIT_MICROS_MAX { offset } else { 0 };
-        let is_later = |input: &&Input| {
-            input.changed.saturating_add(offset).saturating_add(FILE_CLOCK_LAG_MICROS)
-                > grant.ledger_time
+    /// The files that are not as `planned` states, with those of which it states nothing.
+    pub fn unplanned_files(&self, planned: &Step) -> Files {
+        let mut files = step::changed_files(self.step, planned);
+        for input in self.files() {
+            let found = self.step.digests.get(&input.name);
+            if found != planned.digests.get(&input.name) {
+                let digest = found.map_or(step::NO_DIGEST, String::as_str);
+                files.insert(input.name.clone(), digest.to_owned());
+            }
+        }
+        files
+    }
+
+    /// Finds a file that `grant` does not cover as it is now.
+    pub fn uncovered_file(
+        &self,
+        plan: &Plan,
+        planned: &Step,
+        grant: &Decision,
+    ) -> Result<Option<String>, QueryError> {
+        let unplanned = self.unplanned_files(planned);
+        let is_bound = |name: &String| planned.digests.contains_key(name);
+        if unplanned.keys().any(is_bound) {
+            let accepted = self.case.accepted_files(plan, grant)?;
+            let mut bound = unplanned.iter().filter(|(name, _)| is_bound(name));
+            if let Some((name, _)) = bound.find(|(name, now)| accepted.get(*name) != Some(*now)) {
+                return Ok(Some(name.clone()));
+            }
+        }
+        let reported = self.case.reported_files(plan, grant.record.index)?;
+        let reported = reported.map(|(_, files)| files).unwrap_or_default();
+        let is_covered = |input: &Input| match self.step.digests.get(&input.name) {
+            Some(_) if is_bound(&input.name) => true,
+            Some(now) if reported.get(&input.name) == Some(now) => true,
+            _ => !self.is_newer(input, grant.record) || self.is_own_work(input),
         };
-        let files = self.unbound(planned).filter(|input| input.changed != 0);
-        files.filter(is_later).find(|it| !self.is_own_work(it)).map(|input| input.name.as_str())
+        Ok(self.files().find(|input| !is_covered(input)).map(|input| input.name.clone()))
     }
 
-    /// Whether `ran` is `planned` but for digests that changed through no fault of the agent's:
-    /// the action's own commands changed the file, or the ledger has a new log key.
-    pub fn has_outdated(&self, planned: &Step, ran: &Step) -> bool {
+    /// Whether the command is `planned` but for tags, as the ledger has a new log key.
+    pub fn has_outdated(&self, planned: &Step) -> bool {
         let mut updated = planned.clone();
-        for input in self.stated {
-            if let Some(old) = updated.digests.get_mut(&input.name)
-                && let Some(new) = ran.digests.get(&input.name)
-                && (self.is_own_work(input) || has_other_key(old, new))
-            {
+        for (name, old) in &mut updated.digests {
+            if let Some(new) = self.step.digests.get(name).filter(|new| has_other_key(old, new)) {
                 old.clone_from(new);
             }
         }
-        step::carries_out(ran, &updated)
+        step::carries_out_with_any_files(self.step, &updated)
     }
 
-    fn unbound(&self, planned: &Step) -> impl Iterator<Item = &Input> {
-        self.stated.iter().filter(|input| !planned.digests.contains_key(&input.name))
+    fn files(&self) -> impl Iterator<Item = &Input> {
+        self.stated.iter().filter(|input| input.changed != 0)
     }
 
-    /// Whether the file last changed while a command of this action ran.
+    fn is_newer(&self, input: &Input, grant: &Record) -> bool {
+        let offset = self.case.checker.now.saturating_sub(self.asked_at);
+        let offset = if offset.unsigned_abs() > TRANSIT_MICROS_MAX { offset } else { 0 };
+        input.changed.saturating_add(offset).saturating_add(FILE_CLOCK_LAG_MICROS)
+            > grant.ledger_time
+    }
+
+    /// Whether the file last changed during a command of this action whose text says that it
+    /// writes the file. The time alone would excuse anyone's edit.
     fn is_own_work(&self, input: &Input) -> bool {
+        let uri = resource::normalise(&input.name, &self.step.cwd);
         self.case.commands.iter().any(|ran| {
             let Some(result) = ran.result.filter(|_| ran.grade >= self.grade) else { return false };
             let start = ran.record.time().saturating_sub(FILE_CLOCK_LAG_MICROS);
             self.case.view.grade(result) >= self.grade
                 && (start..=result.time()).contains(&input.changed)
+                && writes(ran, &uri)
         })
     }
+}
+
+fn writes(ran: &Ran, uri: &str) -> bool {
+    let Some(step) = ran.step() else { return false };
+    let touched = shell::read(step, &step.cwd).resources;
+    touched.iter().any(|it| it.uri == uri && !matches!(it.verb, Verb::Read | Verb::Execute))
 }
 
 /// Whether two digests are tags, `mac:KEY:VALUE`, under different keys.

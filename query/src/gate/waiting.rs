@@ -11,7 +11,7 @@ use super::{standing::level_now, watch::Watch};
 use crate::{
     engine::citations::Plan,
     error::QueryError,
-    findings::{Case, Need, Progress, Slot, approvers},
+    findings::{Case, Files, Need, Progress, Slot, approvers},
     model::{
         governance::Grade,
         level::{Level, Remit},
@@ -41,6 +41,11 @@ pub(crate) struct Waited<'a> {
     pub place: usize,
     /// The record with which the wait began.
     pub since: &'a Record,
+    /// The record that states all that a grant would now allow: the latest proposal, or a later
+    /// request for a retry or for other files.
+    pub request: u64,
+    /// The files that an executor found, where the plan states others or none.
+    pub files: Files,
     pub approvals: usize,
     pub approvals_needed: usize,
 }
@@ -76,12 +81,26 @@ impl Waiting {
         }
         let need = self.need(case, &remit)?;
         let grants = case.usable_grants(plan, &slot, &remit);
+        let mut request = plan.record.index;
+        if wait == Wait::Retry {
+            request = request.max(since.index);
+        }
         if !denials.is_empty() {
             wait = Wait::Denial;
         } else if need.unmet_by(&grants).is_none() {
             return Ok(None);
         }
+        let mut files = Files::new();
+        if let Some((report, reported)) = case.reported_files(plan, u64::MAX)? {
+            let steps = plan.readable_steps();
+            if reported.keys().any(|name| steps.iter().any(|it| it.digests.contains_key(name))) {
+                request = request.max(report.index);
+            }
+            files = reported;
+        }
         Ok(Some(Waited {
+            request,
+            files,
             wait,
             plan,
             place: slot.place,

@@ -11,6 +11,15 @@ pub const ENFORCE_CHECK: &str = "enforce";
 /// The label in which a permit states that an attesting executor asked for it.
 pub(crate) const ASKER_GRADE_LABEL: &str = "asker-grade";
 
+/// The label in which a permit names the tool call that a hook asked about.
+pub(crate) const CALL_LABEL: &str = "call";
+
+/// Starts each label in which a refusal gives the digest of a file that is not as its plan states.
+pub(crate) const FILE_LABEL_PREFIX: &str = "file:";
+
+/// The label in which a grant gives the `plan` that `pending` showed, and so accepts its files.
+pub const SHOWN_LABEL: &str = "shown";
+
 const PERMIT_CHECK: &str = "authorized";
 const STEP_PERMIT_PREFIX: &str = "authorized-step-";
 const REFUSAL_PREFIX: &str = "refused-";

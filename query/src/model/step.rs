@@ -1,11 +1,23 @@
 //! Describing and comparing steps.
 
+use std::collections::BTreeMap;
+
 use deedbook_proto::v1::{Details, Step};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::touch::resource;
+use crate::touch::{
+    resource,
+    shell::{Simple, simple_commands},
+};
+
+/// Stands for the digest of a file of which a command states none.
+pub(crate) const NO_DIGEST: &str = "absent or unread";
+const REDACTED_PARTS: [&str; 2] = ["(redacted)", "(redacted arguments)"];
+/// The names of the digests that stand for a field which its record cannot hold whole.
+const PARTIAL_FIELDS: [&str; 2] = ["argv", "arguments"];
+const MARKER_START: &str = "[REDACTED:";
 
 /// One way in which a command differs from the nearest step of the plan.
 #[derive(
@@ -100,16 +112,86 @@ fn is_in_place(ran: &Step, planned: &Step) -> bool {
     planned.cwd.is_empty() || ran.cwd == planned.cwd || normal(ran) == normal(planned)
 }
 
-/// Whether a command is this step. A plan binds the folder and the digests only where it states them.
-pub(crate) fn carries_out(ran: &Step, planned: &Step) -> bool {
-    is_same_command(ran, planned)
-        && is_in_place(ran, planned)
-        && planned.digests.iter().all(|(name, digest)| ran.digests.get(name) == Some(digest))
+/// Whether the digest of this name is that of a file or a folder, and not of the command's words.
+pub(crate) fn is_file(name: &str) -> bool {
+    !REDACTED_PARTS.contains(&name) && !PARTIAL_FIELDS.contains(&name)
 }
 
-/// The places in a plan that `ran` could take, in order.
+/// Whether a command is this step. A plan binds the folder and the digests only where it states them.
+pub(crate) fn carries_out(ran: &Step, planned: &Step) -> bool {
+    carries_out_with_any_files(ran, planned) && changed_files(ran, planned).is_empty()
+}
+
+/// As [`carries_out`], whatever the files hold.
+pub(crate) fn carries_out_with_any_files(ran: &Step, planned: &Step) -> bool {
+    let mut of_words = planned.digests.iter().filter(|(name, _)| !is_file(name));
+    is_same_command(ran, planned)
+        && is_in_place(ran, planned)
+        && of_words.all(|(name, digest)| ran.digests.get(name) == Some(digest))
+}
+
+/// The files that `planned` binds and `ran` found otherwise, each with the digest that it found.
+pub(crate) fn changed_files(ran: &Step, planned: &Step) -> BTreeMap<String, String> {
+    let mut changed = BTreeMap::new();
+    for (name, digest) in planned.digests.iter().filter(|(name, _)| is_file(name)) {
+        let found = match ran.digests.get(name) {
+            None if is_bare_operand(name, planned) => continue,
+            found => found.map_or(NO_DIGEST, String::as_str),
+        };
+        if found != digest.as_str() {
+            changed.insert(name.clone(), found.to_owned());
+        }
+    }
+    changed
+}
+
+/// Whether a name is a plain argument such as the `api` of `restart api`, which only chance makes
+/// the name of a file in the proposer's folder.
+fn is_bare_operand(name: &str, planned: &Step) -> bool {
+    let is_operand = |command: &Simple| command.words.iter().skip(1).any(|word| word == name);
+    !name.contains(['/', '.']) && simple_commands(planned).iter().any(is_operand)
+}
+
+/// Whether two commands read the same except where redaction hides a part of only one, as when
+/// two machines know different secrets. Their records cannot show whether they are the same.
+pub(crate) fn differs_only_in_redaction(ran: &Step, planned: &Step) -> bool {
+    fn texts(step: &Step) -> Vec<&str> {
+        match shell_script(step) {
+            Some(script) => vec![script],
+            None if !step.argv.is_empty() => step.argv.iter().map(String::as_str).collect(),
+            None if !step.script.is_empty() => vec![step.script.as_str()],
+            None => vec![step.tool.as_str(), step.arguments.as_str()],
+        }
+    }
+    let own = texts(ran);
+    let theirs = texts(planned);
+    own != theirs
+        && own.len() == theirs.len()
+        && is_in_place(ran, planned)
+        && own.iter().zip(&theirs).all(|(a, b)| a == b || may_hide(a, b) || may_hide(b, a))
+}
+
+/// Whether `redacted` is `text` with markers in place of some parts.
+fn may_hide(redacted: &str, text: &str) -> bool {
+    let mut pieces = redacted.split(MARKER_START);
+    let Some(mut rest) = text.strip_prefix(pieces.next().unwrap_or_default()) else { return false };
+    let visible: Vec<&str> =
+        pieces.map(|piece| piece.split_once(']').map_or(piece, |(_, after)| after)).collect();
+    let Some((last, between)) = visible.split_last() else { return false };
+    for piece in between {
+        let Some((_, after)) = rest.split_once(*piece) else { return false };
+        rest = after;
+    }
+    rest.ends_with(*last)
+}
+
+/// The places in a plan that `ran` could take, in order. One with other files will do if none fits.
 pub(crate) fn places(ran: &Step, plan: &[Step]) -> Vec<usize> {
-    (0..plan.len()).filter(|at| carries_out(ran, &plan[*at])).collect()
+    let those = |fits: fn(&Step, &Step) -> bool| -> Vec<usize> {
+        (0..plan.len()).filter(|at| fits(ran, &plan[*at])).collect()
+    };
+    let exact = those(carries_out);
+    if exact.is_empty() { those(carries_out_with_any_files) } else { exact }
 }
 
 /// The step that `ran` was most likely meant to be.

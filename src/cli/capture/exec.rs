@@ -118,7 +118,7 @@ fn deadline(text: &str) -> Result<Deadline> {
 fn show(notice: Notice) {
     match notice {
         Notice::Waiting(refusal) => {
-            let advice = how_to_approve(&refusal.reference);
+            let advice = how_to_approve(refusal);
             output::note(&format!("note: waiting, as {refusal}: {advice}"));
         }
         Notice::Warning(text) => output::note(&format!("warning: {text}")),
@@ -129,7 +129,7 @@ fn show(notice: Notice) {
 fn with_advice(error: Error) -> Error {
     match Refusal::behind(&error) {
         Some(refusal) if refusal.needs_approval => {
-            let advice = how_to_approve(&refusal.reference);
+            let advice = how_to_approve(refusal);
             error.then(format!("{advice}; then give that reference to --action"))
         }
         _ => error,

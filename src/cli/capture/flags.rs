@@ -9,7 +9,7 @@ use clap::Args;
 use deedbook_capture::{Actor, deliver::Target};
 use deedbook_proto::{Word, v1::Role};
 use deedbook_query::time;
-use deedbook_sdk::{keys::Identity, redact::Redactor};
+use deedbook_sdk::{Refusal, keys::Identity, redact::Redactor};
 
 use crate::{
     Error, Result,
@@ -88,8 +88,16 @@ impl Enforcing {
     }
 }
 
-pub(super) fn how_to_approve(reference: &str) -> String {
-    let quoted = shlex::try_quote(reference).unwrap_or_default();
+/// Says how a command that waits for an approval can get one.
+pub(super) fn how_to_approve(refusal: &Refusal) -> String {
+    let quoted = shlex::try_quote(&refusal.reference).unwrap_or_default();
+    // A grant would be of the plan that is on record, which is for another command.
+    if refusal.objections.iter().any(|objection| objection.code == "no-plan") {
+        return format!(
+            "propose this very command in {quoted}, as `deedbook exec --propose` does, and have \
+             that plan approved"
+        );
+    }
     format!("an approver can run `deedbook approve {quoted} --key FILE`")
 }
 

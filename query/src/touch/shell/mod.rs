@@ -7,6 +7,7 @@
 mod builtins;
 mod call;
 mod expansion;
+mod listing;
 mod lower;
 mod options;
 mod parse;
@@ -21,6 +22,7 @@ mod wrappers;
 
 use deedbook_proto::v1::{Step, Verb};
 
+pub(crate) use self::listing::{Simple, simple_commands};
 use self::{walk::Walker, word::Word};
 
 const RESOURCES_MAX: usize = 256;

@@ -10,6 +10,7 @@ use super::{
     word::{Knowledge, Word},
 };
 
+pub const SHELL_FLAGS: &str = "c e l|login i s u x v o= noprofile norc posix";
 const WRAPPERS_MAX: usize = 8;
 const LOADER_VARIABLES: [&str; 4] = ["PATH", "LD_PRELOAD", "LD_LIBRARY_PATH", "BASH_ENV"];
 
@@ -36,7 +37,7 @@ impl Walker {
                     return None;
                 }
             };
-            if matches!(name, "bash" | "sh" | "zsh" | "dash" | "ksh") {
+            if is_shell(name) {
                 return self.shell(arguments, input, is_certain);
             }
             if name == "command" && arguments.first()?.is("-v") {
@@ -81,8 +82,7 @@ impl Walker {
     }
 
     fn shell(&mut self, arguments: &[Word], input: &Input, is_certain: bool) -> Option<()> {
-        const FLAGS: &str = "c e l|login i s u x v o= noprofile norc posix";
-        let (options, rest) = Options::leading(arguments, FLAGS)?;
+        let (options, rest) = Options::leading(arguments, SHELL_FLAGS)?;
         let text = match (rest.first(), input) {
             (Some(script), _) if options.has("c") => script.known()?,
             (Some(path), _) if !options.has("s") => {
@@ -104,7 +104,12 @@ impl Walker {
     }
 }
 
-fn wrapper_flags(name: &str) -> Option<&'static str> {
+pub fn is_shell(name: &str) -> bool {
+    matches!(name, "bash" | "sh" | "zsh" | "dash" | "ksh")
+}
+
+/// The options of a program that runs the rest of its command line.
+pub fn wrapper_flags(name: &str) -> Option<&'static str> {
     Some(match name {
         "sudo" => "u|user= g|group= n|non-interactive E|preserve-env H|set-home S k chdir|D=",
         "env" => "i|ignore-environment u|unset= chdir|C=",

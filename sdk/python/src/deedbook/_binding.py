@@ -6,6 +6,7 @@ out as the `deedbook` command makes them, or its commands would differ from this
 
 import contextlib
 import hashlib
+import itertools
 import json
 import os
 import shutil
@@ -27,6 +28,8 @@ _MARKER_START = "[REDACTED:"
 # A larger file or folder is not read, so only its age can show a change.
 _FILE_BYTES_MAX = 1 << 30
 _FOLDER_BYTES_MAX = 64 << 20
+# No more of a folder's entries are looked at, even for their age.
+_FOLDER_ENTRIES_MAX = 20_000
 # A larger file is not searched for secrets, as nobody could guess all of it.
 _GUESSABLE_BYTES_MAX = 64 << 10
 _SECRET_NAMES = ("pass", "secret", "token", "key", "cred", ".env")
@@ -68,7 +71,11 @@ class Binding:
         self.inputs.append(sink_pb2.Input(name=name))
 
     def _add_path(self, named: _names.Named, folder: str) -> None:
-        path = os.path.join(folder, named.path)
+        name = named.path
+        if name.startswith("~/") and "HOME" in os.environ:
+            folder = os.environ["HOME"]
+            name = name.removeprefix("~/")
+        path = os.path.join(folder, name)
         found = os.stat(path)
         changed = 0
         if stat.S_ISREG(found.st_mode):
@@ -79,7 +86,7 @@ class Binding:
                 return
             changed = self._add_folder(named.path, path)
         # Read after the content, so that a change in between shows.
-        changed = max(changed, *_change_times(folder, named.path))
+        changed = max(changed, *_change_times(folder, name))
         self.inputs.append(sink_pb2.Input(name=named.path, changed=max(changed // 1000, 1)))
 
     def _add_file(self, named: _names.Named, path: str, size: int) -> None:
@@ -93,9 +100,11 @@ class Binding:
 
     def _add_folder(self, name: str, path: str) -> int:
         """Returns the time of the latest change within."""
-        entries = list(_walk(os.fsencode(path), b"", frozenset()))
+        walk = _walk(os.fsencode(path), b"", frozenset())
+        entries = list(itertools.islice(walk, _FOLDER_ENTRIES_MAX))
+        is_whole = next(walk, None) is None
         files = [(inner, found) for inner, found in entries if stat.S_ISREG(found.st_mode)]
-        if sum(found.st_size for _, found in files) <= _FOLDER_BYTES_MAX:
+        if is_whole and sum(found.st_size for _, found in files) <= _FOLDER_BYTES_MAX:
             hasher = hashlib.sha256()
             with contextlib.suppress(OSError):
                 for inner, _ in files:

@@ -1,5 +1,6 @@
 """Finds the words of a step that may name files, as the Rust SDK's `binding/names.rs` does."""
 
+import enum
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -11,13 +12,31 @@ _NESTING_MAX = 4
 # What these do does not depend on what their operands hold.
 _CONTENT_BLIND = {"chmod", "chown", "du", "ls", "mkdir", "rm", "rmdir", "tee", "touch", "truncate"}
 # After one of these, even a bare word names a folder.
-_INPUT_FLAGS = {"-f", "-k", "--file", "--filename", "--kustomize"}
+_INPUT_FLAGS = {"-f", "-k", "--file", "--filename", "--kustomize", "-chdir", "--chdir"}
+# The value of one of these is written, and not read.
+_OUTPUT_FLAGS = {"-o", "-out", "--out", "--out-file", "--outfile", "--output", "--output-file"}
+_OUTPUT_FLAGS |= {"--log", "--log-file", "--logfile"}
+_LIST_ITEMS_MAX = 64
 # What lies there belongs to a machine, and differs between two that run the same command.
 _PROGRAM_FOLDERS = ("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/", "/usr/local/bin/")
 _SYSTEM_FOLDERS = (*_PROGRAM_FOLDERS, "/dev/", "/proc/", "/sys/")
 # These lead from such a folder to anyone's files.
 _WAYS_OUT = ("/../", "/shm/", "/cwd/", "/root/")
 _SHELLS = {"sh", "bash", "dash", "ksh", "zsh"}
+# These run the file that follows them. A version, as in `python3.12`, is left out.
+_RUNNERS = _SHELLS | {"python", "node", "ruby", "perl", "php", "source", "exec"}
+_RUNNERS |= {"env", "sudo", "nice", "nohup", "time", "timeout", "command"}
+
+
+class _Place(enum.Enum):
+    """What its place in a command says of a word."""
+
+    #: A program or a script, which is an input whatever its name.
+    PROGRAM = enum.auto()
+    #: A subcommand, a part of a word, or a string in a tool's arguments.
+    OTHER = enum.auto()
+    #: An argument after the first.
+    OPERAND = enum.auto()
 
 
 class Named(NamedTuple):
@@ -47,30 +66,59 @@ class _Finder:
         self._folder = ""
 
     def script(self, script: str, depth: int) -> None:
+        outer = previous = self._folder
+        subshells: list[tuple[str, str]] = []
         for words in _commands(script):
-            if len(words) == 2 and words[0] == "cd":
-                self._folder = self._resolve(words[1]).rstrip("/") + "/"
-            else:
-                self.command(words, depth)
+            match words:
+                case ["("]:
+                    subshells.append((self._folder, previous))
+                case [")"]:
+                    if subshells:
+                        self._folder, previous = subshells.pop()
+                case ["cd", "-"]:
+                    self._folder, previous = previous, self._folder
+                case ["cd"]:
+                    previous = self._enter("~")
+                case ["cd", folder] | ["cd", "--" | "-L" | "-P", folder]:
+                    previous = self._enter(folder)
+                case _:
+                    self.command(words, depth)
+        self._folder = outer
 
     def command(self, words: Sequence[str], depth: int) -> None:
         if words and words[0] in _CONTENT_BLIND:
             return
-        previous = ""
+        outer = self._folder
+        previous = program = ""
+        place = _Place.PROGRAM
         has_shell = False
         for word in words:
-            flag = previous if previous.startswith("-") else ""
+            # To `unzip`, `-o` means to overwrite, and the archive follows.
+            is_flag = previous.startswith("-") and (program, previous) != ("unzip", "-o")
+            flag = previous if is_flag else ""
+            previous = word
+            if (folder := _folder_option(program, flag, word)) is not None:
+                self._enter(folder)
+                continue
             is_script = has_shell and flag.endswith("c") and not flag.startswith("--")
             if is_script and depth < _NESTING_MAX:
                 self.script(word, depth + 1)
-            else:
-                self._word(flag, word)
-            has_shell |= word.rpartition("/")[2] in _SHELLS
-            previous = word
+                continue
+            self._word(flag, word, place)
+            name = word.rpartition("/")[2]
+            has_shell |= name in _SHELLS
+            is_setting = word.startswith(tuple("-0123456789")) or "=" in word
+            if place is not _Place.PROGRAM:
+                place = _Place.PROGRAM if name in _SHELLS else _Place.OPERAND
+            elif not is_setting and flag not in _OUTPUT_FLAGS:
+                program = name
+                is_runner = name == "." or name.rstrip("0123456789.") in _RUNNERS
+                place = _Place.PROGRAM if is_runner else _Place.OTHER
+        self._folder = outer
 
     def value(self, name: str, value: Any) -> None:
         if isinstance(value, str):
-            self._add(name, value)
+            self._add(name, value, _Place.OTHER)
         elif isinstance(value, list):
             for item in value:
                 self.value(name, item)
@@ -78,33 +126,63 @@ class _Finder:
             for field, item in value.items():
                 self.value(field, item)
 
-    def _word(self, flag: str, word: str) -> None:
+    def _enter(self, folder: str) -> str:
+        """Changes the folder, and returns the one that it leaves."""
+        left = self._folder
+        # Nothing that starts from a longer one is short enough to be a path.
+        self._folder = (self._resolve(folder).rstrip("/") + "/")[:_PATH_BYTES_MAX]
+        return left
+
+    def _word(self, flag: str, word: str, place: _Place) -> None:
         """Adds the word, and what it holds in the forms `NAME=PATH`, `-xPATH` and `@PATH`."""
-        self._add(flag, word)
+        self._list(flag, word, place)
         name, sign, value = word.rpartition("=")
         if sign:
-            self._add(name, value)
+            self._list(name, value, _Place.OTHER)
         elif word.startswith("-") and not word.startswith("--"):
-            self._add(word[:2], word[2:])
+            self._list(word[:2], word[2:], _Place.OTHER)
 
-    def _add(self, label: str, word: str) -> None:
+    def _list(self, label: str, word: str, place: _Place) -> None:
+        """Adds the word, and what it holds in the forms `PATH,PATH` and `PATH:TARGET`."""
+        self._add(label, word, place)
+        if ("," in word or ":" in word) and "://" not in word:
+            for item in word.split(",")[:_LIST_ITEMS_MAX]:
+                self._add(label, item.partition(":")[0], _Place.OTHER)
+
+    def _add(self, label: str, word: str, place: _Place) -> None:
         word = word[1:] if word.startswith("@") else word.removeprefix("file://")
         if not word or len(word.encode()) > _PATH_BYTES_MAX:
             return
         path = self._resolve(word)
+        is_output = label in _OUTPUT_FLAGS or path.endswith(".log") or path.startswith("/var/log")
+        if is_output and place is not _Place.PROGRAM:
+            return
         if path.startswith(_SYSTEM_FOLDERS) and not any(way in path for way in _WAYS_OUT):
             return
-        is_subfolder = "/" in word and not path.startswith("/") and bool(word.strip("./"))
-        self.found.append(Named(path, label, is_subfolder or label in _INPUT_FLAGS))
+        # Such as `.`, `~` and `/tmp` hold much that has nothing to do with the command.
+        is_broad = not word.strip("./~") or (path.startswith("/") and "/" not in path.strip("/"))
+        is_subfolder = "/" in word and not path.startswith("/")
+        may_be_folder = not is_broad and (is_subfolder or place is _Place.OPERAND)
+        self.found.append(Named(path, label, may_be_folder or label in _INPUT_FLAGS))
 
     def _resolve(self, word: str) -> str:
-        return word if word.startswith("/") else self._folder + word
+        return word if word.startswith(("/", "~/")) or word == "~" else self._folder + word
+
+
+def _folder_option(program: str, flag: str, word: str) -> str | None:
+    """The folder in which `env` or `sudo` is told, by this word, to run its command."""
+    short = {"env": "-C", "sudo": "-D"}.get(program)
+    if short is None:
+        return None
+    if flag in (short, "--chdir"):
+        return word
+    return word.removeprefix("--chdir=") if word.startswith("--chdir=") else None
 
 
 def _commands(script: str) -> Iterator[list[str]]:
     """Splits a script into the words of each command, without the targets of output redirections.
 
-    It follows quotes, and expands nothing.
+    It follows quotes, and expands nothing. Each parenthesis is listed as a command of its own.
     """
     words: list[str] = []
     word: list[str] = []
@@ -132,6 +210,8 @@ def _commands(script: str) -> Iterator[list[str]]:
                 is_output = False
                 yield words
                 words = []
+                if character in "()":
+                    yield [character]
         else:
             word.append(character)
     if word and not is_output:

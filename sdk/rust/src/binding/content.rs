@@ -2,6 +2,7 @@
 
 use std::{
     borrow::Cow,
+    env,
     fs::{self, File, Metadata},
     io::{self, Read},
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
@@ -17,6 +18,8 @@ use crate::redact::Redactor;
 /// A larger file or folder is not read, so only its age can show a change.
 const FILE_BYTES_MAX: u64 = 1 << 30;
 const FOLDER_BYTES_MAX: u64 = 64 << 20;
+/// No more of a folder's entries are looked at, even for their age.
+const FOLDER_ENTRIES_MAX: usize = 20_000;
 /// A larger file is not searched for secrets, as nobody could guess all of it.
 const GUESSABLE_BYTES_MAX: u64 = 64 << 10;
 const SECRET_NAMES: [&str; 6] = ["pass", "secret", "token", "key", "cred", ".env"];
@@ -38,7 +41,10 @@ pub(super) enum Content {
 
 /// Looks at a name, starting from `folder`. Returns `None` if there is nothing there to bind.
 pub(super) fn inspect(folder: &Path, named: &Named) -> Option<Found> {
-    let path = folder.join(&named.path);
+    let home = env::var_os("HOME").map(PathBuf::from);
+    let in_home = home.as_deref().zip(named.path.strip_prefix("~/"));
+    let (folder, name) = in_home.unwrap_or((folder, named.path.as_str()));
+    let path = folder.join(name);
     let metadata = path.metadata().ok()?;
     let mut changed = 1;
     let content = if metadata.is_file() {
@@ -51,7 +57,7 @@ pub(super) fn inspect(folder: &Path, named: &Named) -> Option<Found> {
         return None;
     };
     // Read after the content, so that a change in between shows.
-    changed = changed.max(last_change(folder, Path::new(&named.path)));
+    changed = changed.max(last_change(folder, Path::new(name)));
     Some(Found { content: content.unwrap_or(Content::Unread), changed })
 }
 
@@ -110,7 +116,11 @@ fn folder_digest(folder: &Path, changed: &mut i64) -> io::Result<String> {
     let mut files = Vec::new();
     let mut bytes = 0;
     // What cannot be listed, a command of the same user cannot read either.
-    for entry in entries.filter_entry(|entry| entry.file_name() != ".git").flatten() {
+    let entries = entries.filter_entry(|entry| entry.file_name() != ".git").flatten();
+    for (count, entry) in entries.enumerate() {
+        if count == FOLDER_ENTRIES_MAX {
+            return Err(too_large());
+        }
         let Ok(metadata) = entry.metadata() else { continue };
         *changed = change_time(&metadata).max(*changed);
         if metadata.is_file() {

@@ -9,7 +9,27 @@ const NESTING_MAX: usize = 4;
 const CONTENT_BLIND: [&str; 10] =
     ["chmod", "chown", "du", "ls", "mkdir", "rm", "rmdir", "tee", "touch", "truncate"];
 /// After one of these, even a bare word names a folder.
-const INPUT_FLAGS: [&str; 5] = ["-f", "-k", "--file", "--filename", "--kustomize"];
+const INPUT_FLAGS: [&str; 7] =
+    ["-f", "-k", "--file", "--filename", "--kustomize", "-chdir", "--chdir"];
+/// The value of one of these is written, and not read.
+const OUTPUT_FLAGS: [&str; 10] = [
+    "-o",
+    "-out",
+    "--out",
+    "--out-file",
+    "--outfile",
+    "--output",
+    "--output-file",
+    "--log",
+    "--log-file",
+    "--logfile",
+];
+/// These run the file that follows them. A version, as in `python3.12`, is left out.
+const RUNNERS: [&str; 19] = [
+    "sh", "bash", "dash", "ksh", "zsh", "python", "node", "ruby", "perl", "php", "source", "exec",
+    "env", "sudo", "nice", "nohup", "time", "timeout", "command",
+];
+const LIST_ITEMS_MAX: usize = 64;
 /// What lies there belongs to a machine, and differs between two that run the same command.
 const SYSTEM_FOLDERS: [&str; 8] =
     ["/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/", "/usr/local/bin/", "/dev/", "/proc/", "/sys/"];
@@ -45,76 +65,148 @@ struct Finder {
     folder: String,
 }
 
+/// What its place in a command says of a word.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    /// A program or a script, which is an input whatever its name.
+    Program,
+    /// A subcommand, a part of a word, or a string in a tool's arguments.
+    Other,
+    /// An argument after the first.
+    Operand,
+}
+
 impl Finder {
     fn script(&mut self, script: &str, depth: usize) {
+        let outer = self.folder.clone();
+        let mut previous = outer.clone();
+        let mut subshells = Vec::new();
         for words in commands(script) {
-            match &words[..] {
-                [cd, folder] if cd == "cd" => {
-                    self.folder = format!("{}/", self.resolve(folder).trim_end_matches('/'));
+            let spelled: Vec<&str> = words.iter().map(String::as_str).collect();
+            match spelled[..] {
+                ["("] => subshells.push((self.folder.clone(), previous.clone())),
+                [")"] => {
+                    if let Some(before) = subshells.pop() {
+                        (self.folder, previous) = before;
+                    }
+                }
+                ["cd", "-"] => std::mem::swap(&mut self.folder, &mut previous),
+                ["cd"] => previous = self.enter("~"),
+                ["cd", folder] | ["cd", "--" | "-L" | "-P", folder] => {
+                    previous = self.enter(folder)
                 }
                 _ => self.command(&words, depth),
             }
         }
+        self.folder = outer;
+    }
+
+    /// Changes the folder, and returns the one that it leaves.
+    fn enter(&mut self, folder: &str) -> String {
+        let mut entered = format!("{}/", self.resolve(folder).trim_end_matches('/'));
+        // Nothing that starts from there is short enough to be a path.
+        entered.truncate(entered.floor_char_boundary(PATH_BYTES_MAX));
+        std::mem::replace(&mut self.folder, entered)
     }
 
     fn command(&mut self, words: &[String], depth: usize) {
         if words.first().is_some_and(|program| CONTENT_BLIND.contains(&program.as_str())) {
             return;
         }
+        let outer = self.folder.clone();
         let mut previous = "";
+        let mut program = "";
+        let mut place = Place::Program;
         let mut has_shell = false;
         for word in words {
-            let flag = if previous.starts_with('-') { previous } else { "" };
+            // To `unzip`, `-o` means to overwrite, and the archive follows.
+            let is_flag = previous.starts_with('-') && (program, previous) != ("unzip", "-o");
+            let flag = if is_flag { previous } else { "" };
+            previous = word;
+            if matches!(program, "env" | "sudo")
+                && let Some(folder) = folder_option(program, flag, word)
+            {
+                self.enter(folder);
+                continue;
+            }
             if has_shell && is_script_flag(flag) && depth < NESTING_MAX {
                 self.script(word, depth + 1);
-            } else {
-                self.word(flag, word);
+                continue;
             }
+            self.word(flag, word, place);
             has_shell |= is_shell(word);
-            previous = word;
+            let is_setting = word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
+                || word.contains('=')
+                || OUTPUT_FLAGS.contains(&flag);
+            if place != Place::Program {
+                place = if is_shell(word) { Place::Program } else { Place::Operand };
+            } else if !is_setting {
+                program = word.rsplit('/').next().unwrap_or_default();
+                place = if is_runner(program) { Place::Program } else { Place::Other };
+            }
         }
+        self.folder = outer;
     }
 
     /// Adds the word, and what it holds in the forms `NAME=PATH`, `-xPATH` and `@PATH`.
-    fn word(&mut self, flag: &str, word: &str) {
-        self.add(flag, word);
+    fn word(&mut self, flag: &str, word: &str, place: Place) {
+        self.list(flag, word, place);
         if let Some((name, value)) = word.rsplit_once('=') {
-            self.add(name, value);
+            self.list(name, value, Place::Other);
         } else if word.starts_with('-')
             && !word.starts_with("--")
             && let Some((flag, value)) = word.split_at_checked(2)
         {
-            self.add(flag, value);
+            self.list(flag, value, Place::Other);
+        }
+    }
+
+    /// Adds the word, and what it holds in the forms `PATH,PATH` and `PATH:TARGET`.
+    fn list(&mut self, label: &str, word: &str, place: Place) {
+        self.add(label, word, place);
+        if word.contains([',', ':']) && !word.contains("://") {
+            for item in word.split(',').take(LIST_ITEMS_MAX) {
+                self.add(label, item.split(':').next().unwrap_or_default(), Place::Other);
+            }
         }
     }
 
     fn value(&mut self, name: &str, value: &Value) {
         match value {
-            Value::String(text) => self.add(name, text),
+            Value::String(text) => self.add(name, text, Place::Other),
             Value::Array(items) => items.iter().for_each(|item| self.value(name, item)),
             Value::Object(fields) => fields.iter().for_each(|(name, it)| self.value(name, it)),
             _ => {}
         }
     }
 
-    fn add(&mut self, label: &str, word: &str) {
+    fn add(&mut self, label: &str, word: &str, place: Place) {
         let word = word.strip_prefix('@').or(word.strip_prefix("file://")).unwrap_or(word);
         if word.is_empty() || word.len() > PATH_BYTES_MAX {
             return;
         }
         let path = self.resolve(word);
+        let is_output =
+            OUTPUT_FLAGS.contains(&label) || path.ends_with(".log") || path.starts_with("/var/log");
+        if is_output && place != Place::Program {
+            return;
+        }
         let is_in_system = SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder));
         if is_in_system && !WAYS_OUT.iter().any(|way| path.contains(way)) {
             return;
         }
-        let is_subfolder =
-            word.contains('/') && !path.starts_with('/') && word.contains(|c| c != '.' && c != '/');
-        let may_be_folder = is_subfolder || INPUT_FLAGS.contains(&label);
+        // Such as `.`, `~` and `/tmp` hold much that has nothing to do with the command.
+        let is_broad = !word.contains(|c| !matches!(c, '.' | '/' | '~'))
+            || (path.starts_with('/') && !path.trim_matches('/').contains('/'));
+        let is_subfolder = word.contains('/') && !path.starts_with('/');
+        let may_be_folder = INPUT_FLAGS.contains(&label)
+            || (!is_broad && (is_subfolder || place == Place::Operand));
         self.found.push(Named { path, label: label.to_owned(), may_be_folder });
     }
 
     fn resolve(&self, word: &str) -> String {
-        if word.starts_with('/') { word.to_owned() } else { format!("{}{word}", self.folder) }
+        let is_whole = word.starts_with('/') || word.starts_with("~/") || word == "~";
+        if is_whole { word.to_owned() } else { format!("{}{word}", self.folder) }
     }
 }
 
@@ -122,12 +214,23 @@ fn is_shell(word: &str) -> bool {
     matches!(word.rsplit('/').next(), Some("sh" | "bash" | "dash" | "ksh" | "zsh"))
 }
 
+fn is_runner(program: &str) -> bool {
+    program == "."
+        || RUNNERS.contains(&program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
+}
+
+/// The folder in which `env` or `sudo` is told, by this word, to run its command.
+fn folder_option<'a>(program: &str, flag: &str, word: &'a str) -> Option<&'a str> {
+    let short = if program == "env" { "-C" } else { "-D" };
+    if flag == short || flag == "--chdir" { Some(word) } else { word.strip_prefix("--chdir=") }
+}
+
 fn is_script_flag(flag: &str) -> bool {
     !flag.starts_with("--") && flag.ends_with('c')
 }
 
 /// Splits a script into the words of each command, without the targets of output redirections.
-/// It follows quotes, and expands nothing.
+/// It follows quotes, and expands nothing. Each parenthesis is listed as a command of its own.
 fn commands(script: &str) -> Vec<Vec<String>> {
     let mut commands = Vec::new();
     let mut words = Vec::new();
@@ -154,6 +257,9 @@ fn commands(script: &str) -> Vec<Vec<String>> {
                     _ => {
                         is_output = false;
                         commands.push(std::mem::take(&mut words));
+                        if matches!(character, '(' | ')') {
+                            commands.push(vec![character.to_string()]);
+                        }
                     }
                 }
             }
