@@ -13,6 +13,7 @@ use deedbook_proto::{
     stream::Draft,
     v1::{Kind, details::Body},
 };
+use deedbook_query::gate::CALL_LABEL;
 use deedbook_sdk::{
     Wait, clock,
     drafts::{Binding, proposal_of, step_of},
@@ -145,6 +146,7 @@ fn ask(
     command.header.source.clear();
     command.header.context.clear();
     command.header.proposal.clear();
+    command.details.labels.insert(CALL_LABEL.to_owned(), command.header.action.clone());
     let mut first = Some(binding);
     Wait::up_to(timeout).retry(|| {
         // A file may change during the wait.

@@ -64,7 +64,7 @@ fn an_approval_does_not_cover_a_named_file_that_changed() {
     assert!(!home.path("ran").exists());
 
     // A click on the plan as it was first shown accepts no other file.
-    home.decide("approve", "0", "--key approver").exits(1).says("with other files");
+    home.decide("approve", "0", "--key approver").exits(2).says("with other files");
     home.record("approver", [line("0", json!({"kind": "approval", "decision": "granted"}))])
         .exits(0);
     enforced(&home, "0", commands[0]).exits(125).says("`k8s/app.yaml` is not as it was approved");
@@ -172,7 +172,7 @@ fn a_click_on_the_first_run_does_not_approve_a_retry() {
     propose_and_approve(&home, "d", "true");
     enforced(&home, "d", "true").exits(0);
     enforced(&home, "d", "true").exits(125).says("approval-spent");
-    home.decide("approve", "d", "--key approver").exits(1).says("run the plan again");
+    home.decide("approve", "d", "--key approver").exits(2).says("run the plan again");
     enforced(&home, "d", "true").exits(125);
     approve(&home, "d");
     enforced(&home, "d", "true").exits(0);

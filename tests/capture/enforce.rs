@@ -115,7 +115,7 @@ fn a_wait_ends_with_a_decision_a_signal_or_its_time() {
     eventually("it waits", || is_proposed("changed"));
     write_script(&home, "deploy", "echo new >> ran");
     eventually("the change shows", || home.rows("pending").iter().any(|it| !it["files"].is_null()));
-    home.decide("approve", "changed", "--key approver").exits(1).says("with other files");
+    home.decide("approve", "changed", "--key approver").exits(2).says("with other files");
     kill_process(Pid::from_child(&waiting), Signal::TERM).unwrap();
     ends(waiting, 125);
     assert!(!home.path("ran").exists());

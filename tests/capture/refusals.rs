@@ -169,10 +169,10 @@ fn a_hook_holds_a_call_whose_file_changed_until_that_is_approved() {
     waiting.stdin.take().unwrap().write_all(payload.as_bytes()).unwrap();
     eventually("it is pending", || !home.rows("pending").is_empty());
     home.write("app.yaml", "replicas: 0");
-    // The digest of the new content starts so.
     let shown = || home.rows("pending").remove(0);
+    // The digest of the new content starts so.
     eventually("it shows", || shown()["files"]["app.yaml"].to_string().contains("sha256:0eb31522"));
-    home.decide("approve", "t1", "--key approver").exits(1).says("with other files");
+    home.decide("approve", "t1", "--key approver").exits(2).says("with other files");
     home.ok(&format!("approve t1 --key approver --yes --plan {}", shown()["plan"]));
     assert!(waiting.wait_with_output().unwrap().status.success());
     assert_eq!(home.rows("findings").len(), 0);

@@ -100,8 +100,8 @@ pub fn authorize(
 /// Names the tool call that a hook asks about. A host runs a call once, however often it tells its
 /// hooks of it.
 fn call_of(request: Request) -> Option<String> {
-    let source = &request.header.source;
-    (request.caller.role() == Role::Importer && !source.is_empty()).then(|| hex::encode(source))
+    let call = request.details.labels.get(CALL_LABEL);
+    call.filter(|_| request.caller.role() == Role::Importer).cloned()
 }
 
 /// Finds the permit that this very tool call was given, unless the call has ended.

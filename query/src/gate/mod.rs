@@ -35,7 +35,7 @@ pub use self::{
     waiting::Wait,
     watch::Watch,
 };
-pub use crate::model::enforcement::{ENFORCE_CHECK, SHOWN_LABEL};
+pub use crate::model::enforcement::{CALL_LABEL, ENFORCE_CHECK, SHOWN_LABEL};
 
 /// The version of the rules, which every level change names.
 ///

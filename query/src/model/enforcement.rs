@@ -11,8 +11,8 @@ pub const ENFORCE_CHECK: &str = "enforce";
 /// The label in which a permit states that an attesting executor asked for it.
 pub(crate) const ASKER_GRADE_LABEL: &str = "asker-grade";
 
-/// The label in which a permit names the tool call that a hook asked about.
-pub(crate) const CALL_LABEL: &str = "call";
+/// The label in which a hook's question, and then its permit, name the host's tool call.
+pub const CALL_LABEL: &str = "call";
 
 /// Starts each label in which a refusal gives the digest of a file that is not as its plan states.
 pub(crate) const FILE_LABEL_PREFIX: &str = "file:";
