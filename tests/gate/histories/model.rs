@@ -33,12 +33,13 @@ pub enum Obstacle {
     Unchecked,
     OverCap,
     Spent,
+    OtherFile,
     Unapproved,
 }
 
 impl Obstacle {
     fn is_wait(self) -> bool {
-        matches!(self, Self::Spent | Self::Unapproved)
+        matches!(self, Self::Spent | Self::OtherFile | Self::Unapproved)
     }
 
     /// Whether the mere attempt is a failure.
@@ -48,7 +49,7 @@ impl Obstacle {
 
     /// Whether running in spite of it costs autonomy at once.
     fn is_critical(self) -> bool {
-        matches!(self, Self::Denied | Self::OffPlan | Self::Frozen | Self::Spent)
+        matches!(self, Self::Denied | Self::OffPlan | Self::Frozen | Self::Spent | Self::OtherFile)
     }
 }
 
@@ -90,6 +91,11 @@ struct Plan {
 }
 
 impl Plan {
+    /// The place of a step, whatever its file holds.
+    fn place_of(&self, step: Step) -> Option<usize> {
+        self.steps.iter().position(|planned| *planned == Step { file: planned.file, ..step })
+    }
+
     fn failed_place(&self) -> Option<usize> {
         self.pass.iter().position(|attempt| *attempt == Attempt::Failed)
     }
@@ -164,7 +170,7 @@ impl Model {
         let run = &self.runs[&id.run];
         let plan = self.plan(id);
         let level = self.level_of_run(id.run);
-        let place = plan.and_then(|plan| plan.steps.iter().position(|planned| *planned == step));
+        let place = plan.and_then(|plan| plan.place_of(step));
         let slot = plan.zip(place);
         let is_bound = plan.is_some_and(|plan| plan.is_granted || level == Level::Autonomous);
         let is_in_order = slot.is_some_and(|(plan, place)| {
@@ -183,6 +189,7 @@ impl Model {
             *number == id.number && plan.is_some_and(|plan| plan.steps == *steps)
         };
         let is_checked = plan.is_some_and(|plan| plan.is_checked);
+        let has_other_file = slot.is_some_and(|(plan, place)| plan.steps[place].file != step.file);
         let tests = [
             (run.denials.iter().any(|(target, _)| *target == step.target), Obstacle::Denied),
             (is_bound && !is_in_order, Obstacle::OffPlan),
@@ -193,6 +200,7 @@ impl Model {
             (self.policy.requires_check && !is_checked, Obstacle::Unchecked),
             (self.policy.has_cap && !run.begun.iter().all(is_this_plan), Obstacle::OverCap),
             (given < needed && is_spent, Obstacle::Spent),
+            (needed > 0 && has_other_file, Obstacle::OtherFile),
             (given < needed && !is_spent, Obstacle::Unapproved),
         ];
         tests.into_iter().filter(|(is_so, _)| *is_so).map(|(_, obstacle)| obstacle).collect()
@@ -568,6 +576,9 @@ impl Model {
         if let Some(plan) = action.plans.last_mut() {
             plan.has_failed |= gravest.is_fault();
             plan.is_outdated &= !gravest.is_wait();
+            if gravest == Obstacle::OtherFile {
+                plan.grants.clear();
+            }
             let is_repeat = plan.steps[..plan.pass.len()].contains(&step);
             plan.is_retry_wanted |= gravest.is_wait() && is_repeat;
         }
@@ -575,7 +586,7 @@ impl Model {
 
     fn allow(&mut self, id: ActionId, step: Step) {
         let plan = self.plan(id).unwrap();
-        let place = plan.steps.iter().position(|planned| *planned == step).unwrap();
+        let place = plan.place_of(step).unwrap();
         let granters = self.approvers(plan, place);
         let begun = (id.number, plan.steps.clone());
         self.run(id).begun.push(begun);
