@@ -38,7 +38,8 @@ def test_a_block_runs_once_for_each_approval_and_never_unasked(ledger):
         deploy(wait=60)
         approver.join()
         assert refusal() == (("approval-spent",), True)
-        ledger(approve)
+        retry = ledger.rows("pending --class deploy")[0]["plan"]
+        ledger(f"approve d --yes --plan {retry} --key {approver_key}")
         ledger.stop()
         with pytest.raises(Unavailable):
             deploy()
