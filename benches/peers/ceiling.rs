@@ -8,7 +8,7 @@ use deedbook::{
         hash,
         leaf::{Leaf, Standing},
         tree::Frontier,
-        v1::{Batch, Record},
+        v1::Batch,
     },
 };
 use deedbook_store::LocalDisk;
@@ -36,11 +36,9 @@ pub fn signatures(key: &Identity) -> f64 {
 pub fn hashes(batches: &[Batch]) -> f64 {
     on_every_core(count(batches), || {
         let (mut frontier, mut link, mut previous) = (Frontier::default(), hash::ZERO, hash::ZERO);
-        let headers = batches.iter().flat_map(|batch| {
-            let of_each =
-                |bytes: fn(&Record) -> &[u8]| batch.records.iter().map(bytes).collect::<Vec<_>>();
-            black_box(hash::commitments(&of_each(|record| &record.parts[0])));
-            hash::headers(&of_each(|record| &record.header))
+        let headers = batches.iter().flat_map(|batch| &batch.records).map(|record| {
+            black_box(hash::commitment(&record.parts[0]));
+            hash::header(&record.header)
         });
         for (index, header) in (0..).zip(headers) {
             link = hash::link(&link, &header);

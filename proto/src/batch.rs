@@ -268,19 +268,15 @@ impl<T> VerifiedBatch<T> {
             return Err(BatchError::TooLarge { unit: "bytes", found, limit: limits.batch_bytes });
         }
         // The signature comes before any decoding, so that strangers get no further.
-        let hashes = hash::headers(
-            &batch.records.iter().map(|record| &record.header[..]).collect::<Vec<_>>(),
-        );
+        let hashes: Vec<Hash> =
+            batch.records.iter().map(|record| hash::header(&record.header)).collect();
         envelope.verify(ledger, &envelope.last_link(&hashes), key)?;
 
-        let parts = batch.records.iter().flat_map(|record| &record.parts);
-        let mut commitments =
-            hash::commitments(&parts.map(|part| &part[..]).collect::<Vec<_>>()).into_iter();
         let mut records = Vec::with_capacity(hashes.len());
         for (position, (sent, hash)) in batch.records.into_iter().zip(hashes).enumerate() {
             let header =
                 envelope.open_header(position, sent.header.clone()).map_err(at(position))?;
-            let details = sent.open_content(&header, &mut commitments).map_err(at(position))?;
+            let details = sent.open_content(&header).map_err(at(position))?;
             let kept = keep(header, &hash, details.as_ref());
             records.push(VerifiedRecord { sent, hash, kept });
         }
@@ -321,19 +317,15 @@ impl Record {
     }
 
     /// Checks the parts, taking one of `commitments` for each, and decodes the details.
-    fn open_content(
-        &self,
-        header: &Header,
-        commitments: impl Iterator<Item = Hash>,
-    ) -> Result<Option<Details>, RecordError> {
+    fn open_content(&self, header: &Header) -> Result<Option<Details>, RecordError> {
         if self.parts.len() != header.commitments.len() {
             return Err(RecordError::PartCount {
                 parts: self.parts.len(),
                 commitments: header.commitments.len(),
             });
         }
-        for (number, (part, commitment)) in self.parts.iter().zip(commitments).enumerate() {
-            if !header.names_part(number, part, &commitment) {
+        for (number, part) in self.parts.iter().enumerate() {
+            if !header.commits_to(number, part) {
                 return Err(RecordError::Commitment(number));
             }
         }
@@ -344,13 +336,11 @@ impl Record {
 impl Header {
     /// Whether `salted` is this record's content part `number`.
     pub fn commits_to(&self, number: usize, salted: &[u8]) -> bool {
-        self.names_part(number, salted, &hash::commitment(salted))
-    }
-
-    /// As [`Header::commits_to`], for a caller that has computed the `commitment` to `salted`.
-    pub fn names_part(&self, number: usize, salted: &[u8], commitment: &Hash) -> bool {
         salted.len() >= SALT_BYTES
-            && self.commitments.get(number).is_some_and(|named| named[..] == *commitment)
+            && self
+                .commitments
+                .get(number)
+                .is_some_and(|named| named[..] == hash::commitment(salted))
     }
 }
 

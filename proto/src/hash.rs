@@ -39,16 +39,6 @@ pub fn commitment(salted: &[u8]) -> Hash {
     keyed(&CONTENT, salted)
 }
 
-/// Computes [`header`] of each. Many at once take a fraction of the time.
-pub fn headers(encoded: &[&[u8]]) -> Vec<Hash> {
-    crate::lanes::keyed_many(&HEADER, encoded)
-}
-
-/// Computes the [`commitment`] to each.
-pub fn commitments(salted: &[&[u8]]) -> Vec<Hash> {
-    crate::lanes::keyed_many(&CONTENT, salted)
-}
-
 /// Extends a stream by one record.
 pub fn link(previous: &Hash, header: &Hash) -> Hash {
     keyed(&LINK, [*previous, *header].as_flattened())

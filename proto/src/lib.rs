@@ -26,7 +26,7 @@ pub mod hash;
 mod header;
 mod ids;
 pub mod key_file;
-mod lanes;
+
 pub mod leaf;
 mod limits;
 pub mod lookup;

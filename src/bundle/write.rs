@@ -1,8 +1,7 @@
 //! Writing a bundle's batches.
 
-use std::{io::Write, ops::Range};
+use std::io::Write;
 
-use bytes::Bytes;
 use deedbook_proto::{Hash, hash, v1::Header};
 use deedbook_query::{
     Record, Snapshot,
@@ -83,13 +82,6 @@ fn head_of(batch: &SignedBatch) -> Head {
     Head::new(batch.ledger_time, batch.standing, batch.envelope.clone())
 }
 
-/// A part that was copied into the bundle, and has yet to be checked.
-struct Carried {
-    index: u64,
-    place: Range<usize>,
-    commitment: Bytes,
-}
-
 fn put_batch(
     history: &History,
     batch: &SignedBatch,
@@ -101,7 +93,7 @@ fn put_batch(
     // The parts of the batch's new records end to end, which are read only if one is carried.
     let mut content: Option<Vec<u8>> = None;
     let mut content_end = 0;
-    let mut carried = Vec::new();
+
     for entry in &batch.entries {
         let (index, encoded, part_lengths) = match *entry {
             BatchEntry::New { index, header, part_lengths } => (index, header, part_lengths),
@@ -148,22 +140,11 @@ fn put_batch(
             };
             let part = content.get(stored_at).unwrap_or_default();
             layout::put_piece(bytes, part);
-            let place = bytes.len() - part.len()..bytes.len();
-            carried.push(Carried { index, place, commitment: commitment.clone() });
-        }
-    }
-    check_carried(bytes, &carried)
-}
-
-/// Checks the parts against their commitments, all at once as that is faster.
-fn check_carried(bytes: &[u8], carried: &[Carried]) -> Result<()> {
-    let parts: Vec<&[u8]> = carried.iter().map(|part| &bytes[part.place.clone()]).collect();
-    for (Carried { index, commitment, .. }, found) in carried.iter().zip(hash::commitments(&parts))
-    {
-        if commitment[..] != found {
-            return Err(Error::damaged(format!(
-                "the content of record {index} is missing or altered, or was erased during the export"
-            )));
+            if commitment[..] != hash::commitment(part) {
+                return Err(Error::damaged(format!(
+                    "the content of record {index} is missing or altered, or was erased during the export"
+                )));
+            }
         }
     }
     Ok(())

@@ -83,13 +83,11 @@ impl StoredBatch {
 
     /// One for each slot.
     pub fn header_hashes(&self) -> Vec<Hash> {
-        let headers: Vec<&[u8]> = self.new_records().map(|record| &record.header[..]).collect();
-        let mut computed = hash::headers(&headers).into_iter();
         let hash = |slot: &Slot| match slot {
-            Slot::Duplicate(hash) => Some(*hash),
-            Slot::New(_) => computed.next(),
+            Slot::Duplicate(hash) => *hash,
+            Slot::New(record) => hash::header(&record.header),
         };
-        self.slots.iter().filter_map(hash).collect()
+        self.slots.iter().map(hash).collect()
     }
 }
 

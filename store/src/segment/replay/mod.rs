@@ -6,7 +6,7 @@ use std::{io, sync::Arc};
 
 use bytes::Bytes;
 use deedbook_proto::{
-    Hash, hash,
+    Hash,
     v1::{Details, Header},
 };
 use deedbook_query::index::IndexEntry;
@@ -32,6 +32,13 @@ use crate::{
 
 /// The unit in which a disk loses unsynced writes.
 const SECTOR_BYTES: usize = 512;
+
+/// Whether content parts are compared with their commitments.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Parts {
+    ToBeChecked,
+    Trusted,
+}
 
 /// The checks that only verification makes.
 pub(crate) trait Audit {
@@ -313,8 +320,11 @@ impl<A: Audit> Replay<'_, A> {
     fn batch(&mut self, time: i64, batch: &StoredBatch, content: &mut CommitContent) {
         let hashes = batch.header_hashes();
         let parts = content.parts(batch);
-        let commitments =
-            (A::CHECKS_COMMITMENTS || !content.is_trusted).then(|| hash::commitments(&parts));
+        let parts_are = if A::CHECKS_COMMITMENTS || !content.is_trusted {
+            Parts::ToBeChecked
+        } else {
+            Parts::Trusted
+        };
         let mut own_parts = 0..0;
         let outcome = self.audit.batch(self.next_index(), time, batch, &hashes);
         self.report(outcome);
@@ -334,8 +344,9 @@ impl<A: Audit> Replay<'_, A> {
                 Ok(header) => {
                     let outcome = self.audit.record(index, time, &header);
                     self.report(outcome);
-                    let computed = commitments.as_ref().map(|all| &all[own_parts.clone()]);
-                    let details = self.details(index, &header, &parts[own_parts.clone()], computed);
+
+                    let details =
+                        self.details(index, &header, &parts[own_parts.clone()], parts_are);
                     let entry = IndexEntry::of(&header, || hash, details.as_ref());
                     let slot = record.place.clone();
                     let number = header.number;
@@ -351,18 +362,17 @@ impl<A: Audit> Replay<'_, A> {
         }
     }
 
-    /// Decodes a record's details, and notes its missing parts. With no `computed` commitments, the
-    /// parts are taken on trust.
+    /// Decodes a record's details, and notes its missing parts.
     fn details(
         &mut self,
         index: u64,
         header: &Header,
         parts: &[&[u8]],
-        computed: Option<&[Hash]>,
+        parts_are: Parts,
     ) -> Option<Details> {
-        let is_missing = |number: &usize| match (parts.get(*number), computed) {
-            (Some(part), Some(computed)) => !header.names_part(*number, part, &computed[*number]),
-            (part, _) => part.is_none(),
+        let is_missing = |number: &usize| match parts.get(*number) {
+            Some(part) => parts_are == Parts::ToBeChecked && !header.commits_to(*number, part),
+            None => true,
         };
         let missing: Vec<usize> =
             (0..header.commitments.len().max(parts.len())).filter(is_missing).collect();
