@@ -114,7 +114,7 @@ SOUND = {
         token(digest=b"2" * 32),
     ],
     "a lifted freeze": [govern("freeze", frozen=True), govern("freeze")],
-    "levels": [POLICY, enrol("p", "approver"), level(2, 3, "p"), level(3, 1, "log", size=5)],
+    "demotions": [POLICY, enrol("p", "approver"), level(4, 3, "p"), level(3, 1, "log", size=5)],
     "a rotation": [succeed()],
     "lost history": [succeed("HISTORY_LOST", "deedbook/test/2")],
     "an erasure with a reason": [said(), hold(), hold(False), erase(parts=FIRST, runs=RUN)],
@@ -312,6 +312,18 @@ def test_both_refuse_the_last_record(judge, name):
     sound, broken = Forged(before), Forged([*before, last])
     assert judge(sound.bundle(), sound.trust()) == ""
     assert name.partition(";")[0] in judge(broken.bundle(), broken.trust())
+
+
+def test_only_the_program_refuses_a_promotion_that_was_not_earned(tmp_path):
+    forged = Forged([*START, POLICY, enrol("p", "approver"), level(2, 3, "p")])
+    verify(forged.bundle(), forged.trust())
+    (tmp_path / "bundle").write_bytes(forged.bundle())
+    (tmp_path / "trust").write_text(forged.trust())
+    command = [os.path.abspath(os.environ["DEEDBOOK"]), "verify", "--json"]
+    command += ["--bundle", "bundle", "--trust", "trust"]
+    theirs = subprocess.run(command, cwd=tmp_path, env={"HOME": "."}, capture_output=True)
+    assert theirs.returncode == 1
+    assert b'"rule":"governance"' in theirs.stdout
 
 
 def test_both_refuse_a_false_start(judge):

@@ -71,7 +71,7 @@ fn shell_commands_name_their_resources_and_tried_stays_apart() {
 fn a_timeline_nests_subagents_where_they_began_and_pages_like_findings() {
     let mut cast = Cast::new("[[rule]]\nrequire_approvals = 1\nrequire_sandbox = true");
     let mut say = |run: &str, id: &str, minute: u32, script: &str| {
-        cast.common = json!({"run": run, "time": format!("2026-01-01T10:{minute:02}:00Z")});
+        cast.common = json!({"run": run, "time": format!("2027-01-15T07:{minute:02}:00Z")});
         cast.act(id, script);
     };
     say("top", "", 0, r#"agent run {"parent_run": "inner"}"#);
