@@ -41,14 +41,8 @@ fn parameter_of(argument: &str) -> Option<&str> {
 /// The parameters that a question's command has no flag for.
 fn without_flag(question: &str) -> &'static [&'static str] {
     match question {
-        "agents" | "runs" | "findings" | "timeline" | "search" | "pending" => {
-            &["resource", "opaque"]
-        }
-        "actions" => &["resource"],
-        "who" | "touched" => &["opaque"],
-        "freezes" => &["agent", "class", "environment"],
-        "incidents" => &["incident"],
-        "tail" => &["resource", "opaque", "index", "last"],
+        // Its `--limit` counts from the end.
+        "tail" => &["last"],
         _ => &[],
     }
 }
@@ -104,4 +98,52 @@ fn gate_replay_checks_the_changes_on_every_page_of_a_server() {
     let url = serve_pages(vec![agreeing, disagreeing]);
     let replayed = home.run(&format!("gate replay --json --server {url}")).exits(1);
     assert_eq!(replayed.rows().len(), 2);
+}
+
+#[test]
+fn a_run_stands_for_the_levels_that_it_worked_under() {
+    let home = Home::empty();
+    let demo = home.rows("demo")[0]["dir"].as_str().unwrap().to_owned();
+    for command in ["gate history", "gate replay", "gate status"] {
+        let rows = |filter: &str| home.rows(&format!("{command} --dir {demo} {filter}")).len();
+        assert!(rows("--run release-1.7") > 0, "{command}");
+        assert_eq!(rows("--run no-such-run"), 0, "{command}");
+    }
+}
+
+#[test]
+fn a_flag_filters_as_its_parameter_does() {
+    let home = Home::empty();
+    let demo = home.rows("demo")[0]["dir"].as_str().unwrap().to_owned();
+    let rows = |line: &str| home.rows(&format!("{line} --dir {demo}"));
+    let of_database = rows("actions --resource postgres://prod/shop");
+    let ids: Vec<_> = of_database.iter().map(|row| &row["action"]).collect();
+    assert_eq!(ids, ["migrate-1.7", "count-1.7", "restore-1.7"]);
+    assert_eq!(rows("tail --index 600 --limit 1")[0]["index"], 600);
+}
+
+#[test]
+fn a_refused_edit_was_tried_and_a_failed_command_may_have_done_part() {
+    let home = Home::empty();
+    let calls = [
+        ("Edit", json!({"file_path": "/srv/a", "old_string": "x", "new_string": "y"})),
+        ("Bash", json!({"command": "rm /srv/b /srv/c"})),
+    ];
+    let mut transcript = String::new();
+    for (tool, input) in calls {
+        let call = json!({"type": "tool_use", "id": tool, "name": tool, "input": input});
+        let result =
+            json!({"type": "tool_result", "tool_use_id": tool, "content": "no", "is_error": true});
+        for (role, block) in [("assistant", call), ("user", result)] {
+            let message = json!({"role": role, "content": [block]});
+            let uuid = format!("{tool}-{role}");
+            let line = json!({"type": role, "uuid": uuid, "sessionId": "s", "cwd": "/srv", "message": message});
+            transcript += &format!("{line}\n");
+        }
+    }
+    home.write("session.jsonl", transcript);
+    home.ok("import session.jsonl");
+    assert_eq!(home.rows("who /srv/a")[0]["effect"], "tried");
+    assert_eq!(home.rows("who /srv/b")[0]["effect"], "maybe");
+    assert_eq!(home.rows("impact Bash")[0]["changes"][0]["effect"], "maybe");
 }

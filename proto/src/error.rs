@@ -12,6 +12,8 @@ use crate::batch::{BatchError, RecordError};
 /// A result whose error is an [`Error`] unless another is named.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+const IF_DENIED: &str = "give this user access to it, or run as a user who has that";
+
 /// What sort of failure it was, which tells the caller whether to try again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -172,7 +174,9 @@ impl Error {
             | ReadOnlyFilesystem | InvalidFilename => ErrorKind::Invalid,
             _ => ErrorKind::Unavailable,
         };
-        Self::from_source(kind, error).at(path.display())
+        let is_denied = matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem);
+        let error = Self::from_source(kind, error).at(path.display());
+        if is_denied { error.then(IF_DENIED) } else { error }
     }
 
     /// Refuses a file of another format. `found` and `known` are first lines, such as
@@ -249,8 +253,7 @@ impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
         match error.kind() {
             io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
-                Self::from_source(ErrorKind::Inaccessible, error)
-                    .then("let this user read and write it, or run as a user who may")
+                Self::from_source(ErrorKind::Inaccessible, error).then(IF_DENIED)
             }
             _ => Self::unavailable_from(error),
         }

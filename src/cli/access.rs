@@ -1,6 +1,6 @@
 //! The commands that govern keys and tokens.
 
-use std::{num::NonZeroUsize, path::PathBuf};
+use std::path::PathBuf;
 
 use clap::{
     Args, Subcommand,
@@ -16,7 +16,7 @@ use deedbook_query::{
 };
 use deedbook_sdk::clock;
 
-use super::{Context, Exit, read::Filters, tables::Tabular};
+use super::{Context, Exit, filters::Filters, tables::Tabular};
 use crate::{
     Error, Result,
     ops::{
@@ -177,9 +177,7 @@ impl Signer {
 
 /// Lists every row, however many there are.
 fn list_all<Row: Tabular>(context: &Context) -> Result<Exit> {
-    let mut filters = Filters::default();
-    filters.limit = Some(NonZeroUsize::MAX);
-    filters.list::<Row>(context)
+    Filters::<Row>::default().print(context, |query| query.limit = Some(usize::MAX))
 }
 
 fn print_enrolled(context: &Context, key: &Enrolled, about_secret: &str) -> Result<()> {

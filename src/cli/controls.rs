@@ -14,6 +14,7 @@ use deedbook_sdk::clock;
 use super::{
     Context, Exit,
     access::{Signer, expiry},
+    filters::Filters,
     output, read,
     tables::{Tabular, or_dash, when},
 };
@@ -46,7 +47,7 @@ pub(super) enum Controls {
     Unfreeze(FrozenWork),
     /// List the freezes in force
     #[command(after_help = "Example:\n  deedbook freezes")]
-    Freezes,
+    Freezes(Filters<FreezeRow>),
 }
 
 #[derive(Subcommand)]
@@ -130,7 +131,7 @@ impl PolicyCommand {
                 context.print(&set, format!("Set a policy of {rules}, at index {}.", set.index))?;
             }
             Self::Show { index } => return show_policy(context, index),
-            Self::History => return read::Filters::default().list::<PolicyHistoryRow>(context),
+            Self::History => return Filters::<PolicyHistoryRow>::default().list(context),
             Self::Check { file } => {
                 let checked = read_policy(&file)?.check();
                 let rules = counted(checked.rules as u64, "rule");
@@ -208,7 +209,7 @@ impl Controls {
             Self::Policy(policy) => policy.run(context),
             Self::Freeze { work, until } => work.freeze(context, until),
             Self::Unfreeze(work) => work.lift(context),
-            Self::Freezes => read::Filters::default().list::<FreezeRow>(context),
+            Self::Freezes(filters) => filters.list(context),
         }
     }
 }

@@ -6,15 +6,48 @@ use clap::Args;
 use deedbook_query::{Query, text::counted};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{
-    Context, Exit, output,
-    read::{Choice, resource_here},
-};
+use super::{Context, Exit, filters::resource_here, output};
 use crate::{
     Result,
     manifest::Format,
     ops::export::{self, Existing, Exported, Request, Sample, Step},
 };
+
+/// Which actions are meant.
+#[derive(Args)]
+struct Choice {
+    /// Only this agent
+    #[arg(long)]
+    agent: Option<String>,
+    /// Only this run
+    #[arg(long)]
+    run: Option<String>,
+    /// Only this class of action, such as shell or deploy
+    #[arg(long)]
+    class: Option<String>,
+    /// Only this environment, such as prod
+    #[arg(long)]
+    environment: Option<String>,
+    /// From this time: RFC 3339, a date (UTC), or a span before now such as 2h
+    #[arg(long, value_name = "TIME")]
+    since: Option<String>,
+    /// Up to this time, exclusive
+    #[arg(long, value_name = "TIME")]
+    until: Option<String>,
+}
+
+impl Choice {
+    fn query(&self) -> Query {
+        let mut query = Query::default();
+        query.agent = self.agent.clone();
+        query.run = self.run.clone();
+        query.class = self.class.clone();
+        query.environment = self.environment.clone();
+        query.since = self.since.clone();
+        query.until = self.until.clone();
+        query
+    }
+}
 
 /// Write the chosen actions to a signed file for an auditor, and record that in the ledger
 #[derive(Args)]

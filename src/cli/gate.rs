@@ -13,13 +13,14 @@ use super::{
     Context, Exit,
     access::Signer,
     controls::trial,
+    filters::{Filters, word},
     gate_screen::{named, render},
     output::{self, confirm},
-    read::{self, Choice, Filters, word},
+    read,
     tables::{self, Tabular},
 };
 use crate::{
-    Error, Result,
+    Result,
     ops::levels::{self, NewLevel},
 };
 
@@ -32,7 +33,7 @@ pub(super) enum GateCommand {
         #[arg(long, value_name = "FILE")]
         policy: Option<PathBuf>,
         #[command(flatten)]
-        filters: Filters,
+        filters: Filters<StatusRow>,
     },
     /// Say whether a level has been earned. The exit status is 0 only if it has
     #[command(
@@ -63,14 +64,14 @@ pub(super) enum GateCommand {
     Demote(Change),
     /// List the promotions and demotions
     #[command(after_help = "Example:\n  deedbook gate history --agent deployer")]
-    History(Filters),
+    History(Filters<LevelRow>),
     /// Work level changes out again from the records. The exit status is 1 if one disagrees
     #[command(after_help = "Examples:\n  deedbook gate replay\n  deedbook gate replay 1042")]
     Replay {
         /// Only the change with this record index
         index: Option<u64>,
         #[command(flatten)]
-        choice: Choice,
+        filters: Filters<ReplayRow>,
     },
 }
 
@@ -142,29 +143,17 @@ impl Change {
             output::note("The gate does not pass, so nothing was changed.");
             return Ok(exit);
         }
-        if gate.level.above() != Some(gate.to) {
-            return Err(Error::invalid(format!(
-                "even an override goes up by one level, from {}",
-                gate.level.word()
-            )));
-        }
+        let to = levels::promotion_target(&gate)?;
         for line in render(&gate) {
             output::note(&line);
         }
         let is_override = exit != Exit::Yes;
-        self.sign(
-            context,
-            &gate,
-            NewLevel { to: gate.to, is_override, reason: &self.signer.reason },
-        )
+        self.sign(context, &gate, NewLevel { to, is_override, reason: &self.signer.reason })
     }
 
     fn demote(self, context: &Context) -> Result<Exit> {
         let (gate, _) = self.step.judge(context, None)?;
-        let lower = self.step.to.or(gate.level.below()).filter(|to| *to < gate.level);
-        let to = lower.ok_or_else(|| {
-            Error::invalid(format!("the level is {}, so that is no demotion", gate.level.word()))
-        })?;
+        let to = levels::demotion_target(&gate, self.step.to)?;
         self.sign(context, &gate, NewLevel { to, is_override: false, reason: &self.signer.reason })
     }
 }
@@ -190,7 +179,7 @@ impl GateCommand {
         match self {
             Self::Status { policy, filters } => {
                 let policy = trial(policy)?;
-                filters.print::<StatusRow>(context, |query| query.policy = policy)
+                filters.print(context, |query| query.policy = policy)
             }
             Self::Check { step, policy } => {
                 let (gate, exit) = step.judge(context, trial(policy)?)?;
@@ -198,9 +187,9 @@ impl GateCommand {
             }
             Self::Promote { change, is_override } => change.promote(context, is_override),
             Self::Demote(change) => change.demote(context),
-            Self::History(filters) => filters.list::<LevelRow>(context),
-            Self::Replay { index, choice } => {
-                let mut query = choice.query();
+            Self::History(filters) => filters.list(context),
+            Self::Replay { index, filters } => {
+                let mut query = filters.query()?;
                 query.index = index;
                 replay(context, query)
             }

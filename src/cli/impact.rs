@@ -11,8 +11,9 @@ use deedbook_query::{
 };
 
 use super::{
-    Context, Exit, output,
-    read::{self, Filters, resource_here},
+    Context, Exit,
+    filters::{Filters, resource_here},
+    output, read,
     tables::{what, when},
 };
 use crate::Result;
@@ -30,7 +31,7 @@ pub(super) struct ImpactCommand {
     #[arg(long, value_name = "URI", group = "subject")]
     source: Option<String>,
     #[command(flatten)]
-    filters: Filters,
+    filters: Filters<Impact>,
 }
 
 fn change(change: &Change) -> String {
@@ -125,14 +126,15 @@ fn source_here(name: String) -> Result<String> {
 
 impl ImpactCommand {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let mut query = self.filters.query();
+        let mut query = self.filters.query()?;
+        let limit = query.limit.take();
         query.reference = self.reference;
         query.source = self.source.map(source_here).transpose()?;
         let (impact, answer) = read::one::<Impact>(&context.source()?, &query)?;
         if context.json {
             output::json(&[impact])?;
         } else {
-            let most = self.filters.limit.map_or(ROWS_SHOWN, Into::into);
+            let most = limit.unwrap_or(ROWS_SHOWN);
             output::lines(render(&impact, &answer.completeness, most))?;
         }
         Ok(read::conclude(&answer.completeness))

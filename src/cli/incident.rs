@@ -8,7 +8,7 @@ use deedbook_query::{answers::IncidentRow, text::counted};
 
 use super::{
     Context, Exit,
-    read::{Filters, word},
+    filters::{Filters, word},
 };
 use crate::{
     Result,
@@ -55,7 +55,7 @@ pub(super) enum IncidentCommand {
     },
     /// List the incidents
     #[command(after_help = "Example:\n  deedbook incident list --since 30d")]
-    List(Filters),
+    List(Filters<IncidentRow>),
 }
 
 #[derive(Args)]
@@ -95,7 +95,7 @@ impl IncidentCommand {
                 let sentence = format!("Closed the incident {id}, at index {}.", closed.index);
                 context.print(&closed, sentence)?;
             }
-            Self::List(filters) => return filters.list::<IncidentRow>(context),
+            Self::List(filters) => return filters.list(context),
         }
         Ok(Exit::Yes)
     }

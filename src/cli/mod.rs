@@ -8,6 +8,7 @@ mod decide;
 mod demo;
 mod erase;
 mod export;
+mod filters;
 mod gate;
 mod gate_screen;
 mod help;
@@ -35,8 +36,9 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use context::Context;
+use filters::Filters;
 
-use deedbook_query::answers::{AgentRow, RunRow};
+use deedbook_query::answers::{ActionRow, AgentRow, RunRow};
 
 use crate::Result;
 
@@ -89,13 +91,13 @@ enum Command {
     Capture(capture::Capture),
     /// List the agents
     #[command(after_help = "Example:\n  deedbook agents --since 7d")]
-    Agents(read::Filters),
+    Agents(Filters<AgentRow>),
     /// List the runs and their goals
     #[command(after_help = "Example:\n  deedbook runs --agent deployer")]
-    Runs(read::Filters),
+    Runs(Filters<RunRow>),
     /// List the actions and how they ended
     #[command(after_help = "Example:\n  deedbook actions --class shell --since 2h")]
-    Actions(read::Actions),
+    Actions(Filters<ActionRow>),
     /// List what was touched, and what was only tried
     #[command(after_help = "Example:\n  deedbook touched --agent deployer --since 2h")]
     Touched(read::Touched),
@@ -211,9 +213,9 @@ fn run(Arguments { command, context }: Arguments) -> Result<Exit> {
         Command::Record(record) => record.run(&context),
         Command::Import(import) => import.run(&context),
         Command::Capture(capture) => capture.run(&context),
-        Command::Agents(filters) => filters.list::<AgentRow>(&context),
-        Command::Runs(filters) => filters.list::<RunRow>(&context),
-        Command::Actions(actions) => actions.run(&context),
+        Command::Agents(filters) => filters.list(&context),
+        Command::Runs(filters) => filters.list(&context),
+        Command::Actions(filters) => filters.list(&context),
         Command::Touched(touched) => touched.run(&context),
         Command::Who(who) => who.run(&context),
         Command::Why(why) => why.run(&context),

@@ -1,20 +1,15 @@
 //! The commands that ask questions.
 
-use std::num::NonZeroUsize;
-
-use clap::{
-    Args,
-    builder::{PossibleValuesParser, TypedValueParser},
-};
-use deedbook_proto::{Word, v1::Verb};
+use clap::Args;
 use deedbook_query::{
     Answer, Cause, Completeness, Query, Question,
-    answers::{ActionRow, Story, TouchedRow, WhoRow},
-    resource,
+    answers::{Story, TouchedRow, WhoRow},
 };
 
 use super::{
-    Context, Exit, output,
+    Context, Exit,
+    filters::{Filters, resource_here},
+    output,
     story::{self, Length},
     tables::{self, Tabular},
 };
@@ -22,12 +17,6 @@ use crate::{Error, Result, open::Source};
 
 /// A table stops here unless asked for more. JSON never does.
 const TABLE_ROWS: usize = 500;
-
-/// Parses a flag whose values are an enum's words.
-pub(super) fn word<T: Word + Send + Sync>() -> impl TypedValueParser<Value = T> {
-    PossibleValuesParser::new(T::WORDS.iter().map(|(_, word)| word))
-        .try_map(|word| T::from_word(&word).ok_or("unknown word"))
-}
 
 /// How an answer is printed.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,70 +31,20 @@ impl Format {
     }
 }
 
-/// Which actions are meant.
-#[derive(Args, Default)]
-pub(super) struct Choice {
-    /// Only this agent
-    #[arg(long)]
-    agent: Option<String>,
-    /// Only this run
-    #[arg(long)]
-    run: Option<String>,
-    /// Only this class of action, such as shell or deploy
-    #[arg(long)]
-    class: Option<String>,
-    /// Only this environment, such as prod
-    #[arg(long)]
-    environment: Option<String>,
-    /// From this time: RFC 3339, a date (UTC), or a span before now such as 2h
-    #[arg(long, value_name = "TIME")]
-    since: Option<String>,
-    /// Up to this time, exclusive
-    #[arg(long, value_name = "TIME")]
-    until: Option<String>,
-}
-
-#[derive(Args, Default)]
-pub(super) struct Filters {
-    #[command(flatten)]
-    choice: Choice,
-    /// At most this many rows [default: 500 in a table, all with --json]
-    #[arg(long, value_name = "ROWS")]
-    pub limit: Option<NonZeroUsize>,
-}
-
-#[derive(Args)]
-pub(super) struct Actions {
-    /// Only those with a command that could not be read in full
-    #[arg(long)]
-    opaque: bool,
-    #[command(flatten)]
-    filters: Filters,
-}
-
 #[derive(Args)]
 pub(super) struct Touched {
     /// Only this path, URI or glob, and all below it
     resource: Option<String>,
-    /// Only this verb
-    #[arg(long, value_parser = word::<Verb>())]
-    verb: Option<Verb>,
     #[command(flatten)]
-    filters: Filters,
+    filters: Filters<TouchedRow>,
 }
 
 #[derive(Args)]
 pub(super) struct Who {
     /// A path, a URI or a glob. 'file://**/NAME' looks in every folder
     resource: String,
-    /// Only this verb
-    #[arg(long, value_parser = word::<Verb>())]
-    verb: Option<Verb>,
-    /// List instead what may have reached it through a folder above or a wildcard
-    #[arg(long)]
-    indirect: bool,
     #[command(flatten)]
-    filters: Filters,
+    filters: Filters<WhoRow>,
 }
 
 /// Names one action.
@@ -131,9 +70,21 @@ pub(super) struct Why {
     full: bool,
 }
 
+/// The command that lists what a gap leaves out, to follow its sentence.
+fn where_to_look(cause: Cause) -> Option<&'static str> {
+    match cause {
+        Cause::OpaqueCommand => Some("; `actions --opaque` lists them"),
+        _ => None,
+    }
+}
+
 /// Prints what an answer may be missing, and returns the exit status that follows from that.
 pub(super) fn conclude(completeness: &Completeness) -> Exit {
-    output::notes("note", &completeness.notes());
+    for note in completeness.notes() {
+        let gap = completeness.gaps().iter().find(|gap| gap.message == note);
+        let hint = gap.and_then(|gap| where_to_look(gap.cause));
+        output::note(&format!("note: {note}{}", hint.unwrap_or_default()));
+    }
     output::notes("damage", &completeness.damage());
     if completeness.has(Cause::Damage) {
         output::note(
@@ -219,78 +170,31 @@ fn print_table<Row: Tabular>(
     output::line(if query.indirect.is_some() { "Nothing matches." } else { Row::IF_NONE })
 }
 
-impl Choice {
-    pub fn query(&self) -> Query {
-        let mut query = Query::default();
-        query.agent = self.agent.clone();
-        query.run = self.run.clone();
-        query.class = self.class.clone();
-        query.environment = self.environment.clone();
-        query.since = self.since.clone();
-        query.until = self.until.clone();
-        query
-    }
-}
-
-impl Filters {
-    pub fn query(&self) -> Query {
-        self.choice.query()
-    }
-
+impl<Row: Tabular> Filters<Row> {
     /// Prints the answer to these filters, and to what `narrow` adds.
-    pub fn print<Row: Tabular>(
-        &self,
-        context: &Context,
-        narrow: impl FnOnce(&mut Query),
-    ) -> Result<Exit> {
-        let mut query = self.query();
+    pub fn print(&self, context: &Context, narrow: impl FnOnce(&mut Query)) -> Result<Exit> {
+        let mut query = self.query()?;
         narrow(&mut query);
-        print::<Row>(
-            &context.source()?,
-            query,
-            self.limit.map(NonZeroUsize::get),
-            Format::of(context),
-        )
+        let limit = query.limit;
+        print::<Row>(&context.source()?, query, limit, Format::of(context))
     }
 
-    pub fn list<Row: Tabular>(self, context: &Context) -> Result<Exit> {
-        self.print::<Row>(context, |_| ())
-    }
-}
-
-/// Normalises a resource that the user named. A relative path starts from the working folder.
-pub(super) fn resource_here(name: &str) -> Result<String> {
-    if name.is_empty() {
-        return Err(Error::invalid("the resource is empty")
-            .then("name a path or a URI, or `.` for this folder"));
-    }
-    Ok(resource::normalise(name, &std::env::current_dir().unwrap_or_default().to_string_lossy()))
-}
-
-impl Actions {
-    pub fn run(self, context: &Context) -> Result<Exit> {
-        self.filters.print::<ActionRow>(context, |query| query.opaque = self.opaque.then_some(true))
+    pub fn list(self, context: &Context) -> Result<Exit> {
+        self.print(context, |_| ())
     }
 }
 
 impl Touched {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let resource = self.resource.as_deref().map(resource_here).transpose()?;
-        self.filters.print::<TouchedRow>(context, |query| {
-            query.resource = resource;
-            query.verb = self.verb.map(|verb| verb.word().into());
-        })
+        self.filters.print(context, |query| query.resource = resource)
     }
 }
 
 impl Who {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let resource = resource_here(&self.resource)?;
-        self.filters.print::<WhoRow>(context, |query| {
-            query.resource = Some(resource);
-            query.verb = self.verb.map(|verb| verb.word().into());
-            query.indirect = self.indirect.then_some(true);
-        })
+        self.filters.print(context, |query| query.resource = Some(resource))
     }
 }
 

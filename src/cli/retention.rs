@@ -11,6 +11,7 @@ use super::{
     Context, Exit,
     access::Signer,
     erase::{Consent, Erase},
+    filters::Filters,
     read,
     tables::{Tabular, or_dash, when},
 };
@@ -106,7 +107,7 @@ impl HoldCommand {
             Self::Release { name, signer } => {
                 holds::release(&context.operator()?, signer.author(), name)?
             }
-            Self::List => return read::Filters::default().list::<HoldRow>(context),
+            Self::List => return Filters::<HoldRow>::default().list(context),
         };
         let done = if hold.held { "Placed" } else { "Released" };
         context
@@ -154,7 +155,7 @@ impl Erasing {
     pub fn run(self, context: &Context) -> Result<Exit> {
         match self {
             Self::Erase(erase) => erase.run(context),
-            Self::Erasures => read::Filters::default().list::<ErasureRow>(context),
+            Self::Erasures => Filters::<ErasureRow>::default().list(context),
             Self::Hold(hold) => hold.run(context),
             Self::Retention(retention) => retention.run(context),
         }

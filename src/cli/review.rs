@@ -6,15 +6,11 @@ use clap::{ArgGroup, Subcommand};
 use deedbook_query::{
     Query,
     answers::{PendingRow, RecordRow, Report, SearchRow, TimelineRow},
-    findings::{Code, Finding, Severity},
+    findings::Finding,
 };
 
 use super::{
-    Context, Exit,
-    controls::trial,
-    impact::ImpactCommand,
-    output,
-    read::{self, Filters, word},
+    Context, Exit, controls::trial, filters::Filters, impact::ImpactCommand, output, read,
     review_tables::arrival,
 };
 use crate::Result;
@@ -30,17 +26,11 @@ pub(super) enum Review {
         after_help = "Examples:\n  deedbook findings --since 24h\n  deedbook findings --severity critical --environment prod"
     )]
     Findings {
-        /// Only this code
-        #[arg(long, value_parser = word::<Code>())]
-        code: Option<Code>,
-        /// Only this severity or worse
-        #[arg(long, value_parser = word::<Severity>())]
-        severity: Option<Severity>,
         /// Judge by this policy file instead of the ledger's
         #[arg(long, value_name = "FILE")]
         policy: Option<PathBuf>,
         #[command(flatten)]
-        filters: Filters,
+        filters: Filters<Finding>,
     },
     /// Show a run step by step, with its subagents and findings
     #[command(after_help = "Example:\n  deedbook timeline release-1.7")]
@@ -49,7 +39,7 @@ pub(super) enum Review {
         #[arg(value_name = "RUN", conflicts_with = "run")]
         id: Option<String>,
         #[command(flatten)]
-        filters: Filters,
+        filters: Filters<TimelineRow>,
     },
     /// Find a text, in any letter case, in commands, rationale, context and output
     #[command(
@@ -58,7 +48,7 @@ pub(super) enum Review {
     Search {
         text: String,
         #[command(flatten)]
-        filters: Filters,
+        filters: Filters<SearchRow>,
     },
     /// Show the latest records: 20, or --limit; with --json alone, all
     #[command(after_help = "Example:\n  deedbook tail --follow --agent deployer")]
@@ -67,7 +57,7 @@ pub(super) enum Review {
         #[arg(long, short)]
         follow: bool,
         #[command(flatten)]
-        filters: Filters,
+        filters: Filters<RecordRow>,
     },
     /// Show what an action changed, who met that afterwards, and what would undo it
     #[command(
@@ -92,25 +82,21 @@ pub(super) enum Review {
     },
     /// List the plans that wait for an approval
     #[command(after_help = "Example:\n  deedbook pending --environment prod")]
-    Pending(Filters),
+    Pending(Filters<PendingRow>),
 }
 
 impl Review {
     pub fn run(self, context: &Context) -> Result<Exit> {
         match self {
-            Self::Findings { code, severity, policy, filters } => {
+            Self::Findings { policy, filters } => {
                 let policy = trial(policy)?;
-                filters.print::<Finding>(context, |query| {
-                    query.code = code;
-                    query.severity = severity;
-                    query.policy = policy;
-                })
+                filters.print(context, |query| query.policy = policy)
             }
             Self::Timeline { id, filters } => {
-                filters.print::<TimelineRow>(context, |query| query.run = id.or(query.run.take()))
+                filters.print(context, |query| query.run = id.or(query.run.take()))
             }
             Self::Search { text, filters } => {
-                filters.print::<SearchRow>(context, |query| query.text = Some(text))
+                filters.print(context, |query| query.text = Some(text))
             }
             Self::Tail { follow, filters } => tail(context, &filters, follow),
             Self::Impact(impact) => impact.run(context),
@@ -127,15 +113,17 @@ impl Review {
                 }
                 Ok(read::conclude(&answer.completeness))
             }
-            Self::Pending(filters) => filters.list::<PendingRow>(context),
+            Self::Pending(filters) => filters.list(context),
         }
     }
 }
 
-fn tail(context: &Context, filters: &Filters, follows: bool) -> Result<Exit> {
-    let mut query = filters.query();
-    let usual = (follows || !context.json).then_some(TAIL_ROWS);
-    query.last = filters.limit.map(Into::into).or(usual);
+fn tail(context: &Context, filters: &Filters<RecordRow>, follows: bool) -> Result<Exit> {
+    let mut query = filters.query()?;
+    if query.index.is_none() {
+        let usual = (follows || !context.json).then_some(TAIL_ROWS);
+        query.last = query.limit.take().or(usual);
+    }
     let mut source = context.source()?;
     loop {
         let mut pager = source.pages::<RecordRow>(&query);
@@ -151,6 +139,7 @@ fn tail(context: &Context, filters: &Filters, follows: bool) -> Result<Exit> {
             return Ok(read::conclude(pager.completeness()));
         }
         query.last = None;
+        query.limit = None;
         query.index = Some(pager.ledger_size());
         drop(pager);
         std::thread::sleep(FOLLOW_PAUSE);

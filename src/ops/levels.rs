@@ -1,6 +1,7 @@
 //! Changing an agent's level of autonomy.
 
 use deedbook_proto::{
+    Word,
     stream::Draft,
     v1::{self, LevelChange, Lookup, governance::Body},
 };
@@ -37,6 +38,22 @@ pub struct LevelChanged {
     /// Whether it was made against the gate's verdict.
     #[serde(rename = "override")]
     pub is_override: bool,
+}
+
+/// The level that `gate` was asked about, if a promotion can reach it.
+pub fn promotion_target(gate: &GateRow) -> Result<Level> {
+    if gate.level.above() != Some(gate.to) {
+        let level = gate.level.word();
+        return Err(Error::invalid(format!("even an override goes up by one level, from {level}")));
+    }
+    Ok(gate.to)
+}
+
+/// The level that a demotion goes to: the one that is wanted, or else the next one down.
+pub fn demotion_target(gate: &GateRow, wanted: Option<Level>) -> Result<Level> {
+    wanted.or(gate.level.below()).filter(|to| *to < gate.level).ok_or_else(|| {
+        Error::invalid(format!("the level is {}, so that is no demotion", gate.level.word()))
+    })
 }
 
 /// Moves the remit of `gate` from its level to another, pinned to the latest checkpoint. The ledger

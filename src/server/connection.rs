@@ -56,7 +56,8 @@ impl Services {
         scrubbed: &LastVerification,
         stop: watch::Receiver<bool>,
     ) -> Result<(Self, HealthReporter)> {
-        let (workers, otlp_bytes) = (Workers::new(), config.otlp_bytes);
+        let workers = Workers::new();
+        let otlp_bytes = config.otlp_bytes;
         let sink = SinkServer::new(Sink { ledger: ledger.clone(), workers: workers.clone(), stop })
             .max_decoding_message_size(ledger.limits().message_bytes());
         let (reporter, health) = tonic_health::server::health_reporter();
@@ -74,7 +75,8 @@ impl Services {
         let mut http = api::routes(api).merge(receiver.http());
         if config.console {
             let served = Served { ledger: ledger.clone(), workers, scrubbed: scrubbed.clone() };
-            let (hosts, is_tls) = (config.console_hosts.clone(), config.tls.is_some());
+            let hosts = config.console_hosts.clone();
+            let is_tls = config.tls.is_some();
             let console = Console { backend: Arc::new(served), hosts, is_tls }.routes();
             http = http.merge(console.route_layer(from_fn_with_state(ledger.clone(), freshen)));
         }

@@ -115,7 +115,8 @@ impl Server {
         let _ = self.stop.send(true);
         self.listeners.join_all().await;
         self.background.shutdown().await;
-        let (ledger, upkeep) = (self.ledger, self.upkeep);
+        let ledger = self.ledger;
+        let upkeep = self.upkeep;
         let close = move || {
             drop(upkeep);
             // A socket that stays is harmless, but trips up tools that copy the folder.

@@ -160,7 +160,7 @@ impl Document {
         self.add_upkeep();
         let text = json!({"type": "string"});
         let mut schemas = self.generator.take_definitions(true);
-        let error = json!({"error": text, "code": text, "next_step": {"type": ["string", "null"]}});
+        let error = json!({"error": text, "code": text, "next_step": {"type": ["string", "null"]}, "reason": text});
         schemas.insert(
             "Error".into(),
             json!({"type": "object", "properties": error, "required": ["error", "code"]}),

@@ -128,7 +128,8 @@ impl sink_server::Sink for Sink {
     type AppendStreamStream = Pin<Box<dyn Stream<Item = Result<AppendResponse, Status>> + Send>>;
 
     async fn append(&self, request: Request<AppendRequest>) -> Result<Response<Receipt>, Status> {
-        let (budget, request) = (budget_of(&request)?, request.into_inner());
+        let budget = budget_of(&request)?;
+        let request = request.into_inner();
         if request.encoded_len() <= SMALL_BYTES_MAX {
             return Ok(Response::new(self.ledger.append_alone(request).await?));
         }

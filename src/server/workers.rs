@@ -51,7 +51,8 @@ impl Workers {
     ) -> Result<T> {
         let started = Instant::now();
         if let Some(mut from) = self.brief_from.try_lock().filter(|from| **from <= started) {
-            let (outcome, took) = (work(), started.elapsed());
+            let outcome = work();
+            let took = started.elapsed();
             if took > BRIEF_MAX {
                 *from = started + took * 20;
             }

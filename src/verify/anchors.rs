@@ -34,7 +34,7 @@ pub struct Anchors {
 /// Reads a trust file.
 pub fn load_trust(path: &Path) -> Result<Trust> {
     input::read_text(path, NOTE_BYTES_MAX as u64)?.parse().map_err(|error| {
-        Error::invalid(error)
+        Error::invalid_from(error)
             .at(path.display())
             .then("`deedbook trust` prints a trust file to start from")
     })

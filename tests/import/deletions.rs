@@ -67,7 +67,7 @@ fn the_likeliest_suspects_are_named_and_all_can_be_listed() {
     let mut scripts = vec![("logs", "rm logs/*.log", "")];
     scripts.extend(folders.iter().map(|(id, script)| (&id[..], &script[..], "")));
     let home = after(&scripts);
-    home.ok("who '/**/e.log'").says("/logs may have reached").says("`who --indirect` lists");
+    home.ok("who '/**/e.log'").says("/logs may have reached").says("`indirect` lists");
     let rows = home.rows("who '/**/e.log' --indirect");
     assert_eq!(column(&rows, "maybe"), json!(vec![true; 7]));
 }

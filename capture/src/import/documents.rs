@@ -1,6 +1,6 @@
 //! The JSON values in a text: one a line, or each spread over many lines.
 
-use std::{collections::VecDeque, path::Path};
+use std::collections::VecDeque;
 
 use deedbook_proto::error::{Error, Result};
 use deedbook_sdk::input::{self, Line, Lines};
@@ -17,8 +17,8 @@ pub(super) struct Position {
     pub bytes: u64,
 }
 
-pub(super) struct Documents<'a> {
-    lines: Lines<'a>,
+pub(super) struct Documents {
+    lines: Lines,
     /// Lines that were read to learn the layout.
     ahead: VecDeque<Line>,
     /// A line of several values that is being read, and its place.
@@ -40,9 +40,9 @@ fn is_open(line: &Line) -> bool {
     line.text.as_ref().is_ok_and(|text| is_open(text.trim_start()))
 }
 
-impl<'a> Documents<'a> {
-    pub fn new(bytes: Box<dyn std::io::Read>, path: &'a Path, skipped: Position) -> Self {
-        let lines = Lines::of(bytes, path, ITEM_BYTES_MAX);
+impl Documents {
+    pub fn new(bytes: Box<dyn std::io::Read>, skipped: Position) -> Self {
+        let lines = Lines::of(bytes, ITEM_BYTES_MAX);
         let ahead = VecDeque::new();
         Self {
             lines,
@@ -55,7 +55,12 @@ impl<'a> Documents<'a> {
     }
 
     fn line(&mut self) -> Result<Option<Line>> {
-        self.ahead.pop_front().map(Ok).or_else(|| self.lines.next()).transpose()
+        self.ahead
+            .pop_front()
+            .map(Ok)
+            .or_else(|| self.lines.next())
+            .transpose()
+            .map_err(Error::invalid_from)
     }
 
     /// Says whether values are spread over lines. A first line that stays open starts a document,
@@ -82,7 +87,7 @@ impl<'a> Documents<'a> {
         let mut depth = 0;
         let mut next = Some(first);
         while let Some(line) = next {
-            let at = |error: Error| Error::invalid(error).at(format!("line {}", line.number));
+            let at = |error: Error| Error::invalid_from(error).at(format!("line {}", line.number));
             let text = line.text.map_err(at)?;
             depth = depth_after(&text, depth);
             document.push_str(&text);

@@ -64,7 +64,7 @@ pub fn transcripts_in(path: &Path) -> Vec<Result<PathBuf>> {
             }
             Ok(file) if may_be_transcript(&file) => found.push(Ok(file)),
             Ok(_) => {}
-            Err(error) => found.push(Err(Error::invalid(error))),
+            Err(error) => found.push(Err(Error::invalid_from(error))),
         }
     }
     found.dedup();

@@ -32,14 +32,14 @@ pub(super) struct Bookmark {
 
 pub(super) struct Items<'a> {
     path: &'a Path,
-    container: Container<'a>,
+    container: Container,
     /// Whether positions in the text are positions in the file.
     is_plain: bool,
     count: u64,
 }
 
-enum Container<'a> {
-    Text(Box<Documents<'a>>),
+enum Container {
+    Text(Box<Documents>),
     /// Messages that each follow their length, or else a single one.
     Protobuf {
         bytes: Box<dyn Read>,
@@ -67,12 +67,12 @@ fn is_database(head: &[u8]) -> bool {
 }
 
 impl<'a> Items<'a> {
-    fn of(path: &'a Path, container: Container<'a>) -> Self {
+    fn of(path: &'a Path, container: Container) -> Self {
         Self { path, container, is_plain: false, count: 0 }
     }
 
     pub fn open(path: &'a Path) -> Result<Self> {
-        let unreadable = |error| Error::invalid(Error::of_named_path(path, error));
+        let unreadable = |error| Error::invalid_from(Error::of_named_path(path, error));
         if path.is_dir() {
             let files = find::event_files(path).map_err(unreadable)?;
             return Ok(Self::of(path, Container::Folder(files.into_iter())));
@@ -109,7 +109,7 @@ impl<'a> Items<'a> {
             Some(is_framed) => {
                 Container::Protobuf { bytes, is_framed, items: Box::new(std::iter::empty()) }
             }
-            None => Container::Text(Box::new(Documents::new(bytes, path, Position::default()))),
+            None => Container::Text(Box::new(Documents::new(bytes, Position::default()))),
         };
         Ok(Self { is_plain, ..Self::of(path, container) })
     }
@@ -121,7 +121,7 @@ impl<'a> Items<'a> {
         if bytes_before(&file, bookmark.taken.bytes)? != bookmark.before {
             return None;
         }
-        let documents = Documents::new(Box::new(file), path, bookmark.taken);
+        let documents = Documents::new(Box::new(file), bookmark.taken);
         Some(Self { is_plain: true, ..Self::of(path, Container::Text(Box::new(documents))) })
     }
 
@@ -146,11 +146,8 @@ impl<'a> Items<'a> {
 
     /// An error means that the rest of the file cannot be read.
     pub fn next_item(&mut self) -> Result<Option<Item>> {
-        let name = self.path.display().to_string();
-        let named = |error: Error| match error.to_string().starts_with(&name) {
-            true => Error::invalid(error),
-            false => Error::invalid(error).at(&name),
-        };
+        let path = self.path;
+        let named = |error: Error| Error::invalid_from(error).at(path.display());
         self.count += 1;
         let numbered = |value| Item::new(format!("item {}", self.count), value, 0);
         match &mut self.container {

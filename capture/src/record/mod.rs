@@ -75,7 +75,7 @@ impl Input {
         let mut drafts = Vec::new();
         let mut bytes = 0;
         for line in Lines::open(path, LINE_BYTES_MAX)? {
-            let line = line?;
+            let line = line.map_err(|error| Error::of_named_path(path, error))?;
             bytes += line.bytes;
             let draft = match bytes > INPUT_BYTES_MAX {
                 true => Err(Error::new(

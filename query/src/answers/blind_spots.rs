@@ -33,9 +33,7 @@ pub(super) fn opaque(actions: u64) -> Option<Gap> {
 }
 
 fn opaque_gap(actions: &str) -> Gap {
-    let message = format!(
-        "{actions} ran opaque commands, which may have touched more; `actions --opaque` lists them"
-    );
+    let message = format!("{actions} ran opaque commands, which may have touched more");
     Gap::new(Cause::OpaqueCommand, message)
 }
 

@@ -87,6 +87,8 @@ pub struct Change {
     pub verb: String,
     /// How that is known.
     pub basis: Basis,
+    /// What came of it: `touched`, `maybe` or `unknown`.
+    pub effect: Effect,
     /// False if the action, or this part of its script, is not known to have succeeded.
     pub certain: bool,
     /// Whether it can be undone.
@@ -177,25 +179,25 @@ fn changes(view: &View, action: &Action, has_snapshot: bool) -> Result<Vec<Chang
         (_, Verb::Delete) => Undo::Irreversible,
         _ => Undo::Unknown,
     };
-    // For each resource and verb: whether it is certain, and by which basis.
-    let mut found: BTreeMap<(String, Verb), (bool, Reverse<Basis>)> = BTreeMap::new();
+    // For each resource and verb: its effect, and by which basis.
+    let mut found: BTreeMap<(String, Verb), (Effect, Reverse<Basis>)> = BTreeMap::new();
     for record in action.records.iter().filter(|it| it.header.kind() != Kind::Rollback) {
         view.touches(record, |uri, manner| {
             let is_sent = record.header.kind() == Kind::Egress && manner.verb() == Verb::Connect;
             if (manner.is_change() || is_sent) && may_have_happened(action, manner) {
-                let is_certain = action.summary.tally.effect(manner) == Effect::Touched;
-                let known = (is_certain, Reverse(manner.basis()));
+                let known = (action.summary.tally.effect(manner), Reverse(manner.basis()));
                 let best = found.entry((uri.to_owned(), manner.verb())).or_insert(known);
                 *best = known.max(*best);
             }
         })?;
     }
-    let changes = found.into_iter().map(|((resource, verb), (certain, Reverse(basis)))| Change {
+    let changes = found.into_iter().map(|((resource, verb), (effect, Reverse(basis)))| Change {
         undo: undo(&resource, verb),
         resource,
         verb: verb.word().into(),
         basis,
-        certain,
+        effect,
+        certain: effect == Effect::Touched,
     });
     Ok(changes.collect())
 }

@@ -153,7 +153,7 @@ impl<'a> Sweeps<'a> {
         })?;
         let mut notes: Vec<String> = found.into_iter().map(|(.., note)| note).collect();
         if let Some(last) = notes.get_mut(NAMED_MAX) {
-            *last = "more actions may have reached it; `who --indirect` lists them all".into();
+            *last = "more actions may have reached it; `indirect` lists them all".into();
         }
         Ok(notes)
     }

@@ -323,9 +323,7 @@ impl<'a> Selection<'a> {
         let view = self.view;
         let governance = self.view.governance();
         let Some(days) = governance.retention().maximum_days else {
-            return bad(
-                "no maximum is set; `deedbook retention set --maximum-days N` sets one".into()
-            );
+            return bad("no maximum is set; `deedbook retention set` sets one".into());
         };
         view.scan(Scan::terms(&[]), |record| {
             let header = &record.header;

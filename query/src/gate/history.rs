@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     GateRow, RULES_VERSION, Verdict,
+    remits::with_level_changes,
     standing::{gate_at, level_now},
     successes_needed,
     watch::Watch,
@@ -86,11 +87,12 @@ pub struct ReplayRow {
     pub gate: Option<GateRow>,
 }
 
-fn changes<'a>(page: &'a Page, query: &Query) -> Vec<(&'a Remit, &'a LevelSet)> {
+fn changes<'a>(
+    page: &'a Page,
+    query: &Query,
+) -> Result<Vec<(&'a Remit, &'a LevelSet)>, QueryError> {
     let controls = page.view.governance().controls();
-    let remits = controls
-        .remits()
-        .filter(|it| page.filter.passes_remit(it) && page.view.may_see_agent(&it.agent));
+    let remits = with_level_changes(page)?.into_iter();
     let mut all: Vec<_> =
         remits.flat_map(|it| controls.level_changes(it).map(move |set| (it, set))).collect();
     all.retain(|(_, set)| {
@@ -99,7 +101,7 @@ fn changes<'a>(page: &'a Page, query: &Query) -> Vec<(&'a Remit, &'a LevelSet)> 
             && query.index.is_none_or(|it| it == set.index)
     });
     all.sort_by_key(|(_, set)| set.index);
-    all
+    Ok(all)
 }
 
 impl LevelRow {
@@ -136,7 +138,7 @@ impl Question for LevelRow {
     const IS_LONG: bool = false;
 
     fn compute(page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let (chosen, next) = page.slice(changes(&page, query));
+        let (chosen, next) = page.slice(changes(&page, query)?);
         let rows = chosen.into_iter().map(|(remit, set)| Self::of(&page.view, remit, set));
         let rows = rows.collect::<Result<_, _>>()?;
         Ok(page.finish(rows, next))
@@ -246,7 +248,7 @@ impl Question for ReplayRow {
     const IS_LONG: bool = true;
 
     fn compute(page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let (chosen, next) = page.slice(changes(&page, query));
+        let (chosen, next) = page.slice(changes(&page, query)?);
         if let (Some(index), []) = (query.index, &chosen[..]) {
             return Err(QueryError::BadQuery(format!("record {index} is no level change")));
         }

@@ -10,6 +10,7 @@ mod model;
 mod oversight;
 mod promotion;
 mod ratio;
+mod remits;
 mod search;
 mod standing;
 mod status;

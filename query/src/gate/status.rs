@@ -1,12 +1,13 @@
 //! `gate check` and `gate status`: the gate of one remit, and of all.
 
-use std::{collections::BTreeSet, ops::ControlFlow};
-
-use deedbook_proto::v1::Kind;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{GateRow, standing};
+use super::{
+    GateRow,
+    remits::{with_level_changes, worked_in},
+    standing,
+};
 use crate::{
     engine::{
         page::{Answer, Page, Question},
@@ -15,7 +16,7 @@ use crate::{
     },
     error::QueryError,
     findings::{Breaks, Checker},
-    model::{index::Tags, level::Remit, scan::Scan},
+    model::level::Remit,
 };
 
 /// One remit, with its gate to the next level.
@@ -36,18 +37,8 @@ impl Question for StatusRow {
     fn compute(page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
         let trial = query.trial_policy()?;
         let view = &page.view;
-        let terms = page.filter.terms();
-        let mut remits: BTreeSet<Remit> = view.governance().controls().remits().cloned().collect();
-        view.scan(
-            Scan { tags: Tags::of(&[Kind::Proposal, Kind::Command]), ..page.filter.scan(&terms) },
-            |record| {
-                if page.filter.passes_record(&record) && !record.header.action.is_empty() {
-                    remits.insert(Remit::of(&record.header));
-                }
-                Ok(ControlFlow::Continue(()))
-            },
-        )?;
-        remits.retain(|remit| page.filter.passes_remit(remit) && view.may_see_agent(&remit.agent));
+        let mut remits = worked_in(&page)?;
+        remits.extend(with_level_changes(&page)?.into_iter().cloned());
         let (remits, next) = page.slice(Vec::from_iter(remits));
         let whole = view.unscoped();
         let checker = Checker::new(&whole, page.now).trying_from_now(trial.as_ref());

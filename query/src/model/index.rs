@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::touch::{pattern::wildcard_root, resource, shell};
 
 /// Raise this with any change to what [`IndexEntry::of`] returns: stored indexes are then rebuilt.
-pub const RULES_VERSION: u32 = 6;
+pub const RULES_VERSION: u32 = 7;
 
 /// The label of an imported call that has no time of its own, and bears another from its file.
 pub const BORROWED_TIME: (&str, &str) = ("time", "borrowed");
@@ -214,6 +214,8 @@ impl Manner {
     const SHALLOW_DELETE: u8 = 7;
     /// Beside [`Condition::Tried`]: it ran and failed, and was not stopped beforehand.
     const FAILED: u8 = 8;
+    /// Beside [`Condition::AsAction`]: a failure leaves the resource as it was.
+    const ALL_OR_NOTHING: u8 = 8;
 
     fn new(verb: Verb, basis: Basis, condition: Condition) -> Self {
         Self(verb as u8 | (basis as u8) << 4 | (condition as u8) << 6)
@@ -232,7 +234,12 @@ impl Manner {
 
     /// Whether a nested call or a rollback, which has an outcome of its own, ran and did not succeed.
     pub(crate) fn has_failed(self) -> bool {
-        self.0 & Self::FAILED != 0
+        self.condition() == Condition::Tried && self.0 & Self::FAILED != 0
+    }
+
+    /// Whether it cannot be done in part, as when a file tool refuses an edit.
+    pub(crate) fn is_all_or_nothing(self) -> bool {
+        self.condition() == Condition::AsAction && self.0 & Self::ALL_OR_NOTHING != 0
     }
 
     fn with(self, bits: u8) -> Self {
@@ -460,6 +467,17 @@ impl<'a> Origin<'a> {
     }
 }
 
+/// Whether a step is a tool's call on one file, with no command that could stop half way.
+fn is_file_tool_call(step: Option<&Step>, touches: &[Touch]) -> bool {
+    let is_call =
+        |step: &Step| !step.tool.is_empty() && step.argv.is_empty() && step.script.is_empty();
+    let [only] = touches else { return false };
+    // What is deleted may be a folder.
+    step.is_some_and(is_call)
+        && only.resource.starts_with("file:")
+        && only.manner.verb() != Verb::Delete
+}
+
 /// Every resource that a record names or that its command implies, each manner once.
 pub(crate) fn touches(header: &Header, details: &Details) -> Vec<Touch> {
     let Some(Origin { basis, step, outcome }) = Origin::of(header, details) else {
@@ -493,10 +511,16 @@ pub(crate) fn touches(header: &Header, details: &Details) -> Vec<Touch> {
         }
         _ => {}
     }
-    if condition == Condition::Tried && outcome != Some(Outcome::Denied) {
-        for touch in &mut touches {
-            touch.manner = touch.manner.with(Manner::FAILED);
+    let is_all_or_nothing = is_file_tool_call(step, &touches);
+    let mark = match condition {
+        Condition::AsAction if is_all_or_nothing => Manner::ALL_OR_NOTHING,
+        Condition::Tried if !is_all_or_nothing && outcome != Some(Outcome::Denied) => {
+            Manner::FAILED
         }
+        _ => 0,
+    };
+    for touch in &mut touches {
+        touch.manner = touch.manner.with(mark);
     }
     touches.sort_unstable();
     touches.dedup();

@@ -187,6 +187,7 @@ impl Tally {
             _ if self.was_dry_run() => Effect::Tried,
             (Condition::AsAction, Status::Succeeded) => Effect::Touched,
             (Condition::Perhaps, Status::Succeeded) => Effect::Maybe,
+            (_, Status::Failed) if touch.is_all_or_nothing() => Effect::Tried,
             // A command that failed, was killed or timed out may have done part of its work.
             (_, Status::Failed) => Effect::Maybe,
             // One command was refused, but another ran, or a better-graded party saw it start.

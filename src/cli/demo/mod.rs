@@ -51,7 +51,8 @@ struct Played {
 /// read token.
 async fn set_up(folder: &Folder, address: &Address) -> Result<(Vec<Session>, String)> {
     let admin = folder.admin_key()?;
-    let (mut governing, mut cast) = (Session::new(Sink::at(address), admin.clone()), Vec::new());
+    let mut governing = Session::new(Sink::at(address), admin.clone());
+    let mut cast = Vec::new();
     for (name, role) in CAST {
         let key = Identity::generate(admin.ledger, name);
         govern(&mut governing, Body::Enrolment(key.enrolment(role)), "").await?;
@@ -148,7 +149,8 @@ fn suggest(folder: &Path) -> Result<()> {
     let quoted = |word: &Path| {
         shlex::try_quote(&word.to_string_lossy()).map(String::from).map_err(Error::invalid_from)
     };
-    let (program, folder) = (quoted(Path::new(&program))?, quoted(folder)?);
+    let program = quoted(Path::new(&program))?;
+    let folder = quoted(folder)?;
     output::lines([
         String::new(),
         "The demo's ledger is kept. Try:".into(),

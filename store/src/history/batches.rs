@@ -63,7 +63,8 @@ impl History {
     ) -> Result<()> {
         let mut index = 0;
         while index < size {
-            let (start, Commit { head, batches }) = (index, self.commit_of(index)?.0);
+            let start = index;
+            let Commit { head, batches } = self.commit_of(index)?.0;
             let mut content_end = head.content.start;
             for batch in &batches {
                 let first = index;

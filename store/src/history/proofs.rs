@@ -133,7 +133,8 @@ impl History {
         let mut leaves = Vec::new();
         let mut wanted = indexes;
         while !wanted.is_empty() {
-            let (start, Commit { head, batches }) = (wanted.start, self.commit_of(wanted.start)?.0);
+            let start = wanted.start;
+            let Commit { head, batches } = self.commit_of(wanted.start)?.0;
             let mut index = head.first;
             let time = head.time;
             let mut previous = head.previous;

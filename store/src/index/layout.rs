@@ -223,8 +223,8 @@ pub(crate) fn build(first: u64, table: &Growing, ending: &Ending) -> Vec<u8> {
     sections.put_terms(table);
     sections.put_resources(table);
     sections.put_bloom(table);
-
-    let (mut file, mut section_ends) = (vec![0; SUMMARY_BYTES], Vec::new());
+    let mut file = vec![0; SUMMARY_BYTES];
+    let mut section_ends = Vec::new();
     file.reserve_exact(sections.0.iter().map(Vec::len).sum());
     for section in sections.0 {
         file.put_slice(&section);

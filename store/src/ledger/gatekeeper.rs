@@ -199,7 +199,7 @@ impl Ledger {
             return Err(Denial::Forbidden(format!("the key `{}` has expired", key.name())).into());
         }
         let intent = Intent::decode(request.intent.clone())
-            .map_err(|error| Error::invalid(error).at("the intent"))?;
+            .map_err(|error| Error::invalid_from(error).at("the intent"))?;
         if intent.ledger[..] != history.governance().ledger().0 || intent.nonce.len() != NONCE_BYTES
         {
             return Err(Error::invalid(
@@ -220,7 +220,7 @@ impl Ledger {
         let purpose = Purpose::try_from(intent.purpose)
             .map_err(|_| Error::invalid("the intent's purpose is not known to this ledger"))?;
         let header = intent.header.unwrap_or_default();
-        header.check().map_err(|error| Error::invalid(error).at("the intent's header"))?;
+        header.check().map_err(|error| Error::invalid_from(error).at("the intent's header"))?;
         caller.may_write(&header)?;
         let digest = blake3::Hasher::new().update(&request.key).update(&request.intent).finalize();
         let permit_stream = StreamId(std::array::from_fn(|at| digest.as_bytes()[at]));

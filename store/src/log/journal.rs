@@ -83,7 +83,8 @@ pub(crate) struct Patch {
 /// What it holds of segment `first`'s log and content. `None` if there is no journal.
 pub(crate) fn read(disk: &(dyn Disk + 'static), first: u64) -> io::Result<Option<[Patch; 2]>> {
     let Some(file) = found(disk.open(NAME))? else { return Ok(None) };
-    let (bytes, mut patches) = (file.read(0..JOURNAL_BYTES_MAX as u64)?, <[Patch; 2]>::default());
+    let bytes = file.read(0..JOURNAL_BYTES_MAX as u64)?;
+    let mut patches = <[Patch; 2]>::default();
     let mut rest = &bytes[..];
     while let Some((starts, parts)) = take_entry(&mut rest, first) {
         if patches[0].bytes.is_empty() {

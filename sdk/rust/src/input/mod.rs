@@ -87,8 +87,7 @@ pub struct Line {
 }
 
 /// The lines of a file that are not blank.
-pub struct Lines<'a> {
-    path: &'a Path,
+pub struct Lines {
     reader: Box<dyn BufRead>,
     limit: u64,
     number: u64,
@@ -97,16 +96,16 @@ pub struct Lines<'a> {
     is_mid_line: bool,
 }
 
-impl<'a> Lines<'a> {
+impl Lines {
     /// Opens a file whose lines may have up to `limit` bytes. `-` is standard input.
-    pub fn open(path: &'a Path, limit: u64) -> Result<Self> {
-        Ok(Self::of(open_bytes(path)?, path, limit))
+    pub fn open(path: &Path, limit: u64) -> Result<Self> {
+        Ok(Self::of(open_bytes(path)?, limit))
     }
 
-    /// Reads lines from `bytes`. `path` only names them in errors.
-    pub fn of(bytes: Box<dyn Read>, path: &'a Path, limit: u64) -> Self {
+    /// Reads lines from `bytes`.
+    pub fn of(bytes: Box<dyn Read>, limit: u64) -> Self {
         let reader = Box::new(decoded(bytes));
-        Self { path, reader, limit, number: 0, offset: 0, is_mid_line: false }
+        Self { reader, limit, number: 0, offset: 0, is_mid_line: false }
     }
 
     fn read(&mut self) -> io::Result<Option<Line>> {
@@ -141,10 +140,10 @@ impl<'a> Lines<'a> {
     }
 }
 
-impl Iterator for Lines<'_> {
-    type Item = Result<Line>;
+impl Iterator for Lines {
+    type Item = io::Result<Line>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.read().map_err(|error| Error::of_named_path(self.path, error)).transpose()
+        self.read().transpose()
     }
 }
