@@ -11,12 +11,16 @@ mod frames;
 
 use std::sync::LazyLock;
 
-use deedbook::{query::{Query, Question, Reader, answers::{ActionRow, Story, TouchedRow}, Scope}, verify::{Anchors, verify}};
+use deedbook::{
+    query::{
+        Query, Question, Reader, Scope,
+        answers::{ActionRow, Story, TouchedRow},
+    },
+    verify::{Anchors, verify},
+};
 use deedbook_store::{Disk, History, Writer};
 use faulty_disk::FaultyDisk;
 use xxhash_rust::xxh3::xxh3_64;
-
-
 
 const LOG: &str = "segments/00000000000000000000.log";
 const INDEX: &str = "index/00000000000000000000.index";
