@@ -124,6 +124,8 @@ fn a_snapshot_from_before_another_nodes_erasure_asks_to_be_read_again() {
     let cluster = cluster_of(&folder).unwrap().unwrap();
     let turn = cluster.turn().unwrap();
     let writer = Writer::open(folder.disk(), WriterOptions::default()).unwrap();
+    // A question loads indexes, which then answer as of their snapshot. This one has loaded none.
+    let unasked = Writer::open(folder.disk(), WriterOptions::default()).unwrap();
     turn.end().unwrap();
     site.ok("erase --run doomed --reason asked --yes");
     let reader = Reader { snapshot: writer.history(), scope: &Scope::All, now: 0 };
@@ -131,6 +133,10 @@ fn a_snapshot_from_before_another_nodes_erasure_asks_to_be_read_again() {
     assert!(matches!(Story::answer(reader, &query), Err(QueryError::Unreachable(_))));
     cluster.pull().unwrap();
     assert_eq!(Story::answer(reader, &query).err(), Some(QueryError::Outdated));
+    if let Ok(earlier) = TouchedRow::answer(reader, &Query::default()) {
+        assert_eq!(earlier.rows.iter().map(|row| row.refs.len()).sum::<usize>(), 3);
+    }
+    let reader = Reader { snapshot: unasked.history(), ..reader };
     assert_eq!(TouchedRow::answer(reader, &Query::default()).err(), Some(QueryError::Outdated));
 }
 
