@@ -160,3 +160,18 @@ fn at_the_top_nothing_is_lacking_and_straying_from_the_plan_demotes() {
     cast.act("astray", r#"agent plan; executor command {"argv": ["wipe"]}"#);
     assert_eq!(gate(&cast)["level"], "approve");
 }
+
+#[test]
+fn a_past_that_each_party_enters_in_one_go_up_to_today_has_no_wrong_clock() {
+    let mut cast = Cast::new("");
+    for line in ["agent plan", "executor command", "executor succeeded"] {
+        for (id, day) in [("a", "10"), ("b", "12"), ("c", "15")] {
+            cast.common = json!({"time": format!("2027-01-{day}T07:00:00Z")});
+            cast.act(id, line);
+        }
+    }
+    assert_eq!(cast.codes(), "");
+    cast.common = json!({"time": "2027-01-01T07:00:00Z"});
+    cast.act("d", "executor command");
+    assert_eq!(cast.codes(), "clock-skew");
+}

@@ -3,8 +3,9 @@
 //! A record may reach the ledger long after its time, from a spool or an import, so lateness alone
 //! shows nothing. Only a time before something that must have come first does, or one still to come.
 
-use std::{cell::RefCell, ops::ControlFlow};
+use std::{cell::RefCell, collections::hash_map::Entry, ops::ControlFlow};
 
+use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 
 use super::{case::Case, finding::Finding};
@@ -19,41 +20,51 @@ const AHEAD_MAX: i64 = time::HOUR;
 /// Wider, as lines may be written some hours before the key that sends them is made.
 const BEHIND_MAX: i64 = time::DAY;
 
-/// For each agent that was looked at, the index below which its records are a backfill.
+/// For each agent that was looked at, the keys that entered its past afterwards, each with the time
+/// that this past goes back to.
 #[derive(Default)]
-pub(super) struct Backfills(RefCell<HashMap<String, u64>>);
+pub(super) struct Backfills(RefCell<HashMap<String, HashMap<Bytes, i64>>>);
 
 fn is_late(record: &Record) -> bool {
     record.ledger_time.saturating_sub(record.time()) > BEHIND_MAX
 }
 
 impl Backfills {
-    /// Whether the record is part of an agent's past that was entered afterwards: all of the
-    /// agent's actions before it came late too, and not by one key alone. One clock may be wrong, but
+    /// Whether the record lies in an agent's past that was entered afterwards: its key began with
+    /// late records from that far back, and another key began late too. One clock may be wrong, but
     /// hardly several.
     fn has(&self, case: &Case, record: &Record) -> Result<bool, QueryError> {
         let agent = &record.header.agent;
-        if let Some(end) = self.0.borrow().get(agent) {
-            return Ok(record.index < *end);
-        }
-        let mut keys = HashSet::default();
-        let mut first_on_time = u64::MAX;
-        case.view.scan(Scan::terms(&[Term::agent(agent)]), |other| {
-            let is_of_action = other.header.agent == *agent && !other.header.action.is_empty();
-            if !is_of_action || case.view.grade(&other) == Grade::Imported {
-                return Ok(ControlFlow::Continue(()));
-            }
-            if !is_late(&other) {
-                first_on_time = other.index;
-                return Ok(ControlFlow::Break(()));
-            }
-            keys.insert(other.key());
-            Ok(ControlFlow::Continue(()))
-        })?;
-        let end = if keys.len() > 1 { first_on_time } else { 0 };
-        self.0.borrow_mut().insert(agent.clone(), end);
-        Ok(record.index < end)
+        let mut known = self.0.borrow_mut();
+        let starts = match known.entry(agent.clone()) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(late_beginnings(case, agent)?),
+        };
+        let start = starts.get(&record.header.key);
+        Ok(starts.len() > 1 && start.is_some_and(|start| record.time() >= *start))
     }
+}
+
+/// Finds each key's earliest time among the late records of an agent's actions that it sent before
+/// any came on time.
+fn late_beginnings(case: &Case, agent: &str) -> Result<HashMap<Bytes, i64>, QueryError> {
+    let mut caught_up = HashSet::default();
+    let mut starts = HashMap::default();
+    case.view.scan(Scan::terms(&[Term::agent(agent)]), |record| {
+        let header = &record.header;
+        let is_of_action = header.agent == agent && !header.action.is_empty();
+        if !is_of_action || case.view.grade(&record) == Grade::Imported {
+            return Ok(ControlFlow::Continue(()));
+        }
+        if !is_late(&record) {
+            caught_up.insert(record.key());
+        } else if !caught_up.contains(&record.key()) {
+            let start = starts.entry(header.key.clone()).or_insert(i64::MAX);
+            *start = record.time().min(*start);
+        }
+        Ok(ControlFlow::Continue(()))
+    })?;
+    Ok(starts)
 }
 
 pub(super) fn check(case: &Case, found: &mut Vec<Finding>) -> Result<(), QueryError> {
