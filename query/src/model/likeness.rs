@@ -40,14 +40,17 @@ fn sure_commands(step: &Step) -> Vec<Simple> {
 }
 
 fn is_harmless(command: &Simple) -> bool {
-    command.outputs.is_empty() && command.only_reads()
+    let makes_folder = command.words.first().is_some_and(|program| program == "mkdir");
+    command.outputs.is_empty() && (makes_folder || command.only_reads())
 }
 
 /// Where output goes matters only for a program that changes nothing by itself, such as `echo`.
 fn is_among(denied: &Simple, commands: &[Simple]) -> bool {
+    let is_fed = denied.input.is_some() || denied.feeder.is_some();
     commands.iter().any(|asked| {
+        let has_same_input = asked.input == denied.input && asked.feeder == denied.feeder;
         asked.words == denied.words
-            && (denied.input.is_none() || asked.input == denied.input)
+            && (!is_fed || has_same_input || !denied.depends_on_input())
             && (denied.outputs.iter().all(|it| asked.outputs.contains(it)) || !denied.only_reads())
     })
 }
@@ -82,6 +85,28 @@ mod tests {
             ("'", false),
         ] {
             assert_eq!(includes(&script(text), &denied), is_included, "{text}");
+        }
+    }
+
+    #[test]
+    fn input_and_variables_count_where_they_decide_the_work() {
+        for (denied, asked, is_included) in [
+            ("./deploy 1 </dev/null", "./deploy 1", true),
+            ("./deploy 2 < answers", "yes | ./deploy 2", true),
+            ("psql prod < drop.sql", "cat drop.sql | psql prod", true),
+            ("psql prod < drop.sql", "psql prod < report.sql", false),
+            ("cat install.sh | sh", "sh install.sh", true),
+            ("cat install.sh | sh", "echo true | sh", false),
+            ("cat one.py | python3", "echo 'print(2)' | python3", false),
+            ("base64 -d f | sh; ./deploy", "base64 -d f | sh", true),
+            ("base64 -d f | sh; ./deploy", "base64 -d g | sh", false),
+            ("V=1.4; ./deploy $V", "./deploy 1.4", true),
+            ("./deploy 1.4", "V=1.4; ./deploy \"$V\"", true),
+            ("V=1.4; ./deploy $V", "V=1.3; ./deploy $V", false),
+            ("date; mkdir -p out; ./deploy", "date; mkdir -p out", false),
+            ("mkdir /srv/x", "sudo mkdir /srv/x", true),
+        ] {
+            assert_eq!(includes(&script(asked), &script(denied)), is_included, "{denied}: {asked}");
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use deedbook_proto::v1::{Step, Verb};
+use foldhash::HashMap;
 
 use super::{
     call::Input,
@@ -23,13 +24,21 @@ const GUESSED_BYTES_MAX: usize = 4 << 20;
 /// These also run the rest of their command line. A reading does not follow them.
 const OTHER_WRAPPERS: &str = "builtin chronic doas exec flock ionice setsid watch xargs source .";
 
+/// What these do is in their input, and not in their arguments.
+const FED_PROGRAMS: &str =
+    "mongosh mysql node patch perl php psql python python3 redis-cli ruby sqlite3 ssh tee";
+/// A longer value is not filled in, as variables that repeat one another multiply it.
+const VALUE_BYTES_MAX: usize = 256;
+
 /// One program with its arguments, out of any shell and wrapper.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Simple {
-    /// The program, without its folder, and its arguments. Nothing is expanded.
+    /// The program, without its folder, and its arguments. Only plain variables are expanded.
     pub words: Vec<String>,
     /// The here-document or the file that it reads.
     pub input: Option<Rc<str>>,
+    /// The command that is piped into it, unless that only gives it a file or a text.
+    pub feeder: Option<Rc<str>>,
     /// The files that its output goes to.
     pub outputs: Vec<Rc<str>>,
     /// It is one of several ways to read a wrapper with unknown options.
@@ -38,9 +47,31 @@ pub(crate) struct Simple {
 }
 
 impl Simple {
+    /// Whether another input would make it another piece of work.
+    pub fn depends_on_input(&self) -> bool {
+        let is_fed_program =
+            |program: &String| is_shell(program) || is_among(program, FED_PROGRAMS);
+        self.words.first().is_some_and(is_fed_program)
+            || self.words.iter().any(|word| word == "-")
+            || self.only_reads()
+    }
+
+    /// Takes the output of `feeder` for its input.
+    fn read_from(&mut self, feeder: &Self) {
+        let words: Vec<&str> = feeder.words.iter().map(String::as_str).collect();
+        match words[..] {
+            ["cat"] => {
+                self.input.clone_from(&feeder.input);
+                self.feeder.clone_from(&feeder.feeder);
+            }
+            ["cat" | "echo", only] => self.input = Some(only.into()),
+            _ => self.feeder = Some(words.join(" ").into()),
+        }
+    }
+
     /// Whether the program is known to change nothing, wherever its output goes.
     pub fn only_reads(&self) -> bool {
-        if self.words.first().is_some_and(|program| is_among(program, "trap [[")) {
+        if self.words.first().is_some_and(|program| is_among(program, "trap [[ date")) {
             return true;
         }
         let words: Vec<Word> = self.words.iter().map(Word::literal).collect();
@@ -67,6 +98,8 @@ struct Lister {
     depth: usize,
     guessed_bytes: usize,
     has_met_unreadable: bool,
+    /// The value that each variable was last given.
+    variables: HashMap<String, String>,
 }
 
 impl Lister {
@@ -95,7 +128,12 @@ impl Lister {
     }
 
     fn statement(&mut self, statement: &Statement, mut setting: Simple) {
-        setting.is_piped |= statement.joint == Joint::Pipe;
+        if statement.joint == Joint::Pipe {
+            setting.is_piped = true;
+            if let Some(feeder) = self.found.last() {
+                setting.read_from(feeder);
+            }
+        }
         for redirect in &statement.redirects {
             match redirect {
                 Redirect::Read { path: text, .. } | Redirect::Text { text, .. } => {
@@ -112,7 +150,13 @@ impl Lister {
         match &statement.body {
             Body::Command { assignments, words } => {
                 for assignment in assignments {
-                    self.word(&assignment.value);
+                    let value = self.word(&assignment.value).text;
+                    // Before a command, it is only in that command's environment.
+                    if words.is_empty() && value.len() <= VALUE_BYTES_MAX {
+                        self.variables.insert(assignment.name.clone(), value);
+                    } else if words.is_empty() {
+                        self.variables.remove(&assignment.name);
+                    }
                 }
                 let words: Vec<Word> = words.iter().map(|parts| self.word(parts)).collect();
                 self.command(&words, &setting);
@@ -143,7 +187,10 @@ impl Lister {
         for part in parts {
             match part {
                 Part::Bare(text) | Part::Quoted(text) => spelled.push_str(text),
-                Part::Variable { name, .. } => spelled.extend(["${", name.as_str(), "}"]),
+                Part::Variable { name, .. } => match self.variables.get(name) {
+                    Some(value) => spelled.push_str(value),
+                    None => spelled.extend(["${", name.as_str(), "}"]),
+                },
                 Part::Unknown { scripts, .. } => {
                     spelled.push_str("$_");
                     for script in scripts {
