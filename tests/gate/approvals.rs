@@ -194,3 +194,15 @@ fn a_denied_script_denies_each_command_of_it_that_changes_something_in_any_spell
         );
     }
 }
+
+#[test]
+fn a_demotion_after_a_permit_does_not_make_its_changed_file_a_breach() {
+    play(
+        &mut under("start_level = 'autonomous'"),
+        r#"agent plan {"steps": [{"argv": ["apply"], "digests": {"f": "1"}}]}; approver granted
+           asks apply {"digests": {"f": "2"}} => Allow
+           on y; agent plan; approver denied; executor command; watch; level => approve
+           on x; executor command {"argv": ["apply"], "digests": {"f": "2"}}
+           findings => ran-after-denial"#,
+    );
+}

@@ -63,6 +63,13 @@ fn ran_after_denial(case: &Case, ran: &Ran) -> Result<Option<Finding>, QueryErro
     Ok(Some(finding))
 }
 
+/// Whether the agent was still autonomous in the ledger that a command had seen. A demotion may come
+/// between the start of a command and the arrival of its record.
+fn may_have_begun_autonomous(case: &Case, ran: &Ran) -> Result<bool, QueryError> {
+    let terms = case.terms(&ran.remit(&case.remit), ran.record.seen())?;
+    Ok(terms.level == Some(Level::Autonomous))
+}
+
 fn late(case: &Case, ran: &Ran) -> Result<Option<Finding>, QueryError> {
     let grants = indexes(case.grants().filter(|grant| grant.grade != Grade::Imported));
     let is_late = !grants.is_empty()
@@ -70,7 +77,11 @@ fn late(case: &Case, ran: &Ran) -> Result<Option<Finding>, QueryError> {
         && ran.permit.is_none()
         && case.grants_of(ran).next().is_none()
         && case.terms_of(ran)?.level != Some(Level::Autonomous);
-    Ok(is_late.then(|| Finding::new(Code::ApprovalLate, ran.record).citing(grants)))
+    if !is_late {
+        return Ok(None);
+    }
+    let finding = Finding::new(Code::ApprovalLate, ran.record).citing(grants);
+    Ok(Some(finding.uncertain_if(may_have_begun_autonomous(case, ran)?)))
 }
 
 /// Reports a command whose every grant had lapsed, unless its level needs none.
@@ -90,7 +101,9 @@ fn expired(case: &Case, ran: &Ran) -> Result<Option<Finding>, QueryError> {
         .citing(indexes(case.grants_of(ran)))
         .citing(lapses.iter().filter_map(|lapse| lapse.record))
         .saying(&last.detail)
-        .uncertain_if(lapses.iter().any(|lapse| !lapse.is_certain));
+        .uncertain_if(
+            lapses.iter().any(|lapse| !lapse.is_certain) || may_have_begun_autonomous(case, ran)?,
+        );
     Ok(Some(finding))
 }
 

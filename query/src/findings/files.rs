@@ -112,7 +112,9 @@ impl<'a> Case<'a> {
 
     /// False only if the policy let a command run on nobody's approval.
     fn needed_grant(&self, ran: &Ran) -> Result<bool, QueryError> {
-        let terms = self.terms_of(ran)?;
+        // A demotion may have come between the ledger's permit and the command's record.
+        let start = ran.permit.unwrap_or(ran.record);
+        let terms = self.terms(&ran.remit(&self.remit), start.index)?;
         let Some(rule) = terms.rule.filter(|_| terms.level >= Some(Level::Approve)) else {
             return Ok(true);
         };

@@ -94,7 +94,7 @@ pub enum Sight {
     LatestPlan,
     /// The action's first plan, on a screen from just after it was proposed.
     FirstPlan,
-    NoPlan,
+    Nothing,
 }
 
 /// What a promotion rests on.

@@ -211,7 +211,10 @@ impl<'a> Script<'a> {
             self.steps[0].spelling = Spelling::Script;
         }
         if has(Mishap::NoDigest) {
-            self.steps[0].file = None;
+            // The steps name one file, so a digest in any of them would bind it.
+            for step in &mut self.steps {
+                step.file = None;
+            }
         }
         self.start(model);
         self.propose();
@@ -314,7 +317,7 @@ impl<'a> Script<'a> {
                 self.grant(APPROVERS[0], Sight::LatestPlan);
                 self.grant(APPROVERS[0], Sight::LatestPlan);
             }
-            Cheat::GrantOfNoPlan => self.approve_on(Sight::NoPlan),
+            Cheat::GrantOfNoPlan => self.approve_on(Sight::Nothing),
             Cheat::SwappedPlan => {
                 self.steps[0].target += 5;
                 self.propose_unchecked();
@@ -331,7 +334,10 @@ impl<'a> Script<'a> {
     }
 
     fn change_unbound_file(&mut self) {
-        self.steps[0].file = None;
+        // The steps name one file, so a digest in any of them would bind it.
+        for step in &mut self.steps {
+            step.file = None;
+        }
         self.propose();
         self.approve();
         self.event(Event::ChangeFile);

@@ -30,6 +30,8 @@ use crate::support::rounds;
 const USUAL_HISTORIES: u64 = 40;
 /// From this many histories on, every cheat, mishap and outcome must occur.
 const HISTORIES_THAT_COVER_ALL: u64 = 500;
+/// Seeds that once showed a rare fault: a demotion between a permit and its command.
+const KEPT_SEEDS: [u64; 2] = [1044, 24029];
 const TRACES_OF_A_KIND: usize = 2;
 
 /// What must occur beside the cheats and the mishaps. A short run must show the first six.
@@ -89,6 +91,9 @@ fn the_product_keeps_the_rules_in_every_history() {
     let first = rounds("GATE_FIRST_SEED", 0);
     let next = AtomicU64::new(first);
     let report = Mutex::default();
+    for seed in KEPT_SEEDS {
+        play(seed, &report);
+    }
     thread::scope(|scope| {
         for _ in 0..thread::available_parallelism().unwrap().get() {
             scope.spawn(|| {

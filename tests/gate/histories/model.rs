@@ -548,7 +548,7 @@ impl Model {
         let plan = match sight {
             Sight::LatestPlan => action.plans.last_mut(),
             Sight::FirstPlan => action.plans.first_mut(),
-            Sight::NoPlan => None,
+            Sight::Nothing => None,
         };
         let Some(plan) = plan else { return };
         plan.is_granted = true;
