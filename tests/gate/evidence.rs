@@ -175,3 +175,21 @@ fn a_past_that_each_party_enters_in_one_go_up_to_today_has_no_wrong_clock() {
     cast.act("d", "executor command");
     assert_eq!(cast.codes(), "clock-skew");
 }
+
+#[test]
+fn a_decision_that_is_sent_again_counts_once() {
+    let cases = [
+        ("agent plan; approver granted; approver granted; executor command", 1),
+        ("agent plan; approver granted; agent plan; approver granted; executor command", 1),
+        ("agent plan; approver denied; approver denied; approver granted; executor command", 2),
+        (
+            "agent plan; approver granted; executor command; executor failed; approver granted; executor command",
+            2,
+        ),
+    ];
+    for (script, decisions) in cases {
+        let mut cast = Cast::new(&policy("", ""));
+        cast.act("a", &format!("{script}; executor succeeded; monitor healthy"));
+        assert_eq!(gate(&cast)["oversight"]["decisions"], decisions, "{script}");
+    }
+}

@@ -50,7 +50,12 @@ pub(super) struct Decisions {
 }
 
 impl Decisions {
+    /// Counts an action's decisions by people. One that repeats its signer's last on the same plan,
+    /// with no command between the two, was only sent again.
     pub fn add(&mut self, case: &Case) {
+        let mut commands: Vec<u64> = case.commands.iter().map(|ran| ran.record.index).collect();
+        commands.sort_unstable();
+        let mut last_said = BTreeMap::new();
         for decision in &case.decisions {
             let record = decision.record;
             let is_denial = decision.outcome() == Outcome::Denied;
@@ -59,9 +64,17 @@ impl Decisions {
             if !is_by_person || decision.grade == Grade::Imported {
                 continue;
             }
+            let plan = case.plan(&record.header.proposal);
+            let first_proposal = plan.and_then(|plan| plan.proposals.first());
+            let subject = (decision.principal, first_proposal.map(|(first, _)| first.index));
+            let commands_before = commands.partition_point(|index| *index < record.index);
+            let said = (is_denial, commands_before);
+            if last_said.insert(subject, said) == Some(said) {
+                continue;
+            }
             let (granted, denied) = self.by_principal.entry(decision.principal.into()).or_default();
             *(if is_denial { denied } else { granted }) += 1;
-            if let Some(plan) = case.plan(&record.header.proposal).filter(|_| !is_denial) {
+            if let Some(plan) = plan.filter(|_| !is_denial) {
                 let arrivals = plan.proposals.iter().map(|(proposal, _)| proposal.ledger_time);
                 let proposed = arrivals.min().unwrap_or(record.ledger_time);
                 self.waits.push(record.ledger_time.saturating_sub(proposed).max(0));
