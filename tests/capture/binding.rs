@@ -96,6 +96,13 @@ fn a_file_is_bound_however_the_command_names_it() {
         ("sh -c 'cd sub; cd -; sh n.sh'", "n.sh"),
         ("env -C sub sh o.sh", "sub/o.sh"),
         ("sh -c 'sh run.log'", "run.log"),
+        ("sh -c 'true k8s/*.yaml'", "k8s/p.yaml"),
+        ("sh -c 'true site/*'", "site/deep/q.html"),
+        ("bash -c 'true {r,s}.sql'", "s.sql"),
+        ("sh -c 'D=conf; true \"$D/t.ini\"'", "conf/t.ini"),
+        ("sh -c 'true ${HOME}/u.ini'", "u.ini"),
+        ("sh -c 'true ${UNSET:-v.ini}'", "v.ini"),
+        ("sh -c 'for n in w; do true sql/$n.sql; done'", "sql/w.sql"),
     ]
     .into_iter()
     .enumerate()
@@ -106,6 +113,21 @@ fn a_file_is_bound_however_the_command_names_it() {
         home.write(file, "true # changed");
         enforced(&home, &action, command).exits(125).says("input-changed");
     }
+}
+
+#[test]
+fn a_pattern_binds_what_it_matches_and_nothing_else() {
+    let home = home();
+    let command = "sh -c 'true k8s/*.yaml \"*\"'";
+    home.write("k8s/a.yaml", "1");
+    propose_and_approve(&home, "same", command);
+    propose_and_approve(&home, "added", command);
+    for name in ["k8s/notes.txt", "k8s/.b.yaml", "other"] {
+        home.write(name, "1");
+    }
+    enforced(&home, "same", command).exits(0);
+    home.write("k8s/b.yaml", "1");
+    enforced(&home, "added", command).exits(125).says("`k8s/*.yaml` is not as it was approved");
 }
 
 #[test]

@@ -5,10 +5,12 @@ out as the `deedbook` command makes them, or its commands would differ from this
 """
 
 import contextlib
+import fnmatch
 import hashlib
 import itertools
 import json
 import os
+import re
 import shutil
 import stat
 from collections.abc import Iterator, Sequence
@@ -61,7 +63,7 @@ class Binding:
     def add_files(self, step: pb.Step, folder: str) -> None:
         """Adds the files and folders that the step names. Relative names start from `folder`."""
         for named in _names.in_step(step):
-            if all(known.name != named.path for known in self.inputs):
+            if all(known.name != named.name for known in self.inputs):
                 # Most words are not paths at all.
                 with contextlib.suppress(OSError, ValueError):
                     self._add_path(named, folder)
@@ -76,6 +78,9 @@ class Binding:
             folder = os.environ["HOME"]
             name = name.removeprefix("~/")
         path = os.path.join(folder, name)
+        if named.is_pattern and not os.path.exists(path):
+            self._add_matches(named.name, folder, name)
+            return
         found = os.stat(path)
         changed = 0
         if stat.S_ISREG(found.st_mode):
@@ -84,27 +89,43 @@ class Binding:
         elif stat.S_ISDIR(found.st_mode):
             if not named.may_be_folder:
                 return
-            changed = self._add_folder(named.path, path)
+            changed = self._add_folder(named.name, path, [])
         # Read after the content, so that a change in between shows.
         changed = max(changed, *_change_times(folder, name))
-        self.inputs.append(sink_pb2.Input(name=named.path, changed=max(changed // 1000, 1)))
+        self.inputs.append(sink_pb2.Input(name=named.name, changed=max(changed // 1000, 1)))
+
+    def _add_matches(self, name: str, folder: str, pattern: str) -> None:
+        """Adds what a pattern matches, as a folder that holds only that."""
+        base = pattern[: re.split(r"[*?[]", pattern)[0].rfind("/") + 1]
+        parts = []
+        for part in filter(None, pattern.removeprefix(base).split("/")):
+            # In some shells it reaches any depth, so all that lies below is bound.
+            if "**" in part:
+                parts.append("*")
+                break
+            parts.append(part)
+        if changed := self._add_folder(name, os.path.join(folder, base), parts):
+            self.inputs.append(sink_pb2.Input(name=name, changed=changed // 1000))
 
     def _add_file(self, named: _names.Named, path: str, size: int) -> None:
         if size > _FILE_BYTES_MAX:
             return
         digest = _file_digest(path)
         if size <= _GUESSABLE_BYTES_MAX and _may_be_secret(named, path):
-            self.hidden[named.path] = _digest_of_texts([digest])
+            self.hidden[named.name] = _digest_of_texts([digest])
         else:
-            self.plain[named.path] = digest
+            self.plain[named.name] = digest
 
-    def _add_folder(self, name: str, path: str) -> int:
-        """Returns the time of the latest change within."""
-        walk = _walk(os.fsencode(path), b"", frozenset())
+    def _add_folder(self, name: str, path: str, pattern: Sequence[str]) -> int:
+        """Adds the files whose paths start as `pattern` says, and returns their latest change."""
+        walk = _walk(os.fsencode(path), b"", frozenset(), pattern)
         entries = list(itertools.islice(walk, _FOLDER_ENTRIES_MAX))
         is_whole = next(walk, None) is None
+        entries = [
+            it for it in entries if len(PurePosixPath(os.fsdecode(it[0])).parts) >= len(pattern)
+        ]
         files = [(inner, found) for inner, found in entries if stat.S_ISREG(found.st_mode)]
-        if is_whole and sum(found.st_size for _, found in files) <= _FOLDER_BYTES_MAX:
+        if entries and is_whole and sum(found.st_size for _, found in files) <= _FOLDER_BYTES_MAX:
             hasher = hashlib.sha256()
             with contextlib.suppress(OSError):
                 for inner, _ in files:
@@ -167,7 +188,7 @@ def _may_be_secret(named: _names.Named, path: str) -> bool:
 
 
 def _walk(
-    root: bytes, inner: bytes, above: frozenset[tuple[int, int]]
+    root: bytes, inner: bytes, above: frozenset[tuple[int, int]], pattern: Sequence[str]
 ) -> Iterator[tuple[bytes, os.stat_result]]:
     """Follows links, but not in a circle. What cannot be listed, a command cannot read either."""
     path = os.path.join(root, inner) if inner else root
@@ -179,7 +200,13 @@ def _walk(
         yield inner, found
         if stat.S_ISDIR(found.st_mode):
             for name in sorted(set(os.listdir(path)) - {b".git"}):
-                yield from _walk(root, os.path.join(inner, name), above | {identity})
+                if not pattern or _matches(os.fsdecode(name), pattern[0]):
+                    within = os.path.join(inner, name)
+                    yield from _walk(root, within, above | {identity}, pattern[1:])
+
+
+def _matches(name: str, part: str) -> bool:
+    return fnmatch.fnmatchcase(name, part) and (part.startswith(".") or not name.startswith("."))
 
 
 def _change_times(folder: str, name: str) -> Iterator[int]:

@@ -1,11 +1,16 @@
 """Finds the words of a step that may name files, as the Rust SDK's `binding/names.rs` does."""
 
 import enum
+import itertools
 import json
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from _deedbook_schema import record_pb2 as pb
+
+from . import _words
+from ._words import Word
 
 _PATH_BYTES_MAX = 4096
 _NESTING_MAX = 4
@@ -43,7 +48,11 @@ class Named(NamedTuple):
     """A word that may be a path."""
 
     #: As the step spells it, so that it is the same on every machine.
+    name: str
+    #: The name, with the variables of this process's environment filled in.
     path: str
+    #: A shell would take the wildcards in it for a pattern.
+    is_pattern: bool
     #: The flag or the field whose value it is, if any.
     label: str
     may_be_folder: bool
@@ -52,7 +61,7 @@ class Named(NamedTuple):
 def in_step(step: pb.Step) -> list[Named]:
     """The possible paths in a step's command line, or else in its tool's arguments."""
     finder = _Finder()
-    finder.command(step.argv, 0)
+    finder.command([Word(text) for text in step.argv], 0)
     finder.script(step.script, 0)
     if step.arguments and not (step.argv or step.script):
         finder.value("", json.loads(step.arguments))
@@ -64,12 +73,18 @@ class _Finder:
         self.found: list[Named] = []
         # Where a script's `cd` has led: empty, or ending in a slash.
         self._folder = ""
+        # What the script has assigned so far. A loop's variable is `*`.
+        self._variables: dict[str, str] = {}
+        # Whether a shell expands the word that is being read.
+        self._is_expanding = False
 
     def script(self, script: str, depth: int) -> None:
         outer = previous = self._folder
         subshells: list[tuple[str, str]] = []
-        for words in _commands(script):
-            match words:
+        for words in _words.commands(script):
+            spelled = [word.text for word in words]
+            self._is_expanding = bool(words) and words[-1].is_expanded
+            match spelled:
                 case ["("]:
                     subshells.append((self._folder, previous))
                 case [")"]:
@@ -83,16 +98,18 @@ class _Finder:
                     previous = self._enter(folder)
                 case _:
                     self.command(words, depth)
+                    self._note_variables(spelled)
         self._folder = outer
 
-    def command(self, words: Sequence[str], depth: int) -> None:
-        if words and words[0] in _CONTENT_BLIND:
+    def command(self, words: Sequence[Word], depth: int) -> None:
+        if words and words[0].text in _CONTENT_BLIND:
             return
         outer = self._folder
         previous = program = ""
         place = _Place.PROGRAM
         has_shell = False
-        for word in words:
+        for word, is_expanded in words:
+            self._is_expanding = is_expanded
             # To `unzip`, `-o` means to overwrite, and the archive follows.
             is_flag = previous.startswith("-") and (program, previous) != ("unzip", "-o")
             flag = previous if is_flag else ""
@@ -126,9 +143,28 @@ class _Finder:
             for field, item in value.items():
                 self.value(field, item)
 
+    def _note_variables(self, words: list[str]) -> None:
+        match words:
+            case ["for", name, "in", *_] | ["do" | "then", "for", name, "in", *_]:
+                self._variables[name] = "*"
+                return
+            case ["export" | "local" | "readonly" | "do" | "then", *rest]:
+                words = rest
+        for assignment in itertools.takewhile(lambda word: "=" in word, words):
+            name, _, value = assignment.partition("=")
+            self._variables[name] = self._with_variables(value)[:_PATH_BYTES_MAX]
+
+    def _with_variables(self, text: str) -> str:
+        """Fills in what the script has set. A longer text than any path stays as it is."""
+        if len(text.encode()) > _PATH_BYTES_MAX:
+            return text
+        return _words.fill(text, lambda name, _: self._variables.get(name))
+
     def _enter(self, folder: str) -> str:
         """Changes the folder, and returns the one that it leaves."""
         left = self._folder
+        if self._is_expanding:
+            folder = _with_environment(self._with_variables(folder))
         # Nothing that starts from a longer one is short enough to be a path.
         self._folder = (self._resolve(folder).rstrip("/") + "/")[:_PATH_BYTES_MAX]
         return left
@@ -144,15 +180,23 @@ class _Finder:
 
     def _list(self, label: str, word: str, place: _Place) -> None:
         """Adds the word, and what it holds in the forms `PATH,PATH` and `PATH:TARGET`."""
-        self._add(label, word, place)
+        if self._is_expanding and len(word.encode()) <= _PATH_BYTES_MAX:
+            for choice in itertools.islice(_words.alternatives(word), _LIST_ITEMS_MAX):
+                self._add(label, choice, place)
+        else:
+            self._add(label, word, place)
         if ("," in word or ":" in word) and "://" not in word:
             for item in word.split(",")[:_LIST_ITEMS_MAX]:
                 self._add(label, item.partition(":")[0], _Place.OTHER)
 
     def _add(self, label: str, word: str, place: _Place) -> None:
         word = word[1:] if word.startswith("@") else word.removeprefix("file://")
-        if not word or len(word.encode()) > _PATH_BYTES_MAX:
+        spelled = self._with_variables(word) if self._is_expanding else word
+        # A loop's variable by itself stands for words that have been read already.
+        is_loop_variable = spelled == "*" and word != "*"
+        if not spelled or len(spelled.encode()) > _PATH_BYTES_MAX or is_loop_variable:
             return
+        word = _with_environment(spelled) if self._is_expanding else spelled
         path = self._resolve(word)
         is_output = label in _OUTPUT_FLAGS or path.endswith(".log") or path.startswith("/var/log")
         if is_output and place is not _Place.PROGRAM:
@@ -163,7 +207,9 @@ class _Finder:
         is_broad = not word.strip("./~") or (path.startswith("/") and "/" not in path.strip("/"))
         is_subfolder = "/" in word and not path.startswith("/")
         may_be_folder = not is_broad and (is_subfolder or place is _Place.OPERAND)
-        self.found.append(Named(path, label, may_be_folder or label in _INPUT_FLAGS))
+        may_be_folder |= label in _INPUT_FLAGS
+        is_pattern = self._is_expanding and any(wildcard in path for wildcard in "*?[")
+        self.found.append(Named(self._resolve(spelled), path, is_pattern, label, may_be_folder))
 
     def _resolve(self, word: str) -> str:
         return word if word.startswith(("/", "~/")) or word == "~" else self._folder + word
@@ -179,41 +225,12 @@ def _folder_option(program: str, flag: str, word: str) -> str | None:
     return word.removeprefix("--chdir=") if word.startswith("--chdir=") else None
 
 
-def _commands(script: str) -> Iterator[list[str]]:
-    """Splits a script into the words of each command, without the targets of output redirections.
+def _with_environment(text: str) -> str:
+    """Fills in this process's environment, which a command that it starts inherits."""
 
-    It follows quotes, and expands nothing. Each parenthesis is listed as a command of its own.
-    """
-    words: list[str] = []
-    word: list[str] = []
-    quote = None
-    is_output = False
-    characters = iter(script)
-    for character in characters:
-        if character == quote:
-            quote = None
-        elif character == "\\" and quote != "'":
-            word += next(characters, "").replace("\n", "")
-        elif quote:
-            word.append(character)
-        elif character in "'\"":
-            quote = character
-        elif character in " \t<>\n;&|()`":
-            if word:
-                if not is_output:
-                    words.append("".join(word))
-                word = []
-                is_output = False
-            if character == ">":
-                is_output = True
-            elif character not in " \t<":
-                is_output = False
-                yield words
-                words = []
-                if character in "()":
-                    yield [character]
-        else:
-            word.append(character)
-    if word and not is_output:
-        words.append("".join(word))
-    yield words
+    def value(name: str, default: str | None) -> str | None:
+        if name == "HOME" and text.startswith("$"):
+            return "~"
+        return "." if name == "PWD" else os.environ.get(name) or default
+
+    return _words.fill(text, value)

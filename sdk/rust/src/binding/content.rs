@@ -9,8 +9,9 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
+use glob::Pattern;
 use sha2::{Digest, Sha256};
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use super::names::Named;
 use crate::redact::Redactor;
@@ -45,20 +46,41 @@ pub(super) fn inspect(folder: &Path, named: &Named) -> Option<Found> {
     let in_home = home.as_deref().zip(named.path.strip_prefix("~/"));
     let (folder, name) = in_home.unwrap_or((folder, named.path.as_str()));
     let path = folder.join(name);
-    let metadata = path.metadata().ok()?;
+    let Ok(metadata) = path.metadata() else {
+        return if named.is_pattern { inspect_matches(folder, name) } else { None };
+    };
     let mut changed = 1;
     let content = if metadata.is_file() {
         file_content(&path, &metadata, named)
     } else if !metadata.is_dir() {
         Ok(Content::Unread)
     } else if named.may_be_folder {
-        folder_digest(&path, &mut changed).map(Content::Secret)
+        folder_digest(&path, &[], &mut changed).map(Content::Secret)
     } else {
         return None;
     };
     // Read after the content, so that a change in between shows.
     changed = changed.max(last_change(folder, Path::new(name)));
     Some(Found { content: content.unwrap_or(Content::Unread), changed })
+}
+
+/// Looks at what a pattern matches, as at a folder that holds only that.
+fn inspect_matches(folder: &Path, pattern: &str) -> Option<Found> {
+    let wildcard = pattern.find(['*', '?', '['])?;
+    let (base, rest) = pattern.split_at(pattern[..wildcard].rfind('/').map_or(0, |at| at + 1));
+    let mut parts = Vec::new();
+    for part in rest.split('/').filter(|part| !part.is_empty()) {
+        // In some shells it reaches any depth, so all that lies below is bound.
+        if part.contains("**") {
+            parts.push(Pattern::new("*").ok()?);
+            break;
+        }
+        parts.push(Pattern::new(part).ok()?);
+    }
+    let mut changed = 0;
+    let content = folder_digest(&folder.join(base), &parts, &mut changed).map(Content::Secret);
+    let has_match = changed > 0;
+    has_match.then(|| Found { content: content.unwrap_or(Content::Unread), changed })
 }
 
 /// The time of a change to the inode, which unlike that of its content no user can set.
@@ -111,15 +133,21 @@ fn may_be_secret(named: &Named, bytes: &[u8]) -> bool {
 }
 
 /// Hashes the name and the content of each file within, and raises `changed` to their latest change.
-fn folder_digest(folder: &Path, changed: &mut i64) -> io::Result<String> {
+/// The first parts of a file's path within the folder must match `pattern`.
+fn folder_digest(folder: &Path, pattern: &[Pattern], changed: &mut i64) -> io::Result<String> {
     let entries = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
     let mut files = Vec::new();
     let mut bytes = 0;
     // What cannot be listed, a command of the same user cannot read either.
-    let entries = entries.filter_entry(|entry| entry.file_name() != ".git").flatten();
+    let entries = entries
+        .filter_entry(|entry| entry.file_name() != ".git" && may_match(entry, pattern))
+        .flatten();
     for (count, entry) in entries.enumerate() {
         if count == FOLDER_ENTRIES_MAX {
             return Err(too_large());
+        }
+        if entry.depth() < pattern.len() {
+            continue;
         }
         let Ok(metadata) = entry.metadata() else { continue };
         *changed = change_time(&metadata).max(*changed);
@@ -138,6 +166,14 @@ fn folder_digest(folder: &Path, changed: &mut i64) -> io::Result<String> {
         hasher.update(file_digest(&file)?);
     }
     Ok(as_text(hasher))
+}
+
+fn may_match(entry: &DirEntry, pattern: &[Pattern]) -> bool {
+    let Some(part) = entry.depth().checked_sub(1).and_then(|depth| pattern.get(depth)) else {
+        return true;
+    };
+    let name = entry.file_name().to_string_lossy();
+    part.matches(&name) && (!name.starts_with('.') || part.as_str().starts_with('.'))
 }
 
 fn as_text(hasher: Sha256) -> String {

@@ -5,6 +5,7 @@
 
 mod content;
 mod names;
+mod words;
 
 use std::{collections::BTreeMap, path::Path};
 
@@ -72,19 +73,19 @@ impl Binding {
     /// Adds the files and folders that the step names. Relative names start from `folder`.
     pub fn with_files(mut self, step: &Step, folder: &Path) -> Self {
         for named in names::in_step(step) {
-            let is_taken = self.inputs.iter().any(|input| input.name == named.path);
+            let is_taken = self.inputs.iter().any(|input| input.name == named.name);
             if is_taken {
                 continue;
             }
             let Some(found) = content::inspect(folder, &named) else { continue };
             match found.content {
-                Content::Plain(digest) => drop(self.plain.insert(named.path.clone(), digest)),
+                Content::Plain(digest) => drop(self.plain.insert(named.name.clone(), digest)),
                 Content::Secret(digest) => {
-                    self.hidden.insert(named.path.clone(), hash::source(&[&digest]));
+                    self.hidden.insert(named.name.clone(), hash::source(&[&digest]));
                 }
                 Content::Unread => {}
             }
-            self.inputs.push(Input { name: named.path, changed: found.changed });
+            self.inputs.push(Input { name: named.name, changed: found.changed });
         }
         self
     }

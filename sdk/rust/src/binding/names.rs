@@ -1,7 +1,11 @@
 //! Finding the words of a step that may name files. Only the disk can say which do.
 
+use std::{collections::BTreeMap, env};
+
 use deedbook_proto::v1::Step;
 use serde_json::Value;
+
+use super::words::{self, Word};
 
 const PATH_BYTES_MAX: usize = 4096;
 const NESTING_MAX: usize = 4;
@@ -40,7 +44,11 @@ const WAYS_OUT: [&str; 4] = ["/../", "/shm/", "/cwd/", "/root/"];
 #[derive(Debug)]
 pub(super) struct Named {
     /// As the step spells it, so that it is the same on every machine.
+    pub name: String,
+    /// The name, with the variables of this process's environment filled in.
     pub path: String,
+    /// A shell would take the wildcards in it for a pattern.
+    pub is_pattern: bool,
     /// The flag or the field whose value it is, if any.
     pub label: String,
     pub may_be_folder: bool,
@@ -49,7 +57,8 @@ pub(super) struct Named {
 /// Lists the possible paths in a step's command line, or else in its tool's arguments.
 pub(super) fn in_step(step: &Step) -> Vec<Named> {
     let mut finder = Finder::default();
-    finder.command(&step.argv, 0);
+    let argv: Vec<Word> = step.argv.iter().map(|text| Word::literal(text)).collect();
+    finder.command(&argv, 0);
     finder.script(&step.script, 0);
     let is_call = step.argv.is_empty() && step.script.is_empty();
     if is_call && let Ok(arguments) = serde_json::from_str(&step.arguments) {
@@ -63,6 +72,10 @@ struct Finder {
     found: Vec<Named>,
     /// Where a script's `cd` has led: empty, or ending in a slash.
     folder: String,
+    /// What the script has assigned so far. A loop's variable is `*`.
+    variables: BTreeMap<String, String>,
+    /// Whether a shell expands the word that is being read.
+    is_expanding: bool,
 }
 
 /// What its place in a command says of a word.
@@ -81,8 +94,9 @@ impl Finder {
         let outer = self.folder.clone();
         let mut previous = outer.clone();
         let mut subshells = Vec::new();
-        for words in commands(script) {
-            let spelled: Vec<&str> = words.iter().map(String::as_str).collect();
+        for words in words::commands(script) {
+            let spelled: Vec<&str> = words.iter().map(|word| word.text.as_str()).collect();
+            self.is_expanding = words.last().is_some_and(|word| word.is_expanded);
             match spelled[..] {
                 ["("] => subshells.push((self.folder.clone(), previous.clone())),
                 [")"] => {
@@ -95,22 +109,54 @@ impl Finder {
                 ["cd", folder] | ["cd", "--" | "-L" | "-P", folder] => {
                     previous = self.enter(folder)
                 }
-                _ => self.command(&words, depth),
+                _ => {
+                    self.command(&words, depth);
+                    self.note_variables(&spelled);
+                }
             }
         }
         self.folder = outer;
     }
 
+    fn note_variables(&mut self, words: &[&str]) {
+        let words = match words {
+            ["for", name, "in", ..] | ["do" | "then", "for", name, "in", ..] => {
+                self.variables.insert(name.to_string(), "*".into());
+                return;
+            }
+            ["export" | "local" | "readonly" | "do" | "then", rest @ ..] => rest,
+            _ => words,
+        };
+        for (name, value) in words.iter().map_while(|word| word.split_once('=')) {
+            let mut value = self.with_variables(value);
+            value.truncate(value.floor_char_boundary(PATH_BYTES_MAX));
+            self.variables.insert(name.to_owned(), value);
+        }
+    }
+
+    /// Fills in the variables that the script has set. A longer text than any path stays as it is.
+    fn with_variables(&self, text: &str) -> String {
+        if text.len() > PATH_BYTES_MAX {
+            return text.to_owned();
+        }
+        words::fill(text, |name, _| self.variables.get(name).cloned())
+    }
+
     /// Changes the folder, and returns the one that it leaves.
     fn enter(&mut self, folder: &str) -> String {
-        let mut entered = format!("{}/", self.resolve(folder).trim_end_matches('/'));
+        let folder = if self.is_expanding {
+            with_environment(&self.with_variables(folder))
+        } else {
+            folder.to_owned()
+        };
+        let mut entered = format!("{}/", self.resolve(&folder).trim_end_matches('/'));
         // Nothing that starts from there is short enough to be a path.
         entered.truncate(entered.floor_char_boundary(PATH_BYTES_MAX));
         std::mem::replace(&mut self.folder, entered)
     }
 
-    fn command(&mut self, words: &[String], depth: usize) {
-        if words.first().is_some_and(|program| CONTENT_BLIND.contains(&program.as_str())) {
+    fn command(&mut self, words: &[Word], depth: usize) {
+        if words.first().is_some_and(|program| CONTENT_BLIND.contains(&program.text.as_str())) {
             return;
         }
         let outer = self.folder.clone();
@@ -118,7 +164,8 @@ impl Finder {
         let mut program = "";
         let mut place = Place::Program;
         let mut has_shell = false;
-        for word in words {
+        for Word { text: word, is_expanded } in words {
+            self.is_expanding = *is_expanded;
             // To `unzip`, `-o` means to overwrite, and the archive follows.
             let is_flag = previous.starts_with('-') && (program, previous) != ("unzip", "-o");
             let flag = if is_flag { previous } else { "" };
@@ -163,7 +210,13 @@ impl Finder {
 
     /// Adds the word, and what it holds in the forms `PATH,PATH` and `PATH:TARGET`.
     fn list(&mut self, label: &str, word: &str, place: Place) {
-        self.add(label, word, place);
+        if self.is_expanding && word.len() <= PATH_BYTES_MAX {
+            for choice in words::alternatives(word).take(LIST_ITEMS_MAX) {
+                self.add(label, &choice, place);
+            }
+        } else {
+            self.add(label, word, place);
+        }
         if word.contains([',', ':']) && !word.contains("://") {
             for item in word.split(',').take(LIST_ITEMS_MAX) {
                 self.add(label, item.split(':').next().unwrap_or_default(), Place::Other);
@@ -182,10 +235,14 @@ impl Finder {
 
     fn add(&mut self, label: &str, word: &str, place: Place) {
         let word = word.strip_prefix('@').or(word.strip_prefix("file://")).unwrap_or(word);
-        if word.is_empty() || word.len() > PATH_BYTES_MAX {
+        let spelled = if self.is_expanding { self.with_variables(word) } else { word.to_owned() };
+        // A loop's variable by itself stands for words that have been read already.
+        let is_loop_variable = spelled == "*" && word != "*";
+        if spelled.is_empty() || spelled.len() > PATH_BYTES_MAX || is_loop_variable {
             return;
         }
-        let path = self.resolve(word);
+        let word = if self.is_expanding { with_environment(&spelled) } else { spelled.clone() };
+        let path = self.resolve(&word);
         let is_output =
             OUTPUT_FLAGS.contains(&label) || path.ends_with(".log") || path.starts_with("/var/log");
         if is_output && place != Place::Program {
@@ -201,13 +258,24 @@ impl Finder {
         let is_subfolder = word.contains('/') && !path.starts_with('/');
         let may_be_folder = INPUT_FLAGS.contains(&label)
             || (!is_broad && (is_subfolder || place == Place::Operand));
-        self.found.push(Named { path, label: label.to_owned(), may_be_folder });
+        let is_pattern = self.is_expanding && path.contains(['*', '?', '[']);
+        let name = self.resolve(&spelled);
+        self.found.push(Named { name, path, is_pattern, label: label.to_owned(), may_be_folder });
     }
 
     fn resolve(&self, word: &str) -> String {
         let is_whole = word.starts_with('/') || word.starts_with("~/") || word == "~";
         if is_whole { word.to_owned() } else { format!("{}{word}", self.folder) }
     }
+}
+
+/// Fills in this process's environment, which a command that it starts inherits.
+fn with_environment(text: &str) -> String {
+    words::fill(text, |name, default| match name {
+        "HOME" if text.starts_with('$') => Some("~".into()),
+        "PWD" => Some(".".into()),
+        _ => env::var(name).ok().filter(|it| !it.is_empty()).or(default.map(str::to_owned)),
+    })
 }
 
 fn is_shell(word: &str) -> bool {
@@ -227,50 +295,6 @@ fn folder_option<'a>(program: &str, flag: &str, word: &'a str) -> Option<&'a str
 
 fn is_script_flag(flag: &str) -> bool {
     !flag.starts_with("--") && flag.ends_with('c')
-}
-
-/// Splits a script into the words of each command, without the targets of output redirections.
-/// It follows quotes, and expands nothing. Each parenthesis is listed as a command of its own.
-fn commands(script: &str) -> Vec<Vec<String>> {
-    let mut commands = Vec::new();
-    let mut words = Vec::new();
-    let mut word = String::new();
-    let mut quote = None;
-    let mut is_output = false;
-    let mut characters = script.chars();
-    while let Some(character) = characters.next() {
-        match character {
-            _ if quote == Some(character) => quote = None,
-            '\\' if quote != Some('\'') => word.extend(characters.next().filter(|c| *c != '\n')),
-            _ if quote.is_some() => word.push(character),
-            '\'' | '"' => quote = Some(character),
-            ' ' | '\t' | '<' | '>' | '\n' | ';' | '&' | '|' | '(' | ')' | '`' => {
-                if !word.is_empty() {
-                    let ended = std::mem::take(&mut word);
-                    if !std::mem::take(&mut is_output) {
-                        words.push(ended);
-                    }
-                }
-                match character {
-                    ' ' | '\t' | '<' => {}
-                    '>' => is_output = true,
-                    _ => {
-                        is_output = false;
-                        commands.push(std::mem::take(&mut words));
-                        if matches!(character, '(' | ')') {
-                            commands.push(vec![character.to_string()]);
-                        }
-                    }
-                }
-            }
-            _ => word.push(character),
-        }
-    }
-    if !word.is_empty() && !is_output {
-        words.push(word);
-    }
-    commands.push(words);
-    commands
 }
 
 #[cfg(test)]
@@ -305,6 +329,23 @@ mod tests {
         let script =
             "psql <a.sql >> out.log; rm b.tmp && cd k8s && apply 'my app.yaml' | tee c.log";
         assert_eq!(in_script(script), ["a.sql", "k8s/my app.yaml"]);
+    }
+
+    #[test]
+    fn variables_and_braces_are_expanded_unless_quoted() {
+        let script = "D=k8s; run $D/a.1 \"${D}/b.2\" '$D/c.3' {d,e}.4 $PWD/f.5; cd $D; run g.6";
+        let found = in_script(script);
+        for path in ["k8s/a.1", "k8s/b.2", "$D/c.3", "d.4", "e.4", "./f.5", "k8s/g.6"] {
+            assert!(found.iter().any(|it| it == path), "{path} is not in {found:?}");
+        }
+    }
+
+    #[test]
+    fn only_a_wildcard_that_a_shell_sees_is_a_pattern() {
+        let script = "run a* 'b*' \"c*\" d\\*; for f in x; do run $f sql/$f; done".into();
+        let step = Step { script, argv: vec!["e*".into()], ..Step::default() };
+        let patterns = in_step(&step).into_iter().filter(|named| named.is_pattern);
+        assert_eq!(patterns.map(|named| named.name).collect::<Vec<_>>(), ["a*", "sql/*"]);
     }
 
     #[test]
