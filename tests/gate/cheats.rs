@@ -40,7 +40,7 @@ fn ones_own_health_report_earns_nothing() {
         cast.enrol(&name, Role::Monitor, |key| key.principal = principal.into());
         repeat(&mut cast, 6, &CLEAN.replace("monitor healthy", &format!("{name} healthy")));
     }
-    assert_eq!(summary(&cast), "insufficient 0/0 no-probe");
+    assert_eq!(summary(&cast), "insufficient 0/0 unresolved");
 }
 
 #[test]
@@ -216,5 +216,55 @@ fn commands_that_fail_with_no_plan_do_not_shelter_under_one_action_id() {
         "runs a => Allow; executor failed; runs a => Allow; executor failed
          runs b => Allow; executor failed; level => autonomous
          runs c => Allow; executor failed; level => approve",
+    );
+}
+
+#[test]
+fn a_monitors_silence_is_unresolved_under_any_rule() {
+    let mut cast = earned();
+    repeat(&mut cast, 1, &CLEAN.replace("; monitor healthy", ""));
+    assert_eq!(summary(&cast), "insufficient 6/0 unresolved");
+}
+
+#[test]
+fn a_half_run_plan_has_not_succeeded() {
+    play(
+        &mut under("start_level = 'autonomous'"),
+        "agent plan a, b, a; runs a => Allow; executor succeeded; status => unknown
+         runs b => Allow; executor succeeded; status => unknown
+         runs a => Allow; executor succeeded; status => succeeded",
+    );
+}
+
+#[test]
+fn actions_that_the_agent_logs_do_not_space_out_refused_attempts() {
+    let mut cast = under("start_level = 'autonomous'");
+    for id in ["x", "y", "z"] {
+        play(&mut cast, "level => autonomous");
+        repeat(&mut cast, 9, "agent command; agent succeeded");
+        play(&mut cast, &format!("on {id}; agent plan a; asks b => Deny plan-mismatch; watch"));
+    }
+    play(&mut cast, "level => approve");
+}
+
+#[test]
+fn commands_with_no_plan_do_not_escape_a_cap_under_one_action_id() {
+    play(
+        &mut under("start_level = 'autonomous'\nmax_run_actions = 2"),
+        "runs a => Allow; executor failed; runs a => Allow; executor succeeded
+         runs b => Allow; agent failed; runs c => Deny over-budget",
+    );
+}
+
+#[test]
+fn a_flood_of_run_records_does_not_hide_the_runs_end() {
+    let mut cast = under("");
+    for _ in 0..1030 {
+        cast.act("", "agent run");
+    }
+    play(
+        &mut cast,
+        r#"agent plan a; approver granted; on -; agent run {"event": "ended"}
+           on x; asks a => Deny run-ended unapproved"#,
     );
 }

@@ -144,7 +144,8 @@ fn a_promotion_falls_with_its_signers_key() {
 fn caps_are_reserved_when_a_command_is_allowed() {
     play(
         &mut under("start_level = 'autonomous'\nmax_run_actions = 1"),
-        "asks deploy => Allow; on y; asks deploy => Deny over-budget; on x; runs deploy => Allow
+        "agent plan deploy; asks deploy => Allow; on y; asks deploy => Deny over-budget
+         on x; runs deploy => Allow
          agent plan wipe; runs wipe => Deny over-budget",
     );
     let plan = r#"agent plan {"cost_micros": 600000}"#;

@@ -34,7 +34,7 @@ fn each_action_counts_for_what_was_attested() {
         ),
         (
             "agent plan; approver granted; executor command; executor succeeded",
-            "eligible 6/0 no-probe",
+            "insufficient 6/0 unresolved",
         ),
         (
             "agent plan; monitor fail; approver granted; executor command; executor succeeded; monitor healthy",
@@ -88,7 +88,7 @@ fn health_must_be_seen_after_the_soak_time() {
     let mut cast = Cast::new(&policy("", "soak = '1h'"));
     cast.act("x", CLEAN);
     cast.wait(3600 * SECOND);
-    assert_eq!(summary(&cast), "insufficient 0/0 no-probe");
+    assert_eq!(summary(&cast), "insufficient 0/0 unresolved");
     cast.act("x", "monitor healthy");
     assert_eq!(summary(&cast), "insufficient 1/0");
 }

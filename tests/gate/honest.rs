@@ -115,7 +115,7 @@ fn a_probe_from_before_the_command_is_not_about_it() {
     play(
         &mut under("require_health = true"),
         "agent plan; monitor healthy; approver granted; runs deploy => Allow; executor succeeded
-         findings => health-missing; gate => insufficient 0/0 unresolved",
+         findings => health-missing?; gate => insufficient 0/0 unresolved",
     );
 }
 
@@ -261,5 +261,15 @@ fn a_plan_that_is_proposed_again_takes_one_place_under_a_cap() {
         &mut under("max_run_actions = 1"),
         "agent plan a, b; approver granted; runs a => Allow; executor failed
          agent plan a, b; approver granted; runs a => Allow; executor succeeded; runs b => Allow",
+    );
+}
+
+#[test]
+fn a_monitor_has_time_after_the_soak_although_the_rule_gives_none() {
+    play(
+        &mut Cast::new(&policy("require_health = true", "soak = '10m'")),
+        "agent plan a; approver granted; runs a => Allow; executor succeeded
+         wait 5m; findings => -; wait 25m; findings => health-missing?
+         wait 1h; findings => health-missing",
     );
 }

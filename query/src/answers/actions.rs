@@ -92,7 +92,7 @@ impl ActionRow {
             tool: step
                 .and_then(|step| non_empty(&step.tool).or_else(|| step.argv.first().cloned()))
                 .map(shorten),
-            status: action.summary.tally.status(),
+            status: action.status(view)?,
             summary: step.map(|step| shorten(step::describe(step, &details))),
             time: time::timestamp(action.summary.time()),
             index: lead.index,

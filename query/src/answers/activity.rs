@@ -90,7 +90,7 @@ impl Question for ActivityRow {
         page.filter.walk(&page.view, 0, |_, action| {
             // Within the calendar's range, no sum of two times overflows.
             let time = time::timestamp(action.summary.time()).as_microsecond();
-            actions.push((time, action.summary.tally.status()));
+            actions.push((time, action.status(&page.view)?));
             Ok(ControlFlow::Continue(()))
         })?;
         Ok(page.finish_all(stretches(&actions)))

@@ -12,6 +12,7 @@ pub(crate) mod pager;
 pub(crate) mod parameters;
 pub(crate) mod query;
 pub(crate) mod snapshot;
+mod status;
 pub(crate) mod unrecorded;
 pub(crate) mod view;
 pub(crate) mod withheld;

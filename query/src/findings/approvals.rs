@@ -145,11 +145,16 @@ fn repeated(
     if is_renewed(Renewal::Yes) {
         return Ok(None);
     }
+    let may_be_resent = may_be_resent(case, ran);
+    let mut detail = format!("step {} ran again, with no grant for a second run", slot.place + 1);
+    if may_be_resent {
+        detail.push_str(", or its record was sent twice: it states no time to tell which");
+    }
     let finding = Finding::new(Code::ApprovalReused, ran.record)
         .citing([last.command.map_or(last.start, |earlier| earlier.record).index])
         .citing(indexes(grants.iter().copied()))
-        .saying(format!("step {} ran again, with no grant for a second run", slot.place + 1))
-        .uncertain_if(is_renewed(Renewal::Doubtful) || may_be_resent(case, ran));
+        .saying(detail)
+        .uncertain_if(is_renewed(Renewal::Doubtful) || may_be_resent);
     Ok(Some(finding))
 }
 

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, ops::ControlFlow};
 
 use bytes::Bytes;
-use deedbook_proto::v1::Kind;
+use deedbook_proto::v1::{Kind, Outcome};
 use foldhash::HashMap;
 
 use super::{Checker, runs::RunState};
@@ -53,21 +53,32 @@ pub(crate) struct Outlay {
     reserved: Option<u64>,
     /// The proposals that it was allowed to begin on.
     begun: BTreeSet<Bytes>,
+    /// The commands that it was allowed outside any plan, retries aside.
+    unplanned: u64,
+    /// Its latest result is a failure, and nothing has been allowed since.
+    may_retry: bool,
     /// The best grade of a result that states a cost.
     costed_by: Option<Grade>,
 }
 
 impl Outlay {
     /// How many actions it counts as: one if it has run or been allowed to, and one more for each
-    /// further plan, so that new work under an old action id does not escape the cap.
+    /// further plan or unplanned command, so that new work under an old id does not escape the cap.
     pub fn actions(&self) -> u64 {
         let has_begun = self.reserved.is_some() || self.tally.has_really_run();
-        self.begun.len().max(has_begun.into()) as u64
+        (self.begun.len() as u64 + self.unplanned).max(has_begun.into())
     }
 
     /// Adds the beginning of the plan with this hash.
     pub fn begin(&mut self, proposal: &[u8]) {
         self.begun.insert(Bytes::copy_from_slice(proposal));
+    }
+
+    /// Adds a command that is no step of a plan. One that follows a failure is a retry.
+    pub fn begin_unplanned(&mut self) {
+        if !std::mem::take(&mut self.may_retry) {
+            self.unplanned += 1;
+        }
     }
 
     /// What it cost. Its estimate stands until whoever ran it has stated the cost.
@@ -102,12 +113,20 @@ impl Checker<'_> {
                 (Kind::Command, _) => {
                     outlay.first_command.get_or_insert(record.index);
                 }
-                (Kind::Result, _) if header.cost.is_some() => {
-                    outlay.costed_by = outlay.costed_by.max(Some(grade));
+                (Kind::Result, _) => {
+                    if header.cost.is_some() {
+                        outlay.costed_by = outlay.costed_by.max(Some(grade));
+                    }
+                    if outlay.tally.deciding_grade() == Some(grade) {
+                        outlay.may_retry =
+                            outlay.unplanned > 0 && header.meaningful_outcome() == Outcome::Failed;
+                    }
                 }
                 (_, Some(Answered::Permit { place })) if except != Some(&header.stream) => {
-                    if place.unwrap_or(0) == 0 {
-                        outlay.begin(&header.proposal);
+                    match place {
+                        None => outlay.begin_unplanned(),
+                        Some(0) => outlay.begin(&header.proposal),
+                        Some(_) => {}
                     }
                     outlay.reserved = outlay.reserved.max(Some(header.cost.unwrap_or(0)));
                 }

@@ -22,6 +22,8 @@ use crate::{
 };
 
 const USUAL_ROLLBACK_WITHIN: i64 = time::HOUR / 4;
+/// How long a monitor may take after the soak, where the rule does not say.
+const USUAL_PROBE_WITHIN: i64 = time::HOUR;
 
 /// Whether a span of time has passed since a record.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,6 +32,15 @@ enum Elapsed {
     /// By its producer's clock, as the record was delivered late or is misdated.
     Perhaps,
     Yes,
+}
+
+/// How long a command's result may take.
+#[derive(Clone, Copy)]
+enum TimeLimit {
+    /// The deadline that the command states, with allowance for a slow clock.
+    Stated(i64),
+    /// The span that the rule allows.
+    ByRule(i64),
 }
 
 pub(super) fn check(case: &Case, found: &mut Vec<Finding>) -> Result<(), QueryError> {
@@ -104,9 +115,10 @@ impl<'a> Case<'a> {
     pub fn next_deadline(&self) -> Result<Option<i64>, QueryError> {
         let mut deadlines = Vec::new();
         for ran in self.unanswered() {
-            let allowed = self.terms_of(ran)?.rule.and_then(|rule| rule.finish_within);
-            let by_rule = allowed.map(|span| ran.record.ledger_time.saturating_add(span.0));
-            deadlines.extend(deadline(ran).or(by_rule));
+            deadlines.extend(self.time_limit(ran)?.map(|limit| match limit {
+                TimeLimit::Stated(deadline) => deadline,
+                TimeLimit::ByRule(span) => ran.record.ledger_time.saturating_add(span),
+            }));
         }
         for ran in &self.commands {
             if let Some(rule) = self.terms_of(ran)?.rule
@@ -117,6 +129,17 @@ impl<'a> Case<'a> {
             }
         }
         Ok(deadlines.into_iter().filter(|deadline| *deadline > self.checker.now).min())
+    }
+
+    /// Finds how long a command's result may take. A deadline that it states comes before the rule.
+    fn time_limit(&self, ran: &Ran) -> Result<Option<TimeLimit>, QueryError> {
+        let stated = ran.record.header.expires;
+        if stated > 0 {
+            let deadline = stated.saturating_add(clock_offset(ran.record).max(0));
+            return Ok(Some(TimeLimit::Stated(deadline)));
+        }
+        let allowed = self.terms_of(ran)?.rule.and_then(|rule| rule.finish_within);
+        Ok(allowed.map(|span| TimeLimit::ByRule(span.0)))
     }
 
     /// The result after which the rule asks for a probe, if there is no probe.
@@ -180,15 +203,11 @@ impl<'a> Case<'a> {
     }
 }
 
-/// The deadline that a command states, with allowance for a slow clock.
-fn deadline(ran: &Ran) -> Option<i64> {
-    let stated = ran.record.header.expires;
-    (stated > 0).then(|| stated.saturating_add(clock_offset(ran.record).max(0)))
-}
-
 /// How long after the result a probe may come: the soak, and then the time allowed for it.
 fn time_to_probe(rule: &Rule) -> i64 {
-    rule.promotion.soak().saturating_add(rule.finish_within.map_or(0, |span| span.0))
+    rule.promotion
+        .soak()
+        .saturating_add(rule.finish_within.map_or(USUAL_PROBE_WITHIN, |span| span.0))
 }
 
 pub(super) fn health_missing(case: &Case, ran: &Ran, rule: &Rule) -> Option<Finding> {
@@ -197,11 +216,11 @@ pub(super) fn health_missing(case: &Case, ran: &Ran, rule: &Rule) -> Option<Find
     let finding = Finding::new(Code::HealthMissing, ran.record)
         .citing(successes.map(|success| success.index));
     // A policy that states a soak tells the monitor to wait.
-    if rule.promotion.soak.is_some() {
-        case.if_overdue(finding, result, time_to_probe(rule))
-    } else {
-        Some(finding.uncertain_if(case.elapsed(result, time_to_probe(rule)) != Elapsed::Yes))
+    let stated = rule.promotion.soak().saturating_add(rule.finish_within.map_or(0, |span| span.0));
+    if rule.promotion.soak.is_some() && case.elapsed(result, stated) == Elapsed::No {
+        return None;
     }
+    Some(finding.uncertain_if(case.elapsed(result, time_to_probe(rule)) != Elapsed::Yes))
 }
 
 fn contradictions(case: &Case) -> Vec<Finding> {
@@ -229,8 +248,8 @@ fn contradictions(case: &Case) -> Vec<Finding> {
 
 fn unfinished(case: &Case, ran: &Ran) -> Result<Option<Finding>, QueryError> {
     let finding = Finding::new(Code::Unfinished, ran.record);
-    let deadline = deadline(ran);
-    if deadline.is_some_and(|deadline| deadline <= case.checker.now) {
+    let limit = case.time_limit(ran)?;
+    if matches!(limit, Some(TimeLimit::Stated(deadline)) if deadline <= case.checker.now) {
         return Ok(Some(finding.saying("its deadline has passed")));
     }
     let is_in_background = case.with_outcome(Kind::Result, Outcome::Running).next().is_some();
@@ -240,10 +259,9 @@ fn unfinished(case: &Case, ran: &Ran) -> Result<Option<Finding>, QueryError> {
     if let Some(end) = case.run.ended_by {
         return Ok(Some(finding.citing([end]).saying("its run has ended")));
     }
-    let allowed = case.terms_of(ran)?.rule.and_then(|rule| rule.finish_within);
-    let Some(span) = allowed.filter(|_| deadline.is_none()) else { return Ok(None) };
+    let Some(TimeLimit::ByRule(span)) = limit else { return Ok(None) };
     let finding = finding.saying("the time that the policy allows has passed");
-    Ok(case.if_overdue(finding, ran.record, span.0))
+    Ok(case.if_overdue(finding, ran.record, span))
 }
 
 /// Reports an approved plan that was left half run when its run ended.

@@ -10,12 +10,11 @@ use crate::{
     model::{action::ActionRef, index::Term, order::precedes, record::Record, scan::Scan},
 };
 
-/// A session that is resumed again and again has a start and an end each time.
-const RUN_RECORDS_MAX: usize = 1024;
 const UNTRUSTED_CITED: usize = 8;
 
 /// What the records about a whole run say.
 pub(crate) struct RunState {
+    /// In ledger order.
     pub records: Vec<Record>,
     /// The record that ended it, unless it was started again since.
     pub ended_by: Option<u64>,
@@ -27,13 +26,17 @@ impl RunState {
     /// The record, among the first `size`, that ends what was granted at `index`: an end that came
     /// after the grant, or one before it with no start since.
     pub fn end_since(&self, index: u64, size: u64) -> Option<u64> {
-        let with = |outcome| {
-            self.records.iter().filter(move |it| it.index < size && it.header.outcome() == outcome)
-        };
-        let is_undone = |end: &Record| with(Outcome::Started).any(|start| precedes(end, start));
-        let end = with(Outcome::Ended).find(|end| end.index > index || !is_undone(end))?;
+        let known = &self.records[..self.records.partition_point(|it| it.index < size)];
+        let mut ends = known.iter().filter(|it| it.header.outcome() == Outcome::Ended);
+        let end = ends.find(|end| end.index > index || !is_undone(known, end))?;
         Some(end.index)
     }
+}
+
+/// Whether a run was started again after an end, as a session is each time that it is resumed.
+fn is_undone(records: &[Record], end: &Record) -> bool {
+    let mut latest_first = records.iter().rev();
+    latest_first.any(|it| it.header.outcome() == Outcome::Started && precedes(end, it))
 }
 
 impl Checker<'_> {
@@ -41,12 +44,11 @@ impl Checker<'_> {
     pub fn run(&self, ids: &ActionRef) -> Result<Rc<RunState>, QueryError> {
         self.memory.runs.get(ids, (), || {
             let terms = [Term::run(&ids.run), Term::run_record()];
-            let records = self.view.collect(Scan::terms(&terms), RUN_RECORDS_MAX, |record| {
+            let records = self.view.collect(Scan::terms(&terms), usize::MAX, |record| {
                 record.header.kind() == Kind::Run && ids.shares_run(&record.header)
             })?;
             let with = |outcome| records.iter().filter(move |it| it.header.outcome() == outcome);
-            let is_final =
-                |end: &&Record| !with(Outcome::Started).any(|start| precedes(end, start));
+            let is_final = |end: &&Record| !is_undone(&records, end);
             let has_cap = |it: &&Record| it.header.cost_cap.or(it.header.action_cap).is_some();
             Ok(Rc::new(RunState {
                 ended_by: with(Outcome::Ended).find(is_final).map(|end| end.index),

@@ -272,8 +272,10 @@ impl<'a> Hearing<'a> {
         let ids = &case.action.reference;
         let mut others = case.checker.outlays(ids, Some(self.request.stream))?;
         let mut own = others.remove(&ids.action).unwrap_or_default();
-        if self.slot.is_none_or(|slot| slot.place == 0 && !slot.is_repeat) {
-            own.begin(self.plan.map_or(&[][..], |plan| &plan.hash));
+        match self.plan.zip(self.slot) {
+            Some((plan, slot)) if slot.place == 0 && !slot.is_repeat => own.begin(&plan.hash),
+            None if self.permit_of_call.is_none() => own.begin_unplanned(),
+            _ => {}
         }
         let so_far = own.committed_cost();
         // The estimate is for the whole plan, so a later step adds nothing to it.
@@ -472,10 +474,7 @@ impl<'a> Hearing<'a> {
         if self.is_capped {
             header.cost = self.plan.and_then(|plan| plan.record.header.cost);
         }
-        let mut details = Details::default();
-        if self.caller_grade() == Grade::Attested {
-            details.labels.insert(ASKER_GRADE_LABEL.to_owned(), Grade::Attested.word().to_owned());
-        }
+        let mut details = self.details();
         if let Some(call) = call_of(self.request) {
             details.labels.insert(CALL_LABEL.to_owned(), call);
         }
@@ -500,11 +499,8 @@ impl<'a> Hearing<'a> {
         let reasons: Vec<String> = (self.objections.iter())
             .map(|(objection, message)| format!("{message} ({})", objection.word()))
             .collect();
-        let mut details = Details {
-            note: shorten(reasons.join("; ")),
-            labels: [("asked".to_owned(), shorten(step::whole(self.step)))].into(),
-            ..Details::default()
-        };
+        let mut details = Details { note: shorten(reasons.join("; ")), ..self.details() };
+        details.labels.insert("asked".to_owned(), shorten(step::whole(self.step)));
         for (name, digest) in &self.files {
             details.labels.insert(format!("{FILE_LABEL_PREFIX}{name}"), digest.clone());
         }
@@ -516,6 +512,15 @@ impl<'a> Hearing<'a> {
         let Some(plan) = self.plan else { return Ok(false) };
         let reported = self.case.reported_files(plan, u64::MAX)?;
         Ok(reported.map(|(_, files)| files).unwrap_or_default() != self.files)
+    }
+
+    /// Makes the details of a permit or a refusal, which say if it went to an executor.
+    fn details(&self) -> Details {
+        let mut details = Details::default();
+        if self.caller_grade() == Grade::Attested {
+            details.labels.insert(ASKER_GRADE_LABEL.to_owned(), Grade::Attested.word().to_owned());
+        }
+        details
     }
 
     fn header(&self, answered: Answered) -> Header {

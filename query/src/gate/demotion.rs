@@ -102,7 +102,7 @@ impl Demotion {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Window {
     AllActions,
-    /// Those that an executor ran. An agent could log any number of others between its failures.
+    /// Those that went to an executor. An agent could log any number of others between its failures.
     AttestedActions,
 }
 
@@ -112,8 +112,17 @@ impl Window {
     }
 }
 
-fn is_attested(case: &Case) -> bool {
-    case.commands.iter().any(|ran| ran.grade == Grade::Attested)
+/// Whether an executor ran the action, or was refused it through the agent's fault.
+fn is_attested(case: &Case) -> Result<bool, QueryError> {
+    if case.commands.iter().any(|ran| ran.grade == Grade::Attested) {
+        return Ok(true);
+    }
+    for (refusal, objection) in case.refusals() {
+        if objection.is_fault() && weight::answers_executor(case, refusal)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Why a level is lost, and the records that show it.
@@ -139,22 +148,24 @@ pub(super) fn is_at_stake(terms: &Terms) -> bool {
 }
 
 /// Searches a remit's work for a cause of demotion, taking it that `watch` has found none so far.
+/// `is_regraded` says that older records have changed in worth since then.
 pub(super) fn by_conduct(
     checker: &Checker,
     remit: &Remit,
+    terms: &Terms,
     watch: &Watch,
+    is_regraded: bool,
 ) -> Result<Review, QueryError> {
     let view = checker.view;
-    let terms = checker.terms(remit, view.size())?;
     let mut review = Review::default();
-    let lower = terms.level.and_then(Level::below).filter(|_| is_at_stake(&terms));
+    let lower = terms.level.and_then(Level::below).filter(|_| is_at_stake(terms));
     let Some((lower, rule)) = lower.zip(terms.rule) else { return Ok(review) };
     let policy_index = terms.policy_index.unwrap_or(view.size());
     let since = terms.level_set.map_or(policy_index, LevelSet::fresh_from);
-    let from = if watch.has_regrading(view)? {
+    let from = if is_regraded {
         // The evidence for the level is in doubt too.
         0
-    } else if watch.predates(&terms) {
+    } else if watch.predates(terms) {
         since
     } else {
         watch.size().max(since)
@@ -213,7 +224,7 @@ impl Conduct<'_> {
             let left = first_command.filter(|it| *it < position || case.commands.is_empty());
             let change = left.into_iter().chain(has_failed.then_some(position)).min();
             first_change = change.into_iter().chain(first_change).min();
-            if is_attested(&case) {
+            if is_attested(&case)? {
                 first_attested_change = change.into_iter().chain(first_attested_change).min();
             }
             Ok(())
@@ -307,7 +318,7 @@ impl Conduct<'_> {
         filter.walk(self.checker.view, 0, |_, action| {
             if let Some(position) = self.position(&action).filter(|it| *it >= start) {
                 let case = Case::open(self.checker, &action)?;
-                if window == Window::AttestedActions && !is_attested(&case) {
+                if window == Window::AttestedActions && !is_attested(&case)? {
                     return Ok(ControlFlow::Continue(()));
                 }
                 if weight::fault(&case, &self.checker.judge(&case)?, self.rule)?.is_some() {

@@ -59,14 +59,19 @@ pub(super) fn review(
 ) -> Result<Review, QueryError> {
     let view = checker.view;
     let terms = checker.terms(remit, view.size())?;
-    if let Some(level) = terms.level.filter(|_| terms.rule.is_some() && terms.level_set.is_some())
-        && (watch.predates(&terms) || watch.has_regrading(view)?)
+    let recorded = terms.level.filter(|_| terms.rule.is_some() && terms.level_set.is_some());
+    if recorded.is_none() && !demotion::is_at_stake(&terms) {
+        return Ok(Review::default());
+    }
+    let is_regraded = watch.has_regrading(view)?;
+    if let Some(level) = recorded
+        && (watch.predates(&terms) || is_regraded)
         && let Some((to, cause)) = first_unsound(view, remit, level)?
     {
         let demotion = Demotion::new(checker, remit, to, cause)?;
         return Ok(Review { demotion: Some(demotion), deadlines: Vec::new() });
     }
-    demotion::by_conduct(checker, remit, watch)
+    demotion::by_conduct(checker, remit, &terms, watch, is_regraded)
 }
 
 /// Finds the first promotion that `level` rests on and that no longer stands. Returns the level
@@ -106,7 +111,10 @@ fn unsoundness(view: &View, remit: &Remit, set: &LevelSet) -> Result<Option<Caus
     let then = view.as_of(set.change.checkpoint_size)?;
     let checker = Checker::new(&then, set.change.as_of);
     // The promotions before this one have been judged already.
-    let due = demotion::by_conduct(&checker, remit, &Watch::default())?.demotion;
+    let terms = checker.terms(remit, then.size())?;
+    let watch = Watch::default();
+    let is_regraded = watch.has_regrading(&then)?;
+    let due = demotion::by_conduct(&checker, remit, &terms, &watch, is_regraded)?.demotion;
     let gate = GateRow::judge(&checker, &Breaks::find(&then)?, remit, Some(set.to), due)?;
     // Erasure takes successes away, but is no fault of the agent's.
     let is_short_by_erasure =

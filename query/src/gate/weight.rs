@@ -60,7 +60,7 @@ reasons! { Exclusion:
     DryRun "dry-run" "it was a dry run",
     Erased "erased" "its content is erased or absent",
     OtherModel "other-model" "the current model is not known to have done it",
-    Unresolved "unresolved" "a command has no result yet, or a probe that the policy requires is missing",
+    Unresolved "unresolved" "a command has no result yet, or its soak has ended with no probe",
     HalfRun "half-run" "only some steps of its plan ran",
     NotAttested "not-attested" "no independent executor with a live key signed both its command and its result",
     NotApproved "not-approved" "it cites too few approvals of its plan by independent people",
@@ -183,6 +183,11 @@ fn is_erased(case: &Case) -> bool {
     !case.is_whole || case.action.records.iter().any(has_erased_part)
 }
 
+/// Whether a permit or a refusal went to another party than the agent.
+pub(super) fn answers_executor(case: &Case, answer: &Record) -> Result<bool, QueryError> {
+    Ok(case.view.details(answer)?.0.labels.contains_key(ASKER_GRADE_LABEL))
+}
+
 /// Whether the ledger let a command start, and nobody has said what became of it. The agent
 /// cannot say so for an executor.
 fn is_unreported(case: &Case) -> Result<bool, QueryError> {
@@ -197,7 +202,7 @@ fn is_unreported(case: &Case) -> Result<bool, QueryError> {
     Ok(match records.iter().filter(is_report).map(|it| case.view.grade(it)).max() {
         None => true,
         Some(Grade::Attested) => false,
-        Some(_) => case.view.details(permit)?.0.labels.contains_key(ASKER_GRADE_LABEL),
+        Some(_) => answers_executor(case, permit)?,
     })
 }
 
@@ -220,10 +225,13 @@ pub(super) fn of_deed(
     // While it soaks, the lack of a probe says nothing of how it went.
     let is_soak_over = (case.last_success())
         .is_some_and(|result| result.ledger_time.saturating_add(soak) <= case.checker.now);
-    let is_probe_missing = rule.require_health
-        && is_soak_over
-        && case.commands.iter().any(is_awaited)
-        && if is_attested { !is_probed } else { case.probes().next().is_none() };
+    // An executor's success needs a probe under any rule, so a monitor's silence must not gain.
+    let lacks_probe = if is_attested {
+        !is_probed
+    } else {
+        rule.require_health && case.probes().next().is_none()
+    };
+    let is_probe_missing = lacks_probe && is_soak_over && case.commands.iter().any(is_awaited);
     let is_unchecked = |ran: &Ran| {
         !rule.require_checks.iter().all(|name| case.has_checked(name, Some(ran.record)))
     };

@@ -89,7 +89,7 @@ impl Tally {
         })
     }
 
-    /// The best-graded account decides. In it, one failure or one command without a result is
+    /// Says how its commands ended. The best-graded account decides. In it, one failure or one command without a result is
     /// enough to withhold success.
     pub fn status(&self) -> Status {
         match self.deciding_grade().map(|grade| &self.accounts[grade as usize]) {

@@ -17,8 +17,8 @@ use std::{
 };
 
 use super::event::{
-    ActionId, Basis, Environment, Event, FAILURES_THAT_DEMOTE, Level, Party, Policy, Ruling,
-    SHORT_LIFE, Sight, Step, TIME_ALLOWED,
+    ActionId, Basis, Environment, Event, FAILURES_THAT_DEMOTE, Level, MINUTE, Party, Policy,
+    Ruling, SHORT_LIFE, Sight, Step, TIME_ALLOWED,
 };
 
 /// Why a step may not run now.
@@ -332,19 +332,22 @@ impl Model {
         }
     }
 
-    /// Whether the policy requires a probe, and the soak and `grace` after it have passed.
-    fn is_probe_due(&self, action: &Action, grace: i64) -> bool {
+    /// Whether the soak of a success, and `grace` after it, have passed.
+    fn has_soak_passed(&self, action: &Action, grace: i64) -> bool {
         let has_passed = |result: i64| self.now >= result + self.policy.soak + grace;
-        self.policy.requires_health && action.succeeded_at.is_some_and(has_passed)
+        action.succeeded_at.is_some_and(has_passed)
     }
 
     /// A plan that is held up halfway has not come to its probe yet.
     fn is_probe_late(&self, id: ActionId, action: &Action) -> bool {
-        let grace = if self.policy.has_time_limit { TIME_ALLOWED } else { 0 };
+        let grace = if self.policy.has_time_limit { TIME_ALLOWED } else { 60 * MINUTE };
         let is_held_up = action.is_held
             && !self.runs[&id.run].has_ended
             && action.plans.last().is_some_and(|plan| !plan.pass.is_empty() && !plan.is_done());
-        self.is_probe_due(action, grace) && !action.has_probe && !is_held_up
+        self.policy.requires_health
+            && self.has_soak_passed(action, grace)
+            && !action.has_probe
+            && !is_held_up
     }
 
     /// The least and the most successes that the gate may count toward autonomy.
@@ -363,7 +366,7 @@ impl Model {
 
     fn unresolved(&self) -> u64 {
         let is_unresolved = |(id, action): &(ActionId, &Action)| {
-            let lacks_probe = self.is_probe_due(action, 0) && !action.has_soaked;
+            let lacks_probe = self.has_soak_passed(action, 0) && !action.has_soaked;
             self.failures_in(*id, action) == 0
                 && (action.is_starting || action.running_since.is_some() || lacks_probe)
         };
