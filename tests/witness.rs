@@ -1,5 +1,7 @@
 //! Witnesses, from both sides of the protocol.
 
+use deedbook::proto::{checkpoint::SignedCheckpoint, trust::Trust};
+
 use crate::{
     operate::record,
     support::{
@@ -132,4 +134,33 @@ fn a_succession_does_not_hide_what_a_witness_saw() {
     wait_until_witnessed(&home);
     home.ok("verify --trust policy").says("record 2 declares history lost");
     home.run("verify --trust with-old-origin").exits(1).says("witness w0's checkpoint");
+}
+
+/// OpenSSL made the key and the cosignature in these files.
+#[test]
+fn an_ml_dsa_cosignature_counts_for_its_own_checkpoint_alone() {
+    let trust: Trust = include_str!("golden/ml-dsa-44/trust").parse().unwrap();
+    let cosigned = include_str!("golden/ml-dsa-44/checkpoint");
+    let is_quorum = |text: &str| {
+        let checkpoint: SignedCheckpoint = text.parse().unwrap();
+        trust.is_quorum(|witness| witness.key.has_cosigned(&checkpoint))
+    };
+    assert!(is_quorum(cosigned));
+    assert!(!is_quorum(&cosigned.replace("\n7\n", "\n8\n")));
+    assert!(!is_quorum(&cosigned.replace("log.example", "other.example")));
+    assert!(!is_quorum(&cosigned.replace("witness.example", "other.example")));
+}
+
+#[test]
+fn verify_asks_a_witness_at_its_monitoring_url() {
+    let home = Home::with_keys(&["executor"]);
+    let [witness] = witnesses(&home);
+    let _server = home.serve(GATHER);
+    wait_until_witnessed(&home);
+    let policy = std::fs::read_to_string(home.path("policy")).unwrap();
+    let urls = format!("{0}/submissions-only {0}", witness.url);
+    home.write("monitored", policy.replace(&witness.url, &urls));
+    assert!(!home.ok("verify --trust monitored").out.contains("not heard from"));
+    home.write("unmonitored", policy.replace(&witness.url, &format!("{0} {0}/none", witness.url)));
+    home.ok("verify --trust unmonitored").says("not heard from");
 }

@@ -21,6 +21,7 @@ pub mod batch;
 pub mod checkpoint;
 #[cfg(feature = "grpc")]
 mod codec;
+pub mod cosigner;
 pub mod error;
 pub mod hash;
 mod header;

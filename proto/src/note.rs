@@ -56,13 +56,43 @@ fn check_name(name: &str) -> Result<(), NoteError> {
     Ok(())
 }
 
+fn key_id(name: &str, algorithm: u8, public_key: &[u8]) -> [u8; 4] {
+    let digest = Sha256::digest([name.as_bytes(), &[b'\n', algorithm], public_key].concat());
+    [digest[0], digest[1], digest[2], digest[3]]
+}
+
+/// The parts of a vkey of any algorithm. Its id is checked, and its public key is not.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct VerifierKey {
+    pub name: String,
+    pub id: [u8; 4],
+    pub algorithm: u8,
+    pub public_key: Vec<u8>,
+}
+
+impl FromStr for VerifierKey {
+    type Err = NoteError;
+
+    fn from_str(text: &str) -> Result<Self, NoteError> {
+        let shape = || Malformed("a verifier key looks like NAME+ID+BASE64");
+        let (name, rest) = text.split_once('+').ok_or_else(shape)?;
+        let (stated_id, key) = rest.split_once('+').ok_or_else(shape)?;
+        let key = BASE64.decode(key).map_err(|_| shape())?;
+        let (&algorithm, public_key) = key.split_first().ok_or_else(shape)?;
+        check_name(name)?;
+        let id = key_id(name, algorithm, public_key);
+        if hex::encode(id) != stated_id {
+            return Err(Malformed("the key's id does not match its name and key"));
+        }
+        Ok(Self { name: name.to_owned(), id, algorithm, public_key: public_key.to_vec() })
+    }
+}
+
 impl NoteKey {
     /// Names a public key, and derives its id.
     pub fn new(name: &str, usage: KeyUse, key: VerifyingKey) -> Result<Self, NoteError> {
         check_name(name)?;
-        let digest =
-            Sha256::digest([name.as_bytes(), &[b'\n', usage as u8], key.as_bytes()].concat());
-        let id = [digest[0], digest[1], digest[2], digest[3]];
+        let id = key_id(name, usage as u8, key.as_bytes());
         Ok(Self { name: name.to_owned(), usage, key, id })
     }
 
@@ -123,22 +153,15 @@ impl FromStr for NoteKey {
     type Err = NoteError;
 
     fn from_str(text: &str) -> Result<Self, NoteError> {
-        let shape = || Malformed("a verifier key looks like NAME+ID+BASE64");
-        let (name, rest) = text.split_once('+').ok_or_else(shape)?;
-        let (id, key) = rest.split_once('+').ok_or_else(shape)?;
-        let key = BASE64.decode(key).map_err(|_| shape())?;
-        let (usage, key) = match key.split_first() {
-            Some((0x01, key)) => (KeyUse::Log, key),
-            Some((0x04, key)) => (KeyUse::Witness, key),
+        let parts: VerifierKey = text.parse()?;
+        let usage = match parts.algorithm {
+            0x01 => KeyUse::Log,
+            0x04 => KeyUse::Witness,
             _ => return Err(Malformed("only Ed25519 keys (types 0x01 and 0x04) are supported")),
         };
-        let key =
-            VerifyingKey::try_from(key).map_err(|_| Malformed("the public key is not valid"))?;
-        let parsed = Self::new(name, usage, key)?;
-        if hex::encode(parsed.id) != id {
-            return Err(Malformed("the key's id does not match its name and key"));
-        }
-        Ok(parsed)
+        let key = VerifyingKey::try_from(&parts.public_key[..])
+            .map_err(|_| Malformed("the public key is not valid"))?;
+        Self::new(&parts.name, usage, key)
     }
 }
 
@@ -152,7 +175,12 @@ pub struct SignatureLine {
 
 impl SignatureLine {
     fn signature_by(&self, key: &NoteKey) -> Option<&[u8]> {
-        self.bytes.strip_prefix(&key.id).filter(|_| self.name == key.name)
+        self.signature_of(&key.name, &key.id)
+    }
+
+    /// All that follows the key id, if the line names this key.
+    pub(crate) fn signature_of(&self, name: &str, id: &[u8; 4]) -> Option<&[u8]> {
+        self.bytes.strip_prefix(id).filter(|_| self.name == name)
     }
 }
 

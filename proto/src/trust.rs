@@ -2,10 +2,14 @@
 
 use std::str::FromStr;
 
-use crate::note::{KeyUse, NoteKey};
+use crate::{
+    cosigner::WitnessKey,
+    note::{KeyUse, NoteKey},
+};
 
 /// Of logs, of witnesses and of groups, each.
 const ITEMS_MAX: usize = 256;
+const LISTED_TWICE: &str = "this public key is listed twice";
 
 /// What is wrong with a trust file, and on which line.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -22,9 +26,11 @@ pub struct Witness {
     /// Its name in the trust file.
     pub name: String,
     /// The key that it cosigns with.
-    pub key: NoteKey,
+    pub key: WitnessKey,
     /// Where it is asked to cosign.
     pub url: Option<String>,
+    /// Where it serves the checkpoints that it last cosigned. Unless stated, that is `url`.
+    pub monitoring_url: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -104,6 +110,34 @@ impl Trust {
         Ok(())
     }
 
+    fn add_log(&mut self, key: &str) -> Result<(), String> {
+        let key = key.parse::<NoteKey>().map_err(|error| error.to_string())?;
+        if self.logs.len() == ITEMS_MAX {
+            return Err(format!("past the limit of {ITEMS_MAX} logs"));
+        }
+        if key.usage() != KeyUse::Log {
+            return Err("this is not a log key".into());
+        }
+        if self.logs.iter().any(|known| known.public_key() == key.public_key()) {
+            return Err(LISTED_TWICE.into());
+        }
+        self.logs.push(key);
+        Ok(())
+    }
+
+    fn add_witness(&mut self, name: &str, key: &str, urls: &[&str]) -> Result<(), String> {
+        let key = key.parse::<WitnessKey>().map_err(|error| error.to_string())?;
+        if self.witnesses().any(|known| known.key.id() == key.id()) {
+            return Err(LISTED_TWICE.into());
+        }
+        self.add_party(Party::Witness(Box::new(Witness {
+            name: name.to_owned(),
+            key,
+            url: urls.first().map(|url| (*url).to_owned()),
+            monitoring_url: urls.last().map(|url| (*url).to_owned()),
+        })))
+    }
+
     fn add_group(&mut self, name: &str, threshold: &str, names: &[&str]) -> Result<(), String> {
         let mut members = Vec::new();
         for member in names {
@@ -128,36 +162,11 @@ impl Trust {
 
     fn add(&mut self, words: &[&str]) -> Result<(), String> {
         match words {
-            ["log", key] | ["log", key, _] if self.logs.len() < ITEMS_MAX => {
-                let key = new_key(key, KeyUse::Log, self.logs.iter())?;
-                self.logs.push(key);
-                Ok(())
-            }
-            ["log", _] | ["log", _, _] => Err(format!("past the limit of {ITEMS_MAX} logs")),
-            ["witness", name, key, url @ ..] if url.len() <= 1 => {
-                let key = new_key(key, KeyUse::Witness, self.witnesses().map(|known| &known.key))?;
-                let name = (*name).to_owned();
-                let url = url.first().map(|url| (*url).to_owned());
-                self.add_party(Party::Witness(Box::new(Witness { name, key, url })))
-            }
+            ["log", key] | ["log", key, _] => self.add_log(key),
+            ["witness", name, key, urls @ ..] if urls.len() <= 2 => self.add_witness(name, key, urls),
             ["group", name, threshold, members @ ..] => self.add_group(name, threshold, members),
-            _ => Err("expected `log KEY`, `witness NAME KEY [URL]`, `group NAME K MEMBER...` or one `quorum NAME`".into()),
+            _ => Err("expected `log KEY`, `witness NAME KEY [URL [MONITORING_URL]]`, `group NAME K MEMBER...` or one `quorum NAME`".into()),
         }
-    }
-}
-
-fn new_key<'a>(
-    text: &str,
-    usage: KeyUse,
-    mut known: impl Iterator<Item = &'a NoteKey>,
-) -> Result<NoteKey, String> {
-    let key = text.parse::<NoteKey>().map_err(|error| error.to_string())?;
-    if key.usage() != usage {
-        Err(format!("this is not a {} key", format!("{usage:?}").to_lowercase()))
-    } else if known.any(|known| known.public_key() == key.public_key()) {
-        Err("this public key is listed twice".into())
-    } else {
-        Ok(key)
     }
 }
 

@@ -151,7 +151,7 @@ pub fn verify_ledger(
 fn ask_witnesses(trust: &Trust, tls: &ClientTls) -> Result<Vec<SignedCheckpoint>> {
     let mut requests = Vec::new();
     for origin in trust.logs().iter().map(|log| log.name()).unique() {
-        for url in trust.witnesses().filter_map(|witness| witness.url.as_deref()) {
+        for url in trust.witnesses().filter_map(|witness| witness.monitoring_url.as_deref()) {
             requests.push(witness::ask_last(url, origin, tls));
         }
     }

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use axum::http::{Method, StatusCode};
 use deedbook_proto::{
-    KeyId, checkpoint::SignedCheckpoint, note::SignatureLine, proof::ConsistencyProof,
-    trust::Witness,
+    checkpoint::SignedCheckpoint, note::SignatureLine, proof::ConsistencyProof, trust::Witness,
 };
 use deedbook_query::Snapshot;
 use deedbook_sdk::net::{Address, ClientTls, HttpClient};
@@ -110,13 +109,13 @@ impl Cosigner {
         let cosigned = |line: SignatureLine| {
             let mut cosigned = checkpoint.clone();
             cosigned.add(line);
-            cosigned.note().verify(&self.witness.key).is_ok().then_some(cosigned)
+            self.witness.key.has_cosigned(&cosigned).then_some(cosigned)
         };
         let cosigned =
             answer.lines().take(100).filter_map(|line| line.parse().ok()).find_map(cosigned);
         let cosigned =
             cosigned.ok_or_else(|| Error::invalid("it sent no cosignature by its listed key"))?;
-        let name = format!("{WITNESSED}/{}", KeyId::of(self.witness.key.public_key().as_bytes()));
+        let name = format!("{WITNESSED}/{}", self.witness.key.id());
         let disk = self.ledger.folder().disk();
         let store = move || disk.put(&name, cosigned.to_string().as_bytes());
         tokio::task::spawn_blocking(store).await.map_err(Error::unavailable_from)??;

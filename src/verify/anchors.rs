@@ -144,7 +144,7 @@ impl Anchors {
                     |logs: &[NoteKey]| logs.iter().any(|log| log.name() == cosigned.claim().origin);
                 is_listed(trust.logs())
                     && is_listed(&keys)
-                    && cosigned.note().verify(&witness.key).is_ok()
+                    && witness.key.has_cosigned(cosigned)
                     && cosigned.verify_any(keys.iter().chain(trust.logs())).is_ok()
             };
             let all = self.from_witnesses.iter().chain(&stored).chain(&self.checkpoint);

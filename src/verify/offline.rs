@@ -36,7 +36,7 @@ fn trusted(checkpoint: &SignedCheckpoint, trust: &Trust) -> Result<VerifiedCheck
         |what: String| Fault::new(0, Rule::Trust, format!("the proof's checkpoint: {what}"));
     let verified =
         checkpoint.verify_any(trust.logs()).map_err(|error| untrusted(error.to_string()))?;
-    if !trust.is_quorum(|witness| checkpoint.note().verify(&witness.key).is_ok()) {
+    if !trust.is_quorum(|witness| witness.key.has_cosigned(checkpoint)) {
         return Err(untrusted("too few of the trust file's witnesses cosigned it".into()));
     }
     Ok(verified)
