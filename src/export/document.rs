@@ -78,7 +78,7 @@ fn ocsf(
     out: &mut Pipe,
     progress: &dyn Fn(u64),
 ) -> Result<u64> {
-    let events = Events::new(checkpoint);
+    let mut events = Events::new(checkpoint);
     let mut write = |event| json::write_line(out, &event).map_err(Error::from);
     let actions = extract.actions(|position, exported| {
         progress(position);

@@ -126,3 +126,25 @@ fn an_export_that_fails_leaves_the_old_file_and_no_other() {
     assert_eq!(std::fs::read_dir(home.path("out")).unwrap().count(), 1);
     assert!(on_record(&home).is_empty());
 }
+
+#[test]
+fn an_ocsf_event_keeps_its_uid_until_it_changes() {
+    let home = Home::with_keys(&["executor"]);
+    let record = |action: &str, mut line: serde_json::Value| {
+        let ids = [("agent", "a"), ("run", "r"), ("class", "c"), ("environment", "e")];
+        for (field, id) in ids.into_iter().chain([("action", action)]) {
+            line[field] = id.into();
+        }
+        home.record("executor", [line]).exits(0);
+    };
+    let first_uid = |name: &str| {
+        home.ok(&format!("export --format ocsf --out {name}"));
+        lines(&home, name)[0]["metadata"]["uid"].as_str().unwrap().to_owned()
+    };
+    record("x", serde_json::json!({"kind": "command", "argv": ["true"]}));
+    let running = first_uid("running");
+    record("y", serde_json::json!({"kind": "command", "argv": ["true"]}));
+    assert_eq!(first_uid("unchanged"), running);
+    record("x", serde_json::json!({"kind": "result", "status": "failed"}));
+    assert_ne!(first_uid("failed"), running);
+}

@@ -1,6 +1,6 @@
 //! Actions and findings as OCSF 1.8.0 events.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use deedbook_proto::{Word, checkpoint::SignedCheckpoint, hash};
 use jiff::Timestamp;
@@ -25,6 +25,8 @@ const CREATE: Coded = (1, "Create");
 pub struct Events {
     origin: String,
     checkpoint: String,
+    /// By their refs, the `metadata.uid` of the actions that findings will name.
+    action_uids: BTreeMap<String, String>,
 }
 
 fn severity(severity: Option<Severity>) -> Coded {
@@ -113,22 +115,30 @@ fn classified(
 impl Events {
     /// Prepares events that name `checkpoint`.
     pub fn new(checkpoint: &SignedCheckpoint) -> Self {
-        Self { origin: checkpoint.claim().origin.clone(), checkpoint: checkpoint.to_string() }
+        Self {
+            origin: checkpoint.claim().origin.clone(),
+            checkpoint: checkpoint.to_string(),
+            action_uids: BTreeMap::new(),
+        }
     }
 
-    /// The same in every export, so that a receiver can drop what it already has.
     fn uid(&self, name: &str) -> String {
         hex::encode(&hash::source(&[&self.origin, name])[..16])
     }
 
-    fn metadata(&self, uid: &str, run: &str, profiles: &[&str]) -> Value {
+    /// Adds an event's metadata and the checkpoint. Its `uid` is a digest of all that it said
+    /// before, so a receiver that drops repeats still takes an event that has changed.
+    fn stamped(&self, mut event: Value, run: &str, profiles: &[&str]) -> Value {
+        let uid = self.uid(&event.to_string());
         let product = json!({"name": "Deedbook", "vendor_name": "Deedbook", "version": env!("CARGO_PKG_VERSION")});
-        json!({"version": "1.8.0", "product": product, "profiles": profiles, "uid": uid,
-            "correlation_uid": run, "log_name": self.origin})
+        event["metadata"] = json!({"version": "1.8.0", "product": product, "profiles": profiles,
+            "uid": uid, "correlation_uid": run, "log_name": self.origin});
+        event["unmapped"]["proof"]["checkpoint"] = self.checkpoint.clone().into();
+        event
     }
 
     /// An action as an API Activity event.
-    pub fn of_action(&self, exported: &Exported) -> Value {
+    pub fn of_action(&mut self, exported: &Exported) -> Value {
         let story = &exported.story;
         let row = &exported.story.action;
         let resources = resources(story);
@@ -138,7 +148,6 @@ impl Events {
             .map(|it| json!({"index": it.index, "header_hash": hex::encode(it.hash())}))
             .collect();
         let mut event = json!({
-            "metadata": self.metadata(&self.uid(&row.reference), &row.run, &["ai_operation", "security_control"]),
             "message": row.summary,
             "actor": {
                 "app_name": row.agent,
@@ -172,7 +181,7 @@ impl Events {
                 "approvers": Vec::from_iter(story.approvals.iter().map(|it| &it.principal)),
                 "findings": Vec::from_iter(story.findings.iter().map(|it| it.code)),
                 "incidents": Vec::from_iter(exported.related_incidents.iter().map(|it| &it.incident)),
-                "proof": {"checkpoint": self.checkpoint, "records": records},
+                "proof": {"records": records},
             },
         });
         let status = match row.status {
@@ -185,17 +194,21 @@ impl Events {
         set(&mut event, "severity", severity(worst));
         set(&mut event, "action", action);
         set(&mut event, "disposition", disposition);
-        classified(event, API_ACTIVITY, activity(&resources), row.time)
+        let event = classified(event, API_ACTIVITY, activity(&resources), row.time);
+        let event = self.stamped(event, &row.run, &["ai_operation", "security_control"]);
+        if let (Some(uid), Some(_)) = (event["metadata"]["uid"].as_str(), worst) {
+            self.action_uids.insert(row.reference.clone(), uid.to_owned());
+        }
+        event
     }
 
-    /// A finding as a Detection Finding event.
+    /// A finding as a Detection Finding event. It names the event of its action, if that came before.
     pub fn of_finding(&self, finding: &Finding) -> Value {
         let code = finding.code.word();
         let detail = finding.detail.as_deref().unwrap_or_default();
         let uid = self.uid(&format!("{code} {} {:?} {detail}", finding.index, finding.records));
         let records = Vec::from_iter(finding.records.iter().map(|index| json!({"index": index})));
         let mut event = json!({
-            "metadata": self.metadata(&uid, &finding.run, &["security_control"]),
             "message": finding.message,
             "finding_info": {
                 "uid": uid,
@@ -203,14 +216,13 @@ impl Events {
                 "desc": finding.detail,
                 "types": [code],
                 "analytic": {"name": code, "type_id": 1, "type": "Rule"},
-                "related_events": finding.reference.as_ref().map(|it| json!([{"uid": self.uid(it)}])),
             },
             "is_alert": true,
             "unmapped": {
                 "agent": finding.agent,
                 "ref": finding.reference,
                 "differences": finding.differences,
-                "proof": {"checkpoint": self.checkpoint, "records": records},
+                "proof": {"records": records},
             },
         });
         set(&mut event, "status", (1, "New"));
@@ -218,6 +230,11 @@ impl Events {
         set(&mut event, "confidence", if finding.uncertain { (1, "Low") } else { (3, "High") });
         set(&mut event, "action", (3, "Observed"));
         set(&mut event, "disposition", (15, "Detected"));
-        classified(event, DETECTION_FINDING, CREATE, finding.time)
+        let event = classified(event, DETECTION_FINDING, CREATE, finding.time);
+        let mut event = self.stamped(event, &finding.run, &["security_control"]);
+        if let Some(uid) = finding.reference.as_ref().and_then(|it| self.action_uids.get(it)) {
+            event["finding_info"]["related_events"] = json!([{"uid": uid}]);
+        }
+        event
     }
 }
