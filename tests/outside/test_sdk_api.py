@@ -16,7 +16,7 @@ from pathlib import Path
 import deedbook
 
 PINNED = Path(__file__).with_name("sdk_api.txt")
-PROTOCOLS = {"__enter__", "__exit__", "__iter__", "__len__"}
+PROTOCOLS = {"__enter__", "__exit__", "__aenter__", "__aexit__", "__iter__", "__len__"}
 # Users get these from a `Recorder`, and do not make them.
 NOT_CONSTRUCTED = {"deedbook.Run", "deedbook.Action"}
 # Reflection cannot see what `__init__` sets. Their values are tested elsewhere.
@@ -57,6 +57,10 @@ def of_function(path, function):
         yield f"{path} takes {place}{it.name}{end}: {spelled(it.annotation)}{default}"
 
 
+def is_of_framework(kind):
+    return kind.__module__.partition(".")[0] in ("agents", "langchain")
+
+
 def of_class(path, kind):
     for base in kind.__mro__[1:]:
         if issubclass(base, Exception):
@@ -72,6 +76,9 @@ def of_class(path, kind):
             yield from (f"{path}.{name}" for name in ATTRIBUTE.findall(source))
     for name, member in inspect.getmembers(kind):
         if name.startswith("_") and name not in PROTOCOLS:
+            continue
+        # What an adapter inherits or overrides is its framework's to promise.
+        if any(hasattr(base, name) for base in kind.__mro__ if is_of_framework(base)):
             continue
         if isinstance(member, property):
             yield f"{path}.{name}: {spelled(inspect.signature(member.fget).return_annotation)}"

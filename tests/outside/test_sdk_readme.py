@@ -14,7 +14,7 @@ def blocks(language):
 
 
 def test_the_readme_runs(tmp_path):
-    set_up, check_bundle, _developing = blocks("sh")
+    set_up, _extras, check_bundle, _developing = blocks("sh")
     # `.ci/install` covers the first line. The server gets a free port in place of the usual one.
     install, *commands, serve = set_up.splitlines()
     assert install.startswith("pip install") and serve == "deedbook serve &"
@@ -35,6 +35,7 @@ def test_the_readme_runs(tmp_path):
     options = {"cwd": tmp_path, "env": {"HOME": str(tmp_path), "PATH": path}, "text": True}
     said = subprocess.check_output(["bash", "-ec", "\n".join(script)], **options).splitlines()
     start = said.index("succeeded because 1.4 fixes the leak")
-    assert said[start + 1 : start + 3] == ["not run: ('no-rule',)", "update k8s://prod/api"]
+    assert said[start + 1 : start + 3] == ["not run: ('no-rule',)", "delete_file succeeded"]
+    assert "update k8s://prod/api" in said
     assert said[-1].startswith('{"ok": true')
     subprocess.check_call([sys.executable, "-m", "mypy", "--strict", "example.py"], **options)

@@ -2,6 +2,8 @@
 
 from ._action import Action
 from ._address import Tls
+from ._decorator import recorded
+from ._effects import Effects
 from ._errors import (
     BadReceipt,
     DeedbookError,
@@ -27,6 +29,7 @@ __all__ = [
     "BadReceipt",
     "Damaged",
     "DeedbookError",
+    "Effects",
     "Halted",
     "Invalid",
     "Key",
@@ -42,4 +45,5 @@ __all__ = [
     "Tls",
     "Unavailable",
     "WentBackwards",
+    "recorded",
 ]

@@ -1,8 +1,11 @@
 """One consequential thing that an agent does."""
 
+import asyncio
 import contextlib
+import functools
 import os
 import subprocess
+import threading
 import time
 import traceback
 from collections import deque
@@ -21,6 +24,7 @@ from ._errors import DeedbookError, Invalid, NotAllowed, Refused, SpoolError, Un
 from ._producer import Producer
 from ._sink import log
 from ._subject import Subject
+from ._threads import awaitable, in_thread
 from ._values import (
     Extras,
     Resource,
@@ -63,7 +67,8 @@ class Action(Subject):
 
     Entering its `with` block records the command durably, or raises so that the body does not
     run, as after a person's denial. Leaving records the result: `failed` for an exception, and
-    otherwise `succeeded`, unless the body called `result` itself.
+    otherwise `succeeded`, unless the body called `result` itself. `async with` does the same
+    without blocking the event loop.
     """
 
     def __init__(
@@ -93,6 +98,8 @@ class Action(Subject):
         self._status: str | None = None
         # A forked child leaves the same `with` block, and must not record a second result.
         self._running_process: int | None = None
+        # Set when the task that waits for an approval is cancelled.
+        self._cancelled = threading.Event()
 
     def propose(
         self,
@@ -221,6 +228,8 @@ class Action(Subject):
         self._record(header, details, extras)
         self._status = status
 
+    aresult = awaitable(result)
+
     def enforced(self, wait: timedelta = timedelta()) -> Self:
         """Lets the `with` block run only if the ledger's policy allows its command.
 
@@ -288,6 +297,40 @@ class Action(Subject):
             elif error is not None and self._status not in ("failed", "denied"):
                 self._record_failure(error)
 
+    async def __aenter__(self) -> Self:
+        try:
+            return await in_thread(
+                self.__enter__, interrupt=self._cancelled.set, undo=Action._withdraw
+            )
+        finally:
+            self._cancelled.clear()
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        await in_thread(functools.partial(self.__exit__, kind, error, trace))
+
+    def _withdraw(self) -> None:
+        """Records that the command, though signed, did not run, as its task was cancelled."""
+        self._running_process = None
+        with contextlib.suppress(DeedbookError):
+            self._record_not_run(pb.KIND_RESULT, pb.OUTCOME_DENIED, asyncio.CancelledError())
+
+    def _record_past_command(self) -> None:
+        """Records a command that has already run elsewhere, so there is nothing to ask."""
+        bound, _ = self._prepare()
+        header, details = self._command_record(bound.step)
+        header.proposal = self._proposal
+        self._record(header, details, self._command.extras)
+
+    def _record_unknown_result(self, note: str, output: str = "") -> None:
+        details = pb.Details(result=pb.ResultDetails(output=text(output)))
+        self._record(pb.Header(kind=pb.KIND_RESULT), details, {"note": note})
+        self._status = "unknown"
+
     def _step(self) -> Step:
         if self._command.step is None:
             raise Invalid("an action that runs needs argv, script or tool")
@@ -303,6 +346,9 @@ class Action(Subject):
         )
         header.MergeFrom(self._ids)
         details = self._details(command.resources)
+        # The ledger reads paths out of the command too. The working folder may have been deleted.
+        with contextlib.suppress(FileNotFoundError):
+            details.cwd = text(os.path.abspath(command.cwd))
         details.command.CopyFrom(command.setting)
         details.command.step.CopyFrom(step)
         if not self._proposal:
@@ -363,7 +409,8 @@ class Action(Subject):
         deadline = time.monotonic() + wait.total_seconds()
         answer = self._ask(question, bound)
         while answer.ruling == sink_pb2.RULING_NEEDS_APPROVAL and time.monotonic() < deadline:
-            time.sleep(_POLL_SECONDS)
+            if self._cancelled.wait(_POLL_SECONDS):
+                break
             # A file may change during the wait, and a server may restart.
             with contextlib.suppress(Unavailable):
                 bound = self._bind(self._step())
@@ -413,6 +460,10 @@ class Action(Subject):
             self.result("failed", exit_code=error.returncode, output=output)
         elif isinstance(error, subprocess.TimeoutExpired):
             self.result("failed", output=error.stdout or "", note=describe(error))
+        elif isinstance(error, asyncio.CancelledError):
+            # A thread or a child process outlives the task that awaited it.
+            if self._status is None:
+                self._record_unknown_result("Cancelled while it ran.")
         else:
             self.result("failed", output=describe(error))
 

@@ -1,17 +1,20 @@
 """The entry point for writing."""
 
+import functools
 import os
 import uuid
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from pathlib import Path
 from types import TracebackType
+from typing import ParamSpec
 
 from _deedbook_schema import record_pb2 as pb
 from typing_extensions import Self, Unpack
 
 from ._address import Tls
 from ._channel import Channel
+from ._effects import users_effects
 from ._errors import DeedbookError, Invalid
 from ._key import Key
 from ._nodes import Nodes
@@ -22,7 +25,10 @@ from ._redact.own import users_patterns
 from ._run import Run
 from ._sink import Sink, ledger_of, log
 from ._spool import Spool, default_root
+from ._threads import in_thread, opened_in_thread, opening_in_thread
 from ._values import Extras, amount, text
+
+_P = ParamSpec("_P")
 
 
 class Recorder:
@@ -57,6 +63,7 @@ class Recorder:
             except ValueError as error:
                 raise Invalid(f"log_key is not one from `deedbook trust`: {error}") from None
         redactor = Redactor([*users_patterns().items(), *(redact or {}).items()], os.environ)
+        self._tools = users_effects()
         ledger = key.ledger
         if ledger is None:
             # An OpenSSH key does not name its ledger, and nothing can be signed without that.
@@ -66,6 +73,13 @@ class Recorder:
         sink = Sink(channel, key, ledger, folder, log_key)
         self._producer = Producer(key, folder, sink, redactor)
         self._require_receipt = require_receipt
+
+    @classmethod
+    def aopen(
+        cls: Callable[_P, "Recorder"], *args: _P.args, **kwargs: _P.kwargs
+    ) -> AbstractAsyncContextManager["Recorder"]:
+        """Takes the constructor's arguments, and opens in `async with` without blocking."""
+        return opened_in_thread(functools.partial(cls, *args, **kwargs))
 
     @property
     def spool(self) -> Path:
@@ -98,7 +112,7 @@ class Recorder:
     ) -> Run:
         """Records the start of a run. Leaving its `with` block records the end."""
         id = str(uuid.uuid4()) if id is None else id
-        run = Run(self._producer, self._require_receipt, agent, id, environment, model_epoch)
+        run = self.join(agent, id, environment=environment, model_epoch=model_epoch)
         header = pb.Header(
             kind=pb.KIND_RUN,
             outcome=pb.OUTCOME_STARTED,
@@ -117,9 +131,13 @@ class Recorder:
         run._start(header, pb.Details(run=details), extras)
         return run
 
+    arun = opening_in_thread(run)
+
     def join(self, agent: str, run: str, *, environment: str = "", model_epoch: str = "") -> Run:
         """Another party's run, to approve, execute or watch. Records neither start nor end."""
-        return Run(self._producer, self._require_receipt, agent, run, environment, model_epoch)
+        return Run(
+            self._producer, self._require_receipt, self._tools, agent, run, environment, model_epoch
+        )
 
     def batch(self) -> AbstractContextManager[None]:
         """Within this block, up to 1,024 records share a signature and a sync.
@@ -155,3 +173,14 @@ class Recorder:
             if error is None:
                 raise
             log.error("%s", failure)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        await in_thread(functools.partial(self.__exit__, kind, error, trace))

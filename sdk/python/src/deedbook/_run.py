@@ -1,8 +1,11 @@
 """One run of an agent."""
 
+import contextlib
+import contextvars
+import functools
 import os
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from types import TracebackType
 
@@ -10,10 +13,15 @@ from _deedbook_schema import record_pb2 as pb
 from typing_extensions import Self, Unpack
 
 from ._action import Action, Command, describe, keeping_first_error
+from ._effects import Effects
 from ._errors import Invalid
 from ._producer import Producer
 from ._subject import Subject
+from ._threads import in_thread
 from ._values import Extras, Resource, Step, Text, text
+
+# The runs whose `with` blocks the caller is in, the innermost last.
+_entered_runs = contextvars.ContextVar[tuple["Run", ...]]("deedbook runs", default=())
 
 
 class Run(Subject):
@@ -23,6 +31,7 @@ class Run(Subject):
         self,
         producer: Producer,
         require_receipt: bool,
+        tools: Mapping[str, Effects],
         agent: str,
         id: str,
         environment: str,
@@ -37,6 +46,8 @@ class Run(Subject):
         super().__init__(producer, ids)
         self.agent, self.id = ids.agent, ids.run
         self._require_receipt = require_receipt
+        # What the user's settings say of each tool.
+        self._tools = tools
         # The process that owes the run's end. A forked child leaves the same `with` block.
         self._ending_process: int | None = None
 
@@ -46,6 +57,7 @@ class Run(Subject):
         id: str | None = None,
         *,
         environment: str | None = None,
+        model_epoch: str | None = None,
         argv: Sequence[Text] = (),
         script: str = "",
         tool: str = "",
@@ -74,6 +86,8 @@ class Run(Subject):
         setattr(ids, "class", self._producer.id("class", class_, required=False))
         if environment is not None:
             ids.environment = self._producer.id("environment", environment, required=False)
+        if model_epoch is not None:
+            ids.model_epoch = self._producer.id("model_epoch", model_epoch, required=False)
         step = None
         if argv or script or tool or arguments is not None:
             step = Step(argv, script, tool, arguments, cwd, digests or {})
@@ -102,6 +116,7 @@ class Run(Subject):
         self._ending_process = os.getpid()
 
     def __enter__(self) -> Self:
+        _entered_runs.set((*_entered_runs.get(), self))
         return self
 
     def __exit__(
@@ -110,6 +125,50 @@ class Run(Subject):
         error: BaseException | None,
         trace: TracebackType | None,
     ) -> None:
+        self._leave()
+        self._end_if_owed(error)
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        self._leave()
+        await in_thread(functools.partial(self._end_if_owed, error))
+
+    @contextlib.contextmanager
+    def _as_current(self) -> Iterator[None]:
+        """Like the run's own `with` block, but does not end it."""
+        self.__enter__()
+        try:
+            yield
+        finally:
+            self._leave()
+
+    def _leave(self) -> None:
+        # No token resets this, as a block may be left in another context than it was entered in.
+        runs = list(_entered_runs.get())
+        places = [place for place, run in enumerate(runs) if run is self]
+        if places:
+            del runs[places[-1]]
+        _entered_runs.set(tuple(runs))
+
+    def _end_if_owed(self, error: BaseException | None) -> None:
         if self._ending_process == os.getpid():
             with keeping_first_error(error):
                 self.end(note=describe(error))
+
+
+def current_run() -> Run:
+    """The run of the innermost `with` block."""
+    runs = _entered_runs.get()
+    if not runs:
+        raise Invalid(
+            "no run to record in: call this within `with recorder.run(...)`, "
+            "and within `with recorder.join(...)` in a thread of your own"
+        )
+    return runs[-1]

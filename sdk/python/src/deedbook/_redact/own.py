@@ -1,31 +1,23 @@
 """What only this user knows to be secret: their patterns, and their environment's values."""
 
-import codecs
 import contextlib
 import functools
 import json
 import os
 import re
 import secrets
-import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import re2  # type: ignore[import-untyped]
 
 from .._errors import Invalid
+from .._settings import read_settings, settings_folder, settings_path
 from .._values import text as valid_text
 from .names import Span, could_be_secret, kind_of
 from .rules import words
 
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
-_FILE_BYTES_MAX = 64 << 10
 # A shorter value would turn up by chance.
 _VALUE_BYTES_MIN = 8
 _SALT_DIGITS = 32
@@ -49,7 +41,7 @@ class Own:
     def salt(self) -> str:
         """Keys the tag of a redacted id. The user's file of it is made on first use."""
         fresh = secrets.token_hex(_SALT_DIGITS // 2)
-        path = _settings_folder() / "redact.salt"
+        path = settings_folder() / "redact.salt"
         # Another process may win the race, and its salt is as good.
         with contextlib.suppress(OSError):
             if not path.exists():
@@ -77,35 +69,13 @@ class Own:
                 start = text.find(value, start + len(value))
 
 
-def _settings_folder() -> Path:
-    settings = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-    if sys.platform == "darwin":
-        settings = os.path.expanduser("~/Library/Application Support")
-    return Path(settings, "deedbook")
-
-
 def users_patterns() -> dict[str, str]:
-    """From the file that the `deedbook` command reads. No error quotes it, as it may be secret."""
-    named = os.environ.get("DEEDBOOK_REDACT")
-    path = Path(named or _settings_folder() / "redact.toml")
-    if not named and not os.path.exists(path):
+    """From the file that the `deedbook` command reads."""
+    path = settings_path("redact.toml", "DEEDBOOK_REDACT")
+    if path is None:
         return {}
-    try:
-        with path.open("rb") as file:
-            data = file.read(_FILE_BYTES_MAX + 1)
-    except OSError as error:
-        raise Invalid(f"cannot read the patterns in {path}: {error.strerror}") from None
-    if len(data) > _FILE_BYTES_MAX:
-        raise Invalid(f"{path} is larger than 64 KiB")
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return tomllib.loads(data.decode("utf-16" if is_wide else "utf-8-sig") + "\n")
-    except UnicodeError:
-        raise Invalid(f"{path} is neither UTF-8 nor UTF-16 with a byte-order mark") from None
-    except tomllib.TOMLDecodeError as error:
-        line = re.search(r"at (line \d+)", str(error))
-        place = f"{path}, {line.group(1)}" if line else path
-        raise Invalid(f"{place}: write each pattern once, as kind = 'expression'") from None
+    advice = "write each pattern once, as kind = 'expression'"
+    return read_settings(path, holding="patterns", advice=advice)
 
 
 def _compile(kind: str, pattern: object) -> Any:
