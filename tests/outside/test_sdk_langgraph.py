@@ -104,6 +104,7 @@ def test_each_call_is_one_action_with_its_reason_outcome_and_model(ledger, invok
         ("It is unused.", "succeeded", "m-1"),
     ]
     assert all(str(it["context"]).count("tidy the shop") == 1 for it in stories)
+    assert stories[-1]["results"][0]["exit_code"] == 2
     assert "hunter22" not in str(stories)
     for path in ("legacy", "cache"):
         assert [row["effect"] for row in ledger.rows(f"who {path}")] == ["touched"]

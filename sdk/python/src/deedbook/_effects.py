@@ -10,6 +10,8 @@ from ._errors import Invalid
 from ._settings import read_settings, settings_path
 from ._values import Resource, Verb
 
+_FILE_BYTES_MAX = 1 << 20
+
 
 @dataclass(frozen=True)
 class Effects:
@@ -85,7 +87,7 @@ def users_effects() -> dict[str, Effects]:
     if path is None:
         return {}
     advice = "write one table for each tool, with lines such as delete = 'path'"
-    tables = read_settings(path, holding="tools", advice=advice)
+    tables = read_settings(path, holding="tools", advice=advice, bytes_max=_FILE_BYTES_MAX)
     keys = {field.name for field in dataclasses.fields(Effects)} - {"class_"}
     for tool, table in tables.items():
         if not isinstance(table, dict):

@@ -14,8 +14,6 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-_FILE_BYTES_MAX = 64 << 10
-
 
 def settings_folder() -> Path:
     settings = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
@@ -32,15 +30,15 @@ def settings_path(name: str, variable: str) -> Path | None:
     return path if os.path.exists(path) else None
 
 
-def read_settings(path: Path, *, holding: str, advice: str) -> dict[str, Any]:
+def read_settings(path: Path, *, holding: str, advice: str, bytes_max: int) -> dict[str, Any]:
     """Reads a TOML file. No error quotes it, as it may be secret."""
     try:
         with path.open("rb") as file:
-            data = file.read(_FILE_BYTES_MAX + 1)
+            data = file.read(bytes_max + 1)
     except OSError as error:
         raise Invalid(f"cannot read the {holding} in {path}: {error.strerror}") from None
-    if len(data) > _FILE_BYTES_MAX:
-        raise Invalid(f"{path} is larger than 64 KiB")
+    if len(data) > bytes_max:
+        raise Invalid(f"{path} is larger than {bytes_max >> 10} KiB")
     is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         return tomllib.loads(data.decode("utf-16" if is_wide else "utf-8-sig") + "\n")

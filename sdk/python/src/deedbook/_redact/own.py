@@ -18,6 +18,7 @@ from .._values import text as valid_text
 from .names import Span, could_be_secret, kind_of
 from .rules import words
 
+_FILE_BYTES_MAX = 64 << 10
 # A shorter value would turn up by chance.
 _VALUE_BYTES_MIN = 8
 _SALT_DIGITS = 32
@@ -75,7 +76,7 @@ def users_patterns() -> dict[str, str]:
     if path is None:
         return {}
     advice = "write each pattern once, as kind = 'expression'"
-    return read_settings(path, holding="patterns", advice=advice)
+    return read_settings(path, holding="patterns", advice=advice, bytes_max=_FILE_BYTES_MAX)
 
 
 def _compile(kind: str, pattern: object) -> Any:
