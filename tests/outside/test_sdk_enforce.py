@@ -48,3 +48,20 @@ def test_a_block_runs_once_for_each_approval_and_never_unasked(ledger):
     story = ledger.why("d")
     assert ran == ["d"] and story["status"] == "succeeded" and story["approvals"][0]["cited"]
     assert ledger.rows("findings") == []
+
+
+def test_a_level_that_one_model_earned_does_not_pass_to_another(ledger):
+    Path("policy.toml").write_text(POLICY)
+    ledger("policy set policy.toml")
+    promote = "gate promote --agent a --class deploy --environment prod --to autonomous"
+    with Recorder(ledger.key("executor"), ledger.url) as recorder:
+        old = recorder.run("a", "r1", environment="prod", model="old")
+        with old.action("deploy", argv=["ship"]) as first:
+            pass
+        first.latest_proposal()  # This delivers the spool.
+        ledger(f"{promote} --override --reason test --yes --key {ledger.key('approver')}")
+        with old.action("deploy", argv=["ship"]).enforced():
+            pass
+        new = recorder.run("a", "r2", environment="prod", model="new")
+        with pytest.raises(NotAllowed), new.action("deploy", argv=["ship"]).enforced():
+            pytest.fail("it ran")

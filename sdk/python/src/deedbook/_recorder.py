@@ -112,6 +112,8 @@ class Recorder:
     ) -> Run:
         """Records the start of a run. Leaving its `with` block records the end."""
         id = str(uuid.uuid4()) if id is None else id
+        # A gate ties a level to the epoch, so a named model must not go without one.
+        model_epoch = model_epoch or "@".join(part for part in (model, model_version) if part)
         run = self.join(agent, id, environment=environment, model_epoch=model_epoch)
         header = pb.Header(
             kind=pb.KIND_RUN,
