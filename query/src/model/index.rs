@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::touch::{pattern::wildcard_root, resource, shell};
 
 /// Raise this with any change to what [`IndexEntry::of`] returns: stored indexes are then rebuilt.
-pub const RULES_VERSION: u32 = 7;
+pub const RULES_VERSION: u32 = 8;
 
 /// The label of an imported call that has no time of its own, and bears another from its file.
 pub const BORROWED_TIME: (&str, &str) = ("time", "borrowed");
@@ -413,16 +413,16 @@ pub(crate) fn sweep(uri: &str, manner: Manner) -> Option<&str> {
 fn inferred(step: &Step, cwd: &str, condition: Condition) -> Vec<Touch> {
     let reading = shell::read(step, if step.cwd.is_empty() { cwd } else { &step.cwd });
     let mut touches = Vec::new();
-    for found in reading.resources {
+    for found in &reading.resources {
         let is_optional = !found.is_certain && condition != Condition::Tried;
         let condition = if is_optional { Condition::Perhaps } else { condition };
         let mut manner = Manner::new(found.verb, Basis::Inferred, condition);
         if found.is_shallow {
             manner = manner.with(Manner::SHALLOW_DELETE);
         }
-        touches.push(Touch { resource: found.uri, manner });
+        touches.push(Touch { resource: found.uri.clone(), manner });
     }
-    if reading.is_opaque {
+    if reading.is_opaque() {
         let manner = Manner::new(Verb::Unspecified, Basis::Inferred, condition);
         touches.push(Touch { resource: String::new(), manner });
     }

@@ -45,6 +45,28 @@ pub fn ancestors(uri: &str) -> impl Iterator<Item = &str> {
     cuts.chain(roots).chain([uri.len()]).map(|end| &uri[..end])
 }
 
+/// The `~` spelling of a normal URI that lies where home folders usually are.
+pub fn in_home(uri: &str) -> Option<String> {
+    let path = uri.strip_prefix("file:///")?;
+    let path = if has_drive(path) { path.get(3..)? } else { path };
+    let below = match path.split_once('/').unwrap_or((path, "")) {
+        ("root", below) => below,
+        ("home" | "Users", rest) if !rest.is_empty() => rest.split_once('/').map_or("", |it| it.1),
+        _ => return None,
+    };
+    Some(if below.is_empty() { "file://~".into() } else { format!("file://~/{below}") })
+}
+
+/// The drive's path for one that Git Bash, Cygwin or WSL spells `/c/dev`, `/cygdrive/c/dev` or
+/// `/mnt/c/dev`.
+pub(crate) fn on_drive(path: &str) -> Option<String> {
+    let path = ["/cygdrive", "/mnt"].iter().find_map(|it| path.strip_prefix(it)).unwrap_or(path);
+    let path = path.strip_prefix('/')?;
+    let (letter, below) = path.split_once('/').unwrap_or((path, ""));
+    let is_letter = letter.len() == 1 && letter.bytes().all(|byte| byte.is_ascii_alphabetic());
+    is_letter.then(|| format!("{letter}:/{below}"))
+}
+
 /// The host of a normal URI, without its port.
 pub(crate) fn host(uri: &str) -> &str {
     let rest = uri.split_once("://").map_or(uri, |(_, rest)| rest);
@@ -86,6 +108,11 @@ fn is_home(path: &str) -> bool {
 }
 
 fn path_uri(path: &str, cwd: &str) -> String {
+    // A drive's folder shows as `/C:/dev`.
+    let cwd = cwd.strip_prefix('/').filter(|rest| has_drive(rest)).unwrap_or(cwd);
+    if let Some(path) = is_windows(cwd).then(|| on_drive(path)).flatten() {
+        return join_file("", &path);
+    }
     let rooted = |path: &str| path.starts_with('/') || is_windows(path) || is_home(path);
     let whole: Cow<str> =
         if rooted(path) || cwd.is_empty() { path.into() } else { format!("{cwd}/{path}").into() };
@@ -187,6 +214,8 @@ mod tests {
         (r"a\b", "/srv", "file:///srv/a%5Cb"),
         (r"c:\Users\..\..\dev\a.rs", "", "file:///C:/dev/a.rs"),
         (r"src\a.rs", r"C:\dev", "file:///C:/dev/src/a.rs"),
+        ("/c/dev/a.rs", r"C:\dev", "file:///C:/dev/a.rs"),
+        ("/c/dev/a.rs", "/srv", "file:///c/dev/a.rs"),
         (r"\\Files\share\a", "", "file://files/share/a"),
         ("FILE://localhost/srv/%61", "", "file:///srv/a"),
         ("file:///c:/dev", "", "file:///C:/dev"),

@@ -1,10 +1,8 @@
 //! Commands that change the shell's own state.
 
-use deedbook_proto::v1::Verb;
-
 use super::{
     call::Input,
-    walk::{Walker, is_failure},
+    walk::{Position, Walker, is_failure},
     word::{Word, is_name},
 };
 
@@ -16,7 +14,10 @@ impl Walker {
         let has_flag = words.get(prefixes).is_some_and(|word| word.text.starts_with('-'));
         let words = &words[prefixes.saturating_sub(has_flag.into())..];
         let Some((name, arguments)) = words.split_first() else { return };
-        let Some(name) = name.known() else { return self.give_up() };
+        let Some(name) = name.known() else {
+            self.call("the shell", arguments, input, is_certain).runs_unknown_code();
+            return self.give_up("a program's name is not known");
+        };
         match name {
             "cd" => self.cd(arguments),
             "pushd" if matches!(arguments, [path] if !path.text.starts_with(['+', '-'])) => {
@@ -38,23 +39,41 @@ impl Walker {
                 self.program(arguments, input, is_certain);
                 self.scope.may_have_ended = true;
             }
-            "exec" | "break" | "continue" | "shift" | "wait" | "shopt" | "umask" | "ulimit" => {}
+            "exec" | "break" | "continue" | "shift" | "wait" | "umask" | "ulimit" | "hash" => {}
+            "shopt" => self.reading.unknown("`shopt` may change what globs match"),
             "source" | "." => {
                 // A name without a slash is looked for in `PATH`.
-                if let Some(path) = arguments.first().filter(|path| path.text.contains('/')) {
-                    self.call(input, is_certain).file(path, Verb::Execute);
+                let path = arguments.first().filter(|path| path.text.contains('/'));
+                let mut call = self.call(name, arguments, input, is_certain);
+                call.announce();
+                if let Some(path) = path {
+                    call.execute(path);
                 }
-                self.give_up();
+                if path.is_some_and(|path| path.text.ends_with("/bin/activate")) {
+                    // A Python environment only changes which `python` runs.
+                    call.routine("activate");
+                } else {
+                    self.give_up("`source` runs a file that is not read");
+                }
             }
             "trap" => {
                 // A trap can turn any failure into success.
                 for found in self.reading.resources.iter_mut() {
                     found.is_certain = false;
                 }
-                self.reading.is_opaque = true;
+                self.reading.unknown("`trap` runs code at another time");
                 self.scope.may_have_ended = true;
             }
-            "eval" | "alias" | "enable" => self.give_up(),
+            "eval" => match arguments.iter().map(Word::known).collect::<Option<Vec<_>>>() {
+                Some(texts) if arguments.iter().all(|word| !word.is_glob) => {
+                    self.text(&texts.join(" "), Position::certain_if(is_certain));
+                }
+                _ => {
+                    self.call(name, arguments, input, is_certain).runs_unknown_code();
+                    self.give_up("`eval` runs code that the text does not hold");
+                }
+            },
+            "alias" | "enable" => self.give_up("the meaning of a name is changed"),
             _ => self.program(words, input, is_certain),
         }
     }
@@ -62,7 +81,7 @@ impl Walker {
     fn cd(&mut self, arguments: &[Word]) {
         let is_flag = |word: &&Word| matches!(word.known(), Some("--" | "-L" | "-P"));
         let target = match &arguments[arguments.iter().take_while(is_flag).count()..] {
-            [] => self.scope.variable("HOME"),
+            [] => Some(self.scope.variable("HOME")),
             [path] if !path.text.starts_with('-') => Some(path.clone()),
             _ => None,
         };
@@ -84,7 +103,7 @@ impl Walker {
                 self.scope.stops_on_error = flags.starts_with('-');
             }
             if has('n', "noexec") || has('f', "noglob") {
-                self.give_up();
+                self.give_up("`set` changes how commands are run");
             }
         }
     }
@@ -107,7 +126,7 @@ impl Walker {
                 (None, Some(name)) if is_name(name) => {
                     self.assign(name, Word::unknown(), false);
                     if builtin == "unset" && self.scope.function(name).is_some() {
-                        self.give_up();
+                        self.give_up("a function may be unset");
                     }
                 }
                 (None, Some(flag)) if flag.starts_with('-') && !flag.contains('n') => {}

@@ -7,12 +7,12 @@ use foldhash::HashMap;
 
 use super::{
     call::Input,
-    is_among,
     options::Options,
     parse::parse,
+    programs,
     syntax::{Body, Joint, Part, Redirect, Statement},
     walk::Walker,
-    word::Word,
+    word::{Word, is_among},
     wrappers::{SHELL_FLAGS, is_shell, wrapper_flags},
 };
 
@@ -22,7 +22,7 @@ const GUESSES_MAX: usize = 16;
 /// Guesses multiply, so the bytes that they go over are counted.
 const GUESSED_BYTES_MAX: usize = 4 << 20;
 /// These also run the rest of their command line. A reading does not follow them.
-const OTHER_WRAPPERS: &str = "builtin chronic doas exec flock ionice setsid watch xargs source .";
+const OTHER_WRAPPERS: &str = "builtin chronic exec flock setsid watch xargs source .";
 
 /// What these do is in their input, and not in their arguments.
 const FED_PROGRAMS: &str =
@@ -78,7 +78,8 @@ impl Simple {
         let is_fed = self.is_piped || self.input.is_some();
         let mut walker = Walker::new("/");
         walker.command(&words, if is_fed { &Input::Unknown } else { &Input::Inherited }, true);
-        !walker.reading.is_opaque && walker.reading.resources.iter().all(|it| it.verb == Verb::Read)
+        !walker.reading.is_opaque()
+            && walker.reading.resources.iter().all(|it| it.verb == Verb::Read)
     }
 }
 
@@ -197,6 +198,10 @@ impl Lister {
                         self.script(script, &Simple::default());
                     }
                 }
+                Part::Substitution { script, .. } => {
+                    spelled.push_str("$_");
+                    self.script(script, &Simple::default());
+                }
                 Part::Process(script) => self.script(script, &Simple::default()),
             }
         }
@@ -220,6 +225,15 @@ impl Lister {
             if name == "eval" {
                 let texts: Vec<&str> = arguments.iter().map(|word| word.text.as_str()).collect();
                 return self.text(&texts.join(" "), setting);
+            }
+            if let Some(launch) = programs::launch(name, arguments) {
+                // A guard or a denial may name either the launcher or what it runs.
+                self.guessed_bytes += arguments.iter().map(|it| it.text.len() + 1).sum::<usize>();
+                if self.guessed_bytes <= GUESSED_BYTES_MAX {
+                    self.add(name, arguments, &Simple { is_guess: true, ..setting.clone() });
+                }
+                words = launch.command;
+                continue;
             }
             let Some(flags) = flags.filter(|_| !only_locates) else {
                 return self.add(name, arguments, setting);

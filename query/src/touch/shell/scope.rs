@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, rc::Rc};
 
-use super::{URI_BYTES_MAX, syntax::Script, word::Word};
+use super::{reading::URI_BYTES_MAX, syntax::Script, word::Word};
 use crate::touch::resource;
 
 const NAMES_MAX: usize = 64;
@@ -13,6 +13,10 @@ const PUSHED_MAX: usize = 16;
 pub struct Scope {
     /// `None` after a `cd` that cannot be followed.
     pub directory: Option<Directory>,
+    /// Where the shell still is if the last `cd` failed or was given an empty name.
+    previous: Option<Rc<str>>,
+    /// The directory that cannot be followed is one that `mktemp` made.
+    is_in_temporary: bool,
     pushed: Vec<Option<Directory>>,
     variables: BTreeMap<Rc<str>, Variable>,
     /// `None` for a function that may or may not have been defined.
@@ -46,17 +50,57 @@ impl Scope {
     /// The normal URI of a path, and whether it rests on a doubtful `cd`.
     pub fn locate(&self, word: &Word) -> Option<(String, bool)> {
         let path = word.known().filter(|path| (1..=URI_BYTES_MAX).contains(&path.len()))?;
-        let has_drive =
-            matches!(path.as_bytes(), [b'A'..=b'Z' | b'a'..=b'z', b':', b'/' | b'\\', ..]);
-        if word.is_home || has_drive || path.starts_with('/') {
-            return Some((resource::normalise(path, ""), false));
+        if is_rooted(word) {
+            // On Windows, the directory says what `/c/dev` means.
+            let directory = self.directory.as_ref().map_or("", |it| &it.path);
+            return Some((resource::normalise(path, directory), false));
         }
         let directory = self.directory.as_ref()?;
         // The `./` keeps a file named `~` or `http://x` a file.
         Some((resource::normalise(&format!("./{path}"), &directory.path), directory.is_doubtful))
     }
 
+    /// The URI that a path would have if a `cd` had gone nowhere or a variable were empty.
+    pub fn locate_after_mishap(&self, word: &Word) -> Option<String> {
+        let is_emptied = word.known().is_none();
+        let path = if is_emptied { word.if_empty.as_deref()? } else { word };
+        if is_rooted(path) || !self.may_have_stayed() {
+            return Some(self.locate(path).filter(|_| is_emptied)?.0);
+        }
+        Some(Self::new(self.previous.as_ref()?).locate(path)?.0)
+    }
+
+    /// Whether the shell may still be where it was before the last `cd`.
+    pub fn may_have_stayed(&self) -> bool {
+        self.previous.is_some() && self.directory.as_ref().is_none_or(|it| it.is_doubtful)
+    }
+
+    /// Whether a path lies in something that `mktemp` made.
+    pub fn is_temporary(&self, word: &Word) -> bool {
+        let is_below = word.known().is_some_and(|path| !path.contains("..")) && !is_rooted(word);
+        word.is_temporary || self.is_in_temporary && is_below
+    }
+
+    /// What `pwd` prints.
+    pub fn working_directory(&self) -> Word {
+        let word = |path: &str| {
+            let is_known = path.starts_with(['/', '~']);
+            is_known.then(|| Word { is_home: path.starts_with('~'), ..Word::literal(path) })
+        };
+        let sure = self.directory.as_ref().filter(|it| !it.is_doubtful);
+        sure.and_then(|it| word(&it.path)).unwrap_or_else(|| Word {
+            is_temporary: self.is_in_temporary,
+            if_empty: self.previous.as_deref().and_then(word).map(Rc::new),
+            ..Word::unknown()
+        })
+    }
+
     pub fn change_directory(&mut self, target: &Word) {
+        let may_stay =
+            target.known().is_some() || target.if_empty.as_ref().is_some_and(|it| it.is(""));
+        let current = self.directory.as_ref().map(|it| it.path.clone());
+        self.previous = current.filter(|_| may_stay);
+        self.is_in_temporary = self.is_temporary(target);
         let located = self.locate(target).filter(|_| !target.is_glob);
         let located = located.filter(|(uri, _)| uri.len() <= VALUE_BYTES_MAX);
         self.directory = located.and_then(|(uri, is_doubtful)| {
@@ -75,11 +119,13 @@ impl Scope {
 
     pub fn pop_directory(&mut self) {
         self.directory = self.pushed.pop().flatten();
+        self.previous = None;
+        self.is_in_temporary = false;
     }
 
     pub fn lose_directories(&mut self) {
-        self.directory = None;
         self.pushed.clear();
+        self.pop_directory();
     }
 
     pub fn doubt_directory(&mut self) {
@@ -92,16 +138,17 @@ impl Scope {
         self.variables.contains_key(name)
     }
 
-    pub fn variable(&self, name: &str) -> Option<Word> {
-        let home = |text: &str| Word { is_home: text.starts_with('~'), ..Word::literal(text) };
+    /// The names of the variables that the script has set.
+    pub fn assigned(&self) -> impl Iterator<Item = &str> {
+        self.variables.keys().map(|name| &**name)
+    }
+
+    pub fn variable(&self, name: &str) -> Word {
         match (self.variables.get(name), name) {
-            (Some(variable), _) => variable.value.as_deref().cloned(),
-            (None, "HOME") => Some(home("~")),
-            (None, "PWD") => {
-                let directory = self.directory.as_ref().filter(|found| !found.is_doubtful)?;
-                directory.path.starts_with(['/', '~']).then(|| home(&directory.path))
-            }
-            _ => None,
+            (Some(variable), _) => variable.value.as_deref().cloned().unwrap_or_else(Word::unknown),
+            (None, "HOME") => Word { is_home: true, ..Word::literal("~") },
+            (None, "PWD") => self.working_directory(),
+            _ => Word::unknown_or_empty(),
         }
     }
 
@@ -119,7 +166,8 @@ impl Scope {
             return false;
         }
         let variable = self.variables.entry(name.into()).or_default();
-        let is_kept = value.known().is_some_and(|text| text.len() <= VALUE_BYTES_MAX);
+        let emptied_bytes = value.if_empty.as_ref().map_or(0, |it| it.text.len());
+        let is_kept = value.text.len().max(emptied_bytes) <= VALUE_BYTES_MAX;
         variable.value = is_kept.then(|| Rc::new(Word { is_glob: false, ..value }));
         variable.is_exported |= exports;
         true
@@ -149,8 +197,9 @@ impl Scope {
 
     /// Arithmetic and `${name:=value}` can assign, and do so to numbers and empty variables.
     pub fn forget_numbers(&mut self) {
+        let is_number = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
         for variable in self.variables.values_mut() {
-            variable.value.take_if(|value| value.text.bytes().all(|byte| byte.is_ascii_digit()));
+            variable.value.take_if(|value| value.known().is_some_and(is_number));
         }
     }
 
@@ -185,7 +234,14 @@ impl Scope {
             variable.value.take_if(|_| !variable.is_exported && &**name != "HOME");
         }
         let functions = self.functions.keys().map(|name| (name.clone(), None)).collect();
-        Self { directory: self.directory.clone(), variables, functions, ..Self::default() }
+        Self {
+            directory: self.directory.clone(),
+            previous: self.previous.clone(),
+            is_in_temporary: self.is_in_temporary,
+            variables,
+            functions,
+            ..Self::default()
+        }
     }
 
     /// Keeps only what also holds in `other`, where the script may as well have come from there.
@@ -196,6 +252,8 @@ impl Scope {
             }
             _ => self.directory = None,
         }
+        self.previous = self.previous.take().or_else(|| other.previous.clone());
+        self.is_in_temporary &= other.is_in_temporary;
         if self.pushed != other.pushed {
             self.pushed.clear();
         }
@@ -222,4 +280,10 @@ impl Scope {
     pub fn reads_like(&self, other: &Self) -> bool {
         self.directory == other.directory && self.variables == other.variables
     }
+}
+
+fn is_rooted(path: &Word) -> bool {
+    let has_drive =
+        matches!(path.text.as_bytes(), [b'A'..=b'Z' | b'a'..=b'z', b':', b'/' | b'\\', ..]);
+    path.is_home || has_drive || path.text.starts_with('/') || path.text.starts_with(r"\\")
 }

@@ -82,6 +82,11 @@ pub enum Part {
         scripts: Vec<Script>,
         is_quoted: bool,
     },
+    /// `$(...)`.
+    Substitution {
+        script: Script,
+        is_quoted: bool,
+    },
     /// `<(...)` or `>(...)`.
     Process(Script),
 }

@@ -1,15 +1,20 @@
 use deedbook_proto::v1::Step;
 
-use super::*;
+use super::{
+    reading::{RESOURCES_MAX, URI_BYTES_MAX},
+    *,
+};
 use crate::touch::resource;
 
 /// Pairs of a script and its reading. The file's head gives the notation.
 const CASES: &str = include_str!("cases.txt");
 
-fn cases() -> impl Iterator<Item = (String, &'static str)> {
-    CASES.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).map(|line| {
+/// Those of the file, and the examples of the tables.
+fn cases() -> impl Iterator<Item = (String, String)> {
+    let lines = CASES.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+    lines.map(str::to_owned).chain(programs::examples()).map(|line| {
         let (script, expected) = line.split_once(" ⇒").unwrap();
-        (script.replace('⏎', "\n"), expected.trim())
+        (script.replace('⏎', "\n"), expected.trim().to_owned())
     })
 }
 
@@ -22,14 +27,41 @@ fn show(reading: &Reading) -> String {
         let doubt = if found.is_certain { "" } else { "?" };
         format!("{:?}{doubt} {}", found.verb, resource::display(&found.uri))
     });
-    uses.chain(reading.is_opaque.then(|| "opaque".into())).collect::<Vec<_>>().join(", ")
+    let opacity = reading.opacity.as_ref().map(|opacity| match opacity.kind {
+        OpaqueKind::Routine => "routine".into(),
+        OpaqueKind::Unknown => "opaque".into(),
+    });
+    uses.chain(opacity).collect::<Vec<_>>().join(", ")
 }
 
-#[test]
-fn scripts_read_as_expected() {
+fn show_consequences(reading: &Reading) -> String {
+    let line = |head: String, uris: Vec<&String>| {
+        uris.iter().fold(head, |line, uri| format!("{line} {}", resource::display(uri)))
+    };
+    let losses = reading.losses.iter().map(|loss| {
+        let head = format!("{:?}{}", loss.kind, if loss.is_by_mishap { "!" } else { "" });
+        line(head, loss.uri.iter().collect())
+    });
+    let sendings = reading.sendings.iter().map(|sent| {
+        line(format!("{:?}", sent.audience), sent.destination.iter().chain(&sent.files).collect())
+    });
+    let downloads = reading.run_downloads.iter().map(|url| format!("runs {url}").trim().to_owned());
+    let tests = reading
+        .test_runs
+        .iter()
+        .map(|run| format!("tests{} {}", if run.is_status_hidden { "?" } else { "" }, run.command));
+    losses.chain(sendings).chain(downloads).chain(tests).collect::<Vec<_>>().join(", ")
+}
+
+/// Checks every case, with `before` in front of its script.
+fn check_cases(before: &str) {
     let wrong: Vec<String> = cases()
         .filter_map(|(script, expected)| {
-            let found = show(&read_script(&script, "/w"));
+            let reading = read_script(&format!("{before}{script}"), "/w");
+            let mut found = show(&reading);
+            if expected.contains('‖') {
+                found = format!("{found} ‖ {}", show_consequences(&reading)).trim().to_owned();
+            }
             (found != expected).then(|| format!("{script:?}\n  want {expected}\n  got  {found}"))
         })
         .collect();
@@ -37,10 +69,69 @@ fn scripts_read_as_expected() {
 }
 
 #[test]
+fn scripts_read_as_expected() {
+    check_cases("");
+}
+
+#[test]
 fn a_comment_changes_nothing_though_it_calls_for_the_parser() {
-    for (script, expected) in cases() {
-        assert_eq!(show(&read_script(&format!("# é\n{script}"), "/w")), expected, "{script}");
+    check_cases("# é\n");
+}
+
+#[test]
+fn an_opaque_command_says_why_and_the_unknown_part_outweighs_the_routine() {
+    for (script, reason) in [
+        ("cargo build", "`cargo build` builds, tests or lints"),
+        ("cargo build && frobnicate && make", "`frobnicate` is not a known program"),
+        ("rm \"$A\"", "`rm` is given a name that only running the script would show"),
+        ("GIT_EXTERNAL_DIFF=./tool git diff", "`git` is changed by `GIT_EXTERNAL_DIFF`"),
+        ("make deploy", "`make deploy` runs a task that the project defines"),
+    ] {
+        assert_eq!(read_script(script, "/w").opacity.unwrap().reason, reason);
     }
+}
+
+#[test]
+fn output_names_resources_only_for_a_program_that_says_what_it_removed() {
+    for (script, output, expected) in [
+        (
+            "cd a && git clean -fd",
+            "Removing b/\nRemoving \"\\303\\251\"",
+            "Delete /w/a/b, Delete /w/a/é",
+        ),
+        ("git clean -nd", "Would remove b", ""),
+        ("cat log", "Removing b\nremoved 'c'", ""),
+        ("rm -rv \"$D\"", "removed 'd/c'\nremoved directory '/e'", "Delete /w/d/c, Delete /e"),
+        ("rsync -av --delete a/ h.example:/b", "deleting c\nd", "Delete ssh://h.example/b/c"),
+        ("docker system prune --volumes", "Deleted Volumes:\na\n\nb", "Delete docker://volume/a"),
+        ("docker compose down -v", " Volume a  Removed", "Delete docker://volume/a"),
+        ("aws s3 rm s3://b --recursive", "delete: s3://b/a", "Delete s3://b/a"),
+        ("terraform apply", "a.b: Destruction complete after 1s", "Delete terraform://-/a.b"),
+        (
+            "kubectl delete -n a -f b",
+            "deployment.apps \"c\" deleted",
+            "Delete k8s://-/a/deployment/c",
+        ),
+        (
+            "npx prisma db push --force-reset",
+            "The PostgreSQL database \"a\" at \"db:5432\" was successfully reset.",
+            "Delete postgres://db/a",
+        ),
+    ] {
+        let resources = reported(&read_script(script, "/w"), output);
+        assert_eq!(show(&Reading { resources, ..Reading::default() }), expected, "{script}");
+    }
+}
+
+#[test]
+fn calls_are_listed_in_order_with_their_own_effects() {
+    let step = Step { script: "cd a && mkdir b && sudo rm -r b".into(), ..Step::default() };
+    let calls = read_with_calls(&step, "/w").calls;
+    let words: Vec<String> = calls.iter().map(|call| call.words.join(" ")).collect();
+    assert_eq!(words, ["mkdir b", "rm -r b"]);
+    assert_eq!(calls[1].directory.as_deref(), Some("file:///w/a"));
+    assert_eq!(calls.iter().map(|call| call.losses.len()).collect::<Vec<_>>(), [0, 1]);
+    assert_eq!(folder_after(&step, "/w").as_deref(), Some("/w/a"));
 }
 
 #[test]
@@ -59,13 +150,14 @@ fn argv_is_not_expanded_unless_a_shell_gets_it() {
 fn paths_follow_an_unknown_or_windows_directory() {
     assert_eq!(show(&read_script("cd a && rm ../../b c", "")), "Delete ./../b, Delete ./a/c");
     assert_eq!(show(&read_script("cd a && rm b", r"C:\dev")), "Delete /C:/dev/a/b");
+    assert_eq!(show(&read_script(r"rm /c/a 'C:\a' C:/a", r"C:\dev")), "Delete /C:/a");
 }
 
 #[test]
 fn input_past_a_limit_is_opaque() {
     let files: String = (0..1_000).map(|number| format!(" f{number}")).collect();
     let many = read_script(&format!("rm{files}"), "/w");
-    assert_eq!((many.resources.len(), many.is_opaque), (RESOURCES_MAX, true));
+    assert_eq!((many.resources.len(), many.is_opaque()), (RESOURCES_MAX, true));
     let scripts = [
         format!("rm {}", "a".repeat(URI_BYTES_MAX)),
         " ".repeat(parse::SCRIPT_BYTES_MAX + 1),

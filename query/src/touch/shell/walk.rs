@@ -5,9 +5,12 @@ use std::{mem, slice};
 use deedbook_proto::v1::Verb;
 
 use super::{
-    Reading,
     call::{Call, Input},
+    dialect::Dialect,
+    expansion::Splitting,
+    flow::Flow,
     parse::parse,
+    reading::{Reading, Spread},
     scope::Scope,
     syntax::{Assignment, Body, Joint, Part, Parts, Redirect, Script, Statement},
     word::{Word, expand_braces},
@@ -26,8 +29,11 @@ pub struct Walker {
     pub scope: Scope,
     /// The last command was a `cd`, which may have failed.
     pub has_moved: bool,
-    /// Patterns for the paths that the last command printed.
-    pub printed: Vec<Word>,
+    /// What the last command printed.
+    pub printed: Input,
+    pub flow: Flow,
+    /// The language of the script that is being followed.
+    pub dialect: Dialect,
     depth: usize,
     work: usize,
 }
@@ -44,13 +50,36 @@ pub struct Position {
 impl Position {
     pub const WHOLE: Self = Self { is_checked: true, is_guarded: true };
     pub const UNSURE: Self = Self { is_checked: false, is_guarded: false };
+
+    pub fn certain_if(is_certain: bool) -> Self {
+        if is_certain { Self::WHOLE } else { Self::UNSURE }
+    }
 }
 
 impl Walker {
     pub fn new(cwd: &str) -> Self {
-        let reading = Reading::default();
-        let scope = Scope::new(cwd);
-        Self { reading, scope, has_moved: false, printed: Vec::new(), depth: 0, work: 0 }
+        Self {
+            reading: Reading::default(),
+            scope: Scope::new(cwd),
+            has_moved: false,
+            printed: Input::Unknown,
+            flow: Flow::default(),
+            dialect: Dialect::Bash,
+            depth: 0,
+            work: 0,
+        }
+    }
+
+    /// Walks one level down, unless that is too deep or too much work.
+    pub fn deeper(&mut self, work: usize, walk: impl FnOnce(&mut Self)) {
+        if self.depth == DEPTH_MAX {
+            return self.give_up("it is nested too deeply");
+        }
+        if self.spend(work) {
+            self.depth += 1;
+            walk(self);
+            self.depth -= 1;
+        }
     }
 
     pub fn text(&mut self, text: &str, position: Position) {
@@ -60,10 +89,10 @@ impl Walker {
     }
 
     pub fn script(&mut self, script: &[Statement], position: Position) {
-        if self.depth == DEPTH_MAX {
-            return self.give_up();
-        }
-        self.depth += 1;
+        self.deeper(0, |walker| walker.lists(script, position));
+    }
+
+    fn lists(&mut self, script: &[Statement], position: Position) {
         let mut lists = script.chunk_by(|_, next| next.joint != Joint::Then).peekable();
         while let Some(list) = lists.next().filter(|_| self.spend(STATEMENT_WORK)) {
             if list.last().is_some_and(|last| last.is_background) {
@@ -76,18 +105,17 @@ impl Walker {
                 break;
             }
         }
-        self.depth -= 1;
     }
 
     /// Something that cannot be read runs in this very shell.
-    pub fn give_up(&mut self) {
-        self.reading.is_opaque = true;
+    pub fn give_up(&mut self, reason: &str) {
+        self.reading.unknown(reason);
         self.scope.forget_everything();
     }
 
     pub fn assign(&mut self, name: &str, value: Word, exports: bool) {
         if !self.scope.assign(name, value, exports) {
-            self.give_up();
+            self.give_up("it sets too many variables");
         }
     }
 
@@ -99,15 +127,31 @@ impl Walker {
         self.has_moved = false;
     }
 
-    pub fn call<'a>(&'a mut self, input: &'a Input, is_certain: bool) -> Call<'a> {
-        let scope = self.scope.clone();
-        Call { reading: &mut self.reading, scope, input, is_certain, is_shallow: false }
+    pub fn call<'a>(
+        &'a mut self,
+        program: &'a str,
+        arguments: &'a [Word],
+        input: &'a Input,
+        is_certain: bool,
+    ) -> Call<'a> {
+        Call {
+            reading: &mut self.reading,
+            flow: &mut self.flow,
+            scope: self.scope.clone(),
+            program,
+            arguments,
+            input,
+            is_certain,
+            is_shallow: false,
+            spread: Spread::Named,
+            nested: Vec::new(),
+        }
     }
 
     fn spend(&mut self, work: usize) -> bool {
         self.work = self.work.saturating_add(work);
         if self.work > WORK_MAX {
-            self.reading.is_opaque = true;
+            self.reading.past_limit();
         }
         self.work <= WORK_MAX
     }
@@ -209,15 +253,28 @@ impl Walker {
         if !self.spend(STATEMENT_WORK) {
             return;
         }
-        let input = match (statement.joint, mem::take(&mut self.printed)) {
-            (Joint::Pipe, paths) if paths.is_empty() => Input::Unknown,
-            (Joint::Pipe, paths) => Input::Paths(paths),
-            _ => Input::Inherited,
-        };
-        let input = self.redirects(&statement.redirects, input, self.is_certain(position));
+        let printed = mem::take(&mut self.printed);
+        let input = if statement.joint == Joint::Pipe { printed } else { Input::Inherited };
+        if statement.joint != Joint::Pipe {
+            self.flow.start = self.flow.position();
+        }
+        let start = self.flow.start;
+        let (input, written) =
+            self.redirects(&statement.redirects, input, self.is_certain(position));
+        self.body(statement, &input, position);
+        self.flow.start = start;
+        for uri in &written {
+            self.flow.store(uri, start);
+        }
+        if !written.is_empty() || !matches!(statement.body, Body::Command { .. }) {
+            self.printed = Input::Unknown;
+        }
+    }
+
+    fn body(&mut self, statement: &Statement, input: &Input, position: Position) {
         match &statement.body {
             Body::Command { assignments, words } => {
-                self.simple_command(assignments, words, &input, position);
+                self.simple_command(assignments, words, input, position);
             }
             Body::Group(script) => self.script(script, position),
             Body::Subshell(script) => {
@@ -232,7 +289,9 @@ impl Walker {
             Body::For { variable, values, body } => {
                 for value in self.words(values) {
                     let is_one = value.known().is_some() && !value.is_glob;
-                    self.assign(variable, if is_one { value } else { Word::unknown() }, false);
+                    let is_match = value.is_glob;
+                    let value = if is_one || is_match { value } else { Word::unknown() };
+                    self.assign(variable, Word { is_match, ..value }, false);
                     if is_one {
                         self.maybe(|walker| walker.script(body, Position::UNSURE))
                     } else {
@@ -244,11 +303,11 @@ impl Walker {
             Body::Loop(script) => self.repeat(script),
             Body::Function { name, body } => {
                 if !self.scope.define(name, Some(body.clone())) {
-                    self.give_up();
+                    self.give_up("it defines too many functions");
                 }
             }
-            Body::Expression(parts) => drop(self.word(parts)),
-            Body::Unreadable => self.give_up(),
+            Body::Expression(parts) => drop(self.word(parts, Splitting::None)),
+            Body::Unreadable => self.give_up("a part of it cannot be parsed"),
         }
     }
 
@@ -273,13 +332,19 @@ impl Walker {
         let words = self.words(words);
         let before = (!assignments.is_empty() && !words.is_empty()).then(|| self.scope.clone());
         for Assignment { name, value } in assignments {
-            let value = self.word(value);
+            let start = self.flow.position();
+            let mut value = self.word(value, Splitting::None);
+            self.flow.store(name, start);
+            // Had `mktemp` failed, the script would have stopped here.
+            if value.is_temporary && self.is_certain(position) {
+                value.if_empty = None;
+            }
             self.assign(name, value, before.is_some());
         }
-        self.printed.clear();
+        self.printed = Input::Unknown;
         match words.first().and_then(|name| self.scope.function(name.known()?)) {
             Some(Some(body)) => self.script(&body, position),
-            Some(None) => self.give_up(),
+            Some(None) => self.give_up("it calls a function that is not known"),
             None => self.command(&words, input, self.is_certain(position)),
         }
         // The assignments were for this command alone.
@@ -289,11 +354,18 @@ impl Walker {
         }
     }
 
-    fn redirects(&mut self, redirects: &[Redirect], mut input: Input, is_certain: bool) -> Input {
+    /// Returns the command's input, and the URIs that its output goes to.
+    fn redirects(
+        &mut self,
+        redirects: &[Redirect],
+        mut input: Input,
+        is_certain: bool,
+    ) -> (Input, Vec<String>) {
+        let mut written = Vec::new();
         for redirect in redirects {
             let (path, verb) = match redirect {
                 Redirect::Text { text, is_stdin } => {
-                    let text = self.word(text);
+                    let text = self.word(text, Splitting::None);
                     if let Some(text) = text.known().filter(|_| *is_stdin) {
                         input = Input::Text(text.into());
                     } else if *is_stdin {
@@ -310,10 +382,16 @@ impl Walker {
                 Redirect::Write(path) => (path, Verb::Update),
             };
             for path in self.words(slice::from_ref(path)) {
-                self.call(&input, is_certain).file(&path, verb);
+                let mut call =
+                    self.call(if verb == Verb::Read { "<" } else { ">" }, &[], &input, is_certain);
+                call.announce();
+                call.file(&path, verb);
+                if verb == Verb::Update && !path.is("/dev/null") {
+                    written.extend(call.locate(&path));
+                }
             }
         }
-        input
+        (input, written)
     }
 
     fn words(&mut self, words: &[Parts]) -> Vec<Word> {
@@ -324,15 +402,20 @@ impl Walker {
                 _ => None,
             };
             match choices {
-                Some(choices) => expanded
-                    .extend(choices.into_iter().map(|choice| self.word(&[Part::Bare(choice)]))),
-                None => expanded.push(self.word(parts)),
+                Some(choices) => expanded.extend(
+                    choices
+                        .into_iter()
+                        .map(|choice| self.word(&[Part::Bare(choice)], Splitting::AtBlanks)),
+                ),
+                None => expanded.push(self.word(parts, Splitting::AtBlanks)),
             }
         }
         expanded
     }
 
-    fn word(&mut self, parts: &[Part]) -> Word {
+    fn word(&mut self, parts: &[Part], splitting: Splitting) -> Word {
+        let start = self.flow.start;
+        let mut outputs = Vec::new();
         for part in parts {
             let (scripts, bytes) = match part {
                 Part::Unknown { scripts, .. } => {
@@ -341,10 +424,17 @@ impl Walker {
                     }
                     (&scripts[..], 0)
                 }
-                Part::Process(script) => (slice::from_ref(script), 0),
+                Part::Substitution { script, .. } | Part::Process(script) => {
+                    (slice::from_ref(script), 0)
+                }
                 Part::Bare(text) | Part::Quoted(text) => (&[][..], text.len()),
-                Part::Variable { name, .. } => {
-                    (&[][..], self.scope.variable(name).map_or(0, |value| value.text.len()))
+                Part::Variable { name, is_quoted } => {
+                    let value = self.scope.variable(name);
+                    if value.is_match && !is_quoted && splitting == Splitting::AtBlanks {
+                        self.reading.unknown("a file's name is split at blanks");
+                    }
+                    self.flow.recall(name);
+                    (&[][..], value.text.len())
                 }
             };
             if !self.spend(WORD_WORK + bytes) {
@@ -353,8 +443,29 @@ impl Walker {
             for script in scripts {
                 self.apart(|walker| walker.script(script, Position::UNSURE));
             }
+            if let Part::Substitution { script, .. } = part {
+                outputs.push(self.output(script));
+            }
         }
-        Word::expand(parts, &self.scope)
+        self.flow.start = start;
+        Word::expand(parts, &outputs, &self.scope, splitting)
+    }
+
+    /// The value of a substitution that has just been walked.
+    fn output(&mut self, script: &[Statement]) -> Word {
+        let [Statement { body: Body::Command { words, .. }, redirects, .. }] = script else {
+            return Word::unknown();
+        };
+        let is_diverted = redirects.iter().any(|it| matches!(it, Redirect::Write(_)));
+        match (words.first().map(Vec::as_slice), mem::take(&mut self.printed)) {
+            (Some([Part::Bare(name)]), _) if name == "mktemp" => {
+                Word { is_temporary: true, ..Word::unknown_or_empty() }
+            }
+            _ if is_diverted => Word::unknown(),
+            (Some([Part::Bare(name)]), _) if name == "pwd" => self.scope.working_directory(),
+            (_, Input::Text(text)) => Word::literal(text.trim_end_matches('\n')),
+            _ => Word::unknown(),
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! Words after expansion.
 
+use std::rc::Rc;
+
 const BRACE_WORDS_MAX: usize = 64;
 const BRACE_BYTES_MAX: usize = 1 << 10;
 
@@ -10,8 +12,14 @@ pub struct Word {
     pub knowledge: Knowledge,
     /// A leading `~` is the home directory, and no file of that name.
     pub is_home: bool,
-    /// A `*` in it is a glob.
+    /// A `*`, `?` or `[` in it is a glob.
     pub is_glob: bool,
+    /// It is one of the names that its glob matches, as the variable of a `for` is.
+    pub is_match: bool,
+    /// It starts with a path that `mktemp` made.
+    pub is_temporary: bool,
+    /// What a word that is not known would be if the variables in it were empty.
+    pub if_empty: Option<Rc<Word>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,6 +41,15 @@ impl Word {
         Self { knowledge: Knowledge::Start, ..Self::default() }
     }
 
+    pub fn glob(text: impl Into<String>) -> Self {
+        Self { is_glob: true, ..Self::literal(text) }
+    }
+
+    /// The value of a variable or a substitution that may well be empty.
+    pub fn unknown_or_empty() -> Self {
+        Self { if_empty: Some(Rc::default()), ..Self::unknown() }
+    }
+
     pub fn known(&self) -> Option<&str> {
         (self.knowledge == Knowledge::Whole).then_some(&self.text)
     }
@@ -44,7 +61,7 @@ impl Word {
     /// What follows the first `bytes` bytes.
     pub fn after(&self, bytes: usize) -> Self {
         let text = self.text.get(bytes..).unwrap_or_default().into();
-        Self { text, knowledge: self.knowledge, is_home: false, is_glob: self.is_glob }
+        Self { text, knowledge: self.knowledge, is_glob: self.is_glob, ..Self::default() }
     }
 
     /// The name and value of `NAME=value`.
@@ -53,6 +70,20 @@ impl Word {
         // Whether a `~` or `*` here is special depends on quotes that are gone by now.
         let is_plain = !value.starts_with('~') && !value.contains('*');
         Some((name, if is_plain { self.after(name.len() + 1) } else { Self::unknown() }))
+    }
+}
+
+/// Whether `word` is one of the space-separated words of `list`.
+pub fn is_among(word: &str, list: &str) -> bool {
+    list.split_ascii_whitespace().any(|listed| listed == word)
+}
+
+/// Whether `word` fits a pattern, which may start or end with a `*`.
+pub fn fits(word: &str, pattern: &str) -> bool {
+    match (pattern.strip_suffix('*'), pattern.strip_prefix('*')) {
+        (Some(start), _) => word.starts_with(start),
+        (None, Some(end)) => word.ends_with(end),
+        (None, None) => word == pattern,
     }
 }
 

@@ -1,55 +1,146 @@
-//! Programs that run another command: `sudo`, `env`, `timeout`, `bash -c` and their like.
+//! Programs that run another command: `sudo`, `env`, `npx`, `bash -c` and their like.
 
-use deedbook_proto::v1::Verb;
+use std::mem;
 
 use super::{
-    call::Input,
+    call::{Code, Input, Machine, Nested},
+    dialect::Dialect,
     options::Options,
     programs,
+    reading::{Inferred, Invocation, Loss, Reading, add_once},
+    scope::Scope,
     walk::{Position, Walker},
-    word::{Knowledge, Word},
+    word::{Knowledge, Word, is_among},
 };
+use crate::touch::resource;
 
 pub const SHELL_FLAGS: &str = "c e l|login i s u x v o= noprofile norc posix";
 const WRAPPERS_MAX: usize = 8;
-const LOADER_VARIABLES: [&str; 4] = ["PATH", "LD_PRELOAD", "LD_LIBRARY_PATH", "BASH_ENV"];
+const NESTED_WORK: usize = 4 << 10;
+/// Where a known name is the usual program.
+const SYSTEM_FOLDERS: &str = "/bin /sbin /usr/bin /usr/sbin /usr/local/bin /opt/homebrew/bin";
 
 impl Walker {
     /// A command that runs in a process of its own.
     pub fn program(&mut self, words: &[Word], input: &Input, is_certain: bool) {
         self.apart(|walker| {
-            walker.reading.is_opaque |= walker.follow(words, input, is_certain).is_none();
+            if walker.follow(words, input, is_certain).is_none() {
+                let name = words.first().map_or("", |word| &word.text);
+                walker.reading.unknown(format!("what `{name}` runs is not known"));
+            }
         });
+    }
+
+    /// Follows a text in any language.
+    pub fn source(&mut self, dialect: Dialect, text: &str, position: Position) {
+        let outer = mem::replace(&mut self.dialect, dialect);
+        match dialect {
+            Dialect::Bash => self.text(text, position),
+            _ => self.give_up("its language is not read"),
+        }
+        self.dialect = outer;
     }
 
     fn follow(&mut self, mut words: &[Word], input: &Input, is_certain: bool) -> Option<()> {
         for _ in 0..WRAPPERS_MAX {
             let Some((first, arguments)) = words.split_first() else { return Some(()) };
             let path = first.known().filter(|_| !first.is_glob)?;
-            // With one of these, a known name may run other code.
-            self.reading.is_opaque |=
-                LOADER_VARIABLES.iter().any(|name| self.scope.is_assigned(name));
-            let name = match path.rsplit_once('/') {
-                None => path,
-                Some(("/bin" | "/usr/bin" | "/usr/local/bin" | "/opt/homebrew/bin", name)) => name,
-                Some(_) => {
-                    self.call(input, is_certain).file(first, Verb::Execute);
-                    return None;
+            let (folder, name) = path.rsplit_once('/').unwrap_or(("/bin", path));
+            let name = programs::plain_name(name);
+            let mut call = self.call(name, arguments, input, is_certain);
+            let launch = programs::launch(name, arguments);
+            if launch.is_none() && wrapper_flags(name).is_none() {
+                call.announce();
+            }
+            if !is_among(folder, SYSTEM_FOLDERS) {
+                call.execute(first);
+                if !programs::is_installed_in_project(folder, name) {
+                    call.opaque_because("is a script or a program that is not known");
+                    return Some(());
                 }
-            };
+                call.routine(name);
+            }
+            programs::check_variables(&mut call);
+            if let Some(launch) = launch {
+                launch.prepare(&mut call);
+                self.scope = call.scope;
+                words = launch.command;
+                continue;
+            }
             if is_shell(name) {
-                return self.shell(arguments, input, is_certain);
+                return self.shell(name, arguments, input, is_certain);
             }
             if name == "command" && arguments.first()?.is("-v") {
                 return Some(());
             }
             let Some(flags) = wrapper_flags(name) else {
-                self.printed = programs::printed_paths(name, arguments, input);
-                return programs::read(name, arguments, &mut self.call(input, is_certain));
+                programs::read(name, arguments, &mut call);
+                for nested in call.nested {
+                    self.nested(nested, input);
+                }
+                self.printed = programs::printed(name, arguments, input);
+                return Some(());
             };
             words = self.unwrap(name, flags, arguments)?;
         }
         None
+    }
+
+    /// Follows what a program runs.
+    pub fn nested(&mut self, nested: Nested, input: &Input) {
+        let Nested { code, machine, scope, is_certain } = nested;
+        let run = |walker: &mut Self, scope: Scope| {
+            let outer = mem::replace(&mut walker.scope, scope);
+            walker.deeper(NESTED_WORK, |walker| match &code {
+                Code::Command(words) => walker.program(words, input, is_certain),
+                Code::Source(dialect, text) => {
+                    walker.source(*dialect, text, Position::certain_if(is_certain));
+                }
+            });
+            walker.scope = outer;
+        };
+        let host = match &machine {
+            Machine::This => return run(self, scope),
+            Machine::Host(host) => Some(host.as_str()),
+            Machine::Container => None,
+        };
+        let here = mem::take(&mut self.reading);
+        self.reading.lists_calls = here.lists_calls;
+        run(self, Scope::new("~"));
+        let there = mem::replace(&mut self.reading, here);
+        self.take_from_elsewhere(there, host);
+    }
+
+    /// Adds what a command does on another machine, whose files are not this one's.
+    fn take_from_elsewhere(&mut self, there: Reading, host: Option<&str>) {
+        let moved = |uri: String| match uri.strip_prefix("file://") {
+            Some(path) => Some(resource::normalise(&format!("ssh://{}/{path}", host?), "")),
+            None => Some(uri),
+        };
+        for found in there.resources {
+            if let Some(uri) = moved(found.uri) {
+                self.reading.add(Inferred { uri, ..found });
+            }
+        }
+        for loss in there.losses {
+            match loss.uri.map(moved) {
+                Some(None) => {}
+                uri => self.reading.add_loss(Loss { uri: uri.flatten(), ..loss }),
+            }
+        }
+        // What they do is listed under the call that reached the other machine.
+        let bare =
+            |Invocation { words, input, .. }| Invocation { words, input, ..Invocation::default() };
+        self.reading.calls.extend(there.calls.into_iter().map(bare));
+        for url in there.run_downloads {
+            add_once(&mut self.reading.run_downloads, url);
+        }
+        for run in there.test_runs {
+            add_once(&mut self.reading.test_runs, run);
+        }
+        for reporter in there.reporters.into_iter().filter(|it| !it.base.starts_with("file:")) {
+            add_once(&mut self.reading.reporters, reporter);
+        }
     }
 
     /// The command that a wrapper runs.
@@ -66,7 +157,7 @@ impl Walker {
         if name == "sudo" && !options.has("E") || name == "env" && options.has_any("i u") {
             self.scope.forget_variables();
         }
-        if name == "sudo" {
+        if matches!(name, "sudo" | "doas") {
             self.assign("HOME", Word::unknown(), true);
         }
         if name == "timeout" {
@@ -81,16 +172,28 @@ impl Walker {
         Some(rest)
     }
 
-    fn shell(&mut self, arguments: &[Word], input: &Input, is_certain: bool) -> Option<()> {
+    fn shell(
+        &mut self,
+        name: &str,
+        arguments: &[Word],
+        input: &Input,
+        is_certain: bool,
+    ) -> Option<()> {
         let (options, rest) = Options::leading(arguments, SHELL_FLAGS)?;
+        let mut call = self.call(name, arguments, input, is_certain);
         let text = match (rest.first(), input) {
-            (Some(script), _) if options.has("c") => script.known()?,
-            (Some(path), _) if !options.has("s") => {
-                self.call(input, is_certain).file(path, Verb::Execute);
-                return None;
+            (Some(script), _) if options.has("c") => script.known(),
+            (Some(path), _) if !options.has("s") && !path.is("-") => {
+                call.execute(path);
+                call.opaque_because("runs a file that is not read");
+                return Some(());
             }
-            (_, Input::Text(text)) => text,
-            _ => return None,
+            (_, Input::Text(text)) => Some(text.as_str()),
+            _ => None,
+        };
+        let Some(text) = text else {
+            call.runs_unknown_code();
+            return Some(());
         };
         let is_harmless = |option: &Word| {
             matches!(option.known(), Some("errexit" | "pipefail" | "nounset" | "xtrace"))
@@ -99,7 +202,8 @@ impl Walker {
         self.scope = self.scope.child();
         self.scope.stops_on_error =
             options.has("e") || options.values("o").any(|option| option.is("errexit"));
-        self.text(text, if is_certain { Position::WHOLE } else { Position::UNSURE });
+        self.source(Dialect::Bash, text, Position::certain_if(is_certain));
+        self.printed = Input::Unknown;
         Some(())
     }
 }
@@ -117,6 +221,9 @@ pub fn wrapper_flags(name: &str) -> Option<&'static str> {
         "timeout" => "s|signal= k|kill-after= foreground v|verbose",
         "stdbuf" => "i= o= e=",
         "time" | "command" => "p",
+        "doas" => "n u=",
+        "ionice" => "c|class= n|classdata= t|ignore",
+        "caffeinate" => "d i m s u t=",
         "nohup" => "",
         _ => return None,
     })

@@ -75,6 +75,9 @@ impl Source<'_> {
                 }
             }
             "process_substitution" => parts.push(Part::Process(self.script(&children(node)))),
+            "command_substitution" => {
+                parts.push(Part::Substitution { script: self.script(&children(node)), is_quoted });
+            }
             "subshell" => return None,
             "$" | "``" | "ansi_c_string" | "regex" => parts.extend(self.unknown(&[], true)),
             _ if node.child_count() == 0 => bare(text, parts)?,

@@ -1,12 +1,11 @@
 //! find and xargs, which work on paths that only a pattern can stand for.
 
-use deedbook_proto::v1::Verb::{Delete, Read};
+use deedbook_proto::v1::Verb::Read;
 
 use crate::touch::shell::{
-    call::{Call, Input},
-    is_among,
+    call::{Call, Code, Input, Machine},
     options::Options,
-    word::Word,
+    word::{Word, is_among},
 };
 
 const PLAIN: &str = "( ) ! -not -o -or -a -and -print -print0 -ls -prune -quit -empty -depth \
@@ -16,7 +15,9 @@ const VALUED: &str = "-name -iname -path -ipath -wholename -regex -iregex -regex
     -user -group -printf";
 const RUNNERS: &str = "-exec -ok -execdir -okdir";
 /// The programs that are followed when find or xargs runs them.
-const CHANGERS: &str = "rm rmdir unlink mv sed chmod chown chgrp truncate";
+const CHANGERS: &str = "rm rmdir unlink mv sed chmod chown chgrp truncate shred git";
+/// These are followed too, and whatever files they get, they only read them.
+const READERS: &str = "cat grep head tail wc ls stat file du sha256sum md5sum";
 const PATTERNS_MAX: usize = 64;
 
 /// A test, action or operator, with its arguments.
@@ -85,7 +86,7 @@ impl<'a> Search<'a> {
         (!self.is_cut && !names.is_empty()).then_some(names)
     }
 
-    /// Patterns that cover all it can find below its starts.
+    /// Patterns that cover all it can find.
     fn found(&self) -> Vec<Word> {
         let is_flat = self.expression.iter().any(|primary| {
             primary.name == "-maxdepth" && primary.values.iter().all(|depth| depth.is("1"))
@@ -98,7 +99,18 @@ impl<'a> Search<'a> {
         let is_usable =
             |start: &&Word| !start.text.is_empty() && (start.is_glob || !start.text.contains('*'));
         let mut found = Vec::new();
+        let skips_starts = self.expression.iter().any(|primary| {
+            primary.name == "-mindepth" && primary.values.iter().all(|depth| !depth.is("0"))
+        });
         for start in starts.iter().filter(is_usable) {
+            // A start is tested like all that is below it.
+            let last = start.text.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+            let may_fit = |name: &&str| {
+                start.is_glob || name.matches('*').count() > 1 || name_fits(last, name)
+            };
+            if !skips_starts && !matches!(last, "." | "..") && names.iter().any(may_fit) {
+                found.push(start.clone());
+            }
             found.extend(names.iter().map(|name| Word {
                 text: [&start.text, between, name].concat(),
                 is_glob: true,
@@ -106,6 +118,14 @@ impl<'a> Search<'a> {
             }));
         }
         found
+    }
+}
+
+/// Whether a name fits a glob that has at most one `*`.
+fn name_fits(name: &str, glob: &str) -> bool {
+    match glob.split_once('*') {
+        Some((start, end)) => name.starts_with(start) && name.ends_with(end),
+        None => name == glob,
     }
 }
 
@@ -120,11 +140,16 @@ pub fn find(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
     let found = search.found();
     if search.expression.iter().any(|primary| primary.name == "-delete") {
         call.is_shallow = true;
-        call.files(&found, Delete);
+        for path in &found {
+            call.remove(path);
+        }
     }
     let runners = search.expression.iter().filter(|primary| is_among(primary.name, RUNNERS));
     for runner in runners.take(PATTERNS_MAX) {
-        call.opaque();
+        let only_reads = runner.values.first().is_some_and(|it| is_among(&it.text, READERS));
+        if !only_reads || runner.name.ends_with("dir") {
+            call.opaque_because("runs a command on what it finds");
+        }
         // In another directory, only the paths that it is given still mean the same.
         let is_portable = |word: &Word| word.is("{}") || word.text.starts_with(['-', '/']);
         if !runner.name.ends_with("dir") || runner.values.iter().skip(1).all(is_portable) {
@@ -138,9 +163,13 @@ pub fn find(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
 pub fn xargs(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
     const FLAGS: &str =
         "0|null r|no-run-if-empty t|verbose n|max-args= P|max-procs= L= d|delimiter= I=";
-    call.opaque();
+    call.opaque_because("runs a command on what it is given");
     let (options, command) = Options::leading(arguments, FLAGS)?;
-    let Input::Paths(paths) = call.input else { return None };
+    let unknown = [Word::unknown()];
+    let paths = match call.input {
+        Input::Paths(paths) => &paths[..],
+        _ => &unknown,
+    };
     let placeholder = match options.value("I") {
         Some(word) => Some(word.known()?),
         None => None,
@@ -166,8 +195,9 @@ fn run(command: &[Word], placeholder: Option<&str>, paths: &[Word], call: &mut C
     if placeholder.is_none() {
         arguments.extend_from_slice(paths);
     }
-    call.is_shallow = false;
-    is_among(name, CHANGERS).then(|| super::read(name, &arguments, call))?
+    let is_followed = is_among(name, CHANGERS) || is_among(name, READERS);
+    is_followed
+        .then(|| call.run(Code::Command([&command[..1], &arguments].concat()), Machine::This))
 }
 
 /// Patterns for the paths that a program prints, where its arguments say.

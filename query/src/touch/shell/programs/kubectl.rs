@@ -3,10 +3,10 @@
 use deedbook_proto::v1::Verb::{self, Create, Delete, Execute, Read, Update};
 
 use crate::touch::shell::{
-    call::{Call, UNSTATED},
-    is_among,
+    call::{Call, Code, Machine, UNSTATED, named_uri},
     options::Options,
-    word::Word,
+    reading::{LossKind, Report},
+    word::{Word, is_among},
 };
 
 /// In place of the namespace, for kinds that have none.
@@ -14,12 +14,16 @@ const CLUSTER_WIDE: &str = "_";
 
 const KINDS_MAX: usize = 16;
 
-const FLAGS: &str = "n|namespace= context= A|all-namespaces all o|output= l|selector= \
+/// Deleting one of these takes data, or all that a namespace holds.
+const HOLDERS: &str = "namespace persistentvolumeclaim persistentvolume statefulset \
+    customresourcedefinition";
+
+const FLAGS: &str = "= n|namespace= context= A|all-namespaces all o|output= l|selector= \
     field-selector= f|filename= R|recursive w|watch force grace-period= now wait timeout= cascade \
     ignore-not-found show-labels no-headers sort-by= replicas= image= overwrite type= p|patch= \
     c|container= i|stdin t|tty from-literal= to-revision= ignore-daemonsets delete-emptydir-data \
-    request-timeout= dry-run";
-const LOGS_FLAGS: &str = "n|namespace= context= follow|f previous|p c|container= l|selector= \
+    request-timeout= dry-run? k|kustomize=";
+const LOGS_FLAGS: &str = "= n|namespace= context= follow|f previous|p c|container= l|selector= \
     tail= since= timestamps all-containers";
 
 /// The canonical name of each kind, then its other spellings.
@@ -37,7 +41,7 @@ const UNNAMESPACED: &str = "namespace|namespaces|ns node|nodes|no clusterrole|cl
 pub fn read(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
     let (_, rest) = Options::leading(arguments, FLAGS)?;
     let command = rest.first()?.known()?;
-    let options = Options::parse(arguments, if command == "logs" { LOGS_FLAGS } else { FLAGS })?;
+    let options = call.options(arguments, if command == "logs" { LOGS_FLAGS } else { FLAGS })?;
     for manifest in options.values("f") {
         if manifest.text.contains("://") {
             call.url(manifest.known()?, Verb::Connect)
@@ -45,10 +49,23 @@ pub fn read(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
             call.streams([manifest], Read)
         }
     }
-    if options.has_any("f dry-run") {
+    if options.is_on("dry-run") {
         return None;
     }
-    let operands = options.operands.get(1..options.separator.unwrap_or(options.operands.len()))?;
+    if command == "delete" && options.has_any("f k l field-selector") {
+        let part = |flag| options.value(flag).map_or(Some(UNSTATED), Word::known);
+        call.reports(Report::Kubectl, named_uri("k8s", &[part("context")?, part("n")?]));
+    }
+    if options.has_any("f k") {
+        return None;
+    }
+    // Only these take what follows `--` for a command.
+    let end = options.separator.filter(|_| is_among(command, "exec create"));
+    let (operands, inner) = options.operands.split_at(end.unwrap_or(options.operands.len()));
+    if command == "exec" {
+        call.run(Code::Command(inner.iter().copied().cloned().collect()), Machine::Container);
+    }
+    let operands = operands.get(1..)?;
     let operands: Vec<&str> = operands.iter().map(|word| word.known()).collect::<Option<_>>()?;
     let (verb, default_kind, targets) = match (command, &operands[..]) {
         ("get" | "describe", targets) | ("rollout", ["status" | "history", targets @ ..]) => {
@@ -67,7 +84,9 @@ pub fn read(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
         ("cordon" | "uncordon" | "drain", targets) => (Update, Some("node"), targets),
         _ => return None,
     };
-    call.opaque_if(matches!(command, "exec" | "drain"));
+    if matches!(command, "exec" | "drain") {
+        call.opaque_because("does more in the cluster than its text says");
+    }
     // Labels and settings follow the names, as `key=value` or `key-`.
     let is_name = |word: &&&str| !word.contains('=') && !word.ends_with('-');
     let targets = &targets[..targets.iter().take_while(is_name).count()];
@@ -117,13 +136,17 @@ fn object(
         None if options.has("A") => ("*", find(NAMESPACED)?),
         None => (options.value("n").map_or(Some(UNSTATED), Word::known)?, find(NAMESPACED)?),
     };
-    match name {
+    let uri = match name {
         // So that all that a namespace holds lies below it.
-        Some(name) if kind == "namespace" => call.named("k8s", &[context, name], verb),
-        Some(name) => call.named("k8s", &[context, namespace, kind, name], verb),
+        Some(name) if kind == "namespace" => named_uri("k8s", &[context, name]),
+        Some(name) => named_uri("k8s", &[context, namespace, kind, name]),
         // What the namespaces hold does not lie below their kind.
-        None if kind == "namespace" && verb != Read => return None,
-        None => call.named("k8s", &[context, namespace, kind], verb),
+        None if kind == "namespace" && verb != Read => None,
+        None => named_uri("k8s", &[context, namespace, kind]),
+    };
+    if verb == Delete && (is_among(kind, HOLDERS) || name.is_none() && kind != "pod") {
+        call.lose_named(LossKind::CloudResources, "kubectl delete", uri.clone(), name);
     }
+    call.url(&uri?, verb);
     Some(())
 }

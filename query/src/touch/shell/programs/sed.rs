@@ -30,31 +30,66 @@ pub fn read(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
         }
     }
     for script in script.iter().copied().chain(options.values("e")) {
-        check_only_edits(script.known()?)?;
+        follow(script.known()?, call)?;
     }
     (!options.has("f")).then_some(())
 }
 
-/// `None` if the script has a command such as `w`, `r` or `e`, or cannot be followed.
-fn check_only_edits(script: &str) -> Option<()> {
+/// Lists the files of `w` and `r`. `None` if the script runs something, or cannot be followed.
+fn follow(script: &str, call: &mut Call) -> Option<()> {
     let mut rest = script.chars();
     while let Some(command) = rest.next() {
         match command {
-            '/' => skip_past('/', &mut rest)?,
+            '/' => skip_pattern('/', &mut rest)?,
             's' | 'y' => {
                 let delimiter = rest.next()?;
-                skip_past(delimiter, &mut rest)?;
+                if command == 's' {
+                    skip_pattern(delimiter, &mut rest)?;
+                } else {
+                    skip_past(delimiter, &mut rest)?;
+                }
                 skip_past(delimiter, &mut rest)?;
                 rest = rest.as_str().trim_start_matches(['g', 'i', 'I', 'm', 'M', 'p']).chars();
             }
             // Text to the end of the line, or of the script.
             'a' | 'i' | 'c' | '#' => skip_past('\n', &mut rest).unwrap_or(()),
+            'w' | 'W' | 'r' | 'R' => {
+                let (path, after) = rest.as_str().split_once('\n').unwrap_or((rest.as_str(), ""));
+                let verb = if matches!(command, 'w' | 'W') { Update } else { Read };
+                call.file(&Word::literal(path.trim_start()), verb);
+                rest = after.chars();
+            }
             '0'..='9' => {}
             _ if " \t\n;,$!~+{}=IpPdDnNgGhHxlqQz".contains(command) => {}
             _ => return None,
         }
     }
     Some(())
+}
+
+/// Within brackets, the delimiter is a character like any other.
+fn skip_pattern(delimiter: char, rest: &mut Chars) -> Option<()> {
+    loop {
+        match rest.next()? {
+            found if found == delimiter => return Some(()),
+            '\\' => _ = rest.next(),
+            '[' => {
+                let text = rest.as_str();
+                let text = text.strip_prefix('^').unwrap_or(text);
+                let mut text = text.strip_prefix(']').unwrap_or(text);
+                loop {
+                    let (inside, after) = text.split_once(']')?;
+                    text = after;
+                    // The end of a class such as `[:digit:]` does not end the brackets.
+                    if !(inside.contains("[:") && inside.ends_with(':')) {
+                        break;
+                    }
+                }
+                *rest = text.chars();
+            }
+            _ => {}
+        }
+    }
 }
 
 fn skip_past(delimiter: char, rest: &mut Chars) -> Option<()> {
