@@ -106,6 +106,9 @@ pub struct Manifest {
     /// Whether it is a bundle that has only hashes of the records of other agents and runs.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub excerpt: bool,
+    /// Whether its token reads only one person's runs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub one_person: bool,
 }
 
 /// A manifest whose signature has not been checked.

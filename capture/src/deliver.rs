@@ -6,6 +6,7 @@
 use std::{
     ffi::OsStr,
     fs::File,
+    io,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     sync::Arc,
@@ -17,17 +18,21 @@ use deedbook_proto::{
     FORMAT_VERSION, HeaderError,
     error::{Error, ErrorKind, Reason, Result},
     stream::Draft,
-    v1::{Details, Header, Lookup, Role},
+    v1::{Details, Header, Kind, Lookup, Role},
 };
+use deedbook_query::governance::Key;
 use deedbook_sdk::{
-    Delivery, LedgerFolder, Recorder, Session, Sink, files, keys::Identity, net::Address,
+    Delivery, LedgerFolder, Recorder, Session, Sink, clock, files, keys::Identity, net::Address,
     redact::Redactor, spool::Spool,
 };
 use futures_util::future::BoxFuture;
 use itertools::Itertools;
 use prost::Message;
 
-use crate::import::{self, Event, hooks};
+use crate::{
+    actor::{check_may_write, new_id},
+    import::{self, Event, hooks},
+};
 
 /// How long a delivery that nothing hurries waits for another writer.
 pub const LOCK_TIMEOUT: Duration = Duration::from_secs(120);
@@ -35,6 +40,13 @@ pub const LOCK_TIMEOUT: Duration = Duration::from_secs(120);
 pub const EVENTS: &str = ".events";
 /// Holds the cause while events wait for something that only a person can mend.
 const OBSTACLE: &str = "run/obstacle";
+/// Holds the cause while the ledger cannot be reached. It is as old as the outage.
+const OUTAGE: &str = "run/outage";
+/// As old as the last warning that a hook gave in the middle of a turn.
+const WARNED: &str = "run/warned";
+/// A restart of the server is over by then, and needs no warning.
+const OUTAGE_GRACE: Duration = Duration::from_secs(5);
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 /// Files whose events share one lookup and one commit.
 const FILES_AT_ONCE: usize = 64;
 
@@ -74,6 +86,16 @@ pub struct Target {
     pub destination: Destination,
     /// Where a hook's events wait while the spool cannot take them, if there is such a place.
     pub reserve: Option<PathBuf>,
+}
+
+/// Why records are not reaching the ledger. A courier has no one to tell, so hooks pass it on.
+pub enum Holdup {
+    /// The ledger cannot be reached, and waiting may mend that.
+    Outage(String),
+    /// Something that only a person can mend.
+    Obstacle(String),
+    /// So many files are set aside as refused.
+    Refused(usize),
 }
 
 /// The events of one hook call.
@@ -250,17 +272,66 @@ impl Target {
             _ => self.empty_spool(key, timeout).await,
         };
         // It only feeds a warning, so a failure here stops nothing.
-        let _ = match &outcome {
-            Ok(_) => files::remove(&self.home.join(OBSTACLE)),
-            Err(error) if error.kind() == ErrorKind::Unavailable => Ok(()),
-            Err(error) => files::replace(&self.home.join(OBSTACLE), error.to_string().as_bytes()),
-        };
+        let _ = self.note_outcome(outcome.as_ref().err());
         outcome
     }
 
-    /// Why the last delivery failed, unless waiting would mend it. A courier has no one to tell.
-    pub fn obstacle(&self) -> Option<String> {
-        Some(String::from_utf8_lossy(&files::read(&self.home.join(OBSTACLE)).ok()??).into_owned())
+    fn note_outcome(&self, failure: Option<&Error>) -> io::Result<()> {
+        let outage = self.home.join(OUTAGE);
+        let obstacle = self.home.join(OBSTACLE);
+        match failure {
+            None => files::remove(&outage).and(files::remove(&obstacle)),
+            Some(error) if error.kind() != ErrorKind::Unavailable => {
+                files::replace(&obstacle, error.to_string().as_bytes())
+            }
+            Some(_) if outage.exists() => Ok(()),
+            Some(error) => files::replace(&outage, error.to_string().as_bytes()),
+        }
+    }
+
+    /// What the deliveries so far have left undelivered, if anything.
+    pub fn holdup(&self) -> Option<Holdup> {
+        let cause = |name| {
+            let bytes = files::read(&self.home.join(name)).ok()??;
+            Some(String::from_utf8_lossy(&bytes).into_owned())
+        };
+        let refused = || self.spool().refused().ok().filter(|count| *count > 0);
+        cause(OBSTACLE)
+            .map(Holdup::Obstacle)
+            .or_else(|| cause(OUTAGE).map(Holdup::Outage))
+            .or_else(|| refused().map(Holdup::Refused))
+    }
+
+    /// Whether a warning is due in the middle of a turn. If it is, the next is due a minute later.
+    pub fn take_warning(&self) -> bool {
+        let is_within =
+            |name, span| files::age(&self.home.join(name)).is_some_and(|age| age < span);
+        if is_within(OUTAGE, OUTAGE_GRACE) || is_within(WARNED, WARNING_INTERVAL) {
+            return false;
+        }
+        // If this fails, the person is only warned more often.
+        let _ = files::replace(&self.home.join(WARNED), b"");
+        true
+    }
+
+    /// Tries each step that a hook's event about `agent` takes, and stores nothing of its own.
+    pub async fn try_path(&self, key: Option<&Path>, agent: &str, timeout: Duration) -> Result<()> {
+        let trial = self.spool_path().join(format!("{:016x}.trial", rand::random::<u64>()));
+        files::replace(&trial, b"")?;
+        files::remove(&trial)?;
+        let sink = self.sink_per_call();
+        let key = self.importer(&sink, key).await?;
+        let answer = self.session(sink, key).lookup(Lookup::default()).await?;
+        let enrolment = answer.enrolment.unwrap_or_default();
+        if (1..=clock::now()).contains(&enrolment.expires) {
+            let message = format!("the key `{}` has expired", enrolment.name);
+            return Err(Error::new(ErrorKind::Forbidden, message));
+        }
+        let header = Header { agent: agent.to_owned(), run: new_id(), ..Header::default() };
+        check_may_write(&Key::new(enrolment)?, &header, Kind::Run)?;
+        // Events of an earlier install may wait for a key that is gone, which `holdup` then tells.
+        let _ = self.deliver(None, timeout).await;
+        Ok(())
     }
 
     async fn empty_spool(&self, key: Option<&Path>, timeout: Duration) -> Result<Vec<String>> {

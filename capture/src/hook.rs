@@ -11,22 +11,27 @@ use deedbook_proto::{
     error::{Error, Result},
     hash,
     stream::Draft,
-    v1::{Kind, details::Body},
+    v1::{ActionId, Details, Header, Kind, Lookup, Outcome, details::Body},
 };
-use deedbook_query::gate::CALL_LABEL;
+use deedbook_query::{
+    gate::CALL_LABEL,
+    origin::{ASKED_CHECK, Recording},
+};
 use deedbook_sdk::{
-    Wait, clock,
+    Refusal, Session, Wait, clock,
     drafts::{Binding, proposal_of, step_of},
 };
 use serde_json::Value;
 
 use crate::{
+    blocked::Tries,
     deliver::Target,
-    hosts,
+    hosts::{self, Profile},
     import::{
         self, BLOCKED, Event,
         hooks::{self, Host},
     },
+    origin::{Origin, Presence},
 };
 
 /// How long the ledger may take to rule on a call, beyond the wait for an approval.
@@ -41,17 +46,43 @@ pub struct Hook {
     pub key: Option<PathBuf>,
     /// Where the agent acts.
     pub environment: String,
+    /// Whose agent it is, and on which machine.
+    pub origin: Origin,
+    /// Whether the host's calls are to be put to the ledger, by this hook or by another event's.
+    pub recording: Recording,
+}
+
+/// The ledger's yes to a call.
+struct Allowed {
+    /// The command as it was last described.
+    command: Draft,
+    /// The action of an earlier try, if it is that one's approval which was spent.
+    earlier_try: Option<String>,
 }
 
 impl Hook {
+    /// What is known of its host.
+    pub fn profile(&self) -> &'static Profile {
+        hosts::profile(self.host)
+    }
+
     /// Turns what the host said into the events that importing its transcript would give.
     pub fn events(&self, payload: &Value) -> Result<Vec<Event>> {
-        let transcript = hosts::transcript(self.host, payload);
+        let transcript = self.profile().transcript(payload);
         let mut events = hooks::events(self.host, payload, clock::now(), transcript.as_deref())?;
-        for Event(draft) in &mut events {
-            draft.header.environment.clone_from(&self.environment);
-        }
+        self.stamp(&mut events);
         Ok(events)
+    }
+
+    /// Adds what the hook knows, and its host does not say.
+    pub fn stamp(&self, events: &mut [Event]) {
+        for Event(draft) in events {
+            draft.header.environment.clone_from(&self.environment);
+            if draft.header.kind() == Kind::Run && draft.header.outcome() == Outcome::Started {
+                self.recording.check().clone_into(&mut draft.header.check);
+                self.origin.stamp(draft, Presence::Live);
+            }
+        }
     }
 
     /// Makes one event of the ids that can be found in a payload which cannot be parsed.
@@ -69,7 +100,7 @@ impl Hook {
 
     /// Whether the host is about to make a call, which its hook can still block.
     pub fn is_before_call(&self, payload: &Value) -> bool {
-        payload["hook_event_name"] == hosts::event_before_call(self.host)
+        payload["hook_event_name"] == self.profile().event_before_call
     }
 
     /// Puts a call to the ledger, and spools it with the ruling. Any error must block the call.
@@ -82,18 +113,30 @@ impl Hook {
         add_to_plan(&mut command, &mut lead_up);
         target.spool_events(self.key.as_deref(), lead_up)?;
 
-        let mut ruling = self.ask_in_time(target, command.clone(), binding, timeout);
+        let tries = Tries::of(&target.home, &command);
+        let question =
+            Question { command: command.clone(), binding, tries: tries.actions(), timeout };
+        let mut ruling = self.ask_in_time(target, question);
         let mut ending = Vec::new();
         match &mut ruling {
-            Ok(allowed) => {
-                command.header.approvals.clone_from(&allowed.header.approvals);
+            Ok(Allowed { command: allowed, earlier_try }) => {
+                match earlier_try {
+                    Some(action) => tries.remove(action),
+                    None => command.header.approvals.clone_from(&allowed.header.approvals),
+                }
                 command.header.time = allowed.header.time;
                 if let Some((own, asked)) = step_of(&mut command).zip(step_of(allowed)) {
                     own.digests.clone_from(&asked.digests);
                 }
+                ending.push(record_of_asking(&command, earlier_try.as_deref()));
             }
             // The agent's next try is another call, so this one has ended.
-            Err(error) => ending = self.denial(payload, error)?,
+            Err(error) => {
+                if Refusal::behind(error).is_some_and(|refusal| refusal.needs_approval) {
+                    tries.add(&command.header.action);
+                }
+                ending = self.denial(payload, error)?;
+            }
         }
         ending.insert(0, Event(command));
         target.spool_events(self.key.as_deref(), ending)?;
@@ -110,32 +153,31 @@ impl Hook {
     }
 
     /// Asks on a thread of its own, so that a ledger which hangs is recorded as a block too.
-    fn ask_in_time(
-        &self,
-        target: &Target,
-        command: Draft,
-        binding: Binding,
-        timeout: Duration,
-    ) -> Result<Draft> {
+    fn ask_in_time(&self, target: &Target, question: Question) -> Result<Allowed> {
         let (sender, ruling) = mpsc::channel();
         let target = target.clone();
         let key = self.key.clone();
+        let timeout = question.timeout.saturating_add(LEDGER_TIMEOUT);
         thread::spawn(move || {
-            let _ = sender.send(ask(&target, key.as_deref(), command, binding, timeout));
+            let _ = sender.send(ask(&target, key.as_deref(), question));
         });
-        let ruling = ruling.recv_timeout(timeout.saturating_add(LEDGER_TIMEOUT));
+        let ruling = ruling.recv_timeout(timeout);
         ruling.unwrap_or_else(|_| Err(Error::unavailable("the ledger gave no answer in time")))
     }
 }
 
-/// Returns the command as it was last described, if it may run.
-fn ask(
-    target: &Target,
-    key: Option<&Path>,
-    mut command: Draft,
+/// A call to put to the ledger.
+struct Question {
+    command: Draft,
     binding: Binding,
+    /// The actions in which the same call was blocked before.
+    tries: Vec<String>,
+    /// How long to wait for an approval.
     timeout: Duration,
-) -> Result<Draft> {
+}
+
+fn ask(target: &Target, key: Option<&Path>, question: Question) -> Result<Allowed> {
+    let Question { mut command, binding, tries, timeout } = question;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(target.deliver(None, LEDGER_TIMEOUT))?;
     let key = runtime.block_on(target.importer_key(key))?;
@@ -147,12 +189,56 @@ fn ask(
     command.header.context.clear();
     command.header.proposal.clear();
     command.details.labels.insert(CALL_LABEL.to_owned(), command.header.action.clone());
+    for action in runtime.block_on(decided(&mut session, &command.header, tries))? {
+        let mut repeat = command.clone();
+        repeat.header.action.clone_from(&action);
+        // If that decision does not allow it, the call is judged by itself.
+        if let Ok(command) = recorder.authorize(repeat, &binding) {
+            return Ok(Allowed { command, earlier_try: Some(action) });
+        }
+    }
     let mut first = Some(binding);
-    Wait::up_to(timeout).retry(|| {
+    let command = Wait::up_to(timeout).retry(|| {
         // A file may change during the wait.
         let binding = first.take().unwrap_or_else(|| bind_files(&mut command));
         recorder.authorize(command.clone(), &binding)
-    })
+    })?;
+    Ok(Allowed { command, earlier_try: None })
+}
+
+/// Those of a call's earlier tries on which somebody has decided.
+async fn decided(session: &mut Session, call: &Header, tries: Vec<String>) -> Result<Vec<String>> {
+    if tries.is_empty() {
+        return Ok(tries);
+    }
+    let id = |action: &String| ActionId {
+        agent: call.agent.clone(),
+        run: call.run.clone(),
+        action: action.clone(),
+    };
+    let lookup = Lookup { actions: tries.iter().map(id).collect(), ..Lookup::default() };
+    let answers = session.lookup(lookup).await?.actions;
+    let decided = tries.into_iter().zip(answers).filter(|(_, cited)| !cited.approvals.is_empty());
+    Ok(decided.map(|(action, _)| action).collect())
+}
+
+/// Makes the record that a call was put to the ledger, and allowed.
+///
+/// It is apart from the command, which an import of the transcript may have stored first.
+fn record_of_asking(command: &Draft, earlier_try: Option<&str>) -> Event {
+    let source = hash::source(&[ASKED_CHECK, &hex::encode(&command.header.source)]);
+    let header = Header {
+        kind: Kind::Validation.into(),
+        outcome: Outcome::Pass.into(),
+        check: ASKED_CHECK.to_owned(),
+        source: source.to_vec().into(),
+        approvals: Vec::new(),
+        context: Vec::new(),
+        ..command.header.clone()
+    };
+    let note = earlier_try.map(|action| format!("it was approved as {action}, an earlier try"));
+    let details = Details { note: note.unwrap_or_default(), ..Details::default() };
+    Event(Draft { header, details, ..Draft::default() })
 }
 
 /// Puts the digests of the files that a call names in its step, in place of earlier ones.

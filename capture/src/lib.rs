@@ -3,6 +3,8 @@
 #![warn(missing_docs)]
 
 mod actor;
+mod blocked;
+mod checkout;
 mod child;
 pub mod courier;
 pub mod deliver;
@@ -12,9 +14,11 @@ pub mod hosts;
 pub mod import;
 pub mod install;
 mod mcp;
+mod origin;
 pub mod proxy;
 pub mod record;
 mod terminal;
 mod watch;
 
 pub use actor::Actor;
+pub use origin::Origin;

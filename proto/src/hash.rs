@@ -23,6 +23,7 @@ const ENVELOPE: [u8; 32] = domain("deedbook v1 envelope");
 const CHAIN: [u8; 32] = domain("deedbook v1 chain");
 const KEY: [u8; 32] = domain("deedbook v1 key");
 const TOKEN: [u8; 32] = domain("deedbook v1 token");
+const PERSONAL_TOKEN: [u8; 32] = domain("deedbook v1 personal token");
 const SOURCE: [u8; 32] = domain("deedbook v1 source");
 
 fn keyed(domain: &[u8; 32], bytes: &[u8]) -> Hash {
@@ -46,7 +47,9 @@ pub fn link(previous: &Hash, header: &Hash) -> Hash {
 
 /// What a read token is stored as.
 pub fn token(token: &str) -> Hash {
-    keyed(&TOKEN, token.as_bytes())
+    // A release that would not keep a person's token to their runs must not recognise it.
+    let is_personal = token.starts_with("dbk_") && token.contains('.');
+    keyed(if is_personal { &PERSONAL_TOKEN } else { &TOKEN }, token.as_bytes())
 }
 
 /// Identifies an imported event by the pieces of its id at the source.

@@ -17,7 +17,7 @@ pub enum QueryError {
         candidates: Vec<String>,
     },
     /// The answer would name agents that the reader may not see.
-    #[error("this needs a token that is not limited to some agents")]
+    #[error("this needs a token that is not limited to some agents or to a person")]
     OutOfScope,
     /// An erasure overtook the snapshot.
     #[error("content was erased while this was being read; ask again")]

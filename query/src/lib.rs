@@ -51,10 +51,11 @@ pub use self::{
         governance::{self, Grade},
         index::{self, Basis},
         level::{Level, Remit},
+        origin,
         policy::{POLICY_BYTES_MAX, Policy, PolicyError},
         record::Record,
         scan::{Scan, Visit},
-        scope::{Agents, Scope},
+        scope::{Agents, Scope, personal_token},
     },
     touch::{resource, shell},
 };

@@ -83,6 +83,9 @@ pub(super) enum TokenCommand {
         /// An agent that it is limited to [default: all]
         #[arg(long = "agent", value_name = "AGENT")]
         agents: Vec<String>,
+        /// The person whose runs it is limited to, as `deedbook runs` names them
+        #[arg(long, conflicts_with = "write")]
+        person: Option<String>,
         /// A time, a span from now, or `never`
         #[arg(long, value_name = "TIME", default_value = "90d", value_parser = expiry)]
         expires: i64,
@@ -250,9 +253,13 @@ impl KeyCommand {
 impl TokenCommand {
     pub fn run(self, context: &Context) -> Result<Exit> {
         match self {
-            Self::New { name, agents, expires, write, signer } => {
+            Self::New { name, agents, person, expires, write, signer } => {
                 let terms = Token { name, agents, expires, write, ..Token::default() };
-                let issued = tokens::issue(&context.operator()?, signer.author(), terms)?;
+                let operator = context.operator()?;
+                let issued = match person {
+                    Some(person) => tokens::issue_for(&operator, signer.author(), terms, &person)?,
+                    None => tokens::issue(&operator, signer.author(), terms)?,
+                };
                 context.print(&issued, &issued.token)?;
             }
             Self::Revoke { name, signer } => {

@@ -129,6 +129,22 @@ impl Context {
         Ok(flags)
     }
 
+    /// The ledger that these flags name, with `earlier`'s flags in place of those that were not given.
+    pub fn or(&self, earlier: &Self) -> Self {
+        let place = if self.dir.is_some() || self.server.is_some() { self } else { earlier };
+        let identity = if self.client_cert.is_some() { self } else { earlier };
+        Self {
+            dir: place.dir.clone(),
+            server: place.server.clone(),
+            bundle: self.bundle.clone(),
+            token: self.token.clone(),
+            ca: self.ca.clone().or(earlier.ca.clone()),
+            client_cert: identity.client_cert.clone(),
+            client_key: identity.client_key.clone(),
+            json: self.json,
+        }
+    }
+
     /// Prints a command's result: one JSON object for scripts, or a sentence for people.
     pub fn print(&self, result: &impl Serialize, sentence: impl AsRef<str>) -> Result<()> {
         if self.json { output::json(&[result]).map(drop) } else { output::line(sentence) }

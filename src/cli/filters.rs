@@ -47,9 +47,17 @@ fn flag(parameter: Parameter) -> Option<Arg> {
     let valued = |value_name, help| arg.value_name(value_name).help(help);
     Some(match parameter {
         Parameter::Agent => valued("AGENT", "Only this agent"),
-        Parameter::Run => valued("RUN", "Only this run"),
+        Parameter::Run => valued("RUN", "Only this run, by its id or an unambiguous prefix"),
         Parameter::Class => valued("CLASS", "Only this class of action, such as shell or deploy"),
         Parameter::Environment => valued("ENVIRONMENT", "Only this environment, such as prod"),
+        Parameter::Person => valued("PERSON", "Only the runs for this person"),
+        Parameter::Machine => valued("MACHINE", "Only the runs on this machine"),
+        Parameter::Repository => valued(
+            "REPOSITORY",
+            "Only the runs in this repository: its URL, or the end of its path",
+        ),
+        Parameter::Branch => valued("BRANCH", "Only the runs that began on this branch"),
+        Parameter::Exact => switch.help("Take ids as whole, and never as prefixes"),
         Parameter::Since => valued(
             "TIME",
             "From this time: RFC 3339, a date (UTC), or a span before now such as 2h",

@@ -16,7 +16,10 @@ const JOBS: &[(&str, &[&str])] = &[
     ("Record what agents do", &["import", "hook", "exec", "mcp-proxy", "record", "deliver"]),
     (
         "See what happened",
-        &["agents", "runs", "actions", "timeline", "touched", "who", "why", "search", "tail"],
+        &[
+            "agents", "runs", "machines", "actions", "timeline", "touched", "who", "why", "search",
+            "tail",
+        ],
     ),
     ("Review an incident", &["findings", "impact", "incident", "report"]),
     (

@@ -27,6 +27,7 @@ mod retention;
 mod review;
 mod review_tables;
 mod serve;
+mod short_ids;
 mod story;
 mod tables;
 mod ui;
@@ -38,7 +39,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use context::Context;
 use filters::Filters;
 
-use deedbook_query::answers::{ActionRow, AgentRow, RunRow};
+use deedbook_query::answers::{ActionRow, AgentRow, MachineRow, RunRow};
 
 use crate::Result;
 
@@ -95,6 +96,9 @@ enum Command {
     /// List the runs and their goals
     #[command(after_help = "Example:\n  deedbook runs --agent deployer")]
     Runs(Filters<RunRow>),
+    /// List the machines, and when each was last heard from
+    #[command(after_help = "Example:\n  deedbook machines --person ada@example.com")]
+    Machines(Filters<MachineRow>),
     /// List the actions and how they ended
     #[command(after_help = "Example:\n  deedbook actions --class shell --since 2h")]
     Actions(Filters<ActionRow>),
@@ -215,6 +219,7 @@ fn run(Arguments { command, context }: Arguments) -> Result<Exit> {
         Command::Capture(capture) => capture.run(&context),
         Command::Agents(filters) => filters.list(&context),
         Command::Runs(filters) => filters.list(&context),
+        Command::Machines(filters) => filters.list(&context),
         Command::Actions(filters) => filters.list(&context),
         Command::Touched(touched) => touched.run(&context),
         Command::Who(who) => who.run(&context),

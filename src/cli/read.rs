@@ -50,7 +50,7 @@ pub(super) struct Who {
 /// Names one action.
 #[derive(Args)]
 pub(super) struct Named {
-    /// A row's ref (agent/run/action), or a run/action or action id that is unambiguous
+    /// A row's ref (agent/run/action), or a run/action or action id, or any prefix, that is unambiguous
     #[arg(value_name = "REF")]
     reference: String,
     /// Look for the id only under this agent
@@ -59,6 +59,9 @@ pub(super) struct Named {
     /// Look for the id only in this run
     #[arg(long)]
     run: Option<String>,
+    /// Take ids as whole, and never as prefixes
+    #[arg(long)]
+    exact: bool,
 }
 
 #[derive(Args)]
@@ -102,7 +105,7 @@ pub(super) fn conclude(completeness: &Completeness) -> Exit {
 /// The usual reasons for an empty answer that the asker did not expect.
 fn near_misses(query: &Query) -> impl Iterator<Item = String> {
     let ids = query.run.as_ref().or(query.agent.as_ref());
-    let ids = ids.map(|_| "ids must be given whole; `deedbook runs` lists them".to_owned());
+    let ids = ids.map(|_| "`deedbook runs` lists the agents and their runs".to_owned());
     ids.into_iter().chain(query.resource.as_deref().map(where_else))
 }
 
@@ -204,6 +207,7 @@ impl Named {
         query.reference = Some(self.reference);
         query.agent = self.agent;
         query.run = self.run;
+        query.exact = self.exact.then_some(true);
         query
     }
 }

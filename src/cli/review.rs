@@ -79,6 +79,9 @@ pub(super) enum Review {
         /// Look for the run only under this agent
         #[arg(long, conflicts_with = "incident")]
         agent: Option<String>,
+        /// Take the run's id as whole, and never as a prefix
+        #[arg(long)]
+        exact: bool,
     },
     /// List the plans that wait for an approval
     #[command(after_help = "Example:\n  deedbook pending --environment prod")]
@@ -100,11 +103,12 @@ impl Review {
             }
             Self::Tail { follow, filters } => tail(context, &filters, follow),
             Self::Impact(impact) => impact.run(context),
-            Self::Report { run, incident, agent } => {
+            Self::Report { run, incident, agent, exact } => {
                 let mut query = Query::default();
                 query.run = run;
                 query.incident = incident;
                 query.agent = agent;
+                query.exact = exact.then_some(true);
                 let (report, answer) = read::one::<Report>(&context.source()?, &query)?;
                 if context.json {
                     output::json(&[report])?;

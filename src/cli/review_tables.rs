@@ -47,9 +47,18 @@ fn run_of(agent: &str, run: &str) -> Option<String> {
     Some(format!("agent {agent}, run {run}"))
 }
 
+fn ids_of<'a>(run: &'a str, action: Option<&'a str>) -> Vec<&'a str> {
+    [run].into_iter().chain(action).collect()
+}
+
 impl Tabular for Finding {
     const HEADINGS: &[&str] = &["TIME (UTC)", "SEVERITY", "CODE", "ACTION"];
+    const ENDS_IN_ID: bool = true;
     const IF_NONE: &str = "No findings.";
+
+    fn ids(&self) -> Vec<&str> {
+        ids_of(&self.run, self.action.as_deref())
+    }
 
     fn cells(&self) -> Vec<String> {
         vec![
@@ -83,6 +92,10 @@ fn said(mark: &Mark) -> String {
 impl Tabular for TimelineRow {
     const HEADINGS: &[&str] = &["TIME (UTC)", "RECORD", "STEP", "STATUS", "WHAT"];
     const ENDS_IN_PROSE: bool = true;
+
+    fn ids(&self) -> Vec<&str> {
+        ids_of(&self.record.run, self.record.action.as_deref())
+    }
 
     fn cells(&self) -> Vec<String> {
         let record = &self.record;
@@ -142,6 +155,10 @@ impl Tabular for TimelineRow {
 impl Tabular for SearchRow {
     const HEADINGS: &[&str] = &["TIME (UTC)", "RECORD", "ACTION", "IN", "TEXT"];
     const ENDS_IN_PROSE: bool = true;
+
+    fn ids(&self) -> Vec<&str> {
+        ids_of(&self.record.run, self.record.action.as_deref())
+    }
 
     fn cells(&self) -> Vec<String> {
         let mark = &self.record.mark;

@@ -9,6 +9,7 @@ use deedbook_query::{
     answers::{Approval, Command, Context, Fact, Proposal, Resource, Run, Story},
     erasure::Erased,
     governance::Grade,
+    origin::MACHINE_LABEL,
     resource,
 };
 use itertools::Itertools;
@@ -188,8 +189,10 @@ fn run(fact: &Fact<Run>) -> FactText {
     if fact.event == "ended" {
         return said.quoting(fact.goal.clone());
     }
-    said.and(Some(format!("owner {}", fact.owner.as_deref().unwrap_or("not recorded"))))
+    said.named("owner", &fact.owner)
+        .when(fact.owner.is_none() && fact.grade != Grade::Imported, "owner not recorded")
         .named("for", &fact.on_behalf_of)
+        .named("on", &fact.labels.get(MACHINE_LABEL))
         .named("model", &fact.model)
         .named("cost cap", &dollars(&fact.cost_cap_micros))
         .named("action cap", &fact.action_cap)
@@ -222,9 +225,9 @@ fn read(fact: &Fact<Context>, length: Length) -> FactText {
 }
 
 fn plan(fact: &Fact<Proposal>) -> FactText {
-    let confidence =
-        fact.confidence.map_or("not recorded".into(), |confidence| confidence.to_string());
-    FactText::new(format!("confidence {confidence}"))
+    FactText::default()
+        .named("confidence", &fact.confidence)
+        .when(fact.confidence.is_none() && fact.grade != Grade::Imported, "confidence not recorded")
         .and(fact.reversible.map(|can| if can { "can be undone" } else { "CANNOT BE UNDONE" }))
         .named("estimated cost", &dollars(&fact.cost_micros))
         .quoting([fact.rationale.as_deref().unwrap_or("(rationale not recorded)")])
@@ -286,8 +289,38 @@ fn command(fact: &Fact<Command>, length: Length) -> FactText {
         )
 }
 
+/// What recorded an action, as far as that limits which parts it can have.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Source {
+    /// A transcript, a hook or a span. These tell of no check or probe, and of an approval only if the host asked for one.
+    AgentsOwnLog,
+    /// The MCP proxy alone, which sees no prompt and no reasoning either.
+    Proxy,
+    /// Programs that may record any part.
+    Other,
+}
+
+impl Source {
+    fn of(story: &Story) -> Self {
+        let has_only_call = story.proposals.is_empty() && story.goal.is_none();
+        let is_tool_call = story.commands.iter().any(|command| command.step.tool.is_some());
+        if story.commands.iter().all(|it| it.grade == Grade::Imported)
+            && story.action.grade == Grade::Imported
+        {
+            Self::AgentsOwnLog
+        } else if story.action.class == "mcp" && is_tool_call && has_only_call {
+            Self::Proxy
+        } else {
+            Self::Other
+        }
+    }
+}
+
 pub(super) fn render(story: &Story, length: Length) -> Vec<String> {
     const NOT_RECORDED: Option<&str> = Some("not recorded");
+    let source = Source::of(story);
+    let no_reasons = NOT_RECORDED.filter(|_| source != Source::Proxy);
+    let no_controls = NOT_RECORDED.filter(|_| source == Source::Other);
     let action = &story.action;
     let labels = class_in_environment(action);
     let is_withheld = action.content == ContentState::Withheld;
@@ -311,7 +344,7 @@ pub(super) fn render(story: &Story, length: Length) -> Vec<String> {
             .extend(particulars(finding).iter().map(|line| format!("{:LABEL_WIDTH$}│ {line}", "")));
     }
     screen.lines.extend((!story.findings.is_empty()).then(String::new));
-    screen.section("Goal", NOT_RECORDED, &story.run_records, run);
+    screen.section("Goal", no_reasons, &story.run_records, run);
     screen.section("Asked", None, prompts, |fact| {
         if run_goal.is_some() && fact.text.as_ref() == run_goal {
             FactText::default().named("by", &fact.source).and(Some("as the goal above"))
@@ -319,14 +352,14 @@ pub(super) fn render(story: &Story, length: Length) -> Vec<String> {
             FactText::default().named("by", &fact.source).quoting(fact.text.clone())
         }
     });
-    screen.section("Had read", NOT_RECORDED, reads, |fact| read(fact, length));
-    screen.section("Plan", NOT_RECORDED, &story.proposals, plan);
-    screen.section("Checks", NOT_RECORDED, &story.validations, |fact| {
+    screen.section("Had read", no_reasons, reads, |fact| read(fact, length));
+    screen.section("Plan", no_reasons, &story.proposals, plan);
+    screen.section("Checks", no_controls, &story.validations, |fact| {
         FactText::new(format!("{}: {}", fact.name, fact.result))
             .when(fact.model_judged, "judged by a model")
             .when(fact.dry_run, "dry run")
     });
-    screen.section("Approval", NOT_RECORDED, &story.approvals, |fact| {
+    screen.section("Approval", no_controls, &story.approvals, |fact| {
         approval(fact, !story.commands.is_empty())
     });
     // A denied call was asked for and never ran.
@@ -353,7 +386,7 @@ pub(super) fn render(story: &Story, length: Length) -> Vec<String> {
             .named("cost", &dollars(&fact.cost_micros));
         said.listing("effect: ", &fact.resources).quoting(fact.output.clone())
     });
-    screen.section("Health", NOT_RECORDED, &story.health, |fact| {
+    screen.section("Health", no_controls, &story.health, |fact| {
         FactText::new(format!("{}: {}", fact.probe, fact.status))
     });
     screen.section("Rollback", None, &story.rollbacks, |fact| {

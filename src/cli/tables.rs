@@ -3,14 +3,18 @@
 use deedbook_proto::Word;
 use deedbook_query::{
     ContentState, Effect, Question, Scope,
-    answers::{ActionRow, AgentRow, KeyRow, RunRow, TokenRow, TouchedRow, WhoRow},
+    answers::{ActionRow, AgentRow, KeyRow, MachineRow, RunRow, TokenRow, TouchedRow, WhoRow},
+    origin::Origin,
     resource,
 };
 use itertools::Itertools;
 use jiff::Timestamp;
 use unicode_width::UnicodeWidthStr;
 
-use super::output::{self, clipped, inert};
+use super::{
+    output::{self, clipped, inert},
+    short_ids::ShortIds,
+};
 
 /// The last column gets at least this, however wide the others are.
 const LAST_COLUMN_WIDTH: usize = 48;
@@ -19,8 +23,10 @@ const ALIGNED_WIDTH_MAX: usize = 90;
 
 pub(super) trait Tabular: Question {
     const HEADINGS: &'static [&'static str];
-    /// Whether the last column is prose that may be cut. Ids and names never are.
+    /// Whether the last column is prose that may be cut to fit.
     const ENDS_IN_PROSE: bool = false;
+    /// Whether the last column is one of [`Tabular::ids`].
+    const ENDS_IN_ID: bool = false;
 
     const IF_NONE: &'static str = "Nothing matches.";
 
@@ -28,6 +34,11 @@ pub(super) trait Tabular: Question {
 
     /// Lines to print under the row.
     fn below(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// The ids of runs and actions in its cells and its group, which are shown short.
+    fn ids(&self) -> Vec<&str> {
         Vec::new()
     }
 
@@ -44,13 +55,24 @@ pub(super) trait Tabular: Question {
 
 pub(super) fn render<Row: Tabular>(rows: &[Row]) -> Vec<String> {
     let headings = Row::HEADINGS.iter().map(ToString::to_string).collect();
+    let short = ShortIds::among(rows.iter().flat_map(Row::ids));
+    let shown = |row: &Row| {
+        let ids = row.ids();
+        let mut cells = row.cells();
+        // The last column is recorded text, or a name that must stay whole.
+        let shortened = if Row::ENDS_IN_ID { cells.len() } else { cells.len() - 1 };
+        for cell in &mut cells[..shortened] {
+            short.shorten_end(cell, &ids);
+        }
+        let mut group = row.group();
+        if let Some(group) = &mut group {
+            short.shorten_end(group, &ids);
+        }
+        (group, cells, row.below())
+    };
     let all: Vec<(Option<String>, Vec<String>, Vec<String>)> = [(None, headings, Vec::new())]
         .into_iter()
-        .chain(
-            rows.iter()
-                .sorted_by_key(|row| row.rank())
-                .map(|row| (row.group(), row.cells(), row.below())),
-        )
+        .chain(rows.iter().sorted_by_key(|row| row.rank()).map(shown))
         .collect();
     let aligned = 0..Row::HEADINGS.len() - 1;
     let width_of = |column: usize| {
@@ -91,10 +113,7 @@ pub(super) fn or_dash(text: Option<&str>) -> String {
 }
 
 fn scope(agents: &[String]) -> String {
-    match Scope::from_list(agents) {
-        Scope::All => "all".into(),
-        Scope::Agents(agents) => agents.ids().join(","),
-    }
+    Scope::from_list(agents).agents().map_or("all".into(), |agents| agents.join(","))
 }
 
 fn expiry(time: Option<Timestamp>) -> String {
@@ -127,8 +146,43 @@ impl Tabular for RunRow {
             .collect()
     }
 
+    fn ids(&self) -> Vec<&str> {
+        vec![&self.run]
+    }
+
     fn group(&self) -> Option<String> {
-        Some(format!("agent {}", self.agent))
+        Some(format!("agent {}{}", self.agent, whose(&self.origin)))
+    }
+}
+
+/// Such as ", for ada, on laptop-7, in github.com/acme/shop, branch main", or less.
+pub(super) fn whose(origin: &Origin) -> String {
+    let Origin { person, machine, repository, branch, .. } = origin;
+    let parts = [("for", person), ("on", machine), ("in", repository), ("branch", branch)];
+    let known = parts.into_iter().filter_map(|(word, name)| Some((word, name.as_deref()?)));
+    known.map(|(word, name)| format!(", {word} {}", clipped(name, 60))).collect()
+}
+
+impl Tabular for MachineRow {
+    const HEADINGS: &[&str] =
+        &["MACHINE", "AGENT", "LAST HEARD (UTC)", "RUNS", "HOOKS", "KEY", "PERSON"];
+    const IF_NONE: &str = "No run names a machine.";
+
+    fn cells(&self) -> Vec<String> {
+        let hooks = match (self.hooked, self.enforcing) {
+            (_, true) => "enforce",
+            (true, _) => "record",
+            _ => "-",
+        };
+        vec![
+            self.machine.clone(),
+            self.agent.clone(),
+            when(self.last_heard),
+            self.runs.to_string(),
+            hooks.into(),
+            self.key.clone(),
+            or_dash(self.person.as_deref()),
+        ]
     }
 }
 
@@ -166,6 +220,10 @@ impl Tabular for ActionRow {
         ]
     }
 
+    fn ids(&self) -> Vec<&str> {
+        vec![&self.run, &self.action]
+    }
+
     fn group(&self) -> Option<String> {
         Some(format!("agent {}, run {}", self.agent, self.run))
     }
@@ -191,6 +249,10 @@ impl Tabular for WhoRow {
         ]
     }
 
+    fn ids(&self) -> Vec<&str> {
+        self.action.ids()
+    }
+
     fn group(&self) -> Option<String> {
         self.action.group()
     }
@@ -207,12 +269,14 @@ impl Tabular for TouchedRow {
         u8::from(!is_change) * 2 + u8::from(!may_be_done)
     }
 
-    fn cells(&self) -> Vec<String> {
+    /// An id with an escape in it works only as part of its whole reference.
+    fn ids(&self) -> Vec<&str> {
         let last = self.refs.last().and_then(|reference| reference.rsplit('/').next());
-        // An id with an escape in it works only as part of its whole reference.
-        let last = last
-            .filter(|id| !id.is_empty() && !id.contains('%'))
-            .or(self.refs.last().map(String::as_str));
+        Vec::from_iter(last.filter(|id| !id.is_empty() && !id.contains('%')))
+    }
+
+    fn cells(&self) -> Vec<String> {
+        let last = self.ids().pop().or(self.refs.last().map(String::as_str));
         let resource = resource::display(&self.resource).into_owned();
         vec![
             self.verb.clone(),
@@ -244,7 +308,8 @@ impl Tabular for TokenRow {
     const HEADINGS: &[&str] = &["NAME", "MAY", "STATE", "EXPIRES (UTC)", "AGENTS"];
 
     fn cells(&self) -> Vec<String> {
-        let may = if self.write { "write" } else { "read" };
+        let reads = if self.one_person { "read one person" } else { "read" };
+        let may = if self.write { "write" } else { reads };
         vec![
             self.name.clone(),
             may.into(),

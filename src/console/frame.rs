@@ -30,6 +30,10 @@ const NAVIGATION: [(&str, &str, &str); 8] = [
 const EXPORT_FILTERS: &[&str] =
     &["resource", "agent", "run", "class", "environment", "since", "until", "opaque"];
 
+/// A signed export has none of these filters, so it would hold other actions than their page.
+const NOT_EXPORT_FILTERS: &[&str] =
+    &["verb", "indirect", "person", "machine", "repository", "branch"];
+
 struct Field {
     name: &'static str,
     value: String,
@@ -168,8 +172,7 @@ pub(super) fn around(
     let formats =
         [("CSV", "csv.zip"), ("JSON Lines", "jsonl.zip")].into_iter().filter(|_| can_export);
     let subject = here.carry(page.name, page.subject);
-    // A signed export has neither of these filters, so it would hold other actions.
-    let is_narrowed = here.get("verb").is_some() || here.get("indirect").is_some();
+    let is_narrowed = NOT_EXPORT_FILTERS.iter().any(|name| here.get(name).is_some());
     let filters = page.filter_names();
     let is_filtered = filters.iter().any(|name| here.get(name).is_some());
     let frame = Frame {

@@ -12,6 +12,7 @@ use deedbook_proto::{
 use deedbook_query::{
     Part, QueryError, Reader, Record, Scan, Scope, Snapshot,
     export::{Census, Criteria},
+    governance::Token,
     index::Term,
 };
 use deedbook_sdk::clock;
@@ -38,6 +39,12 @@ pub(crate) struct Requester {
 impl Requester {
     /// Whoever can open the ledger's folder, and so needs no token.
     pub const OWNER: Self = Self { scope: Scope::All, token: None };
+
+    /// What the ledger holds of their token.
+    fn grant<'a>(&self, history: &'a History) -> Option<&'a Token> {
+        let digest = self.token?;
+        history.governance().tokens().find(|token| token.grant.digest[..] == digest)
+    }
 }
 
 /// Signs and records one export, as of one checkpoint.
@@ -73,12 +80,9 @@ impl Attester {
         let log_key = log_key.ok_or_else(secrets::key_lost)?;
         let mut witnessed = LogView::of(&history, disk)?.cosigned();
         witnessed.retain(|it| it.claim().size <= claim.size && it.claim().origin == claim.origin);
-        let token = requester
-            .token
-            .and_then(|digest| governance.tokens().find(|token| token.grant.digest[..] == digest));
         Ok(Self {
             id: StreamId(rand::random()),
-            token_name: token.map(|token| token.grant.name.clone()),
+            token_name: requester.grant(&history).map(|token| token.grant.name.clone()),
             history,
             checkpoint,
             witnessed,
@@ -97,7 +101,7 @@ impl Attester {
         Manifest {
             format,
             filter,
-            agents: self.scope.clone(),
+            agents: Scope::from_list(&self.scope.list()),
             rows: 0,
             bytes: 0,
             sha256: String::new(),
@@ -109,6 +113,7 @@ impl Attester {
             token: self.token_name.clone(),
             question: None,
             excerpt: false,
+            one_person: self.scope.person().is_some(),
         }
     }
 
@@ -187,15 +192,22 @@ fn find_governance<T>(
 }
 
 /// Finds the manifest of an export on record. A reader of some agents gets only those of exports
-/// that were limited to these.
+/// that were limited to these, and a reader of one person's runs only those of their own token.
 pub(crate) fn recorded_manifest(
     history: &History,
-    scope: &Scope,
+    requester: &Requester,
     request: &ManifestRequest,
 ) -> Result<SignedManifest> {
     let digest = hex::decode(&request.sha256).ok().filter(|digest| digest.len() == 32);
     let digest = digest.ok_or_else(|| Error::invalid("sha256 must be 64 hex digits"))?;
-    let may_see = |manifest: &SignedManifest| scope.contains(&manifest.claim().agents);
+    // An earlier token may have had the same name.
+    let own = requester.grant(history).filter(|_| requester.scope.person().is_some());
+    let may_see = |manifest: &SignedManifest, index: u64| match own {
+        Some(token) => {
+            index > token.issued_at && manifest.claim().token.as_ref() == Some(&token.grant.name)
+        }
+        None => requester.scope.contains(&manifest.claim().agents),
+    };
     let found = find_governance(history, 0, |Record { index, header, .. }| {
         let Some(Body::Export(export)) = header.governance_body() else { return Ok(None) };
         let has_other_id = request.id.as_ref().is_some_and(|id| *id != hex::encode(&header.stream));
@@ -204,7 +216,7 @@ pub(crate) fn recorded_manifest(
         }
         let Part::Salted(salted) = history.part(*index, 0)? else { return Ok(None) };
         let details = Details::from_salted(&salted).ok().filter(|_| header.commits_to(0, &salted));
-        Ok(details.and_then(|details| details.note.parse().ok()).filter(may_see))
+        Ok(details.and_then(|details| details.note.parse().ok()).filter(|it| may_see(it, *index)))
     })?;
     found.ok_or_else(|| Error::new(ErrorKind::NotFound, "no export on record has this digest"))
 }

@@ -251,6 +251,7 @@ pub fn unknown_names(source: &Source, filter: &Criteria) -> Result<Vec<String>> 
         let Some(name) = name else { continue };
         let mut query = Query::default();
         query.limit = Some(1);
+        query.exact = Some(true);
         *asked(&mut query) = Some(name.clone());
         if source.ask::<ActionRow>(&query)?.rows.is_empty() {
             let known = known_names(source, stated)?;

@@ -60,6 +60,7 @@ fn is_known_to_cover_nothing(operator: &Operator, hold: &NewHold) -> bool {
     let mut query = Query::default();
     query.agent = hold.agent.clone();
     query.run = hold.run.clone();
+    query.exact = Some(true);
     query.limit = Some(1);
     operator.rows::<RunRow>(&query).is_ok_and(|runs| runs.is_empty())
 }

@@ -4,7 +4,7 @@ use deedbook_proto::{
     hash,
     v1::{Token, TokenRevocation, governance::Body},
 };
-use deedbook_query::{Query, answers::TokenRow, time};
+use deedbook_query::{Query, answers::TokenRow, personal_token, time};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -35,19 +35,49 @@ pub struct Revoked {
     pub index: u64,
 }
 
+fn new_secret() -> String {
+    format!("dbk_{}", hex::encode(rand::random::<[u8; 32]>()))
+}
+
+fn grant(secret: &str, terms: Token) -> Body {
+    Body::Token(Token { digest: hash::token(secret).to_vec().into(), ..terms })
+}
+
 /// Makes a secret. Returns it, and the record that grants it on these terms.
 pub fn generate(terms: Token) -> (String, Body) {
-    let secret = format!("dbk_{}", hex::encode(rand::random::<[u8; 32]>()));
-    let digest = hash::token(&secret).to_vec().into();
-    (secret, Body::Token(Token { digest, ..terms }))
+    let secret = new_secret();
+    let grant = grant(&secret, terms);
+    (secret, grant)
 }
 
 /// Makes a token, and grants it on these terms.
 pub fn issue(operator: &Operator, author: Author, terms: Token) -> Result<Issued> {
+    issue_secret(operator, author, terms, new_secret())
+}
+
+/// Makes a token that reads only one person's runs, and grants it on these terms.
+pub fn issue_for(
+    operator: &Operator,
+    author: Author,
+    terms: Token,
+    person: &str,
+) -> Result<Issued> {
+    if person.trim().is_empty() {
+        return Err(Error::invalid("the person's name is empty"));
+    }
+    let secret = personal_token(&new_secret(), person);
+    issue_secret(operator, author, Token { one_person: true, ..terms }, secret)
+}
+
+fn issue_secret(
+    operator: &Operator,
+    author: Author,
+    terms: Token,
+    token: String,
+) -> Result<Issued> {
     let name = terms.name.clone();
     let expires = time::stated(terms.expires);
-    let (token, grant) = generate(terms);
-    let index = operator.govern(author, grant)?;
+    let index = operator.govern(author, grant(&token, terms))?;
     Ok(Issued { name, token, expires, index })
 }
 

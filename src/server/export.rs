@@ -167,6 +167,7 @@ pub(super) async fn manifest(
     text: RawQuery,
 ) -> HttpResult<String> {
     let request: ManifestRequest = parameters(text)?;
-    let find = move || recorded_manifest(&access.history, &access.scope, &request);
+    let requester = Requester { scope: access.scope, token: access.token };
+    let find = move || recorded_manifest(&access.history, &requester, &request);
     Ok(api.workers.quick(find).await?.to_string())
 }

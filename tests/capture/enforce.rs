@@ -177,9 +177,38 @@ fn a_blocked_call_is_still_not_taken_to_have_run_once_its_transcript_is_imported
     transcript.push(hooks::answer("t2", &format!("Exit code 1 {told}"), true));
     home.write("s.jsonl", lines(&transcript));
     home.ok("import s.jsonl");
-    assert_eq!(column(&home.rows("actions"), "status"), ["denied", "failed"]);
+    assert_eq!(["t1", "t2"].map(|id| why(&home, id)["status"].clone()), ["denied", "failed"]);
     let gate = home.rows("gate status --environment prod").remove(0);
     assert_eq!((&gate["failures"], &gate["excluded"][0]["reason"]), (&json!(0), &json!("not-run")));
+    assert_eq!(home.rows("findings"), Vec::<Value>::new());
+}
+
+#[test]
+fn a_block_names_what_to_approve_and_that_lets_one_repeat_of_the_call_through() {
+    let home = home();
+    let call = |id: &str, command: &str| {
+        let before = event("PreToolUse", id, json!({"tool_input": {"command": command}}));
+        hook(&home, "claude-code --enforce --environment prod", &before)
+    };
+    call("t1", "git push")
+        .exits(2)
+        .says("needs approval")
+        .says("deedbook approve claude-code/s/t1");
+    call("t2", "git push").exits(2);
+    // The host writes the call's reasoning, and files the block as a denial, only afterwards.
+    let mut transcript = asking("ship it", "it is ready", "t1");
+    transcript.push(hooks::answer("t1", "hook error: Deedbook blocked this call", true));
+    transcript[1]["message"]["content"][1]["input"]["command"] = "git push".into();
+    transcript[2]["toolDenialKind"] = "permission-rule".into();
+    home.write("late.jsonl", lines(&transcript));
+    home.ok("import late.jsonl");
+    let story = why(&home, "t1");
+    assert_eq!(story["approvals"], json!([]));
+    home.ok(&format!("approve t1 --key approver --yes --plan {}", story["proposals"][0]["index"]));
+    call("t3", "git push --force").exits(2);
+    call("t4", "git push").exits(0);
+    call("t5", "git push").exits(2).says("claude-code/s/t5");
+    assert_has(&why(&home, "t4")["validations"], "approved as t1");
     assert_eq!(home.rows("findings"), Vec::<Value>::new());
 }
 
@@ -258,8 +287,8 @@ fn an_enforcing_install_fails_closed_in_each_host_and_can_be_undone() {
         let handler = enforcing.pointer(place).unwrap();
         assert!(handler["timeout"] == 150 && !handler[field].is_null(), "{handler}");
         assert_eq!(enforcing.to_string().matches("--enforce").count(), 1);
-        home.ok(&format!("hook install {host} --environment dev"));
-        assert_eq!(settings(&home, file), recording);
+        home.ok(&format!("hook install {host} --no-enforce"));
+        assert_eq!(settings(&home, file)["hooks"], recording["hooks"]);
     }
     home.run("hook install hermes --enforce --wait 10m").exits(1).says("5 minutes");
 

@@ -55,7 +55,9 @@ fn fifty_at_once(home: &Home, flags: &str) {
     }
     hooks.iter_mut().for_each(|hook| drop(hook.stdin.take()));
     for output in hooks.into_iter().map(|hook| hook.wait_with_output().unwrap()) {
-        assert!(output.status.success() && output.stdout.is_empty(), "{output:?}");
+        // A long outage may earn a warning.
+        let is_quiet = output.stdout.is_empty() || output.stdout.starts_with(b"{\"systemMessage\"");
+        assert!(output.status.success() && is_quiet, "{output:?}");
     }
 }
 

@@ -9,6 +9,7 @@ mod install;
 mod proxy;
 mod redaction;
 mod refusals;
+mod team;
 mod terminal;
 
 use std::{fs, os::unix::fs::PermissionsExt};

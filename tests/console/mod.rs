@@ -2,6 +2,7 @@
 
 mod access;
 mod pages;
+mod person;
 
 use std::{
     io::{Read, Write},

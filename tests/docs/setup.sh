@@ -85,6 +85,11 @@ DEEDBOOK_DIR=~/demo
 deedbook key new lead --role approver --out on-call.key
 deedbook exec --agent deployer --action deploy-1.8 --propose -- true
 
+## docs/teams.md
+mkdir ~/.claude
+deedbook init
+deedbook serve &
+
 ## docs/security.md
 DEEDBOOK_DIR=~/demo
 deedbook trust > ledger.trust

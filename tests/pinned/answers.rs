@@ -9,6 +9,7 @@ use crate::support::{home::Home, world::line};
 const QUESTIONS: &str = "\
 agents
 runs
+machines
 actions
 touched
 who /srv/shop/config
@@ -65,6 +66,8 @@ exec --propose -- /bin/true
 exec -- /bin/true
 deliver
 hook install claude-code --settings settings.json
+hook status claude-code --settings settings.json
+hook uninstall claude-code --settings settings.json
 approve deploy-1.8 --key throwaway-approver.key --yes --plan 37
 deny deploy-1.8 --key throwaway-approver.key --yes --plan 37
 incident open deploy-1.6 --id inc-89

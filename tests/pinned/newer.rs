@@ -25,8 +25,16 @@ use crate::support::{
 };
 
 /// These never open the ledger that `--dir` names. `migrate` needs a cluster.
-const WITHOUT_A_LEDGER: [&str; 6] =
-    ["completions", "demo", "hook install", "migrate", "policy check", "witness"];
+const WITHOUT_A_LEDGER: [&str; 8] = [
+    "completions",
+    "demo",
+    "hook install",
+    "hook status",
+    "hook uninstall",
+    "migrate",
+    "policy check",
+    "witness",
+];
 
 fn replace(home: &Home, name: &str, old: &[u8], new: &[u8]) {
     let mut bytes = fs::read(home.path(name)).unwrap();

@@ -269,9 +269,9 @@ fn a_freeze_binds_from_its_record_until_it_is_lifted_and_spares_reading() {
     assert_eq!(
         found,
         [
-            json!(["in-flight", "frozen", true]),
             json!(["backdated", "frozen", false]),
-            json!(["backdated", "clock-skew", false])
+            json!(["backdated", "clock-skew", false]),
+            json!(["in-flight", "frozen", true])
         ]
     );
 }

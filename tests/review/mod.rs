@@ -1,5 +1,6 @@
 //! Findings, and the other questions of an incident review.
 
+mod asking;
 mod commands;
 pub mod findings;
 mod order;

@@ -107,6 +107,8 @@ impl Request<'_> {
         query.agent.clone_from(&actor.agent);
         query.run.clone_from(&actor.run);
         query.reference = Some(named.to_owned());
+        // A new id may well begin an old one.
+        query.exact = Some(true);
         match find_action(&query) {
             Ok(Some(row)) if named == row.action || named == row.reference => {
                 self.join(&mut ids, row)?;

@@ -47,7 +47,9 @@ impl Ending {
             outcome => outcome == Outcome::Failed,
         };
         match is_error && self.exit_code.is_none() && first.contains(BLOCKED) {
-            true => Self { outcome: Outcome::Denied, ..self },
+            true => Self { outcome: Outcome::Denied, decision: None, ..self },
+            // A host files a hook's block as a denial by rule, which would outlast a late approval.
+            false if self.was_blocked() => Self { decision: None, ..self },
             false => self,
         }
     }

@@ -23,6 +23,7 @@ use super::{
     report::FileReport,
     store::store,
 };
+use crate::origin::{Origin, Presence};
 
 /// Events are sent once this many, or this much input, have gathered.
 const PENDING_EVENTS: usize = 2048;
@@ -119,6 +120,7 @@ impl Reading {
 /// Imports files through a session whose key is an importer's.
 pub struct Importer<'a> {
     session: &'a mut Session,
+    origin: Origin,
 }
 
 impl<'a> Importer<'a> {
@@ -133,7 +135,12 @@ impl<'a> Importer<'a> {
             )
             .because(Reason::NeedsImporterKey));
         }
-        Ok(Self { session })
+        Ok(Self { session, origin: Origin::default() })
+    }
+
+    /// Says whose the runs are, where their files do not.
+    pub fn with_origin(self, origin: Origin) -> Self {
+        Self { origin, ..self }
     }
 
     /// Stores what is new in one file. `progress` hears how many more bytes have been read.
@@ -168,7 +175,7 @@ impl<'a> Importer<'a> {
             pending_bytes += item.bytes;
             drop(item);
             if reading.log.events.len() >= PENDING_EVENTS || pending_bytes >= PENDING_BYTES {
-                report.new_records += self.send(&mut reading.log).await?;
+                report.new_records += self.send(&mut reading.log, path).await?;
                 pending_bytes = 0;
             }
         };
@@ -176,7 +183,7 @@ impl<'a> Importer<'a> {
             reading.log.skip_line(fault.to_string(), "");
         }
         reading.pause(&items, &mut report);
-        report.new_records += self.send(&mut reading.log).await?;
+        report.new_records += self.send(&mut reading.log, path).await?;
         if let Some(fault) = fault {
             return Err(match report.new_records {
                 0 => fault,
@@ -191,7 +198,11 @@ impl<'a> Importer<'a> {
         Ok(report)
     }
 
-    async fn send(&mut self, log: &mut Log) -> Result<u64> {
+    async fn send(&mut self, log: &mut Log, path: &Path) -> Result<u64> {
+        let presence = Presence::of_file(path);
+        for event in &mut log.events {
+            self.origin.stamp(&mut event.0, presence);
+        }
         store(self.session, std::mem::take(&mut log.events)).await
     }
 }

@@ -127,6 +127,9 @@ pub struct TokenRow {
     pub issued_at: u64,
     /// It sends telemetry, and reads nothing.
     pub write: bool,
+    /// It reads only one person's runs. Only the token itself says whose.
+    #[serde(default)]
+    pub one_person: bool,
 }
 
 impl Question for TokenRow {
@@ -148,6 +151,7 @@ impl Question for TokenRow {
                 state: state(token.revoked, token.grant.expires, page.reader.now).to_owned(),
                 issued_at: token.issued_at,
                 write: token.grant.write,
+                one_person: token.grant.one_person,
             })
             .collect();
         rows.sort_by_key(|row| row.issued_at);

@@ -1,6 +1,4 @@
-//! `actions`: what was done, in ledger order.
-
-use std::ops::ControlFlow;
+//! `actions`: what was done, in the order of time.
 
 use deedbook_proto::v1::{Kind, details::Body};
 use jiff::Timestamp;
@@ -113,17 +111,11 @@ pub(super) fn page_of_actions<Row>(
     page: Page,
     mut row: impl FnMut(&Page, &Action) -> Result<Row, QueryError>,
 ) -> Result<Answer<Row>, QueryError> {
-    let mut rows = Vec::new();
-    let mut next = None;
-    page.filter.walk(&page.view, page.start, |position, action| {
-        if rows.len() == page.limit {
-            next = Some(position);
-            return Ok(ControlFlow::Break(()));
-        }
-        rows.push(row(&page, &action)?);
-        Ok(ControlFlow::Continue(()))
+    let mut rows = page.rows();
+    page.filter.walk_in_time(&page.view, page.first_moment(), |moment, action| {
+        Ok(rows.offer_at(moment, [row(&page, &action)?]))
     })?;
-    Ok(page.finish(rows, next))
+    Ok(page.finish_rows(rows))
 }
 
 impl Question for ActionRow {

@@ -12,6 +12,7 @@ use super::{
     erasures::{ErasureRow, HoldRow, RetentionRow},
     impact::Impact,
     incidents::IncidentRow,
+    machines::MachineRow,
     overview::{AgentRow, RunRow},
     pending::{PendingRow, SealedPlan},
     records::RecordRow,
@@ -38,6 +39,7 @@ pub trait QuestionVisitor {
 pub fn for_each_question(visitor: &mut impl QuestionVisitor) {
     visitor.visit::<AgentRow>();
     visitor.visit::<RunRow>();
+    visitor.visit::<MachineRow>();
     visitor.visit::<ActionRow>();
     visitor.visit::<ActivityRow>();
     visitor.visit::<TouchedRow>();

@@ -12,7 +12,6 @@ use crate::{
         view::View,
     },
     error::QueryError,
-    model::scope::Scope,
     time,
     touch::pattern::IdPattern,
 };
@@ -135,10 +134,8 @@ impl Question for FreezeRow {
         let view = &page.view;
         let mut rows = Vec::new();
         for set in view.governance().controls().freezes(view.size(), page.now).into_iter().rev() {
-            let is_in_scope = match view.scope() {
-                Scope::All => true,
-                Scope::Agents(agents) => agents.ids().iter().any(|id| set.agent.matches(id)),
-            };
+            let is_in_scope = (view.scope().agents())
+                .is_none_or(|agents| agents.iter().any(|id| set.agent.matches(id)));
             let is_asked_for = may_cover(&set.agent, &query.agent)
                 && may_cover(&set.class, &query.class)
                 && may_cover(&set.environment, &query.environment);

@@ -2,6 +2,7 @@
 
 use crate::{
     engine::{
+        chronology::Moment,
         completeness::Cause,
         page::{Answer, Page, Question},
         parameters::{Parameter, Parameters},
@@ -12,6 +13,10 @@ use crate::{
     findings::{Breaks, Checker, Finding},
     text::counted,
 };
+
+fn moment_of(finding: &Finding) -> Moment {
+    Moment { time: finding.time.as_microsecond(), index: finding.index }
+}
 
 impl Question for Finding {
     const NAME: &'static str = "findings";
@@ -35,19 +40,21 @@ impl Question for Finding {
                 && query.severity.is_none_or(|least| least <= finding.severity)
         };
         let all_breaks = Breaks::find(view)?;
-        let breaks: Vec<&Finding> = all_breaks.among(|side| filter.passes_record(side)).collect();
+        let mut breaks: Vec<&Finding> =
+            all_breaks.among(|side| filter.passes_record(side)).collect();
+        breaks.sort_by_key(|it| moment_of(it));
         let elsewhere = (all_breaks.0.len() - breaks.len()) as u64;
         let mut breaks = breaks.into_iter().filter(|it| is_wanted(it)).peekable();
         let checker = Checker::new(view, page.now).trying(trial.as_ref());
         let mut has_met_any = query.cursor.is_some();
-        filter.walk(view, page.start, |position, action| {
+        filter.walk_in_time(view, page.first_moment(), |moment, action| {
             has_met_any = true;
-            while let Some(earlier) = breaks.next_if(|it| it.index <= position) {
-                let _ = rows.offer(earlier.index, [earlier.clone()]);
+            while let Some(earlier) = breaks.next_if(|it| moment_of(it) <= moment) {
+                let _ = rows.offer_at(moment_of(earlier), [earlier.clone()]);
             }
-            Ok(rows.offer(position, checker.check(&action)?.into_iter().filter(is_wanted)))
+            Ok(rows.offer_at(moment, checker.check(&action)?.into_iter().filter(is_wanted)))
         })?;
-        let _ = breaks.try_for_each(|later| rows.offer(later.index, [later.clone()]));
+        let _ = breaks.try_for_each(|later| rows.offer_at(moment_of(later), [later.clone()]));
 
         page.completeness.add_all(Cause::Unchecked, checker.notes());
         if !has_met_any {

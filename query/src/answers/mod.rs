@@ -11,6 +11,7 @@ mod fact;
 mod findings;
 mod impact;
 mod incidents;
+mod machines;
 mod markdown;
 mod overview;
 mod pending;
@@ -36,6 +37,7 @@ pub use fact::{
 };
 pub use impact::{Affected, Change, Impact, Undo};
 pub use incidents::{IncidentRow, Subject};
+pub use machines::MachineRow;
 pub use overview::{AgentRow, RunRow};
 pub use pending::{PendingRow, SealedPlan, ShownPlan};
 pub use records::{Mark, RecordRow};

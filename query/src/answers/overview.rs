@@ -16,7 +16,7 @@ use crate::{
         query::Query,
     },
     error::QueryError,
-    model::{action::Status, index::Term, record::Record, tally::Tally},
+    model::{action::Status, index::Term, origin::Origin, record::Record, tally::Tally},
     text::shorten,
     time,
 };
@@ -49,6 +49,9 @@ pub struct RunRow {
     pub failed: u64,
     /// How many of the actions were denied.
     pub denied: u64,
+    /// Whose it is, and where it ran.
+    #[serde(flatten)]
+    pub origin: Origin,
 }
 
 /// One agent, with counts of the runs and actions that pass the filters.
@@ -92,7 +95,7 @@ impl RunCounts {
 /// An agent, a run, and what is counted of it.
 type Run = (String, String, RunCounts);
 
-/// The runs with a record or an action that passes, in the order in which the ledger heard of them.
+/// The runs with a record or an action that passes, oldest first.
 fn gather(page: &Page) -> Result<Vec<Run>, QueryError> {
     let view = &page.view;
     let filter = &page.filter;
@@ -135,7 +138,7 @@ fn gather(page: &Page) -> Result<Vec<Run>, QueryError> {
     }
     let mut runs: Vec<Run> =
         runs.into_iter().map(|((agent, run), counts)| (agent, run, counts)).collect();
-    runs.sort_unstable_by_key(|(.., counts)| counts.first_index);
+    runs.sort_unstable_by_key(|(.., counts)| (counts.first, counts.first_index));
     Ok(runs)
 }
 
@@ -164,6 +167,7 @@ impl Question for RunRow {
                 actions: counts.actions.len() as u64,
                 failed: counts.count(Status::Failed),
                 denied: counts.count(Status::Denied),
+                origin: page.view.origin(&agent, &run)?.origin,
                 agent,
                 run,
             });

@@ -82,12 +82,12 @@ impl Question for PendingRow {
         let checker = Checker::new(&page.view, page.now);
         let waiting = Waiting::default();
         let mut rows = page.rows();
-        page.filter.walk(&page.view, page.start, |position, action| {
+        page.filter.walk_in_time(&page.view, page.first_moment(), |moment, action| {
             if action.of_kind(Kind::Proposal).next().is_none() {
                 return Ok(ControlFlow::Continue(()));
             }
             let case = Case::open(&checker, &action)?;
-            Ok(rows.offer(position, PendingRow::of(&case, &waiting)?))
+            Ok(rows.offer_at(moment, PendingRow::of(&case, &waiting)?))
         })?;
         Ok(page.finish_rows(rows))
     }
@@ -163,7 +163,11 @@ impl Question for SealedPlan {
     fn compute(page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
         let action = page.action(query)?;
         let refuse = |why: &str| QueryError::BadQuery(format!("{} {why}", action.reference));
-        let plan = action.of_kind(Kind::Proposal).next_back();
+        let same = Plan::all_of(&page.view, &action)?.pop();
+        // One that this release does not understand is shown, so that the approver refuses it.
+        let latest = action.of_kind(Kind::Proposal).next_back();
+        let unknown = latest.filter(|it| !it.header.is_understood());
+        let plan = unknown.or(same.as_ref().map(|plan| plan.record));
         let plan = plan.ok_or_else(|| refuse("has no proposal to decide on"))?;
         let salted = if plan.header.commitments.is_empty() {
             Default::default()
@@ -172,7 +176,7 @@ impl Question for SealedPlan {
                 .salted(plan, 0)?
                 .map_err(|_| refuse("has a plan that can no longer be read"))?
         };
-        let same = Plan::all_of(&page.view, &action)?.pop().filter(|it| it.record == plan);
+        let same = same.filter(|it| it.record == plan);
         let row = Self {
             index: plan.index,
             proposals: same.map_or_else(|| vec![plan.index], |same| same.indexes().collect()),

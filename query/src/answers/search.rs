@@ -16,6 +16,7 @@ use serde_json::Value;
 use super::{RecordRow, blind_spots};
 use crate::{
     engine::{
+        chronology::Moment,
         completeness::Cause,
         page::{Answer, Page, Question},
         parameters::{Parameter, Parameters},
@@ -205,17 +206,15 @@ impl Question for SearchRow {
         let mut unsearched = Unsearched::default();
         let Page { view, filter, .. } = &page;
         let terms = filter.terms();
-        let mut scan = filter.scan(&terms);
-        scan.indexes.start = page.start;
-        view.scan(scan, |record| {
-            if filter.passes_record(&record)
-                && filter.passes_content(view, &record)?
+        let passes = |record: &Record| Ok(filter.passes_record(record));
+        view.scan_in_time(&filter.scan(&terms), page.first_moment(), &passes, |record| {
+            if filter.passes_content(view, &record)?
                 && let Some((field, excerpt)) =
                     first_match(view, &record, &needle, &mut unsearched)?
             {
                 let row =
                     Self { record: RecordRow::of(view, &record)?, field: field.into(), excerpt };
-                return Ok(rows.offer(record.index, [row]));
+                return Ok(rows.offer_at(Moment::of(&record), [row]));
             }
             Ok(ControlFlow::Continue(()))
         })?;

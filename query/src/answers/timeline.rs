@@ -10,6 +10,7 @@ use super::{ActionRow, Mark, RecordRow, blind_spots};
 use crate::{
     engine::{
         action::Action,
+        chronology::Moment,
         completeness::Cause,
         filter::Filter,
         page::{Answer, Page, Question},
@@ -48,11 +49,10 @@ pub struct TimelineRow {
     pub findings: Vec<Finding>,
 }
 
-/// A subagent's run, and the index in its parent before which it is shown.
+/// A subagent's run, and the moment at which it is shown in its parent's.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Child {
-    before: u64,
-    started: i64,
+    started: Moment,
     agent: String,
     run: String,
 }
@@ -67,7 +67,7 @@ struct Walker<'a> {
     is_too_deep: std::cell::Cell<bool>,
 }
 
-type Emit<'a> = dyn FnMut(u64, TimelineRow) -> ControlFlow<()> + 'a;
+type Emit<'a> = dyn FnMut(Moment, TimelineRow) -> ControlFlow<()> + 'a;
 
 impl Walker<'_> {
     fn row(&self, action: &Action, depth: u32) -> Result<Option<TimelineRow>, QueryError> {
@@ -108,11 +108,11 @@ impl Walker<'_> {
         let mut children = BTreeSet::new();
         let mut known = BTreeSet::new();
         let Some(parent) = &filter.run else { return Ok(children) };
-        let terms = [Term::run(parent)];
         self.view.scan(Scan::terms(&[Term::parent_run(parent)]), |record| {
             let agent = &record.header.agent;
             let run = &record.header.run;
-            let started = record.time();
+            // It follows the call that started it, though that may have the same time.
+            let started = Moment { time: record.time(), ..Moment::LAST };
             let is_above = |(own, own_run): &(Option<String>, String)| {
                 own_run == run && own.as_ref().is_none_or(|own| own == agent)
             };
@@ -121,13 +121,7 @@ impl Walker<'_> {
                 && !self.path.borrow().iter().any(is_above)
                 && known.insert((agent.clone(), run.clone()))
             {
-                let later =
-                    Scan { time: started.saturating_add(1)..i64::MAX, ..Scan::terms(&terms) };
-                let next = self
-                    .view
-                    .collect(later, 1, |it| filter.passes_ids(it) && it.time() > started)?;
-                let before = next.first().map_or(self.view.size(), |next| next.index);
-                children.insert(Child { before, started, agent: agent.clone(), run: run.clone() });
+                children.insert(Child { started, agent: agent.clone(), run: run.clone() });
             }
             Ok(ControlFlow::Continue(()))
         })?;
@@ -142,27 +136,27 @@ impl Walker<'_> {
         let mut filter = parent.clone();
         filter.agent = Some(child.agent);
         filter.run = Some(child.run);
-        self.walk_run(&filter, 0, depth + 1, &mut |_, row| emit(child.before, row))
+        self.walk_run(&filter, Moment::FIRST, depth + 1, &mut |_, row| emit(child.started, row))
     }
 
-    fn walk_run(&self, filter: &Filter, start: u64, depth: u32, emit: &mut Emit) -> Visit {
+    fn walk_run(&self, filter: &Filter, start: Moment, depth: u32, emit: &mut Emit) -> Visit {
         self.path.borrow_mut().push((filter.agent.clone(), filter.run.clone().unwrap_or_default()));
         let children = self.children(filter)?.into_iter();
-        let mut children = children.filter(|child| child.before >= start).peekable();
+        let mut children = children.filter(|child| child.started >= start).peekable();
         let mut flow = ControlFlow::Continue(());
-        let mut step = |position: u64, action: Option<Action>| {
+        let mut step = |moment: Moment, action: Option<Action>| {
             while let Some(child) =
-                children.next_if(|it| it.before <= position && flow.is_continue())
+                children.next_if(|it| it.started <= moment && flow.is_continue())
             {
                 flow = self.walk_child(filter, child, depth, emit)?;
             }
             if let Some(action) = action.filter(|_| flow.is_continue()) {
-                flow = self.row(&action, depth)?.map_or(flow, |row| emit(position, row));
+                flow = self.row(&action, depth)?.map_or(flow, |row| emit(moment, row));
             }
             Ok(flow)
         };
-        filter.walk(self.view, start, |position, action| step(position, Some(action)))?;
-        let flow = step(u64::MAX, None);
+        filter.walk_in_time(self.view, start, |moment, action| step(moment, Some(action)))?;
+        let flow = step(Moment::LAST, None);
         self.path.borrow_mut().pop();
         flow
     }
@@ -181,8 +175,8 @@ impl Question for TimelineRow {
         let breaks = Breaks::find(view)?;
         let walker =
             Walker { view, checker, breaks, path: Default::default(), is_too_deep: false.into() };
-        let mut emit = |position, row| rows.offer(position, [row]);
-        let _ = walker.walk_run(&page.filter.with_loose(), page.start, 0, &mut emit)?;
+        let mut emit = |moment, row| rows.offer_at(moment, [row]);
+        let _ = walker.walk_run(&page.filter.with_loose(), page.first_moment(), 0, &mut emit)?;
         page.completeness.add_all(Cause::Unchecked, walker.checker.notes());
         if walker.is_too_deep.get() {
             let message =

@@ -117,7 +117,12 @@ impl Action {
         {
             found = Self::with_id(view, &action, |it| it.header.run == run && in_filter(it))?;
         }
-        match &found[..] {
+        Self::only_of(view, text, &found)
+    }
+
+    /// Loads the action that `text` names, if `found` holds just one.
+    pub fn only_of(view: &View, text: &str, found: &[ActionRef]) -> Result<Self, QueryError> {
+        match found {
             [] => Err(QueryError::UnknownAction(text.to_owned())),
             [only] => Self::load(view, only.clone()),
             several => Err(QueryError::Ambiguous {

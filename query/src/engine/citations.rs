@@ -64,6 +64,11 @@ impl<'a> Plan<'a> {
             };
             plans.push(Self { record, hash, proposals: vec![(record, hash)], steps });
         }
+        // A host may write a call's reasoning after its hook has stored the plan.
+        if plans.iter().any(|plan| !plan.readable_steps().is_empty()) {
+            let is_reasoning = |plan: &Self| plan.steps.as_ref().is_some_and(Vec::is_empty);
+            plans.retain(|plan| !(is_reasoning(plan) && view.is_reported(plan.record)));
+        }
         plans.sort_by_key(|plan| plan.record.index);
         Ok(plans)
     }

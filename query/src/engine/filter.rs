@@ -12,7 +12,7 @@ use deedbook_proto::{
 use foldhash::HashMap;
 
 use crate::{
-    engine::{action::Action, query::Query, view::View},
+    engine::{action::Action, chronology::Moment, query::Query, view::View},
     error::QueryError,
     model::{
         action::ActionRef,
@@ -70,6 +70,16 @@ pub(crate) struct Filter {
 
 fn passes(wanted: &Option<String>, value: &str) -> bool {
     wanted.as_deref().is_none_or(|wanted| wanted == value)
+}
+
+/// Reads the action of a record. Outside any action, each record stands alone.
+fn action_of(view: &View, record: Record) -> Result<Action, QueryError> {
+    let reference = ActionRef::of(&record.header);
+    if reference.action.is_empty() {
+        Ok(Action::join(view, reference, vec![record]))
+    } else {
+        Action::load(view, reference)
+    }
 }
 
 impl Filter {
@@ -276,6 +286,76 @@ impl Filter {
         Ok(self.passes_record(record))
     }
 
+    fn terms_of_candidates(&self) -> Vec<Term> {
+        // The record that names a resource, or lies in the window, need not state the labels.
+        let mut terms = if self.asks_of_content() || self.is_split() {
+            self.of_any_label().terms()
+        } else {
+            self.terms()
+        };
+        terms.extend(self.is_opaque_only.then(Term::opaque));
+        terms
+    }
+
+    fn scan_of_candidates<'a>(&'a self, terms: &'a [Term]) -> Scan<'a> {
+        if self.asks_of_content() {
+            Scan { within: self.within.as_ref().map(Selector::root), ..Scan::terms(terms) }
+        } else {
+            self.scan(terms)
+        }
+    }
+
+    /// Where an action stands in the order of time: at the record that stands for it, or if that is
+    /// no candidate, at the earliest that is.
+    fn moment_of(&self, view: &View, action: &Action) -> Result<Option<Moment>, QueryError> {
+        if let Some(lead) = action.lead()
+            && self.is_candidate(view, lead)?
+        {
+            return Ok(Some(Moment::of(lead)));
+        }
+        let mut moments = Vec::new();
+        for record in &action.records {
+            if self.is_candidate(view, record)? {
+                moments.push(Moment::of(record));
+            }
+        }
+        Ok(moments.into_iter().min())
+    }
+
+    /// Visits each action that passes, once, in the order of time, from `start` on.
+    pub fn walk_in_time(
+        &self,
+        view: &View,
+        start: Moment,
+        mut visit: impl FnMut(Moment, Action) -> Visit,
+    ) -> Result<(), QueryError> {
+        /// Forgetting an action that was read ahead of its moment costs only reading it again.
+        const READ_AHEAD_MAX: usize = 1024;
+        let terms = self.terms_of_candidates();
+        let visited = Visited::default();
+        let is_known = |index| visited.has(index);
+        let scan = Scan { is_known: Some(&is_known), ..self.scan_of_candidates(&terms) };
+        let mut read_ahead: HashMap<u64, Action> = HashMap::default();
+        view.scan_in_time(&scan, start, &|record| self.is_candidate(view, record), |record| {
+            let here = Moment::of(&record);
+            let action = match read_ahead.remove(&here.index) {
+                Some(action) => action,
+                None if visited.has(here.index) => return Ok(ControlFlow::Continue(())),
+                None => action_of(view, record)?,
+            };
+            let moment = self.moment_of(view, &action)?.unwrap_or(here);
+            let indexes = action.records.iter().map(|record| record.index);
+            visited.add(indexes.filter(|index| *index != moment.index));
+            if moment == here && (self.is_by_any_record || self.passes_action(&action)) {
+                return visit(moment, action);
+            }
+            if moment > here && read_ahead.len() < READ_AHEAD_MAX {
+                read_ahead.insert(moment.index, action);
+            }
+            Ok(ControlFlow::Continue(()))
+        })
+    }
+
     /// Visits each action that passes, once, with the index of its first candidate record, from
     /// `start` on. That index needs no other state, so a walk can stop and resume at it.
     pub fn walk(
@@ -284,18 +364,8 @@ impl Filter {
         start: u64,
         mut visit: impl FnMut(u64, Action) -> Visit,
     ) -> Result<(), QueryError> {
-        // The record that names a resource, or lies in the window, need not state the labels.
-        let mut terms = if self.asks_of_content() || self.is_split() {
-            self.of_any_label().terms()
-        } else {
-            self.terms()
-        };
-        terms.extend(self.is_opaque_only.then(Term::opaque));
-        let mut scan = if self.asks_of_content() {
-            Scan { within: self.within.as_ref().map(Selector::root), ..Scan::terms(&terms) }
-        } else {
-            self.scan(&terms)
-        };
+        let terms = self.terms_of_candidates();
+        let mut scan = self.scan_of_candidates(&terms);
         let visited = Visited::default();
         let is_known = |index| visited.has(index);
         scan.indexes.start = start.max(self.from_index);
@@ -304,14 +374,8 @@ impl Filter {
             if !self.is_candidate(view, &record)? {
                 return Ok(ControlFlow::Continue(()));
             }
-            let reference = ActionRef::of(&record.header);
             let index = record.index;
-            // Outside any action, each record stands alone.
-            let action = if reference.action.is_empty() {
-                Action::join(view, reference, vec![record])
-            } else {
-                Action::load(view, reference)?
-            };
+            let action = action_of(view, record)?;
             visited.add(
                 action.records.iter().map(|record| record.index).filter(|other| *other > index),
             );

@@ -9,9 +9,11 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use crate::{
     engine::{
         action::Action,
+        chronology::Moment,
         completeness::{Cause, Completeness, Gap},
         filter::Filter,
         parameters::{Parameter, Parameters},
+        prefix,
         query::{Query, required},
         snapshot::Snapshot,
         unrecorded::{Cuts, Subject},
@@ -19,6 +21,7 @@ use crate::{
     },
     error::QueryError,
     model::{index::Term, record::Record, scan::Scan, scope::Scope},
+    text::counted,
 };
 
 /// One page of an answer.
@@ -73,8 +76,13 @@ pub trait Question: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     /// Answers with one page, or refuses a parameter that the question does not take.
     fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
         Self::PARAMETERS.check(Self::NAME, query)?;
-        let query = &with_canonical_ids(reader, query)?;
+        let mut query = with_canonical_ids(reader, query)?;
+        let completion = complete_run(reader, &mut query)?;
+        let query = &query;
         let mut answer = Self::compute(Page::open(reader, query)?, query)?;
+        if let Some(note) = completion {
+            answer.completeness.hint(note);
+        }
         let is_about_agents = [Parameter::Agent, Parameter::Reference]
             .into_iter()
             .any(|it| Self::PARAMETERS.takes(it));
@@ -111,13 +119,39 @@ fn with_canonical_ids(reader: Reader, query: &Query) -> Result<Query, QueryError
     Ok(query)
 }
 
+/// Puts a run's whole id in place of a prefix, and returns a note that says so.
+fn complete_run(reader: Reader, query: &mut Query) -> Result<Option<String>, QueryError> {
+    let Some(given) = query.run.clone().filter(|_| query.takes_prefixes()) else { return Ok(None) };
+    // Every page must take the prefix for the same run.
+    let size = Page::open(reader, query)?.view.size();
+    let view = View::new(reader.snapshot, reader.scope).at(size);
+    let Some(whole) = prefix::whole_run(&view, query.agent.as_deref(), &given)? else {
+        return Ok(None);
+    };
+    let note = format!("`{given}` is taken for the run `{whole}`");
+    query.run = Some(whole);
+    Ok(Some(note))
+}
+
 /// Where a row stands in an answer.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Place {
-    /// A record index or a row number: each question uses one or the other.
-    position: u64,
-    /// How many rows at that position come before it.
+    /// In an answer that is not in the order of time, this is the earliest time, and the index is a
+    /// record's or a row's number.
+    moment: Moment,
+    /// How many rows at that moment come before it.
     nth: u64,
+}
+
+impl Place {
+    fn first_at(moment: Moment) -> Self {
+        Self { moment, nth: 0 }
+    }
+}
+
+/// The moment of a position in an answer that is not in the order of time.
+fn timeless(position: u64) -> Moment {
+    Moment { index: position, ..Moment::FIRST }
 }
 
 /// Where a page starts. It pins the ledger's size and the time, so that neither new records nor
@@ -131,20 +165,25 @@ pub(crate) struct Cursor {
 impl Cursor {
     /// The first page of an answer about the first `size` records, as of `now`.
     pub fn first(size: u64, now: i64) -> Self {
-        Self { size, now, start: Place::default() }
+        Self { size, now, start: Place::first_at(Moment::FIRST) }
     }
 
     fn parse(text: &str) -> Option<Self> {
-        let numbers = text.splitn(5, '.').map(|number| u64::from_str_radix(number, 16).ok());
-        let [size, now, position, nth] = numbers.collect::<Option<Vec<_>>>()?.try_into().ok()?;
-        Some(Self { size, now: now as i64, start: Place { position, nth } })
+        let numbers = text.splitn(6, '.').map(|number| u64::from_str_radix(number, 16).ok());
+        let (size, now, moment, nth) = match numbers.collect::<Option<Vec<_>>>()?[..] {
+            [size, now, position, nth] => (size, now, timeless(position), nth),
+            [size, now, index, nth, time] => (size, now, Moment { time: time as i64, index }, nth),
+            _ => return None,
+        };
+        Some(Self { size, now: now as i64, start: Place { moment, nth } })
     }
 }
 
 impl fmt::Display for Cursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { size, now, start: Place { position, nth } } = self;
-        write!(f, "{size:x}.{now:x}.{position:x}.{nth:x}")
+        let Self { size, now, start: Place { moment: Moment { time, index }, nth } } = self;
+        write!(f, "{size:x}.{now:x}.{index:x}.{nth:x}")?;
+        if *time == Moment::FIRST.time { Ok(()) } else { write!(f, ".{time:x}") }
     }
 }
 
@@ -159,8 +198,8 @@ pub struct Page<'a> {
     /// Damage and erasures that the view meets are added when the page is finished.
     pub(crate) completeness: Completeness,
     pub(crate) now: i64,
-    /// How many rows at `start` the earlier pages gave.
-    skip: u64,
+    /// The place of the page's first row.
+    first: Place,
 }
 
 /// Collects the rows of one page, where a position may yield several.
@@ -177,15 +216,24 @@ impl<Row> Rows<Row> {
     /// Keeps those of `rows` that belong on this page, and breaks once it is full. Positions must
     /// not decrease from one call to the next.
     pub fn offer(&mut self, position: u64, rows: impl IntoIterator<Item = Row>) -> ControlFlow<()> {
+        self.offer_at(timeless(position), rows)
+    }
+
+    /// The same, for an answer in the order of time.
+    pub fn offer_at(
+        &mut self,
+        moment: Moment,
+        rows: impl IntoIterator<Item = Row>,
+    ) -> ControlFlow<()> {
         for row in rows {
             if self.is_full {
                 break;
             }
             let nth = match self.latest {
-                Some(latest) if latest.position == position => latest.nth + 1,
+                Some(latest) if latest.moment == moment => latest.nth + 1,
                 _ => 0,
             };
-            let place = Place { position, nth };
+            let place = Place { moment, nth };
             self.latest = Some(place);
             self.is_full = self.rows.len() == self.limit;
             if place >= self.start && !self.is_full {
@@ -212,13 +260,15 @@ impl<'a> Page<'a> {
         }
         Ok(Self {
             reader,
-            view: View::new(reader.snapshot, reader.scope).at(cursor.size),
+            view: View::new(reader.snapshot, reader.scope)
+                .at(cursor.size)
+                .of_origin(query.origin()),
             filter: Filter::new(query, cursor.now)?,
-            start: cursor.start.position,
+            start: cursor.start.moment.index,
             limit: query.limit.unwrap_or(usize::MAX),
             completeness: Completeness::default(),
             now: cursor.now,
-            skip: cursor.start.nth,
+            first: cursor.start,
         })
     }
 
@@ -227,11 +277,29 @@ impl<'a> Page<'a> {
         if self.reader.scope.is_all() { Ok(()) } else { Err(QueryError::OutOfScope) }
     }
 
+    /// Refuses a reader who is limited to one person, for an answer that draws on everybody's runs.
+    pub(crate) fn require_all_people(&self) -> Result<(), QueryError> {
+        if self.reader.scope.person().is_none() { Ok(()) } else { Err(QueryError::OutOfScope) }
+    }
+
+    /// The moment of the page's first row, in an answer that is in the order of time.
+    pub(crate) fn first_moment(&self) -> Moment {
+        self.first.moment
+    }
+
     /// Loads the action that the query's `ref` names.
     pub(crate) fn action(&self, query: &Query) -> Result<Action, QueryError> {
         let reference =
             required(&query.reference, "this needs a ref: an action's reference or id")?;
-        Action::resolve(&self.view, reference, |record| self.filter.passes_ids(record))
+        let in_filter = |record: &Record| self.filter.passes_ids(record);
+        match Action::resolve(&self.view, reference, in_filter) {
+            Err(QueryError::UnknownAction(_)) if query.takes_prefixes() => {
+                let terms = self.filter.of_any_label().terms();
+                let found = prefix::actions(&self.view, reference, &terms, in_filter)?;
+                Action::only_of(&self.view, reference, &found)
+            }
+            exact => exact,
+        }
     }
 
     /// Finds what was left out when the records that the query is about were made.
@@ -252,8 +320,13 @@ impl<'a> Page<'a> {
 
     /// Starts to collect rows for [`Page::finish_rows`].
     pub(crate) fn rows<Row>(&self) -> Rows<Row> {
-        let start = Place { position: self.start, nth: self.skip };
-        Rows { rows: Vec::new(), limit: self.limit, start, latest: None, is_full: false }
+        Rows {
+            rows: Vec::new(),
+            limit: self.limit,
+            start: self.first,
+            latest: None,
+            is_full: false,
+        }
     }
 
     /// Returns this page of `all`, and the position of the next.
@@ -266,7 +339,7 @@ impl<'a> Page<'a> {
 
     /// Answers with `rows`. The next page, if there is one, starts at the position `next`.
     pub(crate) fn finish<Row>(self, rows: Vec<Row>, next: Option<u64>) -> Answer<Row> {
-        self.answer(rows, next.map(|position| Place { position, nth: 0 }))
+        self.answer(rows, next.map(|position| Place::first_at(timeless(position))))
     }
 
     /// Answers with the rows that were offered.
@@ -283,6 +356,13 @@ impl<'a> Page<'a> {
 
     fn answer<Row>(mut self, rows: Vec<Row>, next: Option<Place>) -> Answer<Row> {
         self.completeness.add_all(Cause::Erased, self.view.erasure_notes());
+        if let unknown @ 1.. = self.view.runs_of_unknown_origin() {
+            let is_bundle = self.reader.snapshot.withheld().is_some();
+            let cause = if is_bundle { Cause::Withheld } else { Cause::Erased };
+            let runs = counted(unknown, "run");
+            self.completeness
+                .add(cause, format!("this leaves out {runs} whose origin is not present"));
+        }
         self.completeness.add_all(Cause::Damage, self.view.damage());
         let size = self.view.size();
         Answer {

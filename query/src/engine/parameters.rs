@@ -54,6 +54,10 @@ parameters! {
     Run "run" run,
     Class "class" class,
     Environment "environment" environment,
+    Person "person" person,
+    Machine "machine" machine,
+    Repository "repository" repository,
+    Branch "branch" branch,
     Since "since" since,
     Until "until" until,
     Opaque "opaque" opaque,
@@ -61,6 +65,7 @@ parameters! {
     Last "last" last,
     To "to" to,
     Policy "policy" policy,
+    Exact "exact" exact,
     Limit "limit" limit,
     Cursor "cursor" cursor,
 }
@@ -98,12 +103,20 @@ impl Parameters {
     ]);
 
     /// The shared filters, and those that read content.
-    pub(crate) const CONTENT_FILTERS: Self =
-        Self::FILTERS.with(&[Parameter::Resource, Parameter::Opaque]);
+    pub(crate) const CONTENT_FILTERS: Self = Self::FILTERS.with(&[
+        Parameter::Resource,
+        Parameter::Opaque,
+        Parameter::Person,
+        Parameter::Machine,
+        Parameter::Repository,
+        Parameter::Branch,
+    ]);
 
-    /// Adds optional parameters.
+    /// Adds optional parameters. Whatever takes an id that may be cut also takes `exact`.
     pub(crate) const fn with(self, optional: &[Parameter]) -> Self {
-        Self { taken: self.taken | bits(optional), ..self }
+        let has_id = bits(optional) & bits(&[Parameter::Run, Parameter::Reference]) != 0;
+        let exact = if has_id { bits(&[Parameter::Exact]) } else { 0 };
+        Self { taken: self.taken | bits(optional) | exact, ..self }
     }
 
     /// Adds a parameter that must be given.

@@ -8,6 +8,7 @@ use crate::{
     model::{
         code::{Code, Severity},
         level::Level,
+        origin::{Origin, repository_name},
         policy::Policy,
     },
 };
@@ -20,19 +21,29 @@ use crate::{
 pub struct Query {
     /// Only this agent.
     pub agent: Option<String>,
-    /// Only this run.
+    /// Only this run, by its id or an unambiguous prefix of it.
     pub run: Option<String>,
     /// Only this class of action.
     pub class: Option<String>,
     /// Only this environment.
     pub environment: Option<String>,
+    /// Only the runs for this person, in any letter case.
+    pub person: Option<String>,
+    /// Only the runs on this machine.
+    pub machine: Option<String>,
+    /// Only the runs in this repository, by its URL or the end of its path.
+    pub repository: Option<String>,
+    /// Only the runs that began on this branch.
+    pub branch: Option<String>,
+    /// Take `run` and `ref` as whole ids, and never as prefixes.
+    pub exact: Option<bool>,
     /// RFC 3339, a date, or a span before now such as `2h`.
     pub since: Option<String>,
     /// Up to this time, exclusive.
     pub until: Option<String>,
     /// A path, URI or glob, which stands for what it matches and all below that.
     pub resource: Option<String>,
-    /// An action's reference, or an unambiguous action id.
+    /// An action's reference, or an unambiguous action id or prefix of one.
     #[serde(rename = "ref")]
     pub reference: Option<String>,
     /// Only actions with a command that could not be read in full.
@@ -66,6 +77,21 @@ pub struct Query {
 }
 
 impl Query {
+    /// What it asks of a run's origin.
+    pub(crate) fn origin(&self) -> Origin {
+        Origin {
+            person: self.person.clone(),
+            machine: self.machine.clone(),
+            repository: self.repository.as_deref().map(repository_name),
+            branch: self.branch.clone(),
+        }
+    }
+
+    /// Whether its ids may be prefixes.
+    pub(crate) fn takes_prefixes(&self) -> bool {
+        self.exact != Some(true)
+    }
+
     /// The policy to try, if one is given.
     pub(crate) fn trial_policy(&self) -> Result<Option<Policy>, QueryError> {
         let parsed = self.policy.as_deref().map(Policy::parse).transpose();

@@ -18,11 +18,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    engine::snapshot::{Part, Snapshot, Stretch},
+    engine::{
+        run_choice::RunChoice,
+        snapshot::{Part, Snapshot, Stretch},
+    },
     error::QueryError,
     model::{
         governance::{Governance, Grade, Key, PolicySet},
         index::{Manner, Tags, Term},
+        origin::Origin,
         policy::Policy,
         record::Record,
         scan::{Scan, Visit},
@@ -64,6 +68,8 @@ pub struct View<'a> {
     governance: Cow<'a, Governance>,
     size: u64,
     scope: &'a Scope,
+    /// Set if the scope or the question leaves out the runs of some people or machines.
+    runs: Option<RunChoice>,
     missing: Rc<RefCell<BTreeSet<u64>>>,
     has_met_absent: Cell<bool>,
     erasures_met: RefCell<BTreeSet<u64>>,
@@ -83,6 +89,7 @@ impl<'a> View<'a> {
             governance,
             size,
             scope,
+            runs: RunChoice::new(scope.person(), Origin::default()),
             missing: Rc::default(),
             has_met_absent: false.into(),
             erasures_met: RefCell::default(),
@@ -94,6 +101,16 @@ impl<'a> View<'a> {
     /// Hides later records. What governance has since said of the earlier ones still holds.
     pub(crate) fn at(self, size: u64) -> Self {
         Self { size, ..self }
+    }
+
+    /// Hides the runs that lack anything which `wanted` states.
+    pub(crate) fn of_origin(self, wanted: Origin) -> Self {
+        Self { runs: RunChoice::new(self.scope.person(), wanted), ..self }
+    }
+
+    /// How many runs [`View::of_origin`] has hidden only as their origin is erased or withheld.
+    pub(crate) fn runs_of_unknown_origin(&self) -> u64 {
+        self.runs.as_ref().map_or(0, RunChoice::unknown)
     }
 
     /// The ledger as it was at `size` records, with the governance of that time.
@@ -158,6 +175,11 @@ impl<'a> View<'a> {
         self.governance.grade(&record.header)
     }
 
+    /// Whether an importer made a record from a hook's event, a transcript or a span.
+    pub(crate) fn is_reported(&self, record: &Record) -> bool {
+        !record.header.source.is_empty() && self.grade(record) == Grade::Imported
+    }
+
     pub(crate) fn signer(&self, record: &Record) -> Option<&Key> {
         self.governance.key(record.key()?)
     }
@@ -175,8 +197,17 @@ impl<'a> View<'a> {
         self.scope.covers(agent)
     }
 
+    /// Whether the view shows a record. One whose run cannot be read is hidden.
     pub(crate) fn may_see(&self, record: &Record) -> bool {
-        self.may_see_agent(&record.header.agent)
+        self.shows(record).unwrap_or(false)
+    }
+
+    fn shows(&self, Record { header, .. }: &Record) -> Result<bool, QueryError> {
+        match &self.runs {
+            _ if !self.may_see_agent(&header.agent) => Ok(false),
+            None => Ok(true),
+            Some(runs) => runs.has(header, || self.unscoped().origin(&header.agent, &header.run)),
+        }
     }
 
     /// Any record, whatever the reader's scope.
@@ -262,7 +293,7 @@ impl<'a> View<'a> {
     ) -> Result<(), QueryError> {
         scan.indexes.end = scan.indexes.end.min(self.size);
         self.snapshot.scan(&scan, &mut |record| {
-            if self.may_see(&record) { visit(record) } else { Ok(ControlFlow::Continue(())) }
+            if self.shows(&record)? { visit(record) } else { Ok(ControlFlow::Continue(())) }
         })
     }
 

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Needle;
 use crate::{
-    answers::erasures::RunId, engine::completeness::Completeness, model::governance::hold_covers,
+    answers::erasures::RunId,
+    engine::completeness::Completeness,
+    model::{governance::hold_covers, origin::is_same_name},
 };
 
 const INDEXES_LISTED: usize = 1000;
@@ -182,6 +184,5 @@ impl ErasurePlan {
 
 /// Whether these are the details of a run that acts for `name`, matched whole and in any letter case.
 pub(super) fn acts_for(details: &Details, name: &str) -> bool {
-    let plain = |name: &str| name.trim().to_lowercase();
-    matches!(&details.body, Some(details::Body::Run(run)) if plain(&run.on_behalf_of) == plain(name))
+    matches!(&details.body, Some(details::Body::Run(run)) if is_same_name(&run.on_behalf_of, name))
 }

@@ -18,7 +18,7 @@ use crate::{
     },
     error::QueryError,
     findings::{Breaks, Checker, Finding},
-    model::{action::ActionRef, record::Record, scope::Scope},
+    model::{action::ActionRef, record::Record},
     text::counted,
 };
 
@@ -174,8 +174,11 @@ impl<'a> Extract<'a> {
         if self.population.criteria().asks_of_content() {
             notes.push("the filter reads content, so it misses actions whose content was erased, and resources that a command does not name plainly".into());
         }
-        if let Scope::Agents(agents) = view.scope() {
-            notes.push(format!("the token reads only about `{}`", agents.ids().join("`, `")));
+        if let Some(agents) = view.scope().agents() {
+            notes.push(format!("the token reads only about `{}`", agents.join("`, `")));
+        }
+        if view.scope().person().is_some() {
+            notes.push("the token reads only one person's runs".into());
         }
         Ok(notes)
     }

@@ -248,6 +248,7 @@ impl Question for ReplayRow {
     const IS_LONG: bool = true;
 
     fn compute(page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
+        page.require_all_people()?;
         let (chosen, next) = page.slice(changes(&page, query)?);
         if let (Some(index), []) = (query.index, &chosen[..]) {
             return Err(QueryError::BadQuery(format!("record {index} is no level change")));

@@ -35,6 +35,7 @@ impl Question for StatusRow {
     const IS_AGGREGATE: bool = true;
 
     fn compute(page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
+        page.require_all_people()?;
         let trial = query.trial_policy()?;
         let view = &page.view;
         let mut remits = worked_in(&page)?;
@@ -61,6 +62,7 @@ impl Question for GateRow {
     const IS_LONG: bool = true;
 
     fn compute(page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
+        page.require_all_people()?;
         let trial = query.trial_policy()?;
         let remit = Remit {
             agent: required(&query.agent, "a gate needs an agent")?.to_owned(),

@@ -9,6 +9,7 @@ pub mod index;
 pub(crate) mod level;
 pub(crate) mod likeness;
 pub(crate) mod order;
+pub mod origin;
 pub(crate) mod policy;
 pub(crate) mod record;
 pub(crate) mod scan;

@@ -1,4 +1,4 @@
-//! Which agents a key, a token or a reader covers.
+//! Which agents a key, a token or a reader covers, and for a reader also whose runs.
 
 use std::fmt;
 
@@ -15,6 +15,22 @@ pub enum Scope {
     All,
     /// Only these agents.
     Agents(Agents),
+    /// Only one person's runs. A list holds just the agents of it, as a name must stay erasable.
+    Person {
+        /// The person, as their runs name them.
+        name: String,
+        /// The agents whose runs those may be.
+        agents: Box<Scope>,
+    },
+}
+
+/// Parts a token's random digits from the name, in hex, of the one person whose runs it reads.
+const PERSON_SEPARATOR: char = '.';
+
+/// Limits a new token's secret to a person. The ledger keeps a digest of the whole, so the bearer
+/// cannot change the name, and no reader of the ledger can learn it.
+pub fn personal_token(secret: &str, person: &str) -> String {
+    format!("{secret}{PERSON_SEPARATOR}{}", hex::encode(person.trim()))
 }
 
 /// The ids of at least one agent. An empty list would be stored as [`Scope::All`].
@@ -34,33 +50,52 @@ impl Scope {
         if agents.is_empty() { Self::All } else { Self::Agents(Agents(agents.to_vec())) }
     }
 
-    /// The list to store in a record.
-    pub fn list(&self) -> Vec<String> {
+    /// Narrows it to the person that a token names. `None` if it names none.
+    pub(crate) fn of_person_in(self, token: &str) -> Option<Self> {
+        let (_, name) = token.split_once(PERSON_SEPARATOR)?;
+        let name = String::from_utf8(hex::decode(name).ok()?).ok()?;
+        Some(Self::Person { name, agents: Box::new(self) })
+    }
+
+    /// The one person whose runs it covers, if it is so limited.
+    pub fn person(&self) -> Option<&str> {
         match self {
-            Self::All => Vec::new(),
-            Self::Agents(agents) => agents.0.clone(),
+            Self::Person { name, .. } => Some(name),
+            Self::All | Self::Agents(_) => None,
         }
     }
 
-    /// Whether it covers every agent.
+    /// The agents that it is limited to, if it is.
+    pub fn agents(&self) -> Option<&[String]> {
+        match self {
+            Self::All => None,
+            Self::Agents(agents) => Some(agents.ids()),
+            Self::Person { agents, .. } => agents.agents(),
+        }
+    }
+
+    /// The list to store in a record.
+    pub fn list(&self) -> Vec<String> {
+        self.agents().unwrap_or_default().to_vec()
+    }
+
+    /// Whether it covers every run of every agent.
     pub fn is_all(&self) -> bool {
         *self == Self::All
     }
 
     /// Whether it covers this agent.
     pub fn covers(&self, agent: &str) -> bool {
-        match self {
-            Self::All => true,
-            Self::Agents(agents) => agents.0.iter().any(|id| id == agent),
-        }
+        self.agents().is_none_or(|agents| agents.iter().any(|id| id == agent))
     }
 
-    /// Whether it covers every agent that `other` covers.
+    /// Whether it covers all that `other` covers.
     pub fn contains(&self, other: &Self) -> bool {
-        match other {
-            Self::All => self.is_all(),
-            Self::Agents(agents) => agents.0.iter().all(|id| self.covers(id)),
-        }
+        let has_agents = match other.agents() {
+            None => self.agents().is_none(),
+            Some(agents) => agents.iter().all(|id| self.covers(id)),
+        };
+        has_agents && self.person().is_none_or(|name| other.person() == Some(name))
     }
 }
 
@@ -81,6 +116,7 @@ impl fmt::Display for Scope {
         match self {
             Self::All => f.write_str("all"),
             Self::Agents(agents) => f.write_str(&agents.0.join(", ")),
+            Self::Person { name, agents } => write!(f, "{agents}, and only their runs for {name}"),
         }
     }
 }

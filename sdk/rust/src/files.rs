@@ -24,6 +24,11 @@ pub fn found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
+/// How long ago a file was written. `None` if there is none, or it is dated in the future.
+pub fn age(path: &Path) -> Option<std::time::Duration> {
+    path.metadata().ok()?.modified().ok()?.elapsed().ok()
+}
+
 /// The folder that holds `path`, which is `.` for a bare name.
 fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))

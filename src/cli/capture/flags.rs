@@ -67,7 +67,7 @@ impl ActorFlags {
 }
 
 /// Whether the ledger must allow each action first.
-#[derive(Args)]
+#[derive(Args, Default)]
 pub(super) struct Enforcing {
     /// Go ahead only if the ledger's policy allows it, and not if the ledger cannot be asked
     #[arg(long)]
@@ -85,6 +85,11 @@ impl Enforcing {
     /// How long to wait for an approval. `None` if nothing is enforced.
     pub fn approval_timeout(&self) -> Option<Duration> {
         self.enforce.then(|| self.wait.unwrap_or_default())
+    }
+
+    /// These flags, with `earlier`'s in place of those that were not given.
+    pub fn or(&self, earlier: &Self) -> Self {
+        Self { enforce: self.enforce || earlier.enforce, wait: self.wait.or(earlier.wait) }
     }
 }
 

@@ -28,7 +28,7 @@ type Download = fn(&PageRequest, &str) -> Result<Response>;
 type Names = &'static [&'static str];
 
 /// No page takes these. With `policy`, a link could make the console show any verdict.
-const NEVER_TAKEN: [Parameter; 2] = [Parameter::Policy, Parameter::Last];
+const NEVER_TAKEN: [Parameter; 3] = [Parameter::Policy, Parameter::Last, Parameter::Exact];
 const PAGING: Names = &["limit", "cursor", "format"];
 
 /// What a page takes from the question whose rows it lists.

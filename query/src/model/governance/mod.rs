@@ -131,6 +131,9 @@ impl Governance {
     pub fn reader_scope(&self, token: &str, now: i64) -> Result<Scope, Denial> {
         match self.live_token(token, now)? {
             grant if grant.write => Err(Denial::Forbidden("a write token cannot read".into())),
+            grant if grant.one_person => Scope::from_list(&grant.agents)
+                .of_person_in(token)
+                .ok_or(Denial::BadToken("for one person, and names none")),
             grant => Ok(Scope::from_list(&grant.agents)),
         }
     }

@@ -17,7 +17,7 @@ use super::{
     denial::{forbidden, invalid},
     key::require_id,
 };
-use crate::model::{policy::Policy, scope::Scope};
+use crate::model::policy::Policy;
 
 const LOG_KEY_NAME: &str = "ledger";
 
@@ -186,10 +186,10 @@ impl Governance {
             return invalid("an admin key cannot be limited to some agents or a run");
         }
         if key.role() == Role::Agent {
-            match key.scope() {
-                Scope::All => self.principals_of_all_agents.insert_mut(enrolment.principal.clone()),
-                Scope::Agents(agents) => {
-                    for agent in agents.ids() {
+            match key.scope().agents() {
+                None => self.principals_of_all_agents.insert_mut(enrolment.principal.clone()),
+                Some(agents) => {
+                    for agent in agents {
                         add_to(&mut self.agents_of, &enrolment.principal, agent);
                     }
                 }

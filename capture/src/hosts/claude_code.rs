@@ -1,0 +1,69 @@
+//! Claude Code.
+
+use std::path::{Path, PathBuf};
+
+use deedbook_proto::error::Result;
+use serde_json::Value;
+
+use super::profile::{Profile, named_transcript, system_message};
+use crate::install::{Entry, Listing, Syntax};
+
+const LISTING: Listing = Listing {
+    syntax: Syntax::Json,
+    has_groups: true,
+    fail_closed: |handler, timeout| {
+        handler["timeout"] = timeout.as_secs().into();
+        handler["onFailure"] = "block".into();
+    },
+    allow_time: |_, _| Ok(()),
+};
+
+pub(super) const PROFILE: Profile = Profile {
+    name: "claude-code",
+    home_variable: "CLAUDE_CONFIG_DIR",
+    usual_home: ".claude",
+    settings_file: "settings.json",
+    layout: &LISTING,
+    events: &[
+        "SessionStart",
+        "UserPromptSubmit",
+        "PreToolUse",
+        "PermissionRequest",
+        "PostToolUse",
+        "PostToolUseFailure",
+        "PermissionDenied",
+        "SubagentStop",
+        "Stop",
+        "SessionEnd",
+    ],
+    event_before_call: "PreToolUse",
+    events_between_turns: &["SessionStart", "UserPromptSubmit", "Stop"],
+    has_shell: true,
+    shows_errors: true,
+    warning: system_message,
+    objections,
+    transcript,
+};
+
+fn objections(profile: &Profile, path: &Path, _: &[Entry]) -> Result<Vec<String>> {
+    let users = profile.home()?.join(profile.settings_file);
+    // A project's settings come before the user's.
+    for path in [path, &users] {
+        match Syntax::Json.read(path)?["disableAllHooks"].as_bool() {
+            Some(true) => {
+                return Ok(vec![format!("remove `disableAllHooks` from {}", path.display())]);
+            }
+            Some(false) => break,
+            None => {}
+        }
+    }
+    Ok(Vec::new())
+}
+
+/// A subagent's events name its parent's transcript.
+fn transcript(profile: &Profile, payload: &Value) -> Option<PathBuf> {
+    let named = named_transcript(profile, payload)?;
+    let Some(subagent) = payload["agent_id"].as_str() else { return Some(named) };
+    let own = named.with_extension("").join(format!("subagents/agent-{subagent}.jsonl"));
+    Some(if own.is_file() { own } else { named })
+}

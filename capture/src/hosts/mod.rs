@@ -1,0 +1,22 @@
+//! What differs between the programs that run hooks. Each has a file here, and a line in [`ALL`].
+
+mod claude_code;
+mod codex;
+mod hermes;
+mod profile;
+
+pub use profile::{Notice, Profile};
+
+use crate::import::hooks::Host;
+
+/// Every host that a hook can be installed in.
+pub const ALL: &[&Profile] = &[&claude_code::PROFILE, &codex::PROFILE, &hermes::PROFILE];
+
+/// What is known of a host.
+pub fn profile(host: Host) -> &'static Profile {
+    match host {
+        Host::ClaudeCode => &claude_code::PROFILE,
+        Host::Codex => &codex::PROFILE,
+        Host::Hermes => &hermes::PROFILE,
+    }
+}

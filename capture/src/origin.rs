@@ -1,0 +1,121 @@
+//! Stating on a run's records whose it is and where it ran.
+
+use std::{
+    env, fs,
+    path::{self, Path},
+    process::Command,
+};
+
+use deedbook_proto::{
+    stream::Draft,
+    v1::{Outcome, details::Body},
+};
+use deedbook_query::origin::{BRANCH_LABEL, MACHINE_LABEL, REPOSITORY_LABEL, repository_name};
+
+use crate::{
+    actor::stated,
+    checkout::{self, Checkout},
+};
+
+/// A longer name is cut, so that no file on the machine can make a record too large.
+const NAME_BYTES_MAX: usize = 1024;
+
+/// The person and the machine, as far as the operator names them.
+#[derive(Clone, Debug, Default)]
+pub struct Origin {
+    /// The person that the agent acts for.
+    pub person: Option<String>,
+    /// The machine that it runs on.
+    pub machine: Option<String>,
+}
+
+/// What this machine can tell of a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Presence {
+    /// The run is going on here.
+    Live,
+    /// It ran here, and its checkout may be on another branch by now.
+    Past,
+    /// It may have run anywhere.
+    Elsewhere,
+}
+
+impl Presence {
+    /// Where the runs in a file took place. Agents keep their history in hidden folders of the user's
+    /// home, or where a variable says. A file that lies anywhere else may have come from anyone.
+    pub fn of_file(path: &Path) -> Self {
+        const HOME_VARIABLES: [&str; 3] = ["CLAUDE_CONFIG_DIR", "CODEX_HOME", "HERMES_HOME"];
+        let Some(path) = path::absolute(path).ok().filter(|path| path.iter().all(|it| it != ".."))
+        else {
+            return Self::Elsewhere;
+        };
+        let below_home =
+            dirs::home_dir().and_then(|home| path.strip_prefix(home).ok()?.iter().next());
+        let is_hidden = below_home.is_some_and(|top| top.as_encoded_bytes().starts_with(b"."));
+        let mut named = HOME_VARIABLES.into_iter().filter_map(variable);
+        if is_hidden || named.any(|home| path.starts_with(home)) {
+            Self::Past
+        } else {
+            Self::Elsewhere
+        }
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    stated(env::var(name).ok())
+}
+
+fn host_name() -> Option<String> {
+    let name = match fs::read_to_string("/proc/sys/kernel/hostname") {
+        Ok(name) => name,
+        Err(_) => String::from_utf8(Command::new("/bin/hostname").output().ok()?.stdout).ok()?,
+    };
+    stated(Some(name.trim().to_owned()))
+}
+
+/// The user's own address comes before a repository's, so that one person has one name.
+fn person_here(checkout: Option<&Checkout>) -> Option<String> {
+    variable("DEEDBOOK_PERSON")
+        .or_else(checkout::users_email)
+        .or_else(|| checkout?.email())
+        .or_else(|| variable("USER"))
+        .or_else(|| variable("LOGNAME"))
+}
+
+fn fitted(mut name: String) -> String {
+    name.truncate(name.floor_char_boundary(NAME_BYTES_MAX));
+    name
+}
+
+impl Origin {
+    /// Completes the record of a run's start, and leaves any other alone. What its source says stays.
+    pub(crate) fn stamp(&self, draft: &mut Draft, presence: Presence) {
+        let is_start = draft.header.outcome() == Outcome::Started;
+        let Some(Body::Run(run)) = draft.details.body.as_mut().filter(|_| is_start) else { return };
+        let labels = &mut draft.details.labels;
+        let mut person = stated(self.person.clone());
+        let mut machine = stated(self.machine.clone());
+        let mut repository = labels.remove(REPOSITORY_LABEL);
+        let mut branch = labels.remove(BRANCH_LABEL);
+        if presence != Presence::Elsewhere {
+            let checkout = labels.get("cwd").and_then(|cwd| Checkout::around(Path::new(cwd)));
+            person = person.or_else(|| person_here(checkout.as_ref()));
+            machine = machine.or_else(|| variable("DEEDBOOK_MACHINE")).or_else(host_name);
+            repository = repository.or_else(|| checkout.as_ref()?.repository());
+            if presence == Presence::Live {
+                branch = branch.or_else(|| checkout?.branch());
+            }
+        }
+        if run.on_behalf_of.is_empty() {
+            run.on_behalf_of = fitted(person.unwrap_or_default());
+        }
+        let repository = repository.as_deref().map(repository_name);
+        for (label, value) in
+            [(MACHINE_LABEL, machine), (REPOSITORY_LABEL, repository), (BRANCH_LABEL, branch)]
+        {
+            if let Some(value) = value {
+                labels.insert(label.to_owned(), fitted(value));
+            }
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! Reading whose a run is, and where it ran.
+
+use deedbook_proto::v1::Kind;
+
+use crate::{
+    engine::{
+        run_choice::RunOrigin,
+        view::{ContentState, View},
+    },
+    error::QueryError,
+    model::{index::Term, origin::Origin, record::Record, scan::Scan},
+};
+
+/// A run has a start and an end, perhaps from a few parties.
+const RUN_RECORDS_MAX: usize = 16;
+/// Parents are only claimed, and may form a ring.
+const PARENTS_MAX: usize = 32;
+
+impl View<'_> {
+    /// Reads a run's origin. The earliest record that states a part of it decides that part, and a
+    /// run that names no person takes what it lacks from the run that started it.
+    pub(crate) fn origin(&self, agent: &str, run: &str) -> Result<RunOrigin, QueryError> {
+        let mut found = RunOrigin::default();
+        let mut run = run.to_owned();
+        for _ in 0..PARENTS_MAX {
+            let terms = [Term::run(&run), Term::run_record()];
+            let is_of_run = |Record { header, .. }: &Record| {
+                header.kind() == Kind::Run && header.run == run && header.agent == agent
+            };
+            let records = self.collect(Scan::terms(&terms), RUN_RECORDS_MAX, is_of_run)?;
+            let Some(first) = records.first() else { break };
+            for record in &records {
+                let (details, state) = self.details(record)?;
+                let stated = Origin::stated_by(details);
+                if found.origin.person.is_none() && stated.person.is_some() {
+                    found.is_person_first_hand = self.principal(record) == self.principal(first);
+                }
+                found.origin = found.origin.or(stated);
+                found.is_partial |= state != ContentState::Present;
+            }
+            if found.origin.person.is_some()
+                || found.is_partial
+                || first.header.parent_run.is_empty()
+            {
+                break;
+            }
+            run = first.header.parent_run.clone();
+        }
+        Ok(found)
+    }
+}

@@ -1,0 +1,113 @@
+//! `hook install` and `hook uninstall`.
+
+use clap::Args;
+use deedbook_capture::{
+    hosts::{self, Profile},
+    install::{Line, Settings},
+};
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::{
+    flags::{HookFlags, Hosts, Installed, chief_entry},
+    status, trial,
+};
+use crate::{
+    Error, Result,
+    cli::{Context, Exit, capture::flags::Enforcing, output},
+};
+
+#[derive(Args)]
+pub(in crate::cli) struct Install {
+    #[command(flatten)]
+    hosts: Hosts,
+    #[command(flatten)]
+    flags: HookFlags,
+    /// Stop enforcing, if an earlier install did
+    #[arg(long, conflicts_with = "enforce")]
+    no_enforce: bool,
+    /// Do not try the hook first, as when its server cannot be reached from here
+    #[arg(long)]
+    force: bool,
+}
+
+#[derive(Serialize)]
+struct Changed {
+    host: &'static str,
+    path: String,
+    changed: bool,
+}
+
+impl Changed {
+    fn by(profile: &Profile, settings: &Settings, lines: &[Line]) -> Result<Self> {
+        let changed = settings.set(lines)?;
+        Ok(Self { host: profile.name, path: settings.path().display().to_string(), changed })
+    }
+}
+
+impl Install {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let chosen = self.hosts.chosen()?;
+        if chosen.is_empty() {
+            let names = hosts::ALL.iter().map(|profile| profile.name).join(", ");
+            let error = Error::invalid("no host has a settings folder here");
+            return Err(error.then(format!("name one of {names}")));
+        }
+        // All are tried before any is changed.
+        let mut plans = Vec::new();
+        for (profile, settings) in chosen {
+            let wanted = self.wanted(context, profile, &settings)?;
+            let lines = wanted.lines(profile)?;
+            let before_call = lines.iter().find(|line| line.event == profile.event_before_call);
+            if let Some(line) = before_call.filter(|_| !self.force) {
+                let place = format!("nothing was changed, as the hook of {} fails", profile.name);
+                trial::run(profile, &line.command).map_err(|error| error.at(place))?;
+            }
+            plans.push((profile, settings, wanted, lines));
+        }
+        for (profile, settings, wanted, lines) in plans {
+            let row = Changed::by(profile, &settings, &lines)?;
+            let done = if row.changed { "Added the hook to" } else { "The hook is already in" };
+            context.print(&row, format!("{done} {}. It {}.", row.path, status::duty(&wanted)?))?;
+            output::notes("next", &profile.objections(settings.path(), &settings.entries()?)?);
+        }
+        Ok(Exit::Yes)
+    }
+
+    /// What is to be installed: what the flags say, and otherwise what an earlier install said.
+    fn wanted(
+        &self,
+        context: &Context,
+        profile: &Profile,
+        settings: &Settings,
+    ) -> Result<Installed> {
+        let earlier = match chief_entry(profile, &settings.entries()?) {
+            Some(entry) => Installed::parse_entry(entry)?,
+            None => Installed::default(),
+        };
+        let mut wanted = earlier.overridden_by(context, &self.flags)?;
+        if self.no_enforce {
+            wanted.flags.enforcing = Enforcing::default();
+        }
+        wanted.flags.check_key(&wanted.context)?;
+        Ok(wanted)
+    }
+}
+
+pub(super) fn uninstall(context: &Context, hosts: &Hosts) -> Result<Exit> {
+    let chosen = hosts.chosen()?;
+    if chosen.is_empty() {
+        output::note("note: no host has a settings folder here");
+    }
+    for (profile, settings) in chosen {
+        let entries = settings.entries()?;
+        let row = Changed::by(profile, &settings, &[])?;
+        let done = if row.changed { "Removed the hook from" } else { "The hook is not in" };
+        context.print(&row, format!("{done} {}.", row.path))?;
+        // No later hook will send what still waits.
+        if let Some(Ok(earlier)) = chief_entry(profile, &entries).map(Installed::parse_entry) {
+            output::notes("warning", &earlier.context.location()?.catch_up());
+        }
+    }
+    Ok(Exit::Yes)
+}

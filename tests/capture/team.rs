@@ -1,0 +1,103 @@
+//! Several people's machines, recording to one ledger.
+
+use serde_json::{Value, json};
+
+use super::{
+    column,
+    hooks::{asking, event, hook},
+    lines,
+};
+use crate::support::{assert_has, home::Home};
+
+const REMOTE: &str = "[remote \"origin\"]\n\turl = https://ada:hunter2@github.com/acme/shop.git\n";
+
+fn origin(run: &Value) -> Value {
+    json!(["person", "machine", "repository", "branch"].map(|field| &run[field]))
+}
+
+/// Makes a checkout in `shop`, and a second working tree of it in `fix`.
+fn check_out(home: &Home) {
+    home.write(".gitconfig", "[user]\n\tname = Ada\n\temail = \"ada@example.test\" # work\n");
+    home.write("shop/.git/config", REMOTE);
+    home.write("shop/.git/HEAD", "ref: refs/heads/main\n");
+    home.write("shop/src/lib.rs", "");
+    home.write("shop/.git/worktrees/fix/HEAD", "ref: refs/heads/fix/leak\n");
+    home.write("shop/.git/worktrees/fix/commondir", "../..\n");
+    home.write("fix/.git", "gitdir: ../shop/.git/worktrees/fix\n");
+}
+
+fn call_in(home: &Home, session: &str, folder: &str) -> Value {
+    event(
+        "PreToolUse",
+        &format!("{session}-1"),
+        json!({"session_id": session, "cwd": home.path(folder)}),
+    )
+}
+
+#[test]
+fn a_hook_says_whose_a_run_is_and_every_list_can_be_filtered_by_that() {
+    let home = Home::empty();
+    check_out(&home);
+    hook(&home, "claude-code --machine ada-1", &call_in(&home, "one", "shop/src")).exits(0);
+    hook(&home, "claude-code --machine bo-1 --person Bo", &call_in(&home, "two", "fix")).exits(0);
+    hook(&home, "codex", &call_in(&home, "three", "")).exits(0);
+    let runs = home.rows("runs");
+    assert_eq!(
+        origin(&runs[0]),
+        json!(["ada@example.test", "ada-1", "github.com/acme/shop", "main"])
+    );
+    assert_eq!(origin(&runs[1]), json!(["Bo", "bo-1", "github.com/acme/shop", "fix/leak"]));
+    assert!(runs[2]["machine"].is_string() && runs[2]["repository"].is_null());
+    assert!(home.rows("search hunter2").is_empty());
+
+    for (filter, wanted) in [
+        ("--person bo", &["two"][..]),
+        ("--machine ada-1", &["one"]),
+        ("--repository git@github.com:acme/shop.git", &["one", "two"]),
+        ("--repository shop --branch main", &["one"]),
+        ("--repository hop", &[]),
+    ] {
+        for question in ["runs", "actions", "who /", "search old.log"] {
+            let mut runs = column(&home.rows(&format!("{question} {filter}")), "run");
+            runs.dedup();
+            assert_eq!(runs, wanted, "{question} {filter}");
+        }
+    }
+    assert_has(&home.rows("touched --person bo")[0]["resource"], "/fix/old.log");
+
+    let machine = home.rows("machines --person bo").remove(0);
+    assert_eq!([&machine["machine"], &machine["agent"]], ["bo-1", "claude-code"]);
+    let later = event("PreToolUse", "two-2", json!({"session_id": "two"}));
+    hook(&home, "claude-code --machine bo-1", &later).exits(0);
+    let heard =
+        |row: &Value| row["last_heard"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+    assert!(heard(&home.rows("machines --machine bo-1")[0]) > heard(&machine));
+
+    home.ok("erase --person bo --reason asked --yes");
+    assert_eq!(origin(&home.rows("runs --run two")[0]), json!([null, null, null, null]));
+    assert!(home.run("runs --machine bo-1 --json").says("leaves out 1 run").rows().is_empty());
+}
+
+#[test]
+fn an_import_names_this_person_and_machine_only_for_this_user_s_own_history() {
+    let home = Home::empty();
+    check_out(&home);
+    for (session, file) in [("own", ".claude/projects/shop/own.jsonl"), ("sent", "mail/sent.jsonl")]
+    {
+        let mut transcript = asking("tidy up", "it is stale", session);
+        for line in &mut transcript {
+            line["sessionId"] = session.into();
+            line["cwd"] = json!(home.path("shop"));
+            line["gitBranch"] = "back-then".into();
+        }
+        home.write(file, lines(&transcript));
+        home.ok(&format!("import {file}"));
+    }
+    let own = home.rows("runs --run own").remove(0);
+    let machine = own["machine"].as_str().unwrap();
+    assert_eq!(
+        origin(&own),
+        json!(["ada@example.test", machine, "github.com/acme/shop", "back-then"])
+    );
+    assert_eq!(origin(&home.rows("runs --run sent")[0]), json!([null, null, null, "back-then"]));
+}
