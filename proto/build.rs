@@ -18,6 +18,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .btree_map(".")
         .enum_attribute(".", "#[non_exhaustive]")
         .boxed(".deedbook.v1.Header.governance")
+        .boxed(".deedbook.v1.Header.masked_copy")
         .boxed(".deedbook.v1.ContextDetails.nested_call")
         .compile_fds(descriptors)?;
     Ok(())

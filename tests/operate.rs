@@ -258,5 +258,6 @@ fn a_backup_that_an_erasure_overtakes_reports_no_damage_and_can_be_made_again() 
         erased.exits(0);
         backup.join().unwrap().exits(3).says("an erasure changed the ledger");
     });
+    std::fs::remove_dir_all(home.path("ledger/aside")).unwrap();
     home.ok("backup copy");
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
-use crate::v1::{Flag, Header, Kind, Outcome, governance::Body};
+use crate::v1::{Flag, Header, Kind, MaskedCopy, Outcome, governance::Body};
 
 /// The record format that this release writes and reads.
 pub const FORMAT_VERSION: u32 = 1;
@@ -172,6 +172,19 @@ impl Header {
     /// Sets the flag.
     pub fn set(&mut self, flag: Flag) {
         self.flags |= flag as u64;
+    }
+
+    /// The erased part that the record stands in for, if it is a masked copy.
+    pub fn copy_of(&self) -> Option<&MaskedCopy> {
+        self.masked_copy.as_deref().filter(|_| self.kind() == Kind::MaskedCopy)
+    }
+
+    /// The header with the kind by which its content is read: for a masked copy, its original's.
+    pub fn as_original(&self) -> Cow<'_, Self> {
+        match self.copy_of() {
+            Some(copy) => Cow::Owned(Self { kind: copy.kind, masked_copy: None, ..self.clone() }),
+            None => Cow::Borrowed(self),
+        }
     }
 
     /// What a governance record does, if this release knows it.

@@ -28,7 +28,8 @@ macro_rules! words {
 
 words!(Kind: Run "run", Context "context", Proposal "proposal", Validation "validation",
     Approval "approval", Command "command", Result "result", Egress "egress", Health "health",
-    Rollback "rollback", Incident "incident", Genesis "genesis", Key "key", Token "token",
+    Rollback "rollback", Incident "incident", MaskedCopy "masked-copy",
+    Genesis "genesis", Key "key", Token "token",
     Policy "policy", Freeze "freeze", Level "level", Erasure "erasure", Hold "hold",
     Retention "retention", Export "export", Succession "succession", Recovery "recovery");
 words!(Outcome: Started "started", Ended "ended", Pass "pass", Fail "fail", Skipped "skipped",

@@ -258,7 +258,9 @@ impl<'a> Replay<'a> {
                 // An unknown key fails its whole batch.
                 let key = record.key().and_then(|id| governance.key(id));
                 let verdict = key.map_or(Ok(()), |key| key.may_write(header));
-                return verdict.map_err(|denial| fault(*index, Rule::Key, denial));
+                verdict.map_err(|denial| fault(*index, Rule::Key, denial))?;
+                let verdict = governance.check_copy(header);
+                return verdict.map_err(|denial| fault(*index, Rule::Governance, denial));
             }
         };
         self.governance = Some(next.map_err(|denial| fault(*index, Rule::Governance, denial))?);

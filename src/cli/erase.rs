@@ -7,7 +7,7 @@ use std::{
 
 use clap::{ArgGroup, Args};
 use deedbook_query::{
-    erasure::{ErasurePlan, Selector, TEXT_BYTES_MAX},
+    erasure::{ErasurePlan, Obstacle, Remnant, Selector, TEXT_BYTES_MAX},
     text::counted,
 };
 use deedbook_sdk::input;
@@ -15,7 +15,7 @@ use deedbook_sdk::input;
 use super::{Context, Exit, access::Signer, output, read};
 use crate::{
     Error, Result,
-    ops::erasure::{Erased, Erasure, OnHold, Request, named_holds},
+    ops::erasure::{self, Erased, Erasure, OnHold, Request, named_holds},
 };
 
 const RUNS_SHOWN: usize = 20;
@@ -35,7 +35,7 @@ Examples:
   deedbook erase --record 42 --attachment dump.sql --reason 'customer data'"
 )]
 pub(super) struct Erase {
-    /// All content of this run, also what arrives later
+    /// All content of this run
     #[arg(long, group = "selector")]
     run: Option<String>,
     /// With --run: only this agent's run of that id
@@ -47,10 +47,10 @@ pub(super) struct Erase {
     /// With one --record: only its attachment of this name, or number from 1
     #[arg(long, value_name = "NAME", requires = "records", conflicts_with_all = ["run", "person", "text_file", "text", "resume"])]
     attachment: Option<String>,
-    /// The runs that act for this person, and the runs that those started
+    /// The runs that act for this person, those that they started, and the name wherever else it is
     #[arg(long, value_name = "NAME", group = "selector")]
     person: Option<String>,
-    /// Each part that holds the text in this file; `-` reads standard input, or asks without echo
+    /// The text in this file, in any encoding; `-` reads standard input, or asks without echo
     #[arg(long, value_name = "FILE", group = "selector")]
     text_file: Option<PathBuf>,
     /// The same, but your shell's history and the process list see it
@@ -146,7 +146,8 @@ fn preview(plan: &ErasurePlan) -> Vec<String> {
             lines.push(format!("{label}: {}", counted(count, noun)));
         }
     };
-    tell("Deleted too, as never acknowledged", plan.torn_writes, "torn write");
+    tell("Kept as a masked copy", plan.masked, "part");
+    tell("Erased from too", plan.torn_writes, "torn write");
     tell("Kept without particulars", plan.kept_findings, "finding");
     let days = plan.minimum_days;
     tell(&format!("Within the minimum retention of {days} days"), plan.young, "record");
@@ -154,15 +155,54 @@ fn preview(plan: &ErasurePlan) -> Vec<String> {
     lines
 }
 
+/// Says why content stays in a place, and what can be done about it.
+fn explanation(cause: Obstacle) -> &'static str {
+    match cause {
+        Obstacle::Id => "it is in an id, and ids are never erased",
+        Obstacle::Governance => "it is in a reason or a policy, and governance is never erased",
+        Obstacle::Hold => "a hold covers it; release that, and erase again",
+        Obstacle::Digest => {
+            "release 0.1 put a digest of the words in the header, which can confirm a guess at them"
+        }
+        Obstacle::Unsearched => {
+            "this may hold it, and is in a form that cannot be searched; --record erases a record whole"
+        }
+        Obstacle::TornWrite => {
+            "this write was cut short by a crash, and may hold it; --record with its index deletes it"
+        }
+        Obstacle::Spool => "it cannot go alone; deliver or delete the file, and erase again",
+        _ => "see docs/erasure.md",
+    }
+}
+
+fn place(remnant: &Remnant) -> String {
+    let record = remnant.record.map(|index| format!("record {index}"));
+    match (&remnant.file, record) {
+        (Some(file), Some(record)) => format!("{file} ({record})"),
+        (file, record) => file.clone().or(record).unwrap_or_default(),
+    }
+}
+
+/// Lists the places where content stays, cause by cause.
+fn print_remnants(stays: &[Remnant]) {
+    for same in stays.chunk_by(|one, other| one.cause == other.cause) {
+        let places: Vec<String> = same.iter().take(INDEXES_SHOWN).map(place).collect();
+        let more = if same.len() > INDEXES_SHOWN { ", … (--json lists more)" } else { "" };
+        let why = explanation(same[0].cause);
+        output::warning(&format!("it STAYS in {}{more}: {why}", places.join(", ")));
+    }
+}
+
 fn print_dry_run(context: &Context, erasure: &Erasure) -> Result<Exit> {
     let plan = erasure.plan();
     if context.json {
         output::json(&[erasure.summary()])?;
-    } else if plan.is_empty() && plan.held == 0 {
+    } else if plan.is_empty() && plan.held == 0 && plan.stays.is_empty() {
         output::line("Nothing matches.")?;
     } else {
         output::lines(preview(plan))?;
     }
+    print_remnants(&plan.stays);
     Ok(read::conclude(&plan.completeness()))
 }
 
@@ -170,12 +210,6 @@ fn print_dry_run(context: &Context, erasure: &Erasure) -> Result<Exit> {
 fn print_erased(context: &Context, erased: &Erased, if_nothing: &str) -> Result<()> {
     for path in &erased.cleared {
         output::note(&format!("note: cleared from the spool: {}", path.display()));
-    }
-    for path in &erased.left {
-        output::warning(&format!(
-            "{} still holds some of it; deliver it or release its hold, and erase again",
-            path.display()
-        ));
     }
     let Some(index) = erased.index else { return context.print(erased, if_nothing) };
     let parts = counted(erased.summary.parts, "part");
@@ -193,6 +227,9 @@ impl Consent {
             _ => "Nothing in the ledger is left to erase.",
         };
         let operator = context.operator()?;
+        if !self.dry_run {
+            erasure::recover(&operator)?;
+        }
         let mut erasure = Erasure::prepare(&operator, request)?;
         if self.dry_run {
             return print_dry_run(context, &erasure);
@@ -213,7 +250,10 @@ impl Consent {
             erasure.store(&admin)?;
         }
         let erased = erasure.finish()?;
+        let stays = &erased.summary.stays;
+        let if_nothing = if stays.is_empty() { if_nothing } else { "Nothing more can be erased." };
         print_erased(context, &erased, if_nothing)?;
-        Ok(if erased.left.is_empty() { exit } else { Exit::CouldNotTell })
+        print_remnants(stays);
+        Ok(if stays.is_empty() { exit } else { Exit::CouldNotTell })
     }
 }

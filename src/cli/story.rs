@@ -95,8 +95,10 @@ fn signature<T>(fact: &Fact<T>) -> String {
 fn erasure(erased: &Erased) -> String {
     let part =
         |part: &u32| if *part == 0 { "details".into() } else { format!("attachment {part}") };
+    let copy = |index: &u64| format!("; the ledger signed the masked copy #{index}");
+    let copies: String = erased.masked_copies.iter().map(copy).collect();
     format!(
-        "({} erased at {} UTC by {}, in #{}: {})",
+        "({} erased at {} UTC by {}, in #{}: {}{copies})",
         erased.parts.iter().map(part).join(", "),
         when(erased.time),
         erased.signer,
@@ -116,7 +118,7 @@ impl Screen {
     ) {
         for fact in facts {
             let mut said = say(fact);
-            if fact.content != ContentState::Present {
+            if !matches!(fact.content, ContentState::Present | ContentState::Masked) {
                 said.drop_absences();
             }
             let is_told = |note: &&String| {

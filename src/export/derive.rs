@@ -4,7 +4,7 @@
 use std::io::Write;
 
 use deedbook_query::{
-    Query, Snapshot,
+    Cause, Query, Snapshot,
     answers::ActionRow,
     export::{Census, Criteria, Extract, Others, Population, Sample},
     text::counted,
@@ -22,7 +22,7 @@ pub(crate) struct Derived {
     pub filter: Criteria,
     pub census: Census,
     pub notes: Vec<String>,
-    /// Whether the filter reaches what the bundle withholds.
+    /// Whether the filter reaches what the bundle withholds, or what was erased.
     pub is_partial: bool,
 }
 
@@ -42,16 +42,17 @@ pub(crate) fn derive(
 
     let mut probe = filter.query();
     probe.limit = Some(1);
-    let is_partial = population.has_withheld_content()?
-        || !bundle.ask::<ActionRow>(&probe)?.completeness.is_conclusive();
+    let completeness = bundle.ask::<ActionRow>(&probe)?.completeness;
+    let is_withheld = population.has_withheld_content()? || completeness.has(Cause::Withheld);
+    let is_partial = is_withheld || !completeness.is_conclusive();
     let mut notes = vec![format!(
         "this was made from a bundle of {}, and is not signed; only verifying the bundle shows whose it is",
         manifest.claim().filter
     )];
-    if is_partial {
+    if is_withheld {
         notes.push("this is INCOMPLETE, as its filter reaches what the bundle withholds".into());
     }
-    if let Some(withheld) = bundle.withheld().filter(|it| it.is_excerpt || is_partial) {
+    if let Some(withheld) = bundle.withheld().filter(|it| it.is_excerpt || is_withheld) {
         notes.push(withheld.note());
     }
     if let Some(sample) = sample {

@@ -85,13 +85,24 @@ pub struct Exported {
     pub census: Census,
     /// Whether it is a bundle that has only hashes of the records of other agents and runs.
     pub excerpt: bool,
-    /// Whether it was made from a bundle that withholds some of what the filter asks for.
+    /// Whether some of what the filter asks for may be missing: it was erased, or the bundle that
+    /// this was made from withholds it.
     pub partial: bool,
     /// The seed, if it is a sample.
     pub seed: Option<String>,
     /// What the filter left out, and what the export cannot show.
     #[serde(skip)]
     pub notes: Vec<String>,
+}
+
+/// Whether a filter on content may have missed an action, as its content was erased.
+fn may_miss_erased(operator: &Operator, filter: &Criteria) -> Result<bool> {
+    if !filter.asks_of_content() {
+        return Ok(false);
+    }
+    let mut probe = filter.query();
+    probe.limit = Some(1);
+    Ok(!operator.source()?.ask::<ActionRow>(&probe)?.completeness.is_conclusive())
 }
 
 /// Writes the selected actions to a file. A ledger signs and records that, and a bundle cannot.
@@ -135,6 +146,7 @@ pub fn write(
         rows: claim.rows,
         records: manifest.checkpoint().claim().size,
         excerpt: claim.excerpt,
+        partial: may_miss_erased(operator, &claim.filter)?,
         notes: claim.notes,
         ..Exported::new(request, claim.filter, claim.census)
     })

@@ -7,14 +7,12 @@ use deedbook_proto::{
     Hash,
     error::{Error, Result},
 };
+use deedbook_query::index::KEYED_ENDING;
 
 use crate::disk::Disk;
 
 /// The file that holds the secret, in hex.
 pub const PEPPER_FILE: &str = "PEPPER";
-
-/// Ends every keyed digest, so that a ledger can tell a lost secret from one that it never had.
-pub(crate) const KEYED_ENDING: &[u8] = b"keyed1";
 
 pub(crate) struct Pepper([u8; 32]);
 

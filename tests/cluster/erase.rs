@@ -50,13 +50,14 @@ fn it_reaches_the_tail_the_objects_and_every_node() {
         assert_has(node.get("/v1/why?ref=d0", &token).1, SECRET);
     }
     site.ok(&format!("erase --run doomed --reason asked --yes --key boss {}", remote(1)));
-    record(&site, &remote(2), "doomed", "late", SECRET);
+    record(&site, &remote(2), "doomed", "late", "new evidence");
     assert_eq!(copies(&site), (0, 0));
     for node in &nodes {
         for path in ["why?ref=d0", "why?ref=d4", "why?ref=late", "touched"] {
             assert!(!node.json(&format!("/v1/{path}"), &token).to_string().contains(SECRET));
         }
         assert_has(node.get("/v1/why?ref=k0", &token).1, "harmless");
+        assert_has(node.get("/v1/why?ref=late", &token).1, "new evidence");
         assert_eq!(node.json("/v1/verify", &token)["ok"], true);
     }
     site.ok("verify");
@@ -67,8 +68,9 @@ fn it_needs_no_server() {
     let site = Site::with_keys(&["executor"]);
     record(&site, "", "doomed", "x", SECRET);
     assert_eq!(copies(&site), (1, 0));
-    site.ok("erase --run doomed --reason asked --yes");
+    site.ok(&format!("erase --text {SECRET} --reason asked --yes"));
     assert_eq!(copies(&site), (0, 0));
+    assert_eq!(site.rows("why x")[0]["results"][0]["content"], "masked");
     site.ok("verify");
 }
 

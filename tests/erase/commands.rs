@@ -13,7 +13,7 @@ use crate::support::{
 };
 
 /// Records 2 to 5 are of Ada's run `r`, 6 and 7 of its subagent, and 8 and 9 of another's run.
-fn recorded() -> Home {
+pub(super) fn recorded() -> Home {
     let home = Home::with_keys(&["executor"]);
     let attachments =
         json!([{"name": "a.txt", "text": "harmless"}, {"name": "dump.sql", "text": SECRET}]);
@@ -88,8 +88,8 @@ fn a_run_is_erased_with_and_without_a_server_and_answers_say_so() {
         if let Some(server) = &server {
             assert_eq!(server.json("/v1/why?ref=x", &token)["rows"][0]["commands"][0], command);
         }
-        home.record("executor", [line("z", json!({"kind": "command", "argv": [SECRET]}))]).exits(0);
-        assert_eq!(in_home(&home, SECRET), NOWHERE);
+        home.record("executor", [line("z", json!({"kind": "command", "argv": ["rm", "/later"]}))]);
+        home.ok("why z").says("rm /later");
         drop(server);
         home.ok("backup copy");
     }
@@ -120,7 +120,7 @@ fn a_text_reaches_no_record_no_output_and_no_log() {
     assert!(status == 400 && !String::from_utf8_lossy(&body).contains(SECRET));
     server.stop();
     assert_eq!(in_home(&home, SECRET), NOWHERE);
-    assert_eq!(home.rows("search harmless").len(), 1);
+    assert_eq!(home.run("search harmless --json").exits(3).rows().len(), 1);
     home.feed("erase --text-file - --reason x --yes", b" \n").exits(2).says("at least 3");
 
     home.record(
@@ -129,7 +129,7 @@ fn a_text_reaches_no_record_no_output_and_no_log() {
     )
     .exits(0);
     let ran =
-        home.ok("erase --text bob --reason asked --yes").says("STAYS in 1 record").says("history");
+        home.run("erase --text bob --reason asked --yes").exits(3).says("STAYS").says("history");
     assert!(!ran.err.contains("bob"), "{ran:?}");
 }
 
@@ -150,7 +150,7 @@ fn a_person_a_record_and_an_attachment() {
     let done = home.rows("erase --person 'ada park' --reason 'request 7' --yes").remove(0);
     assert_eq!(done["indexes"], json!([2, 3, 5, 6, 7]));
     assert_eq!(in_home(&home, "payslip"), NOWHERE);
-    assert_eq!(home.rows("search 'Ada Park'").len(), 1, "Ada Parker stays");
+    assert_eq!(home.run("search 'Ada Park' --json").rows().len(), 1, "Ada Parker stays");
     home.ok("erasures").says("person").says("2 runs");
     home.ok("verify");
 }
@@ -162,7 +162,8 @@ fn holds_and_retention() {
     home.ok("hold place case-17 --run sub --reason litigation");
     home.ok("hold list").says("litigation");
     home.run("erase --person 'Ada Park' --reason x --yes").exits(2).says("`case-17`");
-    assert_eq!(home.rows("erase --person 'Ada Park' --reason x --yes --skip-held")[0]["held"], 2);
+    let done = home.run("erase --person 'Ada Park' --reason x --yes --skip-held --json");
+    assert_eq!(done.exits(3).says("STAYS in record 6, record 7").rows()[0]["held"], 2);
     home.ok("why s").says("grep payslip");
 
     assert_eq!(home.rows("retention show")[0]["minimum_days"], 183);
@@ -230,13 +231,13 @@ fn the_spool_is_cleared_of_what_was_refused_or_cannot_be_sent() {
     home.ok("hold place case --run evidence");
     home.feed("erase --text-file - --reason leak --yes", SECRET.as_bytes())
         .exits(3)
-        .says("2-a.batch still holds");
-    assert_eq!(in_home(&home, SECRET).len(), 1);
+        .says("2-a.batch");
+    assert_eq!(in_home(&home, SECRET).len(), 2, "the held batch, and one that may be held");
     home.ok("hold release case");
     home.feed("erase --text-file - --reason leak --yes", SECRET.as_bytes()).exits(0);
     assert_eq!(in_home(&home, SECRET), NOWHERE);
     home.run("deliver --key importer");
-    assert_eq!(home.rows("actions --run s").len(), 1, "the action is still recorded");
+    assert_eq!(home.rows("actions --run s")[0]["summary"], "echo __erased__");
 }
 
 #[test]

@@ -15,7 +15,7 @@ use serde_json::json;
 use super::{NOWHERE, SECRET, batch, erase, on_disk, plan, run};
 use crate::support::{
     assert_has,
-    world::{World, append, ask, draft, result, signed, stream, verify, verify_against},
+    world::{START, World, append, ask, draft, result, signed, stream, verify, verify_against},
 };
 
 /// The secret is in its output, a resource's name and an attachment, all in the run `leaky`.
@@ -54,7 +54,12 @@ fn erased_text_is_in_no_file_and_old_checkpoints_and_proofs_hold() {
         let mut world = leaky_world(1);
         let (anchors, logs) = (world.anchors(), world.disk.names(".log"));
         let old_logs: Vec<_> = logs.iter().map(|name| world.disk.bytes(name)).collect();
-        assert_eq!(erase(&mut world, &selector, "leak").unwrap().records, 12);
+        let done = erase(&mut world, &selector, "leak").unwrap();
+        assert_eq!(done.records, 12);
+        // Nothing tells whose run a torn write is of, so it goes only if it is named.
+        let torn: Vec<u64> = done.stays.iter().filter_map(|place| place.record).collect();
+        assert_eq!(torn.len(), usize::from(done.masked == 0));
+        erase(&mut world, &Selector::Records(torn), "leak").unwrap();
         assert_eq!(on_disk(&world.disk, SECRET), NOWHERE);
         assert!(
             logs.iter().zip(old_logs).all(|(name, old)| world.disk.bytes(name).starts_with(&old))
@@ -65,7 +70,8 @@ fn erased_text_is_in_no_file_and_old_checkpoints_and_proofs_hold() {
         for history in [world.writer.history().clone(), History::open(world.disk.shared()).unwrap()]
         {
             let touched = ask::<TouchedRow>(&history, json!({}));
-            assert_eq!((touched.rows.len(), touched.completeness.damage().len()), (5, 0));
+            let masked = usize::from(done.masked > 0);
+            assert_eq!((touched.rows.len(), touched.completeness.damage().len()), (5 + masked, 0));
             let kept = ask::<Story>(&history, json!({"ref": "10"})).rows.remove(0);
             assert_eq!(kept.results[0].output.as_deref(), Some("output of 10"));
         }
@@ -109,12 +115,20 @@ fn dictionaries_and_hashed_terms_lose_it_too() {
 
 #[test]
 fn a_failure_or_a_power_cut_at_every_write_is_resumed() {
-    for (seed, dies) in [(1, true), (2, true), (3, false)] {
+    let text = Selector::Text(SECRET.into());
+    let of_run = plan(&leaky_world(0), &run("leaky"));
+    let torn = of_run.stays.iter().filter_map(|place| place.record);
+    let records = Selector::Records(torn.chain(of_run.indexes.clone()).collect());
+    for (seed, dies, selector, left) in [
+        (1, true, &text, Some("got __erased__".to_owned())),
+        (2, true, &records, None),
+        (3, false, &records, None),
+    ] {
         let (mut hidden_but_stored, mut writes) = (0, 0);
         loop {
             let mut world = leaky_world(seed * 1000 + u64::from(writes));
             let anchors = world.anchors();
-            let erasure = batch(&world, &plan(&world, &run("leaky")), "leak");
+            let erasure = batch(&world, &plan(&world, selector), "leak");
             let disk = world.disk.clone();
             disk.state().fails_after = Some(writes);
             disk.state().dies = dies;
@@ -134,7 +148,8 @@ fn a_failure_or_a_power_cut_at_every_write_is_resumed() {
             let is_on_record = history.governance().has_erasures();
             assert!(is_on_record || stored.is_err());
             let story = ask::<Story>(&history, json!({"ref": "x0"}));
-            assert_eq!(story.rows[0].results[0].output.is_none(), is_on_record);
+            let output = if is_on_record { left.clone() } else { Some(format!("got {SECRET}")) };
+            assert_eq!(story.rows[0].results[0].output, output);
             assert_eq!(story.completeness.damage(), NOWHERE);
             if is_on_record && !on_disk(&disk, SECRET).is_empty() {
                 hidden_but_stored += 1;
@@ -158,8 +173,13 @@ fn a_failure_or_a_power_cut_at_every_write_is_resumed() {
 fn a_retry_or_a_late_record_brings_nothing_back() {
     let mut world = World::new(4, 1000);
     let mut producer = stream(&world.executor);
+    let made_before = |id| {
+        let mut draft = leak(id);
+        draft.header.time = START - 1;
+        draft
+    };
     let [first, racing, late] =
-        [0, 1, 2].map(|id| signed(&mut producer, [leak(id), result(format!("kept{id}"))]));
+        [0, 1, 2].map(|id| signed(&mut producer, [made_before(id), result(format!("kept{id}"))]));
     let indexes = append(&mut world.writer, &first).unwrap().indexes;
     // Admitted before the erasure, and sequenced after it in the same commit.
     let governance = world.writer.history().governance().clone();
@@ -234,6 +254,7 @@ fn an_erasure_too_large_for_a_header_is_several_records_in_one_batch() {
     assert!(rows.len() > 2 && rows.iter().all(|row| row.finished == Some(true)));
     assert_eq!(on_disk(&world.disk, SECRET), NOWHERE);
     assert_eq!(plan(&world, &Selector::Text("harmless".into())).records, 4000);
+    assert_eq!(rows.iter().map(|row| row.masked).sum::<u64>(), 4000);
     assert!(verify(&world.disk).ok);
 }
 
@@ -272,7 +293,7 @@ fn a_text_is_found_in_the_forms_that_recording_gives_it() {
 fn a_text_that_only_a_torn_write_holds_goes_too() {
     let mut world = World::new(8, 1000);
     let tail = world.disk.open_to_write(&world.disk.names(".content")[0]).unwrap();
-    tail.write_at(tail.size().unwrap(), SECRET.as_bytes()).unwrap();
+    tail.write_at(tail.size().unwrap(), format!("evidence {SECRET}").as_bytes()).unwrap();
     world.reopen();
     assert!(on_disk(&world.disk, SECRET)[0].ends_with(".torn"));
     let selector = Selector::Text(SECRET.into());
@@ -280,6 +301,10 @@ fn a_text_that_only_a_torn_write_holds_goes_too() {
     assert_eq!((done.records, done.torn_writes), (0, 1));
     assert_eq!(on_disk(&world.disk, SECRET), NOWHERE);
     assert!(plan(&world, &selector).is_empty() && verify(&world.disk).ok);
+    let name = on_disk(&world.disk, "evidence").remove(0);
+
+    let put_back = world.disk.with(&name, |bytes| *bytes = format!("evidence {SECRET}").into());
+    assert_eq!(verify(&put_back).fault.unwrap().rule, Rule::Content);
 }
 
 #[test]

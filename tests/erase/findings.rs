@@ -54,6 +54,22 @@ fn every_finding_code_survives_the_erasure_of_any_of_its_records() {
 }
 
 #[test]
+fn a_masked_copy_changes_no_finding() {
+    let mut masked = 0;
+    for (rule, script, _) in CASES {
+        let mut cast = cast_under(rule);
+        cast.act("x", script);
+        cast.wait(DAY);
+        let before = findings(&cast);
+        for word in ["deploy", "prod", "wipe"] {
+            masked += erase(&mut cast.world, &Selector::Text(word.into()), "asked").unwrap().masked;
+            assert_eq!(findings(&cast), before, "{script}: after {word}");
+        }
+    }
+    assert!(masked > 10);
+}
+
+#[test]
 fn other_actions_keep_the_findings_that_rested_on_it_and_gain_none() {
     let play = || {
         let mut cast =

@@ -3,6 +3,8 @@
 mod commands;
 mod files;
 mod findings;
+mod masks;
+mod remnants;
 mod rules;
 
 use std::sync::atomic::Ordering::SeqCst;

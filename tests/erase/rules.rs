@@ -30,7 +30,10 @@ fn range(index: u64, following: u64) -> Erasure {
 }
 
 fn whole_run() -> Erasure {
-    Erasure { runs: vec![ErasedRun { agent: "a".into(), run: "r".into() }], ..Erasure::default() }
+    Erasure {
+        runs: vec![ErasedRun { agent: "a".into(), run: "r".into(), until: 1 }],
+        ..Erasure::default()
+    }
 }
 
 fn send(world: &mut World, erasure: Erasure, reason: &str) -> Result<Stored> {
@@ -39,7 +42,13 @@ fn send(world: &mut World, erasure: Erasure, reason: &str) -> Result<Stored> {
 }
 
 fn hold(agent: &str, run: &str, held: bool) -> Body {
-    Body::Hold(Hold { name: "case".into(), agent: agent.into(), run: run.into(), held })
+    Body::Hold(Hold {
+        name: "case".into(),
+        agent: agent.into(),
+        run: run.into(),
+        held,
+        ..Hold::default()
+    })
 }
 
 #[test]

@@ -63,7 +63,9 @@ fn a_bundle_for_an_agent_or_a_run_says_nothing_of_any_other() {
         assert_eq!((&verdict["ok"], &verdict["anchored"]), (&json!(true), &json!(true)));
         for question in ["actions", "findings", "touched"] {
             let question = format!("{question} {filter}");
-            assert_eq!(home.rows(&format!("{question} --bundle some")), home.rows(&question));
+            let [of_bundle, of_ledger] =
+                ["--bundle some", ""].map(|it| home.run(&format!("{question} {it} --json")));
+            assert_eq!((of_bundle.code, of_bundle.rows()), (of_ledger.code, of_ledger.rows()));
         }
         assert_eq!(home.rows("why second --bundle some"), home.rows("why second"));
     }
@@ -73,7 +75,7 @@ fn a_bundle_for_an_agent_or_a_run_says_nothing_of_any_other() {
 fn an_excerpt_cannot_tell_of_what_it_hides() {
     let home = shared_ledger();
     home.ok("export --format bundle --out some --agent deployer");
-    assert_eq!(home.rows("who /srv/x").len(), 2);
+    assert_eq!(home.run("who /srv/x --json").rows().len(), 2);
     assert_eq!(home.run("who /srv/x --bundle some --json").exits(3).rows().len(), 1);
     for question in
         ["actions", "agents", "runs --agent tester", "why staged", "impact second", "key list"]

@@ -32,7 +32,7 @@ fn a_skipped_line_fails_the_import_and_shows_in_each_answer_that_it_could_change
     }
     assert_eq!(home.rows("search prod.toml").len(), 1);
     home.ok("erase --run s --reason request --yes");
-    home.ok("who /w/prod.toml").says(SKIPPED);
+    home.run("who /w/prod.toml").exits(3).says(SKIPPED);
 }
 
 #[test]

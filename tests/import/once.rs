@@ -39,7 +39,7 @@ fn other_redaction_rules_store_nothing_again_and_bring_nothing_erased_back() {
         home.ok("erase --text-file word --reason request --yes");
         home.write(PATTERNS, rules[1]);
         assert_eq!(new_records(&home.rows("import all")), 0, "{rules:?}");
-        assert!(home.rows("search pregnant").is_empty());
+        assert!(home.run("search pregnant --json").exits(3).rows().is_empty());
     }
 }
 

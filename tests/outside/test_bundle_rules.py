@@ -211,6 +211,8 @@ BROKEN = {
         hold(),
         erase(parts=[{"index": 2, "parts": [0]}]),
     ],
+    "masks a part that it does not name": [said(), erase(parts=FIRST, masks=[{"index": 1}])],
+    "torn write under a hold": [hold(agent="b"), erase(torn_writes=[{"file": "f"}])],
     "run under a hold": [hold(), erase(runs=RUN)],
     "run with no reason": [erase(False, runs=RUN)],
     "within the retention": [said(), erase(False, 182, parts=FIRST)],

@@ -122,7 +122,7 @@ def test_both_verifiers_agree_on_honest_bundles(filled):
         ("--agent bot", 7, False),
         ("--since 1h", 7, True),
         ("--since 2026-02-02 --until 2026-03-01", 0, True),
-        ("--resource k8s://prod/update", 1, False),
+        ("--resource k8s://prod/update --environment update", 1, False),
         ("--agent nobody", 0, False),
     ]:
         verdict = verify(bundle(filled, flags), filled("trust"), held)
@@ -160,6 +160,27 @@ def test_an_excerpt_with_restated_records_passes_only_as_one(filled):
 
     with pytest.raises(BundleError, match="is no excerpt"):
         verify(signed_again(honest, call_it_complete), trust)
+
+
+def test_masked_copies_and_late_records_pass(filled):
+    def record(action, **fields):
+        about = {"kind": "command", "agent": "bot", "run": "r", "action": action}
+        filled("record - --key executor.key", json.dumps(about | fields))
+
+    record("a", script="unlock quokka-7731 wombat-2209")
+    for word in "quokka-7731", "wombat-2209":
+        filled(f"erase --text {word} --reason leak --yes")
+    trust = filled("trust")
+    for flags in "", "--run r", "--run r --complete", "--run run-read":
+        data = bundle(filled, flags)
+        assert (b"unlock __erased__ __erased__" in data) == ("run-read" not in flags)
+        assert verify(data, trust).rows
+
+    filled("erase --run r --reason asked --yes")
+    record("b", script="echo later")
+    data = bundle(filled, "--run r")
+    assert b"echo later" in data and b"unlock" not in data
+    assert verify(data, trust).rows == 2
 
 
 def test_the_pinned_bundles_of_every_version_pass():

@@ -170,7 +170,8 @@ fn steady(value: &Value) -> Value {
 fn outcomes(home: &Home, cases: &str, keep: fn(&Value) -> Value) -> Value {
     let outcome = |case: &str| {
         let ran = home.run(&format!("--json {case}"));
-        assert!(cases == FAILURES || ran.code < 2, "{case}: {ran:?}");
+        let may_miss_erased = ran.code == 3 && ran.err.contains("erased");
+        assert!(cases == FAILURES || ran.code < 2 || may_miss_erased, "{case}: {ran:?}");
         (case.to_owned(), json!({"exit": ran.code, "rows": keep(&ran.rows().into())}))
     };
     cases.lines().map(outcome).collect()

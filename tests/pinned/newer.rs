@@ -16,6 +16,7 @@ use prost::Message;
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::stored::answer;
 use super::{answers, contents, copy, hook, interfaces::leaf_commands};
 use crate::support::{
     assert_has,
@@ -157,7 +158,7 @@ fn newer_records_in_a_spool_are_set_aside_whole() {
 #[test]
 fn a_newer_index_is_never_read() {
     let (home, name) = (copy(), "ledger/index/00000000000000000000.index");
-    let (expected, mut index) = (home.rows("touched"), fs::read(home.path(name)).unwrap());
+    let (expected, mut index) = (answer(&home, "touched"), fs::read(home.path(name)).unwrap());
     let checksum = |bytes: &[u8]| xxh3_64(bytes).to_be_bytes();
     let summary = (8..index.len()).find(|&end| index[end..].starts_with(&checksum(&index[..end])));
     let summary = summary.unwrap();
@@ -170,7 +171,7 @@ fn a_newer_index_is_never_read() {
     home.write(name, index);
 
     let before = contents(&home.path("ledger"));
-    assert_eq!(home.rows("touched"), expected);
+    assert_eq!(answer(&home, "touched"), expected);
     home.ok("verify --checkpoint last.checkpoint");
     assert!(before == contents(&home.path("ledger")));
 }

@@ -71,10 +71,16 @@ fn it_has_a_packed_segment_a_rotated_key_and_a_tail_that_needs_its_journal() {
     home.run(&format!("verify {ANCHORS}")).exits(1);
 }
 
+/// A question's rows. Its erased run may have touched more, so that list is not conclusive.
+pub(super) fn answer(home: &Home, question: &str) -> Vec<Value> {
+    let status = if question.starts_with("touched") { 3 } else { 0 };
+    home.run(&format!("{question} --json")).exits(status).rows()
+}
+
 #[test]
 fn its_answers_are_the_same_without_its_indexes() {
     let home = copy();
-    let answers = || ["actions", "touched", "findings", "why read-1"].map(|it| home.rows(it));
+    let answers = || ["actions", "touched", "findings", "why read-1"].map(|it| answer(&home, it));
     let before = answers();
     fs::remove_dir_all(home.path("ledger/index")).unwrap();
     assert_eq!(answers(), before);
@@ -99,7 +105,7 @@ fn it_takes_more_records_from_a_command_a_server_and_its_spool() {
         let late =
             json!({"kind": "context", "agent": "deployer", "run": "leak", "text": "late text"});
         home.record("throwaway-executor.key", [late]).exits(0);
-        assert_eq!(home.rows("search 'late text'").len(), 0);
+        assert_eq!(home.run("search 'late text' --json").exits(3).rows().len(), 0);
         home.ok("erase --run release-1.7 --reason asked --yes");
         server.into_iter().for_each(|server| server.stop());
         verified(&home, "");
@@ -111,8 +117,11 @@ fn its_bundle_holds_every_record_and_answers_as_the_ledger_does() {
     let home = copy();
     let questions =
         ["actions", "touched", "findings", "why migrate-1.7", "why read-1", "gate history"];
-    let from_ledger = questions.map(|question| home.rows(question));
+    let from_ledger = questions.map(|question| answer(&home, question));
     fs::remove_dir_all(home.path("ledger")).unwrap();
     assert_eq!(verified(&home, "--bundle all.bundle"), pinned_size());
-    assert_eq!(questions.map(|it| home.rows(&format!("{it} --bundle all.bundle"))), from_ledger);
+    assert_eq!(
+        questions.map(|it| answer(&home, &format!("{it} --bundle all.bundle"))),
+        from_ledger
+    );
 }

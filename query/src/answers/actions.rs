@@ -69,7 +69,7 @@ impl ActionRow {
                 .next()
                 .unwrap_or(lead),
         };
-        let (details, content) = view.details(described)?;
+        let (details, content) = view.shown_details(described)?;
         let step = match &details.body {
             Some(Body::Command(command)) => command.step.as_ref(),
             Some(Body::Proposal(proposal)) => proposal.steps.first(),
@@ -77,7 +77,7 @@ impl ActionRow {
         };
         let mut opaque = false;
         for record in action.of_kind(Kind::Command).chain(action.of_kind(Kind::Context)) {
-            opaque = opaque || view.is_opaque(record)?;
+            opaque = opaque || view.is_shown_opaque(record)?;
         }
         Ok(Self {
             opaque,

@@ -37,12 +37,6 @@ fn opaque_gap(actions: &str) -> Gap {
     Gap::new(Cause::OpaqueCommand, message)
 }
 
-/// The gap that this many erased actions or records leave, if there are any.
-pub(super) fn erased(count: u64, noun: &str) -> Option<Gap> {
-    let message = format!("the content of {} was erased, and is left out", counted(count, noun));
-    (count > 0).then(|| Gap::new(Cause::Erased, message))
-}
-
 /// As [`opaque`], counting among the records that pass `filter`.
 pub(super) fn opaque_among(view: &View, filter: &Filter) -> Result<Option<Gap>, QueryError> {
     let mut terms = filter.terms();
@@ -51,7 +45,7 @@ pub(super) fn opaque_among(view: &View, filter: &Filter) -> Result<Option<Gap>, 
     let mut scan = filter.scan(&terms);
     scan.indexes.start = filter.from_index;
     view.scan(scan, |record| {
-        if filter.passes_record(&record) && view.is_opaque(&record)? {
+        if filter.passes_record(&record) && view.is_shown_opaque(&record)? {
             actions.insert(ActionRef::of(&record.header));
         }
         Ok(if actions.len() > OPAQUE_COUNTED {
@@ -166,9 +160,5 @@ pub(super) fn of_who(page: &Page, asked: &Selector) -> Result<Completeness, Quer
     }
     completeness.extend(undated_if_filtered(page)?);
     completeness.extend(opaque_among(&page.view, &page.filter)?);
-    if page.view.governance().has_erasures() {
-        let message = "erased content names no resource, so its actions are not listed";
-        completeness.add(Cause::Erased, message);
-    }
     Ok(completeness)
 }

@@ -31,10 +31,13 @@ pub struct ErasureRow {
     pub reason: Option<String>,
     /// `record`, `attachment`, `run`, `person`, `text` or `retention`.
     pub selector: Option<String>,
-    /// The runs that it erases whole, also what arrives later.
+    /// The runs that it erases whole.
     pub runs: Vec<RunId>,
     /// The first and last index of each range of records that it names besides.
     pub records: Vec<[u64; 2]>,
+    /// Of how many parts it left a masked copy.
+    #[serde(default)]
+    pub masked: u64,
     /// How many findings it kept, without their particulars.
     pub kept_findings: u64,
     /// False while the content is hidden but still in the ledger's files. Null for an export.
@@ -108,8 +111,9 @@ impl Question for ErasureRow {
                 signer,
                 reason,
                 selector: non_empty(&body.selector),
-                runs: runs.map(|v1::ErasedRun { agent, run }| RunId { agent, run }).collect(),
+                runs: runs.map(|v1::ErasedRun { agent, run, .. }| RunId { agent, run }).collect(),
                 records: body.parts.iter().map(|it| [it.index, it.index + it.following]).collect(),
+                masked: body.masks.len() as u64,
                 kept_findings: body.findings.len() as u64,
                 finished: purged.map(|size| *index < size),
             })

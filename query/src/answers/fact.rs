@@ -75,7 +75,7 @@ pub(crate) trait Statement {
 }
 
 pub(crate) fn fact<T: Statement>(view: &View, record: &Record) -> Result<Fact<T>, QueryError> {
-    let (mut details, content) = view.details(record)?;
+    let (mut details, content) = view.shown_details(record)?;
     let key = record.key().and_then(|id| view.governance().key(id));
     let says = T::read(&record.header, &mut details);
     Ok(Fact {

@@ -16,6 +16,7 @@ use crate::{
         action::Action,
         completeness::Cause,
         filter::Filter,
+        hidden,
         page::{Answer, Page, Question},
         parameters::{Parameter, Parameters},
         query::Query,
@@ -130,7 +131,7 @@ fn may_have_happened(action: &Action, manner: Manner) -> bool {
 /// Finds the latest snapshot of the action's sandbox, and the index of the command that names it.
 fn snapshot(view: &View, action: &Action) -> Result<Option<(String, u64)>, QueryError> {
     let details = |record: &Record| -> Result<_, QueryError> {
-        Ok(match view.details(record)?.0.body {
+        Ok(match view.shown_details(record)?.0.body {
             Some(Body::Command(command)) => command,
             _ => Default::default(),
         })
@@ -162,8 +163,8 @@ fn changes(view: &View, action: &Action, has_snapshot: bool) -> Result<Vec<Chang
     for rollback in action.of_kind(Kind::Rollback) {
         if rollback.header.meaningful_outcome() == Outcome::Succeeded {
             let before = restored.len();
-            view.touches(rollback, |uri, _| restored.push(Selector::new(uri.to_owned())))?;
-            let to_snapshot = matches!(view.details(rollback)?.0.body, Some(Body::Rollback(it)) if !it.snapshot.is_empty());
+            view.shown_touches(rollback, |uri, _| restored.push(Selector::new(uri.to_owned())))?;
+            let to_snapshot = matches!(view.shown_details(rollback)?.0.body, Some(Body::Rollback(it)) if !it.snapshot.is_empty());
             undoes_files |= to_snapshot;
             undoes_all |= !to_snapshot && restored.len() == before;
         }
@@ -182,7 +183,7 @@ fn changes(view: &View, action: &Action, has_snapshot: bool) -> Result<Vec<Chang
     // For each resource and verb: its effect, and by which basis.
     let mut found: BTreeMap<(String, Verb), (Effect, Reverse<Basis>)> = BTreeMap::new();
     for record in action.records.iter().filter(|it| it.header.kind() != Kind::Rollback) {
-        view.touches(record, |uri, manner| {
+        view.shown_touches(record, |uri, manner| {
             let is_sent = record.header.kind() == Kind::Egress && manner.verb() == Verb::Connect;
             if (manner.is_change() || is_sent) && may_have_happened(action, manner) {
                 let known = (action.summary.tally.effect(manner), Reverse(manner.basis()));
@@ -271,7 +272,7 @@ impl Search<'_> {
     ) -> Result<(), QueryError> {
         for record in &action.records {
             let mut met = None;
-            self.view.touches(record, |uri, manner| {
+            self.view.shown_touches(record, |uri, manner| {
                 if is_wanted(uri, manner) && may_have_happened(action, manner) {
                     met = met.take().max(Some((manner.is_change(), manner.verb(), uri.to_owned())));
                 }
@@ -294,7 +295,7 @@ impl Search<'_> {
             Ok(self.flow())
         })?;
         view.scan(Scan::terms(&[Term::told_by(uri)]), |record| {
-            let details = view.details(&record)?.0;
+            let details = view.shown_details(&record)?.0;
             if matches!(&details.body, Some(Body::Context(it)) if resource::normalise(&it.source, &details.cwd) == uri) {
                 self.add(&record, Verb::Read, uri.to_owned())?;
             }
@@ -363,13 +364,16 @@ impl Question for Impact {
             completeness
                 .add(Cause::OpaqueCommand, "its command is opaque, so it may have changed more");
         }
-        if origin.iter().flat_map(|it| &it.records).any(|record| view.is_erased(record, 0)) {
-            let message = "some of its content was erased, so it may have changed more";
-            completeness.add(Cause::Erased, message);
+        if let Some(origin) = &origin {
+            completeness.extend(hidden::from_action(view, origin)?);
         }
         let after =
             action.as_ref().filter(|it| it.grade != Grade::Imported).map_or(0, |it| it.index + 1);
-        completeness.extend(blind_spots::opaque_among(view, &filter.since_index(after))?);
+        let later = filter.since_index(after);
+        let followed = source.iter().chain(changed.iter().map(|change| &change.resource));
+        let followed: Vec<Selector> = followed.cloned().map(Selector::new).collect();
+        completeness.extend(hidden::from_readers(view, &later, &followed)?);
+        completeness.extend(blind_spots::opaque_among(view, &later)?);
         if !view.scope().is_all() {
             let message = "only the agents that you may read about are listed";
             completeness.add(Cause::AbsentRecords, message);

@@ -88,12 +88,12 @@ fn row(view: &View, parts: &[Opening]) -> Result<IncidentRow, QueryError> {
     let closings = parts.iter().flat_map(|part| &part.closed_by);
     let closing = closings.max_by_key(|closing| closing.index).filter(|_| !open);
     let severity = parts.iter().map(|part| part.record.header.severity()).max();
-    let resolution = closing.map(|closing| view.details(closing)).transpose()?;
+    let resolution = closing.map(|closing| view.shown_details(closing)).transpose()?;
     Ok(IncidentRow {
         incident: first.header.incident.clone(),
         open,
         severity: severity.unwrap_or_default().word().to_owned(),
-        summary: non_empty(view.details(first)?.0.note),
+        summary: non_empty(view.shown_details(first)?.0.note),
         opened: time::timestamp(first.time()),
         opened_by: view.principal(first).to_owned(),
         closed: closing.map(|closing| time::timestamp(closing.time())),

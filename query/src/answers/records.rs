@@ -148,7 +148,7 @@ fn gist(header: &Header, details: &Details) -> Option<String> {
 impl RecordRow {
     pub(super) fn of(view: &View, record: &Record) -> Result<Self, QueryError> {
         let header = &record.header;
-        let (details, content) = view.details(record)?;
+        let (details, content) = view.shown_details(record)?;
         let action = non_empty(&header.action);
         Ok(Self {
             mark: Mark::of(view, record),
@@ -158,7 +158,12 @@ impl RecordRow {
             action,
             class: header.class.clone(),
             environment: header.environment.clone(),
-            summary: gist(header, &details),
+            summary: match header.copy_of() {
+                Some(copy) => {
+                    Some(format!("stands in for part {} of record {}", copy.part, copy.index))
+                }
+                None => gist(header, &details),
+            },
             content,
         })
     }

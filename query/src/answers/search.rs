@@ -17,7 +17,7 @@ use super::{RecordRow, blind_spots};
 use crate::{
     engine::{
         chronology::Moment,
-        completeness::Cause,
+        completeness::{Cause, Gap},
         page::{Answer, Page, Question},
         parameters::{Parameter, Parameters},
         query::{Query, required},
@@ -166,7 +166,10 @@ fn first_match(
     let mut is_cut = false;
     let mut found = None;
     for part in 0..record.header.commitments.len() {
-        match view.salted(record, part)? {
+        if view.is_erased(record, part) {
+            absent = Some(ContentState::Erased);
+        }
+        match view.shown_part(record, part)? {
             Err(state) => absent = Some(state),
             Ok(salted) if part > 0 => {
                 found =
@@ -176,7 +179,7 @@ fn first_match(
                 let cuts = Cuts::decode(salted.slice(SALT_BYTES..));
                 is_cut = cuts.is_ok_and(|details| !details.cuts.is_empty());
                 if needle.piece.is_match(&salted) {
-                    let (details, _) = view.details(record)?;
+                    let (details, _) = view.shown_details(record)?;
                     let hit =
                         |(name, text): &Field| Some((*name, needle.excerpt(text.as_bytes())?));
                     found = fields(&details).iter().find_map(hit);
@@ -187,7 +190,7 @@ fn first_match(
             break;
         }
     }
-    unsearched.erased += u64::from(absent == Some(ContentState::Erased));
+    unsearched.erased += u64::from(absent == Some(ContentState::Erased) && found.is_none());
     unsearched.withheld += u64::from(absent == Some(ContentState::Withheld));
     unsearched.cut += u64::from(is_cut && found.is_none());
     Ok(found)
@@ -218,7 +221,11 @@ impl Question for SearchRow {
             }
             Ok(ControlFlow::Continue(()))
         })?;
-        page.completeness.extend(blind_spots::erased(unsearched.erased, "record"));
+        if unsearched.erased > 0 {
+            let records = counted(unsearched.erased, "record");
+            let message = format!("content was erased from {records}, and that is not searched");
+            page.completeness.extend([Gap::hidden_by_erasure(message)]);
+        }
         page.completeness.extend(blind_spots::undated_if_filtered(&page)?);
         if unsearched.withheld > 0 {
             let records = counted(unsearched.withheld, "record");

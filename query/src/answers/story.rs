@@ -151,7 +151,7 @@ fn outside_context(
 fn is_nested_call(view: &View, record: &Record) -> Result<bool, QueryError> {
     // Only importers write them, so other context is not read twice.
     Ok(!record.header.source.is_empty()
-        && matches!(view.details(record)?.0.body, Some(Body::Context(context)) if context.nested_call.is_some()))
+        && matches!(view.shown_details(record)?.0.body, Some(Body::Context(context)) if context.nested_call.is_some()))
 }
 
 fn approvals(view: &View, action: &Action) -> Result<Vec<Fact<Approval>>, QueryError> {

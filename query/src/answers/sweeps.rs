@@ -96,7 +96,7 @@ impl<'a> Sweeps<'a> {
             self.view.scan(scan, |record| {
                 let mut reaching = Vec::new();
                 if self.filter.passes_record(&record) {
-                    self.view.touches(&record, |named, manner| {
+                    self.view.shown_touches(&record, |named, manner| {
                         let reach = self.reach(&record, named, manner);
                         reaching.extend(reach.map(|reach| (reach, named.to_owned(), manner)));
                     })?;

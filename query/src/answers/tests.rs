@@ -168,7 +168,7 @@ fn an_answer_names_what_it_could_not_look_at() {
 
     let parts = vec![v1::ErasedParts { index: 1, ..Default::default() }];
     ledger.govern(Body::Erasure(v1::Erasure { parts, ..Default::default() }));
-    assert!(touched(&ledger).has(Cause::Erased) && touched(&ledger).is_conclusive());
+    assert!(touched(&ledger).has(Cause::Erased) && !touched(&ledger).is_conclusive());
 
     ledger.damage.push("a segment is torn".into());
     assert!(!touched(&ledger).is_conclusive());

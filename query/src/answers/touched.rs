@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::blind_spots;
 use crate::{
     engine::{
+        hidden,
         page::{Answer, Page, Question},
         parameters::{Parameter, Parameters},
         query::Query,
@@ -84,7 +85,6 @@ impl Numbering {
 struct ActionState {
     tally: Tally,
     is_opaque: bool,
-    is_erased: bool,
 }
 
 /// One action's use of one resource. Both are given by their numbers.
@@ -127,8 +127,7 @@ impl Gathered {
         if matches!(header.kind(), Kind::Command | Kind::Result) {
             state.tally.add(header, grade);
         }
-        state.is_erased |= page.view.is_erased(record, 0);
-        state.is_opaque |= page.view.touches_and_opacity(record, |uri, manner| {
+        state.is_opaque |= page.view.shown_touches_and_opacity(record, |uri, manner| {
             if page.filter.passes_touch(uri, manner) {
                 let resource = self.resources.number(uri);
                 self.uses.push(Use { resource, action, manner, grade });
@@ -207,8 +206,7 @@ impl Question for TouchedRow {
         let Gathered { references, actions, resources, mut uses, .. } = gather(&page)?;
         let opaque = actions.iter().filter(|action| action.is_opaque).count();
         page.completeness.extend(blind_spots::opaque(opaque as u64));
-        let erased = actions.iter().filter(|action| action.is_erased).count();
-        page.completeness.extend(blind_spots::erased(erased as u64, "action"));
+        page.completeness.extend(hidden::from_filter(&page.view, &page.filter)?);
 
         let references = references.into_texts();
         let resources = resources.into_texts();

@@ -66,7 +66,7 @@ impl WhoRow {
         let mut effect = Effect::Planned;
         let mut best = Support::NONE;
         for record in &action.records {
-            view.touches(record, |uri, manner| {
+            view.shown_touches(record, |uri, manner| {
                 if counts(record, uri, manner) {
                     verbs.insert(manner.verb());
                     bases.insert(manner.basis());

@@ -75,6 +75,11 @@ impl Gap {
     pub(crate) fn new(cause: Cause, message: impl Into<String>) -> Self {
         Self { cause, message: message.into(), inconclusive: cause.is_inconclusive() }
     }
+
+    /// For erased content that may have been a match, which makes the answer inconclusive.
+    pub(crate) fn hidden_by_erasure(message: impl Into<String>) -> Self {
+        Self { inconclusive: true, ..Self::new(Cause::Erased, message) }
+    }
 }
 
 /// What an answer may be missing and why, with any other notes for its reader.
@@ -135,6 +140,8 @@ impl Completeness {
             Some("Cannot tell: part of the ledger cannot be read.")
         } else if self.has(Cause::Withheld) {
             Some("Cannot tell: this bundle withholds content that bears on it.")
+        } else if self.gaps.iter().any(|gap| gap.cause == Cause::Erased && gap.inconclusive) {
+            Some("Cannot tell: erased content may have matched.")
         } else if !self.is_conclusive() {
             Some("Cannot tell: see the notes.")
         } else {

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    engine::view::View,
+    engine::{masked::copied_part, view::View},
     error::QueryError,
     model::record::Record,
     text::{counted, non_empty, shorten},
@@ -20,6 +20,9 @@ const ERASURES_NOTED: usize = 3;
 pub struct Erased {
     /// Part 0 is the details, and the rest are the attachments.
     pub parts: Vec<u32>,
+    /// The indexes of the masked copies that the ledger signed in their place.
+    #[serde(default)]
+    pub masked_copies: Vec<u64>,
     /// The erasure record's index.
     pub erasure: u64,
     /// When the ledger stored the erasure.
@@ -45,16 +48,31 @@ impl View<'_> {
         let latest = self.latest();
         let (signer, reason) = latest.decided_by(index)?;
         let time = time::timestamp(latest.record(index)?.map_or(0, |record| record.ledger_time));
-        Ok(Erased { parts: Vec::new(), erasure: index, time, signer, reason })
+        Ok(Erased {
+            parts: Vec::new(),
+            masked_copies: Vec::new(),
+            erasure: index,
+            time,
+            signer,
+            reason,
+        })
     }
 
+    /// The erasures of a record's parts, and of their masked copies.
     pub(crate) fn erasures_of(&self, record: &Record) -> Result<Vec<Erased>, QueryError> {
         let mut all: Vec<Erased> = Vec::new();
         for part in 0..record.header.commitments.len() {
-            let Some(index) = self.erased_by(record, part) else { continue };
-            match all.iter_mut().find(|known| known.erasure == index) {
-                Some(known) => known.parts.push(part as u32),
-                None => all.push(Erased { parts: vec![part as u32], ..self.erasure(index)? }),
+            let copies = self.copies(record, part)?;
+            let of_copies = copies.iter().map(|copy| self.erased_by(copy, copied_part(part)));
+            let erasures = [self.erased_by(record, part)].into_iter().chain(of_copies);
+            for (nth, index) in erasures.flatten().enumerate() {
+                if all.iter().all(|known| known.erasure != index) {
+                    all.push(self.erasure(index)?);
+                }
+                for known in all.iter_mut().filter(|known| known.erasure == index) {
+                    known.parts.push(part as u32);
+                    known.masked_copies.extend(copies.get(nth).map(|copy| copy.index));
+                }
             }
         }
         Ok(all)

@@ -233,7 +233,7 @@ impl Filter {
     }
 
     /// An action is in a time window if it started there, or had an effect there.
-    fn passes_action(&self, action: &Action) -> bool {
+    pub fn passes_action(&self, action: &Action) -> bool {
         let is_effect = |record: &&Record| {
             matches!(
                 record.header.kind(),
@@ -259,7 +259,7 @@ impl Filter {
             return Ok(true);
         }
         let mut is_within = self.within.is_none();
-        let is_opaque = view.touches_and_opacity(record, |uri, manner| {
+        let is_opaque = view.shown_touches_and_opacity(record, |uri, manner| {
             is_within = is_within || self.passes_touch(uri, manner);
         })?;
         Ok(is_within && (is_opaque || !self.is_opaque_only))

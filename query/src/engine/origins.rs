@@ -4,6 +4,7 @@ use deedbook_proto::v1::Kind;
 
 use crate::{
     engine::{
+        masked::MARKER,
         run_choice::RunOrigin,
         view::{ContentState, View},
     },
@@ -15,6 +16,10 @@ use crate::{
 const RUN_RECORDS_MAX: usize = 16;
 /// Parents are only claimed, and may form a ring.
 const PARENTS_MAX: usize = 32;
+
+fn is_masked(Origin { person, machine, repository, branch }: &Origin) -> bool {
+    [person, machine, repository, branch].into_iter().flatten().any(|it| it.contains(MARKER))
+}
 
 impl View<'_> {
     /// Reads a run's origin. The earliest record that states a part of it decides that part, and a
@@ -30,13 +35,17 @@ impl View<'_> {
             let records = self.collect(Scan::terms(&terms), RUN_RECORDS_MAX, is_of_run)?;
             let Some(first) = records.first() else { break };
             for record in &records {
-                let (details, state) = self.details(record)?;
+                let (details, state) = self.shown_details(record)?;
                 let stated = Origin::stated_by(details);
                 if found.origin.person.is_none() && stated.person.is_some() {
                     found.is_person_first_hand = self.principal(record) == self.principal(first);
                 }
+                found.is_partial |= match state {
+                    ContentState::Present => false,
+                    ContentState::Masked => is_masked(&stated),
+                    _ => true,
+                };
                 found.origin = found.origin.or(stated);
-                found.is_partial |= state != ContentState::Present;
             }
             if found.origin.person.is_some()
                 || found.is_partial

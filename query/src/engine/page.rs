@@ -12,6 +12,7 @@ use crate::{
         chronology::Moment,
         completeness::{Cause, Completeness, Gap},
         filter::Filter,
+        hidden,
         parameters::{Parameter, Parameters},
         prefix,
         query::{Query, required},
@@ -87,7 +88,12 @@ pub trait Question: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
             .into_iter()
             .any(|it| Self::PARAMETERS.takes(it));
         if is_about_agents {
-            answer.completeness.extend(Page::open(reader, query)?.unrecorded(query, Self::CUTS)?);
+            let page = Page::open(reader, query)?;
+            answer.completeness.extend(page.unrecorded(query, Self::CUTS)?);
+            if page.filter.asks_of_content() {
+                answer.completeness.extend(hidden::from_filter(&page.view, &page.filter)?);
+                answer.completeness.add_all(Cause::Erased, page.view.erasure_notes());
+            }
         }
         Ok(answer)
     }
@@ -358,10 +364,13 @@ impl<'a> Page<'a> {
         self.completeness.add_all(Cause::Erased, self.view.erasure_notes());
         if let unknown @ 1.. = self.view.runs_of_unknown_origin() {
             let is_bundle = self.reader.snapshot.withheld().is_some();
-            let cause = if is_bundle { Cause::Withheld } else { Cause::Erased };
             let runs = counted(unknown, "run");
-            self.completeness
-                .add(cause, format!("this leaves out {runs} whose origin is not present"));
+            let message = format!("this leaves out {runs} whose origin is not present");
+            if is_bundle {
+                self.completeness.add(Cause::Withheld, message);
+            } else {
+                self.completeness.extend([Gap::hidden_by_erasure(message)]);
+            }
         }
         self.completeness.add_all(Cause::Damage, self.view.damage());
         let size = self.view.size();

@@ -65,6 +65,11 @@ pub trait Snapshot {
         Ok(None)
     }
 
+    /// The name and the bytes of each write that was set aside after a crash.
+    fn torn_writes(&self) -> Result<Vec<(String, Vec<u8>)>, QueryError> {
+        Ok(Vec::new())
+    }
+
     /// None unless it is a bundle whose filter left some content out.
     fn withheld(&self) -> Option<&Withheld> {
         None

@@ -59,7 +59,7 @@ impl Subject<'_> {
             Cuts::OfCommands => has_cut_command(details),
             Cuts::None | Cuts::OfAnyText => !details.cuts.is_empty(),
         };
-        let is_cut = |record: &Record| Ok(matters(&view.details(record)?.0));
+        let is_cut = |record: &Record| Ok(matters(&view.shown_details(record)?.0));
         if let Some(runs) = self.runs_with(view, term, is_cut)? {
             let message =
                 format!("in {runs}, {what} was too long, and what was cut is not looked at");

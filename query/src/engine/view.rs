@@ -34,8 +34,8 @@ use crate::{
     },
 };
 
-/// What became of a record's content: it is `present`, was `erased`, is `withheld` from a bundle,
-/// or is `missing`.
+/// What became of a record's content: it is `present`, was `erased`, is `masked` (erased, with a
+/// copy that lacks only some words), is `withheld` from a bundle, or is `missing`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -46,6 +46,7 @@ pub enum ContentState {
     Withheld,
     /// Gone or altered with no erasure record: damage.
     Missing,
+    Masked,
 }
 
 impl Word for ContentState {
@@ -54,6 +55,7 @@ impl Word for ContentState {
         (Self::Erased, "erased"),
         (Self::Withheld, "withheld"),
         (Self::Missing, "missing"),
+        (Self::Masked, "masked"),
     ];
 }
 
@@ -211,7 +213,7 @@ impl<'a> View<'a> {
     }
 
     /// Any record, whatever the reader's scope.
-    pub(crate) fn record(&self, index: u64) -> Result<Option<Record>, QueryError> {
+    pub fn record(&self, index: u64) -> Result<Option<Record>, QueryError> {
         let indexes = index..self.size.min(index.saturating_add(1));
         let mut found = None;
         self.snapshot.scan(&Scan { indexes, ..Scan::terms(&[]) }, &mut |record| {
@@ -267,8 +269,94 @@ impl<'a> View<'a> {
         damage
     }
 
-    /// Visits the records about agents that the reader may see. It leaves governance out.
+    /// Visits the records about agents that the reader may see. It leaves governance out, and where
+    /// a masked copy matches it visits the original.
     pub(crate) fn scan(
+        &self,
+        scan: Scan,
+        mut visit: impl FnMut(Record) -> Visit,
+    ) -> Result<(), QueryError> {
+        if !self.snapshot.governance().has_masks() {
+            return self.scan_with_copies(scan, visit);
+        }
+        let newest_first = scan.newest_first;
+        let mut originals = self.originals_found_by(&scan)?;
+        // Visits the originals that come before `next`, or with none all that are left.
+        let mut catch_up = |next: Option<Record>| -> Visit {
+            loop {
+                let due = if newest_first { originals.last() } else { originals.first() };
+                let Some(due) = due.copied() else { break };
+                if next
+                    .as_ref()
+                    .is_some_and(|it| it.index != due && (it.index < due) != newest_first)
+                {
+                    break;
+                }
+                originals.remove(&due);
+                if next.as_ref().is_none_or(|next| next.index != due)
+                    && let Some(original) = self.record(due)?
+                    && visit(original)?.is_break()
+                {
+                    originals.clear();
+                    return Ok(ControlFlow::Break(()));
+                }
+            }
+            let flow = next.map_or(Ok(ControlFlow::Continue(())), &mut visit)?;
+            if flow.is_break() {
+                originals.clear();
+            }
+            Ok(flow)
+        };
+        self.scan_with_copies(scan, |record| match record.header.copy_of() {
+            Some(_) => Ok(ControlFlow::Continue(())),
+            None => catch_up(Some(record)),
+        })?;
+        catch_up(None).map(drop)
+    }
+
+    /// The records that a scan must visit for what their masked copies hold. A store indexes that
+    /// under the copy, which may be later than this view's size.
+    fn originals_found_by(&self, scan: &Scan) -> Result<BTreeSet<u64>, QueryError> {
+        let mut originals = BTreeSet::new();
+        if scan.terms.is_empty() && scan.within.is_none() && scan.tags == Tags::ALL {
+            return Ok(originals);
+        }
+        let terms = [&[Term::masked_copy()][..], scan.terms].concat();
+        let indexes = scan.indexes.start..u64::MAX;
+        let of_copies = Scan { terms: &terms, indexes, is_known: None, ..scan.clone() };
+        self.snapshot.scan(&of_copies, &mut |record| {
+            if let Some(copy) = record.header.copy_of()
+                && copy.part == 0
+                && scan.indexes.contains(&copy.index)
+                && self.may_see(&record)
+                && !scan.is_known.is_some_and(|is_known| is_known(copy.index))
+            {
+                originals.insert(copy.index);
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        Ok(originals)
+    }
+
+    /// The masked copies of a part, oldest first. Each but the first is a copy of the one before.
+    pub(crate) fn copies(&self, record: &Record, part: usize) -> Result<Vec<Record>, QueryError> {
+        let mut copies = Vec::new();
+        if self.snapshot.governance().is_masked(record.index, part) {
+            let terms = [Term::copy_of(record.index)];
+            let later = Scan { indexes: record.index..u64::MAX, ..Scan::terms(&terms) };
+            self.snapshot.scan(&later, &mut |found| {
+                let original = found.header.copy_of().map(|it| (it.index, it.part as usize));
+                if original == Some((record.index, part)) {
+                    copies.push(found);
+                }
+                Ok(ControlFlow::Continue(()))
+            })?;
+        }
+        Ok(copies)
+    }
+
+    /// As [`View::scan`], with each masked copy as the record of its own that it is.
+    pub(crate) fn scan_with_copies(
         &self,
         mut scan: Scan,
         mut visit: impl FnMut(Record) -> Visit,
@@ -285,7 +373,7 @@ impl<'a> View<'a> {
         })
     }
 
-    /// As [`View::scan`], with the governance records.
+    /// As [`View::scan_with_copies`], with the governance records.
     pub(crate) fn scan_all(
         &self,
         mut scan: Scan,
@@ -407,7 +495,8 @@ impl<'a> View<'a> {
         ContentState::Missing
     }
 
-    /// Reads a record's details. Empty ones stand in for those that are not present.
+    /// Reads a record's details. Empty ones stand in for those that are not present. A masked copy
+    /// is not the producer's word, so nothing is judged by it: see [`View::shown_details`].
     pub(crate) fn details(&self, record: &Record) -> Result<(Details, ContentState), QueryError> {
         if record.header.commitments.is_empty() {
             return Ok((Details::default(), ContentState::Present));

@@ -1,10 +1,18 @@
 //! Working out an erasure before it is signed, and telling of it afterwards.
 //! `docs/erasure.md` describes both.
 
+mod decoded;
+mod encodings;
+mod examine;
+pub mod mask;
 mod needle;
 mod plan;
 mod planning;
+mod remnant;
 mod select;
+mod selection;
+mod spelling;
+mod torn;
 mod verdicts;
 
 pub use crate::{
@@ -13,6 +21,8 @@ pub use crate::{
 };
 
 pub use self::{
-    needle::{Needle, TEXT_BYTES_MAX},
+    examine::Remedy,
+    needle::{Found, Needle, TEXT_BYTES_MAX},
     plan::{ErasurePlan, ErasureRequest, RunShare, Selector},
+    remnant::{Obstacle, Remnant},
 };

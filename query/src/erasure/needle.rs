@@ -1,65 +1,445 @@
-//! A text to erase, in the forms that recording may have given it.
+//! A text or a name to erase, and the search for it through every encoding that may wrap it.
 
-use deedbook_proto::v1::{Details, Header};
+use deedbook_proto::hash;
 use regex::bytes::{Regex, RegexBuilder};
+use sha2::{Digest, Sha256};
+use unicode_normalization::UnicodeNormalization;
 
-use crate::{answers::fields, error::QueryError, model::index::touches};
+use super::{
+    decoded::{Decoded, Span, merged},
+    encodings::{self, Utf16},
+    spelling::{fold, is_combining, single_backslashes, unescape},
+};
+use crate::{engine::masked::MARKER, error::QueryError};
 
 /// Room for a private key in PEM.
 pub const TEXT_BYTES_MAX: usize = 4096;
 /// Anything shorter is in nearly every record.
 const TEXT_CHARS_MIN: usize = 3;
+/// A search stops once it has more spans than this, which is as many as a mask holds.
+pub(super) const SPANS_MAX: usize = 512;
+/// How many encodings deep a search goes.
+const DEPTH_MAX: usize = 12;
+/// How much one search decompresses, and how much it looks through in all.
+const INFLATED_BYTES_MAX: usize = 64 << 20;
+const SEARCHED_BYTES_MAX: usize = 1 << 30;
+/// The base64 of the shortest gzip, which may hold a text of any length.
+const SHORTEST_GZIP_DIGITS: usize = 24;
+/// A text with fewer bytes turns up by chance in what a wrong guess at an encoding gives.
+const DISTINCT_BYTES_MIN: usize = 6;
 
 /// Finds a text in stored bytes. It has no `Debug`, and no error repeats its text.
-pub struct Needle(Regex);
+#[derive(Clone)]
+pub struct Needle {
+    /// Matches the text once it is [folded](fold).
+    pattern: Regex,
+    /// Whether a match must not be a part of a longer word.
+    is_whole_word: bool,
+    is_short: bool,
+    utf16_signs: Regex,
+    base64_digits_min: usize,
+}
 
-/// One character: plain, escaped as in JSON (any number of times), or percent-encoded.
-fn forms(c: char) -> String {
-    let plain = regex::escape(c.encode_utf8(&mut [0; 4]));
-    if c.is_ascii_alphanumeric() {
-        return plain;
+/// Where a search found the text.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Found {
+    /// In order, and apart. Where the text is encoded, each covers the lines of base64 or the
+    /// compressed data that hold it.
+    pub spans: Vec<Span>,
+    /// Whether some of the bytes could not be decoded, or not within the limits, and so may hold it.
+    pub is_partial: bool,
+}
+
+fn bad(why: String) -> QueryError {
+    QueryError::BadQuery(format!("the text {why}"))
+}
+
+fn folded(text: &[u8]) -> String {
+    String::from_utf8_lossy(&fold(text).bytes).into_owned()
+}
+
+/// The plain digests of a text, with and without a line end. Each would confirm a guess at it.
+pub(super) fn digests(text: &[u8]) -> Vec<String> {
+    let mut digests = Vec::new();
+    for form in [text, &[text, b"\n"].concat()] {
+        digests.push(hex::encode(Sha256::digest(form)));
+        digests.extend(str::from_utf8(form).map(|form| hex::encode(hash::whole_text(form))));
     }
-    let mut forms = vec![match c {
-        '"' | '/' | '\\' => format!(r"\\*{plain}"),
-        '\n' => r"\r?\n|(?:\\+r)?\\+n".to_owned(),
-        '\t' => r"\t|\\+t".to_owned(),
-        _ => plain,
-    }];
-    let mut units = [0; 2];
-    let mut bytes = [0; 4];
-    forms.push(c.encode_utf16(&mut units).iter().map(|unit| format!(r"\\+u{unit:04x}")).collect());
-    forms.push(c.encode_utf8(&mut bytes).bytes().map(|byte| format!("%{byte:02x}")).collect());
-    format!("(?:{})", forms.join("|"))
+    digests
+}
+
+/// A pattern for folded text, in which white space may be spelled in other ways.
+fn literal(text: &str) -> String {
+    let of_char = |c: char| match c {
+        '\n' => r"\r?\n".to_owned(),
+        // As in a form's field, and between the arguments of an encoded command.
+        ' ' => r"(?:[ +]|\n[\x00-\x7f])".to_owned(),
+        _ => regex::escape(c.encode_utf8(&mut [0; 4])),
+    };
+    text.replace("\r\n", "\n").chars().map(of_char).collect()
+}
+
+/// Whether two names are the same, whatever their Unicode form, letter case and spacing.
+pub(super) fn is_same_name(one: &str, other: &str) -> bool {
+    folded(one.as_bytes()).split_whitespace().eq(folded(other.as_bytes()).split_whitespace())
+}
+
+fn first_char(bytes: &[u8]) -> Option<char> {
+    bytes[..bytes.len().min(4)].utf8_chunks().next()?.valid().chars().next()
+}
+
+/// The last character that is no accent.
+fn last_letter(bytes: &[u8]) -> Option<char> {
+    let end = String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(12)..]);
+    end.chars().rfind(|c| !is_combining(*c))
+}
+
+/// Whether the bytes around a span read as text. One character may be cut at each end.
+fn lies_in_text(bytes: &[u8], span: &Span) -> bool {
+    let around = &bytes[span.start.saturating_sub(8)..bytes.len().min(span.end + 8)];
+    let is_odd =
+        |c: char| c == char::REPLACEMENT_CHARACTER || (c.is_control() && !c.is_whitespace());
+    !String::from_utf8_lossy(around).trim_matches(char::REPLACEMENT_CHARACTER).chars().any(is_odd)
 }
 
 impl Needle {
-    /// Prepares to look for `text` in any letter case, as `search` does.
+    /// Prepares to look for `text`, in any letter case as `search` does, and for its digests.
     pub fn new(text: &str) -> Result<Self, QueryError> {
-        let bad = |why: String| QueryError::BadQuery(format!("the text {why}"));
+        if text.trim().chars().count() < TEXT_CHARS_MIN || folded(text.as_bytes()).trim().is_empty()
+        {
+            return Err(bad(format!("needs at least {TEXT_CHARS_MIN} characters")));
+        }
+        // Undoing the escapes around the text also undoes what looks like one within it.
+        let unescaped = unescape(text.as_bytes()).map(|plain| folded(&plain.bytes));
+        let unescaped = unescaped.filter(|it| it.trim().chars().count() >= TEXT_CHARS_MIN);
+        let spellings = [folded(text.as_bytes())].into_iter().chain(unescaped);
+        Self::of_patterns(text, spellings.map(|it| literal(&it)).collect())
+    }
+
+    /// Prepares to look for a person's name: as whole words, also joined as in an address or a
+    /// file's name, and with the family name first.
+    pub fn of_name(name: &str) -> Result<Self, QueryError> {
+        let plain = folded(name.as_bytes());
+        let words: Vec<String> = plain.split_whitespace().map(regex::escape).collect();
+        let Some((family, given)) = words.split_last() else {
+            return Err(QueryError::BadQuery("the person's name is empty".into()));
+        };
+        let between = r"(?:[\s._+-]*|\n[\x00-\x7f])";
+        let mut patterns = vec![words.join(between)];
+        if !given.is_empty() {
+            patterns.push(format!(r"{family}(?:,\s*|[._]){}", given.join(between)));
+        }
+        // Scripts with no letter case, such as Chinese, often have no spaces between words either.
+        let is_whole_word = plain.chars().any(char::is_lowercase);
+        Ok(Self { is_whole_word, ..Self::of_patterns(name.trim(), patterns)? })
+    }
+
+    fn of_patterns(text: &str, mut patterns: Vec<String>) -> Result<Self, QueryError> {
         if text.len() > TEXT_BYTES_MAX {
             return Err(bad(format!("is past the limit of {TEXT_BYTES_MAX} bytes")));
         }
-        if text.trim().chars().count() < TEXT_CHARS_MIN {
-            return Err(bad(format!("needs at least {TEXT_CHARS_MIN} characters")));
-        }
-        let pattern: String = text.chars().map(forms).collect();
-        let built = RegexBuilder::new(&pattern).case_insensitive(true).build();
-        built.map(Self).map_err(|_| bad("is too involved to look for; give a part of it".into()))
+        patterns.extend(digests(text.as_bytes()));
+        let compile = |pattern: &str| {
+            let built = RegexBuilder::new(pattern).size_limit(64 << 20).build();
+            built.map_err(|_| bad("is too involved to look for; give a part of it".into()))
+        };
+        let start: String = text.chars().take(TEXT_CHARS_MIN + 1).collect();
+        let cases = [start.to_lowercase(), start.to_uppercase(), start];
+        let starts = cases.iter().flat_map(|it| [it.nfc().collect(), it.nfd().collect()]);
+        let chars = text.nfc().filter(|c| !c.is_whitespace()).count();
+        Ok(Self {
+            pattern: compile(&patterns.join("|"))?,
+            is_whole_word: false,
+            is_short: text.len() < DISTINCT_BYTES_MIN,
+            utf16_signs: compile(&Utf16::signs(&starts.collect::<Vec<String>>()))?,
+            base64_digits_min: (chars * 4 / 3).clamp(4, SHORTEST_GZIP_DIGITS),
+        })
+    }
+
+    /// Finds the text in `bytes`: in any Unicode form, escaped, and in base64, UTF-16, gzip, zlib
+    /// or ZIP, also one within another.
+    pub fn find(&self, bytes: &[u8]) -> Found {
+        let mut search = Search {
+            needle: self,
+            inflated_left: INFLATED_BYTES_MAX,
+            searched_left: SEARCHED_BYTES_MAX,
+            is_partial: false,
+        };
+        let spans = search.spans(bytes, Layer::default());
+        Found { spans, is_partial: search.is_partial }
     }
 
     /// Whether the text is in `bytes`, in any of its forms.
     pub fn is_in(&self, bytes: &[u8]) -> bool {
-        self.0.is_match(bytes)
+        !self.find(bytes).spans.is_empty()
     }
 
-    /// Whether it is in what is put together from details: a command line, or a resource's name.
-    pub fn is_implied_by(&self, header: &Header, details: &Details) -> bool {
-        fields(details).iter().any(|(_, text)| self.is_in(text.as_bytes()))
-            || touches(header, details).iter().any(|touch| self.is_in(touch.resource.as_bytes()))
+    /// As [`Self::find`], in records that cannot be decoded. The bytes of their framing may look
+    /// like letters, so a name counts wherever it stands.
+    pub fn find_in_raw(&self, bytes: &[u8]) -> Found {
+        let anywhere = Self { is_whole_word: false, ..self.clone() };
+        let mut found = anywhere.find(bytes);
+        if let Some(first) = found.spans.get(SPANS_MAX - 1).map(|span| span.start) {
+            // The search stopped short, so the rest may hold more.
+            found.spans.truncate(SPANS_MAX - 1);
+            found.spans.push(first..bytes.len());
+        }
+        found
+    }
+
+    /// Finds the text as it stands, in any Unicode form and letter case.
+    pub(super) fn spelled_in(&self, bytes: &[u8]) -> Vec<Span> {
+        let folded = fold(bytes);
+        let text = &folded.bytes[..];
+        let mut spans = Vec::new();
+        let mut from = 0;
+        while spans.len() <= SPANS_MAX
+            && let Some(found) = self.pattern.find_at(text, from)
+        {
+            let next = first_char(&text[found.end()..]);
+            let is_letter = |c: Option<char>| c.is_some_and(char::is_lowercase);
+            let is_within_word = self.is_whole_word
+                && (is_letter(next) || is_letter(last_letter(&text[..found.start()])));
+            if is_within_word || next.is_some_and(is_combining) {
+                from = found.start() + 1;
+            } else {
+                spans.push(folded.source_of(&found.range()));
+                from = found.end();
+            }
+        }
+        spans
     }
 
     /// For an id that is about to be shown.
     pub(super) fn masking(&self, id: &str) -> String {
-        String::from_utf8_lossy(&self.0.replace_all(id.as_bytes(), &b"[text]"[..])).into_owned()
+        if self.is_in(id.as_bytes()) { MARKER.to_owned() } else { id.to_owned() }
+    }
+}
+
+/// Where some bytes lie within those that a search began with.
+#[derive(Clone, Copy, Default)]
+struct Layer {
+    /// How many encodings wrap them.
+    depth: usize,
+    /// Whether they are a guess at base64, which any word could be, and so mostly noise.
+    is_guess: bool,
+}
+
+impl Layer {
+    fn inner(self) -> Self {
+        Self { depth: self.depth + 1, is_guess: false }
+    }
+}
+
+/// One search, with what is left of its limits.
+struct Search<'a> {
+    needle: &'a Needle,
+    inflated_left: usize,
+    searched_left: usize,
+    is_partial: bool,
+}
+
+impl Search<'_> {
+    fn spans(&mut self, bytes: &[u8], layer: Layer) -> Vec<Span> {
+        if layer.depth > DEPTH_MAX || bytes.len() > self.searched_left {
+            self.is_partial = true;
+            return Vec::new();
+        }
+        self.searched_left -= bytes.len();
+        let mut spans = self.in_text(bytes, layer);
+        spans.extend(self.in_utf16(bytes, layer));
+        spans.extend(self.in_compressed(bytes, layer));
+        // A span may have been widened to a whole line of base64 that ends the bytes.
+        let within = |span: Span| span.start.min(bytes.len())..span.end.min(bytes.len());
+        merged(spans.into_iter().map(within).filter(|span| !span.is_empty()).collect())
+    }
+
+    /// Looks at the bytes as text: as they stand, with their escapes undone, and as base64.
+    fn in_text(&mut self, bytes: &[u8], layer: Layer) -> Vec<Span> {
+        let needle = self.needle;
+        let mut spans = needle.spelled_in(bytes);
+        if needle.is_short && layer.is_guess {
+            spans.retain(|span| lies_in_text(bytes, span));
+        }
+        if let Some(plain) = single_backslashes(bytes) {
+            spans.extend(needle.spelled_in(&plain.bytes).iter().map(|it| plain.source_of(it)));
+        }
+        match unescape(bytes) {
+            Some(_) if layer.depth >= DEPTH_MAX => self.is_partial = true,
+            Some(plain) => {
+                let found = self.in_text(&plain.bytes, Layer { depth: layer.depth + 1, ..layer });
+                spans.extend(found.iter().map(|span| plain.source_of(span)));
+            }
+            // Only now, as an escaped line end would break up wrapped base64.
+            None => {
+                let runs = encodings::base64_runs(bytes, needle.base64_digits_min);
+                for skipped in (0..4).filter(|_| !runs.is_empty()) {
+                    let guess = Layer { is_guess: true, ..layer.inner() };
+                    spans.extend(self.within(&encodings::base64(bytes, &runs, skipped), guess));
+                }
+            }
+        }
+        spans
+    }
+
+    fn within(&mut self, decoded: &Decoded, layer: Layer) -> Vec<Span> {
+        self.spans(&decoded.bytes, layer).iter().map(|span| decoded.source_of(span)).collect()
+    }
+
+    fn in_utf16(&mut self, bytes: &[u8], layer: Layer) -> Vec<Span> {
+        let mut spans = Vec::new();
+        if self.needle.utf16_signs.is_match(bytes) {
+            for reading in Utf16::ALL {
+                let text = reading.decode(bytes);
+                let found = self.spans(text.as_bytes(), layer.inner());
+                spans.extend(found.iter().map(|span| reading.source_of(&text, span)));
+            }
+        }
+        spans
+    }
+
+    fn in_compressed(&mut self, bytes: &[u8], layer: Layer) -> Vec<Span> {
+        let mut spans = Vec::new();
+        // The members of a gzip file are one text, which may be cut anywhere.
+        let mut joined = Decoded::default();
+        let mut from = 0;
+        while let Some(inflated) = encodings::inflate(bytes, from, self.inflated_left.max(1)) {
+            self.inflated_left = self.inflated_left.saturating_sub(inflated.bytes.len());
+            self.is_partial |= inflated.is_partial;
+            from = if inflated.bytes.is_empty() {
+                inflated.source.start + 1
+            } else {
+                inflated.source.end
+            };
+            if !inflated.bytes.is_empty() {
+                let start = joined.bytes.len();
+                joined.note(inflated.source, start..start + inflated.bytes.len());
+                joined.bytes.extend(inflated.bytes);
+            }
+        }
+        if joined.has_edits() {
+            spans.extend(self.within(&joined, layer.inner()));
+        }
+        spans
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use base64::{
+        Engine,
+        prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD},
+    };
+    use flate2::{Compression, write::GzEncoder};
+
+    use super::*;
+
+    const TEXT: &str = "José Núñez?>~";
+
+    fn gzip(bytes: &[u8]) -> Vec<u8> {
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+        encoder.write_all(bytes).unwrap();
+        encoder.finish().unwrap()
+    }
+
+    fn wrapped(bytes: &[u8]) -> Vec<u8> {
+        BASE64_STANDARD.encode(bytes).as_bytes().chunks(10).collect::<Vec<_>>().join(&b"\r\n  "[..])
+    }
+
+    fn utf16(bytes: &[u8], unit: fn(u16) -> [u8; 2]) -> Option<Vec<u8>> {
+        Some(str::from_utf8(bytes).ok()?.encode_utf16().flat_map(unit).collect())
+    }
+
+    type Encoder = fn(&[u8]) -> Option<Vec<u8>>;
+    const ENCODERS: [Encoder; 8] = [
+        |bytes| Some(BASE64_STANDARD.encode([b"a", bytes].concat()).into()),
+        |bytes| {
+            Some(format!("/k/{}", BASE64_URL_SAFE_NO_PAD.encode([b"ab", bytes].concat())).into())
+        },
+        |bytes| Some(wrapped(bytes)),
+        |bytes| Some(gzip(&bytes.repeat(2))),
+        |bytes| utf16(bytes, u16::to_le_bytes),
+        |bytes| utf16(bytes, u16::to_be_bytes),
+        |bytes| Some(serde_json::to_vec(str::from_utf8(bytes).ok()?).unwrap()),
+        |bytes| {
+            let escaped = percent_encoding::utf8_percent_encode(
+                str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'))?,
+                percent_encoding::NON_ALPHANUMERIC,
+            );
+            Some(escaped.to_string().into())
+        },
+    ];
+
+    #[test]
+    fn a_text_is_found_within_any_two_encodings_and_its_spans_cover_it() {
+        let needle = Needle::new(TEXT).unwrap();
+        let plain = format!("for {}.", TEXT.to_uppercase().nfd());
+        for (first, inner) in ENCODERS.iter().enumerate() {
+            for (second, outer) in ENCODERS.iter().enumerate() {
+                let Some(encoded) = inner(plain.as_bytes()).and_then(|it| outer(&it)) else {
+                    continue;
+                };
+                let mut bytes = [b"keep: ", &encoded[..], b" ; this"].concat();
+                let found = needle.find(&bytes);
+                assert!(!found.spans.is_empty() && !found.is_partial, "{first} within {second}");
+                for span in found.spans {
+                    bytes[span].fill(b'*');
+                }
+                assert!(bytes.starts_with(b"keep:") && bytes.ends_with(b"; this"));
+                assert!(!needle.is_in(&bytes), "{first} within {second}");
+            }
+        }
+    }
+
+    #[test]
+    fn spellings_of_one_text_meet_and_others_do_not() {
+        for (text, stored, is_found) in [
+            ("Straße 1", "STRASSE+1", true),
+            ("abc-123", "ａｂｃ－１２３", true),
+            ("hunter2", "hun\u{200b}ter2", true),
+            ("한국어", "\u{1112}\u{1161}\u{11ab}국어", true),
+            ("a😀b", r"a\ud83d\ude00b", true),
+            (r"C:\new\table", r#""C:\\new\\table""#, true),
+            ("p%41\"x", r#"p%41\"x"#, true),
+            ("abc", "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad", true),
+            ("Jose", "José", false),
+            ("Jose", "Jose\u{301}", false),
+        ] {
+            assert_eq!(Needle::new(text).unwrap().is_in(stored.as_bytes()), is_found, "{stored}");
+        }
+    }
+
+    #[test]
+    fn a_name_is_found_as_whole_words() {
+        let needle = Needle::of_name("Ada Park").unwrap();
+        for stored in ["ada.park@x.example", "/home/adapark/", "Park, Ada", r"x\nAda  Park's"] {
+            assert!(needle.is_in(stored.as_bytes()), "{stored}");
+        }
+        for stored in ["Ada Parker", "Nevada Park", "Ada, Park"] {
+            assert!(!needle.is_in(stored.as_bytes()), "{stored}");
+        }
+        assert!(Needle::of_name("王伟").unwrap().is_in("请王伟来".as_bytes()));
+    }
+
+    #[test]
+    fn what_cannot_be_decoded_within_the_limits_is_partial() {
+        let needle = Needle::new(TEXT).unwrap();
+        let deep = (0..=DEPTH_MAX).fold(TEXT.as_bytes().to_vec(), |bytes, _| {
+            gzip(&[&[b'.'; 99][..], &bytes, &[b'.'; 99]].concat())
+        });
+        let whole = gzip("harmless ".repeat(99).as_bytes());
+        assert_eq!(needle.find(&whole), Found::default());
+        for bytes in [&deep[..], &whole[..whole.len() - 9], b"\x28\xb5\x2f\xfd\x00"] {
+            assert!(needle.find(bytes).is_partial);
+        }
+        let mut search = Search {
+            needle: &needle,
+            inflated_left: 100,
+            searched_left: 1 << 20,
+            is_partial: false,
+        };
+        assert!(search.spans(&whole, Layer::default()).is_empty() && search.is_partial);
     }
 }

@@ -5,11 +5,13 @@ use prost::Message;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Needle;
+use super::{
+    needle::{Needle, is_same_name},
+    remnant::Remnant,
+};
 use crate::{
-    answers::erasures::RunId,
-    engine::completeness::Completeness,
-    model::{governance::hold_covers, origin::is_same_name},
+    answers::erasures::RunId, engine::completeness::Completeness, error::QueryError,
+    model::governance::hold_covers,
 };
 
 const INDEXES_LISTED: usize = 1000;
@@ -35,9 +37,9 @@ pub enum Selector {
         /// The run's id.
         run: String,
     },
-    /// The runs that act for this person.
+    /// The runs that act for this person, and the name wherever else it stands.
     Person(String),
-    /// Each part that holds this text.
+    /// This text, wherever it stands.
     Text(String),
     /// All that is older than the maximum retention.
     Expired,
@@ -72,6 +74,9 @@ pub struct ErasurePlan {
     pub records: u64,
     /// How many content parts would go.
     pub parts: u64,
+    /// Of how many of those parts a masked copy would stay.
+    #[serde(default)]
+    pub masked: u64,
     /// The indexes of the first 1,000 of those records.
     pub indexes: Vec<u64>,
     /// The runs that they belong to.
@@ -86,9 +91,12 @@ pub struct ErasurePlan {
     pub holds: Vec<String>,
     /// How many records have the text where it cannot be erased.
     pub permanent: u64,
+    /// The places where what is selected would stay: the first 1,000 for each cause.
+    #[serde(default)]
+    pub stays: Vec<Remnant>,
     /// How many findings rest on the content, and would be kept without their particulars.
     pub kept_findings: u64,
-    /// How many writes that were set aside after a crash would be deleted too.
+    /// How many of the writes that were set aside after a crash would lose content.
     pub torn_writes: u64,
     /// Whether it stops at a limit, so that another round must follow.
     pub is_partial: bool,
@@ -96,9 +104,9 @@ pub struct ErasurePlan {
     pub notes: Vec<String>,
     /// What could not be read, and may hold more to erase.
     pub damage: Vec<String>,
-    /// The `Erasure` messages to sign in one batch, in hexadecimal.
+    /// The `Erasure` messages to sign, in hexadecimal.
     pub(super) bodies: Vec<String>,
-    /// Every erased run, for judging copies outside the ledger.
+    /// The runs that are selected whole, for judging copies outside the ledger.
     pub(super) erased_runs: Vec<RunId>,
     /// What each hold covers, for the same purpose. An empty id covers all.
     pub(super) held_runs: Vec<RunId>,
@@ -130,13 +138,22 @@ impl Selector {
         matches!(self, Self::Person(name) if acts_for(details, name))
     }
 
+    /// What finds the text or the name, if one is selected.
+    pub fn needle(&self) -> Result<Option<Needle>, QueryError> {
+        match self {
+            Self::Person(name) => Needle::of_name(name).map(Some),
+            Self::Text(text) => Needle::new(text).map(Some),
+            _ => Ok(None),
+        }
+    }
+
     /// Whether `words` repeat the text or the name that is to be erased.
     pub fn is_repeated_in(&self, words: &str) -> bool {
-        let (Self::Person(text) | Self::Text(text)) = self else { return false };
-        match Needle::new(text.trim()) {
-            Ok(needle) => needle.is_in(words.as_bytes()),
-            Err(_) => words.split_whitespace().any(|word| word.eq_ignore_ascii_case(text.trim())),
-        }
+        let needle = match self {
+            Self::Text(text) => Needle::new(text.trim()).ok(),
+            _ => self.needle().unwrap_or_default(),
+        };
+        needle.is_some_and(|needle| needle.is_in(words.as_bytes()))
     }
 }
 
@@ -169,9 +186,22 @@ impl ErasurePlan {
             .collect()
     }
 
-    /// Whether a run is erased whole, by this erasure or an earlier one.
+    /// Whether a run is selected whole.
     pub fn erases_run(&self, id: &RunId) -> bool {
         self.erased_runs.binary_search(id).is_ok()
+    }
+
+    /// Whether encoded records that cannot be decoded have the id of a run that is selected whole.
+    pub fn names_a_run_in(&self, bytes: &[u8]) -> bool {
+        self.erased_runs.iter().any(|id| {
+            let field = Header { run: id.run.clone(), ..Header::default() }.encode_to_vec();
+            memchr::memmem::find(bytes, &field).is_some()
+        })
+    }
+
+    /// Whether any hold is in force.
+    pub fn has_any_hold(&self) -> bool {
+        !self.held_runs.is_empty()
     }
 
     /// Whether a hold covers this run.
@@ -182,7 +212,7 @@ impl ErasurePlan {
     }
 }
 
-/// Whether these are the details of a run that acts for `name`, matched whole and in any letter case.
+/// Whether these are the details of a run that acts for `name`, matched whole.
 pub(super) fn acts_for(details: &Details, name: &str) -> bool {
     matches!(&details.body, Some(details::Body::Run(run)) if is_same_name(&run.on_behalf_of, name))
 }

@@ -7,17 +7,22 @@ use std::{
 
 use deedbook_proto::{
     hash::SALT_BYTES,
-    v1::{self, Details, Header, Kind, details::Body},
+    v1::{self, Details, Kind, details::Body},
 };
 
-use super::{ErasurePlan, Needle, Selector, plan::acts_for};
+use super::{
+    examine::Remedy,
+    mask,
+    needle::Needle,
+    plan::{Selector, acts_for},
+    remnant::Obstacle,
+    selection::Selection,
+};
 use crate::{
     answers::erasures::RunId,
-    engine::view::View,
     error::QueryError,
     model::{
-        action::ActionRef,
-        governance::{is_erasable_by_part, is_erasable_whole, is_younger},
+        governance::{is_erasable_by_part, is_younger},
         index::Term,
         record::Record,
         scan::Scan,
@@ -27,135 +32,43 @@ use crate::{
 
 /// Retention goes in rounds of this many records, which bounds its memory.
 const EXPIRED_AT_ONCE: u64 = 250_000;
-const INDEXES_NAMED: usize = 5;
-
-/// What an erasure would take, and whose findings that could change.
-pub(super) struct Selection<'a> {
-    view: &'a View<'a>,
-    now: i64,
-    /// Whether the last range may grow over the records since its end, which have nothing to lose.
-    may_bridge: bool,
-    pub plan: ErasurePlan,
-    pub erasure: v1::Erasure,
-    pub records_by_run: BTreeMap<RunId, u64>,
-    pub holds: BTreeSet<String>,
-    pub actions: BTreeSet<ActionRef>,
-    /// Runs that would no longer say where their loop lives.
-    pub runs: BTreeSet<RunId>,
-    pub credentials: BTreeSet<String>,
-}
 
 fn bad<T>(message: String) -> Result<T, QueryError> {
     Err(QueryError::BadQuery(message))
 }
 
-impl<'a> Selection<'a> {
-    pub fn of(view: &'a View<'a>, selector: &Selector, now: i64) -> Result<Self, QueryError> {
-        let mut selection = Self {
-            view,
-            now,
-            may_bridge: false,
-            plan: ErasurePlan::default(),
-            erasure: v1::Erasure::default(),
-            records_by_run: BTreeMap::new(),
-            holds: BTreeSet::new(),
-            actions: BTreeSet::new(),
-            runs: BTreeSet::new(),
-            credentials: BTreeSet::new(),
-        };
+impl Selection<'_> {
+    /// Adds all that `selector` names. `needle` finds its text or its name, if it has one.
+    pub fn select(
+        &mut self,
+        selector: &Selector,
+        needle: Option<&Needle>,
+    ) -> Result<(), QueryError> {
         match selector {
             Selector::Records(indexes) => {
                 for index in indexes.iter().collect::<BTreeSet<_>>() {
-                    selection.take(&selection.named(*index)?, None)?;
+                    self.record(*index)?;
                 }
+                self.digests_in_own_runs()?;
             }
-            Selector::Attachment { record, name } => selection.attachment(*record, name)?,
-            Selector::Run { agent, run } => selection.run(agent.as_deref(), run)?,
-            Selector::Person(name) => selection.person(name)?,
-            Selector::Text(text) => selection.text(&Needle::new(text)?)?,
-            Selector::Expired => selection.expired()?,
-            Selector::Nothing => {}
-        }
-        Ok(selection)
-    }
-
-    /// Counts a record's `parts`, or all of them, and says whether the erasure must name it.
-    fn count(&mut self, record: &Record, parts: Option<&[u32]>) -> Result<bool, QueryError> {
-        let header = &record.header;
-        let governance = self.view.governance();
-        let is_left = |part: &usize| !governance.is_erased(record.index, header, *part);
-        let is_meant = |part: &usize| parts.is_none_or(|parts| parts.contains(&(*part as u32)));
-        let taken: Vec<usize> =
-            (0..header.commitments.len()).filter(is_meant).filter(is_left).collect();
-        if let Some(hold) = governance.hold_on(&header.agent, &header.run) {
-            self.plan.held += u64::from(!taken.is_empty());
-            if !taken.is_empty() {
-                self.holds.insert(hold.name.clone());
+            Selector::Attachment { record, name } => {
+                self.attachment(*record, name)?;
+                self.digests_in_own_runs()?;
             }
-            return Ok(false);
+            Selector::Run { agent, run } => self.run(agent.as_deref(), run)?,
+            Selector::Person(name) => self.runs_of_person(name)?,
+            Selector::Expired => self.expired()?,
+            Selector::Text(_) | Selector::Nothing => {}
         }
-        if taken.is_empty() {
-            return Ok(false);
+        if let Some(needle) = needle {
+            self.text(needle)?;
         }
-        self.plan.records += 1;
-        self.plan.parts += taken.len() as u64;
-        let minimum = governance.retention().minimum_days;
-        self.plan.young += u64::from(is_younger(record, minimum, self.now));
-        self.plan.list(record.index);
-        if header.is_governance() {
-            let index = record.index;
-            self.plan.notes.push(format!("the manifest of the export in record {index} goes too"));
-            return Ok(true);
-        }
-        *self.records_by_run.entry(RunId::of(header)).or_default() += 1;
-        if taken[0] == 0 {
-            self.note_dependants(record)?;
-        }
-        Ok(true)
-    }
-
-    fn note_dependants(&mut self, record: &Record) -> Result<(), QueryError> {
-        let header = &record.header;
-        if !header.action.is_empty() {
-            self.actions.insert(ActionRef::of(header));
-        }
-        if matches!(header.kind(), Kind::Run | Kind::Command) {
-            match self.view.details(record)?.0.body {
-                Some(Body::Run(run)) if !run.loop_location.is_empty() => {
-                    self.runs.insert(RunId::of(header));
-                }
-                Some(Body::Command(command)) if !command.credential.is_empty() => {
-                    self.credentials.insert(command.credential);
-                }
-                _ => {}
-            }
+        self.settle_torn_writes();
+        if matches!(selector, Selector::Expired) {
+            // To keep what is held is part of what retention is asked to do.
+            self.plan.stays.retain(|remnant| remnant.cause != Obstacle::Hold);
         }
         Ok(())
-    }
-
-    fn take(&mut self, record: &Record, parts: Option<Vec<u32>>) -> Result<(), QueryError> {
-        if self.count(record, parts.as_deref())? {
-            let count = record.header.commitments.len();
-            let parts = if is_erasable_whole(&record.header) {
-                parts.filter(|it| it.len() < count)
-            } else {
-                parts.or_else(|| Some((0..count as u32).collect()))
-            };
-            self.name(record.index, parts);
-        }
-        Ok(())
-    }
-
-    /// Indexes come in order, so that neighbours join into ranges.
-    fn name(&mut self, index: u64, parts: Option<Vec<u32>>) {
-        let named = &mut self.erasure.parts;
-        let parts = parts.unwrap_or_default();
-        match named.last_mut().filter(|last| last.parts.is_empty() && parts.is_empty()) {
-            Some(last) if self.may_bridge || last.index + last.following + 1 == index => {
-                last.following = index - last.index
-            }
-            _ => named.push(v1::ErasedParts { index, parts, following: 0 }),
-        }
     }
 
     fn named(&self, index: u64) -> Result<Record, QueryError> {
@@ -166,20 +79,50 @@ impl<'a> Selection<'a> {
         }
     }
 
+    /// Takes some parts of a record that was named by its index, with their masked copies.
+    fn take_named(&mut self, record: &Record, parts: &[usize]) -> Result<(), QueryError> {
+        for part in parts {
+            if let Ok(salted) = self.view.salted(record, *part)? {
+                self.note_digests(*part, &salted, |_| true);
+            }
+        }
+        self.take(record, Some(parts))?;
+        for part in parts {
+            for copy in self.view.copies(record, *part)? {
+                self.take(&copy, None)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes a record's content, or for a recovery record its torn write.
+    fn record(&mut self, index: u64) -> Result<(), QueryError> {
+        if self.view.record(index)?.is_some_and(|record| record.header.kind() == Kind::Recovery) {
+            for write in &mut self.torn_writes {
+                if write.recovery.as_ref().is_some_and(|record| record.index == index) {
+                    write.take_whole();
+                }
+            }
+            return Ok(());
+        }
+        let record = self.named(index)?;
+        self.take_named(&record, &Vec::from_iter(0..record.header.commitments.len()))
+    }
+
     fn attachment(&mut self, index: u64, name: &str) -> Result<(), QueryError> {
         let record = self.named(index)?;
-        let described = self.view.details(&record)?.0.attachments;
-        let count = record.header.commitments.len().saturating_sub(1) as u32;
+        let described = self.view.shown_details(&record)?.0.attachments;
+        let count = record.header.commitments.len().saturating_sub(1);
         let by_name = (1..=count).zip(described).filter(|(_, it)| it.name == name);
-        let mut parts: Vec<u32> = by_name.map(|(part, _)| part).collect();
+        let mut parts: Vec<usize> = by_name.map(|(part, _)| part).collect();
         if parts.is_empty() {
-            parts.extend(name.parse::<u32>().ok().filter(|part| (1..=count).contains(part)));
+            parts.extend(name.parse::<usize>().ok().filter(|part| (1..=count).contains(part)));
         }
         if parts.is_empty() {
-            let has = counted(count.into(), "attachment");
+            let has = counted(count as u64, "attachment");
             return bad(format!("record {index} has {has}, and none of that name or number"));
         }
-        self.take(&record, Some(parts))
+        self.take_named(&record, &parts)
     }
 
     /// The runs of the records that have all of `terms` and are `wanted`.
@@ -208,19 +151,25 @@ impl<'a> Selection<'a> {
 
     fn take_run(&mut self, id: &RunId) -> Result<(), QueryError> {
         let view = self.view;
-        view.scan(Scan::terms(&[Term::run(&id.run)]), |record| {
+        let governance = view.governance();
+        let before = self.plan.records;
+        view.scan_with_copies(Scan::terms(&[Term::run(&id.run)]), |record| {
             if record.header.run == id.run && record.header.agent == id.agent {
                 self.count(&record, None)?;
             }
             Ok(Continue(()))
         })?;
+        self.plan.erased_runs.push(id.clone());
+        for write in &mut self.torn_writes {
+            write.suspect();
+        }
         let RunId { agent, run } = id.clone();
-        let later = Header { agent, run, ..Header::default() };
-        if !view.governance().is_erased(view.size(), &later, 0) {
-            let Header { agent, run, .. } = later;
-            match view.governance().hold_on(&agent, &run) {
+        if self.plan.records > before || !governance.has_erased_run(&agent, &run) {
+            match governance.hold_on(&agent, &run) {
                 Some(hold) => drop(self.holds.insert(hold.name.clone())),
-                None => self.erasure.runs.push(v1::ErasedRun { agent, run }),
+                None => {
+                    self.erasure.runs.push(v1::ErasedRun { agent, run, until: self.now.max(1) })
+                }
             }
         }
         Ok(())
@@ -241,14 +190,11 @@ impl<'a> Selection<'a> {
         runs.iter().try_for_each(|id| self.take_run(id))
     }
 
-    /// The runs that act for a person, and those that they started.
-    fn person(&mut self, name: &str) -> Result<(), QueryError> {
-        if name.trim().is_empty() {
-            return bad("the person's name is empty".into());
-        }
+    /// Takes the runs that act for a person, and those that they started.
+    fn runs_of_person(&mut self, name: &str) -> Result<(), QueryError> {
         let mut for_others = BTreeSet::new();
         let mut runs = self.runs_with(&[Term::run_record()], |record| {
-            let details = self.view.details(record)?.0;
+            let details = self.view.shown_details(record)?.0;
             let is_theirs = acts_for(&details, name);
             if matches!(&details.body, Some(Body::Run(run)) if !run.on_behalf_of.is_empty())
                 && !is_theirs
@@ -268,55 +214,87 @@ impl<'a> Selection<'a> {
                 }
             }
         }
-        self.plan.notes.push(
-            "other runs may name this person too, as an approver or in a text; erase those by text"
-                .into(),
-        );
         runs.iter().try_for_each(|id| self.take_run(id))
     }
 
-    fn holds_text(
-        &self,
-        record: &Record,
-        part: usize,
-        needle: &Needle,
-    ) -> Result<bool, QueryError> {
-        let Ok(salted) = self.view.salted(record, part)? else { return Ok(false) };
-        let is_implied = |details| needle.is_implied_by(&record.header, &details);
-        Ok(needle.is_in(salted.get(SALT_BYTES..).unwrap_or_default())
-            || (part == 0 && Details::from_salted(&salted).is_ok_and(is_implied)))
+    /// Takes the text out of a record's parts, and returns whether it is in a permanent one.
+    fn text_in_parts(&mut self, record: &Record, needle: &Needle) -> Result<bool, QueryError> {
+        let header = &record.header;
+        let mut is_permanent = false;
+        for part in 0..header.commitments.len() {
+            if !self.is_left(record, part) {
+                continue;
+            }
+            let Ok(salted) = self.view.salted(record, part)? else { continue };
+            let bytes = salted.get(SALT_BYTES..).unwrap_or_default();
+            let remedy = match part {
+                0 => needle.in_encoded_details(header, bytes),
+                _ => needle.in_attachment(bytes),
+            };
+            match &remedy {
+                Remedy::Keep => continue,
+                Remedy::Unsearched => {
+                    self.stays(Obstacle::Unsearched, record);
+                    continue;
+                }
+                _ if !is_erasable_by_part(header) => is_permanent = true,
+                Remedy::Mask(spans) => self.mask(record, part, &salted, spans)?,
+                Remedy::EraseWhole => self.take(record, Some(&[part]))?,
+            }
+            self.note_digests(part, &salted, |text| needle.is_in(text));
+        }
+        Ok(is_permanent)
     }
 
     fn text(&mut self, needle: &Needle) -> Result<(), QueryError> {
         let view = self.view;
-        let mut permanent = Vec::new();
         view.scan_all(Scan::terms(&[]), |record| {
-            let header = &record.header;
-            let mut parts = Vec::new();
-            for part in 0..header.commitments.len() {
-                if self.holds_text(&record, part, needle)? {
-                    parts.push(part as u32);
-                }
+            let is_in_governance = self.text_in_parts(&record, needle)?;
+            // A masked copy only repeats the ids of its original.
+            let is_in_id = record.header.copy_of().is_none() && needle.is_in_header(&record.header);
+            if is_in_governance {
+                self.stays(Obstacle::Governance, &record);
             }
-            if is_in_header(&record, needle) || (!is_erasable_by_part(header) && !parts.is_empty())
-            {
-                self.plan.permanent += 1;
-                if permanent.len() < INDEXES_NAMED {
-                    permanent.push(record.index);
-                }
+            if is_in_id {
+                self.stays(Obstacle::Id, &record);
             }
-            if is_erasable_by_part(header) && !parts.is_empty() {
-                self.take(&record, Some(parts))?;
-            }
+            self.plan.permanent += u64::from(is_in_governance || is_in_id);
             Ok(Continue(()))
         })?;
-        if !permanent.is_empty() {
-            let count = counted(self.plan.permanent, "record");
-            self.plan.notes.push(format!(
-                "the text STAYS in {count}, first {permanent:?}: ids and governance are never erased"
-            ));
+        for write in &mut self.torn_writes {
+            write.take_text(needle);
         }
-        Ok(())
+        self.digests_among(&[])
+    }
+
+    /// Masks the details that state a digest of what is taken, among the records that have all of
+    /// `terms`. Such a mask has no spans, as a masked copy never keeps a digest.
+    fn digests_among(&mut self, terms: &[Term]) -> Result<(), QueryError> {
+        if self.digests.is_empty() {
+            return Ok(());
+        }
+        let view = self.view;
+        view.scan(Scan::terms(terms), |record| {
+            if !record.header.commitments.is_empty()
+                && self.is_left(&record, 0)
+                && let Ok(salted) = view.salted(&record, 0)?
+                && let Ok(details) = Details::from_salted(&salted)
+            {
+                // An attachment may hold a part of a cut text, whose digest is of all of it.
+                let is_of_attachment = self.takes_attachment_of(&record)
+                    && details.cuts.iter().any(|cut| !cut.digest.is_empty());
+                let stated = mask::stated_digests(&details);
+                if is_of_attachment || stated.iter().any(|digest| self.digests.contains(digest)) {
+                    self.mask(&record, 0, &salted, &[])?;
+                }
+            }
+            Ok(Continue(()))
+        })
+    }
+
+    fn digests_in_own_runs(&mut self) -> Result<(), QueryError> {
+        let runs: Vec<RunId> = self.records_by_run.keys().cloned().collect();
+        runs.iter().try_for_each(|id| self.digests_among(&[Term::run(&id.run)]))
     }
 
     fn expired(&mut self) -> Result<(), QueryError> {
@@ -325,12 +303,17 @@ impl<'a> Selection<'a> {
         let Some(days) = governance.retention().maximum_days else {
             return bad("no maximum is set; `deedbook retention set` sets one".into());
         };
-        view.scan(Scan::terms(&[]), |record| {
+        // A masked copy is as old as its original.
+        let mut copies = BTreeMap::new();
+        view.scan_with_copies(Scan::terms(&[]), |record| {
             let header = &record.header;
             let before = self.plan.records;
             let is_expired = !is_younger(&record, days, self.now);
             if is_expired {
                 self.take(&record, None)?;
+                for part in 0..header.commitments.len() {
+                    copies.extend(view.copies(&record, part)?.into_iter().map(|it| (it.index, it)));
+                }
             }
             // Every reader folds every range, so years of records must come to only a few.
             self.may_bridge = (self.may_bridge || self.plan.records > before)
@@ -338,16 +321,13 @@ impl<'a> Selection<'a> {
                 && governance.hold_on(&header.agent, &header.run).is_none();
             self.plan.is_partial = self.plan.records >= EXPIRED_AT_ONCE;
             Ok(if self.plan.is_partial { Break(()) } else { Continue(()) })
-        })
+        })?;
+        self.may_bridge = false;
+        for write in &mut self.torn_writes {
+            if write.recovery.as_ref().is_some_and(|record| !is_younger(record, days, self.now)) {
+                write.take_whole();
+            }
+        }
+        copies.values().try_for_each(|copy| self.take(copy, None))
     }
-}
-
-/// Only the strings count: a short text may turn up by chance among a header's hashes.
-fn is_in_header(record: &Record, needle: &Needle) -> bool {
-    let Header { agent, run, action, class, environment, model_epoch, check, incident, .. } =
-        &record.header;
-    let ids = [agent, run, action, class, environment, model_epoch, check, incident];
-    needle.is_in(&record.encoded)
-        && (record.header.is_governance()
-            || ids.iter().chain([&&record.header.parent_run]).any(|id| needle.is_in(id.as_bytes())))
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, ops::ControlFlow};
 
 use deedbook_proto::v1::{KeptFinding, Kind};
 
-use super::select::Selection;
+use super::selection::{Masked, Selection};
 use crate::{
     engine::{action::Action, view::View},
     error::QueryError,
@@ -35,7 +35,10 @@ pub(super) fn preserve(view: &View, selection: &mut Selection, now: i64) -> Resu
             Ok(ControlFlow::Continue(()))
         })?;
     }
-    let erased = view.supposing(&selection.erasure);
+    // Nothing is judged by a masked copy, so its original counts as gone.
+    let mut whole = selection.erasure.clone();
+    whole.parts.extend(selection.masked.iter().map(Masked::named));
+    let erased = view.supposing(&whole);
     let checkers = [checker, Checker::new(&erased, now)];
     for reference in actions {
         let action = Action::load(view, reference)?;

@@ -44,7 +44,7 @@ impl<'a> Disclosure<'a> {
         let view = population.view();
         let filter = Filter::new(&criteria.query(), 0)?.at_any_time().of_any_label();
         let mut selected = Subjects::default();
-        view.scan(filter.scan(&filter.terms()), |record| {
+        view.scan_with_copies(filter.scan(&filter.terms()), |record| {
             if population.selection.holds(&record) {
                 selected.add(&record);
             }

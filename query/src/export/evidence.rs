@@ -141,7 +141,7 @@ impl Counts {
             self.mark(&row.reference, signs);
         }
         let is_grave = story.findings.iter().any(|it| it.severity >= Severity::High);
-        let is_erased = story.content() == ContentState::Erased;
+        let is_erased = matches!(story.content(), ContentState::Erased | ContentState::Masked);
         let has_rollback = |status| story.rollbacks.iter().any(|it| it.status == status);
         let signs = [
             (Action, true),

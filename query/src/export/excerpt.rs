@@ -61,7 +61,7 @@ impl Excerpt {
     ) -> Result<Self, QueryError> {
         let mut subjects = Subjects::default();
         let mut streams = HashSet::default();
-        view.scan(filter.scan(&filter.terms()), |record| {
+        view.scan_with_copies(filter.scan(&filter.terms()), |record| {
             if criteria.names(&record.header) {
                 subjects.add(&record);
                 streams.insert(stream_of(&record.header));
@@ -179,6 +179,8 @@ impl Named {
     fn narrow_erasure(&self, erasure: &mut v1::Erasure) {
         erasure.runs.retain(|run| self.subjects.has_run(run));
         erasure.parts.retain(|erased| self.subjects.has_any_of(erased));
+        erasure.masks.retain(|mask| self.subjects.has_index(mask.index));
+        erasure.torn_writes.clear();
         erasure.findings.retain(|kept| self.subjects.has_index(kept.about));
         erasure.unfounded.retain(|kept| self.subjects.has_index(kept.about));
     }

@@ -11,6 +11,8 @@ use crate::{
     engine::{
         action::Action,
         completeness::Completeness,
+        filter::Filter,
+        hidden,
         page::{Answer, Cursor, Question},
         pager::Pager,
         query::Query,
@@ -172,7 +174,9 @@ impl<'a> Extract<'a> {
             ));
         }
         if self.population.criteria().asks_of_content() {
-            notes.push("the filter reads content, so it misses actions whose content was erased, and resources that a command does not name plainly".into());
+            notes.push("the filter reads content, so it misses resources that a command does not name plainly".into());
+            let filter = Filter::new(&self.population.criteria().query(), 0)?;
+            notes.extend(hidden::from_filter(&view, &filter)?.map(|gap| gap.message));
         }
         if let Some(agents) = view.scope().agents() {
             notes.push(format!("the token reads only about `{}`", agents.join("`, `")));

@@ -68,6 +68,8 @@ impl Selection {
     pub(super) fn is_in_period(&self, record: &Record) -> bool {
         self.criteria.has_in_period(record.time())
             || (self.rule == PeriodRule::EitherTime
+                // A masked copy arrives with its erasure, which is no part of the action.
+                && record.header.copy_of().is_none()
                 && self.criteria.has_in_period(record.ledger_time))
     }
 

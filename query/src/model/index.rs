@@ -21,6 +21,9 @@ pub const BORROWED_TIME: (&str, &str) = ("time", "borrowed");
 /// not record.
 pub const SKIPPED_INPUT: &str = "skipped-input";
 
+/// Ends every source digest that is keyed with the ledger's secret. The first release keyed none.
+pub const KEYED_ENDING: &[u8] = b"keyed1";
+
 /// The fields from which resources are read, as a cut names them.
 const NAMING_FIELDS: [&str; 4] = ["script", "argv", "resource", "resources"];
 
@@ -126,6 +129,16 @@ impl Term {
     /// A record whose command or list of resources was cut.
     pub(crate) fn cut_command() -> Self {
         Self::new(b'k', b"cut command")
+    }
+
+    /// Any masked copy.
+    pub(crate) fn masked_copy() -> Self {
+        Self::new(b'k', b"masked copy")
+    }
+
+    /// The masked copies of the parts of the record at `index`.
+    pub(crate) fn copy_of(index: u64) -> Self {
+        Self::new(b'm', &index.to_be_bytes())
     }
 
     /// For a store's own filter of what lies below a resource.
@@ -293,7 +306,22 @@ pub struct IndexEntry {
 
 impl IndexEntry {
     /// Works out a record's entry. `hash` gives the header's hash, which only some records need.
+    ///
+    /// A masked copy gets the entry that its original would have with that content, so that a scan
+    /// by content finds it.
     pub fn of(header: &Header, hash: impl FnOnce() -> Hash, details: Option<&Details>) -> Self {
+        let mut entry = Self::of_original(&header.as_original(), hash, details);
+        if let Some(copy) = header.copy_of() {
+            entry.terms.extend([Term::masked_copy(), Term::copy_of(copy.index)]);
+        }
+        entry
+    }
+
+    fn of_original(
+        header: &Header,
+        hash: impl FnOnce() -> Hash,
+        details: Option<&Details>,
+    ) -> Self {
         let mut entry = Self {
             tag: Tag::GOVERNANCE,
             time: header.time,

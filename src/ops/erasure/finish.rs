@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use deedbook_query::{Query, erasure::ErasureRow};
 use deedbook_sdk::lock_wait::LockWait;
+use deedbook_store::{Writer, WriterOptions};
 
 use crate::{
     Error, Reason, Result,
@@ -25,6 +26,22 @@ pub(super) fn wait(operator: &Operator) -> Result<()> {
             .at("the content is hidden, but may still be in the ledger's files")
             .because(Reason::ErasureUnfinished)
     })
+}
+
+/// Sets aside the torn write that a crash may have left, so that a plan sees it. A writer that is
+/// at work has done so already.
+pub fn recover(operator: &Operator) -> Result<()> {
+    if matches!(operator.location(), Location::Server(_)) {
+        return Ok(());
+    }
+    let folder = operator.location().folder()?;
+    folder.require_ledger()?;
+    if !folder.is_shared()
+        && let Some(_held) = folder.try_writer_lock()?
+    {
+        Writer::open(folder.disk(), WriterOptions::default())?;
+    }
+    Ok(())
 }
 
 /// Makes finished erasures unfinished again if a file that was put back holds their content.

@@ -7,17 +7,20 @@ use std::path::PathBuf;
 
 use deedbook_proto::{stream::Draft, v1::governance::Body};
 use deedbook_query::{
-    erasure::{ErasurePlan, RunShare, Selector},
+    erasure::{ErasurePlan, Remnant, RunShare, Selector},
     text::counted,
 };
 use deedbook_sdk::{input, keys::Identity};
 use serde::Serialize;
 
+pub use self::finish::recover;
 use super::operator::Operator;
-use crate::{Error, ErrorKind, Reason, Result};
+use crate::{Error, ErrorKind, Reason, Result, runtime::block_on};
 
 /// Each of a large erasure's records repeats the reason, and all must fit one batch.
 const REASON_BYTES_MAX: usize = 2048;
+/// How often an erasure looks again for what it should have taken.
+const CHECKS_MAX: u32 = 3;
 
 /// What to erase, and why.
 #[derive(Clone)]
@@ -47,6 +50,8 @@ pub struct Summary {
     pub records: u64,
     /// How many parts they lose.
     pub parts: u64,
+    /// Of how many of those parts a masked copy stays.
+    pub masked: u64,
     /// The first 1,000 of those records.
     pub indexes: Vec<u64>,
     /// Their runs.
@@ -59,6 +64,8 @@ pub struct Summary {
     pub holds: Vec<String>,
     /// How many records have the text where it cannot be erased.
     pub permanent: u64,
+    /// The places where what was selected stays, or may: the first 1,000 for each cause.
+    pub stays: Vec<Remnant>,
     /// How many findings are kept without their particulars.
     pub kept_findings: u64,
     /// Whether an erasure is now on record.
@@ -79,18 +86,36 @@ pub struct Erased {
     /// Those files.
     #[serde(skip)]
     pub cleared: Vec<PathBuf>,
-    /// The files of the spool that still hold some of the content.
-    #[serde(skip)]
-    pub left: Vec<PathBuf>,
 }
 
-/// What has been stored, over all rounds.
-#[derive(Default)]
-struct Totals {
-    records: u64,
-    parts: u64,
-    kept_findings: u64,
-    first_index: Option<u64>,
+impl Summary {
+    fn of(plan: &ErasurePlan) -> Self {
+        Self {
+            records: plan.records,
+            parts: plan.parts,
+            masked: plan.masked,
+            indexes: plan.indexes.clone(),
+            runs: plan.runs.clone(),
+            young: plan.young,
+            held: plan.held,
+            holds: plan.holds.clone(),
+            permanent: plan.permanent,
+            stays: plan.stays.clone(),
+            kept_findings: plan.kept_findings,
+            erased: false,
+        }
+    }
+
+    /// Adds what a later round takes.
+    fn add(&mut self, plan: &ErasurePlan) {
+        self.records += plan.records;
+        self.parts += plan.parts;
+        self.masked += plan.masked;
+        self.kept_findings += plan.kept_findings;
+        for remnant in &plan.stays {
+            remnant.clone().add_to(&mut self.stays);
+        }
+    }
 }
 
 /// An erasure on its way. Show its plan, then [`store`](Self::store) it, then
@@ -98,8 +123,11 @@ struct Totals {
 pub struct Erasure<'a> {
     operator: &'a Operator<'a>,
     request: Request,
+    /// That of the first round.
     plan: ErasurePlan,
-    totals: Totals,
+    /// Over all rounds.
+    summary: Summary,
+    first_index: Option<u64>,
 }
 
 impl<'a> Erasure<'a> {
@@ -107,7 +135,7 @@ impl<'a> Erasure<'a> {
     pub fn prepare(operator: &'a Operator<'a>, request: Request) -> Result<Self> {
         check_reason(&request)?;
         let plan = operator.source()?.plan_erasure(&request.selector)?;
-        Ok(Self { operator, request, plan, totals: Totals::default() })
+        Ok(Self { operator, request, summary: Summary::of(&plan), plan, first_index: None })
     }
 
     /// What it would erase.
@@ -116,25 +144,18 @@ impl<'a> Erasure<'a> {
     }
 
     /// The plan in short.
-    pub fn summary(&self) -> Summary {
-        let plan = &self.plan;
-        Summary {
-            records: plan.records,
-            parts: plan.parts,
-            indexes: plan.indexes.clone(),
-            runs: plan.runs.clone(),
-            young: plan.young,
-            held: plan.held,
-            holds: plan.holds.clone(),
-            permanent: plan.permanent,
-            kept_findings: plan.kept_findings,
-            erased: false,
-        }
+    pub fn summary(&self) -> &Summary {
+        &self.summary
+    }
+
+    fn fresh_plan(&self) -> Result<ErasurePlan> {
+        self.operator.source()?.plan_erasure(&self.request.selector)
     }
 
     /// Makes the plan again, as records and findings may have come since.
     pub fn replan(&mut self) -> Result<()> {
-        self.plan = self.operator.source()?.plan_erasure(&self.request.selector)?;
+        self.plan = self.fresh_plan()?;
+        self.summary = Summary::of(&self.plan);
         Ok(())
     }
 
@@ -156,42 +177,80 @@ impl<'a> Erasure<'a> {
         Ok(())
     }
 
+    /// Stores one plan's records, and returns the first one's index.
+    fn store_round(&self, plan: &ErasurePlan, admin: &Identity) -> Result<Option<u64>> {
+        let drafts = drafts(plan, &self.request.reason)?;
+        block_on(async {
+            let mut session = self.operator.session(admin.clone()).await?;
+            let mut first_index = None;
+            // The ledger bounds what one batch masks, so each record that does ends its batch.
+            for batch in drafts.split_inclusive(has_masks) {
+                let index = self.operator.store_in(&mut session, batch.to_vec()).await?;
+                first_index.get_or_insert(index);
+            }
+            Ok(first_index)
+        })
+    }
+
     /// Stores the erasure's records, in as many rounds as it takes. From then on the content is hidden.
+    ///
+    /// It then looks again, as another erasure may meanwhile have copied what this one selects.
     pub fn store(&mut self, admin: &Identity) -> Result<()> {
-        while !self.plan.is_empty() {
-            self.check()?;
-            let drafts = drafts(&self.plan, &self.request.reason)?;
-            let index = self.operator.store(admin.clone(), drafts)?;
-            self.totals.first_index.get_or_insert(index);
-            self.totals.records += self.plan.records;
-            self.totals.parts += self.plan.parts;
-            self.totals.kept_findings += self.plan.kept_findings;
-            if !self.plan.is_partial {
+        if self.plan.is_empty() {
+            return Ok(());
+        }
+        self.check()?;
+        self.first_index = self.store_round(&self.plan, admin)?;
+        self.summary.erased = true;
+        let mut is_due = match self.request.selector {
+            // A run's erasure reaches its copies, and what has come since is not selected.
+            Selector::Run { .. } => false,
+            Selector::Expired => self.plan.is_partial,
+            _ => true,
+        };
+        let mut checks = 0;
+        while is_due {
+            let plan = self.fresh_plan()?;
+            // A torn write is listed until its file is rewritten.
+            if plan.records == 0 {
                 break;
             }
-            self.replan()?;
+            checks += u32::from(!plan.is_partial);
+            if checks > CHECKS_MAX {
+                return Err(Error::unavailable("what was erased keeps arriving in new records")
+                    .then("stop what records it, or have it redacted, and erase again"));
+            }
+            self.store_round(&plan, admin)?;
+            self.summary.add(&plan);
+            is_due = plan.is_partial || !matches!(self.request.selector, Selector::Expired);
         }
         Ok(())
     }
 
     /// Clears the spool, and waits until no erased content is left in the ledger's files.
     pub fn finish(self) -> Result<Erased> {
-        let spool = self.operator.location().target()?.spool_path();
-        let swept = spool::sweep(&spool, &self.request.selector, &self.plan)?;
-        if matches!(self.request.selector, Selector::Nothing) {
-            finish::reopen_if_content_returned(self.operator)?;
+        let Self { operator, request, plan, mut summary, first_index } = self;
+        let target = operator.location().target()?;
+        let mut cleared = Vec::new();
+        for folder in [target.spool_path()].into_iter().chain(target.reserve) {
+            let swept = spool::sweep(&folder, &request.selector, &plan)?;
+            cleared.extend(swept.cleared.iter().map(|name| folder.join(name)));
+            for (name, cause) in swept.left {
+                let file = folder.join(name).display().to_string();
+                Remnant::in_file(cause, file).add_to(&mut summary.stays);
+            }
         }
-        finish::wait(self.operator)?;
-        let Totals { records, parts, kept_findings, first_index } = self.totals;
-        let erased = first_index.is_some();
-        Ok(Erased {
-            summary: Summary { records, parts, kept_findings, erased, ..self.summary() },
-            index: first_index,
-            spool_files: swept.cleared.len(),
-            cleared: swept.cleared.iter().map(|name| spool.join(name)).collect(),
-            left: swept.left.iter().map(|name| spool.join(name)).collect(),
-        })
+        // With nothing left to select, this may be an erasure that is asked for again.
+        if plan.is_empty() && !matches!(request.selector, Selector::Expired) {
+            finish::reopen_if_content_returned(operator)?;
+        }
+        finish::wait(operator)?;
+        Ok(Erased { summary, index: first_index, spool_files: cleared.len(), cleared })
     }
+}
+
+fn has_masks(draft: &Draft) -> bool {
+    matches!(draft.header.governance_body(), Some(Body::Erasure(it)) if !it.masks.is_empty())
 }
 
 /// The holds that cover some of a plan's content, for a sentence.
@@ -211,7 +270,7 @@ fn check_reason(request: &Request) -> Result<()> {
     Ok(())
 }
 
-/// The records that carry out a plan. Send them in one batch, so that all are stored or none.
+/// The records that carry out a plan, in the order in which to store them.
 pub fn drafts(plan: &ErasurePlan, reason: &str) -> Result<Vec<Draft>> {
     let bodies = plan.bodies().ok_or_else(|| Error::unavailable("the plan is malformed"))?;
     let draft = |body| Draft::governance(Body::Erasure(body), reason.trim());

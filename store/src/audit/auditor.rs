@@ -77,6 +77,8 @@ impl Audit for Auditor<'_> {
         if let Some(key) = KeyId::from_slice(&header.key).and_then(|id| self.governance.key(id)) {
             key.may_write(header).map_err(|denial| Fault::new(index, Rule::Key, denial))?;
         }
+        let verdict = self.governance.check_copy(header);
+        verdict.map_err(|denial| Fault::new(index, Rule::Governance, denial))?;
         if header.is_governance() && index > 0 {
             let records = self.records;
             let allowed = (self.governance)

@@ -4,6 +4,7 @@
 //! and a marker, written last, says which erasures are finished.
 
 mod marker;
+mod torn;
 
 use std::{collections::BTreeMap, io, ops::Range, sync::Arc};
 
@@ -127,8 +128,11 @@ impl History {
             }
             Ok(())
         })?;
+        let Some(index) = earliest else {
+            return Ok(self.find_returned_torn_write(marker.erasure)?);
+        };
         let what = "its content was erased, and is in the files again; resume the erasure";
-        Ok(earliest.map(|index| Fault::new(index, Rule::Content, what)))
+        Ok(Some(Fault::new(index, Rule::Content, what)))
     }
 
     /// Whether an unfinished erasure names content in the tail. The tail is never rewritten, so it
@@ -166,11 +170,8 @@ impl History {
                 rewritten.insert(first, sizes);
             }
         }
-        // What a torn write holds cannot be told, and none of it was ever acknowledged.
+        self.purge_torn_writes()?;
         let disk = &self.files().disk;
-        for name in disk.list(ASIDE)? {
-            found(disk.remove(&format!("{ASIDE}/{name}")))?;
-        }
         for folder in [ASIDE, SEGMENTS, INDEXES] {
             found(disk.sync_folder(folder))?;
         }

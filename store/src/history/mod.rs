@@ -28,7 +28,10 @@ use records::{Records, places, unreadable};
 use crate::{
     fault::Fault,
     index::table::{STRETCH_NUMBERS, Span, stream_term_of},
-    log::frame::Seal,
+    log::{
+        frame::Seal,
+        names::{ASIDE, ASIDE_SUFFIX},
+    },
     segment::{Segment, files::Files, replay::is_zeros},
 };
 
@@ -191,6 +194,19 @@ impl Snapshot for History {
             self.require_no_erasure_by_others()?;
         }
         Ok(())
+    }
+
+    fn torn_writes(&self) -> Result<Vec<(String, Vec<u8>)>, QueryError> {
+        let disk = &self.files().disk;
+        let mut writes = Vec::new();
+        let names = disk.list(ASIDE).map_err(unreadable)?;
+        // Also the temporary file of a crash while one was set aside.
+        for name in names.into_iter().filter(|name| name.contains(ASIDE_SUFFIX)) {
+            if let Some(bytes) = disk.read(&format!("{ASIDE}/{name}")).map_err(unreadable)? {
+                writes.push((name, bytes));
+            }
+        }
+        Ok(writes)
     }
 
     fn purged_size(&self) -> Result<Option<u64>, QueryError> {

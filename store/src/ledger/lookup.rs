@@ -10,6 +10,7 @@ use deedbook_proto::{
 use deedbook_query::{
     ActionRef, Scope, Snapshot, View,
     governance::{Denial, Governance, Key},
+    index::KEYED_ENDING,
 };
 use parking_lot::Mutex;
 use prost::Message;
@@ -20,7 +21,7 @@ use super::{
 };
 use crate::{
     clock,
-    pepper::{self, KEYED_ENDING, Pepper},
+    pepper::{self, Pepper},
 };
 
 const LOOKUP_BYTES_MAX: usize = 4 << 20;

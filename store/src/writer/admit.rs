@@ -5,7 +5,7 @@ use deedbook_proto::{
     Limits,
     batch::{Envelope, VerifiedBatch},
     error::{Error, ErrorKind, Result},
-    v1::{Batch, Details, Header, Role, details::Body},
+    v1::{Batch, Details, Header, Mask, Role, details::Body, governance},
 };
 use deedbook_query::{
     governance::{Denial, Governance, check_content},
@@ -90,6 +90,14 @@ impl Admitted {
 
     pub(crate) fn governance(&self) -> impl Iterator<Item = &Header> {
         self.batch.records().iter().filter_map(|record| record.kept.governance.as_deref())
+    }
+
+    /// The masked copies that its erasures ask for.
+    pub(crate) fn masks(&self) -> impl Iterator<Item = &Mask> {
+        self.governance().flat_map(|header| match header.governance_body() {
+            Some(governance::Body::Erasure(erasure)) => &erasure.masks[..],
+            _ => &[],
+        })
     }
 
     pub(crate) fn records(&self) -> usize {

@@ -1,6 +1,7 @@
 //! The one writer of a ledger: group commit, checkpoints and sealing segments.
 
 pub(crate) mod admit;
+mod copies;
 pub(crate) mod create;
 mod encode;
 pub(crate) mod follow;
@@ -237,6 +238,10 @@ impl Writer {
             if records >= records_max || bytes >= COMMIT_BYTES {
                 return taken;
             }
+            // Its copies are made from what is stored, so no other erasure may come between.
+            if batch.masks().next().is_some() {
+                return taken.max(1);
+            }
             records += batch.records();
             bytes += batch.bytes();
         }
@@ -252,7 +257,15 @@ impl Writer {
     }
 
     fn commit_group(&mut self, group: &[Admitted]) -> Result<Vec<Result<Stored>>> {
-        if self.is_full(group.iter().map(Admitted::records).sum()) {
+        let copies = match group {
+            [only] => copies::of(only, &self.history, self.log_secret.as_ref()),
+            _ => Ok(Vec::new()),
+        };
+        let copies = match copies {
+            Ok(copies) => copies,
+            Err(refusal) => return Ok(vec![Err(refusal)]),
+        };
+        if self.is_full(group.iter().chain(&copies).map(Admitted::records).sum()) {
             self.start_segment()?;
         }
         let time = (self.options.clock)();
@@ -262,6 +275,12 @@ impl Writer {
             Sequence::new(&before.records, &mut heads, before.governance.clone(), time);
         let answers: Vec<_> =
             group.iter().map(|batch| sequence.add(batch, |after| self.may_sign(after))).collect();
+        // The copies share their erasure's commit, so no crash leaves one without the other.
+        if answers.iter().all(|answer| answer.as_ref().is_ok_and(|it| it.new_records > 0)) {
+            for batch in &copies {
+                sequence.add(batch, |after| self.may_sign(after))?;
+            }
+        }
         let Sequence { batches, governance, .. } = sequence;
         if !batches.is_empty() {
             self.store(&batches, governance, time)?;

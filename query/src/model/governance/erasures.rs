@@ -44,6 +44,24 @@ pub struct Decided<T> {
     pub body: T,
 }
 
+/// One erasure of a whole run.
+#[derive(Clone, Copy, Debug)]
+struct RunErasure {
+    /// The erasure record's index.
+    index: u64,
+    /// As in [`v1::ErasedRun`].
+    until: i64,
+}
+
+impl RunErasure {
+    /// Whether a record that arrived after the erasure was made before it.
+    fn postdates(self, header: &Header) -> bool {
+        // An importer sees the ledger only when it imports, however old the event.
+        let has_seen_erasure = header.source.is_empty() && header.seen > self.index;
+        (1..=self.until).contains(&header.time) && !has_seen_erasure
+    }
+}
+
 /// Each map gives the index of the first erasure that covers its key.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Erasures {
@@ -52,17 +70,19 @@ pub(super) struct Erasures {
     records: RedBlackTreeMapSync<u64, (u64, u64)>,
     /// By record index and part number.
     parts: HashTrieMapSync<(u64, u32), u64>,
-    /// By run, and then by agent.
-    runs: HashTrieMapSync<String, HashTrieMapSync<String, u64>>,
+    /// Those parts that have a masked copy.
+    masked: HashTrieSetSync<(u64, u32)>,
+    /// By run, and then by agent: every erasure, oldest first.
+    runs: HashTrieMapSync<String, HashTrieMapSync<String, Vec<RunErasure>>>,
     run_terms: HashTrieSetSync<Term>,
     /// The findings that erasures kept, by the index of the record that each is about.
     kept: HashTrieMapSync<u64, VectorSync<v1::KeptFinding>>,
     /// Likewise those that only the loss of content raises, each with its erasure's index.
     unfounded: HashTrieMapSync<u64, VectorSync<(u64, v1::KeptFinding)>>,
     holds: RedBlackTreeMapSync<String, Decided<v1::Hold>>,
+    /// Each hold that was released, with the indexes at which it was in force.
+    released: VectorSync<(Range<u64>, v1::Hold)>,
     retention: Option<Decided<v1::Retention>>,
-    /// How many torn writes were set aside since the last erasure, which deleted those before it.
-    pub torn_writes: u64,
 }
 
 fn indexes(erased: &v1::ErasedParts) -> Range<u64> {
@@ -119,6 +139,35 @@ impl Erasures {
         }
     }
 
+    /// The holds that were in force when the record at `index` arrived.
+    fn holds_at(&self, index: u64) -> impl Iterator<Item = &v1::Hold> {
+        let standing = self.holds.values().filter(move |hold| hold.index < index);
+        let released = self.released.iter().filter(move |(period, _)| period.contains(&index));
+        standing.map(|hold| &hold.body).chain(released.map(|(_, hold)| hold))
+    }
+
+    /// Whether the erasure of a run reaches a record of it that arrived afterwards, at `index`.
+    fn reaches_late(&self, erasure: RunErasure, index: u64, header: &Header) -> bool {
+        let mut holds =
+            self.holds_at(index).filter(|hold| hold_covers(hold, &header.agent, &header.run));
+        if header.copy_of().is_some() {
+            // Its original had outlasted the erasure.
+            false
+        } else if erasure.until == 0 {
+            !holds.any(|hold| hold.covers_erased_runs)
+        } else {
+            erasure.postdates(header) && holds.next().is_none()
+        }
+    }
+
+    /// The first erasure of the record's run that covers the record.
+    fn by_run(&self, index: u64, header: &Header) -> Option<u64> {
+        let all = self.runs.get(&header.run)?.get(&header.agent)?;
+        let (earlier, later) = all.split_at(all.partition_point(|it| it.index < index));
+        let on_arrival = earlier.last().filter(|it| self.reaches_late(**it, index, header));
+        on_arrival.or(later.first()).map(|erasure| erasure.index)
+    }
+
     /// Without a check, so that an erasure can also be tried out.
     fn add(&mut self, index: u64, erasure: &v1::Erasure) {
         for erased in &erasure.parts {
@@ -131,12 +180,15 @@ impl Erasures {
                 }
             }
         }
-        for v1::ErasedRun { agent, run } in &erasure.runs {
+        for mask in &erasure.masks {
+            self.masked.insert_mut((mask.index, mask.part));
+        }
+        for v1::ErasedRun { agent, run, until } in &erasure.runs {
             let agents = self.runs.get(run).cloned().unwrap_or_default();
-            if !agents.contains_key(agent) {
-                self.runs.insert_mut(run.clone(), agents.insert(agent.clone(), index));
-                self.run_terms.insert_mut(Term::run(run));
-            }
+            let mut of_run = agents.get(agent).cloned().unwrap_or_default();
+            of_run.push(RunErasure { index, until: *until });
+            self.runs.insert_mut(run.clone(), agents.insert(agent.clone(), of_run));
+            self.run_terms.insert_mut(Term::run(run));
         }
         for kept in &erasure.findings {
             push(&mut self.kept, kept.about, kept.clone());
@@ -165,18 +217,29 @@ impl Erasures {
                 return invalid("a range of records is erased whole, not by part");
             }
         }
-        for v1::ErasedRun { agent, run } in &erasure.runs {
+        for mask in &erasure.masks {
+            let names =
+                |it: &v1::ErasedParts| it.index == mask.index && it.parts.contains(&mask.part);
+            if !erasure.parts.iter().any(names) {
+                return invalid("an erasure can mask only the parts that it names by number");
+            }
+        }
+        // Whose records a torn write holds cannot be told.
+        if let (Some(hold), [_, ..]) = (self.holds.values().next(), &erasure.torn_writes[..]) {
+            return Err(held(&hold.body, "what a torn write may hold"));
+        }
+        for v1::ErasedRun { agent, run, .. } in &erasure.runs {
             require_id("agent", agent).and(require_id("run", run))?;
             if let Some(hold) = self.holds.values().find(|it| hold_covers(&it.body, agent, run)) {
                 return Err(held(&hold.body, format_args!("the run `{run}`")));
             }
             if !states_reason(header) {
-                let why = "erasing a run needs a reason, as it also covers what has yet to arrive";
+                let why =
+                    "erasing a run needs a reason, as it also covers what is still on its way";
                 return forbidden(why);
             }
         }
         self.add(index, erasure);
-        self.torn_writes = 0;
         self.all.push_back_mut(Arc::new(Decided { index, time, body: erasure.clone() }));
         Ok(())
     }
@@ -189,13 +252,18 @@ impl Erasures {
             }
         }
         let name = &hold.name;
-        match (hold.held, self.holds.contains_key(name)) {
-            (true, true) => return invalid(format!("a hold named `{name}` is in force already")),
-            (false, false) => return invalid(format!("no hold named `{name}` is in force")),
-            (true, false) => {
+        match (hold.held, self.holds.get(name).cloned()) {
+            (true, Some(_)) => {
+                return invalid(format!("a hold named `{name}` is in force already"));
+            }
+            (false, None) => return invalid(format!("no hold named `{name}` is in force")),
+            (true, None) => {
                 self.holds.insert_mut(name.clone(), Decided { index, time, body: hold.clone() })
             }
-            (false, true) => drop(self.holds.remove_mut(name)),
+            (false, Some(placed)) => {
+                self.released.push_back_mut((placed.index..index, placed.body));
+                self.holds.remove_mut(name);
+            }
         }
         Ok(())
     }
@@ -226,7 +294,7 @@ impl Decided<v1::Erasure> {
         for erased in &self.body.parts {
             scan(Scan { indexes: indexes(erased), ..Scan::terms(&[]) }, &erased.parts, &|_| true)?;
         }
-        for v1::ErasedRun { agent, run } in &self.body.runs {
+        for v1::ErasedRun { agent, run, .. } in &self.body.runs {
             let terms = [Term::run(run)];
             let is_named = |header: &Header| header.run == *run && header.agent == *agent;
             scan(Scan { indexes: 0..self.index, ..Scan::terms(&terms) }, &[], &is_named)?;
@@ -262,13 +330,37 @@ impl Governance {
             return by_part.copied();
         }
         let by_record = erasures.range_of(index).map(|(_, erasure)| erasure);
-        let by_run = erasures.runs.get(&header.run).and_then(|agents| agents.get(&header.agent));
-        by_record.into_iter().chain(by_part.copied()).chain(by_run.copied()).min()
+        by_record.into_iter().chain(by_part.copied()).chain(erasures.by_run(index, header)).min()
     }
 
     /// Whether an erasure covers this content part.
     pub fn is_erased(&self, index: u64, header: &Header, part: usize) -> bool {
         self.erased_by(index, header, part).is_some()
+    }
+
+    /// Whether this run was ever erased whole.
+    pub(crate) fn has_erased_run(&self, agent: &str, run: &str) -> bool {
+        self.erasures.runs.get(run).is_some_and(|agents| agents.contains_key(agent))
+    }
+
+    /// Whether any erasure left a masked copy.
+    pub(crate) fn has_masks(&self) -> bool {
+        !self.erasures.masked.is_empty()
+    }
+
+    /// Whether the erasure of this content part left a masked copy of it.
+    pub(crate) fn is_masked(&self, index: u64, part: usize) -> bool {
+        u32::try_from(part).is_ok_and(|part| self.erasures.masked.contains(&(index, part)))
+    }
+
+    /// Refuses a masked copy that no erasure asked for.
+    pub fn check_copy(&self, header: &Header) -> Result<(), Denial> {
+        match header.copy_of() {
+            Some(copy) if !self.is_masked(copy.index, copy.part as usize) => {
+                invalid(format!("no erasure masks part {} of record {}", copy.part, copy.index))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// False only if a record that arrives now keeps its content. It needs no header.
@@ -284,10 +376,6 @@ impl Governance {
 
     pub(crate) fn hold_on(&self, agent: &str, run: &str) -> Option<&v1::Hold> {
         self.holds().map(|hold| &hold.body).find(|hold| hold_covers(hold, agent, run))
-    }
-
-    pub(crate) fn torn_writes(&self) -> u64 {
-        self.erasures.torn_writes
     }
 
     pub(crate) fn retention_set(&self) -> Option<&Decided<v1::Retention>> {
@@ -340,8 +428,8 @@ impl Governance {
         let mut refusal = None;
         let body = v1::Erasure { parts: erasure.parts.clone(), ..Default::default() };
         Decided { index: size, time: now, body }.visit(scanner, &mut |record, _| {
-let index = record.index;
-let named = &record.header;
+            let index = record.index;
+            let named = &record.header;
             if let Some(hold) = self.hold_on(&named.agent, &named.run) {
                 refusal.get_or_insert_with(|| held(hold, format_args!("record {index}")));
             } else if !states_reason(header) && is_younger(record, days, now) {

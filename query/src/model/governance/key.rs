@@ -183,8 +183,12 @@ pub(super) fn require_id(field: &'static str, id: &str) -> Result<(), Denial> {
 fn role_writes(role: Role, header: &Header) -> bool {
     use Kind::*;
     let kind = header.kind();
-    // An unknown kind grants nothing, so any producer may store one.
-    let is_unknown = kind == Unspecified && !header.is_governance();
+    if header.copy_of().is_some() {
+        return role == Role::Ledger;
+    }
+    // An unknown kind grants nothing, so any producer may store one. The first release took the
+    // number of a masked copy for one.
+    let is_unknown = matches!(kind, Unspecified | MaskedCopy) && !header.is_governance();
     let is_own_work = matches!(kind, Run | Context | Proposal | Validation | Command | Result);
     match role {
         Role::Agent => is_own_work || is_unknown,

@@ -58,8 +58,8 @@ fn is_blank_reason(header: &Header, details: Option<&Details>) -> bool {
 
 /// Refuses an id that would look like another, and be matched by no rule or freeze for that one.
 ///
-/// The fold does not check this, as the first release stored such ids. Holds and erasures may still
-/// name them.
+/// The fold does not check this, as the first release stored such ids. Holds, erasures and masked
+/// copies may still name them.
 fn check_spelling(header: &Header) -> Result<(), Denial> {
     let check = |id: &String| match canonical_id(id) {
         Cow::Borrowed(_) => Ok(()),
@@ -68,6 +68,7 @@ fn check_spelling(header: &Header) -> Result<(), Denial> {
         )),
     };
     match header.governance_body() {
+        _ if header.copy_of().is_some() => Ok(()),
         Some(Body::Enrolment(key)) => key.agents.iter().chain([&key.run]).try_for_each(check),
         Some(Body::Token(token)) => token.agents.iter().try_for_each(check),
         Some(Body::Freeze(freeze)) if freeze.frozen => {
@@ -147,7 +148,6 @@ impl Governance {
             Some(Body::Erasure(erasure)) => next.erasures.erase(index, now, header, erasure)?,
             Some(Body::Hold(hold)) => next.erasures.hold(index, now, hold)?,
             Some(Body::Retention(days)) => next.erasures.retain(index, now, *days)?,
-            Some(Body::Recovery(_)) => next.erasures.torn_writes += 1,
             Some(Body::Policy(_)) => next.set_policy(index, now),
             Some(Body::Freeze(freeze)) => next.set_freeze(index, now, freeze)?,
             Some(Body::Level(change)) => next.set_level((index, now), signer, header, change)?,

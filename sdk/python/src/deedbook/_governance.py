@@ -12,7 +12,7 @@ from _deedbook_schema import record_pb2 as pb
 
 from . import format1
 from ._note import LogKey, is_sound
-from ._rules import identifier, is_governance, objection
+from ._rules import identifier, is_governance, is_masked_copy, objection
 
 CURRENT, LATE = 1, 2
 _LAST_KNOWN_FIELD = 30
@@ -82,7 +82,10 @@ class Governance:
         self._holds: dict[str, gov.Hold] = {}
         self._minimum_days = _USUAL_MINIMUM_DAYS
         self._erased_parts: set[tuple[int, int | None]] = set()
-        self._erased_runs: set[tuple[str, str]] = set()
+        self._masked_parts: set[tuple[int, int]] = set()
+        # For each (agent, run), the index and the `until` of its latest erasure.
+        self._erased_runs: dict[tuple[str, str], tuple[int, int]] = {}
+        self._erased_on_arrival: set[int] = set()
         self._add_key(Enrolled(genesis.admin))
         self._add_log_key(genesis.origin, genesis.log_key)
 
@@ -91,7 +94,13 @@ class Governance:
         signer = self._existing(header.key)
         if why := objection(signer.enrolment, header):
             raise ValueError(why)
+        if is_masked_copy(header):
+            original = header.masked_copy.index, header.masked_copy.part
+            _require(original in self._masked_parts, "no erasure masks what it is a copy of")
+            return
         if not is_governance(header):
+            if self._is_erased_on_arrival(header):
+                self._erased_on_arrival.add(len(earlier))
             return
         _require(signer.standing(now) == CURRENT, "a revoked or expired key governs")
         index, body = len(earlier), header.governance
@@ -121,7 +130,7 @@ class Governance:
             case "level":
                 self._change_level(index, signer, header)
             case "erasure":
-                self._erase(header)
+                self._erase(index, header)
             case "hold":
                 self._hold(body.hold)
             case "retention":
@@ -133,8 +142,20 @@ class Governance:
     def is_erased(self, index: int, record: Record, number: int) -> bool:
         if (index, number) in self._erased_parts:
             return _is_erasable(record.header, by_part=True)
-        is_whole = (index, None) in self._erased_parts or record.ids[:2] in self._erased_runs
+        run_erased_at, _ = self._erased_runs.get(record.ids[:2], (0, 0))
+        is_with_run = index < run_erased_at or index in self._erased_on_arrival
+        is_whole = (index, None) in self._erased_parts or is_with_run
         return is_whole and _is_erasable(record.header, by_part=False)
+
+    def _is_erased_on_arrival(self, header: pb.Header) -> bool:
+        if (header.agent, header.run) not in self._erased_runs:
+            return False
+        erased_at, until = self._erased_runs[header.agent, header.run]
+        holds = self._holds_on(header.agent, header.run)
+        if until == 0:
+            return not any(hold.covers_erased_runs for hold in holds)
+        has_seen_erasure = not header.source and header.seen > erased_at
+        return 0 < header.time <= until and not has_seen_erasure and not holds
 
     def _existing(self, key_id: bytes) -> Enrolled:
         _require(key_id in self.keys, "it names a key that is not enrolled")
@@ -237,8 +258,10 @@ class Governance:
         is_machine = key.enrolment.role == gov.ROLE_LEDGER or key.enrolment.local
         return not (is_machine or holds_agents_key or agent in holders)
 
-    def _is_held(self, agent: str, run: str) -> bool:
-        return any(it.agent in ("", agent) and it.run in ("", run) for it in self._holds.values())
+    def _holds_on(self, agent: str, run: str) -> list[gov.Hold]:
+        return [
+            it for it in self._holds.values() if it.agent in ("", agent) and it.run in ("", run)
+        ]
 
     def _check_erased_records(self, header: pb.Header, now: int, earlier: Sequence[Record]) -> None:
         # An erasure has content exactly if it states a reason.
@@ -248,11 +271,11 @@ class Governance:
             _require(end <= len(earlier), "it erases a later record")
             for record in earlier[named.index : end]:
                 if _is_erasable(record.header, by_part=bool(named.parts)):
-                    _require(not self._is_held(*record.ids[:2]), "it erases a record under a hold")
+                    _require(not self._holds_on(*record.ids[:2]), "it erases a record under a hold")
                     is_old = not retention or now - record.ledger_time >= retention
                     _require(is_old, "it erases a record within the retention, with no reason")
 
-    def _erase(self, header: pb.Header) -> None:
+    def _erase(self, index: int, header: pb.Header) -> None:
         erasure = header.governance.erasure
         identifier("an erasure's selector", erasure.selector, required=False)
         for named in erasure.parts:
@@ -260,11 +283,16 @@ class Governance:
             numbers: list[int | None] = [*named.parts] or [None]
             indexes = range(named.index, named.index + named.following + 1)
             self._erased_parts.update(itertools.product(indexes, numbers))
+        by_number = {(named.index, part) for named in erasure.parts for part in named.parts}
+        masked = {(mask.index, mask.part) for mask in erasure.masks}
+        _require(masked <= by_number, "it masks a part that it does not name by number")
+        self._masked_parts |= masked
+        _require(not (erasure.torn_writes and self._holds), "it erases a torn write under a hold")
         for it in erasure.runs:
             run = identifier("an erased agent", it.agent), identifier("an erased run", it.run)
-            _require(not self._is_held(*run), "it erases a run under a hold")
+            _require(not self._holds_on(*run), "it erases a run under a hold")
             _require(header.commitments, "it erases a run with no reason")
-            self._erased_runs.add(run)
+            self._erased_runs[run] = index, it.until
 
     def _hold(self, hold: gov.Hold) -> None:
         identifier("a hold's name", hold.name)

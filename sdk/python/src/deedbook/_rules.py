@@ -31,7 +31,7 @@ _WRITES: dict[int, set[str]] = {
     gov.ROLE_APPROVER: {"unknown", "approval", "incident", "level"},
     gov.ROLE_MONITOR: {"unknown", "validation", "health", "incident"},
     gov.ROLE_ISSUER: {"key"},
-    gov.ROLE_LEDGER: {"recovery", "level", "export", "validation"},
+    gov.ROLE_LEDGER: {"recovery", "level", "export", "validation", "masked_copy"},
 }
 KNOWN_ROLES = {*_WRITES, gov.ROLE_ADMIN, gov.ROLE_IMPORTER}
 
@@ -50,7 +50,13 @@ def is_governance(header: pb.Header) -> bool:
     return header.kind >= pb.KIND_GENESIS
 
 
+def is_masked_copy(header: pb.Header) -> bool:
+    return header.kind == pb.KIND_MASKED_COPY and header.HasField("masked_copy")
+
+
 def _kind(header: pb.Header) -> str:
+    if header.kind == pb.KIND_MASKED_COPY and not is_masked_copy(header):
+        return "unknown"
     return _KINDS.get(header.kind, "unknown governance" if is_governance(header) else "unknown")
 
 
@@ -78,7 +84,7 @@ def check_header(header: pb.Header) -> None:
 
 def objection(key: gov.Enrolment, header: pb.Header) -> str | None:
     """Why the key may not write the record, if its role or scope forbids that."""
-    if key.role in (gov.ROLE_ADMIN, gov.ROLE_IMPORTER):
+    if key.role in (gov.ROLE_ADMIN, gov.ROLE_IMPORTER) and not is_masked_copy(header):
         fits_role = is_governance(header) == (key.role == gov.ROLE_ADMIN)
     else:
         fits_role = _kind(header) in _WRITES.get(key.role, ())

@@ -22,7 +22,7 @@ from . import format1
 from ._errors import DeedbookError
 from ._governance import Governance, Record
 from ._note import LogKey, Note
-from ._rules import check_header, is_governance
+from ._rules import check_header, is_governance, is_masked_copy
 
 __all__ = ["BundleError", "Verdict", "verify"]
 
@@ -227,7 +227,7 @@ def _check_selection(
     def is_in_window(record: Record) -> bool:
         since, until = wanted.get("since"), wanted.get("until")
         times = [record.header.time or record.ledger_time]
-        if version >= 2:
+        if version >= 2 and not is_masked_copy(record.header):
             times.append(record.ledger_time)
         return any((since is None or it >= since) and (until is None or it < until) for it in times)
 

@@ -1,0 +1,134 @@
+//! The ways in which one text can be spelled: Unicode forms, letter case and escapes.
+
+use unicode_normalization::{UnicodeNormalization, char::canonical_combining_class};
+
+use super::decoded::Decoded;
+
+/// Whether a character modifies the one before it, as an accent does.
+pub(super) fn is_combining(c: char) -> bool {
+    canonical_combining_class(c) != 0
+}
+
+fn is_invisible(c: char) -> bool {
+    matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{fe0f}' | '\u{feff}')
+}
+
+/// Folds valid text that starts at `offset` of the source.
+fn fold_text(text: &str, offset: usize, folded: &mut Decoded) {
+    let mut at = 0;
+    let mut letters = String::new();
+    while let Some(first) = text[at..].chars().next() {
+        let rest = &text[at..];
+        let length;
+        if first.is_ascii() {
+            length = rest.bytes().position(|byte| !byte.is_ascii()).unwrap_or(rest.len());
+            folded.bytes.extend_from_slice(&rest.as_bytes()[..length]);
+        } else {
+            // With its accents, as normalising may reorder them.
+            let next = rest.char_indices().skip(1).find(|(_, c)| !is_combining(*c));
+            length = next.map_or(rest.len(), |(at, _)| at);
+            let visible = rest[..length].nfkd().filter(|c| !is_invisible(*c));
+            letters.clear();
+            // By way of upper case, `ß` meets `SS`, and both forms of sigma meet.
+            letters.extend(visible.flat_map(char::to_uppercase).flat_map(char::to_lowercase));
+            folded.push(offset + at..offset + at + length, letters.as_bytes());
+        }
+        at += length;
+    }
+}
+
+/// Spells text in Unicode's form NFKD, in lower case, and without invisible characters. Bytes that
+/// are no UTF-8 stay as they are.
+pub(super) fn fold(bytes: &[u8]) -> Decoded {
+    let mut folded = Decoded::default();
+    let mut offset = 0;
+    for chunk in bytes.utf8_chunks() {
+        fold_text(chunk.valid(), offset, &mut folded);
+        folded.bytes.extend_from_slice(chunk.invalid());
+        offset += chunk.valid().len() + chunk.invalid().len();
+    }
+    folded.bytes.make_ascii_lowercase();
+    folded
+}
+
+/// The number that the first `digits` bytes spell in hexadecimal.
+fn hexadecimal(bytes: &[u8], digits: usize) -> Option<u32> {
+    let add = |sum: u32, byte: &u8| Some(sum * 16 + char::from(*byte).to_digit(16)?);
+    bytes.get(..digits)?.iter().try_fold(0, add)
+}
+
+fn backslashes(bytes: &[u8]) -> usize {
+    bytes.iter().take_while(|byte| **byte == b'\\').count()
+}
+
+/// Reads `\uXXXX` with any number of backslashes, and gives its length and its value.
+fn utf16_escape(bytes: &[u8]) -> Option<(usize, u16)> {
+    let slashes = backslashes(bytes);
+    let digits = bytes[slashes..].strip_prefix(b"u").filter(|_| slashes > 0)?;
+    Some((slashes + 5, hexadecimal(digits, 4)? as u16))
+}
+
+fn utf8(c: char) -> Vec<u8> {
+    c.to_string().into_bytes()
+}
+
+/// Reads the escape that `bytes` start with, and gives its length and what it stands for. Text that
+/// was escaped several times over differs only in its number of backslashes.
+fn escape(bytes: &[u8]) -> Option<(usize, Vec<u8>)> {
+    if let Some(digits) = bytes.strip_prefix(b"%") {
+        return Some((3, vec![hexadecimal(digits, 2)? as u8]));
+    }
+    if let Some((length, unit)) = utf16_escape(bytes) {
+        if let Some(c) = char::from_u32(unit.into()) {
+            return Some((length, utf8(c)));
+        }
+        let (more, low) = utf16_escape(&bytes[length..])?;
+        return Some((length + more, utf8(char::decode_utf16([unit, low]).next()?.ok()?)));
+    }
+    let slashes = backslashes(bytes);
+    let meant = match bytes.get(slashes)? {
+        b'x' => return Some((slashes + 3, vec![hexadecimal(&bytes[slashes + 1..], 2)? as u8])),
+        b'n' => b'\n',
+        b'r' => b'\r',
+        b't' => b'\t',
+        same @ (b'"' | b'\'' | b'/' | b' ' | b'$') => *same,
+        _ => return None,
+    };
+    Some((slashes + 1, vec![meant]))
+}
+
+/// Undoes percent-encoding and the backslash escapes of JSON and of shells, unless there are none.
+pub(super) fn unescape(bytes: &[u8]) -> Option<Decoded> {
+    let mut next = memchr::memchr2(b'\\', b'%', bytes)?;
+    let mut plain = Decoded::default();
+    let mut done = 0;
+    loop {
+        plain.bytes.extend_from_slice(&bytes[done..next]);
+        let rest = &bytes[next..];
+        let Some(first) = rest.first() else { break };
+        let (length, meant) = escape(rest).unwrap_or((backslashes(rest).max(1), vec![*first]));
+        done = next + length;
+        plain.push(next..done, &meant);
+        next = memchr::memchr2(b'\\', b'%', &bytes[done..]).map_or(bytes.len(), |at| done + at);
+    }
+    plain.has_edits().then_some(plain)
+}
+
+/// Spells text with no doubled backslash and no other change, unless it has none.
+///
+/// In `C:\\new`, undoing every escape would take the `n` for a line end.
+pub(super) fn single_backslashes(bytes: &[u8]) -> Option<Decoded> {
+    let mut plain = Decoded::default();
+    let mut done = 0;
+    while let Some(at) = memchr::memmem::find(&bytes[done..], br"\\") {
+        let start = done + at;
+        plain.bytes.extend_from_slice(&bytes[done..start]);
+        done = start + backslashes(&bytes[start..]);
+        plain.push(start..done, br"\");
+    }
+    if !plain.has_edits() {
+        return None;
+    }
+    plain.bytes.extend_from_slice(&bytes[done..]);
+    Some(plain)
+}
