@@ -103,6 +103,14 @@ fn a_file_is_bound_however_the_command_names_it() {
         ("sh -c 'true ${HOME}/u.ini'", "u.ini"),
         ("sh -c 'true ${UNSET:-v.ini}'", "v.ini"),
         ("sh -c 'for n in w; do true sql/$n.sql; done'", "sql/w.sql"),
+        ("bash -c 'true x{1..3}.sql'", "x2.sql"),
+        ("bash -c 'true {y3,y{1,2}}.sql'", "y2.sql"),
+        ("bash -c 'true z[[:digit:]].sql'", "z2.sql"),
+        ("sh -c 'true \"$(pwd)/aa.sql\"'", "aa.sql"),
+        ("sh -c 'true \"$1.bb\"' sh b", "b.bb"),
+        ("env M=cc.tpl sh -c 'true \"${M%.tpl}.cc\"'", "cc.cc"),
+        ("env 'M=d1.sql d2.sql' sh -c 'true ${M:?}'", "d2.sql"),
+        ("sh -c 'M=e2; if false; then M=e1; fi; true $M.sql'", "e2.sql"),
     ]
     .into_iter()
     .enumerate()
@@ -128,6 +136,32 @@ fn a_pattern_binds_what_it_matches_and_nothing_else() {
     enforced(&home, "same", command).exits(0);
     home.write("k8s/b.yaml", "1");
     enforced(&home, "added", command).exits(125).says("`k8s/*.yaml` is not as it was approved");
+}
+
+#[test]
+fn a_loop_and_a_folder_in_a_variable_bind_only_the_files_that_they_name() {
+    let home = home();
+    for name in ["one/a.yaml", "one/notes.yaml", "two/a.yaml"] {
+        home.write(name, "1");
+    }
+    let script = "sh -c 'cd \"$W\" && for f in a b; do true $f.yaml; done'";
+    let in_folder = |folder, flags| {
+        let mut command = home.command(&format!("exec {flags} {WHOSE} --action d -- {script}"));
+        command.env("W", home.path(folder)).output().unwrap().status.code()
+    };
+    assert_eq!(in_folder("one", "--key agent --propose"), Some(0));
+    approve(&home, "d");
+    assert_eq!(in_folder("two", "--key executor --enforce"), Some(0));
+}
+
+#[test]
+fn a_match_that_has_gone_since_the_approval_stops_a_plan_that_binds_nothing() {
+    let home = home();
+    home.write("k/a.yaml", "1");
+    home.write("k/b.yaml", "1");
+    record_and_approve(&home, "d", json!([{"script": "true k/*.yaml"}]));
+    std::fs::remove_file(home.path("k/b.yaml")).unwrap();
+    enforced(&home, "d", "sh -c 'true k/*.yaml'").exits(125).says("input-changed");
 }
 
 #[test]

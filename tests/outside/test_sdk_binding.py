@@ -40,8 +40,12 @@ def codes_of_refusal(action):
         ("true up api k8s -f absent,app.yaml -v pin:/etc/p --log db.conf -chdir=k8s/z", 4),
         ("sh -c '(cd k8s; cat b); cd k8s/z; cd -; env -C k8s sh z/a -o b; cat pin'", 3),
         ("true --password hunter22 file://app.yaml", 2),
+        (
+            "env M=db bash -c 'true $M.conf a{a..z}p.yaml {x,{y,pin}} k8s/[[:alpha:]] ${M%b}.yaml'",
+            5,
+        ),
         ("sh -c 'D=k8s; true *.yaml $D/*/? ${UNSET:-pin} $PWD/{db,x}.conf k8s/**/a *.none'", 5),
-        ("""sh -c 'true "*"; for f in x; do true $f k8s/$f; done; cd $PWD/k8s; true [a-c]'""", 2),
+        ("""sh -c 'true "*"; for f in x b; do true $f k8s/$f; done; cd $PWD/k8s; true [a-c]'""", 2),
         ("bash -lc 'cd k8s && psql <b >z/a; rm z/a; TOKEN=hunter22x ./\"z\"/\\a'", 3),
     ],
 )

@@ -105,6 +105,8 @@ class Binding:
                 break
             parts.append(part)
         if changed := self._add_folder(name, os.path.join(folder, base), parts):
+            # Only its folder shows that a match has gone.
+            changed = max(changed, *_change_times(folder, base))
             self.inputs.append(sink_pb2.Input(name=name, changed=changed // 1000))
 
     def _add_file(self, named: _names.Named, path: str, size: int) -> None:

@@ -1,18 +1,15 @@
 """Finds the words of a step that may name files, as the Rust SDK's `binding/names.rs` does."""
 
 import enum
-import itertools
 import json
-import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from _deedbook_schema import record_pb2 as pb
 
 from . import _words
-from ._words import Word
+from ._words import PATH_BYTES_MAX, Variables, Word, with_environment
 
-_PATH_BYTES_MAX = 4096
 _NESTING_MAX = 4
 # What these do does not depend on what their operands hold.
 _CONTENT_BLIND = {"chmod", "chown", "du", "ls", "mkdir", "rm", "rmdir", "tee", "touch", "truncate"}
@@ -73,8 +70,7 @@ class _Finder:
         self.found: list[Named] = []
         # Where a script's `cd` has led: empty, or ending in a slash.
         self._folder = ""
-        # What the script has assigned so far. A loop's variable is `*`.
-        self._variables: dict[str, str] = {}
+        self._variables = Variables()
         # Whether a shell expands the word that is being read.
         self._is_expanding = False
 
@@ -82,9 +78,8 @@ class _Finder:
         outer = previous = self._folder
         subshells: list[tuple[str, str]] = []
         for words in _words.commands(script):
-            spelled = [word.text for word in words]
             self._is_expanding = bool(words) and words[-1].is_expanded
-            match spelled:
+            match [word.text for word in words]:
                 case ["("]:
                     subshells.append((self._folder, previous))
                 case [")"]:
@@ -98,10 +93,10 @@ class _Finder:
                     previous = self._enter(folder)
                 case _:
                     self.command(words, depth)
-                    self._note_variables(spelled)
         self._folder = outer
 
     def command(self, words: Sequence[Word], depth: int) -> None:
+        self._variables.note([word.text for word in words])
         if words and words[0].text in _CONTENT_BLIND:
             return
         outer = self._folder
@@ -143,30 +138,14 @@ class _Finder:
             for field, item in value.items():
                 self.value(field, item)
 
-    def _note_variables(self, words: list[str]) -> None:
-        match words:
-            case ["for", name, "in", *_] | ["do" | "then", "for", name, "in", *_]:
-                self._variables[name] = "*"
-                return
-            case ["export" | "local" | "readonly" | "do" | "then", *rest]:
-                words = rest
-        for assignment in itertools.takewhile(lambda word: "=" in word, words):
-            name, _, value = assignment.partition("=")
-            self._variables[name] = self._with_variables(value)[:_PATH_BYTES_MAX]
-
-    def _with_variables(self, text: str) -> str:
-        """Fills in what the script has set. A longer text than any path stays as it is."""
-        if len(text.encode()) > _PATH_BYTES_MAX:
-            return text
-        return _words.fill(text, lambda name, _: self._variables.get(name))
-
     def _enter(self, folder: str) -> str:
         """Changes the folder, and returns the one that it leaves."""
         left = self._folder
         if self._is_expanding:
-            folder = _with_environment(self._with_variables(folder))
+            choices = self._variables.expand(folder)
+            folder = choices[0] if len(choices) == 1 else "*"
         # Nothing that starts from a longer one is short enough to be a path.
-        self._folder = (self._resolve(folder).rstrip("/") + "/")[:_PATH_BYTES_MAX]
+        self._folder = (self._resolve(folder).rstrip("/") + "/")[:PATH_BYTES_MAX]
         return left
 
     def _word(self, flag: str, word: str, place: _Place) -> None:
@@ -180,24 +159,34 @@ class _Finder:
 
     def _list(self, label: str, word: str, place: _Place) -> None:
         """Adds the word, and what it holds in the forms `PATH,PATH` and `PATH:TARGET`."""
-        if self._is_expanding and len(word.encode()) <= _PATH_BYTES_MAX:
-            for choice in itertools.islice(_words.alternatives(word), _LIST_ITEMS_MAX):
-                self._add(label, choice, place)
+        if self._is_expanding:
+            self._add_expanded(label, word, place)
         else:
             self._add(label, word, place)
         if ("," in word or ":" in word) and "://" not in word:
             for item in word.split(",")[:_LIST_ITEMS_MAX]:
                 self._add(label, item.partition(":")[0], _Place.OTHER)
 
+    def _add_expanded(self, label: str, word: str, place: _Place) -> None:
+        for choice in self._variables.expand(word):
+            # It could be any path at all, and binding the whole folder would stop honest work.
+            if not choice.strip("*/") and choice != word:
+                continue
+            self._add(label, choice, place)
+            value = with_environment(choice)
+            if value != word and " " in value:
+                for piece in value.split(" ")[:_LIST_ITEMS_MAX]:
+                    self._add(label, piece, place)
+
     def _add(self, label: str, word: str, place: _Place) -> None:
-        word = word[1:] if word.startswith("@") else word.removeprefix("file://")
-        spelled = self._with_variables(word) if self._is_expanding else word
-        # A loop's variable by itself stands for words that have been read already.
-        is_loop_variable = spelled == "*" and word != "*"
-        if not spelled or len(spelled.encode()) > _PATH_BYTES_MAX or is_loop_variable:
+        spelled = word[1:] if word.startswith("@") else word.removeprefix("file://")
+        if not spelled or len(spelled.encode()) > PATH_BYTES_MAX:
             return
-        word = _with_environment(spelled) if self._is_expanding else spelled
-        path = self._resolve(word)
+        word = spelled
+        path = name = self._resolve(spelled)
+        if self._is_expanding or "$" in self._folder:
+            word = with_environment(spelled)
+            path = with_environment(name)
         is_output = label in _OUTPUT_FLAGS or path.endswith(".log") or path.startswith("/var/log")
         if is_output and place is not _Place.PROGRAM:
             return
@@ -209,10 +198,12 @@ class _Finder:
         may_be_folder = not is_broad and (is_subfolder or place is _Place.OPERAND)
         may_be_folder |= label in _INPUT_FLAGS
         is_pattern = self._is_expanding and any(wildcard in path for wildcard in "*?[")
-        self.found.append(Named(self._resolve(spelled), path, is_pattern, label, may_be_folder))
+        is_pattern |= "*" in self._folder
+        self.found.append(Named(name, path, is_pattern, label, may_be_folder))
 
     def _resolve(self, word: str) -> str:
-        return word if word.startswith(("/", "~/")) or word == "~" else self._folder + word
+        filled = with_environment(word) if self._is_expanding else word
+        return word if filled.startswith(("/", "~/")) or filled == "~" else self._folder + word
 
 
 def _folder_option(program: str, flag: str, word: str) -> str | None:
@@ -223,14 +214,3 @@ def _folder_option(program: str, flag: str, word: str) -> str | None:
     if flag in (short, "--chdir"):
         return word
     return word.removeprefix("--chdir=") if word.startswith("--chdir=") else None
-
-
-def _with_environment(text: str) -> str:
-    """Fills in this process's environment, which a command that it starts inherits."""
-
-    def value(name: str, default: str | None) -> str | None:
-        if name == "HOME" and text.startswith("$"):
-            return "~"
-        return "." if name == "PWD" else os.environ.get(name) or default
-
-    return _words.fill(text, value)

@@ -1,11 +1,23 @@
 """Splits a script into words and expands them, as the Rust SDK's `binding/words.rs` does."""
 
+import itertools
+import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-# `$NAME`, `${NAME}` and `${NAME:-DEFAULT}`.
-_VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)(?::?-([^}$]*))?\})", re.ASCII)
+# A word stands for no more words than this. Past it, a wildcard stands for the choices.
+_CHOICES_MAX = 64
+PATH_BYTES_MAX = 4096
+_NAME = r"([A-Za-z_][A-Za-z0-9_]*)"
+# `$NAME`, `${NAME}`, `${NAME:-DEFAULT}` and `${NAME:?}`, or else any other expansion.
+_EXPANSION = re.compile(
+    rf"\$(?:{_NAME}|\{{{_NAME}(?::?[-=]([^}}$]*)|:?\?[^}}$]*)?\}}"
+    r"|\{[^}$]*\}|\([^)$]*\)|[0-9@*]|\Z)"
+)
+# The innermost braces with a list, or with a range.
+_BRACES = re.compile(r"\{(?:([^{},]*,[^{}]*)|[0-9A-Za-z]+\.\.[0-9A-Za-z.]+)\}")
+_CHARACTER_CLASS = re.compile(r"\[!?\[:[a-z]+:\]\]")
 
 
 class Word(NamedTuple):
@@ -16,24 +28,78 @@ class Word(NamedTuple):
     is_expanded: bool = False
 
 
-def fill(text: str, value: Callable[[str, str | None], str | None]) -> str:
-    """Replaces each variable for which `value`, given its name and its default, has a text."""
+class Variables:
+    """Every value that a script may have given each variable so far."""
 
-    def replace(found: re.Match[str]) -> str:
-        known = value(found[1] or found[2], found[3])
-        return found[0] if known is None else known
+    def __init__(self) -> None:
+        self._values: dict[str, list[str]] = {}
 
-    return _VARIABLE.sub(replace, text)
+    def note(self, words: Sequence[str]) -> None:
+        """Notes what a command assigns. Earlier values stay, as the command may not run."""
+        match list(itertools.dropwhile({"do", "then", "else", "while"}.__contains__, words)):
+            case ["for", name, "in", *values]:
+                for value in values:
+                    self._assign(name, value)
+            case ["read", *names]:
+                for name in names:
+                    self._assign(name, "*")
+        for name, sign, value in (word.partition("=") for word in words):
+            if sign:
+                self._assign(name, value)
+
+    def expand(self, word: str) -> list[str]:
+        """The words that a shell may make of one, with a wildcard for what the text does not say.
+
+        The environment's variables are left in.
+        """
+        if len(word.encode()) > PATH_BYTES_MAX:
+            return []
+        words = [""]
+        rest = 0
+        for found in _EXPANSION.finditer(word):
+            name = found[1] or found[2]
+            choices = self._values.get(name, [found[0]]) if name else ["*"]
+            if len(choices) * len(words) > _CHOICES_MAX:
+                choices = ["*"]
+            between = word[rest : found.start()]
+            words = [start + between + choice for start in words for choice in choices]
+            words = [each for each in words if len(each.encode()) <= PATH_BYTES_MAX]
+            rest = found.end()
+        return _without_braces([_CHARACTER_CLASS.sub("?", start + word[rest:]) for start in words])
+
+    def _assign(self, name: str, value: str) -> None:
+        values = self._values.get(name, []) + self.expand(value)
+        self._values[name] = values if len(values) <= _CHOICES_MAX else ["*"]
 
 
-def alternatives(word: str) -> Iterator[str]:
-    """The words that the first `{a,b}` in a word stands for, or else the word itself."""
-    before, _, rest = word.partition("{")
-    within, closing, after = rest.partition("}")
-    if closing and "," in within and not before.endswith("$"):
-        yield from (before + choice + after for choice in within.split(","))
-    else:
-        yield word
+def _without_braces(words: list[str]) -> list[str]:
+    position = 0
+    while position < len(words):
+        word = words[position]
+        if found := _BRACES.search(word):
+            choices = (found[1] or "*").split(",")
+            if len(words) + len(choices) - 1 > _CHOICES_MAX:
+                choices = ["*"]
+            expanded = [word[: found.start()] + each + word[found.end() :] for each in choices]
+            words[position : position + 1] = expanded
+        else:
+            position += 1
+    return words
+
+
+def with_environment(text: str) -> str:
+    """Fills in this process's environment, which a command that it starts inherits."""
+
+    def fill(found: re.Match[str]) -> str:
+        name = found[1] or found[2]
+        if name == "HOME" and text.startswith("$"):
+            return "~"
+        if name == "PWD":
+            return "."
+        default = found[0] if found[3] is None else found[3]
+        return (name and os.environ.get(name)) or default
+
+    return _EXPANSION.sub(fill, text)
 
 
 def commands(script: str) -> Iterator[list[Word]]:
@@ -45,7 +111,7 @@ def commands(script: str) -> Iterator[list[Word]]:
     word: list[str] = []
     quote = None
     is_output = is_expanded = False
-    characters = iter(script)
+    characters = iter(script.replace("$(pwd)", "${PWD}").replace("`pwd`", "${PWD}"))
     for character in characters:
         if character == quote:
             quote = None

@@ -79,8 +79,12 @@ fn inspect_matches(folder: &Path, pattern: &str) -> Option<Found> {
     }
     let mut changed = 0;
     let content = folder_digest(&folder.join(base), &parts, &mut changed).map(Content::Secret);
-    let has_match = changed > 0;
-    has_match.then(|| Found { content: content.unwrap_or(Content::Unread), changed })
+    if changed == 0 {
+        return None;
+    }
+    // Only its folder shows that a match has gone.
+    changed = changed.max(last_change(folder, Path::new(base)));
+    Some(Found { content: content.unwrap_or(Content::Unread), changed })
 }
 
 /// The time of a change to the inode, which unlike that of its content no user can set.

@@ -1,13 +1,10 @@
 //! Finding the words of a step that may name files. Only the disk can say which do.
 
-use std::{collections::BTreeMap, env};
-
 use deedbook_proto::v1::Step;
 use serde_json::Value;
 
-use super::words::{self, Word};
+use super::words::{self, PATH_BYTES_MAX, Variables, Word, with_environment};
 
-const PATH_BYTES_MAX: usize = 4096;
 const NESTING_MAX: usize = 4;
 /// What these do does not depend on what their operands hold.
 const CONTENT_BLIND: [&str; 10] =
@@ -72,8 +69,7 @@ struct Finder {
     found: Vec<Named>,
     /// Where a script's `cd` has led: empty, or ending in a slash.
     folder: String,
-    /// What the script has assigned so far. A loop's variable is `*`.
-    variables: BTreeMap<String, String>,
+    variables: Variables,
     /// Whether a shell expands the word that is being read.
     is_expanding: bool,
 }
@@ -109,45 +105,18 @@ impl Finder {
                 ["cd", folder] | ["cd", "--" | "-L" | "-P", folder] => {
                     previous = self.enter(folder)
                 }
-                _ => {
-                    self.command(&words, depth);
-                    self.note_variables(&spelled);
-                }
+                _ => self.command(&words, depth),
             }
         }
         self.folder = outer;
     }
 
-    fn note_variables(&mut self, words: &[&str]) {
-        let words = match words {
-            ["for", name, "in", ..] | ["do" | "then", "for", name, "in", ..] => {
-                self.variables.insert(name.to_string(), "*".into());
-                return;
-            }
-            ["export" | "local" | "readonly" | "do" | "then", rest @ ..] => rest,
-            _ => words,
-        };
-        for (name, value) in words.iter().map_while(|word| word.split_once('=')) {
-            let mut value = self.with_variables(value);
-            value.truncate(value.floor_char_boundary(PATH_BYTES_MAX));
-            self.variables.insert(name.to_owned(), value);
-        }
-    }
-
-    /// Fills in the variables that the script has set. A longer text than any path stays as it is.
-    fn with_variables(&self, text: &str) -> String {
-        if text.len() > PATH_BYTES_MAX {
-            return text.to_owned();
-        }
-        words::fill(text, |name, _| self.variables.get(name).cloned())
-    }
-
     /// Changes the folder, and returns the one that it leaves.
     fn enter(&mut self, folder: &str) -> String {
-        let folder = if self.is_expanding {
-            with_environment(&self.with_variables(folder))
-        } else {
-            folder.to_owned()
+        let folder = match &self.variables.expand(folder)[..] {
+            _ if !self.is_expanding => folder.to_owned(),
+            [only] => only.clone(),
+            _ => "*".to_owned(),
         };
         let mut entered = format!("{}/", self.resolve(&folder).trim_end_matches('/'));
         // Nothing that starts from there is short enough to be a path.
@@ -156,6 +125,7 @@ impl Finder {
     }
 
     fn command(&mut self, words: &[Word], depth: usize) {
+        self.variables.note(&words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>());
         if words.first().is_some_and(|program| CONTENT_BLIND.contains(&program.text.as_str())) {
             return;
         }
@@ -210,16 +180,30 @@ impl Finder {
 
     /// Adds the word, and what it holds in the forms `PATH,PATH` and `PATH:TARGET`.
     fn list(&mut self, label: &str, word: &str, place: Place) {
-        if self.is_expanding && word.len() <= PATH_BYTES_MAX {
-            for choice in words::alternatives(word).take(LIST_ITEMS_MAX) {
-                self.add(label, &choice, place);
-            }
+        if self.is_expanding {
+            self.add_expanded(label, word, place);
         } else {
             self.add(label, word, place);
         }
         if word.contains([',', ':']) && !word.contains("://") {
             for item in word.split(',').take(LIST_ITEMS_MAX) {
                 self.add(label, item.split(':').next().unwrap_or_default(), Place::Other);
+            }
+        }
+    }
+
+    fn add_expanded(&mut self, label: &str, word: &str, place: Place) {
+        for choice in self.variables.expand(word) {
+            // It could be any path at all, and binding the whole folder would stop honest work.
+            if choice.trim_matches(['*', '/']).is_empty() && choice != word {
+                continue;
+            }
+            self.add(label, &choice, place);
+            let value = with_environment(&choice);
+            if value != word && value.contains(' ') {
+                for piece in value.split(' ').take(LIST_ITEMS_MAX) {
+                    self.add(label, piece, place);
+                }
             }
         }
     }
@@ -234,15 +218,17 @@ impl Finder {
     }
 
     fn add(&mut self, label: &str, word: &str, place: Place) {
-        let word = word.strip_prefix('@').or(word.strip_prefix("file://")).unwrap_or(word);
-        let spelled = if self.is_expanding { self.with_variables(word) } else { word.to_owned() };
-        // A loop's variable by itself stands for words that have been read already.
-        let is_loop_variable = spelled == "*" && word != "*";
-        if spelled.is_empty() || spelled.len() > PATH_BYTES_MAX || is_loop_variable {
+        let spelled = word.strip_prefix('@').or(word.strip_prefix("file://")).unwrap_or(word);
+        if spelled.is_empty() || spelled.len() > PATH_BYTES_MAX {
             return;
         }
-        let word = if self.is_expanding { with_environment(&spelled) } else { spelled.clone() };
-        let path = self.resolve(&word);
+        let name = self.resolve(spelled);
+        let filled = |text: &str| {
+            let is_expanded = self.is_expanding || self.folder.contains('$');
+            if is_expanded { with_environment(text) } else { text.to_owned() }
+        };
+        let word = filled(spelled);
+        let path = filled(&name);
         let is_output =
             OUTPUT_FLAGS.contains(&label) || path.ends_with(".log") || path.starts_with("/var/log");
         if is_output && place != Place::Program {
@@ -258,24 +244,16 @@ impl Finder {
         let is_subfolder = word.contains('/') && !path.starts_with('/');
         let may_be_folder = INPUT_FLAGS.contains(&label)
             || (!is_broad && (is_subfolder || place == Place::Operand));
-        let is_pattern = self.is_expanding && path.contains(['*', '?', '[']);
-        let name = self.resolve(&spelled);
+        let is_pattern =
+            self.folder.contains('*') || (self.is_expanding && path.contains(['*', '?', '[']));
         self.found.push(Named { name, path, is_pattern, label: label.to_owned(), may_be_folder });
     }
 
     fn resolve(&self, word: &str) -> String {
-        let is_whole = word.starts_with('/') || word.starts_with("~/") || word == "~";
+        let filled = if self.is_expanding { with_environment(word) } else { word.to_owned() };
+        let is_whole = filled.starts_with('/') || filled.starts_with("~/") || filled == "~";
         if is_whole { word.to_owned() } else { format!("{}{word}", self.folder) }
     }
-}
-
-/// Fills in this process's environment, which a command that it starts inherits.
-fn with_environment(text: &str) -> String {
-    words::fill(text, |name, default| match name {
-        "HOME" if text.starts_with('$') => Some("~".into()),
-        "PWD" => Some(".".into()),
-        _ => env::var(name).ok().filter(|it| !it.is_empty()).or(default.map(str::to_owned)),
-    })
 }
 
 fn is_shell(word: &str) -> bool {
@@ -342,7 +320,7 @@ mod tests {
 
     #[test]
     fn only_a_wildcard_that_a_shell_sees_is_a_pattern() {
-        let script = "run a* 'b*' \"c*\" d\\*; for f in x; do run $f sql/$f; done".into();
+        let script = "run a* 'b*' \"c*\" d\\*; for f in x; do run $f $1 sql/$1; done".into();
         let step = Step { script, argv: vec!["e*".into()], ..Step::default() };
         let patterns = in_step(&step).into_iter().filter(|named| named.is_pattern);
         assert_eq!(patterns.map(|named| named.name).collect::<Vec<_>>(), ["a*", "sql/*"]);

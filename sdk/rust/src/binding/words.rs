@@ -1,14 +1,27 @@
 //! Splitting a script into words, and what a shell would make of them.
 
-use std::sync::LazyLock;
+use std::{collections::BTreeMap, env, sync::LazyLock};
 
 use regex::{Captures, Regex};
 
-/// `$NAME`, `${NAME}` and `${NAME:-DEFAULT}`.
-static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"\$(?:([A-Za-z_][A-Za-z0-9_]*)|\{([A-Za-z_][A-Za-z0-9_]*)(?::?-([^}$]*))?\})")
-        .expect("the pattern is valid")
+/// A word stands for no more words than this. Past it, a wildcard stands for the choices.
+const CHOICES_MAX: usize = 64;
+pub(super) const PATH_BYTES_MAX: usize = 4096;
+
+/// `$NAME`, `${NAME}`, `${NAME:-DEFAULT}` and `${NAME:?}`, or else any other expansion.
+static EXPANSION: LazyLock<Regex> = LazyLock::new(|| {
+    let name = "([A-Za-z_][A-Za-z0-9_]*)";
+    let variable = format!(r"{name}|\{{{name}(?::?[-=]([^}}$]*)|:?\?[^}}$]*)?\}}");
+    pattern(&format!(r"\$(?:{variable}|\{{[^}}$]*\}}|\([^)$]*\)|[0-9@*]|$)"))
 });
+/// The innermost braces with a list, or with a range.
+static BRACES: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\{(?:([^{},]*,[^{}]*)|[0-9A-Za-z]+\.\.[0-9A-Za-z.]+)\}"));
+static CHARACTER_CLASS: LazyLock<Regex> = LazyLock::new(|| pattern(r"\[!?\[:[a-z]+:\]\]"));
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is valid")
+}
 
 /// One word of a command, without its quotes.
 #[derive(Clone, Debug, Default)]
@@ -24,28 +37,105 @@ impl Word {
     }
 }
 
-/// Replaces each variable of which `value` knows. Given a variable's name and its default, that
-/// returns the text to put in its place.
-pub(super) fn fill(text: &str, value: impl Fn(&str, Option<&str>) -> Option<String>) -> String {
+/// Every value that a script may have given each variable so far.
+#[derive(Default)]
+pub(super) struct Variables(BTreeMap<String, Vec<String>>);
+
+impl Variables {
+    /// Notes what a command assigns. Earlier values stay, as the command may not run.
+    pub fn note(&mut self, words: &[&str]) {
+        let is_keyword = |word: &&&str| matches!(**word, "do" | "then" | "else" | "while");
+        match &words[words.iter().take_while(is_keyword).count()..] {
+            ["for", name, "in", values @ ..] => {
+                for value in values {
+                    self.assign(name, value);
+                }
+            }
+            ["read", names @ ..] => {
+                for name in names {
+                    self.assign(name, "*");
+                }
+            }
+            _ => {}
+        }
+        for (name, value) in words.iter().filter_map(|word| word.split_once('=')) {
+            self.assign(name, value);
+        }
+    }
+
+    fn assign(&mut self, name: &str, value: &str) {
+        let new = self.expand(value);
+        let values = self.0.entry(name.to_owned()).or_default();
+        values.extend(new);
+        if values.len() > CHOICES_MAX {
+            *values = vec!["*".into()];
+        }
+    }
+
+    /// Lists the words that a shell may make of one, with a wildcard for what the text does not
+    /// say. The environment's variables are left in.
+    pub fn expand(&self, word: &str) -> Vec<String> {
+        if word.len() > PATH_BYTES_MAX {
+            return Vec::new();
+        }
+        let mut words = vec![String::new()];
+        let mut rest = 0;
+        for found in EXPANSION.captures_iter(word) {
+            let whole = found.get_match();
+            let choices = match name_in(&found).map(|name| self.0.get(name)) {
+                Some(None) => vec![whole.as_str().to_owned()],
+                Some(Some(values)) if values.len() * words.len() <= CHOICES_MAX => values.clone(),
+                _ => vec!["*".to_owned()],
+            };
+            let between = &word[rest..whole.start()];
+            let pairs = words.iter().flat_map(|start| choices.iter().map(move |it| (start, it)));
+            words = pairs.map(|(start, choice)| format!("{start}{between}{choice}")).collect();
+            words.retain(|word| word.len() <= PATH_BYTES_MAX);
+            rest = whole.end();
+        }
+        let words = words.into_iter().map(|start| start + &word[rest..]);
+        let words = words.map(|word| CHARACTER_CLASS.replace_all(&word, "?").into_owned());
+        without_braces(words.collect())
+    }
+}
+
+fn name_in<'a>(found: &Captures<'a>) -> Option<&'a str> {
+    found.get(1).or(found.get(2)).map(|name| name.as_str())
+}
+
+fn without_braces(mut words: Vec<String>) -> Vec<String> {
+    let mut position = 0;
+    while let Some(word) = words.get(position) {
+        let Some(found) = BRACES.captures(word) else {
+            position += 1;
+            continue;
+        };
+        let list = found.get(1).map_or("*", |list| list.as_str());
+        let has_room = words.len() + list.matches(',').count() <= CHOICES_MAX;
+        let before = &word[..found.get_match().start()];
+        let after = &word[found.get_match().end()..];
+        let choices = if has_room { list } else { "*" }.split(',');
+        let expanded: Vec<String> = choices.map(|it| format!("{before}{it}{after}")).collect();
+        words.splice(position..=position, expanded);
+    }
+    words
+}
+
+/// Fills in this process's environment, which a command that it starts inherits.
+pub(super) fn with_environment(text: &str) -> String {
     if !text.contains('$') {
         return text.to_owned();
     }
-    let replace = |found: &Captures| {
-        let name = found.get(1).or(found.get(2)).map_or("", |name| name.as_str());
-        let default = found.get(3).map(|default| default.as_str());
-        value(name, default).unwrap_or_else(|| found[0].to_owned())
+    let value = |found: &Captures| match name_in(found)? {
+        "HOME" if text.starts_with('$') => Some("~".to_owned()),
+        "PWD" => Some(".".to_owned()),
+        name => {
+            let default = found.get(3).map(|default| default.as_str().to_owned());
+            env::var(name).ok().filter(|value| !value.is_empty()).or(default)
+        }
     };
-    VARIABLE.replace_all(text, replace).into_owned()
-}
-
-/// Lists the words that the first `{a,b}` in a word stands for, or else the word itself.
-pub(super) fn alternatives(word: &str) -> impl Iterator<Item = String> {
-    let braces = word.split_once('{').and_then(|(before, rest)| {
-        let (within, after) = rest.split_once('}')?;
-        (within.contains(',') && !before.ends_with('$')).then_some((before, within, after))
-    });
-    let (before, within, after) = braces.unwrap_or((word, "", ""));
-    within.split(',').map(move |choice| format!("{before}{choice}{after}"))
+    let fill = |found: &Captures| value(found).unwrap_or_else(|| found[0].to_owned());
+    EXPANSION.replace_all(text, fill).into_owned()
 }
 
 /// Splits a script into the words of each command, without the targets of output redirections.
@@ -56,6 +146,7 @@ pub(super) fn commands(script: &str) -> Vec<Vec<Word>> {
     let mut word = Word::default();
     let mut quote = None;
     let mut is_output = false;
+    let script = script.replace("$(pwd)", "${PWD}").replace("`pwd`", "${PWD}");
     let mut characters = script.chars();
     while let Some(character) = characters.next() {
         match character {
