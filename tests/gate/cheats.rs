@@ -268,3 +268,44 @@ fn a_flood_of_run_records_does_not_hide_the_runs_end() {
            on x; asks a => Deny run-ended unapproved"#,
     );
 }
+
+#[test]
+fn one_action_id_shelters_neither_broken_rules_nor_bad_health_nor_refused_attempts() {
+    let mut cast = under("");
+    for version in 0..4 {
+        cast.act("x", &format!(r#"executor command {{"argv": ["ship", "{version}"]}}"#));
+        cast.act("x", "executor succeeded");
+    }
+    assert_eq!(summary(&cast), "insufficient 0/4 broke-rule");
+    play(
+        &mut under("start_level = 'autonomous'"),
+        "agent plan a; runs a => Allow; executor succeeded; monitor unhealthy
+         runs a => Allow; executor succeeded; monitor healthy
+         runs a => Allow; executor succeeded; monitor unhealthy; level => autonomous
+         runs a => Allow; executor succeeded; monitor unhealthy; level => approve",
+    );
+    play(
+        &mut under("start_level = 'autonomous'"),
+        "agent plan a; asks b => Deny plan-mismatch; asks c => Deny plan-mismatch
+         asks b => Deny plan-mismatch; level => autonomous
+         asks d => Deny plan-mismatch; level => approve",
+    );
+}
+
+#[test]
+fn a_plan_that_is_run_again_after_its_success_counts_again_against_a_cap() {
+    play(
+        &mut under("start_level = 'autonomous'\nmax_run_actions = 2"),
+        "agent plan a; runs a => Allow; executor failed; runs a => Allow; executor succeeded
+         agent plan a; runs a => Allow; executor succeeded; runs a => Deny over-budget",
+    );
+}
+
+#[test]
+fn a_probe_after_one_step_does_not_stand_for_the_next() {
+    play(
+        &mut under("start_level = 'autonomous'\nrequire_health = true\nfinish_within = '1m'"),
+        "agent plan a, b; runs a => Allow; executor succeeded; monitor healthy
+         runs b => Allow; executor succeeded; wait 2m; findings => health-missing",
+    );
+}

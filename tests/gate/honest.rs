@@ -273,3 +273,29 @@ fn a_monitor_has_time_after_the_soak_although_the_rule_gives_none() {
          wait 1h; findings => health-missing",
     );
 }
+
+#[test]
+fn a_plan_that_is_held_up_halfway_owes_no_probe_whatever_holds_it() {
+    play(
+        &mut under("start_level = 'autonomous'\nrequire_health = true\nfinish_within = '1m'"),
+        "agent plan a, b; runs a => Allow; executor succeeded; wait 1h; findings => -",
+    );
+}
+
+#[test]
+fn a_denied_command_in_another_setting_waits_for_the_denier_and_is_no_failure() {
+    for (denied, other) in [
+        ("sh -c 'cd db && apply'", "sh -c 'cd cdn && apply'"),
+        ("env TO=prod apply", "env TO=test apply"),
+    ] {
+        play(
+            &mut under(""),
+            &format!(
+                "agent plan {denied}; approver denied; on y; agent plan {other}; bob granted
+                 asks {other} => Deny like-denied; pending => denial
+                 approver granted; runs {other} => Allow; executor succeeded; monitor healthy
+                 gate => insufficient 1/1 denied"
+            ),
+        );
+    }
+}

@@ -51,34 +51,48 @@ pub(crate) struct Outlay {
     first_command: Option<u64>,
     /// The estimate that its permits reserve, if it has any.
     reserved: Option<u64>,
-    /// The proposals that it was allowed to begin on.
-    begun: BTreeSet<Bytes>,
-    /// The commands that it was allowed outside any plan, retries aside.
-    unplanned: u64,
-    /// Its latest result is a failure, and nothing has been allowed since.
-    may_retry: bool,
+    /// Each time that it was allowed to begin.
+    beginnings: Vec<Beginning>,
+    /// The place in its plan of the step that was allowed last.
+    last_place: Option<usize>,
+    /// How the command that was allowed last ended, once it has.
+    last_ending: Option<Outcome>,
     /// The best grade of a result that states a cost.
     costed_by: Option<Grade>,
 }
 
+/// A start on a plan, or on a command that is no step of one.
+struct Beginning {
+    /// The hash of the plan, or empty.
+    plan: Bytes,
+    is_retry: bool,
+}
+
 impl Outlay {
-    /// How many actions it counts as: one if it has run or been allowed to, and one more for each
-    /// further plan or unplanned command, so that new work under an old id does not escape the cap.
+    /// How many actions it counts as: one if it has run or been allowed to, and one more each time
+    /// that it begins new work, so that this cannot escape the cap under an old action id.
     pub fn actions(&self) -> u64 {
         let has_begun = self.reserved.is_some() || self.tally.has_really_run();
-        (self.begun.len() as u64 + self.unplanned).max(has_begun.into())
+        let mut met = BTreeSet::new();
+        let new = self.beginnings.iter().filter(|it| met.insert(&it.plan) || !it.is_retry);
+        new.count().max(has_begun.into()) as u64
     }
 
-    /// Adds the beginning of the plan with this hash.
-    pub fn begin(&mut self, proposal: &[u8]) {
-        self.begun.insert(Bytes::copy_from_slice(proposal));
-    }
-
-    /// Adds a command that is no step of a plan. One that follows a failure is a retry.
-    pub fn begin_unplanned(&mut self) {
-        if !std::mem::take(&mut self.may_retry) {
-            self.unplanned += 1;
-        }
+    /// Adds a command that is allowed: the step at `place` of the plan with this hash, if any.
+    pub fn allow(&mut self, plan: &[u8], place: Option<usize>) {
+        let ending = self.last_ending.take();
+        let is_retry = match place {
+            Some(place) if place > 0 && Some(place) > self.last_place => {
+                self.last_place = Some(place);
+                return;
+            }
+            // An executor that died leaves no result, and another takes up the plan.
+            Some(_) => ending != Some(Outcome::Succeeded),
+            None => ending == Some(Outcome::Failed),
+        };
+        self.last_place = place;
+        let plan = if place.is_some() { Bytes::copy_from_slice(plan) } else { Bytes::new() };
+        self.beginnings.push(Beginning { plan, is_retry });
     }
 
     /// What it cost. Its estimate stands until whoever ran it has stated the cost.
@@ -118,16 +132,11 @@ impl Checker<'_> {
                         outlay.costed_by = outlay.costed_by.max(Some(grade));
                     }
                     if outlay.tally.deciding_grade() == Some(grade) {
-                        outlay.may_retry =
-                            outlay.unplanned > 0 && header.meaningful_outcome() == Outcome::Failed;
+                        outlay.last_ending = Some(header.meaningful_outcome());
                     }
                 }
                 (_, Some(Answered::Permit { place })) if except != Some(&header.stream) => {
-                    match place {
-                        None => outlay.begin_unplanned(),
-                        Some(0) => outlay.begin(&header.proposal),
-                        Some(_) => {}
-                    }
+                    outlay.allow(&header.proposal, place);
                     outlay.reserved = outlay.reserved.max(Some(header.cost.unwrap_or(0)));
                 }
                 _ => {}
@@ -135,12 +144,15 @@ impl Checker<'_> {
             Ok(ControlFlow::Continue(()))
         })?;
         // Two proposals may state one plan, and a retry of it is no new action.
-        for (id, outlay) in outlays.iter_mut().filter(|(_, outlay)| outlay.begun.len() > 1) {
+        for (id, outlay) in &mut outlays {
+            if outlay.beginnings.len() < 2 && *id != ids.action {
+                continue;
+            }
             let action = Action::load(self.view, ActionRef { action: id.clone(), ..ids.clone() })?;
-            for plan in Plan::all_of(self.view, &action)? {
-                if outlay.begun.iter().any(|cited| plan.is_cited_by(cited)) {
-                    outlay.begun.retain(|cited| !plan.is_cited_by(cited));
-                    outlay.begin(&plan.hash);
+            let plans = Plan::all_of(self.view, &action)?;
+            for beginning in &mut outlay.beginnings {
+                if let Some(plan) = plans.iter().find(|plan| plan.is_cited_by(&beginning.plan)) {
+                    beginning.plan = Bytes::copy_from_slice(&plan.hash);
                 }
             }
         }

@@ -32,6 +32,9 @@ pub(crate) struct Denial {
     pub principal: String,
     /// False if the command may have started before the denial, or after it was lifted.
     pub is_certain: bool,
+    /// What was denied is the same command in another folder or with other variables, which may
+    /// well be other work.
+    pub is_of_other_setting: bool,
 }
 
 /// A decision of this action or of another in its run.
@@ -50,6 +53,13 @@ impl Stance<'_> {
     fn covers(&self, step: Option<&Step>) -> bool {
         let mut steps = self.steps.into_iter().flatten();
         step.is_some_and(|step| steps.any(|decided| likeness::includes(step, decided)))
+    }
+
+    fn is_of_other_setting(&self, step: Option<&Step>) -> bool {
+        let Some(step) = step else { return false };
+        let steps = self.steps.into_iter().flatten();
+        let mut included = steps.filter(|decided| likeness::includes(step, decided));
+        included.all(|decided| likeness::differs_in_setting(step, decided))
     }
 
     /// Whether this grant is of all that `step` has of what was denied.
@@ -171,7 +181,13 @@ impl Case<'_> {
                 is_certain &= !came_first && could_know(ran, denial);
             }
             let principal = self.view.principal(denial.record).to_owned();
-            standing.push(Denial { index: denial.record.index, principal, is_certain });
+            let is_of_other_setting = !is_on_plan(denial) && denial.is_of_other_setting(step);
+            standing.push(Denial {
+                index: denial.record.index,
+                principal,
+                is_certain: is_certain && !is_of_other_setting,
+                is_of_other_setting,
+            });
         }
         Ok(standing)
     }

@@ -12,7 +12,7 @@ use crate::{
     model::{
         action::Status,
         code::{Code, Severity},
-        enforcement::{Answered, ENFORCE_CHECK},
+        enforcement::ENFORCE_CHECK,
         governance::Grade,
         order::{CLOCK_SKEW_MAX, clock_offset, made_at, precedes},
         policy::Rule,
@@ -104,11 +104,7 @@ impl<'a> Case<'a> {
             return !self.plans.is_empty()
                 && self.action.summary.tally.status() != Status::Succeeded;
         };
-        self.commands.iter().filter(|ran| ran.grade == best).all(|ran| {
-            // A command that is recorded afterwards has seen the probes of what it did.
-            let ran_earlier = ran.record.time().saturating_add(CLOCK_SKEW_MAX) < probe.time();
-            !ran.is_implied() && !ran_earlier && precedes(probe, ran.record)
-        })
+        self.commands.iter().filter(|ran| ran.grade == best).all(|ran| is_before(probe, ran))
     }
 
     /// The next time at which a result or a probe becomes overdue, if none arrives.
@@ -144,20 +140,24 @@ impl<'a> Case<'a> {
 
     /// The result after which the rule asks for a probe, if there is no probe.
     fn unprobed_result(&self, rule: &Rule) -> Option<&'a Record> {
+        let last = self.commands.iter().rfind(|ran| ran.is_primary);
         let counts = |probe: &Record| match probe.header.meaningful_outcome() {
-            Outcome::Healthy => probe.standing == Standing::Current,
+            Outcome::Healthy => {
+                let is_early = last.is_some_and(|ran| is_before(probe, ran));
+                probe.standing == Standing::Current && !is_early
+            }
             outcome => outcome != Outcome::Unspecified,
         };
         let has_succeeded = self.action.summary.tally.status() == Status::Succeeded;
         if !rule.require_health || !has_succeeded || self.probes().any(counts) {
             return None;
         }
-        self.last_success().filter(|result| !self.is_held_up_after(result))
+        self.last_success().filter(|result| !self.is_under_way_after(result))
     }
 
-    /// Whether the plan has steps left, and has been stopped since `result` through no fault of
-    /// the agent's. It has then not come to its probe, unless its run ends.
-    fn is_held_up_after(&self, result: &Record) -> bool {
+    /// Whether the plan has steps left after `result`. It has then not come to its probe, unless its
+    /// run ends. What holds it up may be an outage, of which no record can arrive in time.
+    fn is_under_way_after(&self, result: &Record) -> bool {
         let ended = self.commands.iter().find(|ran| ran.result == Some(result));
         let Some(plan) = ended.and_then(|ran| self.plan(&ran.record.header.proposal)) else {
             return false;
@@ -167,13 +167,8 @@ impl<'a> Case<'a> {
                 && plan.is_cited_by(&ran.record.header.proposal)
                 && ran.result.is_some_and(|it| it.header.outcome() == Outcome::Succeeded)
         };
-        let is_block = |record: &Record| match self.view.answered(record) {
-            Some(Answered::Refusal(objection)) => !objection.is_fault(),
-            _ => record.header.check == ENFORCE_CHECK && self.view.grade(record) == Grade::Attested,
-        };
         self.run.ended_by.is_none()
             && self.commands.iter().filter(has_succeeded).count() < plan.readable_steps().len()
-            && self.action.records.iter().any(|it| it.index > result.index && is_block(it))
     }
 
     /// The last successful result at the best grade, so that the agent's echo delays nothing.
@@ -201,6 +196,12 @@ impl<'a> Case<'a> {
             Elapsed::Yes => Some(finding),
         }
     }
+}
+
+fn is_before(probe: &Record, ran: &Ran) -> bool {
+    // A command that is recorded afterwards has seen the probes of what it did.
+    let ran_earlier = ran.record.time().saturating_add(CLOCK_SKEW_MAX) < probe.time();
+    !ran.is_implied() && !ran_earlier && precedes(probe, ran.record)
 }
 
 /// How long after the result a probe may come: the soak, and then the time allowed for it.

@@ -17,7 +17,9 @@ use crate::{
     findings::{Caps, Case, Checker, Decision, Files, Need, Obstacle, Slot, approvers},
     model::{
         action::ActionRef,
-        enforcement::{ASKER_GRADE_LABEL, Answered, CALL_LABEL, FILE_LABEL_PREFIX, Objection},
+        enforcement::{
+            ASKED_LABEL, ASKER_GRADE_LABEL, Answered, CALL_LABEL, FILE_LABEL_PREFIX, Objection,
+        },
         governance::{Grade, Key},
         index::IndexEntry,
         level::{Level, Remit},
@@ -197,12 +199,15 @@ impl<'a> Hearing<'a> {
 
     fn check_denials(&mut self) -> Result<(), QueryError> {
         let cited = self.plan.map_or(&[][..], |plan| &plan.hash);
-        if let Some(denial) = self.case.denials_of_step(Some(self.step), cited)?.first() {
+        let denials = self.case.denials_of_step(Some(self.step), cited)?;
+        if let Some(denial) = denials.iter().min_by_key(|denial| denial.is_of_other_setting) {
             let message = format!(
                 "`{}` denied its plan, in record {}, and only they can lift that",
                 denial.principal, denial.index
             );
-            self.object(Objection::Denied, message);
+            let objection =
+                if denial.is_of_other_setting { Objection::LikeDenied } else { Objection::Denied };
+            self.object(objection, message);
         }
         Ok(())
     }
@@ -273,9 +278,9 @@ impl<'a> Hearing<'a> {
         let mut others = case.checker.outlays(ids, Some(self.request.stream))?;
         let mut own = others.remove(&ids.action).unwrap_or_default();
         match self.plan.zip(self.slot) {
-            Some((plan, slot)) if slot.place == 0 && !slot.is_repeat => own.begin(&plan.hash),
-            None if self.permit_of_call.is_none() => own.begin_unplanned(),
-            _ => {}
+            _ if self.permit_of_call.is_some() => {}
+            Some((plan, slot)) => own.allow(&plan.hash, Some(slot.place)),
+            None => own.allow(&[], None),
         }
         let so_far = own.committed_cost();
         // The estimate is for the whole plan, so a later step adds nothing to it.
@@ -490,9 +495,15 @@ impl<'a> Hearing<'a> {
         header.context.clone_from(&self.request.header.context);
         let is_refusal =
             |it: &&Record| matches!(case.view.answered(it), Some(Answered::Refusal(_)));
-        let mut latest = case.action.records.iter().rev().take_while(is_refusal);
-        let is_repeat =
-            latest.any(|it| it.header.check == header.check && Remit::of(&it.header) == case.remit);
+        let asked = shorten(step::whole(self.step));
+        let mut is_repeat = false;
+        for earlier in case.action.records.iter().rev().take_while(is_refusal) {
+            if earlier.header.check == header.check && Remit::of(&earlier.header) == case.remit {
+                // Each other command that is tried in breach of a rule is a failure of its own.
+                is_repeat |= !objection.is_fault()
+                    || case.view.details(earlier)?.0.labels.get(ASKED_LABEL) == Some(&asked);
+            }
+        }
         if is_repeat && !(objection.is_wait() && self.has_new_files()?) {
             return Ok(None);
         }
@@ -500,7 +511,7 @@ impl<'a> Hearing<'a> {
             .map(|(objection, message)| format!("{message} ({})", objection.word()))
             .collect();
         let mut details = Details { note: shorten(reasons.join("; ")), ..self.details() };
-        details.labels.insert("asked".to_owned(), shorten(step::whole(self.step)));
+        details.labels.insert(ASKED_LABEL.to_owned(), asked);
         for (name, digest) in &self.files {
             details.labels.insert(format!("{FILE_LABEL_PREFIX}{name}"), digest.clone());
         }

@@ -9,7 +9,7 @@ use deedbook_proto::{
 use foldhash::HashSet;
 
 use super::{
-    RULES_VERSION, model,
+    RULES_VERSION, failures, model,
     subject::{position_of, remits_of, subject_position},
     watch::Watch,
     weight,
@@ -321,8 +321,9 @@ impl Conduct<'_> {
                 if window == Window::AttestedActions && !is_attested(&case)? {
                     return Ok(ControlFlow::Continue(()));
                 }
-                if weight::fault(&case, &self.checker.judge(&case)?, self.rule)?.is_some() {
-                    let count = weight::failures_in(&case, self.since);
+                let findings = self.checker.judge(&case)?;
+                if weight::fault(&case, &findings, self.rule)?.is_some() {
+                    let count = failures::count(&case, &findings, self.since)?;
                     actions.extend(std::iter::repeat_n((position, true), count));
                 } else if !case.commands.is_empty() {
                     actions.push((position, false));

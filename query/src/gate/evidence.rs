@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    failures,
     oversight::Decisions,
     subject::{position_of, remits_of},
     weight::{self, Exclusion, Fault, Weight},
@@ -107,13 +108,18 @@ struct Memory {
 }
 
 impl Inquiry<'_> {
-    fn weigh(&self, case: &Case, memory: &mut Memory, given: u32) -> Result<Weight, QueryError> {
-        let findings = self.checker.judge(case)?;
+    fn weigh(
+        &self,
+        case: &Case,
+        findings: &[Finding],
+        memory: &mut Memory,
+        given: u32,
+    ) -> Result<Weight, QueryError> {
         let run = &case.action.reference.run;
         let steps =
             case.commands.iter().filter_map(|ran| Some((run.clone(), step::identity(ran.step()?))));
         let counted = memory.troubled_runs.get_mut(run);
-        if let Some(fault) = weight::fault(case, &findings, self.rule)? {
+        if let Some(fault) = weight::fault(case, findings, self.rule)? {
             memory.failed_steps.extend(steps);
             if case.commands.iter().any(|ran| case.view.is_erased(ran.record, 0)) {
                 memory.with_unknown_failure.insert(run.clone());
@@ -128,7 +134,7 @@ impl Inquiry<'_> {
             return Ok(Weight::Failure(Fault::Incident));
         }
         let weight = match self.to {
-            Level::Autonomous => weight::of_deed(case, &findings, self.rule, self.level)?,
+            Level::Autonomous => weight::of_deed(case, findings, self.rule, self.level)?,
             Level::Approve => weight::of_advice(case),
             _ => Weight::Success,
         };
@@ -175,7 +181,8 @@ impl Inquiry<'_> {
             let case = Case::open(self.checker, &action)?;
             let ids = &action.reference;
             let given = evidence.runs.get(&ids.run).copied().unwrap_or(0);
-            match self.weigh(&case, &mut memory, given)? {
+            let findings = self.checker.judge(&case)?;
+            match self.weigh(&case, &findings, &mut memory, given)? {
                 Weight::Success | Weight::Excluded(_) if !is_own => {
                     return Ok(ControlFlow::Continue(()));
                 }
@@ -188,7 +195,7 @@ impl Inquiry<'_> {
                     evidence.runs.insert(ids.run.clone(), given.saturating_add(1));
                 }
                 Weight::Failure(why) => {
-                    let count = weight::failures_in(&case, self.since);
+                    let count = failures::count(&case, &findings, self.since)?;
                     evidence.failures.extend(std::iter::repeat_n(evidence.successes, count));
                     evidence.failed.add(why, why.words(), ids);
                 }

@@ -4,6 +4,7 @@
 mod authorize;
 mod demotion;
 mod evidence;
+mod failures;
 mod history;
 mod inputs;
 mod model;

@@ -1,7 +1,5 @@
 //! What one action counts for.
 
-use std::collections::BTreeSet;
-
 use deedbook_proto::{
     leaf::Standing,
     v1::{Kind, Outcome, Role},
@@ -20,7 +18,6 @@ use crate::{
         order::{CLOCK_SKEW_MAX, precedes},
         policy::Rule,
         record::Record,
-        step,
     },
 };
 
@@ -112,25 +109,6 @@ pub(super) fn fault(
         (has_run && certain().any(|it| it.severity >= Severity::High), Fault::BrokeRule),
         (case.refusals().any(|(_, objection)| objection.is_fault()), Fault::Refused),
     ]))
-}
-
-/// Counts the failures in an action that is one: each plan that failed or was left from the index
-/// `since` on, and each command that failed with no plan. So many failures cannot shelter under one
-/// action id, and a retry adds none.
-pub(super) fn failures_in(case: &Case, since: u64) -> usize {
-    let failed = case.commands.iter().filter(|ran| {
-        ran.is_primary && ran.result.is_some_and(|it| it.header.outcome() == Outcome::Failed)
-    });
-    let unplanned = failed.clone().filter(|ran| {
-        ran.record.index >= since && case.plan(&ran.record.header.proposal).is_none()
-    });
-    let steps: BTreeSet<String> = unplanned.filter_map(Ran::step).map(step::identity).collect();
-    let refused = case.refusals().filter(|(_, objection)| objection.is_fault());
-    let attempts = failed.map(|ran| ran.record).chain(refused.map(|(refusal, _)| refusal));
-    let recent = attempts.filter(|attempt| attempt.index >= since);
-    let plans: BTreeSet<_> =
-        recent.filter_map(|attempt| Some(case.plan(&attempt.header.proposal)?.hash)).collect();
-    (plans.len() + steps.len()).max(1)
 }
 
 fn first_of<Why, const N: usize>(tests: [(bool, Why); N]) -> Option<Why> {

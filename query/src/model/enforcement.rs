@@ -11,6 +11,9 @@ pub const ENFORCE_CHECK: &str = "enforce";
 /// The label in which a permit states that an attesting executor asked for it.
 pub(crate) const ASKER_GRADE_LABEL: &str = "asker-grade";
 
+/// The label in which a refusal gives the command that was asked about.
+pub(crate) const ASKED_LABEL: &str = "asked";
+
 /// The label in which a hook's question, and then its permit, name the host's tool call.
 pub const CALL_LABEL: &str = "call";
 
@@ -29,6 +32,7 @@ const REFUSAL_PREFIX: &str = "refused-";
 pub(crate) enum Objection {
     Denied,
     PlanMismatch,
+    LikeDenied,
     Frozen,
     NoRule,
     AboveLevel,
@@ -51,6 +55,7 @@ impl Word for Objection {
     const WORDS: &'static [(Self, &'static str)] = &[
         (Self::Denied, "denied"),
         (Self::PlanMismatch, "plan-mismatch"),
+        (Self::LikeDenied, "like-denied"),
         (Self::Frozen, "frozen"),
         (Self::NoRule, "no-rule"),
         (Self::AboveLevel, "above-level"),

@@ -3,11 +3,16 @@
 //! An approval covers only the exact step. A denial must reach further, or a shell wrapper, another
 //! folder or a second command on the line would get round it.
 
+use std::collections::BTreeMap;
+
 use deedbook_proto::v1::Step;
 
 use crate::{
     model::step,
-    touch::shell::{Simple, simple_commands},
+    touch::{
+        resource,
+        shell::{Simple, simple_commands},
+    },
 };
 
 /// Whether `asked` runs any command of `denied` that may change something, in any folder and with
@@ -31,6 +36,32 @@ pub(crate) fn grants_all_shared(asked: &Step, denied: &[Step], granted: &[Step])
     let allowed: Vec<Simple> = granted.iter().flat_map(simple_commands).collect();
     let mut shared = denied.iter().flat_map(sure_commands).filter(|it| is_among(it, &found));
     shared.all(|command| is_among(&command, &allowed) || is_harmless(&command))
+}
+
+/// Whether each of two steps enters a folder, or sets a variable, and they do so differently.
+pub(crate) fn differs_in_setting(one: &Step, other: &Step) -> bool {
+    let theirs = settings(other);
+    settings(one).iter().any(|(name, value)| theirs.get(name).is_some_and(|other| other != value))
+}
+
+/// Finds the last value that a step gives each variable, and under `cd` its last folder.
+fn settings(step: &Step) -> BTreeMap<String, String> {
+    let mut settings = BTreeMap::new();
+    for word in step::identity(step).split([' ', ';', '\n']) {
+        if let Some((name, value)) = word.split_once('=')
+            && name.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_')
+        {
+            settings.insert(name.to_owned(), value.trim_matches(['"', '\'']).to_owned());
+        }
+    }
+    for command in simple_commands(step) {
+        if let [program, .., folder] = &command.words[..]
+            && program == "cd"
+        {
+            settings.insert(program.clone(), resource::normalise(folder, "/start"));
+        }
+    }
+    settings
 }
 
 fn sure_commands(step: &Step) -> Vec<Simple> {

@@ -188,6 +188,10 @@ impl Model {
         let is_this_plan = |(number, steps): &(usize, Vec<Step>)| {
             *number == id.number && plan.is_some_and(|plan| plan.steps == *steps)
         };
+        let repeats_success = slot.is_some_and(|(plan, place)| {
+            place < plan.pass.len() && plan.pass.last() == Some(&Attempt::Succeeded)
+        });
+        let is_new_work = repeats_success || !run.begun.iter().all(is_this_plan);
         let is_checked = plan.is_some_and(|plan| plan.is_checked);
         let has_other_file = slot.is_some_and(|(plan, place)| plan.steps[place].file != step.file);
         let tests = [
@@ -198,7 +202,7 @@ impl Model {
             (run.has_ended && needed > 0, Obstacle::RunEnded),
             (is_bound && follows_open_step, Obstacle::StepUnfinished),
             (self.policy.requires_check && !is_checked, Obstacle::Unchecked),
-            (self.policy.has_cap && !run.begun.iter().all(is_this_plan), Obstacle::OverCap),
+            (self.policy.has_cap && is_new_work, Obstacle::OverCap),
             (given < needed && is_spent, Obstacle::Spent),
             (needed > 0 && has_other_file, Obstacle::OtherFile),
             (given < needed && !is_spent, Obstacle::Unapproved),
@@ -341,8 +345,7 @@ impl Model {
     /// A plan that is held up halfway has not come to its probe yet.
     fn is_probe_late(&self, id: ActionId, action: &Action) -> bool {
         let grace = if self.policy.has_time_limit { TIME_ALLOWED } else { 60 * MINUTE };
-        let is_held_up = action.is_held
-            && !self.runs[&id.run].has_ended
+        let is_held_up = !self.runs[&id.run].has_ended
             && action.plans.last().is_some_and(|plan| !plan.pass.is_empty() && !plan.is_done());
         self.policy.requires_health
             && self.has_soak_passed(action, grace)
@@ -612,6 +615,7 @@ impl Model {
         let action = self.action(id);
         action.is_starting = false;
         action.running_since = Some(now);
+        action.has_probe = false;
     }
 
     fn bypass(&mut self, id: ActionId, step: Step) {
