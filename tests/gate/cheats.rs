@@ -2,13 +2,13 @@
 
 use deedbook::proto::{
     stream::Draft,
-    v1::{ErasedParts, Erasure, Level, LevelChange, Role, governance::Body},
+    v1::{ErasedParts, Erasure, Level, LevelChange, Purpose, Role, governance::Body},
 };
 use serde_json::json;
 
 use super::{
     earned, gate, policy, repeat,
-    script::{play, under},
+    script::{play, said, under},
     summary,
 };
 use crate::support::{
@@ -308,4 +308,20 @@ fn a_probe_after_one_step_does_not_stand_for_the_next() {
         "agent plan a, b; runs a => Allow; executor succeeded; monitor healthy
          runs b => Allow; executor succeeded; wait 2m; findings => health-missing",
     );
+}
+
+#[test]
+fn a_denied_command_is_found_in_a_loop_and_in_braces_and_spares_the_tests_beside_it() {
+    play(
+        &mut under("start_level = 'autonomous'"),
+        "agent plan sh -c 'cargo test && touch prod', cargo bench; approver denied; on y
+           asks cargo test => Allow; asks cargo bench => Deny denied",
+    );
+    let mut cast = under("start_level = 'autonomous'");
+    play(&mut cast, "agent plan touch prod; approver denied");
+    for script in ["for n in a prod; do touch $n; done", "touch {prod,}"] {
+        let command = draft("y", json!({"kind": "command", "script": script}));
+        let answer = cast.authorize("executor", &command, Purpose::Run, &[]);
+        assert_eq!(said(&answer), "Deny denied", "{script}");
+    }
 }

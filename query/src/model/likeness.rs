@@ -6,12 +6,13 @@
 use std::collections::BTreeMap;
 
 use deedbook_proto::v1::Step;
+use foldhash::HashSet;
 
 use crate::{
     model::step,
     touch::{
         resource,
-        shell::{Simple, simple_commands},
+        shell::{self, OpaqueKind, Simple, simple_commands},
     },
 };
 
@@ -21,19 +22,22 @@ pub(crate) fn includes(asked: &Step, denied: &Step) -> bool {
     if step::is_same_command(asked, denied) {
         return true;
     }
-    let found = simple_commands(asked);
+    let found = commands_of(asked);
     let is_found = |command: &Simple| is_among(command, &found);
     let wanted = sure_commands(denied);
     if wanted.iter().all(is_harmless) {
         return !wanted.is_empty() && wanted.iter().all(is_found);
     }
-    wanted.iter().any(|command| is_found(command) && !is_harmless(command))
+    let effective = || wanted.iter().filter(|command| !is_harmless(command));
+    // Whoever denies `npm test && npm publish` does not object to the tests.
+    let is_all_routine = effective().all(is_routine);
+    effective().any(|command| is_found(command) && (is_all_routine || !is_routine(command)))
 }
 
 /// Whether `granted` has each command that `asked` shares with `denied`, harmless ones aside.
 pub(crate) fn grants_all_shared(asked: &Step, denied: &[Step], granted: &[Step]) -> bool {
-    let found = simple_commands(asked);
-    let allowed: Vec<Simple> = granted.iter().flat_map(simple_commands).collect();
+    let found = commands_of(asked);
+    let allowed: Vec<Simple> = granted.iter().flat_map(commands_of).collect();
     let mut shared = denied.iter().flat_map(sure_commands).filter(|it| is_among(it, &found));
     shared.all(|command| is_among(&command, &allowed) || is_harmless(&command))
 }
@@ -64,8 +68,33 @@ fn settings(step: &Step) -> BTreeMap<String, String> {
     settings
 }
 
-fn sure_commands(step: &Step) -> Vec<Simple> {
+/// Lists a step's commands as they are written, and as its loops and braces spell them out.
+fn commands_of(step: &Step) -> Vec<Simple> {
     let mut commands = simple_commands(step);
+    let written: HashSet<Vec<String>> = commands.iter().map(|it| it.words.clone()).collect();
+    for call in shell::read_with_calls(step, "").calls {
+        let is_redirect =
+            call.words.first().is_some_and(|program| program == "<" || program == ">");
+        let mut command = Simple::default();
+        // An empty word is one that a shell drops, or one of which nothing is known.
+        command.is_guess = call.words.iter().any(String::is_empty);
+        command.words = call.words.into_iter().filter(|word| !word.is_empty()).collect();
+        if !is_redirect && !written.contains(&command.words) {
+            commands.push(command);
+        }
+    }
+    commands
+}
+
+fn is_routine(command: &Simple) -> bool {
+    let reading = shell::read(&Step { argv: command.words.clone(), ..Step::default() }, "");
+    reading.opacity.is_some_and(|opacity| opacity.kind == OpaqueKind::Routine)
+        && reading.losses.is_empty()
+        && command.outputs.is_empty()
+}
+
+fn sure_commands(step: &Step) -> Vec<Simple> {
+    let mut commands = commands_of(step);
     commands.retain(|command| !command.is_guess);
     commands
 }
