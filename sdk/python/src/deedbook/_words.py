@@ -9,6 +9,8 @@ from typing import NamedTuple
 # A word stands for no more words than this. Past it, a wildcard stands for the choices.
 _CHOICES_MAX = 64
 PATH_BYTES_MAX = 4096
+# Assignments may follow these words.
+_ASSIGNERS = {"declare", "do", "else", "env", "export", "local", "readonly", "sudo", "then", "-i"}
 _NAME = r"([A-Za-z_][A-Za-z0-9_]*)"
 # `$NAME`, `${NAME}`, `${NAME:-DEFAULT}` and `${NAME:?}`, or else any other expansion.
 _EXPANSION = re.compile(
@@ -43,7 +45,8 @@ class Variables:
             case ["read", *names]:
                 for name in names:
                     self._assign(name, "*")
-        for name, sign, value in (word.partition("=") for word in words):
+        leading = itertools.takewhile(lambda word: "=" in word or word in _ASSIGNERS, words)
+        for name, sign, value in (word.partition("=") for word in leading):
             if sign:
                 self._assign(name, value)
 

@@ -8,6 +8,10 @@ use regex::{Captures, Regex};
 const CHOICES_MAX: usize = 64;
 pub(super) const PATH_BYTES_MAX: usize = 4096;
 
+/// Assignments may follow these words.
+const ASSIGNERS: [&str; 10] =
+    ["declare", "do", "else", "env", "export", "local", "readonly", "sudo", "then", "-i"];
+
 /// `$NAME`, `${NAME}`, `${NAME:-DEFAULT}` and `${NAME:?}`, or else any other expansion.
 static EXPANSION: LazyLock<Regex> = LazyLock::new(|| {
     let name = "([A-Za-z_][A-Za-z0-9_]*)";
@@ -58,7 +62,9 @@ impl Variables {
             }
             _ => {}
         }
-        for (name, value) in words.iter().filter_map(|word| word.split_once('=')) {
+        let leading =
+            words.iter().take_while(|word| word.contains('=') || ASSIGNERS.contains(word));
+        for (name, value) in leading.filter_map(|word| word.split_once('=')) {
             self.assign(name, value);
         }
     }
