@@ -82,8 +82,7 @@ fn flag(parameter: Parameter) -> Option<Arg> {
         Parameter::Opaque => {
             switch.help("Only actions with a command that could not be read in full")
         }
-        Parameter::Indirect => switch
-            .help("List instead what may have reached it through a folder above or a wildcard"),
+        Parameter::Indirect => switch.help("List only what may have reached it without naming it"),
         _ => return None,
     })
 }

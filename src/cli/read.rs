@@ -1,9 +1,12 @@
 //! The commands that ask questions.
 
+use std::path::Path;
+
 use clap::Args;
 use deedbook_query::{
     Answer, Cause, Completeness, Query, Question,
-    answers::{Story, TouchedRow, WhoRow},
+    answers::{ActionRow, Story, TouchedRow, WhoRow},
+    resource,
 };
 
 use super::{
@@ -41,7 +44,7 @@ pub(super) struct Touched {
 
 #[derive(Args)]
 pub(super) struct Who {
-    /// A path, a URI or a glob. 'file://**/NAME' looks in every folder
+    /// A path, a URI or a glob. A bare name that is not in this folder is looked for in every one
     resource: String,
     #[command(flatten)]
     filters: Filters<WhoRow>,
@@ -196,9 +199,21 @@ impl Touched {
 
 impl Who {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let resource = resource_here(&self.resource)?;
+        let here = resource_here(&self.resource)?;
+        let is_anywhere = resource::is_bare_name(&self.resource)
+            && !Path::new(&self.resource).exists()
+            && !is_named(&context.source()?, &here)?;
+        let resource = if is_anywhere { self.resource } else { here };
         self.filters.print(context, |query| query.resource = Some(resource))
     }
+}
+
+/// Whether any action names this resource, or something below it.
+fn is_named(source: &Source, uri: &str) -> Result<bool> {
+    let mut query = Query::default();
+    query.resource = Some(uri.to_owned());
+    query.limit = Some(1);
+    Ok(source.pages::<ActionRow>(&query).next_page()?.is_some_and(|rows| !rows.is_empty()))
 }
 
 impl Named {

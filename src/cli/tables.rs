@@ -6,6 +6,7 @@ use deedbook_query::{
     answers::{ActionRow, AgentRow, KeyRow, MachineRow, RunRow, TokenRow, TouchedRow, WhoRow},
     origin::Origin,
     resource,
+    shell::OpaqueKind,
 };
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -192,8 +193,13 @@ pub(super) fn class_in_environment(action: &ActionRow) -> String {
 
 pub(super) fn what(action: &ActionRow) -> String {
     let undated = if action.undated { "(undated) " } else { "" };
-    let opaque = if action.opaque { "(opaque) " } else { "" };
-    format!("{undated}{opaque}{}", summary_or_state(&action.summary, action.content))
+    let opaque = match action.opaque_kind {
+        Some(OpaqueKind::Routine) => "(routine) ",
+        _ if action.opaque => "(opaque) ",
+        _ => "",
+    };
+    let tests = if action.failed_tests.is_some() { "(tests failed) " } else { "" };
+    format!("{undated}{tests}{opaque}{}", summary_or_state(&action.summary, action.content))
 }
 
 pub(super) fn summary_or_state(summary: &Option<String>, content: ContentState) -> String {
@@ -233,8 +239,7 @@ impl Tabular for WhoRow {
     const HEADINGS: &[&str] =
         &["TIME (UTC)", "ACTION", "VERB", "EFFECT", "GRADE", "STATUS", "WHAT"];
     const ENDS_IN_PROSE: bool = true;
-    // The notes may yet name an action that reached it another way.
-    const IF_NONE: &str = "Found no action that names it, or anything below it.";
+    const IF_NONE: &str = "Found no action that names it, or may have reached it.";
 
     fn cells(&self) -> Vec<String> {
         let action = &self.action;

@@ -15,17 +15,16 @@ fn after(scripts: &[(&str, &str, &str)]) -> Home {
     home
 }
 
-/// The actions that the notes name, which `--indirect` must list too.
+/// The actions that may have reached a resource, which `who` must list by default too.
 #[track_caller]
 fn suspects(home: &Home, resource: &str) -> Value {
-    let listed = column(&home.rows(&format!("who '{resource}' --indirect")), "action");
-    let notes = home.ok(&format!("who '{resource}'")).err;
-    let ids = listed.as_array().unwrap();
-    assert_eq!(notes.matches("may have reached it too").count(), ids.len(), "{notes}");
-    for id in ids {
-        assert!(notes.contains(&format!("/{} may have", id.as_str().unwrap())), "{notes}");
+    let indirect = home.rows(&format!("who '{resource}' --indirect"));
+    let all = home.rows(&format!("who '{resource}'"));
+    for row in &indirect {
+        assert_eq!((&row["effect"], &row["touched"]), (&json!("maybe"), &json!(false)), "{row}");
+        assert!(all.iter().any(|other| other["ref"] == row["ref"]), "{row}");
     }
-    listed
+    column(&indirect, "action")
 }
 
 #[test]
@@ -57,19 +56,122 @@ fn a_glob_has_the_suspects_of_the_paths_that_it_matches() {
     assert_eq!(suspects(&home, "/**/e.log"), json!(["folder", "logs"]));
     assert_eq!(suspects(&home, "/w/logs/e*.log"), json!(["logs"]));
     assert_eq!(suspects(&home, "/w/src/*.log"), json!([]));
-    let told = home.ok("who /w/build/out/o.bin").says("Found no action that names it");
-    assert!(!told.out.contains("Nothing matches"));
+    home.ok("who /w/build/out/o.bin").says("folder  delete  maybe");
 }
 
 #[test]
-fn the_likeliest_suspects_are_named_and_all_can_be_listed() {
-    let folders: Vec<_> = (0..6).map(|it| (format!("d{it}"), format!("rm -r d{it}"))).collect();
-    let mut scripts = vec![("logs", "rm logs/*.log", "")];
-    scripts.extend(folders.iter().map(|(id, script)| (&id[..], &script[..], "")));
-    let home = after(&scripts);
-    home.ok("who '/**/e.log'").says("/logs may have reached").says("`indirect` lists");
-    let rows = home.rows("who '/**/e.log' --indirect");
-    assert_eq!(column(&rows, "maybe"), json!(vec![true; 7]));
+fn suspects_are_listed_among_the_other_rows_in_order_and_on_every_page() {
+    let home = after(&[
+        ("tar", "tar xf a.tar", ""),
+        ("cat", "cat src/a", ""),
+        ("both", "cat src/a && rm -r src", ""),
+        ("mkdir", "mkdir src && chmod +x src", ""),
+        ("chmod", "chmod -R a+r src", ""),
+        ("other", "cp -r a lib", ""),
+        ("rm", "rm src/a", ""),
+        ("restore", "git restore .", ""),
+    ]);
+    let expected = ["tar", "cat", "both", "chmod", "rm", "restore"];
+    assert_eq!(column(&home.rows("who /w/src/a"), "action"), json!(expected));
+    for limit in 1..expected.len() {
+        let rows = home.rows(&format!("who /w/src/a --limit {limit}"));
+        assert_eq!(column(&rows, "action"), json!(expected[..limit]));
+    }
+    assert_eq!(
+        column(&home.rows("who /w/src/a --verb delete"), "effect"),
+        json!(["maybe", "touched"])
+    );
+    assert_eq!(column(&home.rows("who /w/src/a --opaque"), "action"), json!(["tar"]));
+}
+
+#[test]
+fn git_is_suspected_of_its_whole_work_tree() {
+    let home = after(&[
+        ("below", "cd docs && git reset --hard", ""),
+        ("soft", "git reset --soft HEAD~1", ""),
+        ("paths", "cd docs && git checkout .", ""),
+        ("root", "git -C /srv/app status", ""),
+        ("deep", "git -C /srv/app/docs stash", ""),
+    ]);
+    assert_eq!(suspects(&home, "/w/src/a.py"), json!(["below"]));
+    assert_eq!(suspects(&home, "/w/docs/a.md"), json!(["below", "paths"]));
+    assert_eq!(suspects(&home, "/srv/app/a.py"), json!(["deep"]));
+    assert_eq!(suspects(&home, "/srv/other/a.py"), json!([]));
+}
+
+#[test]
+fn a_bare_name_is_found_in_any_folder_and_brackets_may_be_part_of_it() {
+    let home = after(&[
+        ("quoted", "rm 'app/[id].tsx'", ""),
+        ("letter", "rm app/i.tsx", ""),
+        ("folder", "cat 'app/[...slug]/page.tsx'", ""),
+    ]);
+    for (asked, expected) in [
+        ("i.tsx", json!(["letter"])),
+        ("[id].tsx", json!(["quoted"])),
+        ("/w/app/[...slug]/page.tsx", json!(["folder"])),
+        ("/w/app/[hij].tsx", json!(["quoted", "letter"])),
+    ] {
+        let mut rows = home.rows(&format!("who '{asked}'"));
+        rows.retain(|row| asked.contains("hij") || row["effect"] == "touched");
+        assert_eq!(column(&rows, "action"), expected, "{asked}");
+    }
+    home.ok("who i.tsx").says("in every folder");
+}
+
+fn with_output(calls: &[(&str, &str, &str)]) -> Home {
+    let turns = calls.iter().map(|(id, script, output)| {
+        call(id, "Bash", json!({"command": script})) + &answer(id, output, false)
+    });
+    let home = Home::empty();
+    import(&home, turns.collect::<String>());
+    home
+}
+
+#[test]
+fn what_a_program_says_that_it_removed_is_listed() {
+    let reset = r#"The PostgreSQL database "shop" at "db.example:5432" was successfully reset."#;
+    let home = with_output(&[
+        ("log", "cat log", "Removing plan.md"),
+        ("clean", "cd notes && git clean -fd", "Removing plan.md\nRemoving old/"),
+        ("prisma", "npx prisma db push --force-reset", reset),
+    ]);
+    let rows = home.rows("who /w/notes/plan.md --verb delete");
+    assert_eq!(column(&rows, "action"), json!(["clean"]));
+    assert_eq!(column(&rows, "effect"), json!(["touched"]));
+    assert_eq!(column(&home.rows("who /w/notes/old/a --verb delete"), "effect"), json!(["maybe"]));
+    assert!(home.rows("who /w/plan.md").is_empty());
+    assert_eq!(column(&home.rows("who postgres://db.example/shop"), "action"), json!(["prisma"]));
+    assert_eq!(
+        column(&home.rows("touched --verb delete"), "resource"),
+        json!(["file:///w/notes/old", "file:///w/notes/plan.md", "postgres://db.example/shop"])
+    );
+}
+
+#[test]
+fn an_opaque_command_has_a_kind_and_a_reason_and_tests_that_fail_behind_a_pipe_are_noted() {
+    let home = with_output(&[
+        ("red", "pytest -q | tail -1", "7 failed, 34 passed"),
+        ("green", "pytest -q | tail -1", "41 passed"),
+        ("odd", "frobnicate", "7 failed, 34 passed"),
+        ("plain", "cat log", "7 failed, 34 passed"),
+    ]);
+    let rows = home.rows("actions --opaque");
+    assert_eq!(column(&rows, "opaque_kind"), json!(["routine", "routine", "unknown"]));
+    assert_eq!(column(&rows, "failed_tests"), json!(["7 failed, 34 passed", null, null]));
+    assert_eq!(rows[2]["opaque_reason"], "`frobnicate` is not a known program");
+    home.ok("actions").says("(tests failed) (routine) pytest");
+}
+
+#[test]
+fn git_bash_and_windows_name_one_file() {
+    let script = call("bash", "Bash", json!({"command": "rm /c/dev/a"}));
+    let home = Home::empty();
+    import(&home, (script + &answer("bash", "", false)).replace(r#""/w""#, r#""C:\\dev""#));
+    assert_eq!(column(&home.rows("touched"), "resource"), json!(["file:///C:/dev/a"]));
+    for asked in [r"C:\dev\a", "/c/dev/a", "/mnt/c/dev"] {
+        assert_eq!(column(&home.rows(&format!("who '{asked}'")), "effect"), json!(["touched"]));
+    }
 }
 
 #[test]
@@ -94,19 +196,21 @@ fn an_answer_points_to_the_other_names_of_a_file() {
         ("tilde", "rm -r ~/notes.txt ~/old", ""),
         ("whole", "rm /home/u/plan.txt conf/prod.toml", ""),
     ]);
+    assert_eq!(suspects(&home, "/home/u/notes.txt"), json!(["tilde"]));
+    assert_eq!(suspects(&home, "/Users/u/old/a"), json!(["tilde"]));
+    assert_eq!(suspects(&home, "~/plan.txt"), json!(["whole"]));
     for (asked, hint) in [
-        ("/home/u/notes.txt", "`who '~/notes.txt'`"),
         ("/var/lib/agent/notes.txt", "`who '~/notes.txt'`"),
-        ("/home/u/old/a", "`who '~/old/a'`"),
         ("/**/notes.txt", "`who '~/**/notes.txt'`"),
-        ("~/plan.txt", "`who '/home/*/plan.txt'`"),
-        ("prod.toml", "'file://**/prod.toml'"),
         ("**/prod.toml", "'file://**/prod.toml'"),
     ] {
         home.ok(&format!("who '{asked}'")).says(hint);
     }
     assert!(!home.ok("who /home/u/plan.txt").err.contains('~'));
-    assert_eq!(column(&home.rows("who 'file://**/prod.toml'"), "action"), json!(["whole"]));
+    assert_eq!(
+        column(&home.rows("who 'file://**/prod.toml'"), "action"),
+        json!(["tilde", "whole"])
+    );
     assert_eq!(home.rows("why s/tilde")[0]["action"], "tilde");
     home.run("why other/tilde").exits(2);
     Home::empty().run("who a").exits(2).says("deedbook import");

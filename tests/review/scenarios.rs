@@ -52,7 +52,6 @@ fn a_restore_undoes_the_removal_and_both_histories_are_kept() {
     assert_eq!(home.rows("findings --code stream-fork")[0]["action"], json!(null));
     home.ok("why look").says("stream-fork");
     home.ok("timeline tidy").says("planned rm -rf /app/migrations/old").says("rollback: succeeded");
-    home.ok("who /app/src/main.rs")
-        .says("builder/tidy/clean-up may have reached it too: delete /app");
+    home.ok("who /app/src/main.rs").says("clean-up  delete  maybe");
     home.ok("verify");
 }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::blind_spots;
+use super::{blind_spots, commands::Unread};
 use crate::{
     engine::{
         action::Action,
@@ -18,6 +18,7 @@ use crate::{
     model::{action::Status, governance::Grade, index::is_undated, step},
     text::{non_empty, shorten},
     time,
+    touch::shell::OpaqueKind,
 };
 
 /// One action, in brief.
@@ -55,6 +56,16 @@ pub struct ActionRow {
     pub content: ContentState,
     /// A command could not be read in full, so it may have touched more than is listed.
     pub opaque: bool,
+    /// For an opaque command, whether only known build, test or lint tools make it so.
+    #[serde(default)]
+    pub opaque_kind: Option<OpaqueKind>,
+    /// For an opaque command, what could not be read.
+    #[serde(default)]
+    pub opaque_reason: Option<String>,
+    /// The line in which a test runner says that tests failed, if a pipe or a later command hides
+    /// that from `status`.
+    #[serde(default)]
+    pub failed_tests: Option<String>,
 }
 
 impl ActionRow {
@@ -75,12 +86,12 @@ impl ActionRow {
             Some(Body::Proposal(proposal)) => proposal.steps.first(),
             _ => None,
         };
-        let mut opaque = false;
-        for record in action.of_kind(Kind::Command).chain(action.of_kind(Kind::Context)) {
-            opaque = opaque || view.is_shown_opaque(record)?;
-        }
+        let Unread { opacity, failed_tests } = Unread::of(view, action)?;
         Ok(Self {
-            opaque,
+            opaque: opacity.is_some(),
+            opaque_kind: opacity.as_ref().map(|opacity| opacity.kind),
+            opaque_reason: opacity.map(|opacity| opacity.reason),
+            failed_tests,
             reference: action.reference.to_string(),
             agent: action.reference.agent.clone(),
             run: action.reference.run.clone(),

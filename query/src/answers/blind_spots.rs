@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, ops::ControlFlow};
 
-use super::sweeps::Sweeps;
+use super::suspects::{self, HOME};
 use crate::{
     engine::{
         completeness::{Cause, Completeness, Gap},
@@ -20,9 +20,6 @@ use crate::{
     touch::{pattern::Selector, resource},
 };
 
-/// Where home folders usually are.
-const HOMES: [&str; 3] = ["file:///home/*", "file:///Users/*", "file:///root"];
-const HOME: &str = "file://~";
 const HOME_DEPTH_MAX: usize = 8;
 /// Counting stops here, as it would take longer than the answer.
 const OPAQUE_COUNTED: usize = 20;
@@ -86,50 +83,20 @@ pub(super) fn undated_if_filtered(page: &Page) -> Result<Option<Gap>, QueryError
     if page.filter.asks_of_time() { undated(page) } else { Ok(None) }
 }
 
-/// Whether the same question about another resource has a row.
 fn is_named(page: &Page, uri: &str) -> Result<bool, QueryError> {
-    let mut filter = page.filter.clone();
-    let mut is_found = false;
-    filter.within = Some(Selector::new(uri.to_owned()));
-    filter.walk(&page.view, 0, |_, _| {
-        is_found = true;
-        Ok(ControlFlow::Break(()))
-    })?;
-    Ok(is_found)
+    suspects::is_named(&page.view, &page.filter, Selector::new(uri.to_owned()))
 }
 
-/// A record does not say where `~` is, so one file can have two names.
+/// A record does not say where `~` is. Rows allow for the usual places, and this for any other.
 fn other_home(page: &Page, asked: &Selector) -> Result<Option<String>, QueryError> {
     let uri = asked.uri();
-    let mut others = Vec::new();
-    let mut is_likely = true;
-    if resource::is_within(uri, HOME) {
-        others.extend(HOMES.map(|home| [home, &uri[HOME.len()..]].concat()));
-    } else if uri.starts_with("file:///") && is_named(page, HOME)? {
-        let ends = uri.match_indices('/').map(|(at, _)| at).skip(2).chain([uri.len()]);
-        let ends: Vec<usize> = ends.take(HOME_DEPTH_MAX).collect();
-        let is_usual = |end: &&usize| {
-            let folder = &uri[..**end];
-            HOMES.iter().any(|home| match home.strip_suffix("/*") {
-                Some(parent) => folder.rsplit_once('/').is_some_and(|(above, _)| above == parent),
-                None => folder == *home,
-            })
-        };
-        let below = |end: &usize| [HOME, &uri[*end..]].concat();
-        others.extend(ends.iter().find(is_usual).map(below));
-        is_likely = !others.is_empty();
-        if !is_likely {
-            let is_folder = |end: &&usize| **end < uri.len() && **end <= asked.root().len();
-            others.extend(ends.iter().filter(is_folder).map(below));
-        }
+    if !uri.starts_with("file:///") || resource::in_home(uri).is_some() || !is_named(page, HOME)? {
+        return Ok(None);
     }
-    for other in others {
-        let selector = Selector::new(other.clone());
-        // Under `/home/*`, every deletion of `/home` or above would count a second time.
-        let asks_sweeps = is_likely && resource::is_within(&other, HOME);
-        if is_named(page, &other)?
-            || asks_sweeps && !Sweeps::new(&page.view, &page.filter, &selector).notes()?.is_empty()
-        {
+    let ends = uri.match_indices('/').map(|(at, _)| at).skip(2).take(HOME_DEPTH_MAX);
+    for end in ends.filter(|end| *end <= asked.root().len()) {
+        let other = [HOME, &uri[end..]].concat();
+        if is_named(page, &other)? {
             let other = resource::display(&other);
             return Ok(Some(format!(
                 "records do not say where `~` is; `who '{other}'` finds what may be the same"
@@ -157,6 +124,10 @@ pub(super) fn of_who(page: &Page, asked: &Selector) -> Result<Completeness, Quer
     let mut completeness = Completeness::default();
     for hint in [other_home(page, asked)?, hostless(page, asked.root())?].into_iter().flatten() {
         completeness.hint(hint);
+    }
+    if page.reader.snapshot.withheld().is_some_and(|withheld| withheld.filter.asks_of_content()) {
+        completeness
+            .hint("the bundle's filter left out what may have reached it without naming it");
     }
     completeness.extend(undated_if_filtered(page)?);
     completeness.extend(opaque_among(&page.view, &page.filter)?);

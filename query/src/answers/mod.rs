@@ -5,6 +5,7 @@ mod actions;
 mod activity;
 mod blind_spots;
 mod catalog;
+mod commands;
 mod controls;
 pub(crate) mod erasures;
 mod fact;
@@ -19,7 +20,7 @@ mod records;
 mod report;
 mod search;
 mod story;
-mod sweeps;
+mod suspects;
 #[cfg(test)]
 mod tests;
 mod timeline;

@@ -10,9 +10,10 @@ use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::blind_spots;
+use super::{blind_spots, commands};
 use crate::{
     engine::{
+        action::Action,
         hidden,
         page::{Answer, Page, Question},
         parameters::{Parameter, Parameters},
@@ -24,7 +25,7 @@ use crate::{
         action::ActionRef,
         effect::Effect,
         governance::Grade,
-        index::{Basis, Manner, Tags},
+        index::{Basis, Manner, Tags, Term, Touch},
         record::Record,
         scan::Scan,
         tally::{Support, Tally},
@@ -135,6 +136,19 @@ impl Gathered {
         })?;
         Ok(())
     }
+
+    /// Adds what an action's output names, if the action is among those gathered.
+    fn add_reported(&mut self, page: &Page, reference: ActionRef) -> Result<(), QueryError> {
+        let Some(&action) = self.references.0.get(&reference.to_string()) else { return Ok(()) };
+        let loaded = Action::load(&page.view, reference)?;
+        for (result, Touch { resource, manner }) in commands::reported(&page.view, &loaded)? {
+            if page.filter.passes_touch(&resource, manner) {
+                let resource = self.resources.number(&resource);
+                self.uses.push(Use { resource, action, manner, grade: page.view.grade(result) });
+            }
+        }
+        Ok(())
+    }
 }
 
 fn gather(page: &Page) -> Result<Gathered, QueryError> {
@@ -158,6 +172,11 @@ fn gather(page: &Page) -> Result<Gathered, QueryError> {
         if filter.passes_record(&record) && (in_one_scan || record.header.action.is_empty()) {
             gathered.add(page, &record)?;
         }
+        Ok(ControlFlow::Continue(()))
+    })?;
+    let terms = [filter.of_any_label().terms(), vec![Term::reporting()]].concat();
+    view.scan(Scan::terms(&terms), |record| {
+        gathered.add_reported(page, ActionRef::of(&record.header))?;
         Ok(ControlFlow::Continue(()))
     })?;
     Ok(gathered)

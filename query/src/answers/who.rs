@@ -1,31 +1,36 @@
 //! `who`: the actions that concerned a resource.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::{Bound, ControlFlow, Range},
+};
 
-use deedbook_proto::Word;
+use deedbook_proto::{Word, v1::Verb};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    actions::{ActionRow, page_of_actions},
-    blind_spots,
-    sweeps::Sweeps,
+    actions::ActionRow,
+    blind_spots, commands,
+    suspects::{Link, Suspects, is_named},
 };
 use crate::{
     engine::{
         action::Action,
-        page::{Answer, Page, Question},
+        chronology::Moment,
+        filter::{Filter, action_of},
+        page::{Answer, Page, Question, Rows},
         parameters::{Parameter, Parameters},
         query::{Query, required},
-        view::View,
     },
     error::QueryError,
     model::{
         effect::Effect,
         governance::Grade,
-        index::{Basis, Manner},
+        index::{Basis, Manner, Touch},
         record::Record,
-        tally::Support,
+        scan::Visit,
+        tally::{Support, Tally},
     },
     touch::{pattern::Selector, resource},
 };
@@ -43,80 +48,165 @@ pub struct WhoRow {
     pub bases: Vec<Basis>,
     /// What came of it.
     pub effect: Effect,
-    /// Whether the action succeeded, was no dry run, and did more than plan this.
+    /// Whether the action succeeded, was no dry run, and did more than plan this. False if it
+    /// only may have reached the resource.
     pub touched: bool,
     /// The best grade at which `touched` is known.
     pub touched_grade: Grade,
-    /// False if only a part of a script that may not have run names it.
+    /// False if it does not name the resource, or only in a part of a script that may not have run.
     pub certain: bool,
     /// Whether `effect` is `maybe`.
     pub maybe: bool,
 }
 
-impl WhoRow {
-    /// Sums up those of the action's touches that `counts` accepts.
-    fn of(
-        view: &View,
-        action: &Action,
-        counts: impl Fn(&Record, &str, Manner) -> bool,
-    ) -> Result<Self, QueryError> {
-        let tally = &action.summary.tally;
-        let mut verbs = BTreeSet::new();
-        let mut bases = BTreeSet::new();
-        let mut effect = Effect::Planned;
-        let mut best = Support::NONE;
+/// What the touches that bear on the resource add up to.
+struct Sum {
+    verbs: BTreeSet<Verb>,
+    bases: BTreeSet<Basis>,
+    effect: Effect,
+    best: Support,
+}
+
+impl Sum {
+    fn add(&mut self, tally: &Tally, manner: Manner, link: Link, grade: Grade) {
+        let mut effect = tally.effect(manner);
+        let mut support = tally.support(manner, grade);
+        support.succeeded &= manner.basis() != Basis::Declared;
+        if link == Link::Maybe {
+            if !effect.is_possible() {
+                return;
+            }
+            effect = effect.min(Effect::Maybe);
+            support.succeeded = false;
+            support.is_certain = false;
+        }
+        self.verbs.insert(manner.verb());
+        self.bases.insert(manner.basis());
+        self.effect = self.effect.max(effect);
+        self.best = self.best.max(support);
+    }
+}
+
+/// Makes the rows of one page.
+struct Search<'a> {
+    page: &'a Page<'a>,
+    suspects: Suspects<'a>,
+    candidates: BTreeMap<Moment, bool>,
+    /// It leaves out what names the resource.
+    is_indirect_only: bool,
+    rows: Rows<WhoRow>,
+}
+
+impl Search<'_> {
+    /// Sums up the touches of an action that bear on the resource. `None` if none does.
+    fn row(&self, action: &Action) -> Result<Option<WhoRow>, QueryError> {
+        let view = &self.page.view;
+        let mut sum = Sum {
+            verbs: BTreeSet::new(),
+            bases: BTreeSet::new(),
+            effect: Effect::Planned,
+            best: Support::NONE,
+        };
+        let mut add = |record: &Record, manner, link| {
+            if link == Link::Maybe || !self.is_indirect_only {
+                sum.add(&action.summary.tally, manner, link, view.grade(record));
+            }
+        };
         for record in &action.records {
-            view.shown_touches(record, |uri, manner| {
-                if counts(record, uri, manner) {
-                    verbs.insert(manner.verb());
-                    bases.insert(manner.basis());
-                    effect = effect.max(tally.effect(manner));
-                    let mut support = tally.support(manner, view.grade(record));
-                    support.succeeded &= manner.basis() != Basis::Declared;
-                    best = best.max(support);
+            self.suspects.links(record, |manner, link| add(record, manner, link))?;
+        }
+        if action
+            .records
+            .iter()
+            .any(|record| self.candidates.get(&Moment::of(record)) == Some(&true))
+        {
+            for (result, Touch { resource, manner }) in commands::reported(view, action)? {
+                if let Some(link) = self.suspects.link(result, &resource, manner)? {
+                    add(result, manner, link);
                 }
+            }
+        }
+        if sum.verbs.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(WhoRow {
+            action: ActionRow::of(view, action)?,
+            verbs: sum.verbs.into_iter().map(|verb| verb.word().to_owned()).collect(),
+            bases: sum.bases.into_iter().collect(),
+            effect: sum.effect,
+            touched: sum.best.succeeded,
+            touched_grade: sum.best.grade,
+            certain: sum.best.is_certain,
+            maybe: sum.effect == Effect::Maybe,
+        }))
+    }
+
+    /// Adds an action's row, if it has one. Breaks once the page is full.
+    fn offer(&mut self, moment: Moment, action: &Action) -> Visit {
+        let row = self.row(action)?;
+        Ok(self.rows.offer_at(moment, row))
+    }
+
+    /// Offers the action of each candidate within `moments`, at its first candidate.
+    fn offer_suspects(&mut self, moments: Range<Moment>) -> Visit {
+        let Page { view, filter, .. } = self.page;
+        let mut after = Bound::Included(moments.start);
+        while let Some((&moment, _)) = self.candidates.range((after, Bound::Unbounded)).next()
+            && moment < moments.end
+        {
+            after = Bound::Excluded(moment);
+            let Some(record) = view.record(moment.index)? else { continue };
+            let action = action_of(view, record)?;
+            let mut is_met_elsewhere = false;
+            let mut is_opaque = false;
+            for other in &action.records {
+                let when = Moment::of(other);
+                is_met_elsewhere |= when < moment && self.candidates.contains_key(&when)
+                    || !self.is_indirect_only && filter.passes_content(view, other)?;
+                is_opaque |= filter.is_opaque_only && view.is_shown_opaque(other)?;
+            }
+            let is_listed = !is_met_elsewhere && is_opaque == filter.is_opaque_only;
+            if is_listed && self.offer(moment, &action)?.is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    /// Merges the actions that name the resource with the suspects, in the order of time.
+    fn fill(&mut self) -> Result<(), QueryError> {
+        let page = self.page;
+        let mut reached = page.first_moment();
+        let mut flow = ControlFlow::Continue(());
+        if !self.is_indirect_only {
+            page.filter.walk_in_time(&page.view, reached, |moment, action| {
+                flow = self.offer_suspects(reached..moment)?;
+                reached = moment;
+                if flow.is_continue() {
+                    flow = self.offer(moment, &action)?;
+                }
+                Ok(flow)
             })?;
         }
-        Ok(Self {
-            action: ActionRow::of(view, action)?,
-            verbs: verbs.into_iter().map(|verb| verb.word().to_owned()).collect(),
-            bases: bases.into_iter().collect(),
-            effect,
-            touched: best.succeeded,
-            touched_grade: best.grade,
-            certain: best.is_certain,
-            maybe: effect == Effect::Maybe,
-        })
-    }
-}
-
-/// Lists the actions that name the resource, or something below it.
-fn direct(mut page: Page, query: &Query, asked: &Selector) -> Result<Answer<WhoRow>, QueryError> {
-    if query.cursor.is_none() {
-        for suspect in Sweeps::new(&page.view, &page.filter, asked).notes()? {
-            page.completeness.hint(suspect);
+        if flow.is_continue() {
+            _ = self.offer_suspects(reached..Moment::LAST)?;
         }
+        Ok(())
     }
-    page_of_actions(page, |page, action| {
-        WhoRow::of(&page.view, action, |_, uri, manner| page.filter.passes_touch(uri, manner))
-    })
 }
 
-/// Lists the actions that may have reached it through a folder above or a wildcard.
-fn indirect(page: Page, asked: &Selector) -> Result<Answer<WhoRow>, QueryError> {
-    let sweeps = Sweeps::new(&page.view, &page.filter, asked);
-    let (references, next) = page.slice(sweeps.actions()?);
-    let mut rows = Vec::new();
-    for reference in references {
-        let action = Action::load(&page.view, reference)?;
-        let row = WhoRow::of(&page.view, &action, |record, uri, manner| {
-            sweeps.counts(&action, record, uri, manner)
-        })?;
-        // Nothing says that the resource was there at the time.
-        let effect = row.effect.min(Effect::Maybe);
-        rows.push(WhoRow { effect, certain: false, maybe: effect == Effect::Maybe, ..row });
+/// What a question's resource stands for.
+fn selector(page: &Page, asked: &str) -> Result<Selector, QueryError> {
+    let mut uri = resource::normalise(asked, "");
+    if resource::is_bare_name(asked) {
+        uri = uri.replacen("file://.", "file://**", 1);
     }
-    Ok(page.finish(rows, next))
+    // Frameworks name files `[id].tsx`. Brackets are a glob only if no record has them in a name.
+    let with_plain_brackets = Selector::with_plain_brackets(uri.clone());
+    if uri.contains('[') && is_named(&page.view, &Filter::all(), with_plain_brackets.clone())? {
+        return Ok(with_plain_brackets);
+    }
+    Ok(Selector::new(uri))
 }
 
 impl Question for WhoRow {
@@ -129,12 +219,23 @@ impl Question for WhoRow {
     fn compute(mut page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
         page.filter.narrow_to_verb(query)?;
         let asked = required(&query.resource, "`who` needs a resource: a path or a URI")?;
-        let asked = Selector::new(resource::normalise(asked, ""));
+        let is_bare = resource::is_bare_name(asked);
+        let asked = selector(&page, asked)?;
+        page.filter.within = Some(asked.clone());
         page.completeness = blind_spots::of_who(&page, &asked)?;
-        if query.indirect == Some(true) {
-            indirect(page, &asked)
-        } else {
-            direct(page, query, &asked)
+        if is_bare {
+            page.completeness.hint("looked for that name in every folder");
         }
+        let suspects = Suspects::new(&page.view, &page.filter, &asked)?;
+        let mut search = Search {
+            page: &page,
+            candidates: suspects.candidates()?,
+            suspects,
+            is_indirect_only: query.indirect == Some(true),
+            rows: page.rows(),
+        };
+        search.fill()?;
+        let rows = search.rows;
+        Ok(page.finish_rows(rows))
     }
 }

@@ -73,7 +73,7 @@ fn passes(wanted: &Option<String>, value: &str) -> bool {
 }
 
 /// Reads the action of a record. Outside any action, each record stands alone.
-fn action_of(view: &View, record: Record) -> Result<Action, QueryError> {
+pub(crate) fn action_of(view: &View, record: Record) -> Result<Action, QueryError> {
     let reference = ActionRef::of(&record.header);
     if reference.action.is_empty() {
         Ok(Action::join(view, reference, vec![record]))

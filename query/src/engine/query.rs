@@ -50,7 +50,7 @@ pub struct Query {
     pub opaque: Option<bool>,
     /// For `who` and `touched`: only this verb, such as `delete`.
     pub verb: Option<String>,
-    /// For `who`: list instead what may have reached it through a folder above or a wildcard.
+    /// For `who`: list only what may have reached it without naming it.
     pub indirect: Option<bool>,
     /// For `search`: what to look for, in any letter case.
     pub text: Option<String>,

@@ -9,10 +9,14 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::touch::{pattern::wildcard_root, resource, shell};
+use crate::touch::{
+    pattern::wildcard_root,
+    resource,
+    shell::{self, Inferred, Reading, Spread},
+};
 
 /// Raise this with any change to what [`IndexEntry::of`] returns: stored indexes are then rebuilt.
-pub const RULES_VERSION: u32 = 8;
+pub const RULES_VERSION: u32 = 10;
 
 /// The label of an imported call that has no time of its own, and bears another from its file.
 pub const BORROWED_TIME: (&str, &str) = ("time", "borrowed");
@@ -110,6 +114,16 @@ impl Term {
     /// Any record that has a [`Self::swept`].
     pub(crate) fn sweeping() -> Self {
         Self::new(b'k', b"sweeping")
+    }
+
+    /// A change to files anywhere in a git work tree.
+    pub(crate) fn work_tree() -> Self {
+        Self::new(b'k', b"work tree")
+    }
+
+    /// A command whose output may say what it removed.
+    pub(crate) fn reporting() -> Self {
+        Self::new(b'k', b"reporting")
     }
 
     pub(crate) fn undated() -> Self {
@@ -232,6 +246,12 @@ impl Manner {
 
     fn new(verb: Verb, basis: Basis, condition: Condition) -> Self {
         Self(verb as u8 | (basis as u8) << 4 | (condition as u8) << 6)
+    }
+
+    /// The manner of something that a program names in its output.
+    pub(crate) fn reported(found: &Inferred) -> Self {
+        let condition = if found.is_certain { Condition::Done } else { Condition::Perhaps };
+        Self::new(found.verb, Basis::Observed, condition)
     }
 
     pub(crate) fn verb(self) -> Verb {
@@ -388,7 +408,11 @@ impl IndexEntry {
     }
 
     fn add_content(&mut self, header: &Header, details: &Details) {
-        self.touches = touches(header, details);
+        let reading = read_command(header, details);
+        self.touches = touches_of(header, details, reading.as_ref());
+        if let Some(reading) = &reading {
+            self.add_reading(reading);
+        }
         if !details.cuts.is_empty() {
             self.terms.push(Term::cut());
         }
@@ -415,6 +439,19 @@ impl IndexEntry {
             self.terms.push(Term::sweeping());
         }
     }
+
+    /// Adds the terms of what a touch has no room for. An answer reads the command again.
+    fn add_reading(&mut self, reading: &Reading) {
+        for found in reading.resources.iter().filter(|found| found.spread != Spread::Named) {
+            self.terms.extend([Term::swept(&found.uri), Term::sweeping()]);
+            if found.spread == Spread::WorkTree {
+                self.terms.push(Term::work_tree());
+            }
+        }
+        if reading.has_reporter() {
+            self.terms.push(Term::reporting());
+        }
+    }
 }
 
 /// Whether a cut may hide a resource that the record touches.
@@ -437,9 +474,19 @@ pub(crate) fn sweep(uri: &str, manner: Manner) -> Option<&str> {
     is_real_change.then(|| by_wildcard().or(deleted)).flatten()
 }
 
-/// The touches that can be read out of a step's command.
-fn inferred(step: &Step, cwd: &str, condition: Condition) -> Vec<Touch> {
-    let reading = shell::read(step, if step.cwd.is_empty() { cwd } else { &step.cwd });
+/// The folder in which a record's command starts. It is empty if it is not known.
+pub(crate) fn start_folder<'a>(header: &Header, details: &'a Details) -> &'a str {
+    let step = Origin::of(header, details).and_then(|origin| origin.step);
+    step.map(|step| &step.cwd).filter(|cwd| !cwd.is_empty()).unwrap_or(&details.cwd)
+}
+
+/// Reads the command of a record, or of the nested call that it holds.
+pub(crate) fn read_command(header: &Header, details: &Details) -> Option<Reading> {
+    Some(shell::read(Origin::of(header, details)?.step?, start_folder(header, details)))
+}
+
+/// The touches that a reading gives.
+fn inferred(reading: &Reading, condition: Condition) -> Vec<Touch> {
     let mut touches = Vec::new();
     for found in &reading.resources {
         let is_optional = !found.is_certain && condition != Condition::Tried;
@@ -508,6 +555,10 @@ fn is_file_tool_call(step: Option<&Step>, touches: &[Touch]) -> bool {
 
 /// Every resource that a record names or that its command implies, each manner once.
 pub(crate) fn touches(header: &Header, details: &Details) -> Vec<Touch> {
+    touches_of(header, details, read_command(header, details).as_ref())
+}
+
+fn touches_of(header: &Header, details: &Details, reading: Option<&Reading>) -> Vec<Touch> {
     let Some(Origin { basis, step, outcome }) = Origin::of(header, details) else {
         return Vec::new();
     };
@@ -527,8 +578,8 @@ pub(crate) fn touches(header: &Header, details: &Details) -> Vec<Touch> {
     let named = details.resources.iter().filter(|resource| !resource.uri.is_empty());
     let mut touches: Vec<Touch> =
         named.map(|resource| touch(&resource.uri, resource.verb())).collect();
-    if let Some(step) = step {
-        touches.extend(inferred(step, cwd, condition));
+    if let Some(reading) = reading {
+        touches.extend(inferred(reading, condition));
     }
     match &details.body {
         Some(Body::Egress(egress)) if egress.url.contains("://") => {

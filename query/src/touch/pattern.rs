@@ -59,28 +59,62 @@ impl IdPattern {
 #[derive(Clone, Debug)]
 pub(crate) struct Selector {
     uri: String,
+    /// What makes a file's URI a glob.
+    marks: &'static [&'static str],
     glob: Option<GlobMatcher>,
 }
 
-/// Where the first wildcard of a normal URI is. In a path `?` and `{` are escaped, and elsewhere
-/// `?` and `[` belong to queries and addresses.
-fn wildcard(uri: &str) -> Option<usize> {
-    let marks: &[&str] = if uri.starts_with("file:") { &["*", "[", "%3F", "%7B"] } else { &["*"] };
-    marks.iter().filter_map(|mark| uri.find(mark)).min()
+/// In a file's URI, `?` and `{` are escaped.
+const FILE_MARKS: &[&str] = &["*", "[", "%3F", "%7B"];
+const FILE_MARKS_BUT_BRACKETS: &[&str] = &["*", "%3F", "%7B"];
+
+/// The folder in which the first of these marks stands. In a URI that is no file's, `?` and `[`
+/// belong to queries and addresses.
+fn root_before<'a>(uri: &'a str, marks: &[&str]) -> Option<&'a str> {
+    let counts = |mark: &&&str| **mark == "*" || uri.starts_with("file:");
+    let before = &uri[..marks.iter().filter(counts).filter_map(|mark| uri.find(mark)).min()?];
+    let folder = &before[..=before.rfind('/')?];
+    Some(if folder.ends_with("//") { folder } else { &folder[..folder.len() - 1] })
 }
 
 /// The folder in which a URI's first wildcard stands.
 pub(crate) fn wildcard_root(uri: &str) -> Option<&str> {
-    let before = &uri[..wildcard(uri)?];
-    let folder = &before[..=before.rfind('/')?];
-    Some(if folder.ends_with("//") { folder } else { &folder[..folder.len() - 1] })
+    root_before(uri, FILE_MARKS)
 }
 
 impl Selector {
     /// A name that is no sound glob is taken literally, as files can be named anything.
     pub fn new(uri: String) -> Self {
-        let decoded = || percent_decode_str(&uri).decode_utf8_lossy();
-        Self { glob: wildcard(&uri).and_then(|_| compile(&decoded(), true).ok()), uri }
+        Self::with_marks(uri, FILE_MARKS)
+    }
+
+    /// As [`Self::new`], but `[id]` stands for itself.
+    pub fn with_plain_brackets(uri: String) -> Self {
+        Self::with_marks(uri, FILE_MARKS_BUT_BRACKETS)
+    }
+
+    /// Nothing in it is a glob.
+    pub fn literal(uri: String) -> Self {
+        Self::with_marks(uri, &[])
+    }
+
+    /// Another URI, read as this one is.
+    pub fn like(&self, uri: String) -> Self {
+        Self::with_marks(uri, self.marks)
+    }
+
+    fn with_marks(uri: String, marks: &'static [&'static str]) -> Self {
+        let mut selector = Self { uri, marks, glob: None };
+        if root_before(&selector.uri, marks).is_some() {
+            selector.glob = compile(&selector.pattern(), true).ok();
+        }
+        selector
+    }
+
+    /// The text of its glob.
+    fn pattern(&self) -> String {
+        let decoded = percent_decode_str(&self.uri).decode_utf8_lossy();
+        if self.marks.contains(&"[") { decoded.into() } else { decoded.replace('[', "[[]") }
     }
 
     pub fn uri(&self) -> &str {
@@ -89,7 +123,7 @@ impl Selector {
 
     /// All that matches is within this.
     pub fn root(&self) -> &str {
-        self.glob.as_ref().and_then(|_| wildcard_root(&self.uri)).unwrap_or(&self.uri)
+        self.glob.as_ref().and_then(|_| root_before(&self.uri, self.marks)).unwrap_or(&self.uri)
     }
 
     pub fn matches(&self, uri: &str) -> bool {
@@ -155,7 +189,10 @@ pub(crate) struct Segments(Vec<Segment>);
 
 impl Segments {
     pub fn of(selector: &Selector) -> Self {
-        let decoded = percent_decode_str(&selector.uri).decode_utf8_lossy();
+        let decoded = match selector.glob {
+            Some(_) => selector.pattern().into(),
+            None => percent_decode_str(&selector.uri).decode_utf8_lossy(),
+        };
         let texts = decoded.strip_suffix('/').unwrap_or(&decoded).split('/');
         Self(texts.map(|text| Segment::new(text, selector.glob.is_some())).collect())
     }

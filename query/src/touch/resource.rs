@@ -45,6 +45,11 @@ pub fn ancestors(uri: &str) -> impl Iterator<Item = &str> {
     cuts.chain(roots).chain([uri.len()]).map(|end| &uri[..end])
 }
 
+/// Whether a name has no folder and no scheme, as `notes.txt` has not.
+pub fn is_bare_name(name: &str) -> bool {
+    !name.contains(['/', '\\', ':']) && !matches!(name, "" | "." | ".." | "~")
+}
+
 /// The `~` spelling of a normal URI that lies where home folders usually are.
 pub fn in_home(uri: &str) -> Option<String> {
     let path = uri.strip_prefix("file:///")?;

@@ -142,7 +142,7 @@ impl Listed for ActionRow {
 
 impl Listed for WhoRow {
     const HEADINGS: &[&str] = &["Action", "How", "Effect", "Grade", "Run", "Time (UTC)"];
-    const NONE: &str = "Found no action that names it, or anything below it.";
+    const NONE: &str = "Found no action that names it, or may have reached it.";
 
     fn cells(&self) -> Vec<Cell> {
         let action = &self.action;

@@ -1,7 +1,9 @@
 //! Commands that change the shell's own state.
 
 use super::{
-    call::Input,
+    call::{Call, Input},
+    programs,
+    syntax::LIST_MARK,
     walk::{Position, Walker, is_failure},
     word::{Word, is_name},
 };
@@ -76,6 +78,38 @@ impl Walker {
             "alias" | "enable" => self.give_up("the meaning of a name is changed"),
             _ => self.program(words, input, is_certain),
         }
+    }
+
+    /// A command of PowerShell or cmd.exe, or else a program.
+    pub fn windows_command(&mut self, words: &[Word], input: &Input, is_certain: bool) {
+        let Some((first, arguments)) = words.split_first() else { return };
+        let Some(path) = first.known().map(|path| path.replace('\\', "/")) else {
+            self.call("the shell", arguments, input, is_certain).runs_unknown_code();
+            return self.give_up("a program's name is not known");
+        };
+        let name = path.to_ascii_lowercase();
+        let dialect = self.dialect;
+        let listed = self.reading.calls.len();
+        let mut call = self.call(programs::plain_name(&name), arguments, input, is_certain);
+        call.announce();
+        if let Some(printed) = programs::windows_builtin(dialect, &mut call) {
+            let Call { scope, nested, .. } = call;
+            self.has_moved = scope.directory != self.scope.directory;
+            self.scope = scope;
+            for nested in nested {
+                self.nested(nested, input);
+            }
+            self.printed = printed;
+            return;
+        }
+        self.reading.calls.truncate(listed);
+        let program = Word::literal(if path.contains('/') { path } else { name });
+        let arguments = arguments.iter().filter(|word| !word.is(LIST_MARK)).cloned();
+        self.program(
+            &[program].into_iter().chain(arguments).collect::<Vec<_>>(),
+            input,
+            is_certain,
+        );
     }
 
     fn cd(&mut self, arguments: &[Word]) {

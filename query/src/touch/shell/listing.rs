@@ -7,6 +7,7 @@ use foldhash::HashMap;
 
 use super::{
     call::Input,
+    dialect::Dialect,
     options::Options,
     parse::parse,
     programs,
@@ -88,7 +89,20 @@ pub(crate) fn simple_commands(step: &Step) -> Vec<Simple> {
     let mut lister = Lister::default();
     let words: Vec<Word> = step.argv.iter().map(Word::literal).collect();
     lister.command(&words, &Simple::default());
-    lister.text(&step.script, &Simple::default());
+    match Dialect::of(step) {
+        _ if step.script.is_empty() => {}
+        Dialect::Python => lister.add(
+            "python",
+            &[Word::literal("-c"), Word::literal(&step.script)],
+            &Simple::default(),
+        ),
+        Dialect::JavaScript => lister.add(
+            "node",
+            &[Word::literal("-e"), Word::literal(&step.script)],
+            &Simple::default(),
+        ),
+        dialect => lister.source(dialect, &step.script, &Simple::default()),
+    }
     lister.found
 }
 
@@ -105,12 +119,16 @@ struct Lister {
 
 impl Lister {
     fn text(&mut self, text: &str, setting: &Simple) {
+        self.source(Dialect::Bash, text, setting);
+    }
+
+    fn source(&mut self, dialect: Dialect, text: &str, setting: &Simple) {
         if text.is_empty() || self.depth == NESTING_MAX {
             return;
         }
         self.depth += 1;
         let outer = std::mem::take(&mut self.has_met_unreadable);
-        self.script(&parse(text), setting);
+        self.script(&parse(dialect, text), setting);
         // A shell may run what the parser gives up on, so that must hide nothing.
         if std::mem::replace(&mut self.has_met_unreadable, outer) {
             let setting = Simple { is_guess: true, ..Simple::default() };
@@ -210,7 +228,11 @@ impl Lister {
 
     fn command(&mut self, mut words: &[Word], setting: &Simple) {
         while let Some((first, arguments)) = words.split_first() {
-            let name = first.text.rsplit('/').next().unwrap_or_default();
+            let name =
+                programs::plain_name(first.text.rsplit(['/', '\\']).next().unwrap_or_default());
+            if let Some((dialect, text)) = programs::windows_script(name, arguments) {
+                return self.source(dialect, &text, setting);
+            }
             let only_locates = name == "command" && arguments.first().is_some_and(|it| it.is("-v"));
             let other_flags = is_among(name, OTHER_WRAPPERS).then_some("");
             let flags = if is_shell(name) {

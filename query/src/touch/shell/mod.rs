@@ -17,6 +17,8 @@ mod parse;
 mod programs;
 mod reading;
 mod scope;
+#[cfg(all(test, unix))]
+mod soundness;
 mod syntax;
 #[cfg(test)]
 mod tests;

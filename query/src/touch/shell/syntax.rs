@@ -2,6 +2,9 @@
 
 use std::rc::Rc;
 
+/// The word that stands for the comma of a list in PowerShell.
+pub const LIST_MARK: &str = ",";
+
 /// Statements in the order of the text. Their joints say how they group.
 pub type Script = Vec<Statement>;
 

@@ -9,13 +9,22 @@ use crate::touch::resource;
 /// Pairs of a script and its reading. The file's head gives the notation.
 const CASES: &str = include_str!("cases.txt");
 
-/// Those of the file, and the examples of the tables.
-fn cases() -> impl Iterator<Item = (String, String)> {
-    let lines = CASES.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
-    lines.map(str::to_owned).chain(programs::examples()).map(|line| {
+const POWERSHELL_CASES: &str = include_str!("powershell-cases.txt");
+
+/// A step and the reading that is expected of it: those of the files, and the tables' examples.
+fn cases() -> Vec<(Step, String)> {
+    let case = |line: &str, tool: &str, cwd: &str| {
         let (script, expected) = line.split_once(" ⇒").unwrap();
-        (script.replace('⏎', "\n"), expected.trim().to_owned())
-    })
+        let script = script.replace('⏎', "\n");
+        let step = Step { script, tool: tool.into(), cwd: cwd.into(), ..Step::default() };
+        (step, expected.trim().to_owned())
+    };
+    let lines =
+        |text: &'static str| text.lines().filter(|it| !it.is_empty() && !it.starts_with('#'));
+    let mut cases: Vec<_> = lines(CASES).map(|line| case(line, "Bash", "/w")).collect();
+    cases.extend(programs::examples().iter().map(|line| case(line, "Bash", "/w")));
+    cases.extend(lines(POWERSHELL_CASES).map(|line| case(line, "PowerShell", r"E:\w")));
+    cases
 }
 
 fn read_script(script: &str, cwd: &str) -> Reading {
@@ -56,8 +65,11 @@ fn show_consequences(reading: &Reading) -> String {
 /// Checks every case, with `before` in front of its script.
 fn check_cases(before: &str) {
     let wrong: Vec<String> = cases()
-        .filter_map(|(script, expected)| {
-            let reading = read_script(&format!("{before}{script}"), "/w");
+        .into_iter()
+        .filter_map(|(mut step, expected)| {
+            step.script.insert_str(0, before);
+            let script = &step.script;
+            let reading = read(&step, &step.cwd);
             let mut found = show(&reading);
             if expected.contains('‖') {
                 found = format!("{found} ‖ {}", show_consequences(&reading)).trim().to_owned();
@@ -147,6 +159,16 @@ fn argv_is_not_expanded_unless_a_shell_gets_it() {
 }
 
 #[test]
+fn a_tool_s_name_gives_the_language_of_its_script() {
+    let script = "import shutil; shutil.rmtree('/a')".into();
+    let step = Step { script, tool: "execute_code".into(), ..Step::default() };
+    assert_eq!(show(&read(&step, "/w")), "Delete /a");
+    let step =
+        Step { script: "cmd /c 'del a'".into(), tool: "PowerShell".into(), ..Step::default() };
+    assert_eq!(simple_commands(&step)[0].words, ["del", "a"]);
+}
+
+#[test]
 fn paths_follow_an_unknown_or_windows_directory() {
     assert_eq!(show(&read_script("cd a && rm ../../b c", "")), "Delete ./../b, Delete ./a/c");
     assert_eq!(show(&read_script("cd a && rm b", r"C:\dev")), "Delete /C:/dev/a/b");
@@ -168,6 +190,18 @@ fn input_past_a_limit_is_opaque() {
         "cat <<A $(".repeat(300),
         format!("cat <<{0}\n{0}", "A".repeat(1_015)),
         "f() { f; f; f; }; f".into(),
+        format!("pwsh -c '{}'", "(".repeat(50_000)),
+        format!("pwsh -c '{}1'", "$a = ".repeat(20_000)),
+        format!("python -c '{}1{}'", "[".repeat(5_000), "]".repeat(5_000)),
+        format!(
+            "python -c '{}'",
+            (0..600).map(|it| " ".repeat(it) + "if 1:\n").collect::<String>()
+        ),
+        format!("node -e '{}1'", "while (1) ".repeat(40)),
+        format!("psql -c 'select {}1' -h \"$H\"", "1 + ".repeat(20_000)),
+        format!("psql -c 'select {}1{}' -h \"$H\"", "(".repeat(2_000), ")".repeat(2_000)),
+        format!("{}true", "npx ".repeat(900)),
+        format!("{}true", "docker compose exec a ".repeat(200)),
         format!("rm{}", " a".repeat(2_000)),
         format!("kubectl get {}po a", "po,".repeat(10_000)),
         format!("{}true{}", "for a in 1 2 3 4 5 6 7 8; do ".repeat(10), "; done".repeat(10)),
@@ -179,7 +213,8 @@ fn input_past_a_limit_is_opaque() {
 
 #[test]
 fn mangled_scripts_get_bounded_normal_and_repeatable_readings() {
-    let scripts: Vec<Vec<char>> = cases().map(|(script, _)| script.chars().collect()).collect();
+    let scripts: Vec<Vec<char>> =
+        cases().iter().map(|(step, _)| step.script.chars().collect()).collect();
     let marks: Vec<char> = "'\"`$(){}[]<>|&;\\\n\r\0 -=*~#é\u{10ffff}".chars().collect();
     let mut draws = 0_u64;
     let mut below = |bound: usize| {
@@ -197,8 +232,10 @@ fn mangled_scripts_get_bounded_normal_and_repeatable_readings() {
                 _ => script.insert(at, marks[below(marks.len())]),
             }
         }
-        let script: String = script.into_iter().collect();
-        let reading = read_script(&script, "/w");
+        let tool = ["Bash", "Bash", "Bash", "PowerShell", "cmd", "python", "node"][below(7)].into();
+        let script = Step { script: script.into_iter().collect(), tool, ..Step::default() };
+        let reading = read(&script, "/w");
+        simple_commands(&script);
         assert!(reading.resources.len() <= RESOURCES_MAX);
         for found in &reading.resources {
             assert_eq!(resource::normalise(&found.uri, ""), found.uri, "{script:?}");
@@ -207,6 +244,6 @@ fn mangled_scripts_get_bounded_normal_and_repeatable_readings() {
     }
     // In another order, so that state left in the parser would show.
     for (script, reading) in mangled.iter().rev() {
-        assert_eq!(read_script(script, "/w"), *reading, "{script:?}");
+        assert_eq!(read(script, "/w"), *reading, "{script:?}");
     }
 }

@@ -84,7 +84,7 @@ impl Walker {
 
     pub fn text(&mut self, text: &str, position: Position) {
         if self.spend(PARSE_WORK + text.len()) {
-            self.script(&parse(text), position);
+            self.script(&parse(self.dialect, text), position);
         }
     }
 
@@ -148,7 +148,7 @@ impl Walker {
         }
     }
 
-    fn spend(&mut self, work: usize) -> bool {
+    pub fn spend(&mut self, work: usize) -> bool {
         self.work = self.work.saturating_add(work);
         if self.work > WORK_MAX {
             self.reading.past_limit();
@@ -156,7 +156,7 @@ impl Walker {
         self.work <= WORK_MAX
     }
 
-    fn is_certain(&self, position: Position) -> bool {
+    pub fn is_certain(&self, position: Position) -> bool {
         !self.scope.may_have_ended
             && (position.is_checked || position.is_guarded && self.scope.stops_on_error)
     }
@@ -329,6 +329,11 @@ impl Walker {
         input: &Input,
         position: Position,
     ) {
+        // PowerShell's blocks call each thing that is piped in `$_`.
+        if let (Dialect::PowerShell, Input::Paths(paths)) = (self.dialect, input) {
+            let each = if let [only] = &paths[..] { only.clone() } else { Word::unknown() };
+            self.assign("_", each, false);
+        }
         let words = self.words(words);
         let before = (!assignments.is_empty() && !words.is_empty()).then(|| self.scope.clone());
         for Assignment { name, value } in assignments {
@@ -345,6 +350,9 @@ impl Walker {
         match words.first().and_then(|name| self.scope.function(name.known()?)) {
             Some(Some(body)) => self.script(&body, position),
             Some(None) => self.give_up("it calls a function that is not known"),
+            None if self.dialect != Dialect::Bash => {
+                self.windows_command(&words, input, self.is_certain(position));
+            }
             None => self.command(&words, input, self.is_certain(position)),
         }
         // The assignments were for this command alone.

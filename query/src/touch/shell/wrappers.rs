@@ -17,6 +17,7 @@ use crate::touch::resource;
 pub const SHELL_FLAGS: &str = "c e l|login i s u x v o= noprofile norc posix";
 const WRAPPERS_MAX: usize = 8;
 const NESTED_WORK: usize = 4 << 10;
+const CODE_WORK: usize = 64 << 10;
 /// Where a known name is the usual program.
 const SYSTEM_FOLDERS: &str = "/bin /sbin /usr/bin /usr/sbin /usr/local/bin /opt/homebrew/bin";
 
@@ -35,8 +36,20 @@ impl Walker {
     pub fn source(&mut self, dialect: Dialect, text: &str, position: Position) {
         let outer = mem::replace(&mut self.dialect, dialect);
         match dialect {
-            Dialect::Bash => self.text(text, position),
-            _ => self.give_up("its language is not read"),
+            Dialect::Bash | Dialect::PowerShell | Dialect::Cmd => self.text(text, position),
+            Dialect::Python | Dialect::JavaScript if self.spend(CODE_WORK + text.len()) => {
+                let name = if dialect == Dialect::Python { "python" } else { "node" };
+                let is_certain = self.is_certain(position);
+                let mut call = self.call(name, &[], &Input::Unknown, is_certain);
+                if call.reading.calls.is_empty() {
+                    call.announce();
+                }
+                programs::read_code(dialect, text, &mut call);
+                for nested in call.nested {
+                    self.nested(nested, &Input::Unknown);
+                }
+            }
+            Dialect::Python | Dialect::JavaScript => {}
         }
         self.dialect = outer;
     }
@@ -52,7 +65,9 @@ impl Walker {
             if launch.is_none() && wrapper_flags(name).is_none() {
                 call.announce();
             }
-            if !is_among(folder, SYSTEM_FOLDERS) {
+            if !is_among(folder, SYSTEM_FOLDERS)
+                && !folder.to_ascii_lowercase().contains("/windows/system32")
+            {
                 call.execute(first);
                 if !programs::is_installed_in_project(folder, name) {
                     call.opaque_because("is a script or a program that is not known");
@@ -157,6 +172,9 @@ impl Walker {
         if name == "sudo" && !options.has("E") || name == "env" && options.has_any("i u") {
             self.scope.forget_variables();
         }
+        if name == "sudo" && options.has("i") {
+            self.scope.lose_directories();
+        }
         if matches!(name, "sudo" | "doas") {
             self.assign("HOME", Word::unknown(), true);
         }
@@ -215,7 +233,9 @@ pub fn is_shell(name: &str) -> bool {
 /// The options of a program that runs the rest of its command line.
 pub fn wrapper_flags(name: &str) -> Option<&'static str> {
     Some(match name {
-        "sudo" => "u|user= g|group= n|non-interactive E|preserve-env H|set-home S k chdir|D=",
+        "sudo" => {
+            "u|user= g|group= n|non-interactive E|preserve-env H|set-home S k A i|login chdir|D="
+        }
         "env" => "i|ignore-environment u|unset= chdir|C=",
         "nice" => "n|adjustment= #",
         "timeout" => "s|signal= k|kill-after= foreground v|verbose",

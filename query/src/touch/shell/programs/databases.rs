@@ -48,9 +48,14 @@ pub fn list(effects: &Effects, call: &mut Call, uri: impl Fn(&Object) -> Option<
     }
 }
 
+/// The SQL in a word. If its end is not known, its last statement is made one that cannot be parsed.
+pub fn statements(word: &Word) -> String {
+    if word.known().is_some() { word.text.clone() } else { format!("{} (", word.text) }
+}
+
 /// The statements that a client is given, or else fed.
-fn script<'w>(given: impl Iterator<Item = &'w Word>, call: &mut Call) -> Option<String> {
-    let texts: Vec<&str> = given.map(Word::known).collect::<Option<_>>()?;
+fn script<'w>(given: impl Iterator<Item = &'w Word>, call: &Call) -> Option<String> {
+    let texts: Vec<String> = given.map(statements).collect();
     match call.input {
         _ if !texts.is_empty() => Some(texts.join("\n;")),
         Input::Text(text) => Some(text.clone()),

@@ -112,7 +112,7 @@ fn prune(kind: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
     let options = call.options(arguments, "= a|all f|force volumes filter= keep-storage=")?;
     let kinds = match kind {
         "builder" => {
-            call.routine("docker builder prune");
+            call.named("docker", &["cache"], Update);
             return Some(());
         }
         "system" if options.is_on("volumes") => "container image network volume",

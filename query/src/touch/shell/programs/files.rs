@@ -28,8 +28,7 @@ fn simple_form(name: &str) -> Option<(Verb, &'static str)> {
         "wc" => (Read, "l|lines w|words c|bytes m|chars L"),
         "nl" => (Read, "b= n= w= s= v="),
         "cut" => (Read, "d|delimiter= f|fields= c|characters= b= s complement output-delimiter="),
-        // This `-f` is BSD's.
-        "stat" => (Read, "c|format= printf= f= L t x"),
+        "stat" => (Read, "c|format= printf= f L t x"),
         "file" => (Read, "b|brief i L mime mime-type"),
         "readlink" | "realpath" => (Read, "f e m n"),
         "md5sum" | "sha1sum" | "sha256sum" | "sha512sum" => (Read, "b t tag"),
@@ -69,6 +68,10 @@ pub fn simple(name: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
     call.files(options.values("reference"), Read);
     match (name, &options.operands[..]) {
         ("ls" | "du" | "tree", []) => call.here(Read),
+        // On BSD, a format follows `-f`.
+        ("stat", paths) => {
+            call.files(paths.iter().copied().filter(|it| !it.text.contains('%')), Read)
+        }
         ("uniq", [from, to]) => {
             call.streams([*from], Read);
             call.streams([*to], Update);

@@ -88,7 +88,7 @@ fn inspect(arguments: &[Word], call: &mut Call) -> Option<()> {
     // Before `--`, only git can tell a path from a revision.
     pathspecs(call, arguments.iter().skip_while(|word| !word.is("--")).skip(1), Read);
     let does_more = |word: &Word| {
-        let flags = "--output --output=* --no-index --ext-diff -O* --open-files-in-pager*";
+        let flags = "--out* --no-index --ext-d* -O* --open-files-in-pager*";
         flags.split(' ').any(|flag| fits(&word.text, flag))
     };
     (!arguments.iter().any(does_more)).then_some(())

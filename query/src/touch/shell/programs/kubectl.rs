@@ -22,7 +22,7 @@ const FLAGS: &str = "= n|namespace= context= A|all-namespaces all o|output= l|se
     field-selector= f|filename= R|recursive w|watch force grace-period= now wait timeout= cascade \
     ignore-not-found show-labels no-headers sort-by= replicas= image= overwrite type= p|patch= \
     c|container= i|stdin t|tty from-literal= to-revision= ignore-daemonsets delete-emptydir-data \
-    request-timeout= dry-run? k|kustomize=";
+    request-timeout= dry-run? k|kustomize= elsewhere|kubeconfig|cluster|s|server=";
 const LOGS_FLAGS: &str = "= n|namespace= context= follow|f previous|p c|container= l|selector= \
     tail= since= timestamps all-containers";
 
@@ -42,6 +42,9 @@ pub fn read(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
     let (_, rest) = Options::leading(arguments, FLAGS)?;
     let command = rest.first()?.known()?;
     let options = call.options(arguments, if command == "logs" { LOGS_FLAGS } else { FLAGS })?;
+    if options.has("elsewhere") {
+        call.opaque_because("may reach another cluster than its context names");
+    }
     for manifest in options.values("f") {
         if manifest.text.contains("://") {
             call.url(manifest.known()?, Verb::Connect)
@@ -107,6 +110,8 @@ pub fn read(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
     if names.is_empty() && verb != Read && !is_whole_kind {
         return None;
     }
+    // This is kubectl's name for the usual kinds of workloads.
+    let kinds = if kinds == "all" { "pod,svc,deploy,sts,ds,rs,job,cj,hpa" } else { kinds };
     (kinds.split(',').count() <= KINDS_MAX).then_some(())?;
     for kind in kinds.split(',') {
         for name in names.iter().copied().map(Some).chain(names.is_empty().then_some(None)) {

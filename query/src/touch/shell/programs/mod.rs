@@ -4,6 +4,7 @@
 //! reader returns `None` where it cannot go on. That makes the reading opaque, and keeps what was
 //! listed before.
 
+mod code;
 mod databases;
 mod docker;
 mod files;
@@ -19,10 +20,16 @@ mod sed;
 mod sql;
 mod table;
 mod variables;
+mod windows;
 
 #[cfg(test)]
 pub use self::table::examples;
-pub use self::{table::launch, variables::check_variables};
+pub use self::{
+    code::read as read_code,
+    table::launch,
+    variables::check_variables,
+    windows::{builtin as windows_builtin, script as windows_script},
+};
 use super::{
     call::{Call, Input},
     word::{Knowledge, Word, is_among},
@@ -69,6 +76,10 @@ fn reader(name: &str) -> Option<Reader> {
         "redis-cli" | "valkey-cli" => databases::redis,
         "mongosh" | "mongo" => databases::mongo,
         "docker" | "podman" | "docker-compose" => docker::read,
+        "cmd" | "powershell" | "pwsh" => windows::shell,
+        "node" | "nodejs" => code::node,
+        "perl" | "php" | "ruby" => code::other,
+        _ if is_python(name) => code::python,
         _ if files::is_simple(name) => files::simple,
         _ if table::knows(name) => table::read,
         _ => return None,
@@ -93,6 +104,11 @@ pub fn read(name: &str, arguments: &[Word], call: &mut Call) {
     if reader(name, arguments, call).is_none() {
         call.opaque_because("is used in a way that is not known");
     }
+}
+
+/// `python`, `python3.13` or `py`.
+fn is_python(name: &str) -> bool {
+    is_among(name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.'), "python py")
 }
 
 /// A program's name without `.exe`, or the version that a launcher takes.

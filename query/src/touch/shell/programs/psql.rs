@@ -61,11 +61,9 @@ pub fn read(name: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
         return Some(());
     }
     databases::connect(call, database_uri);
-    let scripts: Vec<&str> = match call.input {
-        _ if options.has_any("c f l") => {
-            options.values("c").map(Word::known).collect::<Option<_>>()?
-        }
-        Input::Text(text) => vec![text],
+    let scripts: Vec<String> = match call.input {
+        _ if options.has_any("c f l") => options.values("c").map(databases::statements).collect(),
+        Input::Text(text) => vec![text.clone()],
         _ => return None,
     };
     if options.has("f") {
@@ -83,7 +81,7 @@ pub fn read(name: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
         is_among(line.split_whitespace().next().unwrap_or_default(), SHOWING)
             && line.matches('\\').count() == 1
     };
-    let without_showing = |script: &&str| {
+    let without_showing = |script: &String| {
         script.lines().filter(|line| !only_shows(line)).collect::<Vec<_>>().join("\n")
     };
     let text = scripts.iter().map(without_showing).collect::<Vec<_>>().join("\n;");

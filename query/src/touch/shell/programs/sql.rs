@@ -270,10 +270,10 @@ impl Reader {
     fn unparsed(&mut self, tokens: &[TokenWithSpan]) {
         self.effects.is_opaque = true;
         let words: Vec<String> =
-            tokens.iter().take(3).map(|it| it.to_string().to_lowercase()).collect();
+            tokens.iter().take(4).map(|it| it.to_string().to_lowercase()).collect();
         let words: Vec<&str> = words.iter().map(String::as_str).collect();
         let (object, verb, loss) = match words[..] {
-            ["drop", "database", name] if name != "if" && !name.contains(['"', '`']) => {
+            ["drop", "database", name, "with"] if !name.contains(['"', '`']) => {
                 (Object::Database(name.into()), Delete, Some("DROP DATABASE"))
             }
             ["drop", "database" | "schema" | "table" | "owned", ..] => {

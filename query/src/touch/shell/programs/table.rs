@@ -28,10 +28,12 @@ static TABLES: [Table; 5] = [
 const ROUTINE_TASKS: &str = "all build compile assemble package bundle test tests spec e2e unit \
     integration coverage cover bench check verify validate vet lint clippy fmt format prettier \
     eslint typecheck type types tsc clean docs doc";
+/// Or if it ends with one of these, as `web:lint` does.
+const ROUTINE_ENDINGS: &str = "build test tests lint check fmt format typecheck";
 const TEST_TASKS: &str = "test tests spec e2e unit integration coverage verify";
 /// No task with one of these in its name is routine.
 const RISKY_TASKS: &str = "deploy publish release push upload prod production db database migrate \
-    seed reset drop destroy nuke wipe purge prune data volumes";
+    seed reset drop destroy nuke wipe purge prune delete remove data volumes";
 
 /// One file, which is parsed when a program in it is first met.
 struct Table {
@@ -177,7 +179,8 @@ fn task(runner: &str, name: Option<&Word>, call: &mut Call) {
     let lower = name.text.to_ascii_lowercase();
     let pieces: Vec<&str> = lower.split([':', '-', '_', '.']).filter(|it| !it.is_empty()).collect();
     let is_routine = name.known().is_some()
-        && [pieces.first(), pieces.last()].iter().flatten().any(|it| is_among(it, ROUTINE_TASKS))
+        && (pieces.first().is_some_and(|first| is_among(first, ROUTINE_TASKS))
+            || pieces.last().is_some_and(|last| is_among(last, ROUTINE_ENDINGS)))
         && !pieces.iter().any(|piece| is_among(piece, RISKY_TASKS));
     if !is_routine {
         call.reading.unknown(format!("`{command}` runs a task that the project defines"));

@@ -1,10 +1,14 @@
 //! Text to a script, within counted limits.
 
+mod cmd;
+mod powershell;
+
 use std::{cell::RefCell, ops::ControlFlow};
 
-use tree_sitter::{ParseOptions, ParseState, Parser, Tree};
+use tree_sitter::{Language, ParseOptions, ParseState, Parser, Tree};
 
 use super::{
+    dialect::Dialect,
     lower,
     syntax::{Body, Joint, Part, Script, Statement, unreadable},
 };
@@ -19,16 +23,41 @@ const CHUNK_BYTES: usize = 256;
 const CHUNKS_MAX: usize = 32 << 10;
 /// The grammar's scanner keeps open here-documents in 1,024 bytes, and can overrun them.
 const HEREDOC_STATE_BYTES_MAX: usize = 900;
+/// Python's scanner keeps levels of indentation in the same way.
+const INDENT_MAX: usize = 200;
 
 thread_local! {
-    static PARSER: RefCell<Option<Parser>> = RefCell::new(bash_parser());
+    static PARSER: RefCell<Parser> = RefCell::new(Parser::new());
 }
 
-/// What cannot be parsed becomes [`Body::Unreadable`].
-pub fn parse(text: &str) -> Script {
-    let parsed = || plain(text).or_else(|| Some(lower::program(tree(text)?.root_node(), text)));
-    let script = (text.len() <= SCRIPT_BYTES_MAX).then(parsed).flatten();
-    script.unwrap_or_else(unreadable)
+/// Parses the text of a shell. What cannot be parsed becomes [`Body::Unreadable`].
+pub fn parse(dialect: Dialect, text: &str) -> Script {
+    match dialect {
+        _ if text.len() > SCRIPT_BYTES_MAX => unreadable(),
+        Dialect::PowerShell => powershell::parse(text),
+        Dialect::Cmd => cmd::parse(text),
+        _ => plain(text).or_else(|| bash(text)).unwrap_or_else(unreadable),
+    }
+}
+
+/// Parses Python or JavaScript.
+pub fn code_tree(dialect: Dialect, text: &str) -> Option<Tree> {
+    let indent = |line: &str| -> usize {
+        let blanks = line.bytes().take_while(u8::is_ascii_whitespace);
+        blanks.map(|byte| if byte == b'\t' { 8 } else { 1 }).sum()
+    };
+    // A backslash carries the indentation over to the next line.
+    let is_too_deep =
+        text.replace("\\\n", "").replace("\\\r\n", "").lines().any(|it| indent(it) > INDENT_MAX);
+    if text.len() > SCRIPT_BYTES_MAX || is_too_deep {
+        return None;
+    }
+    let language = match dialect {
+        Dialect::Python => tree_sitter_python::LANGUAGE,
+        _ => tree_sitter_javascript::LANGUAGE,
+    };
+    let mask = |byte: u8| if byte.is_ascii() && byte != 0 { byte } else { b'_' };
+    tree(&language.into(), &text.bytes().map(mask).collect::<Vec<u8>>())
 }
 
 /// Lines of simple words need no parser.
@@ -53,20 +82,19 @@ fn plain(text: &str) -> Option<Script> {
     Some(script)
 }
 
-fn bash_parser() -> Option<Parser> {
-    let mut parser = Parser::new();
-    parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
-    Some(parser)
-}
-
-fn tree(text: &str) -> Option<Tree> {
+fn bash(text: &str) -> Option<Script> {
     if heredoc_state_bytes(text) > HEREDOC_STATE_BYTES_MAX {
         return None;
     }
-    // The scanner asks the C library about characters, and its answers beyond ASCII vary with the
-    // locale or are undefined. To a shell these bytes are all parts of words, as `%` is.
+    // To a shell these bytes are all parts of words, as `%` is.
     let mask = |byte| if matches!(byte, b'\t' | b'\n' | b' '..=b'~') { byte } else { b'%' };
     let masked: Vec<u8> = text.bytes().map(mask).collect();
+    Some(lower::program(tree(&tree_sitter_bash::LANGUAGE.into(), &masked)?.root_node(), text))
+}
+
+/// `masked` must be ASCII. Scanners ask the C library about characters, and its answers beyond
+/// ASCII vary with the locale or are undefined.
+fn tree(language: &Language, masked: &[u8]) -> Option<Tree> {
     let mut chunks = 0;
     let mut reports = 0;
     let mut reports_in_error = 0;
@@ -85,9 +113,8 @@ fn tree(text: &str) -> Option<Tree> {
         }
     };
     let tree = PARSER.with_borrow_mut(|parser| {
-        let parser = parser.as_mut()?;
-        // Or it would resume a parse that was given up.
-        parser.reset();
+        // This also keeps it from resuming a parse that was given up.
+        parser.set_language(language).ok()?;
         let options = ParseOptions::new().progress_callback(&mut progress);
         parser.parse_with_options(&mut chunk, None, Some(options))
     });

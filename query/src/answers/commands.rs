@@ -1,0 +1,87 @@
+//! What an answer learns by reading an action's command again, beside its output. The index holds
+//! neither, as it sees one record at a time.
+
+use deedbook_proto::v1::{Kind, details::Body};
+
+use crate::{
+    engine::{action::Action, view::View},
+    error::QueryError,
+    model::{
+        action::Status,
+        index::{Manner, Touch, read_command},
+        record::Record,
+    },
+    text::shorten,
+    touch::shell::{self, Opacity, OpaqueKind, Reading},
+};
+
+/// Reads the command of a record, if it has one.
+pub(super) fn reading(view: &View, record: &Record) -> Result<Option<Reading>, QueryError> {
+    Ok(read_command(&record.header, &view.shown_details(record)?.0))
+}
+
+/// The readings of an action's own commands.
+fn readings(view: &View, action: &Action) -> Result<Vec<Reading>, QueryError> {
+    let commands = action.of_kind(Kind::Command);
+    commands.filter_map(|record| reading(view, record).transpose()).collect()
+}
+
+fn output(view: &View, result: &Record) -> Result<String, QueryError> {
+    Ok(match view.shown_details(result)?.0.body {
+        Some(Body::Result(result)) => result.output,
+        _ => String::new(),
+    })
+}
+
+/// The resources that an action's programs name in its output, each with its result.
+pub(super) fn reported<'a>(
+    view: &View,
+    action: &'a Action,
+) -> Result<Vec<(&'a Record, Touch)>, QueryError> {
+    let mut touches = Vec::new();
+    for reading in readings(view, action)?.iter().filter(|reading| reading.has_reporter()) {
+        for result in action.of_kind(Kind::Result) {
+            for found in shell::reported(reading, &output(view, result)?) {
+                let manner = Manner::reported(&found);
+                touches.push((result, Touch { resource: found.uri, manner }));
+            }
+        }
+    }
+    Ok(touches)
+}
+
+/// What an action's row says of its opaque commands.
+#[derive(Default)]
+pub(super) struct Unread {
+    pub opacity: Option<Opacity>,
+    /// The line in which tests failed, where the script hides their status.
+    pub failed_tests: Option<String>,
+}
+
+impl Unread {
+    pub fn of(view: &View, action: &Action) -> Result<Self, QueryError> {
+        let mut unread = Self::default();
+        let mut hides_tests = false;
+        for record in action.of_kind(Kind::Command).chain(action.of_kind(Kind::Context)) {
+            if !view.is_shown_opaque(record)? {
+                continue;
+            }
+            let reading = reading(view, record)?.unwrap_or_default();
+            hides_tests |= reading.test_runs.iter().any(|run| run.is_status_hidden);
+            let opacity = reading.opacity.unwrap_or_else(|| Opacity {
+                kind: OpaqueKind::Unknown,
+                reason: "what the tool does is not known".into(),
+            });
+            if unread.opacity.as_ref().is_none_or(|known| known.kind < opacity.kind) {
+                unread.opacity = Some(opacity);
+            }
+        }
+        let seems_well = hides_tests && action.summary.tally.status() == Status::Succeeded;
+        for result in action.of_kind(Kind::Result).filter(|_| seems_well) {
+            if let Some(line) = shell::tests_failed(&output(view, result)?) {
+                unread.failed_tests = Some(shorten(line.to_owned()));
+            }
+        }
+        Ok(unread)
+    }
+}
