@@ -267,7 +267,13 @@ impl Search<'_> {
         match unescape(bytes) {
             Some(_) if layer.depth >= DEPTH_MAX => self.is_partial = true,
             Some(plain) => {
-                let found = self.in_text(&plain.bytes, Layer { depth: layer.depth + 1, ..layer });
+                let inner = Layer { depth: layer.depth + 1, ..layer };
+                let mut found = self.in_text(&plain.bytes, inner);
+                found.extend(self.in_utf16(&plain.bytes, inner));
+                // In binary data, what only looked like an escape has just been damaged.
+                if str::from_utf8(bytes).is_ok() {
+                    found.extend(self.in_compressed(&plain.bytes, inner));
+                }
                 spans.extend(found.iter().map(|span| plain.source_of(span)));
             }
             // Only now, as an escaped line end would break up wrapped base64.
@@ -364,10 +370,8 @@ mod tests {
         |bytes| utf16(bytes, u16::to_be_bytes),
         |bytes| Some(serde_json::to_vec(str::from_utf8(bytes).ok()?).unwrap()),
         |bytes| {
-            let escaped = percent_encoding::utf8_percent_encode(
-                str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'))?,
-                percent_encoding::NON_ALPHANUMERIC,
-            );
+            let escaped =
+                percent_encoding::percent_encode(bytes, percent_encoding::NON_ALPHANUMERIC);
             Some(escaped.to_string().into())
         },
     ];
