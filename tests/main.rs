@@ -23,6 +23,8 @@ mod pinned;
 mod questions;
 mod record;
 mod recording_goes_on;
+mod restore;
+mod retention;
 mod review;
 mod simulation;
 mod sink;

@@ -88,6 +88,29 @@ fn a_damaged_old_log_stops_no_records_shows_in_the_log_and_is_repaired() {
 }
 
 #[test]
+fn damage_that_takes_a_governance_record_stops_no_records_and_grants_nothing() {
+    for word in ["deedbook/", "executor", "leaked", "frozen-place"] {
+        let home = with_old_segment(|home| {
+            home.write("policy.toml", "[[rule]]\nstart_level = 'autonomous'\n");
+            home.ok("policy set policy.toml");
+            home.ok("key new leaked --role executor --out leaked");
+            home.ok("key revoke leaked");
+            home.ok("freeze --environment frozen-place");
+        });
+        home.ok("backup backup");
+        flip(&home, LOG, |log| find(log, word));
+        home.record("executor", [removal("later")]).exits(0);
+        home.ok("exec -- true");
+        home.record("leaked", [removal("forged")]).exits(2).says("revoked");
+        home.run("exec --key executor --environment dev --enforce -- true").exits(125);
+        home.run("verify").exits(1);
+        home.ok("repair --from backup");
+        assert_eq!(home.rows("who /x/later").len(), 1, "{word}");
+        home.ok("exec --key executor --environment dev --enforce -- true");
+    }
+}
+
+#[test]
 fn an_import_beside_damage_adds_what_is_new_and_doubles_nothing() {
     let home = with_old_segment(|home| {
         home.write("s.jsonl", (0..9).map(call).collect::<String>());

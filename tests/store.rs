@@ -76,6 +76,7 @@ fn records_that_follow_a_succession_on_an_unsigned_tail_start_a_segment_if_it_is
         checkpoint_root: last.root.to_vec().into(),
         origin: format!("{}/next", last.origin),
         log_key: key.enrolment(Role::Ledger).public_key,
+        ..Succession::default()
     });
     let batches = [
         signed(&mut stream(&world.admin), [Draft::governance(succession, "")]),

@@ -80,6 +80,10 @@ pub enum Reason {
     OutputExists,
     /// The folder holds no admin key.
     NoAdminKey,
+    /// A backup's secrets are encrypted, and their passphrase is not at hand.
+    NeedsPassphrase,
+    /// There is nowhere to keep the passphrase for a new backup.
+    NoPlaceForPassphrase,
     /// Another server holds the folder.
     FolderAlreadyServed,
     /// The file is not a key file.

@@ -207,7 +207,7 @@ impl Body {
             Self::Hold(_) => Kind::Hold,
             Self::Retention(_) => Kind::Retention,
             Self::Export(_) => Kind::Export,
-            Self::Succession(_) => Kind::Succession,
+            Self::Succession(_) | Self::Reconciliation(_) => Kind::Succession,
             Self::Recovery(_) => Kind::Recovery,
         }
     }

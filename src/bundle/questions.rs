@@ -3,7 +3,7 @@
 use std::{cell::Cell, io, ops::Range, path::Path};
 
 use deedbook_proto::{
-    checkpoint::SignedCheckpoint,
+    checkpoint::{Checkpoint, SignedCheckpoint},
     hash,
     v1::{Details, Kind},
 };
@@ -142,6 +142,11 @@ impl Bundle {
 
     pub fn log(&self) -> LogView {
         self.checked.log()
+    }
+
+    /// Whether the bundle begins with the tree that `checkpoint` describes.
+    pub fn contains(&self, checkpoint: &Checkpoint) -> bool {
+        self.checked.contains(checkpoint)
     }
 
     pub fn manifest(&self) -> &SignedManifest {

@@ -30,7 +30,17 @@ const JOBS: &[(&str, &[&str])] = &[
     ("Erase and retain", &["erase", "erasures", "hold", "retention"]),
     (
         "Run a ledger",
-        &["serve", "key", "token", "backup", "restore", "repair", "migrate", "succession"],
+        &[
+            "serve",
+            "key",
+            "token",
+            "backup",
+            "restore",
+            "reconcile",
+            "repair",
+            "migrate",
+            "succession",
+        ],
     ),
 ];
 

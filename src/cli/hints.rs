@@ -33,6 +33,10 @@ fn hint(reason: Reason) -> Option<&'static str> {
         }
         Reason::ErasureNeedsReason => "state why it must go sooner, with --reason TEXT",
         Reason::NoAdminKey => "name one with --key FILE",
+        Reason::NeedsPassphrase => "name the file that holds the right one with --passphrase-file",
+        Reason::NoPlaceForPassphrase => {
+            "name a passphrase with --passphrase-file, or leave the keys out with --without-keys"
+        }
         Reason::FolderAlreadyServed => "stop it, or serve another folder with --dir",
         Reason::NotAKeyFile => "make one with `deedbook key new NAME --role ROLE --out FILE`",
         Reason::NeedsImporterKey => {

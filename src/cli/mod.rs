@@ -22,6 +22,7 @@ mod operate;
 mod output;
 mod prove;
 mod read;
+mod reconcile;
 mod repair;
 mod retention;
 mod review;
@@ -166,6 +167,7 @@ enum Command {
     /// Make a working ledger from a backup
     #[command(after_help = "Example:\n  deedbook restore /mnt/backups/monday --dir ./ledger --yes")]
     Restore(operate::Restore),
+    Reconcile(reconcile::Reconcile),
     Repair(repair::Repair),
     /// Move a ledger from a folder to a cluster, or back. After an interruption, run it again
     #[cfg(feature = "cluster")]
@@ -239,6 +241,7 @@ fn run(Arguments { command, context }: Arguments) -> Result<Exit> {
         Command::Witness(witness) => witness.run(),
         Command::Backup(backup) => backup.run(&context),
         Command::Restore(restore) => restore.run(&context),
+        Command::Reconcile(reconcile) => reconcile.run(&context),
         Command::Repair(repair) => repair.run(&context),
         #[cfg(feature = "cluster")]
         Command::Migrate(migrate) => migrate.run(&context),

@@ -1,6 +1,6 @@
 //! The commands that create, copy and restore a ledger, and that replace its log key.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use deedbook_proto::v1::SuccessionCause;
@@ -17,24 +17,46 @@ use crate::{
     open::Folder,
     ops::{
         self,
-        backup::{self, Keys, Origin, Restored, Verified},
+        backup::{self, Keys, Origin, Passphrase, Restored, Verified},
         succession::{self, Succeeded},
     },
 };
+
+const UNRECONCILED: &str = "revocations, freezes and erasures may be lost. The ledger records, but \
+    allows no enforced command and shows no earlier content until you run `deedbook reconcile`, \
+    with --from and any later bundle or backup";
+
+/// Where the passphrase of a backup's keys is.
+#[derive(Args)]
+pub(super) struct PassphraseFile {
+    /// The passphrase of the backup's keys [default: deedbook/backup.passphrase in your config folder]
+    #[arg(long, value_name = "FILE", env = "DEEDBOOK_PASSPHRASE_FILE")]
+    passphrase_file: Option<PathBuf>,
+}
+
+impl PassphraseFile {
+    pub fn path(&self) -> Option<&Path> {
+        self.passphrase_file.as_deref()
+    }
+}
 
 #[derive(Args)]
 pub(super) struct Backup {
     /// A new folder
     destination: PathBuf,
-    /// Leave out the ledger's secret keys, as for an auditor's copy
+    /// Leave out the ledger's secrets, as for an auditor's copy
     #[arg(long)]
     without_keys: bool,
+    #[command(flatten)]
+    passphrase: PassphraseFile,
 }
 
 #[derive(Args)]
 pub(super) struct Restore {
-    /// A folder that `backup` made
+    /// A folder that `backup` made. It may be the ledger's own folder
     backup: PathBuf,
+    #[command(flatten)]
+    passphrase: PassphraseFile,
     /// Keep the origin. Right only if the ledger stored nothing after this backup
     #[arg(long, conflicts_with_all = ["key", "reason"])]
     nothing_lost: bool,
@@ -80,36 +102,42 @@ pub(super) fn init(context: &Context) -> Result<Exit> {
 impl Backup {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let from = context.folder()?;
+        from.require_ledger()?;
         let to = Folder::new(self.destination);
-        let keys = if self.without_keys { Keys::LeftOut } else { Keys::Copied };
-        let copy = match output::with_progress(|bar| backup::back_up(&from, &to, keys, bar))? {
+        let keys = if self.without_keys {
+            Keys::LeftOut
+        } else {
+            Keys::Encrypted(Passphrase::for_new_backup(self.passphrase.path())?)
+        };
+        let copy = match output::with_progress(|bar| backup::back_up(&from, &to, &keys, bar))? {
             Verified::Passed(copy) => copy,
             Verified::Failed(verdict) => return announce_ledger(&verdict, context.json),
         };
         let sentence =
             format!("Copied {} records to {}, and verified the copy.", copy.records, copy.dir);
         context.print(&copy, sentence)?;
+        output::notes("a restore will need", &copy.needs);
         Ok(Exit::Yes)
     }
 }
 
 impl Restore {
-    fn origin(&self, backup: &Folder) -> Result<Origin> {
+    fn origin(&self) -> Result<Origin> {
         if self.nothing_lost {
             return Ok(Origin::Kept);
         }
         let admin = match &self.signer.key {
-            Some(path) => Identity::load(path)?,
-            None => backup.admin_key()?,
+            Some(path) => Some(Box::new(Identity::load(path)?)),
+            None => None,
         };
-        Ok(Origin::New { admin: Box::new(admin), reason: self.signer.reason.clone() })
+        Ok(Origin::New { admin, reason: self.signer.reason.clone() })
     }
 
     pub fn run(self, context: &Context) -> Result<Exit> {
         let from = Folder::new(&self.backup);
         let to = context.folder()?;
         from.require_ledger()?;
-        let origin = self.origin(&from)?;
+        let origin = self.origin()?;
         let question = match origin {
             Origin::Kept => "Keep the origin, because the ledger stored nothing after this backup?",
             Origin::New { .. } => {
@@ -117,8 +145,10 @@ impl Restore {
             }
         };
         confirm(question, self.yes)?;
-        let restored = match output::with_progress(|bar| backup::restore(&from, &to, origin, bar))?
-        {
+        let restored = output::with_progress(|bar| {
+            backup::restore(&from, &to, origin, self.passphrase.path(), &output::warning, bar)
+        });
+        let restored = match restored? {
             Verified::Passed(restored) => restored,
             Verified::Failed(verdict) => return announce_ledger(&verdict, context.json),
         };
@@ -133,6 +163,9 @@ impl Restore {
             ),
         };
         context.print(&restored, sentence)?;
+        if let Restored::UnderNewOrigin(_) = restored {
+            output::warning(UNRECONCILED);
+        }
         Ok(Exit::Yes)
     }
 }
@@ -155,6 +188,9 @@ impl Succession {
         confirm(question, self.yes)?;
         let succeeded = succession::succeed(&folder, admin, cause, &self.signer.reason)?;
         context.print(&succeeded, new_log_key(&succeeded))?;
+        if cause == SuccessionCause::HistoryLost {
+            output::warning(UNRECONCILED);
+        }
         Ok(Exit::Yes)
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{Context, Exit, output, prove::announce_ledger};
+use super::{Context, Exit, operate::PassphraseFile, output, prove::announce_ledger};
 use crate::{Result, open::Folder, ops::repair::repair};
 
 /// Mend damaged files from a backup, keeping later records and erasures
@@ -14,13 +14,16 @@ pub(super) struct Repair {
     /// A folder that `backup` made of this ledger
     #[arg(long, value_name = "BACKUP")]
     from: PathBuf,
+    #[command(flatten)]
+    passphrase: PassphraseFile,
 }
 
 impl Repair {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let ledger = context.folder()?;
         let backup = Folder::new(self.from);
-        let repaired = output::with_progress(|bar| repair(&ledger, &backup, bar))?;
+        let repaired =
+            output::with_progress(|bar| repair(&ledger, &backup, self.passphrase.path(), bar))?;
         if context.json {
             output::json(&[&repaired])?;
         } else {

@@ -90,7 +90,7 @@ pub(super) enum RetentionCommand {
         #[command(flatten)]
         signer: Signer,
     },
-    /// Print the minimum and the maximum
+    /// Print the minimum, the maximum, and how much content is past that
     #[command(after_help = "Example:\n  deedbook retention show")]
     Show,
     /// Erase the content that is older than the maximum, except what a hold covers
@@ -123,6 +123,20 @@ fn terms(minimum: u32, maximum: Option<u32>) -> String {
     format!("Content is kept for at least {}, and {maximum}.", counted(minimum.into(), "day"))
 }
 
+/// The sentences on content that is past the maximum, each after a space.
+fn overdue(row: &RetentionRow) -> String {
+    let mut text = String::new();
+    if row.overdue > 0 {
+        let records = counted(row.overdue, "record");
+        text += &format!(" The content of {records} is past the maximum, and overdue for erasure.");
+    }
+    if row.overdue_held > 0 {
+        let records = counted(row.overdue_held, "record");
+        text += &format!(" Holds keep the content of {records} past the maximum.");
+    }
+    text
+}
+
 impl RetentionCommand {
     fn run(self, context: &Context) -> Result<Exit> {
         match self {
@@ -140,7 +154,8 @@ impl RetentionCommand {
             Self::Show => {
                 let (row, answer) =
                     read::one::<RetentionRow>(&context.source()?, &Query::default())?;
-                context.print(&row, terms(row.minimum_days, row.maximum_days))?;
+                let terms = terms(row.minimum_days, row.maximum_days);
+                context.print(&row, terms + &overdue(&row))?;
                 Ok(read::conclude(&answer.completeness))
             }
             Self::Apply(consent) => {

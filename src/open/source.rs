@@ -30,6 +30,9 @@ use crate::{
 /// Long enough for a server to verify a large ledger.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(900);
 
+const BACKUP_NOTE: &str = "this is a backup, which knows of no later record, revocation or erasure; \
+                           `deedbook restore` makes a working ledger from it";
+
 /// Its methods block, so call them outside an asynchronous runtime.
 pub struct Source(Backend);
 
@@ -109,10 +112,14 @@ impl Source {
     /// get every row.
     pub fn ask<Q: Question>(&self, query: &Query) -> Result<Answer<Q>> {
         match &self.0 {
-            Backend::Files(_, history) => Ok(Q::answer(
-                Reader { snapshot: &**history, scope: &Scope::All, now: clock::now() },
-                query,
-            )?),
+            Backend::Files(_, history) => {
+                let reader = Reader { snapshot: &**history, scope: &Scope::All, now: clock::now() };
+                let mut answer = Q::answer(reader, query)?;
+                if history.is_backup() {
+                    answer.completeness.hint(BACKUP_NOTE);
+                }
+                Ok(answer)
+            }
             Backend::Server(remote) => remote.json(Q::NAME, query),
             Backend::Bundle(bundle) => bundle.ask(query),
         }

@@ -20,6 +20,7 @@ pub mod migration;
 mod operator;
 pub mod policy;
 pub mod proofs;
+pub mod reconcile;
 pub mod repair;
 pub mod retention;
 pub mod succession;

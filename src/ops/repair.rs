@@ -1,13 +1,16 @@
 //! Mending a damaged ledger in place from a backup.
 
-use std::time::{Duration, Instant};
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use deedbook_query::Snapshot;
 use deedbook_sdk::lock_wait::{LockWait, holder_of};
 use deedbook_store::{self as store, Halt, folder::WriterLock};
 use serde::Serialize;
 
-use super::Progress;
+use super::{Progress, backup::Secrets};
 use crate::{
     Error, Result,
     open::Folder,
@@ -31,8 +34,13 @@ pub struct Repaired {
 }
 
 /// Mends the ledger from `backup`, erases again what was erased, and verifies the result. Records
-/// that came after the backup stay.
-pub fn repair(ledger: &Folder, backup: &Folder, progress: Progress) -> Result<Repaired> {
+/// that came after the backup stay. The backup's passphrase is needed only for a lost pepper.
+pub fn repair(
+    ledger: &Folder,
+    backup: &Folder,
+    passphrase_file: Option<&Path>,
+    progress: Progress,
+) -> Result<Repaired> {
     if ledger.is_shared() {
         return Err(Error::invalid(format!("{} is a node of a cluster", ledger.path().display()))
             .then("restore the objects from the bucket's own backups"));
@@ -42,7 +50,12 @@ pub fn repair(ledger: &Folder, backup: &Folder, progress: Progress) -> Result<Re
     let _writing = writer_lock(ledger)?;
     let disk = ledger.disk();
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    let mended = store::repair(&disk, &backup.disk(), threads, progress)?;
+    let mut mended = store::repair(&disk, &backup.disk(), threads, progress)?;
+    if store::has_lost_pepper(&ledger.history()?)?
+        && Secrets::of_backup(backup, passphrase_file)?.put_pepper(ledger)?
+    {
+        mended.push(store::PEPPER_FILE.to_owned());
+    }
     let verdict = verify::verify(disk.clone(), &Anchors::default(), progress)?;
     let history = ledger.history()?;
     let halt = Halt::read(&*disk, history.governance().log_key().name())?;

@@ -4,13 +4,13 @@ use deedbook_proto::{
     key_file::KeyFile,
     v1::{Role, Succession, SuccessionCause, governance::Body},
 };
-use deedbook_query::Snapshot;
+use deedbook_query::{Snapshot, governance::Governance};
 use deedbook_sdk::{Session, Sink, keys::Identity};
 use deedbook_store::{latest_checkpoint, secrets};
 use serde::Serialize;
 
 use super::operator::govern;
-use crate::{ErrorKind, Result, open::Folder, runtime::block_on};
+use crate::{Error, ErrorKind, Result, open::Folder, runtime::block_on};
 
 /// A ledger that has a new log key.
 #[derive(Debug, Serialize)]
@@ -26,7 +26,18 @@ pub struct Succeeded {
     pub log_key: String,
 }
 
-/// Gives the ledger a new log key, and a new origin if history was lost.
+/// Fails unless the key is an admin's and in force, for work that must not stop half way.
+pub(super) fn require_admin(governance: &Governance, key: &Identity) -> Result<()> {
+    let enrolled = governance.key(key.id());
+    if enrolled.is_some_and(|it| it.role() == Role::Admin && it.revoked_at().is_none()) {
+        return Ok(());
+    }
+    let fault = format!("the key `{}` is not an admin key in force in this ledger", key.name);
+    Err(Error::new(ErrorKind::Forbidden, fault))
+}
+
+/// Gives the ledger a new log key. If history was lost it gets a new origin too, and awaits its
+/// reconciliation.
 pub fn succeed(
     folder: &Folder,
     admin: Identity,
@@ -64,6 +75,7 @@ async fn replace_log_key(
         checkpoint_root: last.claim().root.to_vec().into(),
         origin,
         log_key: new_key.enrolment(Role::Ledger).public_key,
+        needs_reconciliation: cause == SuccessionCause::HistoryLost,
     };
     let mut session = Session::new(sink, admin);
     let outcome = govern(&mut session, Body::Succession(succession), reason).await;

@@ -21,6 +21,7 @@ use crate::{
         Disk,
         local::{LocalDisk, create_private_folder, naming},
     },
+    halt::Halt,
     history::{
         History,
         open::{check_format, exists},
@@ -171,6 +172,9 @@ impl Folder {
             self.require_ledger()?;
         }
         secrets::read_key(&*self.disk(), secrets::ADMIN_KEY)?.ok_or_else(|| {
+            if self.history().is_ok_and(|history| history.is_backup()) {
+                return Halt::Backup.to_error();
+            }
             Error::invalid(format!("there is no admin key in {}", self.path.display()))
                 .because(Reason::NoAdminKey)
         })

@@ -3,7 +3,7 @@
 //! The file has three lines: the origin, a sentence for people, and the state for programs. It
 //! names its origin, so the succession that starts a new origin voids it.
 
-use std::fmt;
+use std::{fmt, io};
 
 use deedbook_proto::error::{Error, ErrorKind, Result};
 
@@ -13,6 +13,19 @@ const STATE_PREFIX: &str = "state: ";
 const BACKUP: &str = "it is a backup, and later records may exist elsewhere";
 const MOVED_AWAY: &str = "it was moved elsewhere, with ticket ";
 const ARRIVING: &str = "a migration into it is unfinished, with ticket ";
+
+/// The file in which a backup names the folder that it was copied from.
+pub(crate) const COPIED_FROM_FILE: &str = "COPIED_FROM";
+
+/// The whole path of a disk's folder, as that file holds it.
+pub(crate) fn place_of(disk: &dyn Disk) -> Option<Vec<u8>> {
+    Some(disk.path()?.canonicalize().ok()?.into_os_string().into_encoded_bytes())
+}
+
+/// Whether a backup now lies in the folder that it was copied from.
+pub(crate) fn is_where_copied_from(disk: &(dyn Disk + 'static)) -> io::Result<bool> {
+    Ok(disk.read(COPIED_FROM_FILE)?.is_some_and(|source| Some(source) == place_of(disk)))
+}
 
 /// Why a ledger must sign nothing more under its origin.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,7 +78,10 @@ impl Halt {
                 "use the ledger where it was moved to; if `deedbook migrate` did not finish, run it again"
             }
             Self::Arriving { .. } => "run the same `deedbook migrate` again",
-            Self::HistoryLost { .. } | Self::Backup => {
+            Self::Backup => {
+                "make a working ledger from it with `deedbook restore`, in place or elsewhere"
+            }
+            Self::HistoryLost { .. } => {
                 "put the missing records back and delete HALTED, or run `deedbook succession history-lost`"
             }
         };

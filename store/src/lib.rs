@@ -43,7 +43,10 @@ pub mod upkeep;
 mod writer;
 
 pub use audit::{Checked, verify};
-pub use backup::{copy_folder, copy_ledger, remove_copy};
+pub use backup::{
+    COPIED_FOLDERS, copy_ledger, finish_copy, has_room_for_copy, has_unfinished_copy, remove_copy,
+    unmark_backup,
+};
 pub use coordinator::{Coordinator, Guard, Version};
 pub use disk::{
     Disk, DiskFile,
@@ -57,7 +60,7 @@ pub use history::{
     log_view::{LogView, WITNESSED, latest_checkpoint},
     open::exists,
 };
-pub use pepper::PEPPER_FILE;
+pub use pepper::{PEPPER_FILE, has_lost_pepper};
 pub use repair::repair;
 pub use writer::{
     Writer, WriterOptions, admit::Admitted, create::create, follow::Followed, sequence::Stored,

@@ -7,9 +7,9 @@ use deedbook_proto::{
     Hash,
     error::{Error, Result},
 };
-use deedbook_query::index::KEYED_ENDING;
+use deedbook_query::{Scope, View, index::KEYED_ENDING};
 
-use crate::disk::Disk;
+use crate::{disk::Disk, history::History};
 
 /// The file that holds the secret, in hex.
 pub const PEPPER_FILE: &str = "PEPPER";
@@ -37,9 +37,18 @@ impl Pepper {
     }
 }
 
+/// Whether the secret is damaged, or is missing although the ledger holds digests that it keyed.
+pub fn has_lost_pepper(history: &History) -> Result<bool> {
+    match Pepper::read(&*history.files().disk) {
+        Ok(Some(_)) => Ok(false),
+        Ok(None) => Ok(View::new(history, &Scope::All).has_source_ending(KEYED_ENDING)?),
+        Err(_) => Ok(true),
+    }
+}
+
 /// Going on would store every event again, those that were erased too.
 pub(crate) fn lost() -> Error {
     Error::unavailable(format!("the ledger's file {PEPPER_FILE} is missing or damaged")).then(
-        "copy it from a backup; or write 64 random hex digits to it, and import no old transcript again",
+        "put it back with `deedbook repair --from BACKUP`; or write 64 random hex digits to it, and import no old transcript again",
     )
 }

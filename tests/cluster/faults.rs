@@ -214,6 +214,7 @@ fn a_node_signs_with_the_new_key_though_the_old_one_was_never_removed() {
         checkpoint_root: last.root.to_vec().into(),
         origin: last.origin,
         log_key: key.enrolment(Role::Ledger).public_key,
+        ..Succession::default()
     });
     let batch = signed(&mut stream(&site.key("boss")), [Draft::governance(succession, "")]);
     let turn = cluster_of(&folder).unwrap().unwrap().turn().unwrap();

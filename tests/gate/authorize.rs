@@ -117,6 +117,7 @@ async fn of_many_racing_executors_one_spends_the_approval_and_a_restart_remember
     let again = session.authorize(&mut draft("x", fields("command"))).await.unwrap();
     assert_eq!(said(&again), "NeedsApproval approval-spent");
     session.push(winner).unwrap();
+    session.push(draft("x", fields("succeeded"))).unwrap();
     session.send().await.unwrap();
     drop(session);
     home.ok("findings").says("No findings");

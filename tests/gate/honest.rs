@@ -88,6 +88,7 @@ fn a_command_that_was_allowed_is_not_blamed_for_what_came_before_its_record() {
         play(&mut cast, &format!("{before}; asks deploy => Allow"));
         let mut command = draft("x", fields("command"));
         command.header.seen = cast.size();
+        command.header.set(deedbook::proto::v1::Flag::Last);
         play(&mut cast, meanwhile);
         append(&mut cast.world.writer, &signed(&mut stream(&cast.keys[party]), [command])).unwrap();
         play(&mut cast, &format!("findings => {found}"));

@@ -30,6 +30,13 @@ fn a_skipped_line_fails_the_import_and_shows_in_each_answer_that_it_could_change
     for question in ["who /w/prod.toml --agent codex", "actions --run sound", "why c", "key list"] {
         assert!(!home.ok(question).err.contains(SKIPPED), "{question}");
     }
+    for format in ["csv", "jsonl", "ocsf", "html", "bundle"] {
+        home.ok(&format!("export --format {format} --out all.{format}")).says(SKIPPED);
+    }
+    for file in ["all.csv.manifest", "all.html"] {
+        assert!(std::fs::read_to_string(home.path(file)).unwrap().contains(SKIPPED), "{file}");
+    }
+    assert!(!home.ok("export --format csv --run sound --out one.csv").err.contains(SKIPPED));
     assert_eq!(home.rows("search prod.toml").len(), 1);
     home.ok("erase --run s --reason request --yes");
     home.run("who /w/prod.toml").exits(3).says(SKIPPED);

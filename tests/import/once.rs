@@ -49,10 +49,9 @@ fn a_restored_backup_knows_its_events() {
     PLAIN.write_all(&home);
     home.ok("import all");
     home.ok("backup copy");
-    assert_eq!(std::fs::read(home.path("copy/PEPPER")).unwrap().len(), 64);
     std::fs::remove_file(home.path("ledger/PEPPER")).unwrap();
     home.run("import all").exits(3).says("PEPPER");
-    std::fs::copy(home.path("copy/PEPPER"), home.path("ledger/PEPPER")).unwrap();
+    home.ok("repair --from copy");
     assert_eq!(new_records(&home.rows("import all")), 0);
 }
 

@@ -53,6 +53,7 @@ init
 backup copied
 repair --from copied
 restore copied --dir restored --yes
+reconcile --dir restored --yes
 restore copied --dir moved --nothing-lost --yes
 key new ci --role executor --out ci.key
 key rotate ci --out rotated.key

@@ -60,6 +60,7 @@ fn every_command_refuses_a_newer_ledger_and_leaves_it_untouched() {
         "hook claude-code --enforce",
         "hook codex",
         "hook hermes",
+        "reconcile --yes",
         "restore backup --yes",
         "restore ledger --dir restored --yes",
         "backup ledger --dir backup",

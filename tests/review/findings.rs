@@ -213,8 +213,15 @@ fn each_fault_has_its_finding_and_no_other() {
     let rest = Code::WORDS.iter().map(|(_, word)| *word).filter(|word| !shown.contains(word));
     assert_eq!(
         Vec::from_iter(rest),
-        ["key-compromised", "frozen", "stream-gap", "stream-fork", "clock-skew"],
-        "tested below, and clocks in export::population"
+        [
+            "key-compromised",
+            "frozen",
+            "stream-gap",
+            "stream-fork",
+            "clock-skew",
+            "recording-stopped"
+        ],
+        "tested below, in aftermath, and clocks in export::population"
     );
 }
 

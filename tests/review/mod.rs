@@ -1,5 +1,6 @@
 //! Findings, and the other questions of an incident review.
 
+mod aftermath;
 mod asking;
 mod commands;
 pub mod findings;

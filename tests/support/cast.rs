@@ -36,6 +36,8 @@ pub struct Cast {
     pub held: Option<Vec<Batch>>,
     /// Fields that every line gets unless it has its own.
     pub common: Value,
+    /// Unless set, each record says that it is its stream's last, so no party seems to be cut off.
+    pub leaves_streams_open: bool,
     /// How far [`Self::demote`] has searched.
     pub watch: Watch,
 }
@@ -81,6 +83,7 @@ impl Cast {
             citations,
             held: None,
             common: json!({}),
+            leaves_streams_open: false,
             watch: Watch::default(),
         };
         cast.streams.insert("admin".into(), stream(&cast.world.admin));
@@ -119,6 +122,9 @@ impl Cast {
         let (seen, header) = (self.size(), &mut draft.header);
         let (kind, cited) =
             (header.kind(), self.citations.entry(ActionRef::of(header)).or_default());
+        if !self.leaves_streams_open {
+            header.set(v1::Flag::Last);
+        }
         if header.seen == 0 {
             header.seen = seen;
         }
@@ -197,6 +203,7 @@ impl Cast {
             command.header.proposal = cited.proposal;
             command.header.approvals = cited.approvals;
             command.header.seen = answer.ledger_size;
+            command.header.set(v1::Flag::Last);
             let batch = signed(self.streams.get_mut(party).unwrap(), [command]);
             append(&mut self.world.writer, &batch).unwrap();
         }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     engine::{
+        age::overdue,
         page::{Answer, Page, Question},
         parameters::Parameters,
         query::Query,
@@ -80,6 +81,12 @@ pub struct RetentionRow {
     pub signer: Option<String>,
     /// The reason that its signer gave.
     pub reason: Option<String>,
+    /// How many records have content that is past the maximum, and is due for erasure.
+    #[serde(default)]
+    pub overdue: u64,
+    /// How many more are past the maximum, and are kept by a hold.
+    #[serde(default)]
+    pub overdue_held: u64,
 }
 
 /// Names a run. Two agents may use the same run id.
@@ -152,6 +159,7 @@ impl Question for RetentionRow {
     const NAME: &'static str = "retention";
     const SUMMARY: &'static str = "How long content is kept";
     const PARAMETERS: Parameters = Parameters::PAGING;
+    const IS_LONG: bool = true;
 
     fn compute(page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {
         page.require_all_agents()?;
@@ -165,7 +173,10 @@ impl Question for RetentionRow {
             }
             None => (None, None),
         };
+        let overdue = overdue(&page.view, page.now)?;
         let row = Self {
+            overdue: overdue.due,
+            overdue_held: overdue.held,
             minimum_days: days.minimum_days,
             maximum_days: days.maximum_days,
             index: set.map(|set| set.index),

@@ -29,6 +29,7 @@ use crate::{
         effect::Effect,
         governance::Grade,
         index::{Basis, Manner, Tags, Term, sweep},
+        order::precedes,
         record::Record,
         scan::Scan,
     },
@@ -128,15 +129,17 @@ fn may_have_happened(action: &Action, manner: Manner) -> bool {
     action.summary.tally.effect(manner).is_possible()
 }
 
-/// Finds the latest snapshot of the action's sandbox, and the index of the command that names it.
-fn snapshot(view: &View, action: &Action) -> Result<Option<(String, u64)>, QueryError> {
+/// Lists the snapshots of the action's sandbox from before it, the latest first, each with the index
+/// of the command that names it.
+fn snapshots(view: &View, action: &Action) -> Result<Vec<(String, u64)>, QueryError> {
     let details = |record: &Record| -> Result<_, QueryError> {
         Ok(match view.shown_details(record)?.0.body {
             Some(Body::Command(command)) => command,
             _ => Default::default(),
         })
     };
-    let Some(first) = action.of_kind(Kind::Command).next() else { return Ok(None) };
+    let mut snapshots = Vec::new();
+    let Some(first) = action.of_kind(Kind::Command).next() else { return Ok(snapshots) };
     let sandbox = details(first)?.sandbox;
     let terms = [Term::run(&first.header.run)];
     let tags = Tags::of(&[Kind::Command]);
@@ -147,37 +150,77 @@ fn snapshot(view: &View, action: &Action) -> Result<Option<(String, u64)>, Query
     for record in view.collect(earlier, COMMANDS_SEARCHED, is_of_run)? {
         let command = details(&record)?;
         if command.sandbox == sandbox && !command.snapshot.is_empty() {
-            return Ok(Some((command.snapshot, record.index)));
+            snapshots.push((command.snapshot, record.index));
         }
     }
-    Ok(None)
+    Ok(snapshots)
+}
+
+/// Whether a snapshot of a sandbox holds a resource. It holds the sandbox's own files, and nothing
+/// on another host.
+fn is_in_snapshot(uri: &str) -> bool {
+    ["file:///", "file://.", "file://~"].iter().any(|start| uri.starts_with(start))
+}
+
+/// What an action's rollbacks have undone.
+#[derive(Default)]
+struct Undone {
+    named: Vec<Selector>,
+    /// Whether one restored a snapshot from before the action.
+    has_restored_snapshot: bool,
+    /// Whether one succeeded that does not say what it undid.
+    has_silent_rollback: bool,
+}
+
+impl Undone {
+    fn read(view: &View, action: &Action, snapshots: &[(String, u64)]) -> Result<Self, QueryError> {
+        let mut undone = Self::default();
+        for rollback in action.of_kind(Kind::Rollback) {
+            let has_run_again = action.of_kind(Kind::Command).any(|it| precedes(rollback, it));
+            if rollback.header.meaningful_outcome() != Outcome::Succeeded || has_run_again {
+                continue;
+            }
+            let named_before = undone.named.len();
+            view.shown_touches(rollback, |uri, manner| {
+                if !matches!(manner.verb(), Verb::Read | Verb::Execute | Verb::Connect) {
+                    undone.named.push(Selector::new(uri.to_owned()));
+                }
+            })?;
+            let snapshot = match view.shown_details(rollback)?.0.body {
+                Some(Body::Rollback(details)) => details.snapshot,
+                _ => String::new(),
+            };
+            // Another snapshot than those that the run names may be from after the change.
+            let is_earlier = snapshots.iter().any(|(name, _)| *name == snapshot)
+                || (snapshots.is_empty() && !snapshot.is_empty());
+            undone.has_restored_snapshot |= is_earlier;
+            undone.has_silent_rollback |= !is_earlier && undone.named.len() == named_before;
+        }
+        Ok(undone)
+    }
+
+    fn covers(&self, uri: &str) -> bool {
+        (self.has_restored_snapshot && is_in_snapshot(uri))
+            || self.named.iter().any(|selector| selector.matches(uri))
+    }
 }
 
 /// Lists what the action changed or may have changed, each with its way back.
-fn changes(view: &View, action: &Action, has_snapshot: bool) -> Result<Vec<Change>, QueryError> {
+fn changes(
+    view: &View,
+    action: &Action,
+    undone: &Undone,
+    snapshot: Option<&(String, u64)>,
+) -> Result<Vec<Change>, QueryError> {
     let plan_says =
         |flag| action.of_kind(Kind::Proposal).next_back().is_some_and(|it| it.header.has(flag));
-    let mut restored = Vec::new();
-    let mut undoes_files = false;
-    let mut undoes_all = false;
-    for rollback in action.of_kind(Kind::Rollback) {
-        if rollback.header.meaningful_outcome() == Outcome::Succeeded {
-            let before = restored.len();
-            view.shown_touches(rollback, |uri, _| restored.push(Selector::new(uri.to_owned())))?;
-            let to_snapshot = matches!(view.shown_details(rollback)?.0.body, Some(Body::Rollback(it)) if !it.snapshot.is_empty());
-            undoes_files |= to_snapshot;
-            undoes_all |= !to_snapshot && restored.len() == before;
-        }
-    }
-    // A snapshot holds a sandbox's files, and nothing that left it.
-    let undo = |uri: &str, verb| match (uri.starts_with("file:"), verb) {
-        (_, Verb::Connect) => Undo::Irreversible,
-        (is_file, _) if undoes_all || (undoes_files && is_file) => Undo::RolledBack,
-        _ if restored.iter().any(|it| it.matches(uri)) => Undo::RolledBack,
-        (true, _) if has_snapshot => Undo::Snapshot,
+    let undo = |uri: &str, verb| match verb {
+        Verb::Connect => Undo::Irreversible,
+        _ if undone.covers(uri) => Undo::RolledBack,
+        _ if snapshot.is_some() && is_in_snapshot(uri) => Undo::Snapshot,
         _ if plan_says(Flag::Irreversible) => Undo::Irreversible,
         _ if plan_says(Flag::Reversible) => Undo::Reversible,
-        (_, Verb::Delete) => Undo::Irreversible,
+        Verb::Delete => Undo::Irreversible,
         _ => Undo::Unknown,
     };
     // For each resource and verb: its effect, and by which basis.
@@ -338,9 +381,16 @@ impl Question for Impact {
         let mut restorable = None;
         let mut filter = page.filter.clone();
         if let Some(origin) = &origin {
-            restorable = snapshot(view, origin)?;
+            let snapshots = snapshots(view, origin)?;
+            let undone = Undone::read(view, origin, &snapshots)?;
+            if undone.has_silent_rollback {
+                let message = "a rollback succeeded that names no resource and no earlier \
+                               snapshot, so nothing counts as undone by it";
+                page.completeness.add(Cause::Unchecked, message);
+            }
+            restorable = snapshots.into_iter().next();
             action = Some(ActionRow::of(view, origin)?);
-            changed = changes(view, origin, restorable.is_some())?;
+            changed = changes(view, origin, &undone, restorable.as_ref())?;
             // The agent and the run served to find the action, and its effects reach every agent.
             filter.agent = None;
             filter.run = None;

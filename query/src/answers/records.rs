@@ -106,6 +106,9 @@ fn decision(header: &Header) -> Option<String> {
         governance::Body::Compromise(marked) => {
             format!("compromised from record {}", marked.from_index)
         }
+        governance::Body::Reconciliation(reconciliation) => {
+            format!("reconciled the loss of record {}", reconciliation.succession)
+        }
         governance::Body::Token(token) => format!("issued {}", token.name),
         governance::Body::Export(export) if !export.token.is_empty() => {
             format!("{} for the token {}", export.format, export.token)

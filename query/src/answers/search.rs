@@ -229,7 +229,7 @@ impl Question for SearchRow {
         page.completeness.extend(blind_spots::undated_if_filtered(&page)?);
         if unsearched.withheld > 0 {
             let records = counted(unsearched.withheld, "record");
-            let message = format!("the content of {records} was left out of this export");
+            let message = format!("the content of {records} is withheld, and is not searched");
             page.completeness.add(Cause::Withheld, message);
         }
         if unsearched.cut > 0 {

@@ -15,6 +15,8 @@ pub enum Cause {
     Damage,
     /// A bundle leaves out content that bears on the question.
     Withheld,
+    /// The ledger has lost history, and withholds content that may have been erased in it.
+    Unreconciled,
     /// Content was erased.
     Erased,
     /// A text was too long, and was cut when it was recorded.
@@ -40,6 +42,7 @@ impl Word for Cause {
     const WORDS: &'static [(Self, &'static str)] = &[
         (Self::Damage, "damage"),
         (Self::Withheld, "withheld"),
+        (Self::Unreconciled, "unreconciled"),
         (Self::Erased, "erased"),
         (Self::CutText, "cut-text"),
         (Self::SkippedInput, "skipped-input"),
@@ -55,7 +58,7 @@ impl Word for Cause {
 impl Cause {
     /// Whether the ledger holds, or should hold, what the answer could not look at.
     fn is_inconclusive(self) -> bool {
-        matches!(self, Self::Damage | Self::Withheld)
+        matches!(self, Self::Damage | Self::Withheld | Self::Unreconciled)
     }
 }
 
@@ -138,6 +141,8 @@ impl Completeness {
     pub fn cannot_tell(&self) -> Option<&'static str> {
         if self.has(Cause::Damage) {
             Some("Cannot tell: part of the ledger cannot be read.")
+        } else if self.has(Cause::Unreconciled) {
+            Some("Cannot tell: this ledger withholds content until it is reconciled.")
         } else if self.has(Cause::Withheld) {
             Some("Cannot tell: this bundle withholds content that bears on it.")
         } else if self.gaps.iter().any(|gap| gap.cause == Cause::Erased && gap.inconclusive) {
@@ -238,7 +243,7 @@ mod tests {
             assert!(completeness.is_whole());
             completeness.add(*cause, "something");
             assert!(!completeness.is_whole());
-            let is_inconclusive = ["damage", "withheld"].contains(word);
+            let is_inconclusive = ["damage", "withheld", "unreconciled"].contains(word);
             assert_eq!(completeness.is_conclusive(), !is_inconclusive, "{word}");
             assert_eq!(completeness.cannot_tell().is_some(), is_inconclusive, "{word}");
             assert_eq!(json!(cause), *word);

@@ -1,6 +1,7 @@
 //! Reading a ledger: the seam to storage, a reader's view of it, filters and pages.
 
 pub(crate) mod action;
+pub(crate) mod age;
 pub(crate) mod chronology;
 pub(crate) mod citations;
 pub(crate) mod completeness;
@@ -19,6 +20,7 @@ pub(crate) mod query;
 pub(crate) mod run_choice;
 pub(crate) mod snapshot;
 mod status;
+pub(crate) mod unreconciled;
 pub(crate) mod unrecorded;
 pub(crate) mod view;
 pub(crate) mod withheld;

@@ -17,6 +17,7 @@ use crate::{
         prefix,
         query::{Query, required},
         snapshot::Snapshot,
+        unreconciled::Unreconciled,
         unrecorded::{Cuts, Subject},
         view::View,
     },
@@ -77,6 +78,11 @@ pub trait Question: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     /// Answers with one page, or refuses a parameter that the question does not take.
     fn answer(reader: Reader, query: &Query) -> Result<Answer<Self>, QueryError> {
         Self::PARAMETERS.check(Self::NAME, query)?;
+        let unreconciled = Unreconciled::of(reader.snapshot);
+        let reader = match &unreconciled {
+            Some(snapshot) => Reader { snapshot, scope: reader.scope, now: reader.now },
+            None => reader,
+        };
         let mut query = with_canonical_ids(reader, query)?;
         let completion = complete_run(reader, &mut query)?;
         let query = &query;
@@ -95,6 +101,7 @@ pub trait Question: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
                 answer.completeness.add_all(Cause::Erased, page.view.erasure_notes());
             }
         }
+        answer.completeness.extend(unreconciled.as_ref().and_then(Unreconciled::gap));
         Ok(answer)
     }
 }

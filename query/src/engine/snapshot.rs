@@ -1,5 +1,7 @@
 //! The one seam between meaning and storage.
 
+use std::ops::ControlFlow;
+
 use bytes::Bytes;
 use deedbook_proto::checkpoint::SignedCheckpoint;
 
@@ -51,6 +53,38 @@ pub trait Snapshot {
 
     /// Visits the stretches of every stream, by stream and then by number.
     fn stretches(&self, visit: &mut dyn FnMut(Stretch)) -> Result<(), QueryError>;
+
+    /// Visits the stretches of one record's stream. It may leave out those before that record.
+    fn stretches_from(
+        &self,
+        record: &Record,
+        visit: &mut dyn FnMut(Stretch),
+    ) -> Result<(), QueryError> {
+        let mut stream = None;
+        self.stretches(&mut |stretch| {
+            if (stretch.index..stretch.index + stretch.count).contains(&record.index) {
+                stream = Some(stretch.stream);
+            }
+            if stream == Some(stretch.stream) {
+                visit(stretch);
+            }
+        })
+    }
+
+    /// Visits, in order, the index and ledger time of each record that may have another ledger time
+    /// than the one before it.
+    fn ledger_times(&self, visit: &mut dyn FnMut(u64, i64)) -> Result<(), QueryError> {
+        self.scan(&Scan::terms(&[]), &mut |record| {
+            visit(record.index, record.ledger_time);
+            Ok(ControlFlow::Continue(()))
+        })
+    }
+
+    /// The index below which content may have been erased in a history that this ledger has lost.
+    /// No answer and no export shows that content.
+    fn unreconciled_size(&self) -> Option<u64> {
+        None
+    }
 
     /// False only if each record's stream holds its number, and the one before, exactly once.
     fn may_be_broken(&self, _records: &[Record]) -> Result<bool, QueryError> {

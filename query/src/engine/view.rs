@@ -231,6 +231,27 @@ impl<'a> View<'a> {
         })
     }
 
+    /// The record with the highest number in the stream of `record`, whatever the reader's scope.
+    pub(crate) fn last_of_stream(&self, record: &Record) -> Result<Option<Record>, QueryError> {
+        let mut last = None;
+        self.snapshot.stretches_from(record, &mut |stretch| {
+            if let count @ 1.. = stretch.count.min(self.size.saturating_sub(stretch.index)) {
+                last = last.max(Some((stretch.first.saturating_add(count), stretch.index + count)));
+            }
+        })?;
+        let Some((_, end)) = last else { return Ok(None) };
+        Ok(self.record(end - 1)?.filter(|last| last.shares_stream(record)))
+    }
+
+    /// As [`Snapshot::ledger_times`], up to this view's size.
+    pub(crate) fn ledger_times(&self, mut visit: impl FnMut(u64, i64)) -> Result<(), QueryError> {
+        self.snapshot.ledger_times(&mut |index, time| {
+            if index < self.size {
+                visit(index, time);
+            }
+        })
+    }
+
     pub(crate) fn may_be_broken(&self, records: &[Record]) -> Result<bool, QueryError> {
         // What the snapshot has since filled in was still a gap in an earlier view.
         Ok(self.size < self.snapshot.size() || self.snapshot.may_be_broken(records)?)

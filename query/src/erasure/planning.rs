@@ -84,7 +84,7 @@ impl ErasurePlan {
         let view = &page.view;
         let governance = page.view.governance();
         let torn_writes = TornWrite::all(view, reader.snapshot.torn_writes()?)?;
-        let mut selection = Selection::new(view, torn_writes, page.now);
+        let mut selection = Selection::new(view, torn_writes, page.now)?;
         let needle = selector.needle()?;
         selection.select(selector, needle.as_ref())?;
         verdicts::preserve(view, &mut selection, page.now)?;

@@ -20,13 +20,9 @@ use super::{
 };
 use crate::{
     answers::erasures::RunId,
+    engine::age::older_size,
     error::QueryError,
-    model::{
-        governance::{is_erasable_by_part, is_younger},
-        index::Term,
-        record::Record,
-        scan::Scan,
-    },
+    model::{governance::is_erasable_by_part, index::Term, record::Record, scan::Scan},
     text::counted,
 };
 
@@ -305,26 +301,23 @@ impl Selection<'_> {
         };
         // A masked copy is as old as its original.
         let mut copies = BTreeMap::new();
-        view.scan_with_copies(Scan::terms(&[]), |record| {
+        let expired = 0..older_size(view, days, self.now)?;
+        view.scan_with_copies(Scan { indexes: expired.clone(), ..Scan::terms(&[]) }, |record| {
             let header = &record.header;
             let before = self.plan.records;
-            let is_expired = !is_younger(&record, days, self.now);
-            if is_expired {
-                self.take(&record, None)?;
-                for part in 0..header.commitments.len() {
-                    copies.extend(view.copies(&record, part)?.into_iter().map(|it| (it.index, it)));
-                }
+            self.take(&record, None)?;
+            for part in 0..header.commitments.len() {
+                copies.extend(view.copies(&record, part)?.into_iter().map(|it| (it.index, it)));
             }
             // Every reader folds every range, so years of records must come to only a few.
             self.may_bridge = (self.may_bridge || self.plan.records > before)
-                && is_expired
                 && governance.hold_on(&header.agent, &header.run).is_none();
             self.plan.is_partial = self.plan.records >= EXPIRED_AT_ONCE;
             Ok(if self.plan.is_partial { Break(()) } else { Continue(()) })
         })?;
         self.may_bridge = false;
         for write in &mut self.torn_writes {
-            if write.recovery.as_ref().is_some_and(|record| !is_younger(record, days, self.now)) {
+            if write.recovery.as_ref().is_some_and(|record| expired.contains(&record.index)) {
                 write.take_whole();
             }
         }

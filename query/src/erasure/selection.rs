@@ -17,13 +17,9 @@ use super::{
 };
 use crate::{
     answers::{erasures::RunId, fields},
-    engine::view::View,
+    engine::{age::older_size, view::View},
     error::QueryError,
-    model::{
-        action::ActionRef,
-        governance::{is_erasable_whole, is_younger},
-        record::Record,
-    },
+    model::{action::ActionRef, governance::is_erasable_whole, record::Record},
 };
 
 /// A larger part is erased with no copy, as its copy must fit a commit.
@@ -47,6 +43,8 @@ impl Masked {
 pub(super) struct Selection<'a> {
     pub view: &'a View<'a>,
     pub now: i64,
+    /// The records from this index on are within the minimum retention.
+    first_young: u64,
     /// Whether the last range may grow over the records since its end, which have nothing to lose.
     pub may_bridge: bool,
     pub plan: ErasurePlan,
@@ -67,10 +65,15 @@ pub(super) struct Selection<'a> {
 }
 
 impl<'a> Selection<'a> {
-    pub fn new(view: &'a View<'a>, torn_writes: Vec<TornWrite>, now: i64) -> Self {
-        Self {
+    pub fn new(
+        view: &'a View<'a>,
+        torn_writes: Vec<TornWrite>,
+        now: i64,
+    ) -> Result<Self, QueryError> {
+        Ok(Self {
             view,
             now,
+            first_young: older_size(view, view.governance().retention().minimum_days, now)?,
             may_bridge: false,
             plan: ErasurePlan::default(),
             erasure: v1::Erasure::default(),
@@ -83,7 +86,7 @@ impl<'a> Selection<'a> {
             actions: BTreeSet::new(),
             runs: BTreeSet::new(),
             credentials: BTreeSet::new(),
-        }
+        })
     }
 
     pub fn stays(&mut self, cause: Obstacle, record: &Record) {
@@ -140,9 +143,8 @@ impl<'a> Selection<'a> {
 
     fn count_record(&mut self, record: &Record) {
         let index = record.index;
-        let minimum = self.view.governance().retention().minimum_days;
         self.plan.records += 1;
-        self.plan.young += u64::from(is_younger(record, minimum, self.now));
+        self.plan.young += u64::from(index >= self.first_young);
         self.plan.list(index);
         if record.header.is_governance() {
             self.plan.notes.push(format!("the manifest of the export in record {index} goes too"));

@@ -54,6 +54,7 @@ signs! {
     FailedRollback "Actions with a rollback that failed",
     Override "Promotions made though the gate did not pass",
     ShortRetention "The retention setting lets content go before 183 days",
+    Overdue "Records with content past the maximum retention and under no hold, in the whole ledger",
     ErasedEarly "Actions under 183 days old with content erased",
     LostHistory "The ledger declared part of its history lost",
     LeftOut "Actions in the period that the filter left out",
@@ -128,6 +129,7 @@ pub struct Control {
 
 const GAP: Sign = Found(Code::StreamGap);
 const FORK: Sign = Found(Code::StreamFork);
+const STOPPED: Sign = Found(Code::RecordingStopped);
 const COMPROMISE: Sign = Found(Code::KeyCompromised);
 
 const fn keeping(framework: &'static str, id: &'static str, title: &'static str) -> Mapping {
@@ -137,7 +139,7 @@ const fn keeping(framework: &'static str, id: &'static str, title: &'static str)
         title,
         asks: "",
         population: &[Action, Record, Erasure, Hold],
-        exceptions: &[ShortRetention, ErasedEarly, LostHistory],
+        exceptions: &[ShortRetention, Overdue, ErasedEarly, LostHistory],
         gaps: &[Erased, NoRetention, Young, Scoped],
         beyond: "Whether the period suits the system's purpose and other law, and how backups are kept.",
     }
@@ -226,7 +228,7 @@ pub(super) const MAPPINGS: [Mapping; 14] = [
         title: "Record-keeping",
         asks: "A high-risk system can log events automatically over its lifetime, enough to spot risk and to monitor its operation.",
         population: &[Action, Record, AnyFinding],
-        exceptions: &[GAP, FORK, Found(Code::Unfinished), LostHistory],
+        exceptions: &[GAP, FORK, STOPPED, Found(Code::Unfinished), LostHistory],
         gaps: &[NoResult, NoModel, Imported, Erased],
         beyond: "Whether the system is high-risk, and the further logs that biometric identification needs.",
     },
@@ -263,7 +265,7 @@ pub(super) const MAPPINGS: [Mapping; 14] = [
         title: "Recording of event logs",
         asks: "The organisation decides in which phases an AI system logs events, and logs at least while it is in use.",
         population: &[Action, Record],
-        exceptions: &[GAP, Found(Code::Unfinished), LostHistory],
+        exceptions: &[GAP, STOPPED, Found(Code::Unfinished), LostHistory],
         gaps: &[NoResult, NoModel, Imported],
         beyond: "The decision on which phases to log, and any use that was never recorded.",
     },

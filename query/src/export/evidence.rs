@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     answers::{ActionRow, Approval, Fact, IncidentRow, Story},
-    engine::view::ContentState,
+    engine::{age::overdue, view::ContentState},
     error::QueryError,
     findings::Finding,
     gate::LevelRow,
@@ -215,6 +215,9 @@ impl Counts {
             self.mark("", sign);
             Ok(ControlFlow::Continue(()))
         })?;
+        if is_whole {
+            self.add(Overdue, overdue(&view, extract.now())?.due);
+        }
         let signs = [
             (Scoped, !is_whole),
             (NoPolicy, !view.governance().has_policy()),

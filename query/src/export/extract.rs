@@ -16,6 +16,7 @@ use crate::{
         page::{Answer, Cursor, Question},
         pager::Pager,
         query::Query,
+        unrecorded::{self, Cuts},
         view::View,
     },
     error::QueryError,
@@ -173,9 +174,13 @@ impl<'a> Extract<'a> {
                 counted(breaks as u64, "break")
             ));
         }
-        if self.population.criteria().asks_of_content() {
+        let criteria = self.population.criteria();
+        let subject =
+            unrecorded::Subject { agent: criteria.agent.as_deref(), run: criteria.run.as_deref() };
+        notes.extend(subject.gaps(&view, Cuts::OfAnyText)?.into_iter().map(|gap| gap.message));
+        if criteria.asks_of_content() {
             notes.push("the filter reads content, so it misses resources that a command does not name plainly".into());
-            let filter = Filter::new(&self.population.criteria().query(), 0)?;
+            let filter = Filter::new(&criteria.query(), 0)?;
             notes.extend(hidden::from_filter(&view, &filter)?.map(|gap| gap.message));
         }
         if let Some(agents) = view.scope().agents() {

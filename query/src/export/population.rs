@@ -13,7 +13,10 @@ use super::{
     selection::{Digest, PeriodRule, Selection, action_digest, digest},
 };
 use crate::{
-    engine::{action::LeadRank, criteria::Criteria, filter::Filter, page::Reader, view::View},
+    engine::{
+        action::LeadRank, criteria::Criteria, filter::Filter, page::Reader,
+        unreconciled::WHY_WITHHELD, view::View,
+    },
     error::QueryError,
     model::{action::ActionRef, level::Remit, record::Record, scan::Scan},
 };
@@ -173,6 +176,9 @@ impl<'a> Population<'a> {
         rule: PeriodRule,
         others: Others,
     ) -> Result<Self, QueryError> {
+        if reader.snapshot.unreconciled_size().is_some() {
+            return Err(QueryError::Unreachable(WHY_WITHHELD.into()));
+        }
         let view = View::new(reader.snapshot, reader.scope).at(size);
         let candidates =
             if criteria.asks_of_content() { Some(with_content(&view, criteria)?) } else { None };

@@ -190,11 +190,16 @@ impl<'a> Case<'a> {
         own.into_iter().chain(of_key.filter(|expires| *expires > 0)).min()
     }
 
-    /// The record, among the first `size`, that revoked a grant's key or ended its run.
+    /// The record, among the first `size`, that revoked a grant's key, ended its run, or declared
+    /// the loss of a history in which it may have been spent.
     fn ended_by(&self, grant: &Decision, size: u64) -> Option<(u64, &'static str)> {
         let revoked = self.view.signer(grant.record).and_then(|key| key.revoked_at());
         if let Some(index) = revoked.filter(|index| *index < size) {
             return Some((index, "its key had been revoked"));
+        }
+        let since = grant.record.index..size;
+        if let Some(loss) = self.view.governance().losses().find(|it| since.contains(&it.index)) {
+            return Some((loss.index, "the ledger had lost history since"));
         }
         let end = self.run.end_since(grant.record.index, size)?;
         Some((end, "its run had ended"))

@@ -113,6 +113,7 @@ impl<'a> Checker<'a> {
         rules::check(case, &mut found)?;
         clocks::check(case, &mut found)?;
         streams::check_keys(case, &mut found);
+        streams::check_ends(case, &mut found)?;
         self.unread.set(self.unread.get() + u64::from(!case.is_whole));
         Ok(self.with_kept(case.action, merged(found)))
     }

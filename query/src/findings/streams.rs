@@ -2,13 +2,23 @@
 
 use std::ops::Range;
 
-use super::{Case, Finding};
+use deedbook_proto::v1::{Flag, Kind, Outcome};
+
+use super::{Case, Finding, Ran};
 use crate::{
     engine::{snapshot::Stretch, view::View},
     error::QueryError,
-    model::{code::Code, record::Record},
+    model::{
+        code::{Code, Severity},
+        governance::Grade,
+        record::Record,
+    },
     text::counted,
+    time,
 };
+
+/// Few commands run for longer, so after this a silent producer is more likely gone than busy.
+const USUAL_SILENCE_MAX: i64 = time::HOUR;
 
 pub(super) fn check_keys(case: &Case, found: &mut Vec<Finding>) {
     for record in &case.action.records {
@@ -18,6 +28,40 @@ pub(super) fn check_keys(case: &Case, found: &mut Vec<Finding>) {
                 .citing(key.compromised_by())
                 .saying(format!("the key `{}`", key.name()))
         }));
+    }
+}
+
+/// Reports each stream that stops between a command and its result. No gap shows that, as nothing
+/// follows it.
+pub(super) fn check_ends(case: &Case, found: &mut Vec<Finding>) -> Result<(), QueryError> {
+    let is_in_background = case.with_outcome(Kind::Result, Outcome::Running).next().is_some();
+    if is_in_background || found.iter().any(|it| it.code == Code::Unfinished) {
+        return Ok(());
+    }
+    // An importer's stream ends with each delivery, wherever the agent's work stands.
+    for ran in case.unanswered().filter(|ran| ran.grade != Grade::Imported) {
+        found.extend(stopped_after(case, ran)?);
+    }
+    Ok(())
+}
+
+fn stopped_after(case: &Case, ran: &Ran) -> Result<Option<Finding>, QueryError> {
+    let rule = case.terms_of(ran)?.rule;
+    if ran.record.header.expires > 0 || rule.is_some_and(|rule| rule.finish_within.is_some()) {
+        // Its result is not due yet. Once it is, the command is `unfinished`.
+        return Ok(None);
+    }
+    let last = case.view.last_of_stream(ran.record)?;
+    let Some(last) = last.filter(|last| !last.header.has(Flag::Last)) else { return Ok(None) };
+    let signer = case.view.signer(ran.record).map_or("unknown", |key| key.name());
+    let finding = Finding::new(Code::RecordingStopped, ran.record).citing([last.index]).uncertain();
+    let stop = format!("the stream of the key `{signer}` stops before the command's result");
+    if case.checker.now.saturating_sub(last.ledger_time) >= USUAL_SILENCE_MAX {
+        Ok(Some(finding.saying(format!("{stop}, and has been silent for over an hour"))))
+    } else if case.action.reference.names(&last.header) {
+        Ok(Some(finding.saying(format!("{stop}; it may still be running")).at_most(Severity::Low)))
+    } else {
+        Ok(None)
     }
 }
 

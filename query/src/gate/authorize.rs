@@ -147,6 +147,7 @@ impl<'a> Hearing<'a> {
 
     fn check_all(&mut self, watch: &Watch) -> Result<(), QueryError> {
         let case = self.case;
+        self.check_losses();
         self.check_freezes();
         self.check_denials()?;
         let terms = match &self.request.header.model_epoch[..] {
@@ -178,6 +179,16 @@ impl<'a> Hearing<'a> {
         self.slot = self.find_slot();
         self.check_budget(rule)?;
         self.check_plan(level, case.need(rule, level, &self.request.header.context)?)
+    }
+
+    fn check_losses(&mut self) {
+        if let Some(loss) = self.case.view.governance().unreconciled() {
+            let message = format!(
+                "the ledger lost history at record {}, and no admin has run `deedbook reconcile`",
+                loss.index
+            );
+            self.object(Objection::Unreconciled, message);
+        }
     }
 
     fn check_freezes(&mut self) {

@@ -77,4 +77,5 @@ codes! {
     NoSnapshot "no-snapshot" Medium "It ran with no snapshot to go back to.",
     CredentialShared "credential-shared" Medium "Its credential also served another run.",
     ClockSkew "clock-skew" Medium "A record has a time that cannot be right.",
+    RecordingStopped "recording-stopped" Medium "A producer went silent in the middle of its work.",
 }

@@ -125,6 +125,10 @@ impl Disk for LocalDisk {
     fn sync_folder(&self, folder: &str) -> io::Result<()> {
         sync_folder(&self.root.join(folder))
     }
+
+    fn path(&self) -> Option<&Path> {
+        Some(&self.root)
+    }
 }
 
 impl LocalFile {

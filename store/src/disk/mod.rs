@@ -2,7 +2,7 @@
 
 pub(crate) mod local;
 
-use std::{io, ops::Range, sync::Arc};
+use std::{io, ops::Range, path::Path, sync::Arc};
 
 use bytes::Bytes;
 
@@ -31,6 +31,11 @@ pub trait Disk: Send + Sync {
 
     /// Makes the names in a folder durable.
     fn sync_folder(&self, folder: &str) -> io::Result<()>;
+
+    /// The folder of this machine that holds the files, if one does.
+    fn path(&self) -> Option<&Path> {
+        None
+    }
 
     /// A count that rises whenever content is replaced, if other writers share this disk.
     fn rewrites(&self) -> Option<u64> {

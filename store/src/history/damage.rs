@@ -82,8 +82,8 @@ impl History {
         Ok(None)
     }
 
-    /// Whether the index that was stored before a segment's damage lists no governance record
-    /// that is unreadable now.
+    /// Whether the index that was stored before a segment's damage has a copy of its governance
+    /// records, or lists none that is unreadable now.
     fn has_all_governance(&self, segment: &Segment) -> io::Result<bool> {
         let Some(index) = found(segment.files.index(segment.first))? else { return Ok(false) };
         let next = self.records.segments.iter().find(|next| next.first > segment.first);
@@ -95,7 +95,8 @@ impl History {
         let Some(stored) = Sealed::open_under_any_rules(index.file.map()?) else {
             return Ok(false);
         };
-        Ok(!self.has_unreadable(&stored, &Scan::terms(&[Term::governance()]))?)
+        Ok(stored.governance_records().is_some()
+            || !self.has_unreadable(&stored, &Scan::terms(&[Term::governance()]))?)
     }
 
     /// Whether a record that this index gives for `scan` cannot be read.

@@ -41,8 +41,17 @@ pub struct History {
     pub(crate) records: Records,
     pub(crate) governance: Governance,
     pub(crate) seal: Option<Seal>,
-    /// Whether the ledger has gone on elsewhere.
-    pub(crate) was_moved: bool,
+    pub(crate) status: Status,
+}
+
+/// Whether a folder holds the ledger itself, or one that may have gone on elsewhere.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Status {
+    Original,
+    Moved,
+    Backup,
+    /// A backup that lies where its original was, and so would be taken for that.
+    BackupInPlace,
 }
 
 impl History {
@@ -50,6 +59,11 @@ impl History {
     /// no writer has yet recovered from.
     pub fn checkpoint(&self) -> Option<SignedCheckpoint> {
         self.seal.as_ref().map(|seal| signed_checkpoint(&self.governance, seal))
+    }
+
+    /// Whether this is a backup that has not been restored.
+    pub fn is_backup(&self) -> bool {
+        matches!(self.status, Status::Backup | Status::BackupInPlace)
     }
 
     pub(crate) fn files(&self) -> &Arc<Files> {
@@ -67,6 +81,14 @@ impl History {
             Some((segment.first, signed_checkpoint(&self.governance, &segment.last_seal()?)))
         };
         self.records.segments.iter().filter_map(entry).collect()
+    }
+
+    /// Visits as much of the span at `index` as this snapshot has. The tail may have grown since.
+    fn visit_span(&self, span: Span, index: u64, visit: &mut dyn FnMut(Stretch)) {
+        let count = u64::from(span.count).min(self.size().saturating_sub(index));
+        if count > 0 {
+            visit(Stretch { stream: span.stream.0, first: span.first, index, count });
+        }
     }
 
     /// Fails if this process has rewritten the segment for an erasure that this snapshot lacks.
@@ -115,13 +137,40 @@ impl Snapshot for History {
 
     fn stretches(&self, visit: &mut dyn FnMut(Stretch)) -> Result<(), QueryError> {
         for (span, index) in self.records.sorted_spans().map_err(unreadable)? {
-            // The tail may have grown since this snapshot was taken.
-            let count = u64::from(span.count).min(self.size().saturating_sub(index));
-            if count > 0 {
-                visit(Stretch { stream: span.stream.0, first: span.first, index, count });
+            self.visit_span(span, index, visit);
+        }
+        Ok(())
+    }
+
+    fn stretches_from(
+        &self,
+        record: &Record,
+        visit: &mut dyn FnMut(Stretch),
+    ) -> Result<(), QueryError> {
+        let header = &record.header;
+        let stream = stream_term_of(&header.key, &header.stream);
+        let spans = self.records.spans_of(stream, &(header.number..u64::MAX));
+        for (span, index) in spans.map_err(unreadable)? {
+            self.visit_span(span, index, visit);
+        }
+        Ok(())
+    }
+
+    fn ledger_times(&self, visit: &mut dyn FnMut(u64, i64)) -> Result<(), QueryError> {
+        for (segment, held) in self.records.ranges() {
+            let count = (held.end - held.start) as usize;
+            for commit in segment.with_table(|table| table.commits(count)).map_err(unreadable)? {
+                visit(held.start + u64::from(commit.first_ordinal), commit.time);
             }
         }
         Ok(())
+    }
+
+    fn unreconciled_size(&self) -> Option<u64> {
+        if self.status == Status::BackupInPlace {
+            return Some(self.size());
+        }
+        self.governance.unreconciled().map(|loss| loss.index)
     }
 
     fn may_be_broken(&self, records: &[Record]) -> Result<bool, QueryError> {
@@ -152,7 +201,7 @@ impl Snapshot for History {
 
     fn damage(&self) -> Vec<String> {
         let moved = "this ledger was moved elsewhere, and what was recorded since is not here";
-        let moved = self.was_moved.then(|| moved.to_owned());
+        let moved = (self.status == Status::Moved).then(|| moved.to_owned());
         self.faults().iter().map(Fault::to_string).chain(moved).collect()
     }
 

@@ -1,15 +1,15 @@
 //! Opening a ledger: a summary for each sealed segment, and a replay of the tail.
 
-use std::{io, ops::ControlFlow, sync::Arc};
+use std::{collections::BTreeMap, io, ops::ControlFlow, sync::Arc};
 
 use deedbook_proto::error::{Error, ErrorKind, Result};
-use deedbook_query::{Scan, governance::Governance, index::Term};
+use deedbook_query::{Record, Scan, governance::Governance, index::Term};
 
 use crate::{
     disk::{Disk, found},
     fault::{Fault, Rule},
-    halt::Halt,
-    history::{History, records::Records},
+    halt::{Halt, is_where_copied_from},
+    history::{History, Status, records::Records},
     index::layout::Summary,
     log::{
         content::Content,
@@ -94,8 +94,13 @@ pub(crate) fn open(
         return Ok(Err(fault.unwrap_or(Fault::new(0, Rule::Order, "the ledger has no records"))));
     };
     let halt = Halt::read(&*files.disk, governance.log_key().name())?;
-    let was_moved = matches!(halt, Some(Halt::MovedAway { .. }));
-    let history = History { records, governance, seal: tail.seal.clone().or(seal), was_moved };
+    let status = match halt {
+        Some(Halt::MovedAway { .. }) => Status::Moved,
+        Some(Halt::Backup) if is_where_copied_from(&*files.disk)? => Status::BackupInPlace,
+        Some(Halt::Backup) => Status::Backup,
+        _ => Status::Original,
+    };
+    let history = History { records, governance, seal: tail.seal.clone().or(seal), status };
     Ok(Ok(Opened { history, tail, timeline }))
 }
 
@@ -128,7 +133,7 @@ fn segment_list(files: &Files) -> Result<Vec<u64>> {
     // A sealed segment whose log is gone keeps its place by its index, so the others stay whole.
     for first in numbered(disk, INDEXES, ".index")? {
         if let Err(place) = firsts.binary_search(&first)
-            && (1..firsts.len()).contains(&place)
+            && place < firsts.len()
             && stored_summary(files, first)?.is_some_and(|summary| summary.end <= firsts[place])
         {
             firsts.insert(place, first);
@@ -176,29 +181,74 @@ fn replay_tail(files: &Files, first: u64, start: &Option<Tip>) -> io::Result<Rep
     if is_flawed && files.access == Access::Reader { read() } else { Ok(replayed) }
 }
 
-/// The state after each governance record, or only after the last.
-fn fold_governance(records: &Records, kept: Timeline) -> Result<Vec<(u64, Governance)>> {
-    let mut timeline: Vec<(u64, Governance)> = Vec::new();
-    records.scan(&Scan::terms(&[Term::governance()]), &mut |record| {
-        let next = match timeline.last() {
-            _ if !record.header.is_governance() => return Ok(ControlFlow::Continue(())),
+/// Governance, as far as its records have been applied.
+struct Fold {
+    kept: Timeline,
+    timeline: Vec<(u64, Governance)>,
+    /// The records that broke a rule, and were left out.
+    faults: Vec<Fault>,
+}
+
+impl Fold {
+    fn new(kept: Timeline) -> Self {
+        Self { kept, timeline: Vec::new(), faults: Vec::new() }
+    }
+
+    fn apply(&mut self, record: &Record) {
+        let next = match self.timeline.last() {
             Some((_, before)) => before.after(record.index, &record.header, record.ledger_time),
             None if record.index == 0 => Governance::genesis(&record.header),
-            None => return Ok(ControlFlow::Break(())),
+            None => return,
         };
         match next {
             Ok(next) => {
-                if kept == Timeline::Last {
-                    timeline.clear();
+                if self.kept == Timeline::Last {
+                    self.timeline.clear();
                 }
-                timeline.push((record.index, next));
+                self.timeline.push((record.index, next));
             }
-            Err(denial) => {
-                let fault = Fault::new(record.index, Rule::Governance, denial);
-                records.locate(record.index).0.report(fault);
-            }
+            Err(denial) => self.faults.push(Fault::new(record.index, Rule::Governance, denial)),
+        }
+    }
+}
+
+fn scan_governance(records: &Records, mut visit: impl FnMut(Record)) -> Result<()> {
+    records.scan(&Scan::terms(&[Term::governance()]), &mut |record| {
+        if record.header.is_governance() {
+            visit(record);
         }
         Ok(ControlFlow::Continue(()))
     })?;
-    Ok(timeline)
+    Ok(())
+}
+
+/// The governance records of the sealed segments whose logs are damaged, from their indexes.
+fn copies_of_damaged(records: &Records) -> io::Result<BTreeMap<u64, Record>> {
+    let mut copies = BTreeMap::new();
+    for pair in records.segments.windows(2) {
+        let is_damaged = pair[0].flaws.lock().fault.is_some();
+        if is_damaged && let Some(of_segment) = pair[0].governance_copies(pair[1].first)? {
+            copies.extend(of_segment.into_iter().map(|record| (record.index, record)));
+        }
+    }
+    Ok(copies)
+}
+
+/// The state after each governance record, or only after the last.
+fn fold_governance(records: &Records, kept: Timeline) -> Result<Vec<(u64, Governance)>> {
+    let mut fold = Fold::new(kept);
+    scan_governance(records, |record| fold.apply(&record))?;
+    // Only that scan shows which segments are damaged.
+    let mut all = copies_of_damaged(records)?;
+    if !all.is_empty() {
+        scan_governance(records, |record| drop(all.insert(record.index, record)))?;
+        fold = Fold::new(kept);
+        for record in all.values() {
+            fold.apply(record);
+        }
+    }
+    for fault in fold.faults {
+        records.locate(fault.index).0.report(fault);
+    }
+    Ok(fold.timeline)
 }

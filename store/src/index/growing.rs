@@ -26,6 +26,8 @@ pub(crate) struct Growing {
     pub touches: Vec<(u32, Manner)>,
     pub spans: HashMap<Term, SmallVec<[Span; 1]>>,
     pub tiles: Vec<Hash>,
+    /// A copy of each governance record: its ordinal and its header as it was signed.
+    pub governance: Vec<(u16, Box<[u8]>)>,
     /// The earliest and the latest record time.
     pub times: Option<(i64, i64)>,
     /// Roughly the memory that resources take, which nothing else bounds.
@@ -71,6 +73,11 @@ impl Growing {
         let (earliest, latest) = self.times.unwrap_or((time, time));
         self.times = Some((earliest.min(time), latest.max(time)));
         self.extend_span(place.stream, place.number, ordinal);
+    }
+
+    /// Keeps a copy of the header of the record that was pushed last, which is governance.
+    pub fn copy_governance(&mut self, header: &[u8]) {
+        self.governance.push(((self.rows.len() - 1) as u16, header.into()));
     }
 
     /// Holds the place of a record that cannot be read.

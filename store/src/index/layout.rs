@@ -20,7 +20,8 @@ use crate::{
     log::{frame::Seal, tip::Tip},
 };
 
-/// Raise this with any change to the layout: stored indexes are then rebuilt.
+/// Raise this with any change to the layout, other than a new last section. Either has stored
+/// indexes rebuilt.
 const LAYOUT_VERSION: u32 = 2;
 /// The summary, its length and its checksum always fit in this.
 pub(crate) const SUMMARY_BYTES: usize = 2560;
@@ -44,9 +45,11 @@ pub(crate) enum Section {
     /// Stream, first number, ordinal and count, sorted.
     Spans,
     Tiles,
+    /// Ordinal, length and header of each governance record, to stand in for a damaged log.
+    Governance,
 }
 
-const SECTIONS: usize = Section::Tiles as usize + 1;
+const SECTIONS: usize = Section::Governance as usize + 1;
 
 /// What opening a ledger needs to know of a segment.
 #[derive(Clone, PartialEq, Message)]
@@ -93,6 +96,7 @@ impl Summary {
     /// Whether this release's layout and rules built the index.
     pub fn is_current(&self) -> bool {
         (self.layout_version, self.rules_version) == (LAYOUT_VERSION, RULES_VERSION)
+            && self.section_ends.len() == SECTIONS
     }
 
     /// Whether this release can read the index, by whichever rules it was built.
@@ -174,6 +178,12 @@ impl Sections {
             section.put_u16(span.count);
         }
         self.append(Section::Tiles, table.tiles.as_flattened());
+        let copies = self.of(Section::Governance);
+        for (ordinal, header) in &table.governance {
+            copies.put_u16(*ordinal);
+            copies.put_u32(header.len() as u32);
+            copies.put_slice(header);
+        }
     }
 
     fn put_terms(&mut self, table: &Growing) {

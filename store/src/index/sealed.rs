@@ -3,11 +3,13 @@
 use std::ops::Range;
 
 use bytes::{Buf, Bytes};
-use deedbook_proto::{Hash, leaf::Standing};
+use deedbook_proto::{Hash, leaf::Standing, v1::Header};
 use deedbook_query::{
+    Record,
     index::{Manner, Tag, Term},
     resource,
 };
+use prost::Message;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::index::{
@@ -100,6 +102,27 @@ impl Sealed {
 
     pub fn span(&self, nth: usize) -> Option<Span> {
         self.entries(Section::Spans).get(nth).map(span)
+    }
+
+    /// The segment's governance records, from their copies. `None` if an earlier release built the
+    /// index, and made no copies.
+    pub fn governance_records(&self) -> Option<Vec<Record>> {
+        let mut copies = self.section(Section::Governance);
+        let mut records = Vec::new();
+        while !copies.is_empty() {
+            let ordinal = copies.try_get_u16().ok()?;
+            let length = copies.try_get_u32().ok()? as usize;
+            let header;
+            (header, copies) = copies.split_at_checked(length)?;
+            records.push(Record {
+                index: self.summary.first + u64::from(ordinal),
+                ledger_time: self.commit_of(ordinal.into())?.time,
+                standing: self.row(ordinal.into())?.standing,
+                encoded: Bytes::copy_from_slice(header),
+                header: Header::decode(header).ok()?,
+            });
+        }
+        (records.len() == self.postings(Term::governance()).len()).then_some(records)
     }
 
     /// The ordinal of a record that the byte at `offset` of this file helps to find.

@@ -113,6 +113,15 @@ pub(crate) trait Table {
     /// The root of the `nth` tile that was filled in this segment.
     fn tile(&self, nth: usize) -> Option<Hash>;
 
+    /// The commits that hold the first `count` records, in order.
+    fn commits(&self, count: usize) -> Vec<CommitRow> {
+        let before = |ordinal: usize| self.commit_of(ordinal.checked_sub(1)?);
+        let earlier = |commit: &CommitRow| before(commit.first_ordinal.into());
+        let mut commits: Vec<_> = std::iter::successors(before(count), earlier).collect();
+        commits.reverse();
+        commits
+    }
+
     /// The records among `ordinals` that a scan must visit, in order.
     fn select(&self, scan: &Scan, ordinals: Range<usize>) -> Vec<u16> {
         let below = scan.within.map(|ancestor| self.postings_within(ancestor));

@@ -15,6 +15,15 @@ fn is_promotion(header: &Header) -> bool {
     matches!(header.governance_body(), Some(Body::Level(change)) if change.to > change.from)
 }
 
+/// The lost history may hold the failures, or the demotion, that would forbid a promotion.
+fn require_reconciled(history: &History) -> Result<()> {
+    if history.governance().unreconciled().is_none() {
+        return Ok(());
+    }
+    Err(Error::new(ErrorKind::Forbidden, "the ledger has lost history, and is not reconciled")
+        .then("an admin must run `deedbook reconcile`"))
+}
+
 impl Ledger {
     /// Checks the batch on this thread and queues it. Batches are stored in the order of these
     /// calls, and the future gives the receipt once the records are durable.
@@ -83,6 +92,7 @@ impl Ledger {
             if is_promotion(header) {
                 // After the check, which reads the evidence, and so meets any damage in it.
                 self.history().require_undamaged()?;
+                require_reconciled(&history)?;
             }
         }
         Ok(admitted)

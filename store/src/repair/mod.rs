@@ -20,7 +20,6 @@ use crate::{
         journal,
         names::{SEGMENTS, numbered},
     },
-    pepper::{PEPPER_FILE, Pepper},
     writer::{Writer, WriterOptions},
 };
 
@@ -54,12 +53,6 @@ pub fn repair(
         Halt::HistoryLost { evidence }.store(&**ledger, origin)?;
     }
     let mut mended = differences.mend(ledger, backup)?;
-    if !matches!(Pepper::read(&**ledger), Ok(Some(_)))
-        && let Some(pepper) = backup.read(PEPPER_FILE)?
-    {
-        ledger.put(PEPPER_FILE, &pepper)?;
-        mended.push(PEPPER_FILE.to_owned());
-    }
     let history = History::open(ledger.clone())?;
     // An erasure record may be among the lost, and the backup may hold what it erased.
     if history.fault_in_governance()?.is_some() {

@@ -13,7 +13,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use deedbook_query::index::Term;
+use deedbook_query::{Record, index::Term};
 use parking_lot::{Mutex, RwLock};
 
 use crate::{
@@ -264,6 +264,14 @@ impl Segment {
             }
         }
         Some(true)
+    }
+
+    /// The copies of its governance records in its stored index, if that ends at `end` and has them.
+    pub(crate) fn governance_copies(&self, end: u64) -> io::Result<Option<Vec<Record>>> {
+        let Some(index) = found(self.files.index(self.first))? else { return Ok(None) };
+        let stored = Sealed::open_under_any_rules(index.file.map()?);
+        let stored = stored.filter(|it| it.summary.first == self.first && it.summary.end == end);
+        Ok(stored.and_then(|stored| stored.governance_records()))
     }
 
     /// Notes damage that was met while reading.

@@ -37,10 +37,24 @@ fn an_old_log_that_is_cut_or_gone_stops_no_records() {
 }
 
 #[test]
-fn damage_beside_governance_stops_no_records() {
+fn damage_to_governance_stops_no_records() {
     let sample = Sample::new();
-    sample.edit(&segment_file(0, "log"), |log| log.truncate(log.len() - 200));
+    let name = segment_file(0, "log");
+    let sound = fs::read(sample.path(&name)).unwrap();
+    for offset in (0..sound.len()).step_by(41) {
+        sample.edit(&name, |log| {
+            log.clone_from(&sound);
+            log[offset] ^= 4;
+        });
+        sample.add().unwrap();
+        assert!(sample.fault().is_some(), "at {offset}");
+    }
+    sample.edit(&name, |log| log.truncate(100));
     sample.add().unwrap();
+    fs::remove_file(sample.path(&name)).unwrap();
+    sample.add().unwrap();
+    sample.disk().put(&name, &sound).unwrap();
+    assert_eq!(sample.fault(), None);
 }
 
 #[test]
@@ -53,7 +67,7 @@ fn a_revoked_key_does_not_write_because_its_revocation_is_damaged() {
         let in_revocation = log.windows(16).rposition(|window| window == key).unwrap();
         log[in_revocation] ^= 4;
     });
-    assert_eq!(sample.add().unwrap_err().kind(), ErrorKind::Damaged);
+    assert_eq!(sample.add().unwrap_err().kind(), ErrorKind::Forbidden);
     fs::remove_file(sample.path(&segment_file(14, "index"))).unwrap();
     assert_eq!(sample.add().unwrap_err().kind(), ErrorKind::Damaged);
 }

@@ -122,7 +122,7 @@ impl Sample {
 
     fn back_up(&self, name: &str) -> Arc<dyn Disk> {
         let backup = LocalDisk::at(self.home.path().join(name));
-        copy_ledger(&self.disk(), &*backup, &[]).unwrap();
+        copy_ledger(&self.disk(), &*backup).unwrap();
         backup
     }
 

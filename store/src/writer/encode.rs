@@ -102,6 +102,9 @@ impl Encoded<'_> {
                         Placement { slot, content_offset, stream, number, standing },
                         batch.blanked(number).unwrap_or(&record.kept.entry),
                     );
+                    if record.kept.governance.is_some() {
+                        table.copy_governance(&record.sent.header);
+                    }
                     content_offset += (record.sent.size() - record.sent.header.len()) as u64;
                 }
             });

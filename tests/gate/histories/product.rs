@@ -148,6 +148,7 @@ impl Product {
             citations: HashMap::new(),
             held: None,
             common: json!({}),
+            leaves_streams_open: false,
             watch: Watch::default(),
         };
         cast.send("admin", policy::draft(&policy_text(policy)));

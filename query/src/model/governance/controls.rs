@@ -56,7 +56,8 @@ impl FreezeSet {
             && self.environment.matches(&remit.environment)
     }
 
-    fn scope(&self) -> [&str; 3] {
+    /// The three patterns as they were written, by which a later record replaces or lifts it.
+    pub fn scope(&self) -> [&str; 3] {
         [&self.body.agent, &self.body.class, &self.body.environment]
     }
 }

@@ -444,6 +444,6 @@ impl Governance {
 }
 
 /// By ledger time, which no producer can backdate.
-pub(crate) fn is_younger(record: &Record, days: u32, now: i64) -> bool {
+fn is_younger(record: &Record, days: u32, now: i64) -> bool {
     days > 0 && now.saturating_sub(record.ledger_time) < DAY.saturating_mul(days.into())
 }

@@ -6,6 +6,7 @@ mod controls;
 mod denial;
 mod erasures;
 mod key;
+mod losses;
 mod rules;
 
 use std::sync::Arc;
@@ -18,8 +19,9 @@ use deedbook_proto::{
 };
 pub use denial::Denial;
 pub use erasures::{Decided, Named, Scanner};
-pub(crate) use erasures::{hold_covers, is_erasable_by_part, is_erasable_whole, is_younger};
+pub(crate) use erasures::{hold_covers, is_erasable_by_part, is_erasable_whole};
 pub use key::Key;
+pub use losses::Loss;
 use rpds::{HashTrieMapSync, HashTrieSetSync};
 pub use rules::check_content;
 use schemars::JsonSchema;
@@ -84,6 +86,7 @@ pub struct Governance {
     tokens: HashTrieMapSync<Hash, Token>,
     erasures: erasures::Erasures,
     controls: Controls,
+    losses: losses::Losses,
 }
 
 impl Governance {

@@ -119,6 +119,7 @@ impl Governance {
             tokens: Default::default(),
             erasures: Default::default(),
             controls: Default::default(),
+            losses: Default::default(),
         };
         governance.add_key(admin, 0, None)?;
         governance.add_key(key, 0, None)?;
@@ -145,6 +146,7 @@ impl Governance {
             Some(Body::Token(grant)) => next.issue_token(index, grant)?,
             Some(Body::TokenRevocation(revocation)) => next.revoke_token(&revocation.digest)?,
             Some(Body::Succession(succession)) => next.succeed(index, succession)?,
+            Some(Body::Reconciliation(reconciliation)) => next.reconcile(reconciliation),
             Some(Body::Erasure(erasure)) => next.erasures.erase(index, now, header, erasure)?,
             Some(Body::Hold(hold)) => next.erasures.hold(index, now, hold)?,
             Some(Body::Retention(days)) => next.erasures.retain(index, now, *days)?,
@@ -303,6 +305,7 @@ impl Governance {
         self.retire(KeyId::of(self.log_key().public_key().as_bytes()), index, None);
         self.add_key(key, index, None)?;
         self.earlier_logs.push(std::mem::replace(&mut self.log, log));
+        self.note_loss(index, succession);
         Ok(())
     }
 }

@@ -352,6 +352,9 @@ impl<A: Audit> Replay<'_, A> {
                     let number = header.number;
                     let place = Placement { slot, content_offset, stream, number, standing };
                     self.done.table.push(place, &entry);
+                    if header.is_governance() {
+                        self.done.table.copy_governance(&record.header);
+                    }
                 }
                 Err(error) => {
                     self.report(Err(Fault::new(index, Rule::Header, error)));

@@ -1,0 +1,97 @@
+//! Retention under a clock that is wrong, and content that is past the maximum.
+
+use deedbook::{
+    proto::v1::{Hold, Retention, governance::Body},
+    query::{
+        Reader, Scope,
+        erasure::{ErasurePlan, RetentionRow, Selector},
+    },
+};
+use serde_json::json;
+
+use crate::{
+    operate::record,
+    support::{
+        cast::{Cast, DAY},
+        home::Home,
+    },
+};
+
+fn with_retention() -> Cast {
+    let mut cast = Cast::new("");
+    let retention = Retention { minimum_days: 183, maximum_days: Some(730) };
+    cast.world.govern(Body::Retention(retention)).unwrap();
+    cast
+}
+
+fn plan(cast: &Cast, selector: Selector) -> ErasurePlan {
+    let snapshot = cast.world.writer.history();
+    ErasurePlan::make(Reader { snapshot, scope: &Scope::All, now: cast.now() }, &selector).unwrap()
+}
+
+/// Stores a command while the clock is off by some days, and returns its index.
+fn store_while_off_by(cast: &mut Cast, days: i64, id: &str) -> u64 {
+    cast.wait(days * DAY);
+    cast.act(id, "executor command");
+    cast.wait(-days * DAY);
+    cast.size() - 1
+}
+
+#[test]
+fn a_record_from_a_clock_that_was_behind_is_as_young_as_its_neighbours() {
+    let mut cast = with_retention();
+    let misdated = store_while_off_by(&mut cast, -1000, "x");
+    assert_eq!(plan(&cast, Selector::Expired).records, 0);
+    assert_eq!(plan(&cast, Selector::Records(vec![misdated])).young, 1);
+    cast.act("y", "executor command");
+    cast.world.writer.seal().unwrap();
+    cast.wait(731 * DAY);
+    cast.act("z", "executor command");
+    assert_eq!(plan(&cast, Selector::Expired).indexes, [misdated, misdated + 1]);
+}
+
+#[test]
+fn a_clock_that_jumps_ahead_neither_keeps_content_nor_erases_it() {
+    let mut cast = with_retention();
+    let misdated = store_while_off_by(&mut cast, 9000, "x");
+    cast.act("y", "executor command");
+    cast.wait(731 * DAY);
+    assert_eq!(plan(&cast, Selector::Expired).indexes, [misdated, misdated + 1]);
+
+    let mut cast = with_retention();
+    cast.act("x", "executor command");
+    cast.wait(9000 * DAY);
+    assert_eq!(plan(&cast, Selector::Expired).records, 0);
+    cast.act("y", "executor command");
+    assert_eq!(plan(&cast, Selector::Expired).records, 0);
+}
+
+#[test]
+fn content_past_the_maximum_is_counted_apart_from_what_a_hold_keeps() {
+    let mut cast = with_retention();
+    cast.act("x", r#"executor command; executor command {"run": "kept"}"#);
+    let hold = Hold { name: "case".into(), run: "kept".into(), held: true, ..Hold::default() };
+    cast.world.govern(Body::Hold(hold)).unwrap();
+    let overdue = |cast: &Cast| {
+        let row = cast.rows::<RetentionRow>(json!({})).remove(0);
+        json!([row["overdue"], row["overdue_held"]])
+    };
+    assert_eq!(overdue(&cast), json!([0, 0]));
+    cast.wait(730 * DAY);
+    assert_eq!(overdue(&cast), json!([1, 1]));
+}
+
+#[test]
+fn overdue_content_shows_in_the_retention_and_in_the_report_until_it_is_erased() {
+    let home = Home::with_keys(&["executor"]);
+    record(&home, "x").exits(0);
+    home.ok("retention set --minimum-days 0 --maximum-days 0");
+    let is_reported = || {
+        home.ok("export --format html --out report.html --force");
+        let report = std::fs::read_to_string(home.path("report.html")).unwrap();
+        [home.ok("retention show").out, report].map(|text| text.contains("past the maximum"))
+    };
+    assert_eq!(is_reported(), [true; 2]);
+    home.ok("retention apply --reason due --yes");
+    assert_eq!(is_reported(), [false; 2]);
+}
