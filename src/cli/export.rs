@@ -6,7 +6,7 @@ use clap::Args;
 use deedbook_query::{Query, text::counted};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{Context, Exit, filters::resource_here, output};
+use super::{Context, Exit, filters::resource_here, output, read};
 use crate::{
     Result,
     manifest::Format,
@@ -19,7 +19,7 @@ struct Choice {
     /// Only this agent
     #[arg(long)]
     agent: Option<String>,
-    /// Only this run
+    /// Only this run, by its id or an unambiguous prefix
     #[arg(long)]
     run: Option<String>,
     /// Only this class of action, such as shell or deploy
@@ -124,8 +124,9 @@ fn sentence(exported: &Exported) -> String {
 }
 
 impl Export {
-    fn query(&self) -> Result<Query> {
+    fn query(&self, context: &Context) -> Result<Query> {
         let mut query = self.choice.query();
+        read::complete_run(context, &mut query)?;
         if let Some(resource) = &self.resource {
             query.resource = Some(resource_here(resource)?);
         }
@@ -142,7 +143,7 @@ impl Export {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let request = Request {
             format: self.format,
-            query: self.query()?,
+            query: self.query(context)?,
             path: &self.out,
             existing: if self.force { Existing::Replaced } else { Existing::Kept },
             complete: self.complete,

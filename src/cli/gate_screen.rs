@@ -3,7 +3,7 @@
 use deedbook_proto::Word;
 use deedbook_query::{
     Remit,
-    gate::{GateRow, Group, LevelRow, ReplayRow, StatusRow},
+    gate::{CANNOT_EARN, GateRow, Group, LevelRow, ReplayRow, StatusRow},
     text::counted,
 };
 use itertools::Itertools;
@@ -51,7 +51,7 @@ pub(super) fn render(gate: &GateRow) -> Vec<String> {
         );
     }
     lines.extend(
-        (gate.needed > 0)
+        (gate.needed > 0 && !cannot_earn(gate))
             .then(|| format!("Needed    at least {}", counted(gate.needed, "more clean action"))),
     );
     let counts = [
@@ -97,6 +97,10 @@ pub(super) fn render(gate: &GateRow) -> Vec<String> {
     lines
 }
 
+fn cannot_earn(gate: &GateRow) -> bool {
+    gate.reasons.iter().any(|reason| reason.code == CANNOT_EARN)
+}
+
 impl Tabular for StatusRow {
     const HEADINGS: &[&str] =
         &["CLASS", "ENVIRONMENT", "LEVEL", "SUCCESSES", "FAILURES", "NEXT LEVEL"];
@@ -106,6 +110,8 @@ impl Tabular for StatusRow {
         let remit = &gate.remit;
         let next = if gate.to == gate.level {
             "-".into()
+        } else if cannot_earn(gate) {
+            format!("{}: cannot be earned", gate.to.word())
         } else {
             format!("{}: {}", gate.to.word(), gate.verdict.word())
         };
@@ -124,6 +130,9 @@ impl Tabular for StatusRow {
         let is_at_top = self.gate.to == self.gate.level;
         let reasons =
             self.gate.reasons.iter().filter(|it| !is_at_top || (it.blocks && it.code != "already"));
+        // Counts of what is lacking would suggest that more of the same work will do.
+        let reasons =
+            reasons.filter(|it| it.blocks || it.code == CANNOT_EARN || !cannot_earn(&self.gate));
         let signs = self.gate.oversight.signs.iter().map(|sign| format!("rubber-stamping? {sign}"));
         reasons.map(|reason| reason.message.clone()).chain(signs).collect()
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use clap::Args;
 use deedbook_query::{
     Answer, Cause, Completeness, Query, Question,
-    answers::{ActionRow, Story, TouchedRow, WhoRow},
+    answers::{ActionRow, RunRow, Story, TouchedRow, WhoRow},
     resource,
 };
 
@@ -238,6 +238,20 @@ impl Why {
         }
         Ok(conclude(&answer.completeness))
     }
+}
+
+/// Puts a run's whole id in place of a prefix, for a command whose filter goes on record.
+pub(super) fn complete_run(context: &Context, query: &mut Query) -> Result<()> {
+    if query.run.is_none() {
+        return Ok(());
+    }
+    let mut asked = Query::default();
+    asked.agent.clone_from(&query.agent);
+    asked.run.clone_from(&query.run);
+    if let Some(row) = context.source()?.ask::<RunRow>(&asked)?.rows.pop() {
+        query.run = Some(row.run);
+    }
+    Ok(())
 }
 
 /// Asks a question that has one row. Returns that, and the rest of the answer.

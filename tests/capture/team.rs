@@ -7,7 +7,10 @@ use super::{
     hooks::{asking, event, hook},
     lines,
 };
-use crate::support::{assert_has, home::Home};
+use crate::support::{
+    assert_has,
+    home::{Home, Ran},
+};
 
 const REMOTE: &str = "[remote \"origin\"]\n\turl = https://ada:hunter2@github.com/acme/shop.git\n";
 
@@ -100,4 +103,72 @@ fn an_import_names_this_person_and_machine_only_for_this_user_s_own_history() {
         json!(["ada@example.test", machine, "github.com/acme/shop", "back-then"])
     );
     assert_eq!(origin(&home.rows("runs --run sent")[0]), json!([null, null, null, "back-then"]));
+}
+
+/// A ledger in which the agent is autonomous.
+fn autonomous() -> Home {
+    let home = Home::with_keys(&["importer", "approver"]);
+    home.write("policy.toml", "[[rule]]\nstart_level = 'autonomous'");
+    home.ok("policy set policy.toml");
+    home
+}
+
+/// Sends one event of a call from a machine, whose session has the machine's name.
+fn send(home: &Home, machine: &str, name: &str, id: &str, mut more: Value) -> Ran {
+    more["session_id"] = machine.into();
+    more["tool_input"] = json!({"command": format!("make {id}")});
+    let mode = if name == "PreToolUse" { "--enforce" } else { "--expect-enforcement" };
+    hook(
+        home,
+        &format!("claude-code --key importer --machine {machine} {mode}"),
+        &event(name, id, more),
+    )
+}
+
+fn ask(home: &Home, machine: &str, id: &str) -> Ran {
+    send(home, machine, "PreToolUse", id, json!({}))
+}
+
+#[test]
+fn failing_commands_and_the_host_s_own_refusals_are_ordinary_work_that_earns_nothing() {
+    let home = autonomous();
+    for number in 0..4 {
+        let (failed, refused) = (format!("f{number}"), format!("r{number}"));
+        ask(&home, "one", &failed).exits(0);
+        send(&home, "one", "PostToolUseFailure", &failed, json!({"error": "Exit code 1"})).exits(0);
+        ask(&home, "one", &refused).exits(0);
+        send(&home, "one", "PermissionDenied", &refused, json!({"reason": "a rule"})).exits(0);
+    }
+    ask(&home, "one", "next").exits(0);
+    assert_eq!(home.rows("gate history"), Vec::<Value>::new());
+    assert_eq!(home.rows("gate status")[0]["failures"], 0);
+
+    home.write("policy.toml", "[[rule]]\nstart_level = 'approve'\nceiling = 'autonomous'");
+    home.ok("policy set policy.toml");
+    let status = home.ok("gate status").says("cannot be earned").says("can earn nothing").out;
+    assert!(!status.contains("successes needed"), "{status}");
+}
+
+#[test]
+fn one_machine_s_record_holds_back_that_machine_and_no_other() {
+    let home = autonomous();
+    for id in ["a", "b", "c"] {
+        ask(&home, "one", id).exits(0);
+        home.decide("deny", &format!("claude-code/one/{id}"), "--key approver").exits(0);
+    }
+    ask(&home, "two", "x").exits(0);
+    assert_eq!(home.rows("gate status")[0]["level"], "autonomous");
+
+    let flags = "claude-code --key importer --machine one --enforce --wait 1m";
+    let mut waiting = home.command(&format!("hook {flags}")).spawn().unwrap();
+    let call = event("PreToolUse", "held", json!({"session_id": "later"})).to_string();
+    std::io::Write::write_all(&mut waiting.stdin.take().unwrap(), call.as_bytes()).unwrap();
+    crate::support::eventually("it waits", || column(&home.rows("pending"), "action") == ["held"]);
+    home.decide("deny", "held", "--key approver --reason 'not on a Friday'").exits(0);
+    let told = waiting.wait_with_output().unwrap();
+    for part in ["not on a Friday", "claude-code/later/held"] {
+        assert_has(String::from_utf8_lossy(&told.stderr), part);
+    }
+    ask(&home, "one", "d").exits(2).says("this machine is held back");
+    ask(&home, "two", "y").exits(0);
 }

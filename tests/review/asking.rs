@@ -34,6 +34,8 @@ fn any_unambiguous_prefix_stands_for_an_id_and_tables_show_such_a_one() {
     home.ok("timeline 3f2a").says("is taken for the run");
     assert!(home.rows("actions --run 3f2a --exact").is_empty());
 
+    assert_eq!(home.rows("export --format csv --run 3f2a --out run.csv")[0]["rows"], 1);
+
     let table = home.ok("actions").says("run 3f2a9c1e-77b0\n").says("run 3f2a9c1e-77b0.a41\n").out;
     assert!(!table.contains(CALL) && !table.contains(RUN), "{table}");
     let shown = table.split_whitespace().filter(|word| word.starts_with("toolu"));
@@ -72,6 +74,11 @@ fn rows_are_in_the_order_of_time_whatever_the_order_of_arrival_and_the_size_of_a
     for question in ["actions", "who /srv", "timeline", "search /srv/x"] {
         assert_eq!(field(&home.rows(question), "action"), wanted, "{question}");
     }
+    let refs = home.rows("touched /srv/x")[0]["refs"].as_array().unwrap().clone();
+    let fifties = refs
+        .iter()
+        .map(|it| it.as_str().unwrap().rsplit('/').next().unwrap().parse::<i64>().unwrap() / 50);
+    assert!(fifties.is_sorted() && refs.len() == wanted.len());
     assert_eq!(field(&home.rows("runs"), "run"), ["r0", "r1", "r2", "r3", "r4", "r5", "r6"]);
 
     let token = home.token("reader");

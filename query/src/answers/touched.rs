@@ -54,7 +54,7 @@ pub struct TouchedRow {
     pub maybe: bool,
     /// The best grade at which `succeeded` is known.
     pub grade: Grade,
-    /// The actions, in the order in which the ledger first heard of them.
+    /// The actions, oldest first.
     pub refs: Vec<String>,
 }
 
@@ -86,6 +86,8 @@ impl Numbering {
 struct ActionState {
     tally: Tally,
     is_opaque: bool,
+    /// The time of its earliest record.
+    began: Option<i64>,
 }
 
 /// One action's use of one resource. Both are given by their numbers.
@@ -125,6 +127,7 @@ impl Gathered {
             self.actions.push(ActionState::default());
         }
         let state = &mut self.actions[action];
+        state.began = Some(state.began.unwrap_or(i64::MAX).min(record.time()));
         if matches!(header.kind(), Kind::Command | Kind::Result) {
             state.tally.add(header, grade);
         }
@@ -195,7 +198,8 @@ impl TouchedRow {
             is_any_open |= tally.leaves_open(one.manner);
         }
         let (_, verb, basis) = uses[0].row_key();
-        let by_action = uses.chunk_by(|a, b| a.action == b.action);
+        let mut by_action = Vec::from_iter(uses.chunk_by(|a, b| a.action == b.action));
+        by_action.sort_by_key(|same| actions[same[0].action].began);
         Self {
             resource: resource.to_owned(),
             verb: verb.word().to_owned(),
@@ -206,7 +210,7 @@ impl TouchedRow {
             certain: best.is_certain,
             maybe: effect == Effect::Maybe,
             grade: best.grade,
-            refs: by_action.map(|same| references[same[0].action].clone()).collect(),
+            refs: by_action.iter().map(|same| references[same[0].action].clone()).collect(),
         }
     }
 }

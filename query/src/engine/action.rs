@@ -154,6 +154,15 @@ impl Action {
         Ok(found)
     }
 
+    /// Whether all that tells of its work came from a hook, a transcript or a span.
+    pub fn is_reported(&self, view: &View) -> bool {
+        let is_work = |it: &&Record| {
+            matches!(it.header.kind(), Kind::Proposal | Kind::Command | Kind::Result)
+        };
+        let mut work = self.records.iter().filter(is_work).peekable();
+        work.peek().is_some() && work.all(|record| view.is_reported(record))
+    }
+
     pub fn remit(&self) -> Remit {
         Remit {
             agent: self.reference.agent.clone(),

@@ -10,7 +10,7 @@ use deedbook_proto::{
     },
 };
 
-use super::{inputs::Inputs, standing::level_now, watch::Watch};
+use super::{inputs::Inputs, machines::Machine, standing::level_now, watch::Watch};
 use crate::{
     engine::{action::Action, citations::Plan, view::View},
     error::QueryError,
@@ -159,7 +159,11 @@ impl<'a> Hearing<'a> {
             return Ok(());
         };
         let (of_remit, _) = level_now(case.checker, &case.remit, watch)?;
-        let level = of_remit.min(terms.level.unwrap_or(Level::Observe));
+        let mut level = of_remit.min(terms.level.unwrap_or(Level::Observe));
+        let held_back_by = self.failures_of_machine()?;
+        if !held_back_by.is_empty() {
+            level = level.min(Level::Approve);
+        }
         self.level = Some(level);
         if level < Level::Approve {
             let why = match terms.level {
@@ -178,7 +182,25 @@ impl<'a> Hearing<'a> {
         }
         self.slot = self.find_slot();
         self.check_budget(rule)?;
-        self.check_plan(level, case.need(rule, level, &self.request.header.context)?)
+        self.check_plan(level, case.need(rule, level, &self.request.header.context)?)?;
+        let unapproved = self.objections.iter_mut().find(|(it, _)| *it == Objection::Unapproved);
+        if let Some((_, message)) = unapproved.filter(|_| !held_back_by.is_empty()) {
+            let records: Vec<String> =
+                held_back_by.iter().map(|index| format!("#{index}")).collect();
+            *message += &format!(", as this machine is held back by {}", records.join(" "));
+        }
+        Ok(())
+    }
+
+    /// The calls for which the machine of a hook that asks is held back, if it is.
+    fn failures_of_machine(&self) -> Result<Vec<u64>, QueryError> {
+        let Case { checker, action, remit, .. } = self.case;
+        let caller = self.request.caller;
+        if caller.role() != Role::Importer {
+            return Ok(Vec::new());
+        }
+        let machine = Machine::of(checker, &caller.enrolment().principal, &action.reference)?;
+        machine.held_back_by(checker, remit)
     }
 
     fn check_losses(&mut self) {
@@ -212,8 +234,14 @@ impl<'a> Hearing<'a> {
         let cited = self.plan.map_or(&[][..], |plan| &plan.hash);
         let denials = self.case.denials_of_step(Some(self.step), cited)?;
         if let Some(denial) = denials.iter().min_by_key(|denial| denial.is_of_other_setting) {
+            let view = self.case.view;
+            let words = match view.record(denial.index)? {
+                Some(record) => shorten(view.details(&record)?.0.note),
+                None => String::new(),
+            };
+            let saying = if words.is_empty() { words } else { format!(", saying \"{words}\"") };
             let message = format!(
-                "`{}` denied its plan, in record {}, and only they can lift that",
+                "`{}` denied its plan{saying}, in record {}, and only they can lift that",
                 denial.principal, denial.index
             );
             let objection =

@@ -245,6 +245,9 @@ impl Conduct<'_> {
         let Some(last_change) = self.last_change else { return Ok(None) };
         let model = model::current(self.checker, self.remit)?;
         let is_new = !model.epoch.is_empty() && model.epoch != last_change.model_epoch;
+        // Another model on one machine runs at the level that it has earned, and the others go on.
+        let view = self.checker.view;
+        let is_new = is_new && !view.record(model.index)?.is_some_and(|it| view.is_reported(&it));
         Ok(is_new.then(|| Cause { code: "model-change", records: vec![model.index] }))
     }
 
@@ -253,11 +256,12 @@ impl Conduct<'_> {
         position >= self.since || !self.last_change.is_some_and(LevelSet::is_demotion)
     }
 
-    /// Where an action stands, if it bears on this remit.
+    /// Where an action stands, if it bears on this remit. One machine's report bears only on that machine.
     fn position(&self, action: &Action) -> Option<u64> {
         let view = self.checker.view;
-        let bears =
-            !action.reference.action.is_empty() && remits_of(view, action).contains(self.remit);
+        let bears = !action.reference.action.is_empty()
+            && !action.is_reported(view)
+            && remits_of(view, action).contains(self.remit);
         position_of(view, action).filter(|_| bears).map(|record| record.index)
     }
 

@@ -18,6 +18,7 @@ use crate::{
     findings::{Breaks, Case, Checker, Finding},
     model::{
         action::ActionRef,
+        governance::Grade,
         level::{Level, Remit},
         policy::Rule,
         record::Record,
@@ -78,6 +79,8 @@ pub(super) struct Evidence {
     /// Successes by run.
     pub runs: HashMap<String, u32>,
     pub decisions: Decisions,
+    /// The best grade of any command that ran.
+    pub best_grade: Option<Grade>,
     /// The gaps and forks that may hide some of it.
     pub breaks: Vec<Finding>,
 }
@@ -179,6 +182,8 @@ impl Inquiry<'_> {
                 return Ok(ControlFlow::Continue(()));
             };
             let case = Case::open(self.checker, &action)?;
+            let grades = case.commands.iter().map(|ran| ran.grade);
+            evidence.best_grade = evidence.best_grade.max(grades.max());
             let ids = &action.reference;
             let given = evidence.runs.get(&ids.run).copied().unwrap_or(0);
             let findings = self.checker.judge(&case)?;

@@ -7,6 +7,7 @@ mod evidence;
 mod failures;
 mod history;
 mod inputs;
+mod machines;
 mod model;
 mod oversight;
 mod promotion;
@@ -33,7 +34,7 @@ pub use self::{
     ratio::successes_needed,
     search::Look,
     status::StatusRow,
-    verdict::{GateRow, Reason, Verdict},
+    verdict::{CANNOT_EARN, GateRow, Reason, Verdict},
     waiting::Wait,
     watch::Watch,
 };

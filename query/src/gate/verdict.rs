@@ -18,12 +18,16 @@ use crate::{
     error::QueryError,
     findings::{Breaks, Checker, Terms},
     model::{
+        governance::Grade,
         level::{Level, Remit},
         policy::Rule,
     },
     text::{counted, non_empty},
     time,
 };
+
+/// The code of the reason that no more of the same work would count.
+pub const CANNOT_EARN: &str = "cannot-earn";
 
 /// Whether a level has been earned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -185,6 +189,11 @@ impl GateRow {
         self.min_days = rule.promotion.min_days.into();
         self.min_runs = rule.promotion.min_runs.into();
         let Self { successes, failures, days, runs, min_days, min_runs, .. } = *self;
+        if self.to == Level::Autonomous && evidence.best_grade == Some(Grade::Imported) {
+            let message = "it can earn nothing as it is recorded: hooks and transcripts are the \
+                           agent's own word, and only what an independent executor runs is a success";
+            self.lack(CANNOT_EARN, message.into(), 1);
+        }
         if self.to > Level::Advise {
             let rate = rule.promotion.max_failure_rate.get();
             let wanted = successes_needed(failures, rate);

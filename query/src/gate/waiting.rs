@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{standing::level_now, watch::Watch};
+use super::{machines::Machine, standing::level_now, watch::Watch};
 use crate::{
     engine::citations::Plan,
     error::QueryError,
@@ -122,7 +122,14 @@ impl Waiting {
             None => level_now(case.checker, remit, &Watch::default())?.0,
         };
         self.levels.borrow_mut().insert(remit.clone(), of_remit);
-        let level = of_remit.min(for_model);
+        let mut level = of_remit.min(for_model);
+        if let Some(lead) = case.action.lead().filter(|_| case.action.is_reported(case.view)) {
+            let machine =
+                Machine::of(case.checker, case.view.principal(lead), &case.action.reference)?;
+            if !machine.held_back_by(case.checker, remit)?.is_empty() {
+                level = level.min(Level::Approve);
+            }
+        }
         if level < Level::Approve { Ok(advice) } else { case.need(rule, level, &[]) }
     }
 }

@@ -2,7 +2,7 @@
 
 use deedbook_proto::{
     leaf::Standing,
-    v1::{Kind, Outcome, Role},
+    v1::{Flag, Kind, Outcome, Role},
 };
 
 use crate::{
@@ -82,6 +82,9 @@ pub(super) fn is_critical(finding: &Finding) -> bool {
 }
 
 /// Finds the first reason why an action is a failure. Whoever says so is believed, at any grade.
+///
+/// In a session that a hook or a transcript reports, a command that fails or is cut short is ordinary
+/// work, and so is one that the host or an outage stopped. There only a person's no is a denial.
 pub(super) fn fault(
     case: &Case,
     findings: &[Finding],
@@ -92,20 +95,22 @@ pub(super) fn fault(
     let has_run = !case.commands.is_empty();
     // Enforcement also stops what merely waits for an approval, and everything in an outage.
     let is_judgement = |denied: &Record| denied.header.check != ENFORCE_CHECK;
-    let was_denied = has(Kind::Approval, Outcome::Denied)
+    let is_reported = case.action.is_reported(case.view);
+    let mut denials = case.with_outcome(Kind::Approval, Outcome::Denied);
+    let was_denied = denials.any(|it| !(is_reported && it.header.has(Flag::Automatic)))
         || has(Kind::Egress, Outcome::Denied)
-        || case.with_outcome(Kind::Result, Outcome::Denied).any(is_judgement);
+        || (!is_reported && case.with_outcome(Kind::Result, Outcome::Denied).any(is_judgement));
     let certain = || findings.iter().filter(|finding| !finding.uncertain);
     let is_probe_overdue =
         rule.finish_within.is_some() && certain().any(|it| it.code == Code::HealthMissing);
     Ok(first_of([
         (has(Kind::Incident, Outcome::Opened), Fault::Incident),
-        (is_real && has(Kind::Result, Outcome::Failed), Fault::Failed),
+        (is_real && !is_reported && has(Kind::Result, Outcome::Failed), Fault::Failed),
         (was_denied, Fault::Denied),
         (case.action.of_kind(Kind::Rollback).next().is_some(), Fault::RolledBack),
         (has_run && case.bad_probes().next().is_some(), Fault::Unhealthy),
         (findings.iter().any(is_critical), Fault::Critical),
-        (is_probe_overdue || case.is_result_overdue()?, Fault::Overdue),
+        (is_probe_overdue || (!is_reported && case.is_result_overdue()?), Fault::Overdue),
         (has_run && certain().any(|it| it.severity >= Severity::High), Fault::BrokeRule),
         (case.refusals().any(|(_, objection)| objection.is_fault()), Fault::Refused),
     ]))
