@@ -189,6 +189,8 @@ fn an_install_keeps_what_the_earlier_one_said_unless_it_is_told_otherwise() {
     assert_eq!(text(&home, CLAUDE), first.replace("=dev", "=prod"));
     home.ok("hook install --dir mine --no-enforce");
     let line = line_at(&home, "PreToolUse");
+    home.write(CLAUDE, text(&home, CLAUDE).replace("--dir ", "--dir $HOME"));
+    home.run("hook install").exits(1).says("a shell expands");
     assert!(line.ends_with("/mine '--environment=prod' '--person=ada'"), "{line}");
 }
 

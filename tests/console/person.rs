@@ -82,6 +82,7 @@ fn it_shows_that_person_s_runs_and_nothing_of_any_other() {
     }
 
     let mut browser = Browser::signed_in(&server, &token);
+    browser.get("/ui/runs").says("Ada · on-own");
     let mut unseen = vec!["/ui/".to_owned()];
     let mut seen = BTreeSet::new();
     while let Some(page) = unseen.pop() {

@@ -13,6 +13,8 @@ use crate::{
 
 /// Records are sorted a chunk at a time. The first is small, as a short page needs no more.
 const FIRST_CHUNK: usize = 512;
+/// Where records are far out of order, each chunk costs a pass over many, so chunks grow fast.
+const CHUNK_GROWTH: usize = 8;
 const CHUNK_MAX: usize = 32_768;
 
 /// A place in the order of time. The index orders records of the same time.
@@ -53,7 +55,7 @@ impl View<'_> {
             }
             let Some(last) = last_of_full else { return Ok(()) };
             start = Moment { index: last.index + 1, ..last };
-            most = CHUNK_MAX.min(most * 2);
+            most = CHUNK_MAX.min(most * CHUNK_GROWTH);
         }
     }
 

@@ -105,6 +105,12 @@ impl Listed for AgentRow {
     }
 }
 
+/// A run's owner and origin, as far as they are known.
+fn whose(RunRow { owner, origin, .. }: &RunRow) -> String {
+    let names = [owner, &origin.person, &origin.machine, &origin.repository, &origin.branch];
+    Vec::from_iter(names.into_iter().filter_map(Option::as_deref)).join(" · ")
+}
+
 impl Listed for RunRow {
     const HEADINGS: &[&str] = &["Goal", "Agent", "Actions", "Failed", "Denied", "Started (UTC)"];
     const NONE: &str = "No run is recorded yet.";
@@ -116,7 +122,7 @@ impl Listed for RunRow {
                 .look("main")
                 .to(Link::run(&self.agent, &self.run))
                 .below(format!("{}{}", self.run, parent.unwrap_or_default())),
-            Cell::new(&self.agent).look("id").below(self.owner.clone()),
+            Cell::new(&self.agent).look("id").below(whose(self)),
             Cell::count(self.actions),
             Cell::trouble(self.failed, "failed"),
             Cell::trouble(self.denied, "denied"),

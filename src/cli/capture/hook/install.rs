@@ -45,6 +45,14 @@ impl Changed {
     }
 }
 
+/// Whether a line that was written by hand has a variable or a `~` among its flags, whose value only
+/// the host knows. `install` itself puts such characters in quotes.
+fn is_expanded_by_shell(line: &str) -> bool {
+    let flags = line.split_once(" hook ").map_or("", |(_, flags)| flags);
+    let mut unquoted = flags.split('\'').step_by(2);
+    unquoted.any(|part| part.contains(['$', '`']) || part.contains(" ~"))
+}
+
 impl Install {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let chosen = self.hosts.chosen()?;
@@ -82,6 +90,11 @@ impl Install {
         settings: &Settings,
     ) -> Result<Installed> {
         let earlier = match chief_entry(profile, &settings.entries()?) {
+            Some(entry) if is_expanded_by_shell(&entry.command) => {
+                let error =
+                    Error::invalid(format!("`{}` has words that a shell expands", entry.command));
+                return Err(error.then("run `deedbook hook uninstall`, and install it afresh"));
+            }
             Some(entry) => Installed::parse_entry(entry)?,
             None => Installed::default(),
         };
