@@ -211,5 +211,5 @@ fn a_window_holds_an_action_that_ended_in_it() {
         let rows = |hour| home.rows(&format!("{question} --since 2026-01-01T{hour}:00:00Z")).len();
         assert_eq!([10, 11, 13].map(rows), [1, 1, 0], "{question}");
     }
-    home.ok("who late.example --run x").says("tcp://HOST").says("given whole");
+    home.ok("who late.example --run x").says("tcp://HOST").says("`deedbook runs`");
 }

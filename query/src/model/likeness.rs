@@ -79,7 +79,8 @@ fn commands_of(step: &Step) -> Vec<Simple> {
         // An empty word is one that a shell drops, or one of which nothing is known.
         command.is_guess = call.words.iter().any(String::is_empty);
         command.words = call.words.into_iter().filter(|word| !word.is_empty()).collect();
-        if !is_redirect && !written.contains(&command.words) {
+        // What a shell runs is listed in its place. Without its input, it would match any other.
+        if !is_redirect && !command.is_shell() && !written.contains(&command.words) {
             commands.push(command);
         }
     }

@@ -48,6 +48,11 @@ pub(crate) struct Simple {
 }
 
 impl Simple {
+    /// Whether the program is bash or its like.
+    pub fn is_shell(&self) -> bool {
+        self.words.first().is_some_and(|program| is_shell(program))
+    }
+
     /// Whether another input would make it another piece of work.
     pub fn depends_on_input(&self) -> bool {
         let is_fed_program =
