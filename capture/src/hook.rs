@@ -26,10 +26,11 @@ use serde_json::Value;
 use crate::{
     blocked::Tries,
     deliver::Target,
+    follow::Followed,
     hosts::{self, Profile},
     import::{
-        self, BLOCKED, Event,
-        hooks::{self, Host},
+        self, BLOCKED, Event, Memory,
+        hooks::{self, Host, Listener},
     },
     origin::{Origin, Presence},
 };
@@ -46,6 +47,8 @@ pub struct Hook {
     pub key: Option<PathBuf>,
     /// Where the agent acts.
     pub environment: String,
+    /// The ledger's reserve on this machine, beside which one hook leaves notes for the next.
+    pub reserve: Option<PathBuf>,
     /// Whose agent it is, and on which machine.
     pub origin: Origin,
     /// Whether the host's calls are to be put to the ledger, by this hook or by another event's.
@@ -68,10 +71,26 @@ impl Hook {
 
     /// Turns what the host said into the events that importing its transcript would give.
     pub fn events(&self, payload: &Value) -> Result<Vec<Event>> {
+        self.hear(payload).map(|(events, _)| events)
+    }
+
+    /// The same, with the transcript to follow if the host may yet write more about it.
+    pub fn hear(&self, payload: &Value) -> Result<(Vec<Event>, Option<Followed>)> {
         let transcript = self.profile().transcript(payload);
-        let mut events = hooks::events(self.host, payload, clock::now(), transcript.as_deref())?;
-        self.stamp(&mut events);
-        Ok(events)
+        let mut listener = Listener {
+            host: self.host,
+            environment: self.environment.clone(),
+            is_enforcing: self.recording == Recording::Enforcing,
+            memory: self.memory(),
+        };
+        let mut heard = listener.hear(payload, clock::now(), transcript.as_deref())?;
+        self.stamp(&mut heard.events);
+        Ok((heard.events, heard.to_follow.map(|path| Followed { path, run: heard.run })))
+    }
+
+    /// What earlier hooks have left for later ones.
+    pub fn memory(&self) -> Memory {
+        Memory::beside(self.reserve.as_deref())
     }
 
     /// Adds what the hook knows, and its host does not say.

@@ -9,6 +9,7 @@ mod child;
 pub mod courier;
 pub mod deliver;
 pub mod exec;
+pub mod follow;
 pub mod hook;
 pub mod hosts;
 pub mod import;

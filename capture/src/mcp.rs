@@ -1,13 +1,19 @@
 //! The tool calls in an MCP conversation, in revision 2026-07-28 and in those with a handshake.
 
-use std::{collections::BTreeMap, fmt};
+mod host_calls;
+mod lines;
+
+use std::collections::BTreeMap;
 
 use deedbook_proto::{
     Hash,
     error::{Error, Result},
     hash,
     stream::Draft,
-    v1::{CommandDetails, Details, Header, Kind, Outcome, ResultDetails, Step, details::Body},
+    v1::{
+        CommandDetails, ContextDetails, Details, Flag, Header, Kind, Outcome, ResultDetails, Step,
+        details::Body,
+    },
 };
 use deedbook_sdk::{
     drafts::draft,
@@ -16,10 +22,14 @@ use deedbook_sdk::{
 };
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
-use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
-use crate::import::parse_json;
+pub use self::{
+    host_calls::HostCalls,
+    lines::{check_unambiguous, request_ids},
+};
+use self::{host_calls::Placement, lines::messages};
+use crate::import::Tools;
 
 const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
 /// In a call's `_meta`, it names the action, so that the call can carry out a proposal.
@@ -45,6 +55,7 @@ pub struct ToolCall {
 #[derive(Clone)]
 struct Call {
     header: Header,
+    tool: String,
     /// Of the tool's name and arguments, which a call that is repeated with more input keeps.
     digest: Hash,
 }
@@ -72,119 +83,15 @@ pub struct Conversation {
     claimed_ids: HashSet<String>,
     /// Calls that the server answered by asking for input, each with the state that it gave.
     paused: Vec<(Call, Value)>,
-    tasks: HashMap<String, Header>,
+    tasks: HashMap<String, Call>,
+    /// Tasks that have completed, and whose results the client has yet to fetch.
+    completed_tasks: HashSet<String>,
+    /// `None` if every call is an action of the proxy's own.
+    host_calls: Option<HostCalls>,
 }
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
-}
-
-/// A line's messages: one, or a batch of them. `None` if it is not JSON.
-fn messages(line: &[u8]) -> Option<Vec<Value>> {
-    match parse_json(String::from_utf8_lossy(line).trim_start_matches('\u{feff}')).ok()? {
-        Value::Array(batch) => Some(batch),
-        one => Some(vec![one]),
-    }
-}
-
-/// Fails for a line in which a server might read another call than this module does.
-pub fn check_unambiguous(line: &[u8]) -> Result<()> {
-    let Some(messages) = messages(line) else { return Err(Error::invalid("it is not JSON")) };
-    // Some readers end a line there too, and would find a message within this one.
-    if line.trim_ascii().contains(&b'\r') {
-        return Err(Error::invalid("it has a carriage return within it"));
-    }
-    check_unique_keys(String::from_utf8_lossy(line).trim_start_matches('\u{feff}'))?;
-    let is_misspelt = |object: &Value, names: &[&str]| {
-        let mut keys = object.as_object().into_iter().flat_map(|fields| fields.keys());
-        // Go's parser takes a key in any case, and the long s for an s.
-        keys.any(|key| {
-            names.iter().any(|name| key != name && key.to_uppercase() == name.to_uppercase())
-        })
-    };
-    for message in &messages {
-        if !message.is_object()
-            || is_misspelt(message, &["method", "params"])
-            || is_misspelt(&message["params"], &["name", "arguments"])
-        {
-            return Err(Error::invalid("it is not a JSON-RPC message as the protocol spells it"));
-        }
-    }
-    Ok(())
-}
-
-fn check_unique_keys(json: &str) -> Result<()> {
-    let checked = match serde_json::from_str::<UniqueKeys>(json) {
-        // Clients send half of a surrogate pair when they cut a text, and this parser refuses it.
-        Err(error) if error.is_syntax() => {
-            serde_json::from_str(&json.replace("\\ud", "\\u0").replace("\\uD", "\\u0"))
-        }
-        checked => checked,
-    };
-    checked.map(drop).map_err(Error::invalid_from)
-}
-
-/// Any JSON in which no object has a key twice. Parsers differ in which of the two they keep.
-struct UniqueKeys;
-
-impl<'de> Deserialize<'de> for UniqueKeys {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self)
-    }
-}
-
-impl<'de> Visitor<'de> for UniqueKeys {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("JSON")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Self, A::Error> {
-        let mut keys = HashSet::default();
-        while let Some((key, Self)) = fields.next_entry::<String, Self>()? {
-            if !keys.insert(key) {
-                return Err(de::Error::custom("an object has a key twice"));
-            }
-        }
-        Ok(self)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self, A::Error> {
-        while items.next_element::<Self>()?.is_some() {}
-        Ok(self)
-    }
-
-    fn visit_unit<E>(self) -> Result<Self, E> {
-        Ok(self)
-    }
-
-    fn visit_bool<E>(self, _: bool) -> Result<Self, E> {
-        Ok(self)
-    }
-
-    fn visit_i64<E>(self, _: i64) -> Result<Self, E> {
-        Ok(self)
-    }
-
-    fn visit_u64<E>(self, _: u64) -> Result<Self, E> {
-        Ok(self)
-    }
-
-    fn visit_f64<E>(self, _: f64) -> Result<Self, E> {
-        Ok(self)
-    }
-
-    fn visit_str<E>(self, _: &str) -> Result<Self, E> {
-        Ok(self)
-    }
-}
-
-/// The ids of the requests on a line. JSON-RPC answers one that cannot be read under null.
-pub fn request_ids(line: &[u8]) -> Vec<Value> {
-    let Some(messages) = messages(line) else { return vec![Value::Null] };
-    let requests = messages.into_iter().filter(|one| one["method"].is_string());
-    requests.filter_map(|request| request.get("id").cloned()).collect()
 }
 
 /// Gives one text for the ids that a server may answer alike, such as `1`, `1.0` and `"1"`.
@@ -196,8 +103,8 @@ fn loose_id(id: &Value) -> String {
 }
 
 impl Conversation {
-    pub fn new(base: Header) -> Self {
-        Self { base, prefix: hex::encode(rand::random::<[u8; 4]>()), ..Self::default() }
+    pub fn new(base: Header, host_calls: Option<HostCalls>) -> Self {
+        Self { base, host_calls, prefix: hex::encode(rand::random::<[u8; 4]>()), ..Self::default() }
     }
 
     pub fn hear_client(&mut self, line: &[u8]) -> Vec<Request> {
@@ -231,13 +138,24 @@ impl Conversation {
     }
 
     pub fn hear_server(&mut self, line: &[u8]) -> Vec<Draft> {
-        if self.awaited.is_empty() && self.claimed_ids.is_empty() {
+        if self.awaited.is_empty() && self.claimed_ids.is_empty() && self.tasks.is_empty() {
             return Vec::new();
         }
-        // The server's own requests have ids too, which may equal the client's.
-        let answers =
-            messages(line).into_iter().flatten().filter(|one| one.get("method").is_none());
-        answers.filter_map(|answer| self.answer(&answer)).collect()
+        let hear = |message: Value| match message.get("method").map(text) {
+            None => self.answer(&message),
+            Some("notifications/tasks" | "notifications/tasks/status") => {
+                self.task_status(text(&message["params"]["taskId"]), &message["params"])
+            }
+            // The server's own requests have ids too, which may equal the client's.
+            Some(_) => None,
+        };
+        messages(line).into_iter().flatten().filter_map(hear).flatten().collect()
+    }
+
+    /// Ends the tasks that completed, and whose results nobody fetched.
+    pub fn end(&mut self) -> Vec<Draft> {
+        let completed = self.completed_tasks.drain().filter_map(|task| self.tasks.remove(&task));
+        completed.map(|call| result(&call.header, Outcome::Succeeded, "")).collect()
     }
 
     fn next_action(&mut self, named: &str) -> Header {
@@ -299,7 +217,12 @@ impl Conversation {
             return None;
         }
         let named = text(&params["_meta"][ACTION]);
-        let header = self.next_action(named);
+        let host_calls = self.host_calls.as_ref().filter(|_| named.is_empty());
+        let header = match host_calls.map(|it| it.place(&params["_meta"], &self.base)) {
+            Some(Placement::Hosts(header)) => *header,
+            Some(Placement::Recorded) => return None,
+            Some(Placement::Own) | None => self.next_action(named),
+        };
         let names_action = header.action == named;
         let labels = self.hints.get(tool).cloned().unwrap_or_default();
         let mut details = Details { labels, ..Details::default() };
@@ -315,13 +238,16 @@ impl Conversation {
             step.digests.insert("arguments".into(), format!("blake3:{whole}"));
             step.arguments = Excerpt::of(&step.arguments).into_text(&mut details, "arguments");
         }
+        if let Ok(tools) = Tools::of_process() {
+            tools.describe(&params["arguments"], &mut step, &mut details);
+        }
         let command = command(&header, step, details);
-        self.awaited.insert(id, Awaited::Call(Call { header, digest }.into()));
+        self.awaited.insert(id, Awaited::Call(Call { header, tool: short(tool), digest }.into()));
         let step = Step { tool: tool.to_owned(), arguments, ..Step::default() };
         Some(Request::Call(Box::new(ToolCall { command, step, names_action })))
     }
 
-    fn answer(&mut self, message: &Value) -> Option<Draft> {
+    fn answer(&mut self, message: &Value) -> Option<Vec<Draft>> {
         let body = &message["result"];
         self.claimed_ids.remove(&loose_id(&message["id"]));
         match self.awaited.remove(&message["id"].to_string())? {
@@ -345,24 +271,32 @@ impl Conversation {
             Awaited::Call(call) => {
                 let own_id = body.get("taskId").filter(|_| body["resultType"] == "task");
                 let Some(task) = own_id.or(body["task"].get("taskId")) else {
-                    return Some(ending(&call.header, message));
+                    return Some(answered(&call, message));
                 };
                 let running = result(&call.header, Outcome::Running, "");
-                self.tasks.insert(text(task).to_owned(), call.header);
-                Some(running)
+                self.tasks.insert(text(task).to_owned(), *call);
+                Some(vec![running])
             }
-            Awaited::TaskResult(task) => Some(ending(&self.tasks.remove(&task)?, message)),
-            Awaited::TaskStatus(task) => match text(&body["status"]) {
-                _ if body.get("result").or(body.get("error")).is_some() => {
-                    Some(ending(&self.tasks.remove(&task)?, body))
-                }
-                "failed" | "cancelled" => Some(result(
-                    &self.tasks.remove(&task)?,
-                    Outcome::Failed,
-                    text(&body["statusMessage"]),
-                )),
-                _ => None,
-            },
+            Awaited::TaskResult(task) => Some(answered(&self.tasks.remove(&task)?, message)),
+            Awaited::TaskStatus(task) => self.task_status(&task, body),
+        }
+    }
+
+    /// Hears how a task stands, from an answer to a poll or from a notification.
+    fn task_status(&mut self, task: &str, status: &Value) -> Option<Vec<Draft>> {
+        match text(&status["status"]) {
+            _ if status.get("result").or(status.get("error")).is_some() => {
+                Some(answered(&self.tasks.remove(task)?, status))
+            }
+            "failed" | "cancelled" => {
+                let call = self.tasks.remove(task)?;
+                Some(vec![result(&call.header, Outcome::Failed, text(&status["statusMessage"]))])
+            }
+            "completed" if self.tasks.contains_key(task) => {
+                self.completed_tasks.insert(task.to_owned());
+                None
+            }
+            _ => None,
         }
     }
 }
@@ -377,6 +311,23 @@ fn result(header: &Header, outcome: Outcome, output: &str) -> Draft {
     let output = Excerpt::of(output).into_text(&mut details, "output");
     let body = Body::Result(ResultDetails { exit_code: None, output });
     draft(&Header { outcome: outcome.into(), ..header.clone() }, Kind::Result, Some(body), details)
+}
+
+/// The records of the server's answer: its words as untrusted context, and the call's result.
+fn answered(call: &Call, answer: &Value) -> Vec<Draft> {
+    let result = ending(&call.header, answer);
+    let text = match &result.details.body {
+        Some(Body::Result(result)) => result.output.clone(),
+        _ => String::new(),
+    };
+    let context = ContextDetails { source: call.tool.clone(), text, ..ContextDetails::default() };
+    let mut read =
+        draft(&call.header, Kind::Context, Some(Body::Context(context)), Details::default());
+    read.header.set(Flag::Untrusted);
+    if !result.details.cuts.is_empty() {
+        read.header.set(Flag::Truncated);
+    }
+    vec![read, result]
 }
 
 /// `answer` holds a `result` or an `error`.
@@ -402,27 +353,5 @@ fn ending(header: &Header, answer: &Value) -> Draft {
             result(header, outcome, &redact::json(&structured.to_string()))
         }
         (words, _) => result(header, outcome, &words),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_line_that_parsers_could_read_as_different_calls_is_ambiguous() {
-        let plain =
-            r#"{"id":1,"method":"tools/call","params":{"name":"a","arguments":{"Name":"\ud83d"}}}"#;
-        assert_eq!(check_unambiguous(format!("{plain}\r\n").as_bytes()), Ok(()));
-        for line in [
-            r#"{"id":1,"method":"tools/call","method":"ping","params":{"name":"wipe"}}"#,
-            r#"{"id":1,"method":"ping","Method":"tools/call","params":{"name":"wipe"}}"#,
-            r#"{"id":1,"method":"tools/call","params":{"name":"list","NAME":"wipe"}}"#,
-            r#"{"id":1,"method":"tools/call","params":{"name":"a","arguments":{"n":1,"n":2}}}"#,
-            &format!("[[{plain}]]"),
-            &format!("{{\"method\":\"ping\",\"x\":\r{plain}\r}}"),
-        ] {
-            assert!(check_unambiguous(line.as_bytes()).is_err(), "{line}");
-        }
     }
 }

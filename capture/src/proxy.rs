@@ -37,7 +37,8 @@ use crate::{
     actor::{Actor, check_ids, check_may_write, stated},
     child::{Supervisor, Tap, exit_code, write_all},
     deliver::Target,
-    mcp::{self, Conversation, Request, ToolCall},
+    import::{Memory, Tools},
+    mcp::{self, Conversation, HostCalls, Request, ToolCall},
 };
 
 /// A longer line is passed on in pieces of this size, which cannot be read as messages.
@@ -89,7 +90,14 @@ impl Proxy<'_> {
         let recorder = self.target.recorder(self.key.clone())?;
         // With a recorder of its own, a delivery that waits for the ledger holds up no call.
         let sender = self.target.recorder(self.key.clone())?;
-        let (base, owns_run) = self.checked_ids(&recorder)?;
+        Tools::of_process()?;
+        let key = enrolled_key(&recorder)?;
+        let (base, owns_run) = self.checked_ids(key.as_ref())?;
+        // A stated run, and the ids under which the policy is enforced, are the operator's choice.
+        let may_join = owns_run && self.approval_timeout.is_none();
+        let host_calls = key
+            .filter(|_| may_join)
+            .map(|key| HostCalls::new(key, Memory::beside(self.target.reserve.as_deref())));
         let server = self.server_in_words()?;
 
         let supervisor = Supervisor::new()?;
@@ -100,7 +108,7 @@ impl Proxy<'_> {
         let mut child = spawned.map_err(|error| Error::of_named_path(program.as_ref(), error))?;
         let (wake, woken) = mpsc::sync_channel(1);
         let shared = Arc::new(Shared {
-            conversation: Mutex::new(Conversation::new(base.clone())),
+            conversation: Mutex::new(Conversation::new(base.clone(), host_calls)),
             recorder,
             target: self.target.clone(),
             wake: Mutex::new(Some(wake)),
@@ -126,6 +134,10 @@ impl Proxy<'_> {
             let status = supervisor.wait(&mut child, || ());
             drop(ending);
             let _ = answers.join();
+            let results = shared.conversation.lock().end();
+            for result in results {
+                shared.keep_or_warn(result);
+            }
             if owns_run {
                 shared.keep_or_warn(run_record(&base, &server, Outcome::Ended));
             }
@@ -139,17 +151,11 @@ impl Proxy<'_> {
     }
 
     /// Returns the ids that every record has, and whether the run is this proxy's to start and end.
-    fn checked_ids(&self, recorder: &Recorder) -> Result<(Header, bool)> {
-        let key = match recorder.enrolment(ENROLMENT_TIMEOUT) {
-            Ok(enrolment) => Some(Key::new(enrolment)?),
-            Err(error) if error.kind().is_refusal() => return Err(error),
-            // A ledger that is down or busy stops nothing, as the spool waits for it.
-            Err(_) => None,
-        };
-        let actor = key.as_ref().map_or(self.actor.clone(), |key| self.actor.limited_by(key));
+    fn checked_ids(&self, key: Option<&Key>) -> Result<(Header, bool)> {
+        let actor = key.map_or(self.actor.clone(), |key| self.actor.limited_by(key));
         let base = actor.header("mcp-proxy", "mcp");
         check_ids(&base, Kind::Run)?;
-        if let Some(key) = &key {
+        if let Some(key) = key {
             check_may_write(key, &base, Kind::Run)?;
         }
         Ok((base, stated(actor.run).is_none()))
@@ -160,6 +166,16 @@ impl Proxy<'_> {
             self.argv.iter().map(|word| word.to_string_lossy().into()).collect();
         Redactor::of_process()?.argv(&mut words);
         Ok(short(&words.join(" ")))
+    }
+}
+
+/// The key as the ledger has enrolled it, if the ledger can be asked.
+fn enrolled_key(recorder: &Recorder) -> Result<Option<Key>> {
+    match recorder.enrolment(ENROLMENT_TIMEOUT) {
+        Ok(enrolment) => Ok(Some(Key::new(enrolment)?)),
+        Err(error) if error.kind().is_refusal() => Err(error),
+        // A ledger that is down or busy stops nothing, as the spool waits for it.
+        Err(_) => Ok(None),
     }
 }
 

@@ -52,7 +52,7 @@ pub use self::{
         governance::{self, Grade},
         index::{self, Basis},
         level::{Level, Remit},
-        origin,
+        marks, origin,
         policy::{POLICY_BYTES_MAX, Policy, PolicyError},
         record::Record,
         scan::{Scan, Visit},

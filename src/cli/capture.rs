@@ -3,6 +3,7 @@
 mod deliver;
 mod exec;
 mod flags;
+mod follow;
 mod hook;
 mod proxy;
 

@@ -199,7 +199,11 @@ pub(super) fn what(action: &ActionRow) -> String {
         _ => "",
     };
     let tests = if action.failed_tests.is_some() { "(tests failed) " } else { "" };
-    format!("{undated}{tests}{opaque}{}", summary_or_state(&action.summary, action.content))
+    let by_person = if action.by_person { "(by the person) " } else { "" };
+    format!(
+        "{undated}{by_person}{tests}{opaque}{}",
+        summary_or_state(&action.summary, action.content)
+    )
 }
 
 pub(super) fn summary_or_state(summary: &Option<String>, content: ContentState) -> String {

@@ -1,5 +1,6 @@
 //! Recording at the moment of action, and redaction.
 
+mod accounts;
 mod binding;
 mod canaries;
 mod enforce;
@@ -9,6 +10,7 @@ mod install;
 mod proxy;
 mod redaction;
 mod refusals;
+mod story;
 mod team;
 mod terminal;
 

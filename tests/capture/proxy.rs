@@ -221,3 +221,58 @@ fn calls_go_on_while_the_sink_is_down_but_not_if_they_cannot_be_kept() {
     home.ok(&format!("deliver --server {url}"));
     assert_eq!(outcomes(&home), ["kept succeeded"]);
 }
+
+#[test]
+fn a_task_may_end_by_a_notification_and_what_it_says_is_untrusted() {
+    let home = Home::empty();
+    let mut wire = Wire::start(&home, "");
+    for (id, task) in [(1, "told"), (2, "unfetched")] {
+        wire.client(call(json!(id), task, json!({})));
+        wire.server(answer(json!(id), json!({"resultType": "task", "taskId": task})));
+    }
+    let told = json!({"taskId": "told", "status": "completed", "result": said("3 rows dropped")});
+    wire.server(json!({"method": "notifications/tasks", "params": told}));
+    let unfetched = json!({"taskId": "unfetched", "status": "completed"});
+    wire.server(json!({"method": "notifications/tasks/status", "params": unfetched}));
+    wire.end();
+    assert_eq!(outcomes(&home), ["told succeeded", "unfetched succeeded"]);
+    assert!(home.rows("findings").is_empty());
+    let story = why(&home, home.rows("actions")[0]["ref"].as_str().unwrap());
+    assert_eq!(story["context"][0]["text"], "3 rows dropped");
+    assert_eq!(story["context"][0]["trusted"], false);
+}
+
+#[test]
+fn the_settings_say_what_a_tool_touches() {
+    let home = Home::empty();
+    home.write(".config/deedbook/tools.toml", "[remove]\ndelete = 'path'\n");
+    let mut wire = Wire::start(&home, "");
+    for (id, tool) in [(1, "remove"), (2, "other")] {
+        wire.client(call(json!(id), tool, json!({"arguments": {"path": "/srv/a"}})));
+        wire.server(answer(json!(id), said("")));
+    }
+    wire.end();
+    assert_eq!(column(&home.rows("who /srv/a"), "tool"), ["remove"]);
+    assert_eq!(column(&home.rows("actions"), "opaque"), [false, true]);
+}
+
+#[test]
+fn a_call_that_a_hook_has_heard_of_is_one_action_in_the_hooks_run() {
+    for flags in ["--environment dev", "--environment dev --enforce"] {
+        let home = Home::with_keys(&[]);
+        home.write("p.toml", "[[rule]]\nstart_level = 'autonomous'\n");
+        home.ok("policy set p.toml");
+        let fields = json!({"agent_id": "sub", "tool_name": "mcp__shop__close", "tool_input": {}});
+        let start = super::hooks::event("PreToolUse", "t1", fields);
+        home.feed(&format!("hook claude-code {flags}"), start.to_string().as_bytes()).exits(0);
+        let mut wire = Wire::start(&home, "--agent helper");
+        wire.client(call(json!(1), "close", json!({"_meta": {"claudecode/toolUseId": "t1"}})));
+        wire.server(answer(json!(1), said("closed")));
+        wire.end();
+        assert_eq!(
+            column(&home.rows("actions --environment dev"), "ref"),
+            ["claude-code/s.sub/t1"]
+        );
+        assert_eq!(home.rows("actions").len(), 1);
+    }
+}

@@ -4,6 +4,7 @@ mod damage;
 mod deletions;
 mod follow;
 mod formats;
+mod hosts;
 mod once;
 mod receiver;
 mod samples;

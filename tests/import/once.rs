@@ -148,6 +148,23 @@ fn importing_into_a_ledger_of_the_first_release_doubles_nothing() {
     assert_eq!(home.rows("runs").len(), runs);
 }
 
+/// The first release stored a script as one action, and no closing message or untrusted context.
+#[test]
+fn what_is_now_stored_in_another_form_is_not_added_to_a_ledger_of_the_first_release() {
+    let home = Home::empty();
+    copy_folder(&in_repository("tests/golden/scripts-imported-by-0.1"), &home.path(""));
+    assert_eq!(new_records(&home.rows("import transcripts")), 0);
+
+    // A call that is new gets all that a call now has.
+    let file = "transcripts/claude-code.jsonl";
+    let more = call("new", "WebSearch", json!({})) + &answer("new", "hits", false);
+    home.write(file, std::fs::read_to_string(home.path(file)).unwrap() + &more);
+    home.ok("import transcripts");
+    let story = home.rows("why new").remove(0);
+    let read = story["context"].as_array().unwrap().last().unwrap();
+    assert_eq!([&read["text"], &read["trusted"]], [&json!("hits"), &json!(false)]);
+}
+
 #[test]
 fn an_import_lets_a_hook_have_the_ledger() {
     let home = Home::with_keys(&[]);

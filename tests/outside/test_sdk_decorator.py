@@ -57,6 +57,15 @@ def test_each_call_is_an_action_with_its_reason_resources_and_outcome(ledger, re
     assert ledger.rows("actions --opaque") == []
 
 
+def test_a_tool_whose_arguments_are_not_described_is_opaque(ledger, recorder):
+    with recorder.run("a") as run:
+        archive("notes")
+        with run.action("edit", tool="shred", arguments={"path": "notes"}):
+            pass
+    recorder.flush()
+    assert [row["tool"] for row in ledger.rows("actions --opaque")] == ["archive", "shred"]
+
+
 def test_a_plain_action_finds_its_commands_paths_from_the_working_folder(ledger, recorder):
     with recorder.run("a") as run, run.action("shell", argv=["sh", "-c", "rm data/cache"]):
         pass

@@ -1,5 +1,7 @@
 //! A tool call, whichever agent made it: its class, its command and the resources that it names.
 
+use std::path::Path;
+
 use deedbook_proto::v1::{Details, Resource, Step, Verb};
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -12,12 +14,14 @@ use super::{
         Piece::{Id, Words},
         Scheme,
     },
+    patch,
+    tools::{Tool, Tools},
 };
 
 const PATH_FIELDS: [&str; 6] =
     ["file_path", "notebook_path", "path", "filePath", "absolute_path", "target_file"];
-const PATCH_START: &str = "*** Begin Patch";
-const PATCHERS: [&str; 2] = ["apply_patch", "applypatch"];
+/// Tools that run code and are no plain shell, each with the argument that holds the code.
+const CODE_RUNNERS: [(&str, &str); 2] = [("Monitor", "command"), ("execute_code", "code")];
 const SHELLS: [&str; 6] = ["sh", "bash", "dash", "zsh", "ksh", "pwsh"];
 
 /// How far a call's id can be relied on to name it.
@@ -30,6 +34,35 @@ pub(super) enum Naming {
     NeverReused,
     /// The source has a surer name for the call.
     Given(Name),
+}
+
+/// How one source's account of a call stands to those that other sources may give.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Account {
+    /// No other source tells of the call.
+    #[default]
+    Only,
+    /// It replaces the account in the host's telemetry.
+    Full,
+    /// The same, from a Codex hook that could not learn in which folder the command runs.
+    FolderGuessed,
+    /// The same, and it replaces such a guess if that was wrong.
+    FolderKnown,
+    /// From a host's telemetry, which knows no folder and little output. The name is that of the
+    /// full account.
+    Telemetry(Name),
+}
+
+/// The script that made a call, where an agent's model writes scripts that call its tools.
+#[derive(Clone, Debug)]
+pub(super) struct Caller {
+    /// What the script is called. The first release stored it as one action under this name.
+    pub name: Name,
+    pub text: String,
+    /// What the model gave as its reason for the script.
+    pub rationale: String,
+    /// The call's name by its place in the script, if the script's text shows it.
+    pub place: Option<Name>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -47,6 +80,12 @@ pub(super) struct Call {
     pub note: String,
     pub resources: Vec<(String, Verb)>,
     pub labels: Vec<(&'static str, String)>,
+    pub account: Account,
+    pub caller: Option<Caller>,
+    /// The person ran it in the agent's session.
+    pub is_persons: bool,
+    /// Stands for the call in its name, where reading the arguments would change that name.
+    pub fixed_gist: Option<String>,
 }
 
 fn class_of(tool: &str, input: &Value) -> &'static str {
@@ -80,45 +119,6 @@ fn class_of(tool: &str, input: &Value) -> &'static str {
     }
 }
 
-/// The files that a patch in the `*** Begin Patch` form names.
-pub(super) fn patched_files(patch: &str) -> Vec<(String, Verb)> {
-    let mut files: Vec<(String, Verb)> = Vec::new();
-    for (what, path) in patch.lines().filter_map(|line| line.strip_prefix("*** ")?.split_once(':'))
-    {
-        let verb = match what {
-            "Add File" | "Move to" => Verb::Create,
-            "Update File" => Verb::Update,
-            "Delete File" => Verb::Delete,
-            _ => continue,
-        };
-        if let ("Move to", Some((_, moved))) = (what, files.last_mut()) {
-            *moved = Verb::Delete;
-        }
-        files.push((path.trim().to_owned(), verb));
-    }
-    files
-}
-
-/// The text that a script gives to `apply_patch`, if it can run nothing else. An edit keeps only its
-/// patch, so any other script must stay a command.
-fn lone_patch(script: &str) -> Option<&str> {
-    let given =
-        PATCHERS.iter().find_map(|name| script.trim().strip_prefix(name))?.trim_start_matches(' ');
-    let is_inert = |text: &&str| !text.contains("$(") && !text.contains('`');
-    let Some(document) = given.strip_prefix("<<") else {
-        let inside =
-            |quote| given.strip_prefix(quote)?.strip_suffix(quote).filter(|it| !it.contains(quote));
-        return inside('\'').or(inside('"').filter(is_inert));
-    };
-    let (opening, rest) = document.split_once('\n')?;
-    let opening = opening.trim();
-    let (text, last) = rest.rsplit_once('\n')?;
-    let end = opening.trim_matches(['\'', '"']);
-    let is_word = end.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    let ends_last = last == end && text.lines().all(|line| line != end);
-    Some(text).filter(|text| is_word && ends_last && (end != opening || is_inert(text)))
-}
-
 fn is_shell(program: &str) -> bool {
     SHELLS.contains(&program.rsplit('/').next().unwrap_or_default())
 }
@@ -139,11 +139,17 @@ impl Call {
     /// Reads a call. Tools that many agents share are known by name, and `input` may be JSON inside
     /// a string.
     pub fn new(id: &str, tool: &str, input: &Value) -> Self {
+        let input = unquoted(input);
+        Self::of_class(id, tool, class_of(tool, &input), &input)
+    }
+
+    /// The same for a tool whose class the caller knows.
+    pub fn of_class(id: &str, tool: &str, class: &'static str, input: &Value) -> Self {
         let arguments = unquoted(input).into_owned();
         let mut call = Self {
             id: id.to_owned(),
             tool: tool.to_owned(),
-            class: class_of(tool, &arguments),
+            class,
             note: first(&arguments, &["description", "query", "subject"]).to_owned(),
             arguments,
             ..Self::default()
@@ -173,7 +179,47 @@ impl Call {
             }
             _ => {}
         }
+        if let Some((_, argument)) = CODE_RUNNERS.iter().find(|(name, _)| *name == tool) {
+            call.runs(argument);
+        }
+        // Whoever starts an import, a hook or a proxy is told if the settings cannot be read.
+        if let Some(settings) = Tools::of_process().ok().and_then(|tools| tools.find(tool)) {
+            call.apply(settings);
+        }
         call
+    }
+
+    fn apply(&mut self, settings: &Tool) {
+        let named = settings.resources(&self.arguments);
+        if !named.is_empty() {
+            self.resources = named;
+        }
+        if let Some(argument) = &settings.cwd {
+            self.cwd = text(&self.arguments, argument).to_owned();
+        }
+        if let Some(argument) = &settings.command {
+            self.runs(argument);
+        }
+    }
+
+    /// Makes it a shell call, if it has this argument, which holds its command.
+    pub fn runs(&mut self, argument: &str) {
+        if self.arguments[argument].is_null() {
+            return;
+        }
+        self.fixed_gist = Some(self.gist());
+        self.class = "shell";
+        self.take_argument(&[argument]);
+    }
+
+    /// Moves the command out of the first of these arguments that the call has.
+    fn take_argument(&mut self, names: &[&str]) {
+        let arguments = self.arguments.as_object_mut();
+        match arguments.and_then(|all| names.iter().find_map(|name| all.shift_remove(*name))) {
+            Some(Value::Array(argv)) => self.argv = argv.iter().map(plain).collect(),
+            Some(script) => self.script = plain(&script),
+            None => {}
+        }
     }
 
     /// Adds a resource that the call acts on.
@@ -185,26 +231,19 @@ impl Call {
 
     fn take_command(&mut self) {
         self.cwd = first(&self.arguments, &["workdir", "cwd", "working_directory"]).to_owned();
-        let command = self.arguments.as_object_mut().and_then(|arguments| {
-            ["command", "cmd", "keystrokes"].iter().find_map(|field| arguments.shift_remove(*field))
-        });
-        match command {
-            Some(Value::Array(argv)) => self.argv = argv.iter().map(plain).collect(),
-            Some(script) => self.script = plain(&script),
-            None => {}
-        }
+        self.take_argument(&["command", "cmd", "keystrokes"]);
         let command = self.command();
         let patch = match &self.argv[..] {
-            [program, patch] if PATCHERS.contains(&&program[..]) => Some(patch.clone()),
-            _ => lone_patch(&command).map(String::from),
+            [program, patch] if patch::PATCHERS.contains(&&program[..]) => Some(patch.clone()),
+            _ => patch::alone_in(&command).map(String::from),
         };
-        if let Some(patch) = patch.filter(|patch| patch.trim_start().starts_with(PATCH_START)) {
+        if let Some(patch) = patch.filter(|patch| patch.trim_start().starts_with(patch::START)) {
             self.take_patch(&patch);
         }
     }
 
     fn take_patch(&mut self, patch: &str) {
-        self.resources = patched_files(patch);
+        self.resources = patch::files(patch);
         if !self.resources.is_empty() {
             self.class = "edit";
             self.script = String::new();
@@ -218,8 +257,18 @@ impl Call {
         matches!(self.class, "read" | "search" | "web" | "subagent" | "mcp" | "shell")
     }
 
+    /// Where its result comes from, if that is a place that anybody may write.
+    pub fn untrusted_source(&self) -> Option<&str> {
+        let is_mcp = self.class == "mcp" || self.tool.starts_with("mcp_");
+        let is_browser = self.tool.starts_with("browser_");
+        match (self.class, &self.resources[..]) {
+            ("web", [(url, _)]) => Some(url),
+            (class, _) => (class == "web" || is_mcp || is_browser).then_some(&self.tool),
+        }
+    }
+
     /// The command as one text, without a shell that only runs it.
-    fn command(&self) -> String {
+    pub fn command(&self) -> String {
         match &self.argv[..] {
             [] => self.script.clone(),
             [shell, flag, script] if is_shell(shell) && flag.starts_with('-') => script.clone(),
@@ -227,8 +276,23 @@ impl Call {
         }
     }
 
+    /// Makes a script of an argument vector that only hands one to a POSIX shell.
+    pub fn unwrap_shell(&mut self) {
+        if let [shell, flag, _] = &self.argv[..]
+            && is_shell(shell)
+            && matches!(&flag[..], "-c" | "-lc")
+            && !shell.ends_with("pwsh")
+        {
+            self.script = self.command();
+            self.argv.clear();
+        }
+    }
+
     /// What the call does, spelled alike by a hook and by a transcript.
-    fn gist(&self) -> String {
+    pub fn gist(&self) -> String {
+        if let Some(gist) = &self.fixed_gist {
+            return gist.clone();
+        }
         let command = self.command();
         if !command.is_empty() {
             return command;
@@ -256,14 +320,26 @@ impl Call {
         }
     }
 
+    /// Names it as the telemetry of `host` tells of it, which a hook or a transcript may also do.
+    pub fn name_as_telemetry(&mut self, host: &'static str, at: &Place) {
+        self.account = Account::Telemetry(self.source(&Place { format: host, ..at.clone() }));
+        self.naming = Naming::Given(at.digest(&["call", &self.id]));
+    }
+
+    /// The folder in which it runs.
+    pub fn folder(&self, at: &Place) -> String {
+        if self.cwd.is_empty() {
+            return at.cwd.clone();
+        }
+        Path::new(&at.cwd).join(&self.cwd).to_string_lossy().into_owned()
+    }
+
     /// The step, and details that hold all else about the call.
     pub fn describe(&self, at: &Place) -> (Step, Details) {
         let mut details = Details::default();
-        let cwd = std::path::Path::new(&at.cwd).join(&self.cwd);
-        let cwd = if self.cwd.is_empty() { (&at.cwd).into() } else { cwd.to_string_lossy() };
         let mut step = Step {
             tool: event::name(&mut details, "tool", &self.tool),
-            cwd: event::name(&mut details, "cwd", &cwd),
+            cwd: event::name(&mut details, "cwd", &self.folder(at)),
             script: event::text(&mut details, "script", &self.script),
             ..Step::default()
         };

@@ -15,6 +15,10 @@ pub(super) struct Ending {
     pub verb: Option<Verb>,
     pub decision: Option<Decision>,
     pub labels: Vec<(&'static str, String)>,
+    /// One of [`deedbook_query::marks`], or nothing.
+    pub mark: &'static str,
+    /// The outcome that the first release stored for such a result, if that was another.
+    pub former_outcome: Option<Outcome>,
 }
 
 /// A grant or a refusal that the source records as such. That a call ran is none.

@@ -7,7 +7,10 @@ use deedbook_proto::{
 };
 use deedbook_sdk::redact;
 
-use super::name::{Name, Piece};
+use super::{
+    name::{Name, Piece},
+    source::{Relation, Source},
+};
 
 /// A few texts of this size still fit a record's details.
 pub(super) const TEXT_BYTES_MAX: usize = 256 << 10;
@@ -18,8 +21,7 @@ pub(super) const MARKER_GROWTH: usize = 4;
 /// A record that is not signed yet.
 ///
 /// Its header's `source` holds its name, and `context` and `proposal` cite others by their names,
-/// as their hashes are not known yet. A result that cites its call is stored only if the ledger has
-/// that call.
+/// as their hashes are not known yet.
 #[derive(Clone, Debug)]
 pub struct Event(pub Draft);
 
@@ -50,6 +52,16 @@ impl Place {
         Name::of_ids(&[&[self.format, &self.agent, &self.run], ids].concat())
     }
 
+    /// The name of the run's start. The first release stored it as [`Self::run_name`], so the two
+    /// tell which release began a run.
+    pub fn start_name(&self) -> Name {
+        self.digest(&["run", "start"])
+    }
+
+    pub fn run_name(&self) -> Name {
+        self.digest(&["run"])
+    }
+
     /// Names something within this run.
     pub fn name(&self, pieces: &[Piece]) -> Name {
         Name::of(&[&[self.format, &self.agent, &self.run].map(Piece::Id), pieces].concat())
@@ -76,9 +88,23 @@ impl Place {
 }
 
 impl Event {
-    pub(super) fn new(source: Name, base: &Header, kind: Kind, details: Details) -> Self {
-        let header = Header { kind: kind.into(), source: source.to_bytes(), ..base.clone() };
+    pub(super) fn new(
+        source: impl Into<Source>,
+        base: &Header,
+        kind: Kind,
+        details: Details,
+    ) -> Self {
+        let source = source.into().to_bytes();
+        let header = Header { kind: kind.into(), source, ..base.clone() };
         Self(Draft { header, details, attachments: Vec::new() })
+    }
+
+    /// Says what it means for this event if the ledger has another.
+    pub(super) fn relate(&mut self, relation: Relation, other: Name) {
+        if let Some(mut source) = Source::from_bytes(&self.0.header.source) {
+            source.add(relation, other);
+            self.0.header.source = source.to_bytes();
+        }
     }
 }
 

@@ -1,80 +1,204 @@
 //! Turns a live hook's payload into the very events that importing its transcript gives.
 
-use std::{fs::File, os::unix::fs::FileExt, path::Path, time::Duration};
+mod ends;
+mod late;
 
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
 use deedbook_proto::{
     error::Result,
-    v1::{Kind, Outcome, ProposalDetails, Verb, details::Body},
+    v1::{Flag, Kind, Outcome, ProposalDetails, Verb, details::Body},
 };
 use serde_json::Value;
 
-pub use super::formats::hook_payloads::Host;
+use self::ends::{Ends, Transcript};
+pub(crate) use self::late::{Follower, Turn};
+pub(crate) use super::formats::hook_payloads::OpenCall;
+pub use super::formats::hook_payloads::{Host, Listener};
 use super::{
-    call::Call,
+    call::{Account, Call},
     event::{Event, Place},
-    formats::{
-        claude_code, codex, hermes,
-        hermes_database::Database,
-        hook_payloads::{Notice, place_of},
-    },
-    json::{self, text},
+    formats::hook_payloads::{Notice, place_of},
     log::Log,
     name::Name,
-    reader::Reader,
     skipped,
+    source::Source,
 };
 
-/// How much of a transcript is read: its start for the goal, and its end for what led to a call.
-const HEAD_BYTES: u64 = 64 << 10;
-const TAIL_BYTES: u64 = 192 << 10;
-const LATEST_MESSAGES: u32 = 24;
-const TURN_EDGES: [&str; 3] = ["UserPromptSubmit", "Stop", "SessionEnd"];
+/// What a hook makes of one payload.
+pub struct Heard {
+    /// In the order in which they are to be stored.
+    pub events: Vec<Event>,
+    /// The id of the payload's run.
+    pub run: String,
+    /// That run's own transcript, if the host may yet write more about what the payload tells.
+    pub to_follow: Option<PathBuf>,
+}
 
-/// The events of one payload, received at `time`. If the transcript can be read, a call comes with
-/// its reasoning and with the prompt and context that it cites. For Hermes that is its `state.db`.
-pub fn events(
-    host: Host,
-    payload: &Value,
-    time: i64,
-    transcript: Option<&Path>,
-) -> Result<Vec<Event>> {
-    let mut at = place_of(host, payload, time)?;
-    let mut log = Log::default();
-    let mut notice = host.notice(payload, &at);
-    let Notice::Call(call, ending) = &mut notice else {
-        let is_between_turns = TURN_EDGES.contains(&text(payload, "hook_event_name"));
-        let refusals =
-            transcript.filter(|_| is_between_turns).map(|path| refusals(host, path, &at));
-        notice.tell(&at, &mut log);
-        return Ok(refusals.into_iter().flatten().chain(log.events).collect());
-    };
-    if let ("Write", [(file, verb)], None) = (&call.tool[..], &mut call.resources[..], &ending) {
+/// How the turn stands after a payload that the transcript lags behind.
+fn turn_after(notice: &Notice) -> Option<Turn> {
+    match notice {
+        Notice::Closing(_) | Notice::End(_) => Some(Turn::Over),
+        Notice::Prompt(_)
+        | Notice::MachinePrompt { .. }
+        | Notice::LateResults(_)
+        | Notice::Call(..) => Some(Turn::Running),
+        Notice::Asked(_) | Notice::Decision(..) | Notice::Resumed | Notice::Nothing => None,
+    }
+}
+
+impl Listener {
+    /// Reads one payload, received at `time`. If the transcript can be read, a call comes with its
+    /// reasoning and with the prompt and context that it cites. For Hermes that is its `state.db`.
+    pub fn hear(&mut self, payload: &Value, time: i64, transcript: Option<&Path>) -> Result<Heard> {
+        let mut at = place_of(self.host, payload, time)?;
+        let mut notice = self.host.notice(payload, &at);
+        self.place(&notice, &mut at);
+        // A subagent's events may name its parent's transcript, whose turn goes on.
+        let own = payload["agent_transcript_path"].as_str().map(Path::new).or(transcript);
+        let own = own.filter(|path| {
+            path.is_file() && (at.parent_run.is_empty() || is_subagents(path, payload))
+        });
+        let turn = turn_after(&notice);
+        if let Some(turn) = own.and(turn) {
+            turn.note(&mut self.memory, &at);
+        }
+        let is_start = matches!(notice, Notice::Call(_, None));
+        let (mut events, written) = match (&mut notice, own.zip(turn)) {
+            (Notice::Call(call, ending), _) => {
+                if ending.is_none() {
+                    tell_create_from_update(call, &at);
+                }
+                self.lead_up(transcript, &mut at, call).unwrap_or_default()
+            }
+            (_, Some((path, turn))) => (self.late_events(path, &at, turn), None),
+            _ => (Vec::new(), None),
+        };
+        // A result follows its command.
+        let results: Vec<Event> = match written {
+            Some(_) => {
+                events.extract_if(.., |Event(it)| it.header.kind() == Kind::Result).collect()
+            }
+            None => Vec::new(),
+        };
+        let mut log = Log::default();
+        // The call itself is the hook's, as another hook may have rewritten what the model asked for.
+        self.tell(notice, &at, &mut log);
+        if !results.is_empty() {
+            log.events.retain(|Event(draft)| draft.header.kind() != Kind::Result);
+            log.events.extend(results);
+        }
+        for Event(mut draft) in log.events {
+            if let (Some(Event(written)), Kind::Command) = (&written, draft.header.kind()) {
+                draft.header.context.clone_from(&written.header.context);
+                draft.header.proposal.clone_from(&written.header.proposal);
+            }
+            let name = draft.header.source.first_chunk::<32>();
+            if events.iter().all(|Event(known)| known.header.source.first_chunk() != name) {
+                events.push(Event(draft));
+            }
+        }
+        // Nothing about a call is late before it has ended.
+        let to_follow = own.filter(|_| turn.is_some() && !is_start).map(PathBuf::from);
+        Ok(Heard { events, run: at.run, to_follow })
+    }
+
+    /// What the transcript shows and no hook has told, such as a call that the person refused.
+    fn late_events(&self, path: &Path, at: &Place, turn: Turn) -> Vec<Event> {
+        let mut events = late::at_ends(self.host, path, Ends::OF_OWN_RUN, at, turn, &self.memory);
+        if self.host == Host::ClaudeCode {
+            for path in late::unread_subagents(path, &self.memory) {
+                events.extend(late::at_ends(
+                    self.host,
+                    &path,
+                    Ends::OF_SUBAGENT,
+                    at,
+                    Turn::Running,
+                    &self.memory,
+                ));
+            }
+        }
+        events
+    }
+
+    /// The run's start and what the call cites, and the call's command as the transcript would give
+    /// it. A transcript that cannot be read costs only the reasons.
+    fn lead_up(
+        &self,
+        path: Option<&Path>,
+        at: &mut Place,
+        call: &mut Call,
+    ) -> Option<(Vec<Event>, Option<Event>)> {
+        let mut log = Log::default();
+        let mut transcript = Transcript::new(self.host, &at.run);
+        transcript.read_ends(path?, Ends::OF_OWN_RUN, &at.run, &mut log, |_, _| ())?;
+        let name = call.source(at);
+        let written = log.events.iter().find(|Event(it)| name.is_in(&it.header.source));
+        let is_behind = written.is_none();
+        let mut command = match written {
+            Some(written) => {
+                take_folder(call, written);
+                written.clone()
+            }
+            None => {
+                transcript.complete(call);
+                // The transcript lags behind, so its reasoning may be for another call.
+                log.respond(at);
+                log.call(at, call);
+                log.events.iter().rfind(|Event(it)| it.header.kind() == Kind::Command)?.clone()
+            }
+        };
+        let header = &mut command.0.header;
+        if !header.model_epoch.is_empty() {
+            at.model.clone_from(&header.model_epoch);
+        }
+        let start = at.start_name().to_bytes();
+        let wanted = || [&start, &header.proposal].into_iter().chain(&header.context);
+        log.events.retain(|Event(draft)| {
+            let source = draft.header.source.first_chunk::<32>();
+            // Only a rollout has a command's exit code.
+            let is_its_result = self.host == Host::Codex
+                && draft.header.kind() == Kind::Result
+                && draft.header.action == header.action
+                && call.class == "shell";
+            // Earlier calls are cited if the ledger has them, but are not this payload's to store.
+            let is_of_earlier_call =
+                !draft.header.action.is_empty() && draft.header.kind() != Kind::Proposal;
+            is_its_result || !is_of_earlier_call && wanted().any(|it| it.first_chunk() == source)
+        });
+        // The latest prompt may be too far back in the transcript, or not written yet.
+        let has_prompt = log.events.iter().any(|Event(draft)| draft.header.has(Flag::Prompt));
+        if (is_behind || !has_prompt)
+            && let Some(prompt) = self.latest_prompt(at).map(Bytes::from)
+            && !header.context.contains(&prompt)
+        {
+            header.context.push(prompt);
+        }
+        Some((log.events, Some(command)))
+    }
+}
+
+/// Whether a transcript is that of the subagent which a payload is about.
+fn is_subagents(path: &Path, payload: &Value) -> bool {
+    payload["agent_id"].as_str().is_some_and(|id| super::reader::file_name(path).contains(id))
+}
+
+fn tell_create_from_update(call: &mut Call, at: &Place) {
+    if let ("Write", [(file, verb)]) = (&call.tool[..], &mut call.resources[..]) {
         let is_there = Path::new(&at.cwd).join(file).exists();
         *verb = if is_there { Verb::Update } else { Verb::Create };
     }
-    let (mut events, written) = lead_up(host, transcript, &at, call);
-    if let Some(Event(written)) = &written {
-        at.model = Some(&written.header.model_epoch)
-            .filter(|model| !model.is_empty())
-            .unwrap_or(&at.model)
-            .clone();
-        // Only a rollout says in which folder a command runs.
-        if let (Host::Codex, Some(Body::Command(command))) = (host, &written.details.body) {
-            call.cwd = command.step.as_ref().map(|step| step.cwd.clone()).unwrap_or_default();
-        }
+}
+
+/// Replaces a hook's guess at a command's folder with what the transcript says.
+fn take_folder(call: &mut Call, Event(written): &Event) {
+    if let (Account::FolderGuessed, Some(Body::Command(command))) =
+        (call.account, &written.details.body)
+    {
+        call.cwd = command.step.as_ref().map(|step| step.cwd.clone()).unwrap_or_default();
+        call.account = Account::FolderKnown;
     }
-    // The call itself is the hook's, as another hook may have rewritten what the model asked for.
-    notice.tell(&at, &mut log);
-    for Event(mut draft) in log.events {
-        if let (Some(Event(written)), Kind::Command) = (&written, draft.header.kind()) {
-            draft.header.context.clone_from(&written.header.context);
-            draft.header.proposal.clone_from(&written.header.proposal);
-        }
-        if events.iter().all(|Event(known)| known.header.source != draft.header.source) {
-            events.push(Event(draft));
-        }
-    }
-    Ok(events)
 }
 
 /// Reduces a payload's events to one that holds only ids, for when their content cannot be stored.
@@ -84,7 +208,8 @@ pub fn events(
 pub(crate) fn ids_only(events: &[Event], cause: &str) -> Option<Event> {
     let command = events.iter().rfind(|Event(draft)| draft.header.kind() == Kind::Command);
     let Event(draft) = command.or(events.last())?;
-    let name = Name::from_bytes(&draft.header.source)?.derived(&["ids only"]);
+    let own = Source::from_bytes(&draft.header.source)?.own;
+    let name = Name { current: own, former: own }.derived(&["ids only"]);
     let mut header = draft.header.clone();
     header.context.clear();
     header.proposal.clear();
@@ -113,81 +238,4 @@ pub(crate) fn ids_in(payload: &str) -> Value {
         FIELDS.iter().filter_map(|field| Some((*field, value_of(field)?))).collect();
     ids["extra"] = serde_json::json!({"tool_call_id": ids["tool_call_id"]});
     ids
-}
-
-/// The events of the calls that the transcript shows as refused, as no hook fires for those.
-fn refusals(host: Host, transcript: &Path, at: &Place) -> Vec<Event> {
-    let mut log = Log::default();
-    read_transcript(host, transcript, at, &mut log);
-    let denied = log.events.iter().filter(|Event(draft)| draft.header.outcome() == Outcome::Denied);
-    let denied: Vec<String> = denied.map(|Event(draft)| draft.header.action.clone()).collect();
-    log.events.retain(|Event(draft)| denied.contains(&draft.header.action));
-    log.events
-}
-
-/// The run's start and what the call cites, and the call's command as the transcript would give it.
-fn lead_up(
-    host: Host,
-    transcript: Option<&Path>,
-    at: &Place,
-    call: &Call,
-) -> (Vec<Event>, Option<Event>) {
-    let mut log = Log::default();
-    // A transcript that cannot be read costs only the reasons.
-    if transcript.and_then(|path| read_transcript(host, path, at, &mut log)).is_none() {
-        return (Vec::new(), None);
-    }
-    let source = call.source(at);
-    if log.events.iter().all(|Event(draft)| !source.is_in(&draft.header.source)) {
-        // The transcript lags behind. Its prompt holds, but its reasoning may be for another call.
-        log.respond(at);
-        log.call(at, call);
-    }
-    let command =
-        log.events.iter().find(|Event(draft)| source.is_in(&draft.header.source)).cloned();
-    let mut wanted = vec![at.digest(&["run"]).to_bytes()];
-    if let Some(Event(command)) = &command {
-        wanted.extend(command.header.context.iter().chain([&command.header.proposal]).cloned());
-    }
-    // Earlier calls are cited if the ledger has them, but are not this payload's to store.
-    log.events.retain(|Event(draft)| {
-        draft.header.kind() != Kind::Command && wanted.contains(&draft.header.source)
-    });
-    (log.events, command)
-}
-
-fn read_transcript(host: Host, path: &Path, at: &Place, log: &mut Log) -> Option<()> {
-    // Opening a pipe would wait for its writer.
-    let size = path.metadata().ok().filter(|metadata| metadata.is_file())?.len();
-    let mut reader: Box<dyn Reader> = match host {
-        Host::ClaudeCode => Box::new(claude_code::Transcript::default()),
-        Host::Codex => Box::new(codex::Rollout::new(&at.run)),
-        Host::Hermes => {
-            let database = Database::open(path, Duration::ZERO).ok()??;
-            let [head, tail] = database.ends_of(&at.run, LATEST_MESSAGES).ok()?;
-            let mut reader = hermes::Messages::new("");
-            reader.read(&head, log).ok()?;
-            if json::blocks(&tail["messages"]).len() == LATEST_MESSAGES as usize {
-                log.skip();
-            }
-            return reader.read(&tail, log).ok().map(drop);
-        }
-    };
-    let file = File::open(path).ok()?;
-    let parts = match size <= HEAD_BYTES + TAIL_BYTES {
-        true => [(0, 0), (0, size)],
-        false => [(0, HEAD_BYTES), (size - TAIL_BYTES, TAIL_BYTES)],
-    };
-    for (from, length) in parts {
-        let mut bytes = vec![0; length as usize];
-        file.read_exact_at(&mut bytes, from).ok()?;
-        log.skip();
-        // A line that is cut at either end is no JSON.
-        for line in
-            String::from_utf8_lossy(&bytes).lines().filter_map(|line| json::parse(line).ok())
-        {
-            let _ = reader.read(&line, log);
-        }
-    }
-    Some(())
 }

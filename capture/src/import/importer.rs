@@ -22,6 +22,7 @@ use super::{
     reader::Format,
     report::FileReport,
     store::store,
+    tools::Tools,
 };
 use crate::origin::{Origin, Presence};
 
@@ -101,6 +102,7 @@ impl Reading {
     fn pause(&mut self, items: &Items, report: &mut FileReport) {
         if let Some(format) = &mut self.format {
             format.reader.pause(&mut self.log);
+            self.log.end_turns();
             self.log.store_skipped(format.name);
         }
         // The call of a waiting result may be on the half-written line.
@@ -126,6 +128,7 @@ pub struct Importer<'a> {
 impl<'a> Importer<'a> {
     /// Checks the session's key. Any other role would pass unsigned events off as its own word.
     pub async fn new(session: &'a mut Session) -> Result<Self> {
+        Tools::of_process()?;
         if session.lookup(Lookup::default()).await?.enrolment.unwrap_or_default().role()
             != Role::Importer
         {

@@ -1,28 +1,28 @@
 //! The model that every format feeds: runs, what they were told, their calls and how those ended.
 //! It remembers only the latest of each, so its memory does not grow with a file.
 
+mod call_names;
+mod calls;
+mod turns;
+
 use std::{collections::VecDeque, num::NonZeroUsize};
 
 use deedbook_proto::{
-    Word,
     stream::Draft,
-    v1::{
-        CommandDetails, ContextDetails, Details, Flag, Header, Kind, Outcome, ProposalDetails,
-        ResultDetails, RunDetails, Verb, details::Body,
-    },
+    v1::{ContextDetails, Details, Flag, Kind, Outcome, RunDetails, details::Body},
 };
-use itertools::Itertools;
 use lru::LruCache;
 
+use self::{calls::KnownCall, turns::Turn};
 use super::{
-    call::Call,
-    ending::{Decision, Ending},
+    ending::Ending,
     event::{self, Event, Place, TEXT_BYTES_MAX},
     name::{
         self, Name,
         Piece::{Id, Words},
     },
     skipped::Skipped,
+    source::Relation,
 };
 
 /// How many of the latest reads a command cites, and how many instructions.
@@ -30,7 +30,6 @@ const CITED_MAX: usize = 6;
 const RUNS_MAX: usize = 256;
 const CALLS_MAX: usize = 8192;
 const DIGESTS_MAX: usize = 65_536;
-const EARLY_RESULTS_MAX: usize = 64;
 const THOUGHTS_MAX: usize = 64;
 
 /// A map that drops what was used longest ago, and takes memory only as it fills.
@@ -49,16 +48,10 @@ struct Run {
     compaction: Option<Name>,
     instructions: VecDeque<Name>,
     recent_reads: VecDeque<Name>,
+    /// The latest thing that it read from a place that anybody may write.
+    untrusted: Option<Name>,
     reasoning: Vec<String>,
-}
-
-struct KnownCall {
-    source: Name,
-    run: Name,
-    header: Header,
-    informs: bool,
-    file: Option<Name>,
-    is_answered: bool,
+    turn: Turn,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -69,6 +62,8 @@ pub(super) struct Counts {
     pub nested: u64,
     /// Results that are no longer waiting for their calls.
     stray: u64,
+    /// Calls of earlier turns that had no result by the end of theirs.
+    abandoned: u64,
 }
 
 pub(super) struct Log {
@@ -111,12 +106,23 @@ fn keep_latest(sources: &mut VecDeque<Name>, source: Name) {
     sources.push_back(source);
 }
 
+/// The details of a context record.
+fn context(from: &str, words: &str) -> Details {
+    let mut details = Details::default();
+    let source = event::name(&mut details, "source", from);
+    let text = event::text(&mut details, "text", words);
+    details.body =
+        Some(Body::Context(ContextDetails { source, text, ..ContextDetails::default() }));
+    details
+}
+
 fn start_of(at: &Place, labels: &[(&str, &str)]) -> Event {
     let mut details =
         Details { body: Some(Body::Run(RunDetails::default())), ..Details::default() };
     event::label(&mut details, &[("cwd", &at.cwd)]);
     event::label(&mut details, labels);
-    let mut started = Event::new(at.digest(&["run"]), &at.header(), Kind::Run, details);
+    let mut started = Event::new(at.start_name(), &at.header(), Kind::Run, details);
+    started.relate(Relation::Alias, at.run_name());
     started.0.header.set_outcome(Outcome::Started);
     started
 }
@@ -130,7 +136,7 @@ impl Log {
     }
 
     /// The same name the first time, and another for each time after.
-    fn numbered(&mut self, name: Name) -> Name {
+    pub fn numbered(&mut self, name: Name) -> Name {
         // Each digest is counted by itself, as texts may agree under one scheme and not the other.
         let mut number = |digest| match self.count(Name { current: digest, former: digest }) {
             0 => digest,
@@ -143,9 +149,9 @@ impl Log {
 
     /// Starts the run, unless it has started. Anything else that happens in a run does so too.
     pub fn start(&mut self, at: &Place, labels: &[(&str, &str)]) {
-        let source = at.digest(&["run"]);
+        let source = at.run_name();
         if !self.runs.contains(&source) {
-            let announced = self.announced.take_if(|start| source.is_in(&start.0.header.source));
+            let announced = self.announced.take_if(|it| at.start_name().is_in(&it.0.header.source));
             let Event(mut start) = announced.unwrap_or_else(|| start_of(at, labels));
             start.header.model_epoch = event::id(&at.model);
             self.events.push(Event(start));
@@ -163,12 +169,25 @@ impl Log {
 
     fn run(&mut self, at: &Place) -> &mut Run {
         self.start(at, &[]);
-        self.runs.get_or_insert_mut(at.digest(&["run"]), Run::default)
+        self.runs.get_or_insert_mut(at.run_name(), Run::default)
     }
 
     /// An event that has not been sent, and so can still take what a later line tells.
     fn unsent(&mut self, source: &Name) -> Option<&mut Draft> {
         self.events.iter_mut().map(|event| &mut event.0).rfind(|it| source.is_in(&it.header.source))
+    }
+
+    /// Keeps the events that `tell` makes out of a run that the first release began.
+    ///
+    /// That release stored them in another form or not at all, so they could be stored twice, or
+    /// bring back words that have been erased since.
+    pub fn unless_run_is_old(&mut self, at: &Place, tell: impl FnOnce(&mut Self)) {
+        self.run(at);
+        let before = self.events.len();
+        tell(self);
+        for event in &mut self.events[before..] {
+            event.relate(Relation::Needs, at.start_name());
+        }
     }
 
     /// Records that a line could not be read, and so may have held a call.
@@ -190,12 +209,7 @@ impl Log {
 
     fn told(&mut self, source: Name, at: &Place, flag: Flag, from: &str, words: &str) -> Name {
         self.run(at);
-        let mut details = Details::default();
-        let from = event::name(&mut details, "source", from);
-        let text = event::text(&mut details, "text", words);
-        details.body =
-            Some(Body::Context(ContextDetails { source: from, text, ..ContextDetails::default() }));
-        let mut told = Event::new(source, &at.header(), Kind::Context, details);
+        let mut told = Event::new(source, &at.header(), Kind::Context, context(from, words));
         told.0.header.set(flag);
         self.events.push(told);
         source
@@ -213,13 +227,27 @@ impl Log {
         self.prompt_named(source, at, words);
     }
 
+    /// Records a prompt that no person typed. `from` says what sent it.
+    pub fn machine_prompt(&mut self, at: &Place, from: &str, words: &str) {
+        let source = self.numbered(at.name(&[Id("prompt"), Words(words.trim())]));
+        self.begin_turn(source, at, from, words);
+        if let Some(prompt) = self.unsent(&source) {
+            prompt.header.set(Flag::Untrusted);
+        }
+    }
+
     /// Records a prompt, for a source that repeats its prompts and knows which are the same.
     pub fn prompt_named(&mut self, source: Name, at: &Place, words: &str) {
+        let from = if at.parent_run.is_empty() { "user" } else { "parent agent" };
+        self.begin_turn(source, at, from, words);
+    }
+
+    fn begin_turn(&mut self, source: Name, at: &Place, from: &str, words: &str) {
         let words = words.trim();
         if words.is_empty() || self.run(at).prompt == Some(source) {
             return;
         }
-        let from = if at.parent_run.is_empty() { "user" } else { "parent agent" };
+        self.end_turn(at);
         self.told(source, at, Flag::Prompt, from, words);
         let run = self.run(at);
         run.prompt = Some(source);
@@ -228,7 +256,7 @@ impl Log {
         // A bare slash command, such as /clear, is seldom what the session is for.
         let is_weak = |goal: &str| goal.is_empty() || goal.starts_with('/') && !goal.contains(' ');
         if !std::mem::replace(&mut run.is_goal_settled, true)
-            && let Some(Draft { details, .. }) = self.unsent(&at.digest(&["run"]))
+            && let Some(Draft { details, .. }) = self.unsent(&at.start_name())
             && let Some(Body::Run(mut run)) = details.body.take()
         {
             if is_weak(&run.goal) {
@@ -264,10 +292,22 @@ impl Log {
     /// Begins another response of the model, so its earlier reasoning explains no further call.
     pub fn respond(&mut self, at: &Place) {
         let is_first = !at.model.is_empty() && self.count(at.digest(&["response"])) == 0;
-        self.run(at).reasoning.clear();
-        if is_first && let Some(started) = self.unsent(&at.digest(&["run"])) {
+        let run = self.run(at);
+        run.reasoning.clear();
+        run.turn.forget_words();
+        if is_first && let Some(started) = self.unsent(&at.start_name()) {
             started.header.model_epoch = event::id(&at.model);
         }
+    }
+
+    /// The name of the prompt that the run is working on.
+    pub fn latest_prompt(&self, at: &Place) -> Option<Name> {
+        self.runs.peek(&at.run_name())?.prompt
+    }
+
+    /// The reasoning of the latest response.
+    pub fn reasoning(&mut self, at: &Place) -> String {
+        self.run(at).reasoning.join("\n\n")
     }
 
     /// Adds to the reasoning of the response's calls.
@@ -282,192 +322,5 @@ impl Log {
             }
             reasoning.push(words.to_owned());
         }
-    }
-
-    /// Whether the run has read or written this file.
-    pub fn knows_file(&self, at: &Place, name: &str) -> bool {
-        self.files.contains(&at.digest(&["file", name]))
-    }
-
-    /// What the records of the latest call with this id share.
-    pub fn header_of(&self, id: &str) -> Option<&Header> {
-        self.calls.peek(&event::id(id)).map(|call| &call.header)
-    }
-
-    pub fn class_of(&self, id: &str) -> &str {
-        self.header_of(id).map_or("", |header| &header.class)
-    }
-
-    /// Records a call with its reasoning and what it had read. Returns whether it is no copy.
-    pub fn call(&mut self, at: &Place, call: &Call) -> bool {
-        let id = event::id(&call.id);
-        let first_source = call.source(at);
-        let source = self.numbered(first_source);
-        if source.current != first_source.current && !call.may_recur() {
-            return false;
-        }
-        let action = match self.count(at.digest(&["action", &id])) {
-            0 => id.clone(),
-            earlier => event::id(&format!("{id}.{}", earlier + 1)),
-        };
-        let mut header = Header { action, class: call.class.into(), ..at.header() };
-        let file = call.resources.first().map(|(name, _)| at.digest(&["file", name]));
-        let earlier_read = file.and_then(|file| *self.files.get(&file)?);
-        let run = self.run(at);
-        let context = run
-            .prompt
-            .iter()
-            .chain(&run.instructions)
-            .chain(&run.compaction)
-            .chain(&earlier_read)
-            .chain(&run.recent_reads);
-        let context = context.unique().map(|name| name.to_bytes()).collect();
-        let rationale = run.reasoning.join("\n\n");
-        let proposal = source.derived(&["proposal"]);
-        if !rationale.is_empty() {
-            let mut details = Details::default();
-            let rationale = event::text(&mut details, "rationale", &rationale);
-            details.body =
-                Some(Body::Proposal(ProposalDetails { rationale, ..ProposalDetails::default() }));
-            self.events.push(Event::new(proposal, &header, Kind::Proposal, details));
-        }
-        let (step, mut details) = call.describe(at);
-        if at.is_time_borrowed && header.time != 0 {
-            event::label(&mut details, &[deedbook_query::index::BORROWED_TIME]);
-        }
-        details.body =
-            Some(Body::Command(CommandDetails { step: Some(step), ..CommandDetails::default() }));
-        let mut command = Event::new(source, &header, Kind::Command, details);
-        command.0.header.context = context;
-        if !rationale.is_empty() {
-            command.0.header.proposal = proposal.to_bytes();
-        }
-        self.events.push(command);
-        self.counts.calls += 1;
-        self.counts.undated += u64::from(header.time == 0 || at.is_time_borrowed);
-        header.model_epoch.clear();
-        let run = at.digest(&["run"]);
-        let informs = call.informs();
-        self.calls
-            .put(id.clone(), KnownCall { source, run, header, informs, file, is_answered: false });
-        if let Some(position) = self.early.iter().position(|(early, ..)| *early == id)
-            && let Some((_, at, ending)) = self.early.remove(position)
-        {
-            self.result(&at, &id, ending);
-        }
-        true
-    }
-
-    /// Records a call and its end, for a source that reports them together.
-    pub fn finished_call(&mut self, at: &Place, call: &Call, ended_at: i64, ending: Ending) {
-        if self.call(at, call) {
-            self.result(&Place { time: ended_at, ..at.clone() }, &call.id, ending);
-        }
-    }
-
-    /// Records how a call ended. Parallel calls can put a result before its call: it then waits.
-    pub fn result(&mut self, at: &Place, id: &str, ending: Ending) {
-        let id = event::id(id);
-        let ending = ending.or_blocked();
-        let Some(call) = self.calls.get_mut(&id) else {
-            if !id.is_empty() {
-                self.early.push_back((id, at.clone(), ending));
-            }
-            if self.early.len() > EARLY_RESULTS_MAX
-                && let Some(oldest) = self.early.pop_front()
-            {
-                self.counts.stray += 1;
-                self.stray(oldest);
-            }
-            return;
-        };
-        self.counts.answered += u64::from(!std::mem::replace(&mut call.is_answered, true));
-        let source = call.source;
-        let header = Header { time: at.header().time, ..call.header.clone() };
-        if let (Some(run), Outcome::Succeeded | Outcome::Unspecified) =
-            (self.runs.get_mut(&call.run), ending.outcome)
-        {
-            match (call.file, &header.class[..]) {
-                (Some(file), "read") => drop(self.files.put(file, Some(source))),
-                (Some(file), "edit") => drop(self.files.get_or_insert(file, || None)),
-                _ => {}
-            }
-            if call.informs && !run.recent_reads.contains(&source) {
-                keep_latest(&mut run.recent_reads, source);
-            }
-        }
-        if let Some(verb @ (Verb::Create | Verb::Update)) = ending.verb
-            && let Some(command) = self.unsent(&source)
-        {
-            for file in &mut command.details.resources {
-                file.set_verb(verb);
-            }
-        }
-        self.end(&source, &header, ending);
-    }
-
-    /// Adds a result. A call has one for each outcome, whoever tells of it and in whichever words.
-    fn end(&mut self, call: &Name, header: &Header, ending: Ending) {
-        if let Some(decision) = &ending.decision {
-            self.approval(call, header, decision);
-        }
-        let mut details = Details::default();
-        let output = event::text(&mut details, "output", &ending.output);
-        event::label(&mut details, &ending.labels);
-        details.body = Some(Body::Result(ResultDetails { exit_code: ending.exit_code, output }));
-        let source = call.derived(&["result", ending.outcome.word()]);
-        let mut result = Event::new(source, header, Kind::Result, details);
-        result.0.header.set_outcome(ending.outcome);
-        if ending.was_blocked() {
-            result.0.header.check = deedbook_query::gate::ENFORCE_CHECK.into();
-        }
-        self.events.push(result);
-    }
-
-    fn approval(&mut self, call: &Name, header: &Header, decision: &Decision) {
-        let mut details = Details::default();
-        details.note = event::name(&mut details, "note", &decision.note);
-        let source = call.derived(&[decision.outcome.word()]);
-        let Event(mut draft) = Event::new(source, header, Kind::Approval, details);
-        draft.header.set_outcome(decision.outcome);
-        draft.header.proposal = call.derived(&["proposal"]).to_bytes();
-        if decision.is_automatic {
-            draft.header.set(Flag::Automatic);
-        } else {
-            // No source names the person, and the importer's key must not pass for them.
-            draft.details.person = "the agent's user".into();
-        }
-        self.events.push(Event(draft));
-    }
-
-    /// Records a decision that is reported by itself, perhaps on a call that never runs.
-    pub fn decide(&mut self, at: &Place, call: &Call, decision: &Decision) {
-        self.run(at);
-        let header =
-            Header { action: event::id(&call.id), class: call.class.into(), ..at.header() };
-        self.approval(&call.source(at), &header, decision);
-    }
-
-    /// Stores the results whose calls have not come, and counts them. They go on waiting, as the
-    /// file may grow.
-    pub fn store_strays(&mut self) -> u64 {
-        for result in self.early.clone() {
-            self.stray(result);
-        }
-        self.counts.stray + self.early.len() as u64
-    }
-
-    /// With its call on a damaged line, a result still shows that something ran. In a sound file,
-    /// such as an excerpt, it is context, and also a result if another file gave the call.
-    fn stray(&mut self, (id, at, mut ending): (String, Place, Ending)) {
-        let header = Header { action: id.clone(), ..at.header() };
-        let from = format!("the result of {id}, a call that the file does not hold");
-        let call = Call { id, ..Call::default() }.source(&at);
-        if self.skipped.has_any() {
-            return self.end(&call, &header, ending);
-        }
-        self.told(call.derived(&["stray"]), &at, Flag::Unspecified, &from, &ending.output);
-        ending.decision = None;
-        self.end(&call, &Header { context: vec![call.to_bytes()], ..header }, ending);
     }
 }

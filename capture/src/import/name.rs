@@ -89,17 +89,12 @@ impl Name {
         Self { current, former }
     }
 
-    /// How an event's header holds a name until it is stored: both digests, or one if they agree.
+    /// How an event's header cites a name until it is stored: both digests, or one if they agree.
     pub fn to_bytes(self) -> Bytes {
         match self.former == self.current {
             true => Bytes::copy_from_slice(&self.current),
             false => [self.current, self.former].concat().into(),
         }
-    }
-
-    /// Reads what [`Name::to_bytes`] wrote.
-    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        Some(Self { current: *bytes.first_chunk()?, former: *bytes.last_chunk()? })
     }
 
     /// Whether a header's field holds this name.
@@ -150,13 +145,5 @@ mod tests {
         let run = format!("task-{}", fingerprint(&[Piece::Words("ls")]));
         let first_release = format!("task-{}", hex::encode(&hash::source(&["ls"])[..8]));
         assert_eq!(Name::of_ids(&[&run]), Name::of_ids(&[&first_release]));
-    }
-
-    #[test]
-    fn a_name_survives_a_header() {
-        for former in [[1; 32], [2; 32]] {
-            let name = Name { current: [1; 32], former };
-            assert_eq!(Name::from_bytes(&name.to_bytes()), Some(name));
-        }
     }
 }

@@ -6,24 +6,33 @@ use deedbook_proto::{
     error::{Error, ErrorKind, Result},
     hash,
     lookup::LOOKUP_ITEMS_MAX,
-    v1::{ActionId, Header, Kind, Lookup},
+    v1::{ActionId, Header, Lookup},
 };
+use deedbook_query::marks;
 use deedbook_sdk::{Session, redact::Redactor};
 use foldhash::HashMap;
 use itertools::Itertools;
 
 use super::{
     event::Event,
-    name::{Name, Scheme, has_fingerprint, with_fingerprint},
+    name::{Scheme, has_fingerprint, with_fingerprint},
+    source::{Relation, Source},
 };
 
 /// What the ledger says of some digests.
 #[derive(Default)]
 struct Known {
-    /// For each that has a record, that record's hash.
-    records: HashMap<Hash, Bytes>,
+    /// For each that has a record, that record.
+    records: HashMap<Hash, Stored>,
     /// For each, what stands for it in a header.
     keyed: HashMap<Hash, Bytes>,
+}
+
+#[derive(Clone)]
+struct Stored {
+    hash: Bytes,
+    /// Empty if the record is damaged, or the server too old to say.
+    ids: ActionId,
 }
 
 impl Known {
@@ -37,27 +46,62 @@ impl Known {
                 return Err(Error::unavailable("the server is too old to name imported events")
                     .then("upgrade the server"));
             }
-            let records = some.iter().copied().zip(answer.sources);
-            known.records.extend(records.filter(|(_, hash)| !hash.is_empty()));
+            let mut actions = answer.source_actions.into_iter();
+            for (digest, hash) in some.iter().zip(answer.sources) {
+                let ids = actions.next().unwrap_or_default();
+                if !hash.is_empty() {
+                    known.records.insert(*digest, Stored { hash, ids });
+                }
+            }
             known.keyed.extend(some.iter().copied().zip(answer.keyed_sources));
         }
         Ok(known)
     }
 
-    /// Asks about the events, and about those that they cite.
+    /// Asks about the events, and about those that they cite or are related to.
     async fn of_events(session: &mut Session, events: &[Event]) -> Result<Self> {
         let fields = events.iter().flat_map(|Event(draft)| {
             [&draft.header.source, &draft.header.proposal].into_iter().chain(&draft.header.context)
         });
-        let names = fields.filter_map(|field| Name::from_bytes(field));
-        let digests: Vec<Hash> = names.flat_map(|name| [name.current, name.former]).collect();
+        let sources = fields.filter_map(|field| Source::from_bytes(field));
+        let digests: Vec<Hash> = sources.flat_map(Source::into_digests).collect();
         Self::ask(session, digests.into_iter()).await
     }
 
+    /// The first record that stands in this relation to an event.
+    fn related(&self, source: &Source, relation: Relation) -> Option<&Stored> {
+        source.related(relation).find_map(|digest| self.records.get(digest))
+    }
+
+    /// The record of an event, under any of its names.
+    fn record(&self, source: &Source) -> Option<&Stored> {
+        self.records.get(&source.own).or_else(|| self.related(source, Relation::Alias))
+    }
+
     /// The hash of the record that a header's field names.
-    fn record(&self, field: &[u8]) -> Option<&Bytes> {
-        let name = Name::from_bytes(field)?;
-        self.records.get(&name.current).or_else(|| self.records.get(&name.former))
+    fn cited(&self, field: &[u8]) -> Option<Bytes> {
+        Some(self.record(&Source::from_bytes(field)?)?.hash.clone())
+    }
+
+    /// Whether an event is to be stored only beside another, which the ledger does not have.
+    fn lacks_what_it_needs(&self, source: &Source) -> bool {
+        source.related(Relation::Needs).any(|digest| !self.records.contains_key(digest))
+    }
+
+    /// Gives a header the ids and hashes that stand for its names in this ledger.
+    fn resolve(&self, source: &Source, header: &mut Header) {
+        header.context = header.context.iter().filter_map(|name| self.cited(name)).collect();
+        header.proposal = self.cited(&header.proposal).unwrap_or_default();
+        header.source = self.keyed[&source.own].clone();
+        let replaced = self.related(source, Relation::Replaces);
+        if replaced.is_some() {
+            header.check = marks::AS_RUN.into();
+        }
+        let call = replaced.or_else(|| self.related(source, Relation::Joins));
+        if let Some(Stored { ids, .. }) = call.filter(|call| !call.ids.action.is_empty()) {
+            header.run.clone_from(&ids.run);
+            header.action.clone_from(&ids.action);
+        }
     }
 }
 
@@ -77,7 +121,8 @@ pub async fn store(session: &mut Session, mut events: Vec<Event>) -> Result<u64>
         // The ledger refuses a second record of an event, which another importer may have stored
         // since the lookup. Each round of this loop thus leaves fewer events to store.
         known = Known::of_events(session, &events).await?;
-        let is_ours = |(digest, hash): &(Hash, Bytes)| Some(known.records.get(digest)? == hash);
+        let is_ours =
+            |(digest, hash): &(Hash, Bytes)| Some(known.records.get(digest)?.hash == hash);
         let outcomes: Vec<bool> = pushed.iter().filter_map(is_ours).collect();
         if outcomes.iter().all(|is_ours| *is_ours) {
             return Err(refusal);
@@ -94,28 +139,20 @@ fn push_new(
 ) -> Result<Vec<(Hash, Bytes)>> {
     let mut pushed = Vec::new();
     for Event(draft) in events {
-        let is_result = draft.header.kind() == Kind::Result;
-        let lacks_its_call =
-            is_result && draft.header.context.iter().any(|call| known.record(call).is_none());
-        if lacks_its_call || known.record(&draft.header.source).is_some() {
+        let source = Source::from_bytes(&draft.header.source)
+            .ok_or_else(|| Error::invalid("an event has no name"))?;
+        if known.record(&source).is_some() || known.lacks_what_it_needs(&source) {
             continue;
         }
-        let name = name_of(&draft.header)?;
         let mut draft = draft.clone();
-        let header = &mut draft.header;
-        let cited = header.context.iter().filter(|_| !is_result);
-        header.context = cited.filter_map(|name| known.record(name).cloned()).collect();
-        header.proposal = known.record(&header.proposal).cloned().unwrap_or_default();
-        header.source = known.keyed[&name.current].clone();
+        known.resolve(&source, &mut draft.header);
+        let Header { agent, run, action, .. } = &draft.header;
+        let ids = ActionId { agent: agent.clone(), run: run.clone(), action: action.clone() };
         let hash = Bytes::copy_from_slice(&session.push(draft)?);
-        known.records.insert(name.current, hash.clone());
-        pushed.push((name.current, hash));
+        known.records.insert(source.own, Stored { hash: hash.clone(), ids });
+        pushed.push((source.own, hash));
     }
     Ok(pushed)
-}
-
-fn name_of(header: &Header) -> Result<Name> {
-    Name::from_bytes(&header.source).ok_or_else(|| Error::invalid("an event has no name"))
 }
 
 /// Gives an event's header the ids that its record will have. It seldom needs to ask the ledger.

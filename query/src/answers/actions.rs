@@ -15,7 +15,7 @@ use crate::{
         view::{ContentState, View},
     },
     error::QueryError,
-    model::{action::Status, governance::Grade, index::is_undated, step},
+    model::{action::Status, governance::Grade, index::is_undated, marks, step},
     text::{non_empty, shorten},
     time,
     touch::shell::OpaqueKind,
@@ -66,6 +66,9 @@ pub struct ActionRow {
     /// that from `status`.
     #[serde(default)]
     pub failed_tests: Option<String>,
+    /// The person ran it in the agent's session, and the agent did not.
+    #[serde(default)]
+    pub by_person: bool,
 }
 
 impl ActionRow {
@@ -92,6 +95,7 @@ impl ActionRow {
             opaque_kind: opacity.as_ref().map(|opacity| opacity.kind),
             opaque_reason: opacity.map(|opacity| opacity.reason),
             failed_tests,
+            by_person: lead.header.check == marks::BY_PERSON && view.grade(lead) == Grade::Imported,
             reference: action.reference.to_string(),
             agent: action.reference.agent.clone(),
             run: action.reference.run.clone(),

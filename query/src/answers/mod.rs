@@ -19,6 +19,7 @@ mod pending;
 mod records;
 mod report;
 mod search;
+mod spending;
 mod story;
 mod suspects;
 #[cfg(test)]

@@ -2,13 +2,12 @@
 
 use std::{collections::BTreeMap, ops::ControlFlow};
 
-use deedbook_proto::v1::Outcome;
 use foldhash::HashMap;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{blind_spots, story::run_facts};
+use super::{blind_spots, spending::Spending, story::run_facts};
 use crate::{
     engine::{
         page::{Answer, Page, Question},
@@ -16,8 +15,9 @@ use crate::{
         query::Query,
     },
     error::QueryError,
+    findings::Checker,
     model::{action::Status, index::Term, origin::Origin, record::Record, tally::Tally},
-    text::shorten,
+    text::{non_empty, shorten},
     time,
 };
 
@@ -37,7 +37,7 @@ pub struct RunRow {
     pub model: Option<String>,
     /// For a subagent, the run that started it.
     pub parent_run: Option<String>,
-    /// Whether a record says that the run ended.
+    /// Whether a record says that the run ended, and no later one that it was resumed.
     pub ended: bool,
     /// The time of its earliest record.
     pub first: Timestamp,
@@ -52,6 +52,12 @@ pub struct RunRow {
     /// Whose it is, and where it ran.
     #[serde(flatten)]
     pub origin: Origin,
+    /// What it cost, in millionths of a US dollar, if its host or its results say.
+    pub cost_micros: Option<u64>,
+    /// The tokens that went into its model, cached ones included, if its host says.
+    pub input_tokens: Option<u64>,
+    /// The tokens that came out of its model, if its host says.
+    pub output_tokens: Option<u64>,
 }
 
 /// One agent, with counts of the runs and actions that pass the filters.
@@ -84,9 +90,17 @@ struct RunCounts {
     first: i64,
     last: i64,
     actions: HashMap<String, Tally>,
+    /// The first model that a record names. A hook starts a run before the model is known.
+    model: Option<String>,
+    spending: Spending,
 }
 
 impl RunCounts {
+    fn cost_micros(&self) -> Option<u64> {
+        let of_actions = self.actions.values().map(Tally::cost).fold(0, u64::saturating_add);
+        self.spending.cost_micros.max(Some(of_actions).filter(|cost| *cost > 0))
+    }
+
     fn count(&self, status: Status) -> u64 {
         self.actions.values().filter(|tally| tally.status() == status).count() as u64
     }
@@ -100,21 +114,28 @@ fn gather(page: &Page) -> Result<Vec<Run>, QueryError> {
     let view = &page.view;
     let filter = &page.filter;
     let mut runs: HashMap<(String, String), RunCounts> = HashMap::default();
-    let mut add = |record: Record| {
+    let mut add = |mut record: Record| {
         let time = record.time();
         let grade = view.grade(&record);
-        let mut header = record.header;
-        let ids = (std::mem::take(&mut header.agent), std::mem::take(&mut header.run));
+        let ids =
+            (std::mem::take(&mut record.header.agent), std::mem::take(&mut record.header.run));
         let fresh = || RunCounts {
             first_index: record.index,
             first: time,
             last: time,
             actions: HashMap::default(),
+            model: None,
+            spending: Spending::default(),
         };
         let run = runs.entry(ids).or_insert_with(fresh);
         run.first_index = run.first_index.min(record.index);
         run.first = run.first.min(time);
         run.last = run.last.max(time);
+        run.spending.add(&record, grade);
+        let mut header = record.header;
+        if run.model.is_none() {
+            run.model = non_empty(&header.model_epoch);
+        }
         if !header.action.is_empty() {
             run.actions.entry(std::mem::take(&mut header.action)).or_default().add(&header, grade);
         }
@@ -151,17 +172,20 @@ impl Question for RunRow {
     fn compute(mut page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {
         page.completeness.extend(blind_spots::undated(&page)?);
         let (runs, next) = page.slice(gather(&page)?);
+        let checker = Checker::new(&page.view, page.now);
         let mut rows = Vec::with_capacity(runs.len());
         for (agent, run, counts) in runs {
             let facts = run_facts(&page.view, &agent, &run)?;
+            let [input_tokens, output_tokens] = counts.spending.tokens(&page.view)?;
             rows.push(Self {
+                cost_micros: counts.cost_micros(),
+                input_tokens,
+                output_tokens,
                 goal: facts.iter().find_map(|run| run.goal.clone()).map(shorten),
                 owner: facts.iter().find_map(|run| run.owner.clone()),
-                model: facts.iter().find_map(|run| run.model.clone()),
+                model: facts.iter().find_map(|run| run.model.clone()).or(counts.model.clone()),
                 parent_run: facts.iter().find_map(|run| run.parent_run.clone()),
-                ended: facts
-                    .iter()
-                    .any(|run| run.event == deedbook_proto::Word::word(Outcome::Ended)),
+                ended: checker.has_ended(&agent, &run)?,
                 first: time::timestamp(counts.first),
                 last: time::timestamp(counts.last),
                 actions: counts.actions.len() as u64,
@@ -172,6 +196,7 @@ impl Question for RunRow {
                 run,
             });
         }
+        drop(checker);
         Ok(page.finish(rows, next))
     }
 }
@@ -199,7 +224,8 @@ impl Question for AgentRow {
             let all_counts = || runs.iter().map(|(_, counts)| counts);
             rows.push(Self {
                 owner: facts.iter().find_map(|run| run.owner.clone()),
-                model: facts.iter().find_map(|run| run.model.clone()),
+                model: (facts.iter().find_map(|run| run.model.clone()))
+                    .or_else(|| latest?.1.model.clone()),
                 first: time::timestamp(all_counts().map(|run| run.first).min().unwrap_or_default()),
                 last: time::timestamp(all_counts().map(|run| run.last).max().unwrap_or_default()),
                 runs: runs.len() as u64,

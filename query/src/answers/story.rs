@@ -17,7 +17,9 @@ use crate::{
     error::QueryError,
     findings::{Breaks, Checker, Finding},
     model::{
+        governance::Grade,
         index::{Tags, Term},
+        marks,
         record::Record,
         scan::Scan,
     },
@@ -99,6 +101,7 @@ fn about_run(
     view.collect(scan, most, |Record { header, .. }| {
         header.kind() == kind
             && header.action.is_empty()
+            && !matches!(&header.check[..], marks::USAGE | marks::CLOSING_MESSAGE)
             && header.run == run
             && header.agent == agent
     })
@@ -248,6 +251,10 @@ impl Story {
         let proposals: Vec<Fact<Proposal>> = facts(view, action.of_kind(Kind::Proposal))?;
         let plan = carried_out.map(|position| &proposals[position]).or(proposals.last());
 
+        // A host may write a call's reasoning after an enforcing hook has stored its plan.
+        let imported = proposals.iter().filter(|proposal| proposal.grade == Grade::Imported);
+        let rationale = plan.into_iter().chain(imported).find_map(|it| it.rationale.clone());
+
         let mut run_records = run_facts(view, &action.reference.agent, &action.reference.run)?;
         if !action.reference.action.is_empty() {
             run_records.extend(facts(view, action.of_kind(Kind::Run))?);
@@ -263,7 +270,7 @@ impl Story {
                 .and_then(|position| context[position].text.clone())
                 .or_else(|| run_records.iter().find_map(|run| run.goal.clone())),
             owner: run_records.iter().find_map(|run| run.owner.clone()),
-            rationale: plan.and_then(|plan| plan.rationale.clone()),
+            rationale,
             confidence: plan.and_then(|plan| plan.confidence),
             run_records,
             context,

@@ -8,7 +8,7 @@ use crate::{
     engine::view::View,
     error::QueryError,
     model::{
-        action::ActionRef, governance::Grade, index::Term, level::Remit, record::Record,
+        action::ActionRef, governance::Grade, index::Term, level::Remit, marks, record::Record,
         scan::Scan, tally::Tally,
     },
 };
@@ -44,6 +44,7 @@ pub(crate) struct LeadRank {
     doer_grade: Option<Grade>,
     /// A command ranks above a result, and that above a proposal.
     kind: Option<usize>,
+    is_as_run: bool,
     position: Reverse<usize>,
 }
 
@@ -56,6 +57,7 @@ impl LeadRank {
             is_labelled: !header.class.is_empty() || !header.environment.is_empty(),
             doer_grade: is_doer.then_some(grade),
             kind: kinds.iter().position(|kind| *kind == header.kind()),
+            is_as_run: grade == Grade::Imported && marks::is_as_run(header),
             position: Reverse(position),
         }
     }

@@ -10,7 +10,7 @@ use std::{
 
 use bytes::Bytes;
 use deedbook_proto::{
-    Hash, Word,
+    Word,
     checkpoint::SignedCheckpoint,
     v1::{Details, Role, details::Body},
 };
@@ -434,17 +434,14 @@ impl<'a> View<'a> {
             .pop())
     }
 
-    /// The header hash of the record that an importer made from this source event.
-    pub fn imported(&self, source: &[u8]) -> Result<Option<Hash>, QueryError> {
+    /// The record that an importer made from this source event.
+    pub fn imported(&self, source: &[u8]) -> Result<Option<Record>, QueryError> {
         // Any key can write a source digest, and must not be able to keep an event out with it.
         let is_import = |record: &Record| {
             let key = self.signer(record);
             record.header.source == source && key.is_some_and(|key| key.role() == Role::Importer)
         };
-        Ok(self
-            .collect(Scan::terms(&[Term::source(source)]), 1, is_import)?
-            .first()
-            .map(Record::hash))
+        Ok(self.collect(Scan::terms(&[Term::source(source)]), 1, is_import)?.pop())
     }
 
     /// Whether there is any record of this run.

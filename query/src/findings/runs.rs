@@ -58,6 +58,12 @@ impl Checker<'_> {
         })
     }
 
+    /// Whether a run has ended, and has not been started again.
+    pub fn has_ended(&self, agent: &str, run: &str) -> Result<bool, QueryError> {
+        let ids = ActionRef { agent: agent.into(), run: run.into(), action: String::new() };
+        Ok(self.run(&ids)?.ended_by.is_some())
+    }
+
     /// Finds where the agent's loop lives, by the best-graded record that says so, with its index.
     pub(super) fn loop_location(
         &self,

@@ -9,14 +9,18 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::touch::{
-    pattern::wildcard_root,
-    resource,
-    shell::{self, Inferred, Reading, Spread},
+use crate::{
+    model::marks,
+    touch::{
+        pattern::wildcard_root,
+        resource,
+        shell::{self, Inferred, Reading, Spread},
+        tools,
+    },
 };
 
 /// Raise this with any change to what [`IndexEntry::of`] returns: stored indexes are then rebuilt.
-pub const RULES_VERSION: u32 = 10;
+pub const RULES_VERSION: u32 = 11;
 
 /// The label of an imported call that has no time of its own, and bears another from its file.
 pub const BORROWED_TIME: (&str, &str) = ("time", "borrowed");
@@ -243,6 +247,10 @@ impl Manner {
     const FAILED: u8 = 8;
     /// Beside [`Condition::AsAction`]: a failure leaves the resource as it was.
     const ALL_OR_NOTHING: u8 = 8;
+    /// In place of a basis: a touch of a command that is marked [`marks::AS_RUN`].
+    const AS_RUN: u8 = 3 << 4;
+    /// Beside [`Self::AS_RUN`]: the call names the resource itself.
+    const NAMED: u8 = 8;
 
     fn new(verb: Verb, basis: Basis, condition: Condition) -> Self {
         Self(verb as u8 | (basis as u8) << 4 | (condition as u8) << 6)
@@ -275,6 +283,11 @@ impl Manner {
         self.condition() == Condition::AsAction && self.0 & Self::ALL_OR_NOTHING != 0
     }
 
+    /// Whether it is a touch of the command that replaces the others of its action.
+    pub(crate) fn is_as_run(self) -> bool {
+        self.0 & Self::AS_RUN == Self::AS_RUN
+    }
+
     fn with(self, bits: u8) -> Self {
         Self(self.0 | bits)
     }
@@ -283,6 +296,7 @@ impl Manner {
         match self.0 >> 4 & 3 {
             0 => Basis::Declared,
             1 => Basis::Observed,
+            3 if self.0 & Self::NAMED != 0 => Basis::Observed,
             _ => Basis::Inferred,
         }
     }
@@ -581,6 +595,14 @@ fn touches_of(header: &Header, details: &Details, reading: Option<&Reading>) -> 
     if let Some(reading) = reading {
         touches.extend(inferred(reading, condition));
     }
+    if let Some(step) = step {
+        // A nested call's record has the class of the call that started the subagent.
+        let class = if header.kind() == Kind::Command { &header.class[..] } else { "" };
+        if touches.is_empty() && tools::has_unknown_effects(step, class) {
+            let manner = Manner::new(Verb::Unspecified, Basis::Inferred, condition);
+            touches.push(Touch { resource: String::new(), manner });
+        }
+    }
     match &details.body {
         Some(Body::Egress(egress)) if egress.url.contains("://") => {
             touches.push(touch(&egress.url, Verb::Connect))
@@ -599,7 +621,11 @@ fn touches_of(header: &Header, details: &Details, reading: Option<&Reading>) -> 
         _ => 0,
     };
     for touch in &mut touches {
-        touch.manner = touch.manner.with(mark);
+        touch.manner = touch.manner.with(match touch.manner.basis() {
+            Basis::Observed if marks::is_as_run(header) => Manner::AS_RUN | Manner::NAMED,
+            Basis::Inferred if marks::is_as_run(header) => Manner::AS_RUN,
+            _ => mark,
+        });
     }
     touches.sort_unstable();
     touches.dedup();

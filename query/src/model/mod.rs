@@ -8,6 +8,7 @@ pub mod governance;
 pub mod index;
 pub(crate) mod level;
 pub(crate) mod likeness;
+pub mod marks;
 pub(crate) mod order;
 pub mod origin;
 pub(crate) mod policy;

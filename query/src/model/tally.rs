@@ -8,6 +8,7 @@ use crate::model::{
     enforcement::{Answered, ENFORCE_CHECK},
     governance::Grade,
     index::{Basis, Condition, Manner},
+    marks,
 };
 
 /// What the signers of one grade said of an action's outcome.
@@ -19,6 +20,10 @@ struct Account {
     endings: u32,
     cost: u64,
     failed: bool,
+    /// A failure that came before the command started.
+    not_started: bool,
+    /// A success whose exit code was not 0, so that any part of the command may have failed.
+    nonzero_exit: bool,
     denied: bool,
     /// Results that only say that enforcement stopped a command, which a later try may undo.
     blocks: u32,
@@ -36,24 +41,34 @@ pub(crate) struct Tally {
     blocked: bool,
     permitted: bool,
     ran_for_real: bool,
+    /// An imported command says that it ran in place of the others.
+    has_as_run: bool,
 }
 
 impl Tally {
     pub fn add(&mut self, header: &Header, grade: Grade) {
         let account = &mut self.accounts[grade as usize];
         let outcome = header.meaningful_outcome();
+        let is_marked = |mark| grade == Grade::Imported && header.check == mark;
         if header.kind() == Kind::Result {
             let is_ending = !matches!(outcome, Outcome::Running | Outcome::Unspecified);
             account.endings = account.endings.saturating_add(is_ending.into());
             account.cost = account.cost.saturating_add(header.cost.unwrap_or(0));
         }
         match (header.kind(), outcome) {
+            (Kind::Command, _) if is_marked(marks::AS_RUN) => {
+                self.has_as_run = true;
+            }
             (Kind::Command, _) => {
                 account.commands = account.commands.saturating_add(1);
                 self.ran_for_real |= !header.has(Flag::DryRun);
             }
             (Kind::Result, Outcome::Succeeded) => {
-                account.successes = account.successes.saturating_add(1)
+                account.successes = account.successes.saturating_add(1);
+                account.nonzero_exit |= is_marked(marks::NONZERO_EXIT);
+            }
+            (Kind::Result, Outcome::Failed) if is_marked(marks::NOT_STARTED) => {
+                account.not_started = true;
             }
             (Kind::Result, Outcome::Failed) => account.failed = true,
             (Kind::Result, Outcome::Denied) if header.check == ENFORCE_CHECK => {
@@ -93,7 +108,7 @@ impl Tally {
     /// enough to withhold success.
     pub fn status(&self) -> Status {
         match self.deciding_grade().map(|grade| &self.accounts[grade as usize]) {
-            Some(account) if account.failed => Status::Failed,
+            Some(account) if account.failed || account.not_started => Status::Failed,
             Some(account) if account.denied => Status::Denied,
             Some(account) if account.blocks > 0 && account.successes == 0 => Status::Denied,
             Some(account)
@@ -125,7 +140,23 @@ impl Tally {
     /// Whether one of this action's commands was neither a dry run nor stopped.
     pub fn really_ran(&self, command: &Header, grade: Grade) -> bool {
         let is_dry_run = command.has(Flag::DryRun) && (self.ran_for_real || self.was_dry_run());
-        !is_dry_run && !self.was_stopped(grade)
+        let is_replaced = self.is_corrected() && !marks::is_as_run(command);
+        !is_dry_run && !is_replaced && !self.was_stopped(grade)
+    }
+
+    /// Whether one command replaces the others. It cannot replace a better-graded one.
+    fn is_corrected(&self) -> bool {
+        self.has_as_run && self.best_command_grade() == Grade::Imported
+    }
+
+    /// Whether a touch is that of a command which another replaces.
+    fn is_replaced(&self, touch: Manner) -> bool {
+        let follows_action = matches!(touch.condition(), Condition::AsAction | Condition::Perhaps);
+        follows_action && self.is_corrected() && !touch.is_as_run()
+    }
+
+    fn deciding_account(&self) -> Account {
+        self.deciding_grade().map(|grade| self.accounts[grade as usize]).unwrap_or_default()
     }
 
     pub fn has_really_run(&self) -> bool {
@@ -161,7 +192,10 @@ impl Tally {
     pub fn carried_out(&self, touch: Manner) -> bool {
         match touch.condition() {
             Condition::AsAction | Condition::Perhaps => {
-                self.status() == Status::Succeeded && !self.was_dry_run()
+                self.status() == Status::Succeeded
+                    && !self.was_dry_run()
+                    && !self.is_replaced(touch)
+                    && !self.deciding_account().nonzero_exit
             }
             Condition::Done => true,
             Condition::Tried => false,
@@ -173,6 +207,7 @@ impl Tally {
         matches!(touch.condition(), Condition::AsAction | Condition::Perhaps)
             && self.status() == Status::Unknown
             && self.has_really_run()
+            && !self.is_replaced(touch)
     }
 
     /// Says what came of one of this action's touches. Every answer takes its effects from here.
@@ -184,7 +219,13 @@ impl Tally {
             (Condition::Done, _) => Effect::Touched,
             (Condition::Tried, _) if touch.has_failed() => Effect::Maybe,
             (Condition::Tried, _) => Effect::Tried,
-            _ if self.was_dry_run() => Effect::Tried,
+            _ if self.was_dry_run() || self.is_replaced(touch) => Effect::Tried,
+            (_, Status::Succeeded) if self.deciding_account().nonzero_exit => Effect::Maybe,
+            (_, Status::Failed)
+                if self.deciding_account().not_started && !self.has_really_run() =>
+            {
+                Effect::Tried
+            }
             (Condition::AsAction, Status::Succeeded) => Effect::Touched,
             (Condition::Perhaps, Status::Succeeded) => Effect::Maybe,
             (_, Status::Failed) if touch.is_all_or_nothing() => Effect::Tried,

@@ -3,3 +3,4 @@
 pub(crate) mod pattern;
 pub mod resource;
 pub mod shell;
+pub(crate) mod tools;

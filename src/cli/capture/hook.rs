@@ -17,9 +17,10 @@ use std::{
 use clap::Subcommand;
 use deedbook_capture::{
     deliver::{Holdup, Target, spool_events},
+    follow::Followed,
     hook::{self, LEDGER_TIMEOUT},
     hosts::Notice,
-    import::{BLOCKED, Event, hooks::Host, parse_json},
+    import::{BLOCKED, Event, Tools, hooks::Host, parse_json},
 };
 use deedbook_sdk::{Refusal, input, redact::Redactor};
 use serde::Serialize;
@@ -30,6 +31,7 @@ use self::flags::{ENFORCE_FLAG, HookFlags};
 use super::{
     deliver,
     flags::{open_spool, open_target},
+    follow,
 };
 use crate::{
     Error, Result,
@@ -130,8 +132,7 @@ fn keep(context: &Context, hook: &hook::Hook, events: Vec<Event>) -> Result<Targ
     let spooled = open_spool(context)
         .and_then(|target| target.spool_events(key, events.clone()).map(|()| target));
     spooled.map_err(|error| {
-        let reserve = context.location().ok().and_then(|location| location.reserve());
-        match reserve.filter(|reserve| spool_events(reserve, key, events).is_ok()) {
+        match hook.reserve.as_ref().filter(|reserve| spool_events(reserve, key, events).is_ok()) {
             Some(reserve) => error.at(format!("the event waits in {}", reserve.display())),
             None => error,
         }
@@ -185,7 +186,13 @@ fn enforce(context: &Context, hook: &hook::Hook, payload: &Value, wait: Duration
 /// Records one event. It prints nothing but a warning: a host would take other output for a
 /// decision, or show it to the model.
 fn record(context: &Context, flags: &HookFlags, host: Host) -> Result<Exit> {
-    let hook = flags.hook(host);
+    let hook = hook::Hook {
+        reserve: context.location().ok().and_then(|location| location.reserve()),
+        ..flags.hook(host)
+    };
+    if let Some(followed) = &flags.follow {
+        return follow::run(context, &hook, &Followed::parse(followed)?);
+    }
     let payload = read_payload(context, &hook);
     if payload.as_ref().is_ok_and(trial::is_request) {
         return trial::answer(context, &hook);
@@ -201,7 +208,11 @@ fn record(context: &Context, flags: &HookFlags, host: Host) -> Result<Exit> {
         }
     }
     let payload = payload?;
-    let events = hook.events(&payload)?;
+    let (events, followed) = hook.hear(&payload)?;
+    if let Some(followed) = followed {
+        // Without one, the next hook between turns reads the transcript's end.
+        let _ = follow::start(&hook, &followed);
+    }
     if events.is_empty() {
         let target = open_target(context)?;
         deliver::finish_in_background(context, &target);
@@ -211,6 +222,7 @@ fn record(context: &Context, flags: &HookFlags, host: Host) -> Result<Exit> {
     Redactor::of_process().map_err(|error| error.at("only the event's ids are kept"))?;
     flags.check_key(context).map_err(|error| error.at("the event waits in the spool"))?;
     deliver::start_courier(context, &target)?;
+    Tools::of_process().map_err(|error| error.at("the call is recorded without its settings"))?;
     warn_of_holdup(&hook, &payload, &target)
 }
 

@@ -5,7 +5,7 @@ use deedbook_proto::{
     Hash, KeyId,
     error::{Error, ErrorKind, Result},
     lookup::LOOKUP_ITEMS_MAX,
-    v1::{ActionId, Citations, Lookup, LookupRequest, LookupResponse, Role},
+    v1::{ActionId, Citations, Header, Lookup, LookupRequest, LookupResponse, Role},
 };
 use deedbook_query::{
     ActionRef, Scope, Snapshot, View,
@@ -99,13 +99,18 @@ impl Ledger {
 
         let view = View::new(&*history, key.scope());
         let mut sources = vec![Bytes::new(); lookup.sources.len()];
-        for ((found, plain), keyed) in sources.iter_mut().zip(&lookup.sources).zip(&keyed_sources) {
+        let mut source_actions = vec![ActionId::default(); keyed_sources.len()];
+        for (position, keyed) in keyed_sources.iter().enumerate() {
             // The first release stored digests as they are.
-            let hash = match view.imported(keyed)? {
-                None => view.imported(plain)?,
-                hash => hash,
+            let record = match view.imported(keyed)? {
+                None => view.imported(&lookup.sources[position])?,
+                record => record,
             };
-            *found = hash.map(bytes).unwrap_or_default();
+            if let Some(record) = record {
+                sources[position] = bytes(record.hash());
+                let Header { agent, run, action, .. } = record.header;
+                source_actions[position] = ActionId { agent, run, action };
+            }
         }
         if is_importer {
             count_damaged_as_imported(&history, &keyed_sources, &mut sources)?;
@@ -133,6 +138,7 @@ impl Ledger {
             sources,
             keyed_sources,
             has_runs,
+            source_actions,
             tags: self.tags(governance, key, &lookup.hidden)?,
         })
     }

@@ -1,17 +1,23 @@
 //! Codex rollouts: bare items, items wrapped in a `payload`, and the paginated form.
 
-use std::path::Path;
+mod code_mode;
+mod forks;
+mod script;
+
+use std::path::{Path, PathBuf};
 
 use deedbook_proto::{
     error::{Error, Result},
     v1::Outcome,
 };
+use deedbook_query::resource;
 use lru::LruCache;
 use serde_json::{Value, json};
 
+use self::code_mode::Scripts;
 use super::codex_tools as tools;
 use crate::import::{
-    call::Call,
+    call::{Account, Call},
     ending::Ending,
     event::Place,
     json::{first, integer, plain, tagged, text, texts, time, unquoted, words},
@@ -21,22 +27,30 @@ use crate::import::{
         fingerprint,
     },
     reader::{Format, Reader, file_stem},
+    usage::Usage,
 };
 
 pub(in crate::import) const NAME: &str = "codex";
 const WRAPPERS: [&str; 5] =
     ["session_meta", "turn_context", "response_item", "event_msg", "compacted"];
 const PROCESSES_MAX: usize = 256;
+/// How many forks of forks are followed back.
+const ANCESTORS_MAX: usize = 8;
 const UUID_BYTES: usize = 36;
 
 pub(in crate::import) struct Rollout {
     at: Place,
+    /// The file, by which that of a fork's parent is found.
+    path: Option<PathBuf>,
+    /// How many forks lie between this rollout and the one that is being imported.
+    generation: usize,
+    /// The labels of the run's start.
+    labels: Vec<(&'static str, String)>,
     /// A fork repeats this session's header after its own.
     ancestor: String,
     /// The next reasoning or call belongs to a new response.
     is_responding: bool,
-    /// The script of code mode that is running.
-    script: Option<String>,
+    scripts: Scripts,
     /// Commands that outlived their calls, by the number that `write_stdin` knows them by.
     processes: LruCache<i64, String>,
     /// Calls of `write_stdin`, with that number.
@@ -57,7 +71,7 @@ pub(super) fn detect(item: &Value, path: &Path) -> Option<Format> {
     // A rollout's name ends in its session's id, which serves if the header is damaged.
     let stem = file_stem(path);
     let session = stem.get(stem.len().saturating_sub(UUID_BYTES)..).unwrap_or(&stem);
-    Some(Format::new(NAME, Rollout::new(session)))
+    Some(Format::new(NAME, Rollout::new(session).in_file(path)))
 }
 
 fn recognises(line: &Value) -> bool {
@@ -91,6 +105,10 @@ impl Reader for Rollout {
         }
         Ok(true)
     }
+
+    fn pause(&mut self, log: &mut Log) {
+        self.scripts.record_the_rest(log);
+    }
 }
 
 impl Rollout {
@@ -98,12 +116,53 @@ impl Rollout {
     pub fn new(run: &str) -> Self {
         Self {
             at: Place::new(NAME, NAME, run),
+            path: None,
+            generation: 0,
+            labels: Vec::new(),
             ancestor: String::new(),
             is_responding: false,
-            script: None,
+            scripts: Scripts::default(),
             processes: latest(PROCESSES_MAX),
             polls: latest(PROCESSES_MAX),
         }
+    }
+
+    /// Lets it read the parent's rollout, if this is a fork's.
+    pub fn in_file(self, path: &Path) -> Self {
+        Self { path: Some(path.to_owned()), ..self }
+    }
+
+    /// Adds to a hook's call what the script that is making it says, if the rollout shows one.
+    pub fn complete(&mut self, call: &mut Call) {
+        if let Some(shown) = self.scripts.claim(call)
+            && call.account == Account::FolderGuessed
+        {
+            call.cwd.clone_from(&shown.cwd);
+            call.account = Account::FolderKnown;
+        }
+    }
+
+    /// Reads what the parent did before this fork, so that the copies which follow count as such.
+    fn read_parent(&self, id: &str, log: &mut Log) {
+        let own = self.path.as_deref().filter(|_| self.generation < ANCESTORS_MAX);
+        let Some(path) = own.and_then(|own| forks::find_rollout(id, own)) else { return };
+        let mut parent = Self { generation: self.generation + 1, ..Self::new(id).in_file(&path) };
+        for line in forks::lines_of(&path).take_while(|it| time(&it["timestamp"]) <= self.at.time) {
+            // What is wrong with that file is said when it is imported.
+            let _ = parent.read(&line, log);
+        }
+        parent.end_turn(log);
+    }
+
+    fn announce(&self, log: &mut Log) {
+        let labels = self.labels.iter().map(|(name, value)| (*name, &value[..]));
+        log.announce(&self.at, &Vec::from_iter(labels));
+    }
+
+    fn end_turn(&mut self, log: &mut Log) {
+        self.is_responding = false;
+        self.scripts.record_the_rest(log);
+        log.end_turns();
     }
 
     fn header(&mut self, header: &Value, log: &mut Log) -> Result<()> {
@@ -113,6 +172,8 @@ impl Rollout {
             return Err(Error::invalid("the session's header has no `id`"));
         }
         if std::mem::replace(&mut self.ancestor, forked_from.to_owned()) == id {
+            self.read_parent(id, log);
+            self.announce(log);
             return Ok(());
         }
         let spawn = &header["source"]["subagent"]["thread_spawn"];
@@ -123,13 +184,16 @@ impl Rollout {
             ..Place::new(NAME, NAME, id)
         };
         self.is_responding = false;
+        self.scripts.has_items = header["history_mode"] == "paginated";
         let labels = [
             ("version", text(header, "cli_version")),
             ("branch", text(&header["git"], "branch")),
             ("commit", text(&header["git"], "commit_hash")),
+            ("repository", text(&header["git"], "repository_url")),
             ("forked_from", forked_from),
         ];
-        log.announce(&self.at, &labels);
+        self.labels = labels.map(|(name, value)| (name, value.to_owned())).into();
+        self.announce(log);
         Ok(())
     }
 
@@ -171,9 +235,18 @@ impl Rollout {
                 for thought in texts(&item["summary"]).chain(texts(&item["content"])) {
                     log.think(&self.at, thought);
                 }
+                if item["type"] == "message" && item["phase"] != "commentary" {
+                    log.say(&self.at, &words(&item["content"]));
+                }
             }
             "function_call" | "custom_tool_call" | "local_shell_call" if id.is_empty() => {
                 return Err(Error::invalid("a tool call has no `call_id`"));
+            }
+            "custom_tool_call" | "function_call"
+                if item["name"] == "exec" && item["input"].is_string() =>
+            {
+                self.respond(log);
+                self.scripts.begin(id, text(item, "input"), &self.at, log);
             }
             "function_call" | "custom_tool_call" => {
                 let input = item.get("arguments").unwrap_or(&item["input"]);
@@ -207,17 +280,19 @@ impl Rollout {
 
     fn call(&mut self, call: &Call, log: &mut Log) {
         self.respond(log);
-        match (&call.tool[..], integer(&call.arguments["session_id"])) {
-            ("write_stdin", Some(process)) => drop(self.polls.put(call.id.clone(), process)),
-            ("exec", _) => self.script = Some(call.id.clone()),
-            _ => {}
+        if let ("write_stdin", Some(process)) =
+            (&call.tool[..], integer(&call.arguments["session_id"]))
+        {
+            self.polls.put(call.id.clone(), process);
         }
         log.call(&self.at, call);
     }
 
     fn output(&mut self, id: &str, item: &Value, log: &mut Log) {
         self.is_responding = false;
-        self.script.take_if(|script| script == id);
+        if self.scripts.end(id, &item["output"], &self.at, log) {
+            return;
+        }
         let ending = tools::ending(log.class_of(id), &item["output"]);
         match (self.polls.pop(id), tools::running_process(&ending.output)) {
             (None, Some(process)) => drop(self.processes.put(process, id.to_owned())),
@@ -243,6 +318,21 @@ impl Rollout {
                 log.prompt(&self.at, &words(item.get("message").unwrap_or(&item["content"])));
                 return true;
             }
+            "token_count" => {
+                let usage = Usage::of(&item["info"]["total_token_usage"], &["input_tokens"]);
+                if usage != Usage::default() {
+                    log.spent_in_all(&self.at, usage);
+                }
+                return false;
+            }
+            "task_complete" | "turn_complete" | "turn_aborted" => {
+                self.scripts.record_the_rest(log);
+                if let Some(words) = item["last_agent_message"].as_str() {
+                    log.close(&self.at, words);
+                }
+                self.end_turn(log);
+                return true;
+            }
             "exec_command_end" | "CommandExecution" => {
                 let output = text(item, "aggregated_output");
                 let ending = match (tools::status(item), integer(&item["exit_code"])) {
@@ -250,8 +340,10 @@ impl Rollout {
                     (_, Some(code)) => Ending::exited(code, output),
                     (outcome, None) => Ending::new(outcome, output),
                 };
-                let cwd = text(item, "cwd").trim_start_matches("file://");
-                ("shell".into(), json!({"command": item["command"], "cwd": cwd}), ending)
+                let cwd = text(item, "cwd");
+                let cwd =
+                    if cwd.starts_with("file:") { resource::display(cwd) } else { cwd.into() };
+                ("exec_command".into(), json!({"command": item["command"], "cwd": cwd}), ending)
             }
             "patch_apply_end" | "FileChange" => {
                 let output = [text(item, "stdout"), text(item, "stderr")].concat();
@@ -282,16 +374,31 @@ impl Rollout {
         let is_declined = ending.outcome == Outcome::Denied;
         let decision = tools::refusal(&ending.output).filter(|_| is_declined);
         let ending = Ending { decision, ..ending };
-        match (log.header_of(id), &self.script) {
-            (None, _) if id.is_empty() => return false,
-            (Some(_), _) => log.result(&self.at, id, ending),
-            // What a script runs has ids of its own, and is part of the script's call.
-            (None, Some(script)) => log.result(&self.at, script, ending),
-            (None, None) => {
-                log.call(&self.at, &Call::new(id, &tool, &input));
-                log.result(&self.at, id, ending);
-            }
+        if id.is_empty() {
+            return false;
         }
+        if log.header_of(id).is_none() {
+            self.call_of_item(tools::call(id, &tool, &input), event, log);
+        }
+        log.result(&self.at, id, ending);
         true
+    }
+
+    /// Records a call that only its item tells of, as one that a script or the person made.
+    fn call_of_item(&mut self, mut call: Call, event: &Value, log: &mut Log) {
+        call.unwrap_shell();
+        call.is_persons = event.get("item").unwrap_or(event)["source"] == "user_shell";
+        if !call.is_persons
+            && let Some(shown) = self.scripts.claim(&mut call)
+        {
+            // An item names a patch's files, and only the script has its text.
+            if shown.class == "edit" {
+                call.arguments.clone_from(&shown.arguments);
+            }
+            call.note.clone_from(&shown.note);
+        }
+        self.scripts.has_items |= call.caller.is_some();
+        let started = integer::<i64>(&event["started_at_ms"]).and_then(|ms| ms.checked_mul(1000));
+        log.call(&Place { time: started.unwrap_or(self.at.time), ..self.at.clone() }, &call);
     }
 }

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use crate::import::{
-    call::{Call, patched_files},
+    call::{Account, Call},
     ending::{Decision, Ending},
     json::{integer, text, unquoted, words},
 };
@@ -32,23 +32,71 @@ fn values_of<'a>(script: &'a str, key: &'a str) -> impl Iterator<Item = String> 
     })
 }
 
+/// Reads a call as a rollout, a hook or a log record gives it.
 pub(super) fn call(id: &str, tool: &str, input: &Value) -> Call {
+    // Hooks have names of their own for some tools.
+    let tool = match tool {
+        "Bash" => "exec_command",
+        tool => tool.strip_prefix("collaboration").unwrap_or(tool),
+    };
     let mut call = Call::new(id, tool, input);
     call.note.push_str(text(&call.arguments, "justification"));
-    // In code mode the input is JavaScript that calls the other tools.
-    if let ("exec", Some(script)) = (tool, input.as_str()) {
-        let patches =
-            script.match_indices("\"*** Begin Patch").filter_map(|(at, _)| literal(&script[at..]));
-        call.resources = patches.flat_map(|patch| patched_files(&patch)).collect();
-        if script.contains("tools.exec_command") || script.contains("tools.shell_command") {
-            call.class = "shell";
-            call.script = values_of(script, "cmd").chain(values_of(script, "command")).join("\n");
-            call.cwd = values_of(script, "workdir").all_equal_value().unwrap_or_default();
-        } else if !call.resources.is_empty() {
-            call.class = "edit";
-        }
+    // What is typed into a program may be code in any language, so it is an unknown program's word.
+    if tool == "write_stdin" && text(&call.arguments, "chars").contains(|c: char| !c.is_control()) {
+        call.runs("chars");
+        call.argv = vec![tool.to_owned(), std::mem::take(&mut call.script)];
+    }
+    call.account = if call.class == "shell" { Account::FolderKnown } else { Account::Full };
+    call
+}
+
+/// A script of code mode as one call, which is how the first release named it.
+pub(super) fn whole_script(id: &str, script: &str) -> Call {
+    let mut call = Call::new(id, "exec", &script.into());
+    if script.contains("tools.exec_command") || script.contains("tools.shell_command") {
+        call.script = values_of(script, "cmd").chain(values_of(script, "command")).join("\n");
     }
     call
+}
+
+/// A call whose arguments a script works out as it runs. The script's text stands for them.
+pub(super) fn computed_call(id: &str, tool: &str, script: &str) -> Call {
+    // A tool that is picked as the script runs may be the shell.
+    let tool = if tool.is_empty() { "exec_command" } else { tool };
+    let mut call = Call::new(id, tool, &Value::Null);
+    if call.class == "shell" || tool == "write_stdin" {
+        call.class = "shell";
+        call.argv = vec!["codex-script".to_owned(), script.to_owned()];
+    } else {
+        call.arguments = script.into();
+    }
+    call
+}
+
+/// Reads the result of a call as its script printed it.
+pub(super) fn printed_ending(call: &Call, printed: &Value) -> Ending {
+    let mut ending = Ending::of_fields(printed);
+    if ending.outcome == Outcome::Unspecified {
+        ending.outcome = match call.class {
+            "shell" if unquoted(printed).get("session_id").is_some() => Outcome::Running,
+            "shell" => Outcome::Unspecified,
+            // The other tools fail by ending the script.
+            _ => Outcome::Succeeded,
+        };
+    }
+    ending
+}
+
+/// Reads the error of a script that failed.
+pub(super) fn script_failure(output: &str) -> Option<Ending> {
+    let rest = output.strip_prefix("Script failed")?;
+    let message = rest.rsplit_once("Script error:").map_or("", |(_, message)| message.trim());
+    let blocked = Ending::flagged(true, message).or_blocked();
+    Some(match refusal(message) {
+        _ if blocked.was_blocked() => blocked,
+        Some(decision) => Ending::refused(decision, output),
+        None => Ending::new(Outcome::Failed, output),
+    })
 }
 
 pub(super) fn status(item: &Value) -> Outcome {
@@ -110,8 +158,9 @@ pub(super) fn ending(class: &str, output: &Value) -> Ending {
         let mut ending = Ending::of_fields(output);
         // Codex's own tools fail in prose.
         let is_answer = class == "subagent" || fields["content"].is_array();
-        if is_answer && ending.outcome == Outcome::Unspecified {
+        if (is_answer || class == "tool") && ending.outcome == Outcome::Unspecified {
             ending.outcome = Outcome::Succeeded;
+            ending.former_outcome = Some(Outcome::Unspecified).filter(|_| !is_answer);
         }
         return ending;
     }
@@ -124,18 +173,14 @@ pub(super) fn ending(class: &str, output: &Value) -> Ending {
     if running_process(&output).is_some() || output.starts_with("Script running") {
         return Ending::new(Outcome::Running, output);
     }
-    let has_failed = output.starts_with("Script failed");
-    let message = match output.rsplit_once("Script error:") {
-        Some((_, message)) if has_failed => message,
-        _ if matches!(class, "shell" | "edit") => &output,
-        _ => "",
-    };
-    if let Some(decision) = refusal(message) {
+    if let Some(failure) = script_failure(&output) {
+        return failure;
+    }
+    if let Some(decision) = refusal(&output).filter(|_| matches!(class, "shell" | "edit")) {
         Ending::refused(decision, output)
-    } else if has_failed || FAILURES.iter().any(|phrase| output.starts_with(phrase)) {
+    } else if FAILURES.iter().any(|phrase| output.starts_with(phrase)) {
         Ending::new(Outcome::Failed, output)
-    } else if output == "Plan updated" || class == "edit" && output.starts_with("Script completed")
-    {
+    } else if output == "Plan updated" {
         Ending::new(Outcome::Succeeded, output)
     } else if class == "edit" {
         Ending::of_editor(&output)

@@ -4,8 +4,9 @@ use std::{collections::VecDeque, path::Path};
 
 use deedbook_proto::{
     error::{Error, Result},
-    v1::Outcome,
+    v1::{Outcome, Step},
 };
+use deedbook_query::shell;
 use serde_json::Value;
 
 use crate::import::{
@@ -16,6 +17,7 @@ use crate::import::{
     log::Log,
     name::{Piece::Words, fingerprint},
     reader::{Format, Reader, file_stem},
+    usage::Usage,
 };
 
 pub(in crate::import) const NAME: &str = "hermes";
@@ -26,7 +28,28 @@ pub(in crate::import) struct Messages {
     /// The file's name, which is the session's id if the file opens with `session_meta`.
     stem: String,
     /// Calls of the latest response that have no result yet. Not all results say which they answer.
-    open: VecDeque<String>,
+    open: VecDeque<Call>,
+    /// Where the terminal is, once a command has moved it. Empty if that is not known.
+    folder: Option<String>,
+    /// The session's own row, whose totals and end are recorded after its messages.
+    session: Value,
+}
+
+/// Where a call leaves the terminal, which keeps its folder between calls and lends it to the file
+/// tools. `None` if it stays, and empty if it is not known.
+pub(super) fn folder_after(call: &Call, ending: &Ending, folder: &str) -> Option<String> {
+    let mut words = call.script.split(|c: char| !c.is_alphanumeric() && c != '_');
+    let moves = words.any(|word| matches!(word, "cd" | "pushd" | "popd"));
+    if call.tool != "terminal"
+        || !moves
+        || matches!(ending.outcome, Outcome::Denied | Outcome::Running)
+    {
+        return None;
+    }
+    // Of a command that failed, or that ran in a folder of its own, the text does not tell.
+    let is_plain = ending.outcome == Outcome::Succeeded && call.cwd.is_empty();
+    let step = Step { script: call.script.clone(), ..Step::default() };
+    Some(shell::folder_after(&step, folder).filter(|_| is_plain).unwrap_or_default())
 }
 
 pub(super) fn detect(item: &Value, path: &Path) -> Option<Format> {
@@ -118,6 +141,7 @@ impl Reader for Messages {
                 "" => fingerprint(&[Words(&item.to_string())]),
                 session => session.to_owned(),
             };
+            self.end_session(log);
             self.at = Place::new(NAME, NAME, &run);
         }
         for (known, fields) in
@@ -129,14 +153,53 @@ impl Reader for Messages {
         }
         Ok(self.message(item, log))
     }
+
+    fn pause(&mut self, log: &mut Log) {
+        self.store_totals(log);
+    }
 }
 
 impl Messages {
     pub fn new(stem: &str) -> Self {
-        Self { at: Place::default(), stem: stem.to_owned(), open: VecDeque::new() }
+        Self {
+            at: Place::default(),
+            stem: stem.to_owned(),
+            open: VecDeque::new(),
+            folder: None,
+            session: Value::Null,
+        }
+    }
+
+    /// Records the tokens, the cost and the end that the session's row states.
+    fn store_totals(&self, log: &mut Log) {
+        let session = &self.session;
+        let cost = [&session["actual_cost_usd"], &session["estimated_cost_usd"]];
+        let usage =
+            Usage::of(session, &["input_tokens", "cache_read_tokens", "cache_write_tokens"]);
+        let usage =
+            usage.costing(cost.into_iter().find(|it| it.is_number()).unwrap_or(&Value::Null));
+        if usage != Usage::default() {
+            log.spent_in_all(&self.at, usage);
+            log.end_turn(&self.at);
+        }
+        if !session["ended_at"].is_null() {
+            log.end_run(&Place { time: time(&session["ended_at"]), ..self.at.clone() });
+        }
+    }
+
+    fn end_session(&mut self, log: &mut Log) {
+        self.store_totals(log);
+        self.session = Value::Null;
+        self.folder = None;
+        self.open.clear();
     }
 
     fn session(&mut self, session: &Value, log: &mut Log) {
+        if first(session, &["id", "session_id"]) != self.at.run {
+            self.end_session(log);
+        }
+        let fields = session.as_object().into_iter().flatten().filter(|(_, it)| !it.is_array());
+        self.session = fields.map(|(name, value)| (name.clone(), value.clone())).collect();
         self.at = Place {
             parent_run: text(session, "parent_session_id").to_owned(),
             model: text(session, "model").to_owned(),
@@ -166,6 +229,9 @@ impl Messages {
                 log.think(&self.at, first(message, &["reasoning", "reasoning_content"]));
                 log.think(&self.at, &said);
                 self.calls(message, log);
+                if self.open.is_empty() {
+                    log.close(&self.at, &said);
+                }
             }
             "tool" => {
                 let result = match &message["content"] {
@@ -191,19 +257,31 @@ impl Messages {
             "" => format!("call-{}", log.count(self.at.digest(&["unnamed call"])) + 1),
             id => id.to_owned(),
         };
-        log.call(&self.at, &Call::new(&id, text(function, "name"), &function["arguments"]));
-        self.open.push_back(id);
+        let call = Call::new(&id, text(function, "name"), &function["arguments"]);
+        // An earlier call of the same response runs first, and may move the terminal.
+        let mut folder = self.folder.clone().unwrap_or_else(|| self.at.cwd.clone());
+        for earlier in &self.open {
+            let success = Ending::new(Outcome::Succeeded, "");
+            folder = folder_after(earlier, &success, &folder).unwrap_or(folder);
+        }
+        log.call(&Place { cwd: folder, ..self.at.clone() }, &call);
+        self.open.push_back(call);
     }
 
     /// A result that names no known call answers the first that is open.
     fn answer(&mut self, id: &str, ending: Ending, log: &mut Log) {
-        let named = self.open.iter().position(|open| open == id);
+        let named = self.open.iter().position(|open| open.id == id);
         let open = named.or(log.header_of(id).is_none().then_some(0));
         let open = open.and_then(|position| self.open.remove(position));
-        log.result(&self.at, open.as_deref().unwrap_or(id), ending);
+        let folder = self.folder.as_ref().unwrap_or(&self.at.cwd);
+        if let Some(moved) = open.as_ref().and_then(|call| folder_after(call, &ending, folder)) {
+            self.folder = Some(moved);
+        }
+        log.result(&self.at, open.as_ref().map_or(id, |call| &call.id), ending);
     }
 
     fn trajectory(&mut self, trajectory: &Value, log: &mut Log) {
+        self.end_session(log);
         self.at = Place::new(NAME, NAME, &fingerprint(&[Words(&trajectory.to_string())]));
         self.at.model = text(trajectory, "model").into();
         self.at.time = time(&trajectory["timestamp"]);
@@ -222,6 +300,9 @@ impl Messages {
                     for call in all_tagged(aloud, "tool_call") {
                         let unparsed = || serde_json::json!({"arguments": call.trim()});
                         self.call("", &json::parse(call).unwrap_or_else(|_| unparsed()), log);
+                    }
+                    if self.open.is_empty() {
+                        log.close(&self.at, aloud);
                     }
                 }
                 "tool" => {

@@ -51,6 +51,9 @@ pub(in crate::cli) struct HookFlags {
     /// Another event's hook enforces, so a call that does not ask is a finding
     #[arg(long, hide = true)]
     expect_enforcement: bool,
+    /// Follow this transcript in the background, with its lock as standard input
+    #[arg(long, hide = true)]
+    pub(super) follow: Option<String>,
 }
 
 // The hosts that a command is about.
@@ -127,6 +130,7 @@ impl HookFlags {
         Hook {
             host,
             key: self.key.clone(),
+            reserve: None,
             environment: self.environment.clone().unwrap_or_default(),
             origin: Origin { person: self.person.clone(), machine: self.machine.clone() },
             recording: if is_enforced { Recording::Enforcing } else { Recording::Watching },
@@ -166,6 +170,7 @@ impl Installed {
             || context.ledger_flags()? == self.context.ledger_flags()?;
         let earlier = &self.flags;
         let flags = HookFlags {
+            follow: None,
             key: given.key.clone().or(earlier.key.clone().filter(|_| keeps_key)),
             environment: given.environment.clone().or(earlier.environment.clone()),
             person: given.person.clone().or(earlier.person.clone()),

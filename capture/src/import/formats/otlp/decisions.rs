@@ -7,7 +7,6 @@ use super::{
     signal::{NAME, Signal},
 };
 use crate::import::{
-    call::{Call, Naming},
     ending::{Decision, Ending},
     event::Place,
     formats::{claude_code, codex, codex_tools},
@@ -64,12 +63,12 @@ pub(super) fn read(record: &Signal, log: &mut Log) {
     let mut call = if agent == codex::NAME {
         codex_tools::call(&id, tool, input)
     } else {
-        Call::new(&id, tool, input)
+        claude_code::call(&id, tool, input)
     };
     if call.class == "shell" && call.script.is_empty() {
         call.script = plain(&call.arguments["full_command"]);
     }
-    call.naming = Naming::Given(at.digest(&["call", &id]));
+    call.name_as_telemetry(agent, &at);
     match event {
         "user_prompt" => {
             let words = record.get(&["prompt"]);

@@ -1,0 +1,129 @@
+//! Reads the two ends of a transcript, which takes the same time however long it is.
+
+use std::{fs::File, os::unix::fs::FileExt, path::Path, time::Duration};
+
+use crate::import::{
+    call::Call,
+    formats::{claude_code, codex, hermes, hermes_database::Database, hook_payloads::Host},
+    json,
+    log::Log,
+    reader::Reader,
+};
+
+const LATEST_MESSAGES: u32 = 24;
+/// How Claude Code starts its copies of what it sends to the model, which are most of its bytes.
+const REQUEST_COPY: &[u8] = br#"{"type":"api-request"#;
+
+/// How many bytes of a file's start and of its end are read.
+#[derive(Clone, Copy)]
+pub(super) struct Ends {
+    head: u64,
+    tail: u64,
+}
+
+impl Ends {
+    /// The start for the goal, and the end for what led to a call.
+    pub const OF_OWN_RUN: Self = Self { head: 64 << 10, tail: 192 << 10 };
+    /// Enough for the call at which a subagent was stopped.
+    pub const OF_SUBAGENT: Self = Self { head: 0, tail: 24 << 10 };
+}
+
+/// A host's transcript, as far as it has been read.
+pub(super) enum Transcript {
+    ClaudeCode(claude_code::Transcript),
+    Codex(Box<codex::Rollout>),
+    Hermes(Box<hermes::Messages>),
+}
+
+/// How much of a transcript was read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Extent {
+    Whole,
+    /// Its middle was left out, so whatever is counted in it may be counted wrongly.
+    Ends,
+}
+
+impl Transcript {
+    /// `run` serves until the transcript names one.
+    pub fn new(host: Host, run: &str) -> Self {
+        match host {
+            Host::ClaudeCode => Self::ClaudeCode(claude_code::Transcript::default()),
+            Host::Codex => Self::Codex(Box::new(codex::Rollout::new(run))),
+            Host::Hermes => Self::Hermes(Box::new(hermes::Messages::new(""))),
+        }
+    }
+
+    pub fn reader(&mut self) -> &mut dyn Reader {
+        match self {
+            Self::ClaudeCode(reader) => reader,
+            Self::Codex(reader) => &mut **reader,
+            Self::Hermes(reader) => &mut **reader,
+        }
+    }
+
+    /// Adds to a hook's call what the transcript says of it without showing it as a call.
+    pub fn complete(&mut self, call: &mut Call) {
+        if let Self::Codex(rollout) = self {
+            rollout.complete(call);
+        }
+    }
+
+    /// Tells `log` of both ends. `after_line` gets the offset at which each line of a file ends.
+    pub fn read_ends(
+        &mut self,
+        path: &Path,
+        Ends { head, tail }: Ends,
+        run: &str,
+        log: &mut Log,
+        mut after_line: impl FnMut(u64, &mut Log),
+    ) -> Option<Extent> {
+        // Opening a pipe would wait for its writer.
+        let size = path.metadata().ok().filter(|metadata| metadata.is_file())?.len();
+        if let Self::Hermes(reader) = self {
+            return read_latest_messages(reader, path, run, log);
+        }
+        let file = File::open(path).ok()?;
+        let (parts, extent) = match size <= head + tail {
+            true => ([(0, 0), (0, size)], Extent::Whole),
+            false => ([(0, head), (size - tail, tail)], Extent::Ends),
+        };
+        for (mut offset, length) in parts {
+            let mut bytes = vec![0; length as usize];
+            file.read_exact_at(&mut bytes, offset).ok()?;
+            log.skip();
+            for line in bytes.split_inclusive(|byte| *byte == b'\n') {
+                self.read_line(line, log);
+                offset += line.len() as u64;
+                after_line(offset, log);
+            }
+        }
+        Some(extent)
+    }
+
+    /// Reads a line, unless it is no JSON, as when it is cut at either end.
+    pub fn read_line(&mut self, line: &[u8], log: &mut Log) {
+        if !line.starts_with(REQUEST_COPY)
+            && let Ok(line) = json::parse(&String::from_utf8_lossy(line))
+        {
+            // Hooks report the calls of a damaged line themselves.
+            let _ = self.reader().read(&line, log);
+        }
+    }
+}
+
+fn read_latest_messages(
+    reader: &mut hermes::Messages,
+    path: &Path,
+    run: &str,
+    log: &mut Log,
+) -> Option<Extent> {
+    let database = Database::open(path, Duration::ZERO).ok()??;
+    let [head, tail] = database.ends_of(run, LATEST_MESSAGES).ok()?;
+    reader.read(&head, log).ok()?;
+    let is_whole = json::blocks(&tail["messages"]).len() < LATEST_MESSAGES as usize;
+    if !is_whole {
+        log.skip();
+    }
+    reader.read(&tail, log).ok()?;
+    Some(if is_whole { Extent::Whole } else { Extent::Ends })
+}

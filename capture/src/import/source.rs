@@ -1,0 +1,103 @@
+//! What an event's header holds in `source` until it is stored: the event's name, and how it
+//! stands to other events that the ledger may have.
+
+use bytes::Bytes;
+use deedbook_proto::Hash;
+
+use super::name::Name;
+
+const DIGEST_BYTES: usize = size_of::<Hash>();
+
+/// What it means for an event that the ledger has another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Relation {
+    /// The other says the same, or more. This one is not stored.
+    Alias = 1,
+    /// The other is a poorer account of this command, which then replaces it.
+    Replaces = 2,
+    /// The other is this event's call. This one joins its action, whichever ids that has.
+    Joins = 3,
+    /// Without the other, this one is not stored.
+    Needs = 4,
+}
+
+/// An event's own digest, and those of the events that it is related to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Source {
+    pub own: Hash,
+    others: Vec<(Relation, Hash)>,
+}
+
+impl Relation {
+    const ALL: [Self; 4] = [Self::Alias, Self::Replaces, Self::Joins, Self::Needs];
+}
+
+impl From<Name> for Source {
+    fn from(name: Name) -> Self {
+        let mut source = Self { own: name.current, others: Vec::new() };
+        source.add(Relation::Alias, name);
+        source
+    }
+}
+
+impl Source {
+    pub fn add(&mut self, relation: Relation, other: Name) {
+        // What is needed must be there under one name, so it cannot be the first release's.
+        let former = if relation == Relation::Needs { other.current } else { other.former };
+        for digest in [other.current, former] {
+            if digest != self.own && !self.others.contains(&(relation, digest)) {
+                self.others.push((relation, digest));
+            }
+        }
+    }
+
+    pub fn related(&self, wanted: Relation) -> impl Iterator<Item = &Hash> {
+        let others = self.others.iter().filter(move |(relation, _)| *relation == wanted);
+        others.map(|(_, digest)| digest)
+    }
+
+    /// Every digest that the ledger must be asked about.
+    pub fn into_digests(self) -> impl Iterator<Item = Hash> {
+        [self.own].into_iter().chain(self.others.into_iter().map(|(_, digest)| digest))
+    }
+
+    /// Its own digest, and then each other behind a byte for its relation.
+    pub fn to_bytes(&self) -> Bytes {
+        let mut bytes = self.own.to_vec();
+        for (relation, digest) in &self.others {
+            bytes.push(*relation as u8);
+            bytes.extend(digest);
+        }
+        bytes.into()
+    }
+
+    /// Reads what [`Source::to_bytes`] or [`Name::to_bytes`] wrote.
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        let (own, rest) = bytes.split_first_chunk()?;
+        if let Ok(former) = Hash::try_from(rest) {
+            return Some(Name { current: *own, former }.into());
+        }
+        let other = |entry: &[u8]| {
+            let relation = Relation::ALL.into_iter().find(|it| *it as u8 == entry[0])?;
+            Some((relation, Hash::try_from(&entry[1..]).ok()?))
+        };
+        let others = rest.chunks(1 + DIGEST_BYTES).map(other).collect::<Option<_>>()?;
+        Some(Self { own: *own, others })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_source_survives_a_header() {
+        for former in [[1; 32], [2; 32]] {
+            let name = Name { current: [1; 32], former };
+            let mut source = Source::from(name);
+            assert_eq!(Source::from_bytes(&name.to_bytes()).as_ref(), Some(&source));
+            source.add(Relation::Joins, Name { current: [3; 32], former: [4; 32] });
+            assert_eq!(Source::from_bytes(&source.to_bytes()), Some(source));
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Tokens and what they cost.
+
+use std::fmt;
+
+use serde_json::Value;
+
+use super::json::integer;
+
+/// What one response, or a whole run, has used.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Usage {
+    /// Those that were read from a cache or written to one count too.
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    /// Millionths of a US dollar, if the source says.
+    pub cost_micros: Option<u64>,
+}
+
+impl Usage {
+    /// Reads an object that has `output_tokens`, and whose input is the sum of `input_fields`.
+    pub fn of(fields: &Value, input_fields: &[&str]) -> Self {
+        let count = |field: &str| integer::<u64>(&fields[field]).unwrap_or(0);
+        Self {
+            input_tokens: input_fields.iter().map(|it| count(it)).fold(0, u64::saturating_add),
+            output_tokens: count("output_tokens"),
+            cost_micros: None,
+        }
+    }
+
+    /// Adds a cost that is given in dollars, if it is a sound number.
+    pub fn costing(self, dollars: &Value) -> Self {
+        let dollars = dollars.as_f64().filter(|dollars| *dollars > 0.0);
+        Self { cost_micros: dollars.map(|dollars| (dollars * 1e6).round() as u64), ..self }
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            input_tokens: self.input_tokens.saturating_add(other.input_tokens),
+            output_tokens: self.output_tokens.saturating_add(other.output_tokens),
+            cost_micros: [self.cost_micros, other.cost_micros]
+                .into_iter()
+                .flatten()
+                .reduce(u64::saturating_add),
+        }
+    }
+
+    /// The greater of each figure, for two counts of the same.
+    pub fn at_least(self, other: Self) -> Self {
+        Self {
+            input_tokens: self.input_tokens.max(other.input_tokens),
+            output_tokens: self.output_tokens.max(other.output_tokens),
+            cost_micros: self.cost_micros.max(other.cost_micros),
+        }
+    }
+}
+
+impl fmt::Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} tokens in and {} out", self.input_tokens, self.output_tokens)?;
+        match self.cost_micros {
+            Some(micros) => write!(f, ", for ${:.4}", micros as f64 / 1e6),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! Values of a header's `check` by which importers and hooks mark their records.
+//!
+//! A mark is in the header, so it outlasts erasure and can be read without the content.
+
+use deedbook_proto::v1::{Header, Kind};
+
+/// On context: what the agent told its user at the end of a turn.
+pub const CLOSING_MESSAGE: &str = "closing-message";
+
+/// On context: the tokens that the run has used so far, as labels, and their cost in the header.
+pub const USAGE: &str = "usage";
+
+/// The labels of a record of [`USAGE`]: the tokens that went into the model, and those that came out.
+pub const TOKEN_LABELS: [&str; 2] = ["input_tokens", "output_tokens"];
+
+/// On a command: the person ran it in the agent's session, and the agent did not.
+pub const BY_PERSON: &str = "by-person";
+
+/// On a command: this is what ran, in place of its action's other commands. Another hook rewrote
+/// the call, or the first account of it was a poorer one.
+pub const AS_RUN: &str = "as-run";
+
+/// On a failed result: the host dropped the call before it started.
+pub const NOT_STARTED: &str = "not-started";
+
+/// On a successful result: the exit code was not 0, which the host took for no error.
+pub const NONZERO_EXIT: &str = "nonzero-exit";
+
+/// Whether a record is an imported command that replaces the others of its action.
+pub(crate) fn is_as_run(header: &Header) -> bool {
+    header.check == AS_RUN && header.kind() == Kind::Command && !header.source.is_empty()
+}
