@@ -32,6 +32,7 @@ pub const SETTINGS: &[(&str, &str)] = &[
     ("witness_every = ", "server.toml"),
     ("console_hosts = [\"", "console.toml"),
     ("ticket = ", "redact.toml"),
+    ("[delete_file]", "tools.toml"),
     ("[otel]", "settings-of-codex.toml"),
     ("s3_bucket = ", "settings-of-a-cluster.toml"),
 ];

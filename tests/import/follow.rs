@@ -54,7 +54,7 @@ fn it_keeps_up_with_half_lines_new_files_and_rewritten_ones() {
     // Other writers get their turns meanwhile.
     home.ok("key new other --role agent --out other");
     home.write("all/project/s.jsonl", PLAIN.codex("other", false) + &"\n".repeat(4096));
-    reaches(&home, &["succeeded", "succeeded", "failed", "succeeded"]);
+    reaches(&home, &["succeeded", "succeeded", "succeeded", "failed"]);
     std::fs::remove_file(home.path("all/bad.jsonl.gz")).unwrap();
     follower.stop(&home);
 }

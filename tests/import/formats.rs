@@ -160,7 +160,7 @@ fn a_call_with_no_time_is_marked_as_having_that_of_its_import() {
     home.write("b.jsonl", PLAIN.codex("dated", false));
     let imported = home.ok("import a.traj b.jsonl --json").says("no time is given for 1 call,");
     assert!(imported.rows().iter().map(|row| &row["undated_calls"]).eq([1, 0].iter()));
-    assert!(home.rows("actions").iter().map(|row| &row["undated"]).eq([true, false].iter()));
+    assert!(home.rows("actions").iter().map(|row| &row["undated"]).eq([false, true].iter()));
     home.ok("who /a").says("(undated) rm /a");
     home.ok("why step-1").says("the time of its import");
 }

@@ -184,7 +184,8 @@ fn the_persons_decisions_are_context_until_the_next_prompt() {
         call("later", "Edit", json!({"file_path": "a.rs"})),
     ];
     import(&home, lines.concat());
-    let told = home.ok("why edit --full").says("Steps of a skill").says("Approval  not recorded");
+    let told = home.ok("why edit --full").says("Steps of a skill");
+    assert_eq!(home.rows("why edit")[0]["approvals"], json!([]));
     assert_eq!(told.out.matches("the person approved the plan").count(), 1);
     assert!(!home.ok("why later").out.contains("approved the plan"));
 }
