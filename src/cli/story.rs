@@ -277,6 +277,7 @@ fn command(fact: &Fact<Command>, length: Length) -> FactText {
         .filter(|json| fact.step.script.is_none() && !fact.step.text.contains(*json));
     FactText::default()
         .when(fact.dry_run, "dry run")
+        .when(fact.labels.contains_key("rewritten"), "ran in place of the one above")
         .named("in", &fact.step.cwd)
         .named("sandbox", &fact.sandbox)
         .when(fact.step.cwd.is_none() && fact.sandbox.is_none(), "place not recorded")
