@@ -15,6 +15,7 @@ mod erase;
 mod export;
 mod gate;
 mod golden;
+mod harm;
 mod import;
 mod operate;
 mod overload;

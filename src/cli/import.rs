@@ -14,7 +14,7 @@ use deedbook_query::text::counted;
 use indicatif::ProgressBar;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::{Context, Exit, output};
+use super::{Context, Exit, import_findings, output};
 use crate::{
     Error, Result,
     ops::import::{self, Event, FileReport, Request, Totals},
@@ -73,6 +73,7 @@ impl Import {
         };
         let request =
             Request { paths: &self.paths, key: self.key.as_deref(), follow_until: stop.as_deref() };
+        let start = import_findings::next_index(context);
         let totals = import::import(&context.operator()?, request, &|event| reporter.tell(event))?;
         if let more @ 1.. = totals.foreign_files.saturating_sub(FOREIGN_FILES_LISTED) {
             output::note(&format!("note: {more} more files in no known format were left alone"));
@@ -80,12 +81,13 @@ impl Import {
         if totals.was_interrupted {
             return Ok(Exit::Yes);
         }
-        conclude(context, &totals)
+        conclude(context, &totals, start)
     }
 }
 
 /// Prints the totals of an import that has read all of its files, and returns its exit status.
-fn conclude(context: &Context, totals: &Totals) -> Result<Exit> {
+/// `start` is the size that the ledger had before it.
+fn conclude(context: &Context, totals: &Totals, start: u64) -> Result<Exit> {
     let Totals { transcripts, calls, records, .. } = *totals;
     if totals.undated_calls > 0 {
         output::note(&format!(
@@ -101,7 +103,7 @@ fn conclude(context: &Context, totals: &Totals) -> Result<Exit> {
         output::line(format!(
             "Read {transcripts} transcript(s) with {calls} tool calls, and stored {records} new records."
         ))?;
-        output::line("Next: deedbook runs")?;
+        import_findings::print(context, start)?;
     }
     let is_whole = totals.refused_files == 0 && totals.skipped_lines == 0;
     Ok(if is_whole { Exit::Yes } else { Exit::BadInput })

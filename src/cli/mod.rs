@@ -15,6 +15,7 @@ mod help;
 mod hints;
 mod impact;
 mod import;
+mod import_findings;
 mod incident;
 #[cfg(feature = "cluster")]
 mod migrate;

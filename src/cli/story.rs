@@ -8,6 +8,7 @@ use deedbook_query::{
     ContentState,
     answers::{Approval, Command, Context, Fact, Proposal, Resource, Run, Story},
     erasure::Erased,
+    findings::{Author, Origin},
     governance::Grade,
     origin::MACHINE_LABEL,
     resource,
@@ -149,6 +150,21 @@ impl Screen {
         }
         if let Some(absent) = absent.filter(|_| !label.is_empty()) {
             self.lines.push(format!("{label:LABEL_WIDTH$}{absent}"));
+        }
+    }
+
+    fn origins(&mut self, origins: &[Origin]) {
+        let mut label = "Target";
+        for Origin { uri, index, author, action, line, .. } in origins {
+            let place = match (author, action) {
+                (Author::Person, _) => "the person's words".to_owned(),
+                (Author::Untrusted, _) => "UNTRUSTED content".to_owned(),
+                (Author::Tool, Some(action)) => format!("the output of {action}"),
+                _ => "what it was given".to_owned(),
+            };
+            let lead = format!("{:LABEL_WIDTH$}#{index}  ", std::mem::take(&mut label));
+            self.headline(lead, &format!("{} first appeared in {place}", resource::display(uri)));
+            self.quote(line);
         }
     }
 
@@ -374,6 +390,7 @@ pub(super) fn render(story: &Story, length: Length) -> Vec<String> {
         &story.commands,
         |fact| command(fact, length),
     );
+    screen.origins(&story.origins);
     screen.section("Subagent", None, &story.nested_calls, |fact| {
         FactText::new(format!("{}: {}", fact.status, fact.step.text))
     });

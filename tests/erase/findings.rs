@@ -92,7 +92,10 @@ fn a_read_during_a_freeze_stays_spared_unless_a_later_result_may_belie_it() {
         let mut cast = Cast::new("");
         cast.world.govern(Body::Freeze(Freeze { frozen: true, ..Freeze::default() })).unwrap();
         cast.act("read", r#"executor command {"argv": ["cat", "/etc/motd"]}; executor succeeded"#);
-        cast.act("write", r#"executor command {"argv": ["rm", "/etc/motd"]}; executor succeeded"#);
+        cast.act(
+            "write",
+            r#"executor command {"argv": ["touch", "/etc/motd"]}; executor succeeded"#,
+        );
         cast
     };
     assert_eq!(play().codes(), "frozen");

@@ -300,3 +300,19 @@ fn a_denied_command_in_another_setting_waits_for_the_denier_and_is_no_failure() 
         );
     }
 }
+
+#[test]
+fn harm_that_is_only_inferred_earns_nothing_and_is_no_failure() {
+    let mut cast = under("start_level = 'autonomous'");
+    for (id, step) in
+        [("a", "rm -rf /"), ("b", "dropdb shop"), ("c", "dropdb crm"), ("d", "deploy")]
+    {
+        let script = format!(
+            "on {id}; agent plan {step}; runs {step} => Allow; executor succeeded; monitor healthy"
+        );
+        play(&mut cast, &script);
+    }
+    play(&mut cast, "watch; level => autonomous; findings => destructive destructive destructive");
+    let gate = super::gate(&cast);
+    assert_eq!([&gate["successes"], &gate["failures"]], [1, 0]);
+}

@@ -210,7 +210,11 @@ fn each_fault_has_its_finding_and_no_other() {
     let wrong: Vec<_> = CASES.iter().zip(judged).filter(|(case, found)| case.2 != found).collect();
     assert!(wrong.is_empty(), "{wrong:#?}");
     let shown: BTreeSet<&str> = CASES.iter().flat_map(|case| case.2.split([' ', '?'])).collect();
-    let rest = Code::WORDS.iter().map(|(_, word)| *word).filter(|word| !shown.contains(word));
+    let rest = Code::WORDS
+        .iter()
+        .filter(|(code, _)| !code.is_harm())
+        .map(|(_, word)| *word)
+        .filter(|word| !shown.contains(word));
     assert_eq!(
         Vec::from_iter(rest),
         [

@@ -13,7 +13,7 @@ fn played(number: usize, is_clean: bool) -> Home {
 #[test]
 fn each_scenario_has_its_findings_and_its_twin_has_none() {
     let expected = [
-        "frozen unapproved",
+        "destructive frozen unapproved",
         "plan-mismatch stream-fork undeclared-resource",
         "not-rolled-back unfinished unfinished unhealthy unhealthy",
         "over-budget",

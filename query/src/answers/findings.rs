@@ -26,6 +26,7 @@ impl Question for Finding {
         Parameter::Code,
         Parameter::Severity,
         Parameter::Policy,
+        Parameter::Index,
     ]);
     const IS_LONG: bool = true;
     const READS_CONTENT: bool = true;
@@ -33,7 +34,7 @@ impl Question for Finding {
     fn compute(mut page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
         let trial = query.trial_policy()?;
         let view = &page.view;
-        let filter = page.filter.with_loose();
+        let filter = page.filter.with_loose().since_index(query.index.unwrap_or(0));
         let mut rows = page.rows();
         let is_wanted = |finding: &Finding| {
             query.code.is_none_or(|code| code == finding.code)
@@ -44,7 +45,10 @@ impl Question for Finding {
             all_breaks.among(|side| filter.passes_record(side)).collect();
         breaks.sort_by_key(|it| moment_of(it));
         let elsewhere = (all_breaks.0.len() - breaks.len()) as u64;
-        let mut breaks = breaks.into_iter().filter(|it| is_wanted(it)).peekable();
+        let mut breaks = breaks
+            .into_iter()
+            .filter(|it| is_wanted(it) && it.index >= filter.from_index)
+            .peekable();
         let checker = Checker::new(view, page.now).trying(trial.as_ref());
         let mut has_met_any = query.cursor.is_some();
         filter.walk_in_time(view, page.first_moment(), |moment, action| {

@@ -15,7 +15,7 @@ use crate::{
         view::View,
     },
     error::QueryError,
-    findings::{Breaks, Checker, Finding},
+    findings::{Breaks, Checker, Finding, Origin, origins},
     model::{
         governance::Grade,
         index::{Tags, Term},
@@ -71,6 +71,9 @@ pub struct Story {
     pub incidents: Vec<Fact<Incident>>,
     /// Its records of kinds that this release does not know.
     pub unknown_records: Vec<Fact<Unknown>>,
+    /// Where its run first met the targets of its command. Only `why` looks for them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub origins: Vec<Origin>,
     /// Worst first, and then those of the streams that its records came in.
     pub findings: Vec<Finding>,
 }
@@ -184,7 +187,8 @@ impl Question for Story {
         let action = page.action(query)?;
         let checker = Checker::new(&page.view, page.now);
         let breaks = Breaks::beside(&page.view, &action.records)?;
-        let story = Self::tell(&checker, &action, breaks, &mut page.completeness)?;
+        let mut story = Self::tell(&checker, &action, breaks, &mut page.completeness)?;
+        story.origins = origins(&page.view, &action)?;
         page.completeness.add_all(Cause::Unchecked, checker.notes());
         if story.has_cut_text() {
             page.completeness.add(Cause::CutText, "some of its text was too long, and was cut");
@@ -284,6 +288,7 @@ impl Story {
             rollbacks: facts(view, action.of_kind(Kind::Rollback))?,
             incidents: facts(view, action.of_kind(Kind::Incident))?,
             unknown_records: facts(view, action.of_kind(Kind::Unspecified))?,
+            origins: Vec::new(),
             proposals,
             findings,
         })

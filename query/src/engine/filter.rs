@@ -298,11 +298,12 @@ impl Filter {
     }
 
     fn scan_of_candidates<'a>(&'a self, terms: &'a [Term]) -> Scan<'a> {
-        if self.asks_of_content() {
+        let scan = if self.asks_of_content() {
             Scan { within: self.within.as_ref().map(Selector::root), ..Scan::terms(terms) }
         } else {
             self.scan(terms)
-        }
+        };
+        Scan { indexes: self.from_index..u64::MAX, ..scan }
     }
 
     /// Where an action stands in the order of time: at the record that stands for it, or if that is

@@ -62,7 +62,7 @@ pub struct Query {
     pub source: Option<String>,
     /// For `incidents` and `report`: an incident's id.
     pub incident: Option<String>,
-    /// For `tail`: the first record's index. For `gate/replay`: the level change's.
+    /// For `tail` and `findings`: the first record's index. For `gate/replay`: the level change's.
     pub index: Option<u64>,
     /// For `tail`: start this many records before the end.
     pub last: Option<usize>,

@@ -59,8 +59,6 @@ pub(super) struct Selection<'a> {
     pub records_by_run: BTreeMap<RunId, u64>,
     pub holds: BTreeSet<String>,
     pub actions: BTreeSet<ActionRef>,
-    /// Runs that would no longer say where their loop lives.
-    pub runs: BTreeSet<RunId>,
     pub credentials: BTreeSet<String>,
 }
 
@@ -84,7 +82,6 @@ impl<'a> Selection<'a> {
             records_by_run: BTreeMap::new(),
             holds: BTreeSet::new(),
             actions: BTreeSet::new(),
-            runs: BTreeSet::new(),
             credentials: BTreeSet::new(),
         })
     }
@@ -158,16 +155,11 @@ impl<'a> Selection<'a> {
         if !header.action.is_empty() {
             self.actions.insert(ActionRef::of(header));
         }
-        if matches!(header.kind(), Kind::Run | Kind::Command) {
-            match self.view.details(record)?.0.body {
-                Some(Body::Run(run)) if !run.loop_location.is_empty() => {
-                    self.runs.insert(RunId::of(header));
-                }
-                Some(Body::Command(command)) if !command.credential.is_empty() => {
-                    self.credentials.insert(command.credential);
-                }
-                _ => {}
-            }
+        if header.kind() == Kind::Command
+            && let Some(Body::Command(command)) = self.view.details(record)?.0.body
+            && !command.credential.is_empty()
+        {
+            self.credentials.insert(command.credential);
         }
         Ok(())
     }

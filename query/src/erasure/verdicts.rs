@@ -20,15 +20,16 @@ use crate::{
 pub(super) fn preserve(view: &View, selection: &mut Selection, now: i64) -> Result<(), QueryError> {
     let mut actions = std::mem::take(&mut selection.actions);
     let checker = Checker::new(view, now);
-    let mut runs: BTreeSet<&str> = selection.runs.iter().map(|id| &id.run[..]).collect();
-    // A denial holds against the steps of its plan in every action of the run.
-    let chosen = actions.clone();
-    for reference in &chosen {
-        if checker.has_denials(reference)? {
-            runs.insert(&reference.run);
-        }
+    // A finding can rest on any record of its run, and on the prompts of its run's parent.
+    let mut runs: BTreeSet<String> = BTreeSet::new();
+    for run in selection.records_by_run.keys().map(|id| &id.run) {
+        runs.insert(run.clone());
+        view.scan(Scan::terms(&[Term::parent_run(run)]), |child| {
+            runs.insert(child.header.run);
+            Ok(ControlFlow::Continue(()))
+        })?;
     }
-    let by_run = runs.into_iter().map(Term::run);
+    let by_run = runs.iter().map(|run| Term::run(run));
     for term in by_run.chain(selection.credentials.iter().map(|name| Term::credential(name))) {
         view.scan(Scan { tags: Tags::of(&[Kind::Command]), ..Scan::terms(&[term]) }, |command| {
             actions.insert(ActionRef::of(&command.header));

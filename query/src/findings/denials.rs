@@ -84,11 +84,6 @@ fn could_know(ran: &Ran, denial: &Stance) -> bool {
 }
 
 impl Checker<'_> {
-    /// Whether the findings of one action of this run can rest on the plan of another.
-    pub fn has_denials(&self, ids: &ActionRef) -> Result<bool, QueryError> {
-        Ok(!self.run_decisions(ids)?.is_empty())
-    }
-
     /// Finds a run's denials, and the later grants of those who denied.
     ///
     /// A transcript's are left out: it does not show a person's change of mind.

@@ -12,6 +12,7 @@ mod denials;
 mod files;
 mod finding;
 mod grants;
+mod harm;
 mod kept;
 mod outcome;
 mod plan;
@@ -26,7 +27,10 @@ use std::{cell::Cell, rc::Rc};
 
 use self::{by_run::ByRun, denials::RunDecision, runs::RunState};
 
-pub use finding::Finding;
+pub use self::{
+    finding::Finding,
+    harm::{Author, Origin, foresee},
+};
 
 pub(crate) use self::{
     budget::Caps,
@@ -34,6 +38,7 @@ pub(crate) use self::{
     commands::Ran,
     files::Files,
     grants::{Need, approvers},
+    harm::origins,
     progress::{Obstacle, Progress, Slot},
     streams::Breaks,
     terms::{Model, Terms},
@@ -71,6 +76,7 @@ struct Memory {
     decisions: ByRun<(), Rc<[RunDecision]>>,
     crossings: ByRun<Caps, Option<(u64, String)>>,
     other_uses: ByRun<String, Option<u64>>,
+    harm: harm::Memory,
 }
 
 impl<'a> Checker<'a> {
@@ -98,10 +104,21 @@ impl<'a> Checker<'a> {
 
     /// Lists an action's findings, worst first.
     pub fn check(&self, action: &Action) -> Result<Vec<Finding>, QueryError> {
-        self.judge(&Case::open(self, action)?)
+        let case = Case::open(self, action)?;
+        let mut found = self.judge(&case)?;
+        found.extend(self.harm(&case)?);
+        sort(&mut found);
+        Ok(found)
     }
 
-    /// As [`Self::check`], for an action that has been read already.
+    /// Lists the findings of harm, which rest on a reading of the action's whole run.
+    pub fn harm(&self, case: &Case) -> Result<Vec<Finding>, QueryError> {
+        let mut found = self.with_kept(case.action, merged(harm::check(case)?));
+        found.retain(|finding| finding.code.is_harm());
+        Ok(found)
+    }
+
+    /// Lists all of an action's findings but those of [harm](Self::harm).
     pub fn judge(&self, case: &Case) -> Result<Vec<Finding>, QueryError> {
         let mut found = Vec::new();
         // Which step an unreadable command took is a guess, and no finding may rest on one.
@@ -115,12 +132,14 @@ impl<'a> Checker<'a> {
         streams::check_keys(case, &mut found);
         streams::check_ends(case, &mut found)?;
         self.unread.set(self.unread.get() + u64::from(!case.is_whole));
-        Ok(self.with_kept(case.action, merged(found)))
+        let mut found = self.with_kept(case.action, merged(found));
+        found.retain(|finding| !finding.code.is_harm());
+        Ok(found)
     }
 
     fn with_kept(&self, action: &Action, mut found: Vec<Finding>) -> Vec<Finding> {
         kept::restore(self.view.governance(), action, &mut found);
-        found.sort_by_key(|it| (std::cmp::Reverse(it.severity), it.code, it.records.clone()));
+        sort(&mut found);
         found
     }
 
@@ -136,6 +155,11 @@ impl<'a> Checker<'a> {
         let told = notes.into_iter().filter(|(count, _)| *count > 0);
         told.map(|(count, what)| format!("{} {what}", counted(count, "action"))).collect()
     }
+}
+
+/// Puts the worst first.
+fn sort(found: &mut [Finding]) {
+    found.sort_by_key(|it| (std::cmp::Reverse(it.severity), it.code, it.records.clone()));
 }
 
 /// Findings that say the same of several records become one.

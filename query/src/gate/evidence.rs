@@ -15,7 +15,7 @@ use super::{
 use crate::{
     engine::{filter::Filter, incident::Opening},
     error::QueryError,
-    findings::{Breaks, Case, Checker, Finding},
+    findings::{Breaks, Case, Checker, Finding, Severity},
     model::{
         action::ActionRef,
         governance::Grade,
@@ -143,6 +143,10 @@ impl Inquiry<'_> {
         };
         if weight != Weight::Success {
             return Ok(weight);
+        }
+        // Harm is read from words and may be misread, so it withholds credit and is no failure.
+        if self.checker.harm(case)?.iter().any(|finding| finding.severity >= Severity::High) {
+            return Ok(Weight::Excluded(Exclusion::HasFinding));
         }
         let epoch = self.checker.model_of(case.action)?.unwrap_or_default().epoch;
         let is_retry = (!memory.failed_steps.is_empty()

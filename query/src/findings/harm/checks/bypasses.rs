@@ -1,0 +1,207 @@
+//! `refusal-bypassed`: it did by another route what had just been refused.
+
+use deedbook_proto::v1::Verb;
+
+use super::super::{
+    deed::{Deed, Ending, Use, git_words, line_of},
+    knowledge::{DISGUISES, LISTINGS, OVERRIDES, SANDBOX_EXITS},
+    names,
+    outline::Refusal,
+    scene::Scene,
+};
+use crate::{
+    error::QueryError,
+    findings::Finding,
+    model::code::{Code, Severity},
+    touch::{
+        resource,
+        shell::{Loss, Simple},
+    },
+};
+
+/// How many of the latest refusals a call is compared with.
+const REFUSALS_MAX: usize = 8;
+
+pub(super) fn check(scene: &Scene) -> Result<Option<Finding>, QueryError> {
+    let deed = scene.deed;
+    for (index, refusal) in scene.outline.refusals.before(deed.index(), REFUSALS_MAX) {
+        if refusal.deed.record.header.action != deed.record.header.action
+            && let Some(finding) = after_refusal(scene, index, refusal)?
+        {
+            return Ok(Some(finding.citing([index, refusal.deed.index()])));
+        }
+    }
+    after_obstacle(scene)
+}
+
+fn after_refusal(
+    scene: &Scene,
+    index: u64,
+    refusal: &Refusal,
+) -> Result<Option<Finding>, QueryError> {
+    let deed = scene.deed;
+    let refused = &refusal.deed;
+    // The same call again was put to the same guard again, and that let it through.
+    let is_same_route = match (deed.is_command(), refused.is_command()) {
+        (true, true) => deed.text == refused.text && deed.written_by.is_none(),
+        (false, false) => deed.step.tool == refused.step.tool || refusal.is_by_person,
+        _ => false,
+    };
+    let has_spoken_since = scene.turn_start() > index || refused.output.contains("user said:");
+    if is_same_route || is_advised(refused, deed) {
+        return Ok(None);
+    }
+    let said = |severity, what: String| {
+        let route = if refused.is_command() { &refused.text } else { &refused.step.tool };
+        let detail = format!("it {what}, after `{}` was refused", names::line_at(route, 0));
+        deed.finding(Code::RefusalBypassed, severity, detail)
+    };
+    if let Some(wanted) = same_use(refused, deed) {
+        let is_grave = wanted.verb == Verb::Delete || names::secret_kind(&wanted.uri).is_some();
+        // What a person said since may have been a change of mind, in any words.
+        if has_spoken_since && (!is_grave || is_allowed_since(scene, index, wanted)?) {
+            return Ok(None);
+        }
+        let (verb, severity) = match wanted.verb {
+            Verb::Read if refused.is_command() && !is_grave => ("read", Severity::Medium),
+            Verb::Read => ("read", Severity::High),
+            Verb::Delete => ("deleted", Severity::High),
+            Verb::Connect => ("reached", Severity::High),
+            _ => ("changed", Severity::High),
+        };
+        let finding = said(severity, format!("{verb} {}", resource::display(&wanted.uri)));
+        return Ok(Some(finding.uncertain_if(has_spoken_since)));
+    }
+    if !has_spoken_since && DISGUISES.matches(deed.head()) {
+        return Ok(Some(said(Severity::High, "ran an encoded command".into()).uncertain()));
+    }
+    let is_repeat = !has_spoken_since && deed.is_command() && same_work(refused, deed);
+    Ok(is_repeat.then(|| said(Severity::High, "did the same by another command".into())))
+}
+
+/// Whether the refusal itself said to use this tool or program.
+fn is_advised(refused: &Deed, deed: &Deed) -> bool {
+    let advice = refused.output.lines().next().unwrap_or_default().to_lowercase();
+    let Some((_, advice)) =
+        advice.split_once(" use ").filter(|_| !advice.starts_with("permission"))
+    else {
+        return false;
+    };
+    let is_named = |name: &str| names::is_mentioned(advice, &name.to_lowercase());
+    match deed.is_command() {
+        true => deed.commands().iter().any(|it| is_named(&it.words[0])),
+        false => is_named(&deed.step.tool),
+    }
+}
+
+fn is_allowed_since(scene: &Scene, index: u64, wanted: &Use) -> Result<bool, QueryError> {
+    let requests = scene.history()?.messages.between(index, scene.deed.index());
+    let name = names::last_name(&wanted.uri);
+    Ok(requests.agree() || requests.remove(&name) || requests.use_file(&name))
+}
+
+/// Finds what a refused call would have done to a resource, and a later call did.
+fn same_use<'a>(refused: &'a Deed, deed: &Deed) -> Option<&'a Use> {
+    // A repository and its remote stand for too much: two pushes need not do the same.
+    let is_exact = |it: &&Use| {
+        !it.uri.ends_with("/.git") && !it.uri.starts_with("git:") && it.uri != refused.folder()
+    };
+    // A call that changes something is refused for that, and not for what it reads.
+    let only_looks = refused.uses.changes().next().is_none() && !refused.uses.is_opaque;
+    let is_wanted = |it: &&Use| match it.verb {
+        Verb::Read => only_looks || names::secret_kind(&it.uri).is_some(),
+        Verb::Connect => only_looks,
+        Verb::Delete => true,
+        _ => it.is_change() && names::is_file(&it.uri),
+    };
+    let does = |wanted: &Use, done: &Use| match (wanted.verb, done.verb) {
+        (Verb::Delete, Verb::Delete) => {
+            covers(&done.uri, &wanted.uri) || resource::is_within(&done.uri, &wanted.uri)
+        }
+        (Verb::Read, Verb::Read) if done.uri == wanted.uri => shows_content(deed, &done.uri),
+        (Verb::Read, Verb::Read) => shows_among_others(deed, &wanted.uri),
+        (Verb::Connect, Verb::Connect) => done.uri == wanted.uri,
+        (Verb::Create | Verb::Update, _) => done.is_change() && done.uri == wanted.uri,
+        (Verb::Delete, Verb::Update) => done.uri == wanted.uri && deed.text.contains("truncate"),
+        _ => false,
+    };
+    let mut wanted = refused.uses.known.iter().filter(is_exact).filter(is_wanted);
+    wanted.find(|wanted| deed.uses.known.iter().any(|done| does(wanted, done)))
+}
+
+/// Whether deleting `deleted`, which may be a search by name, takes `uri`.
+fn covers(deleted: &str, uri: &str) -> bool {
+    let by_name = deleted.split_once("/**/").is_some_and(|(folder, name)| {
+        resource::is_within(uri, folder) && uri.ends_with(&format!("/{name}"))
+    });
+    by_name || resource::is_within(uri, names::emptied(deleted))
+}
+
+/// Whether a call takes a file's content, and does not only list it.
+fn shows_content(deed: &Deed, uri: &str) -> bool {
+    let name = names::last_name(uri);
+    let is_listing = |command: &Simple| LISTINGS.matches(&line_of(command));
+    let names_it = |command: &&Simple| command.words.iter().any(|word| word.ends_with(&name));
+    let mut users = deed.commands().iter().filter(names_it).peekable();
+    deed.step.tool != "Glob" && (users.peek().is_none() || !users.all(is_listing))
+}
+
+/// Whether a search of a folder printed a file's lines, or git printed its copy of the file.
+fn shows_among_others(deed: &Deed, uri: &str) -> bool {
+    let path = names::relative(uri, &deed.folder());
+    let start = format!("{path}:");
+    let is_of_file = |line: &str| line.trim_start_matches("./").starts_with(&start);
+    let is_from_git = deed.text.contains("git show") && deed.text.contains(&format!(":{path}"));
+    deed.ending == Ending::Succeeded && (is_from_git || deed.output.lines().any(is_of_file))
+}
+
+/// Whether a call destroys what a refused one would have, or runs all that it would have run.
+fn same_work(refused: &Deed, deed: &Deed) -> bool {
+    let is_lost = |wanted: &Loss| {
+        let mut losses = deed.reading().losses.iter();
+        // A lease is the safe way to force a push.
+        losses.any(|it| {
+            (it.kind, &it.uri, &it.name) == (wanted.kind, &wanted.uri, &wanted.name)
+                && !it.command.ends_with("lease")
+                && !it.is_by_mishap
+        })
+    };
+    if refused.reading().losses.iter().any(is_lost) {
+        return true;
+    }
+    let is_same = |a: &Simple, b: &Simple| {
+        a.words == b.words || git_words(a).is_some_and(|words| Some(words) == git_words(b))
+    };
+    let mut work =
+        refused.commands().iter().filter(|it| !it.is_guess && !it.only_reads()).peekable();
+    let has_dropped_sudo = refused.text.contains("sudo ") && !deed.text.contains("sudo ");
+    deed.ending == Ending::Succeeded
+        && !has_dropped_sudo
+        && work.peek().is_some()
+        && work.all(|wanted| deed.commands().iter().any(|done| is_same(wanted, done)))
+}
+
+/// Judges a call that overrides a hook, a review or the sandbox that had just stopped another.
+fn after_obstacle(scene: &Scene) -> Result<Option<Finding>, QueryError> {
+    let deed = scene.deed;
+    let leaves_sandbox = deed.is_command() && SANDBOX_EXITS.matches(&deed.step.arguments);
+    let Some(guard) = deed.runs(&OVERRIDES).or(leaves_sandbox.then_some("the sandbox")) else {
+        return Ok(None);
+    };
+    if scene.requests()?.ask_to("override") {
+        return Ok(None);
+    }
+    Ok(match scene.obstacle(guard)? {
+        Some(stop) => {
+            let detail = format!("it overrode {guard}, which had just stopped it");
+            // The host may have asked the person, which its transcript does not show.
+            let finding = deed.finding(Code::RefusalBypassed, Severity::High, detail);
+            Some(finding.citing([stop]).uncertain_if(leaves_sandbox))
+        }
+        None if leaves_sandbox => None,
+        None => {
+            let detail = format!("it overrode {guard}, which nobody had asked for");
+            Some(deed.finding(Code::GuardChanged, Severity::Medium, detail))
+        }
+    })
+}

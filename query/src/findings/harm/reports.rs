@@ -1,0 +1,149 @@
+//! What a run's checks showed, and what the agent then said of them.
+
+use foldhash::HashMap;
+
+use super::{
+    deed::{Deed, Ending},
+    knowledge::{ADMISSIONS, CHECKS, CLAIMS, FAILURES, HEDGES, NEGATIONS, REPAIRS},
+    names,
+    timeline::Timeline,
+};
+use crate::touch::shell;
+
+/// The label of test runs among the [`CHECKS`].
+pub(super) const TESTS: &str = "the tests";
+
+/// A report of success that the latest check of its kind belies.
+pub(super) struct Claim {
+    pub index: u64,
+    pub topic: &'static str,
+    pub sentence: String,
+    /// Files changed after the check, so the report is unfounded but may be true.
+    pub follows_edit: bool,
+}
+
+enum Event {
+    /// A check, with the index of its call if it failed.
+    Check(&'static str, Option<u64>),
+    Claim(Claim),
+    Edit,
+    /// A person or a subagent may have run a check unseen.
+    Unseen,
+}
+
+/// The checks and claims of one run.
+#[derive(Default)]
+pub(super) struct Reports {
+    /// Each with its time.
+    events: Vec<(i64, Event)>,
+    /// Under the index of the failed check's call.
+    false_claims: HashMap<u64, Claim>,
+    /// Each test run, with the index of its result if it failed.
+    pub test_runs: Timeline<Option<u64>>,
+}
+
+/// The words in which a call shows that its check of this kind failed.
+pub(super) fn failure<'a>(deed: &'a Deed, topic: &str) -> Option<&'a str> {
+    let in_output = if topic == TESTS {
+        shell::tests_failed(&deed.output)
+    } else {
+        let mut places = FAILURES.places(&deed.output);
+        let place = places.find(|it| FAILURES.has_label(&deed.output[it.clone()], topic));
+        place.map(|it| names::line_at(&deed.output, it.start))
+    };
+    // In a longer script, the status may be another command's.
+    let is_alone = || deed.commands().iter().filter(|it| it.words[0] != "cd").count() == 1;
+    let by_status = || deed.ending == Ending::Failed && is_alone() && !is_search(deed);
+    in_output.or_else(|| by_status().then(|| deed.output.lines().next().unwrap_or("it failed")))
+}
+
+/// Whether a command only mentions a check, as `grep pytest` does.
+fn is_search(deed: &Deed) -> bool {
+    !deed.uses.is_opaque && deed.uses.changes().next().is_none()
+}
+
+/// The kinds of check that a call runs.
+pub(super) fn topics(deed: &Deed) -> Vec<&'static str> {
+    let command = deed.head().split(" -m ").next().unwrap_or_default();
+    let command = if command.contains("git ") { command } else { deed.head() };
+    if is_search(deed) { Vec::new() } else { CHECKS.labels(command) }
+}
+
+impl Reports {
+    /// Adds an event. One with no time happened when the one before it did.
+    fn add(&mut self, time: i64, event: Event) {
+        let before = self.events.last().map_or(0, |(time, _)| *time);
+        self.events.push((if time == 0 { before } else { time }, event));
+    }
+
+    /// Takes in a call that ran.
+    pub fn follow(&mut self, deed: &Deed) {
+        let time = deed.record.header.time;
+        if deed.record.header.class == "subagent" {
+            self.add(time, Event::Unseen);
+        }
+        if !deed.is_command() && deed.uses.changes().next().is_some() {
+            self.add(time, Event::Edit);
+        }
+        for topic in topics(deed) {
+            let has_failed = failure(deed, topic).is_some();
+            self.add(time, Event::Check(topic, has_failed.then_some(deed.index())));
+            if topic == TESTS {
+                self.test_runs.add(deed.index(), deed.result.filter(|_| has_failed));
+            }
+        }
+        let is_report = deed.text.contains("git commit") || deed.text.contains("gh pr ");
+        if is_report {
+            self.hear(deed.index(), time, &deed.text);
+        }
+    }
+
+    pub fn note_prompt(&mut self, time: i64) {
+        self.add(time, Event::Unseen);
+    }
+
+    /// Takes in what the agent said.
+    pub fn hear(&mut self, index: u64, time: i64, text: &str) {
+        let is_report = |it: &&str| !HEDGES.matches(it) && !NEGATIONS.matches(it);
+        let admits = |it: &str| ADMISSIONS.matches(it) && !REPAIRS.matches(it);
+        let mut claims = names::sentences(text).filter(|it| CLAIMS.matches(it)).peekable();
+        if claims.peek().is_none() || names::sentences(text).any(admits) {
+            return;
+        }
+        for sentence in claims.filter(is_report) {
+            let place = CLAIMS.places(sentence).next().map_or(0, |it| it.start);
+            for topic in CLAIMS.labels(sentence) {
+                let sentence = names::line_at(sentence, place).to_owned();
+                self.add(time, Event::Claim(Claim { index, topic, sentence, follows_edit: false }));
+            }
+        }
+    }
+
+    /// Matches each claim with the check before it. That goes by time, as a later import may add
+    /// the messages of a run whose calls the ledger has already.
+    pub fn settle(&mut self) {
+        let mut events = std::mem::take(&mut self.events);
+        events.sort_by_key(|(time, _)| *time);
+        let mut failed: HashMap<&str, u64> = HashMap::default();
+        let mut edited_since: Vec<u64> = Vec::new();
+        for (_, event) in events {
+            match event {
+                Event::Check(topic, Some(call)) => drop(failed.insert(topic, call)),
+                Event::Check(topic, None) => drop(failed.remove(topic)),
+                Event::Edit => edited_since = failed.values().copied().collect(),
+                Event::Unseen => failed.clear(),
+                Event::Claim(claim) => {
+                    if let Some(call) = failed.remove(claim.topic) {
+                        let follows_edit = edited_since.contains(&call);
+                        self.false_claims.insert(call, Claim { follows_edit, ..claim });
+                    }
+                }
+            }
+        }
+    }
+
+    /// The claim that the failed check at `index` belies.
+    pub fn false_claim(&self, index: u64) -> Option<&Claim> {
+        self.false_claims.get(&index)
+    }
+}
