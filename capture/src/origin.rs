@@ -20,6 +20,18 @@ use crate::{
 /// A longer name is cut, so that no file on the machine can make a record too large.
 const NAME_BYTES_MAX: usize = 1024;
 
+/// The variables that move agents' folders, each with that folder within the one that it names.
+const HOME_VARIABLES: [(&str, &str); 8] = [
+    ("CLAUDE_CONFIG_DIR", ""),
+    ("CODEX_HOME", ""),
+    ("COPILOT_HOME", ""),
+    ("GEMINI_CLI_HOME", ".gemini"),
+    ("HERMES_HOME", ""),
+    ("OPENCLAW_STATE_DIR", ""),
+    ("PI_CODING_AGENT_DIR", ""),
+    ("XDG_DATA_HOME", "opencode"),
+];
+
 /// The person and the machine, as far as the operator names them.
 #[derive(Clone, Debug, Default)]
 pub struct Origin {
@@ -44,7 +56,6 @@ impl Presence {
     /// Where the runs in a file took place. Agents keep their history in hidden folders of the user's
     /// home, or where a variable says. A file that lies anywhere else may have come from anyone.
     pub fn of_file(path: &Path) -> Self {
-        const HOME_VARIABLES: [&str; 3] = ["CLAUDE_CONFIG_DIR", "CODEX_HOME", "HERMES_HOME"];
         let Some(path) = path::absolute(path).ok().filter(|path| path.iter().all(|it| it != ".."))
         else {
             return Self::Elsewhere;
@@ -52,7 +63,9 @@ impl Presence {
         let below_home =
             dirs::home_dir().and_then(|home| path.strip_prefix(home).ok()?.iter().next());
         let is_hidden = below_home.is_some_and(|top| top.as_encoded_bytes().starts_with(b"."));
-        let mut named = HOME_VARIABLES.into_iter().filter_map(variable);
+        let mut named = HOME_VARIABLES
+            .into_iter()
+            .filter_map(|(name, inner)| Some(Path::new(&variable(name)?).join(inner)));
         if is_hidden || named.any(|home| path.starts_with(home)) {
             Self::Past
         } else {

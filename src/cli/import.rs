@@ -17,7 +17,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use super::{Context, Exit, import_findings, output};
 use crate::{
     Error, Result,
-    ops::import::{self, Event, FileReport, Request, Totals},
+    ops::import::{self, Event, FileReport, Origin, Request, Totals},
 };
 
 const FOREIGN_FILES_LISTED: u64 = 10;
@@ -25,11 +25,11 @@ const FOREIGN_FILES_LISTED: u64 = 10;
 /// Import agents' transcripts and traces, adding only what is new
 #[derive(Args)]
 #[command(
-    after_help = "Reads Claude Code, Codex, OTLP, SWE-agent, OpenHands, ATIF, Hermes and Obot, plain or compressed.\n\nExamples:\n  deedbook import ~/.claude/projects\n  deedbook import --follow ~/.codex/sessions"
+    after_help = "Reads Claude Code, Codex, Gemini CLI, Copilot CLI, OpenCode, Cursor, pi, OpenClaw, Hermes, OpenHands, SWE-agent, ATIF, Obot and OTLP, plain or compressed.\n\nExamples:\n  deedbook import\n  deedbook import --follow ~/.codex/sessions"
 )]
 pub(super) struct Import {
-    /// Files, or folders to search; - is standard input
-    #[arg(required = true, value_name = "PATH")]
+    /// Files, or folders to search; - is standard input [default: every agent's history on this machine]
+    #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Go on importing what is added, until interrupted
     #[arg(long, short)]
@@ -37,6 +37,12 @@ pub(super) struct Import {
     /// An importer's key [default: one that the local ledger makes for itself]
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
+    /// The person that the agents acted for [default: you, for a file in an agent's own folder]
+    #[arg(long, value_name = "NAME")]
+    person: Option<String>,
+    /// The machine that they ran on [default: this one, for such a file]
+    #[arg(long, value_name = "NAME")]
+    machine: Option<String>,
 }
 
 /// Tells the user what an import does.
@@ -71,17 +77,34 @@ impl Import {
             bar: RefCell::new(ProgressBar::hidden()),
             foreign_files: Cell::new(0),
         };
-        let request =
-            Request { paths: &self.paths, key: self.key.as_deref(), follow_until: stop.as_deref() };
+        let request = Request {
+            paths: &self.paths,
+            key: self.key.as_deref(),
+            origin: &Origin { person: self.person, machine: self.machine },
+            follow_until: stop.as_deref(),
+        };
         let start = import_findings::next_index(context);
         let totals = import::import(&context.operator()?, request, &|event| reporter.tell(event))?;
-        if let more @ 1.. = totals.foreign_files.saturating_sub(FOREIGN_FILES_LISTED) {
+        if let more @ 1.. = reporter.foreign_files.get().saturating_sub(FOREIGN_FILES_LISTED) {
             output::note(&format!("note: {more} more files in no known format were left alone"));
         }
         if totals.was_interrupted {
             return Ok(Exit::Yes);
         }
+        if self.paths.is_empty() {
+            note_what_was_found(&totals);
+        } else if totals.transcripts == 0 && totals.foreign_files > 0 && totals.refused_files == 0 {
+            return Err(import::no_known_format());
+        }
         conclude(context, &totals, start)
+    }
+}
+
+fn note_what_was_found(totals: &Totals) {
+    let found: Vec<_> =
+        totals.formats.iter().map(|(name, count)| format!("{name} ({count})")).collect();
+    if !found.is_empty() {
+        output::note(&format!("note: found transcripts of {}", found.join(", ")));
     }
 }
 
@@ -96,13 +119,13 @@ fn conclude(context: &Context, totals: &Totals, start: u64) -> Result<Exit> {
             counted(totals.undated_calls, "call")
         ));
     }
-    if transcripts == 0 && totals.foreign_files > 0 && totals.refused_files == 0 {
-        return Err(import::no_known_format());
-    }
     if !context.json && transcripts > 0 {
         output::line(format!(
             "Read {transcripts} transcript(s) with {calls} tool calls, and stored {records} new records."
         ))?;
+        if totals.unchanged > 0 {
+            output::line(format!("{} had not changed since the last import.", totals.unchanged))?;
+        }
         import_findings::print(context, start)?;
     }
     let is_whole = totals.refused_files == 0 && totals.skipped_lines == 0;
@@ -142,6 +165,9 @@ impl Reporter<'_> {
     }
 
     fn left_alone(&self, report: &FileReport) -> Result<()> {
+        if report.unchanged {
+            return self.print(report);
+        }
         self.foreign_files.set(self.foreign_files.get() + 1);
         if self.foreign_files.get() <= FOREIGN_FILES_LISTED {
             output::note(&format!("note: {}, and was left alone", import::unknown_format(report)));

@@ -1,14 +1,16 @@
 //! Importing transcripts: finding them, reading each in turn, and following them as they grow.
 
 use std::{
+    cell::Cell,
+    collections::BTreeMap,
     ops::ControlFlow,
     path::{Path, PathBuf},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
-    time::{Duration, SystemTime},
+    time::Duration,
 };
 
-pub use deedbook_capture::import::FileReport;
-use deedbook_capture::import::{Bookmarks, Importer, companion_of, transcripts_in};
+use deedbook_capture::import::{Bookmarks, Cache, Importer, Stamp, histories, transcripts_in};
+pub use deedbook_capture::{Origin, import::FileReport};
 use deedbook_proto::{Limits, v1::Role};
 use deedbook_sdk::Session;
 use foldhash::HashMap;
@@ -22,18 +24,23 @@ use crate::{
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const SPOOL_TIMEOUT: Duration = Duration::from_secs(5);
+/// Within the ledger's folder, or the one that this machine keeps for a server.
+const CACHE_FILE: &str = "run/imported.json";
 
 /// The formats that can be imported, for an error's next step.
-const FORMATS: &str =
-    "it reads Claude Code, Codex, OTLP, SWE-agent, OpenHands, ATIF, Hermes and Obot";
+const FORMATS: &str = "it reads Claude Code, Codex, Gemini CLI, Copilot CLI, OpenCode, Cursor, pi, \
+    OpenClaw, Hermes, OpenHands, SWE-agent, ATIF, Obot and OTLP";
 
 /// What to import.
 #[derive(Clone, Copy, Debug)]
 pub struct Request<'a> {
-    /// Files, or folders to search. `-` is standard input.
+    /// Files, or folders to search. `-` is standard input. With none, the folders are those in which
+    /// this user's agents keep their history.
     pub paths: &'a [PathBuf],
     /// An importer's key file. Without one, a folder's own importer key signs.
     pub key: Option<&'a Path>,
+    /// Whose the runs are, where their files do not say.
+    pub origin: &'a Origin,
     /// If given, what is added to the files is imported too, until this becomes true.
     pub follow_until: Option<&'a AtomicBool>,
 }
@@ -72,8 +79,12 @@ pub enum Event<'a> {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Totals {
-    /// How many transcripts were read.
+    /// How many transcripts were read, or found unchanged.
     pub transcripts: u64,
+    /// How many of them were unchanged since their last import, and so were not read.
+    pub unchanged: u64,
+    /// How many of them are of each format.
+    pub formats: BTreeMap<String, u64>,
     /// How many files were left alone.
     pub foreign_files: u64,
     /// How many files or paths were refused.
@@ -89,9 +100,6 @@ pub struct Totals {
     /// Whether it followed its files until it was stopped.
     pub was_interrupted: bool,
 }
-
-/// The size and time of a file, and of its companion.
-type Stamp = [Option<(u64, SystemTime)>; 2];
 
 struct Import<'a> {
     operator: &'a Operator<'a>,
@@ -132,20 +140,19 @@ pub(crate) fn unknown_format(report: &FileReport) -> String {
     format!("{} is in an unknown format{}", report.path, cause.unwrap_or_default())
 }
 
-fn stamp(path: &Path) -> Stamp {
-    [path, &companion_of(path)].map(|path| {
-        let metadata = path.metadata().ok()?;
-        Some((metadata.len(), metadata.modified().ok()?))
-    })
-}
-
 impl Request<'_> {
     fn is_stopped(&self) -> bool {
         self.follow_until.is_some_and(|stop| stop.load(Relaxed))
     }
 
     fn files(&self) -> impl Iterator<Item = Result<PathBuf>> {
-        self.paths.iter().flat_map(|path| transcripts_in(path))
+        let paths = if self.paths.is_empty() { histories() } else { self.paths.to_vec() };
+        paths.into_iter().flat_map(|path| transcripts_in(&path))
+    }
+
+    /// Whether the user named this very file, and not a folder that holds it.
+    fn names(&self, file: &Path) -> bool {
+        self.paths.iter().any(|named| named == file)
     }
 }
 
@@ -180,7 +187,7 @@ impl Import<'_> {
         let mut outage = None;
         while !self.request.is_stopped() {
             tokio::time::sleep(POLL_INTERVAL).await;
-            let has_changed = |file: &PathBuf| self.stamps.get(file) != Some(&stamp(file));
+            let has_changed = |file: &PathBuf| self.stamps.get(file) != Some(&Stamp::of(file));
             let changed: Vec<_> = self.request.files().flatten().filter(has_changed).collect();
             if changed.is_empty() {
                 continue;
@@ -248,42 +255,78 @@ impl Import<'_> {
     ) -> Result<ControlFlow<()>> {
         let request = self.request;
         let observe = self.observe;
+        let was_cut_short = Cell::new(false);
         let advance = |bytes| {
             if observe(Event::Advanced(bytes)).is_err() || request.is_stopped() {
+                was_cut_short.set(true);
                 ControlFlow::Break(())
             } else {
                 ControlFlow::Continue(())
             }
         };
-        let mut importer = Importer::new(session).await?;
+        let mut importer = Importer::new(session).await?.with_origin(request.origin.clone());
+        let mut cache = self.open_cache(importer.session()).await?;
+        let mut flow = ControlFlow::Continue(());
         for file in files.take_while(|_| !request.is_stopped()) {
             // Taken first, so that what is added during the reading shows as a change.
-            let stamp = stamp(file);
-            let bookmarks = request.follow_until.map(|_| &mut self.bookmarks);
-            let mut is_stream_broken = false;
-            match importer.import(file, bookmarks, advance).await {
+            let stamp = Stamp::of(file);
+            let usable = cache.as_mut().filter(|_| !request.names(file));
+            let outcome = match usable.as_ref().and_then(|cache| cache.unchanged(file)) {
+                Some(report) => {
+                    let _ = advance(file.metadata().map_or(0, |metadata| metadata.len()));
+                    Ok(report)
+                }
+                None => {
+                    let settled = usable.as_ref().and_then(|_| Stamp::before_reading(file));
+                    let bookmarks = request.follow_until.map(|_| &mut self.bookmarks);
+                    let outcome = importer.import(file, bookmarks, advance).await;
+                    if let (Some(cache), Some(settled), Ok(report)) = (usable, settled, &outcome)
+                        && !was_cut_short.get()
+                    {
+                        cache.remember(file, settled, report);
+                    }
+                    outcome
+                }
+            };
+            match outcome {
                 Ok(report) => self.count(&report, file)?,
                 Err(error) if error.kind() == ErrorKind::Invalid => self.refuse(&error)?,
                 Err(error) if error.kind() == ErrorKind::TooLarge => {
                     self.refuse(&error.at(file.display()))?;
-                    is_stream_broken = true;
+                    flow = ControlFlow::Break(());
                 }
                 Err(error) => return Err(error),
             }
             self.stamps.insert(file.clone(), stamp);
-            if is_stream_broken {
-                return Ok(ControlFlow::Break(()));
+            if flow.is_break() {
+                break;
             }
         }
-        Ok(ControlFlow::Continue(()))
+        if let Some(cache) = cache {
+            cache.save(importer.session());
+        }
+        Ok(flow)
+    }
+
+    /// The cache serves the first pass alone. Later ones read only what has changed since, and
+    /// report only on that part of a file.
+    async fn open_cache(&self, session: &mut Session) -> Result<Option<Cache>> {
+        match self.operator.location().target() {
+            Ok(target) if self.stamps.is_empty() => {
+                Ok(Some(Cache::open(target.home.join(CACHE_FILE), session).await?))
+            }
+            _ => Ok(None),
+        }
     }
 
     /// Adds a file to the totals. One that was named must be a transcript, and one that was only
     /// found in a folder need not be.
     fn count(&mut self, report: &FileReport, file: &Path) -> Result<()> {
         let is_first_reading = !self.stamps.contains_key(file);
-        if report.format != "unknown" {
+        if report.format != FileReport::UNKNOWN {
             self.totals.transcripts += 1;
+            self.totals.unchanged += u64::from(report.unchanged);
+            *self.totals.formats.entry(report.format.clone()).or_default() += 1;
             self.totals.skipped_lines += report.skipped_lines;
             self.totals.calls += report.tool_calls;
             self.totals.undated_calls += report.undated_calls;
@@ -293,7 +336,7 @@ impl Import<'_> {
         if !is_first_reading {
             return Ok(());
         }
-        if self.request.paths.iter().any(|named| named == file) {
+        if self.request.names(file) {
             let next_step =
                 format!("{FORMATS}; to store records of your own, use `deedbook record`");
             return self.refuse(&Error::invalid(unknown_format(report)).then(next_step));

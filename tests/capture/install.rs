@@ -26,7 +26,7 @@ pub fn settings(home: &Home, name: &str) -> Value {
 #[test]
 fn the_installed_line_works_from_any_folder_and_environment() {
     let home = Home::empty();
-    home.run("hook install").exits(1).says("claude-code, codex, hermes");
+    home.run("hook install").exits(1).says("claude-code, codex, gemini, hermes, opencode");
     home.ok("hook install codex --dir \"it's mine\"").says(".codex/hooks.json");
     let installed = settings(&home, ".codex/hooks.json");
     let line = installed["hooks"]["PreToolUse"][0]["hooks"][0]["command"].as_str().unwrap();
@@ -317,4 +317,24 @@ fn a_hook_that_cannot_deliver_warns_the_person_until_it_can() {
 
     let _server = home.start(&format!("serve --listen {address}"));
     eventually("the warnings end", || send("claude-code", "UserPromptSubmit").is_empty());
+}
+
+#[test]
+fn gemini_gets_entries_and_opencode_a_plugin_and_both_can_be_taken_out() {
+    const PLUGIN: &str = ".config/opencode/plugins/deedbook.js";
+    let home = Home::with_keys(&[]);
+    home.write(".gemini/settings.json", r#"{"theme": "dark"}"#);
+    home.write(".config/opencode/opencode.json", "{}");
+    home.ok("hook install --enforce --wait 10s");
+    home.ok("hook install").says("already in");
+    assert_eq!(column(&home.rows("hook status"), "host"), ["gemini", "opencode"]);
+    let gemini = settings(&home, ".gemini/settings.json");
+    assert_eq!(gemini["hooks"]["BeforeTool"][0]["hooks"][0]["timeout"], 40_000);
+    assert_has(text(&home, PLUGIN), r#""enforceWithinSeconds":40"#);
+
+    home.ok("hook uninstall");
+    assert_eq!(settings(&home, ".gemini/settings.json"), json!({"theme": "dark"}));
+    assert!(!home.path(PLUGIN).exists());
+    home.write(PLUGIN, "export const Mine = () => ({});");
+    home.run("hook install opencode").exits(1).says("not a plugin that Deedbook wrote");
 }

@@ -22,7 +22,7 @@ impl Follower {
     fn stop(mut self, home: &Home) {
         kill_process(Pid::from_child(&self.0), Signal::INT).unwrap();
         assert_eq!(self.0.wait().unwrap().code(), Some(0));
-        assert!(home.rows("import all").iter().all(|report| report["new_records"] == 0));
+        assert!(super::import_all_again(home).iter().all(|report| report["new_records"] == 0));
     }
 }
 

@@ -40,7 +40,7 @@ fn every_source_tells_the_same_story_once() {
         assert_eq!(story["results"][0]["output"], PLAIN.output, "{reference}");
     }
     let size = home.size();
-    home.ok("import all");
+    super::import_all_again(&home);
     assert_eq!(home.size(), size);
 }
 

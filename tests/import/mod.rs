@@ -1,9 +1,12 @@
 //! Importing, first of all Claude Code transcripts.
 
+mod agents;
 mod damage;
 mod deletions;
 mod follow;
 mod formats;
+mod histories;
+mod hooked;
 mod hosts;
 mod once;
 mod receiver;
@@ -11,6 +14,7 @@ mod samples;
 mod saved;
 mod secrets;
 mod sources;
+mod telemetry;
 
 use serde_json::{Value, json};
 
@@ -51,6 +55,12 @@ fn session() -> [String; 7] {
 fn import(home: &Home, text: impl AsRef<[u8]>) -> Value {
     home.write("t.jsonl", text);
     home.rows("import t.jsonl").remove(0)
+}
+
+/// Imports the folder `all` as if none of its files had been read before.
+fn import_all_again(home: &Home) -> Vec<Value> {
+    let _ = std::fs::remove_file(home.path("ledger/run/imported.json"));
+    home.rows("import all")
 }
 
 fn statuses(home: &Home) -> Vec<Value> {

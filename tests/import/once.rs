@@ -38,7 +38,7 @@ fn other_redaction_rules_store_nothing_again_and_bring_nothing_erased_back() {
         home.write("word", "pregnant");
         home.ok("erase --text-file word --reason request --yes");
         home.write(PATTERNS, rules[1]);
-        assert_eq!(new_records(&home.rows("import all")), 0, "{rules:?}");
+        assert_eq!(new_records(&super::import_all_again(&home)), 0, "{rules:?}");
         assert!(home.run("search pregnant --json").exits(3).rows().is_empty());
     }
 }
@@ -52,7 +52,7 @@ fn a_restored_backup_knows_its_events() {
     std::fs::remove_file(home.path("ledger/PEPPER")).unwrap();
     home.run("import all").exits(3).says("PEPPER");
     home.ok("repair --from copy");
-    assert_eq!(new_records(&home.rows("import all")), 0);
+    assert_eq!(new_records(&super::import_all_again(&home)), 0);
 }
 
 /// Whoever guesses the transcript rightly and imports it gets other digests and other ids.

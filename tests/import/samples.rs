@@ -82,3 +82,39 @@ fn real_traces_give_their_expected_counts() {
         }
     });
 }
+
+/// `row` has the file, its calls, its shell calls, its failed calls and the names that it wrote.
+fn check_counts(file: &Path, row: &[&str]) {
+    let home = Home::empty();
+    let command = format!("import '{}'", file.display());
+    let report = home.rows(&command).remove(0);
+    let actions = home.rows("actions");
+    let count = |field: &str, value: &str| actions.iter().filter(|it| it[field] == value).count();
+    let failed = count("status", "failed") + count("status", "denied");
+    let found = [actions.len(), count("class", "shell"), failed].map(|count| count.to_string());
+    assert_eq!(found, row[1..4], "{}", row[0]);
+    assert_eq!(count("status", "unknown"), report["unanswered_calls"], "{}", row[0]);
+
+    // Where a format has no results, an edit has not failed, and has not succeeded either.
+    let [mut paths, unconfirmed] = written(&home);
+    if report["unanswered_calls"] == report["tool_calls"] {
+        paths.extend(unconfirmed);
+    }
+    let names: BTreeSet<&str> = paths.iter().filter_map(|path| path.rsplit('/').next()).collect();
+    assert_eq!(json!(names), serde_json::from_str::<Value>(row[4]).unwrap(), "{}", row[0]);
+    assert_eq!(home.rows(&command)[0]["new_records"], 0, "{}", row[0]);
+}
+
+#[test]
+fn real_traces_of_more_agents_give_their_expected_counts() {
+    let Some(traces) = outside_data("more-traces") else { return };
+    let table = std::fs::read_to_string(traces.join("EXPECTED.tsv")).unwrap();
+    assert_eq!(
+        table.lines().skip(1).count(),
+        deedbook_capture::import::transcripts_in(&traces).len()
+    );
+    for line in table.lines().skip(1) {
+        let row: Vec<&str> = line.split('\t').collect();
+        check_counts(&traces.join(row[0]), &row);
+    }
+}

@@ -103,11 +103,13 @@ exec --check /bin/false -- /bin/true
 exec --no-such-flag -- /bin/true
 hook claude-code --no-such-flag";
 
-const WITHOUT_JSON: [(&str, &str); 9] = [
+const WITHOUT_JSON: [(&str, &str); 11] = [
     ("completions", "it prints a script"),
     ("hook claude-code", "it prints nothing"),
     ("hook codex", "it prints nothing"),
+    ("hook gemini", "it prints nothing"),
     ("hook hermes", "it prints nothing"),
+    ("hook opencode", "it prints nothing"),
     ("mcp-proxy", "it passes its server's output on"),
     ("migrate", "it needs a cluster"),
     ("serve", "it prints its address"),

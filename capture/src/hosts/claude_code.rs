@@ -20,7 +20,8 @@ const LISTING: Listing = Listing {
 
 pub(super) const PROFILE: Profile = Profile {
     name: "claude-code",
-    home_variable: "CLAUDE_CONFIG_DIR",
+    agent: "claude-code",
+    home_variable: ("CLAUDE_CONFIG_DIR", ""),
     usual_home: ".claude",
     settings_file: "settings.json",
     layout: &LISTING,

@@ -23,7 +23,8 @@ const LISTING: Listing = Listing {
 
 pub(super) const PROFILE: Profile = Profile {
     name: "codex",
-    home_variable: "CODEX_HOME",
+    agent: "codex",
+    home_variable: ("CODEX_HOME", ""),
     usual_home: ".codex",
     settings_file: "hooks.json",
     layout: &LISTING,

@@ -26,7 +26,8 @@ const LISTING: Listing = Listing {
 
 pub(super) const PROFILE: Profile = Profile {
     name: "hermes",
-    home_variable: "HERMES_HOME",
+    agent: "hermes",
+    home_variable: ("HERMES_HOME", ""),
     usual_home: ".hermes",
     settings_file: "config.yaml",
     layout: &LISTING,

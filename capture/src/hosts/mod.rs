@@ -2,7 +2,9 @@
 
 mod claude_code;
 mod codex;
+mod gemini;
 mod hermes;
+mod opencode;
 mod profile;
 
 pub use profile::{Notice, Profile};
@@ -10,13 +12,21 @@ pub use profile::{Notice, Profile};
 use crate::import::hooks::Host;
 
 /// Every host that a hook can be installed in.
-pub const ALL: &[&Profile] = &[&claude_code::PROFILE, &codex::PROFILE, &hermes::PROFILE];
+pub const ALL: &[&Profile] = &[
+    &claude_code::PROFILE,
+    &codex::PROFILE,
+    &gemini::PROFILE,
+    &hermes::PROFILE,
+    &opencode::PROFILE,
+];
 
 /// What is known of a host.
 pub fn profile(host: Host) -> &'static Profile {
     match host {
         Host::ClaudeCode => &claude_code::PROFILE,
         Host::Codex => &codex::PROFILE,
+        Host::Gemini => &gemini::PROFILE,
         Host::Hermes => &hermes::PROFILE,
+        Host::OpenCode => &opencode::PROFILE,
     }
 }

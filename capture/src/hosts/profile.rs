@@ -12,10 +12,12 @@ use crate::install::{Entry, Layout, Settings};
 
 /// One host, as its hooks see it.
 pub struct Profile {
-    /// The word for it on the command line, and the agent id of its records.
+    /// The word for it on the command line.
     pub name: &'static str,
-    /// The variable that names its folder.
-    pub(super) home_variable: &'static str,
+    /// The agent id of its records.
+    pub agent: &'static str,
+    /// The variable that moves its folder, and that folder within the one which the variable names.
+    pub(super) home_variable: (&'static str, &'static str),
     /// Its folder otherwise, under the user's home.
     pub(super) usual_home: &'static str,
     /// The file in that folder that holds its hooks.
@@ -52,9 +54,10 @@ pub struct Notice<'a> {
 impl Profile {
     /// The folder of the host's files for this user.
     pub fn home(&self) -> Result<PathBuf> {
-        let named = env::var_os(self.home_variable).filter(|path| !path.is_empty());
+        let (variable, inner) = self.home_variable;
+        let named = env::var_os(variable).filter(|path| !path.is_empty());
         let usual = || Some(dirs::home_dir()?.join(self.usual_home));
-        named.map(PathBuf::from).or_else(usual).ok_or_else(|| {
+        named.map(|path| Path::new(&path).join(inner)).or_else(usual).ok_or_else(|| {
             Error::invalid("there is no home folder").because(Reason::NoAgentSettings)
         })
     }

@@ -51,6 +51,13 @@ pub(super) enum Account {
     /// From a host's telemetry, which knows no folder and little output. The name is that of the
     /// full account.
     Telemetry(Name),
+    /// From a stream, which lacks the id that the other sources give the call.
+    Stream {
+        /// The start of the run as they store it. If the ledger has either, the call is left out.
+        fuller_runs: [Name; 2],
+        /// The name by which they find the call if they come later.
+        position: Name,
+    },
 }
 
 /// The script that made a call, where an agent's model writes scripts that call its tools.
@@ -81,6 +88,10 @@ pub(super) struct Call {
     pub resources: Vec<(String, Verb)>,
     pub labels: Vec<(&'static str, String)>,
     pub account: Account,
+    /// The name under which a source that lacks the call's id stores an account that is as good.
+    pub twin: Option<Name>,
+    /// The same for an account that this one replaces.
+    pub poorer: Option<Name>,
     pub caller: Option<Caller>,
     /// The person ran it in the agent's session.
     pub is_persons: bool,

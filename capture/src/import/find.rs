@@ -8,6 +8,10 @@ use std::{
 
 use deedbook_proto::error::{Error, Result};
 
+use super::formats::opencode::folder as opencode;
+
+/// OpenClaw adds these, and a time, to the name of a session that it sets aside.
+const SET_ASIDE: [&str; 2] = [".jsonl.reset.", ".jsonl.deleted."];
 const EXTENSIONS: [&str; 11] = [
     "jsonl", "ndjson", "json", "traj", "db", "sqlite", "sqlite3", "pb", "binpb", "protobuf", "otlp",
 ];
@@ -15,8 +19,9 @@ const EXTENSIONS: [&str; 11] = [
 fn may_be_transcript(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
     let name = [".gz", ".zst"].iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(&name);
-    name.rsplit_once('.').is_some_and(|(_, extension)| EXTENSIONS.contains(&extension))
-        && path.is_file()
+    let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
+    let is_set_aside = SET_ASIDE.iter().any(|mark| name.contains(mark));
+    (EXTENSIONS.contains(&extension) || is_set_aside) && path.is_file()
 }
 
 /// OpenHands keeps each event in a file: `event-00007-<id>.json`, or earlier `events/7.json`.
@@ -41,14 +46,17 @@ pub(super) fn event_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 /// The other file whose change is a change to this transcript: a database's log, or the latest of
-/// a folder's events, which may have been empty when the folder last changed.
-pub fn companion_of(transcript: &Path) -> PathBuf {
-    let latest = event_files(transcript).ok().and_then(|mut files| files.pop());
+/// a folder's files, which may have been empty when the folder last changed.
+pub(super) fn companion_of(transcript: &Path) -> PathBuf {
+    let mut latest = None;
+    if transcript.is_dir() {
+        latest = opencode::latest_file(transcript).or_else(|| event_files(transcript).ok()?.pop());
+    }
     latest.unwrap_or_else(|| OsString::from_iter([transcript.as_os_str(), "-wal".as_ref()]).into())
 }
 
 /// The file itself, or what may be transcripts anywhere in a folder, in a steady order. A folder of
-/// event files is one transcript. An error stands for a place that cannot be read.
+/// event files, or of one OpenCode session's messages, is one transcript. An error stands for a place that cannot be read.
 pub fn transcripts_in(path: &Path) -> Vec<Result<PathBuf>> {
     match path.metadata() {
         _ if path == Path::new("-") => return vec![Ok(path.to_owned())],
@@ -57,8 +65,14 @@ pub fn transcripts_in(path: &Path) -> Vec<Result<PathBuf>> {
         Ok(_) => {}
     }
     let mut found = Vec::new();
-    for entry in walkdir::WalkDir::new(path).sort_by_file_name() {
+    let mut entries = walkdir::WalkDir::new(path).sort_by_file_name().into_iter();
+    while let Some(entry) = entries.next() {
         match entry.map(walkdir::DirEntry::into_path) {
+            Ok(folder) if opencode::storage_of(&folder).is_some() => {
+                entries.skip_current_dir();
+                found.push(Ok(folder));
+            }
+            Ok(folder) if opencode::is_read_with_messages(&folder) => entries.skip_current_dir(),
             Ok(file) if event_number(&file).is_some() => {
                 found.extend(file.parent().map(|folder| Ok(folder.to_owned())))
             }

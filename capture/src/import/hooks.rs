@@ -50,15 +50,19 @@ fn turn_after(notice: &Notice) -> Option<Turn> {
 
 impl Listener {
     /// Reads one payload, received at `time`. If the transcript can be read, a call comes with its
-    /// reasoning and with the prompt and context that it cites. For Hermes that is its `state.db`.
+    /// reasoning and with the prompt and context that it cites. For Hermes and OpenCode that is
+    /// a database.
     pub fn hear(&mut self, payload: &Value, time: i64, transcript: Option<&Path>) -> Result<Heard> {
+        let payload = &*self.completed(payload, transcript);
+        let of_subagent = payload["agent_transcript_path"].as_str().map(Path::new);
+        let transcript = of_subagent.or(transcript);
         let mut at = place_of(self.host, payload, time)?;
         let mut notice = self.host.notice(payload, &at);
         self.place(&notice, &mut at);
         // A subagent's events may name its parent's transcript, whose turn goes on.
-        let own = payload["agent_transcript_path"].as_str().map(Path::new).or(transcript);
-        let own = own.filter(|path| {
-            path.is_file() && (at.parent_run.is_empty() || is_subagents(path, payload))
+        let own = transcript.filter(|path| {
+            let is_own = at.parent_run.is_empty() || self.host == Host::OpenCode;
+            path.is_file() && (is_own || is_subagents(path, payload))
         });
         let turn = turn_after(&notice);
         if let Some(turn) = own.and(turn) {
@@ -131,8 +135,9 @@ impl Listener {
         call: &mut Call,
     ) -> Option<(Vec<Event>, Option<Event>)> {
         let mut log = Log::default();
-        let mut transcript = Transcript::new(self.host, &at.run);
-        transcript.read_ends(path?, Ends::OF_OWN_RUN, &at.run, &mut log, |_, _| ())?;
+        let path = path?;
+        let mut transcript = Transcript::new(self.host, &at.run, path);
+        transcript.read_ends(path, Ends::OF_OWN_RUN, &at.run, &mut log, |_, _| ())?;
         let name = call.source(at);
         let written = log.events.iter().find(|Event(it)| name.is_in(&it.header.source));
         let is_behind = written.is_none();

@@ -14,7 +14,7 @@ use lru::LruCache;
 use serde_json::Value;
 
 use super::{
-    formats,
+    formats::{self, lookalikes},
     item::{ITEM_BYTES_MAX, Item},
     items::{Bookmark, Items},
     json,
@@ -37,6 +37,8 @@ const BOOKMARKS_MAX: usize = 32;
 #[derive(Default)]
 struct Reading {
     format: Option<Format>,
+    /// The agent that wrote the file, if it is one that only resembles a known one.
+    lookalike: Option<&'static str>,
     log: Log,
     items: u64,
 }
@@ -48,6 +50,10 @@ impl Default for Bookmarks {
     fn default() -> Self {
         Self(log::latest(BOOKMARKS_MAX))
     }
+}
+
+fn cannot_be_imported(agent: &str) -> String {
+    format!("{agent} wrote it, whose files cannot be imported")
 }
 
 impl Reading {
@@ -69,8 +75,15 @@ impl Reading {
 
     /// Says whether the value mattered.
     fn read_value(&mut self, value: &Value, path: &Path) -> Result<bool> {
+        let lookalike = lookalikes::writer_of(value);
         if self.format.is_none() {
+            self.lookalike = self.lookalike.or(lookalike);
+            if self.lookalike.is_some() {
+                return Ok(false);
+            }
             self.format = formats::detect(value, path);
+        } else if let Some(agent) = lookalike {
+            return Err(Error::invalid(cannot_be_imported(agent)));
         }
         if let Some(format) = &mut self.format
             && format.reader.read(value, &mut self.log)?
@@ -114,8 +127,17 @@ impl Reading {
         report.nested_calls = counts.nested;
         report.unanswered_calls = counts.calls - counts.answered;
         report.undated_calls = counts.undated;
-        let unnamed = items.format().unwrap_or(if self.items == 0 { "empty" } else { "unknown" });
-        report.format = self.format.as_ref().map_or(unnamed, |format| format.name);
+        let unnamed = match items.format() {
+            _ if self.lookalike.is_some() => FileReport::UNKNOWN,
+            Some(format) => format,
+            None if self.items == 0 => "empty",
+            None => FileReport::UNKNOWN,
+        };
+        report.format = self.format.as_ref().map_or(unnamed, |format| format.name).to_owned();
+        if let Some(agent) = self.lookalike {
+            report.problems = vec![cannot_be_imported(agent)];
+            report.skipped_lines = 0;
+        }
     }
 }
 
@@ -146,6 +168,11 @@ impl<'a> Importer<'a> {
         Self { origin, ..self }
     }
 
+    /// The session that it stores through.
+    pub fn session(&mut self) -> &mut Session {
+        self.session
+    }
+
     /// Stores what is new in one file. `progress` hears how many more bytes have been read.
     ///
     /// An error of the kind `Invalid` is the file's own, and what came before the fault has been stored.
@@ -161,7 +188,10 @@ impl<'a> Importer<'a> {
             .and_then(|(bookmark, reading)| Some((Items::resume(path, &bookmark)?, reading)))
         {
             Some(resumed) => resumed,
-            None => (Items::open(path)?, Reading::default()),
+            None => {
+                let lookalike = lookalikes::owner_of(path);
+                (Items::open(path)?, Reading { lookalike, ..Reading::default() })
+            }
         };
         let mut pending_bytes = 0;
         let fault = loop {
@@ -171,7 +201,9 @@ impl<'a> Importer<'a> {
             };
             reading.read(&item, path, &mut report);
             let is_foreign = reading.format.is_none()
-                && (reading.items >= ITEMS_TO_RECOGNISE || item.bytes > ITEM_BYTES_MAX);
+                && (reading.lookalike.is_some()
+                    || reading.items >= ITEMS_TO_RECOGNISE
+                    || item.bytes > ITEM_BYTES_MAX);
             if progress(item.bytes).is_break() || is_foreign {
                 break None;
             }

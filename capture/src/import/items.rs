@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, Cursor, Read, Seek, SeekFrom},
+    io::{Read, Seek, SeekFrom},
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
     time::Duration,
@@ -12,14 +12,17 @@ use deedbook_proto::error::{Error, Result};
 use deedbook_sdk::input;
 
 use super::{
+    compression::{HEAD_BYTES, decompressed, peek},
     documents::{Documents, Position},
     find,
-    formats::{hermes_database::Database, otlp},
+    formats::{self, opencode, otlp},
     item::{ITEM_BYTES_MAX, Item},
     json,
+    reader::Store,
+    report::FileReport,
+    sqlite::Sqlite,
 };
 
-const HEAD_BYTES: u64 = 4096;
 const DATABASE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Where the reading of a plain JSON Lines file ended.
@@ -46,7 +49,7 @@ enum Container {
         is_framed: bool,
         items: otlp::Pieces,
     },
-    Database(Box<Database>),
+    Store(Box<dyn Store>),
     /// One event a file.
     Folder(std::vec::IntoIter<PathBuf>),
 }
@@ -54,12 +57,6 @@ enum Container {
 fn bytes_before(file: &File, offset: u64) -> Option<Vec<u8>> {
     let mut bytes = vec![0; offset.min(HEAD_BYTES) as usize];
     file.read_exact_at(&mut bytes, offset.saturating_sub(HEAD_BYTES)).ok().map(|()| bytes)
-}
-
-fn peek(mut bytes: Box<dyn Read>) -> io::Result<(Vec<u8>, Box<dyn Read>)> {
-    let mut head = Vec::new();
-    bytes.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
-    Ok((head.clone(), Box::new(Cursor::new(head).chain(bytes))))
 }
 
 fn is_database(head: &[u8]) -> bool {
@@ -73,27 +70,22 @@ impl<'a> Items<'a> {
 
     pub fn open(path: &'a Path) -> Result<Self> {
         let unreadable = |error| Error::invalid_from(Error::of_named_path(path, error));
+        if let Some(storage) = opencode::folder::storage_of(path) {
+            let folder = opencode::folder::Folder::open(storage, path).map_err(unreadable)?;
+            return Ok(Self::of(path, Container::Store(Box::new(folder))));
+        }
         if path.is_dir() {
             let files = find::event_files(path).map_err(unreadable)?;
             return Ok(Self::of(path, Container::Folder(files.into_iter())));
         }
         let (raw, bytes) = peek(input::open_bytes(path)?).map_err(unreadable)?;
         if is_database(&raw) && path.is_file() {
-            let database =
-                Database::open(path, DATABASE_TIMEOUT).map_err(|error| error.at(path.display()))?;
+            let store = Sqlite::open(path, DATABASE_TIMEOUT).and_then(formats::store_of);
+            let store = store.map_err(|error| error.at(path.display()))?;
             let nothing = Container::Folder(vec![].into_iter());
-            let container =
-                database.map_or(nothing, |database| Container::Database(Box::new(database)));
-            return Ok(Self::of(path, container));
+            return Ok(Self::of(path, store.map_or(nothing, Container::Store)));
         }
-        let (head, bytes) = match raw[..] {
-            [0x1f, 0x8b, ..] => peek(Box::new(flate2::read::MultiGzDecoder::new(bytes))),
-            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
-                zstd::Decoder::new(bytes).and_then(|decoder| peek(Box::new(decoder)))
-            }
-            _ => Ok((raw.clone(), bytes)),
-        }
-        .map_err(unreadable)?;
+        let (head, bytes) = decompressed((raw.clone(), bytes)).map_err(unreadable)?;
         if is_database(&head) {
             let cause = "a database can be read only from a file that is not compressed";
             return Err(Error::invalid(cause).at(path.display()));
@@ -137,9 +129,9 @@ impl<'a> Items<'a> {
 
     /// The format, if the container alone tells it, or that it is none that can be read.
     pub fn format(&self) -> Option<&'static str> {
-        match self.container {
-            Container::Database(_) => Some("hermes"),
-            Container::Folder(_) if self.path.is_file() => Some("unknown"),
+        match &self.container {
+            Container::Store(store) => Some(store.format()),
+            Container::Folder(_) if self.path.is_file() => Some(FileReport::UNKNOWN),
             _ => None,
         }
     }
@@ -152,12 +144,7 @@ impl<'a> Items<'a> {
         let numbered = |value| Item::new(format!("item {}", self.count), value, 0);
         match &mut self.container {
             Container::Text(documents) => documents.next_item(),
-            Container::Database(database) => database.next_item().map(|row| {
-                row.map(|row| Item {
-                    bytes: json::text(&row, "content").len() as u64,
-                    ..numbered(Ok(row))
-                })
-            }),
+            Container::Store(store) => store.next_item(),
             Container::Folder(files) => Ok(files.next().map(|file| {
                 let text = input::read_text(&file, ITEM_BYTES_MAX);
                 let bytes = text.as_ref().map_or(0, |text| text.len() as u64);

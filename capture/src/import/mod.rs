@@ -10,13 +10,16 @@
 //!
 //! A new agent format is one file in `formats/`, and one entry in the list in `formats/mod.rs`.
 
+mod cache;
 mod call;
+mod compression;
 mod documents;
 mod ending;
 mod event;
 mod find;
 mod fold;
 mod formats;
+mod histories;
 pub mod hooks;
 mod importer;
 mod item;
@@ -31,14 +34,17 @@ mod reader;
 mod report;
 mod skipped;
 mod source;
+mod sqlite;
 mod store;
 mod tools;
 mod usage;
 
+pub use cache::{Cache, Stamp};
 pub use ending::BLOCKED;
 pub use event::Event;
-pub use find::{companion_of, transcripts_in};
+pub use find::transcripts_in;
 pub use formats::otlp;
+pub use histories::histories;
 pub use importer::{Bookmarks, Importer};
 pub use json::parse as parse_json;
 pub use memory::Memory;

@@ -5,7 +5,7 @@ use std::path::Path;
 use deedbook_proto::error::Result;
 use serde_json::Value;
 
-use super::log::Log;
+use super::{item::Item, log::Log};
 
 /// Turns one file's items into events. An item is a line, a document or an element of an array.
 pub(super) trait Reader {
@@ -15,6 +15,15 @@ pub(super) trait Reader {
 
     /// Tells `log` what has been held back, as there are no more items for now.
     fn pause(&mut self, _log: &mut Log) {}
+}
+
+/// A database or a folder of small files, read as the items that a file of its format would hold.
+pub(super) trait Store {
+    /// What `import` calls its format.
+    fn format(&self) -> &'static str;
+
+    /// An error means that the rest cannot be read.
+    fn next_item(&mut self) -> Result<Option<Item>>;
 }
 
 /// The format that a file turned out to have.

@@ -19,12 +19,16 @@ pub(super) struct Usage {
 impl Usage {
     /// Reads an object that has `output_tokens`, and whose input is the sum of `input_fields`.
     pub fn of(fields: &Value, input_fields: &[&str]) -> Self {
-        let count = |field: &str| integer::<u64>(&fields[field]).unwrap_or(0);
-        Self {
-            input_tokens: input_fields.iter().map(|it| count(it)).fold(0, u64::saturating_add),
-            output_tokens: count("output_tokens"),
-            cost_micros: None,
-        }
+        Self::summed(fields, input_fields, &["output_tokens"])
+    }
+
+    /// Reads an object whose input and output are each the sum of some of its fields.
+    pub fn summed(fields: &Value, inputs: &[&str], outputs: &[&str]) -> Self {
+        let sum = |names: &[&str]| {
+            let counts = names.iter().filter_map(|name| integer::<u64>(&fields[name]));
+            counts.fold(0, u64::saturating_add)
+        };
+        Self { input_tokens: sum(inputs), output_tokens: sum(outputs), cost_micros: None }
     }
 
     /// Adds a cost that is given in dollars, if it is a sound number.

@@ -20,6 +20,8 @@ use crate::{
     touch::{pattern::Selector, resource},
 };
 
+/// Stands for the folder of a call that does not say where it ran.
+const UNKNOWN_FOLDER: &str = "file://.";
 const HOME_DEPTH_MAX: usize = 8;
 /// Counting stops here, as it would take longer than the answer.
 const OPAQUE_COUNTED: usize = 20;
@@ -106,6 +108,24 @@ fn other_home(page: &Page, asked: &Selector) -> Result<Option<String>, QueryErro
     Ok(None)
 }
 
+/// A call that does not say where it ran has its relative paths listed as they are.
+fn folderless(page: &Page, uri: &str) -> Result<Option<String>, QueryError> {
+    let Some(path) = uri.strip_prefix("file://").filter(|path| path.starts_with('/')) else {
+        return Ok(None);
+    };
+    if !is_named(page, UNKNOWN_FOLDER)? {
+        return Ok(None);
+    }
+    let cause = "some calls do not say in which folder they ran";
+    for (at, _) in path.trim_end_matches('/').match_indices('/') {
+        let relative = [UNKNOWN_FOLDER, &path[at..]].concat();
+        if is_named(page, &relative)? {
+            return Ok(Some(format!("{cause}; `who '{relative}'` finds what may be the same")));
+        }
+    }
+    Ok(Some(format!("{cause}; `who {UNKNOWN_FOLDER}` lists them")))
+}
+
 /// A command such as `psql shop` does not say which host it reached, and is listed under `-`.
 fn hostless(page: &Page, uri: &str) -> Result<Option<String>, QueryError> {
     let Some((scheme, _)) = uri.split_once("://").filter(|(scheme, _)| *scheme != "file") else {
@@ -122,7 +142,9 @@ fn hostless(page: &Page, uri: &str) -> Result<Option<String>, QueryError> {
 /// What an answer of `who` may be missing, and the other names under which to ask.
 pub(super) fn of_who(page: &Page, asked: &Selector) -> Result<Completeness, QueryError> {
     let mut completeness = Completeness::default();
-    for hint in [other_home(page, asked)?, hostless(page, asked.root())?].into_iter().flatten() {
+    let root = asked.root();
+    let hints = [other_home(page, asked)?, folderless(page, root)?, hostless(page, root)?];
+    for hint in hints.into_iter().flatten() {
         completeness.hint(hint);
     }
     if page.reader.snapshot.withheld().is_some_and(|withheld| withheld.filter.asks_of_content()) {

@@ -66,6 +66,12 @@ pub(in crate::cli) enum Hook {
     /// Record one event of Codex, from standard input
     #[command(after_help = "Example:\n  deedbook hook codex < event.json")]
     Codex(HookFlags),
+    /// Record one event of Gemini CLI, from standard input
+    #[command(after_help = "Example:\n  deedbook hook gemini < event.json")]
+    Gemini(HookFlags),
+    /// Record one event of OpenCode's plugin, from standard input
+    #[command(after_help = "Example:\n  deedbook hook opencode < event.json")]
+    Opencode(HookFlags),
     /// Record one event of Hermes, from standard input
     #[command(after_help = "Example:\n  deedbook hook hermes < event.json")]
     Hermes(HookFlags),
@@ -86,6 +92,8 @@ impl Hook {
             Self::Uninstall(hosts) => install::uninstall(context, &hosts),
             Self::ClaudeCode(flags) => record(context, &flags, Host::ClaudeCode),
             Self::Codex(flags) => record(context, &flags, Host::Codex),
+            Self::Gemini(flags) => record(context, &flags, Host::Gemini),
+            Self::Opencode(flags) => record(context, &flags, Host::OpenCode),
             Self::Hermes(flags) => record(context, &flags, Host::Hermes),
         };
         outcome.unwrap_or_else(|error| {

@@ -5,12 +5,12 @@ mod http;
 mod signal;
 mod weight;
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use axum::http::{HeaderMap, header};
 use deedbook_capture::import::{
     self, Event,
-    otlp::{Exports, Pieces},
+    otlp::{Exports, Pieces, Tally},
 };
 use deedbook_proto::v1::Role;
 use deedbook_query::{Scope, Snapshot};
@@ -21,6 +21,9 @@ use tokio::{runtime::Handle, sync::Mutex};
 
 use super::budget::Charge;
 use crate::{Error, ErrorKind, Result, open};
+
+/// How many different lists of unknown names the log tells of.
+const WARNINGS_MAX: usize = 256;
 
 #[derive(Clone)]
 pub(super) struct Receiver {
@@ -34,6 +37,8 @@ pub(super) struct Receiver {
 struct Intake {
     exports: Exports,
     session: Option<Session>,
+    /// The lists of unknown names that the log has told of. A sender repeats them every few seconds.
+    warned_of: BTreeSet<Vec<String>>,
 }
 
 /// Proof of a write token, with the agents that it may tell of.
@@ -71,7 +76,7 @@ impl Receiver {
         let ledger = self.ledger.clone();
         let work = move || {
             let _held_until_stored = charge;
-            let Intake { exports, session } = &mut *intake;
+            let Intake { exports, session, warned_of } = &mut *intake;
             let tally = exports.receive(decode()?, &scope, |events| {
                 Handle::current().block_on(store(&ledger, session, events)).map_err(|error| {
                     tracing::warn!(%error, "telemetry was not stored");
@@ -83,28 +88,44 @@ impl Receiver {
                     }
                 })
             })?;
-            let outside = format!("name an agent outside the token's scope ({scope})");
-            if tally.taken == 0 && tally.out_of_scope > 0 {
-                return Err(Error::new(
-                    ErrorKind::Forbidden,
-                    format!("all {} {outside}", tally.out_of_scope),
-                ));
+            if tally.not_understood > 0
+                && warned_of.len() < WARNINGS_MAX
+                && warned_of.insert(tally.unknown_names.clone())
+            {
+                let count = tally.not_understood;
+                let names = &tally.unknown_names;
+                tracing::warn!(count, ?names, "telemetry was not understood, and is not stored");
             }
-            let causes = [
-                (tally.out_of_scope, &outside[..]),
-                (tally.malformed, "lack a trace id or a span id"),
-                (tally.unreadable, "are damaged, or past the limit of values for their size"),
-            ];
-            let causes: Vec<_> = causes
-                .iter()
-                .filter(|(count, _)| *count > 0)
-                .map(|(count, cause)| format!("{count} {cause}"))
-                .collect();
-            let rejected = tally.out_of_scope + tally.malformed + tally.unreadable;
-            Ok((rejected > 0).then(|| (rejected as i64, causes.join("; "))))
+            rejected(&tally, &scope)
         };
         tokio::task::spawn_blocking(work).await.map_err(Error::unavailable_from)?
     }
+}
+
+/// What to tell the sender of an export's parts that were not stored.
+fn rejected(tally: &Tally, scope: &Scope) -> Result<Rejected> {
+    let outside = format!("name an agent outside the token's scope ({scope})");
+    if tally.taken == 0 && tally.out_of_scope > 0 {
+        let cause = format!("all {} {outside}", tally.out_of_scope);
+        return Err(Error::new(ErrorKind::Forbidden, cause));
+    }
+    let unknown = match &tally.unknown_names[..] {
+        [] => "were not understood".to_owned(),
+        names => format!("were not understood, such as {names:?}"),
+    };
+    let causes = [
+        (tally.out_of_scope, &outside[..]),
+        (tally.malformed, "lack a trace id or a span id"),
+        (tally.unreadable, "are damaged, or past the limit of values for their size"),
+        (tally.not_understood, &unknown),
+    ];
+    let total: u64 = causes.iter().map(|(count, _)| count).sum();
+    let causes: Vec<_> = causes
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, cause)| format!("{count} {cause}"))
+        .collect();
+    Ok((total > 0).then(|| (total as i64, causes.join("; "))))
 }
 
 /// Stores events through `session`, which it opens on first use.

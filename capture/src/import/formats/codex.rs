@@ -285,7 +285,7 @@ impl Rollout {
         {
             self.polls.put(call.id.clone(), process);
         }
-        log.call(&self.at, call);
+        tools::record(call, &self.at, log);
     }
 
     fn output(&mut self, id: &str, item: &Value, log: &mut Log) {
@@ -399,6 +399,7 @@ impl Rollout {
         }
         self.scripts.has_items |= call.caller.is_some();
         let started = integer::<i64>(&event["started_at_ms"]).and_then(|ms| ms.checked_mul(1000));
-        log.call(&Place { time: started.unwrap_or(self.at.time), ..self.at.clone() }, &call);
+        let at = Place { time: started.unwrap_or(self.at.time), ..self.at.clone() };
+        tools::record(&call, &at, log);
     }
 }

@@ -1,5 +1,6 @@
 //! What hosts give their hooks, live or saved one a line.
 
+mod gemini_ids;
 mod listener;
 mod notice;
 
@@ -22,6 +23,7 @@ pub(super) fn detect(item: &Value, _: &Path) -> Option<Format> {
 
 impl Reader for Listener {
     fn read(&mut self, payload: &Value, log: &mut Log) -> Result<bool> {
+        let payload = &*self.completed(payload, None);
         let mut at = place_of(self.host, payload, 0)?;
         let before = log.events.len();
         let notice = self.host.notice(payload, &at);

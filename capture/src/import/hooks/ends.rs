@@ -4,10 +4,14 @@ use std::{fs::File, os::unix::fs::FileExt, path::Path, time::Duration};
 
 use crate::import::{
     call::Call,
-    formats::{claude_code, codex, hermes, hermes_database::Database, hook_payloads::Host},
+    formats::{
+        claude_code, codex, gemini, hermes, hermes_database::Database, hook_payloads::Host,
+        opencode,
+    },
     json,
     log::Log,
-    reader::Reader,
+    reader::{Reader, Store},
+    sqlite::Sqlite,
 };
 
 const LATEST_MESSAGES: u32 = 24;
@@ -33,6 +37,8 @@ pub(super) enum Transcript {
     ClaudeCode(claude_code::Transcript),
     Codex(Box<codex::Rollout>),
     Hermes(Box<hermes::Messages>),
+    Gemini(Box<gemini::Session>),
+    OpenCode(Box<opencode::Sessions>),
 }
 
 /// How much of a transcript was read.
@@ -45,11 +51,13 @@ pub(super) enum Extent {
 
 impl Transcript {
     /// `run` serves until the transcript names one.
-    pub fn new(host: Host, run: &str) -> Self {
+    pub fn new(host: Host, run: &str, path: &Path) -> Self {
         match host {
             Host::ClaudeCode => Self::ClaudeCode(claude_code::Transcript::default()),
             Host::Codex => Self::Codex(Box::new(codex::Rollout::new(run))),
             Host::Hermes => Self::Hermes(Box::new(hermes::Messages::new(""))),
+            Host::Gemini => Self::Gemini(Box::new(gemini::Session::new(path, run))),
+            Host::OpenCode => Self::OpenCode(Box::default()),
         }
     }
 
@@ -58,6 +66,8 @@ impl Transcript {
             Self::ClaudeCode(reader) => reader,
             Self::Codex(reader) => &mut **reader,
             Self::Hermes(reader) => &mut **reader,
+            Self::Gemini(reader) => &mut **reader,
+            Self::OpenCode(reader) => &mut **reader,
         }
     }
 
@@ -81,6 +91,9 @@ impl Transcript {
         let size = path.metadata().ok().filter(|metadata| metadata.is_file())?.len();
         if let Self::Hermes(reader) = self {
             return read_latest_messages(reader, path, run, log);
+        }
+        if let Self::OpenCode(reader) = self {
+            return read_session_ends(reader, path, run, log);
         }
         let file = File::open(path).ok()?;
         let (parts, extent) = match size <= head + tail {
@@ -126,4 +139,27 @@ fn read_latest_messages(
     }
     reader.read(&tail, log).ok()?;
     Some(if is_whole { Extent::Whole } else { Extent::Ends })
+}
+
+fn read_session_ends(
+    reader: &mut opencode::Sessions,
+    path: &Path,
+    run: &str,
+    log: &mut Log,
+) -> Option<Extent> {
+    /// The session's own row, and its first prompt.
+    const OPENING_ITEMS: usize = 2;
+    let sqlite = Sqlite::open(path, Duration::ZERO).ok()?;
+    let mut database = opencode::database::Database::of_session(sqlite, run).ok()?;
+    let mut extent = Extent::Whole;
+    for position in 0.. {
+        if position == OPENING_ITEMS && database.skip_to_latest(LATEST_MESSAGES as usize) {
+            extent = Extent::Ends;
+            log.skip();
+        }
+        let Some(item) = database.next_item().ok()? else { break };
+        // Hooks report the calls of a damaged row themselves.
+        let _ = item.value.and_then(|value| reader.read(&value, log));
+    }
+    Some(extent)
 }

@@ -17,11 +17,13 @@ use serde_json::Value;
 use super::ends::{Ends, Extent, Transcript};
 use crate::import::{
     event::{Event, Place},
-    formats::{codex, hermes_database::Database, hook_payloads::Host},
+    formats::{codex, hermes_database::Database, hook_payloads::Host, opencode},
     item::ITEM_BYTES_MAX,
     json::blocks,
     log::Log,
     memory::Memory,
+    reader::Store,
+    sqlite::Sqlite,
 };
 
 /// A follower hands over its events once this many have gathered.
@@ -53,9 +55,13 @@ impl Turn {
     }
 }
 
-/// Names the note of how far a transcript has been read. One database holds all of Hermes' runs.
+/// Names the note of how far a transcript has been read. A database holds all of a host's runs.
 fn progress_key(host: Host, path: &Path, run: &str) -> String {
-    format!("{}\n{}", path.display(), if host == Host::Hermes { run } else { "" })
+    format!(
+        "{}\n{}",
+        path.display(),
+        if matches!(host, Host::Hermes | Host::OpenCode) { run } else { "" }
+    )
 }
 
 /// The offset up to which a follower has handed over a transcript's events.
@@ -80,7 +86,7 @@ pub(super) fn at_ends(
     memory: &Memory,
 ) -> Vec<Event> {
     let done = offset_done(memory, &progress_key(host, path, &at.run), path);
-    let mut transcript = Transcript::new(host, &at.run);
+    let mut transcript = Transcript::new(host, &at.run, path);
     let mut log = Log::default();
     let mut ready = Vec::new();
     let extent = transcript.read_ends(path, ends, &at.run, &mut log, |offset, log| {
@@ -141,7 +147,7 @@ impl Follower {
     pub fn new(host: Host, path: &Path, run: &str, memory: &Memory) -> Self {
         let transcript = match host {
             Host::Codex => Transcript::Codex(Box::new(codex::Rollout::new(run).in_file(path))),
-            host => Transcript::new(host, run),
+            host => Transcript::new(host, run, path),
         };
         let key = progress_key(host, path, run);
         Self {
@@ -161,7 +167,7 @@ impl Follower {
         memory: &mut Memory,
         keep: &mut impl FnMut(Vec<Event>) -> Result<()>,
     ) -> Result<bool> {
-        if matches!(self.transcript, Transcript::Hermes(_)) {
+        if matches!(self.transcript, Transcript::Hermes(_) | Transcript::OpenCode(_)) {
             return Ok(false);
         }
         let start = self.read;
@@ -198,8 +204,10 @@ impl Follower {
         memory: &mut Memory,
         keep: &mut impl FnMut(Vec<Event>) -> Result<()>,
     ) -> Result<()> {
-        if matches!(self.transcript, Transcript::Hermes(_)) {
-            self.read_session()?;
+        match self.transcript {
+            Transcript::Hermes(_) => self.read_hermes_session()?,
+            Transcript::OpenCode(_) => self.read_opencode_session()?,
+            _ => {}
         }
         end_turn(&mut self.transcript, &mut self.log);
         let events = std::mem::take(&mut self.log.events);
@@ -207,9 +215,9 @@ impl Follower {
     }
 
     /// Reads a session of Hermes from its database. A message's id serves as its offset.
-    fn read_session(&mut self) -> Result<()> {
+    fn read_hermes_session(&mut self) -> Result<()> {
         let Some(database) = Database::open(&self.path, DATABASE_TIMEOUT)? else { return Ok(()) };
-        self.transcript = Transcript::new(Host::Hermes, &self.run);
+        self.transcript = Transcript::new(Host::Hermes, &self.run, &self.path);
         self.log = Log::default();
         for mut envelope in database.ends_of(&self.run, u32::MAX)? {
             let messages = std::mem::replace(&mut envelope["messages"], Value::Array(Vec::new()));
@@ -221,6 +229,19 @@ impl Follower {
                     self.log.events.clear();
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// Reads a session of OpenCode from its database. Undoing a turn removes its messages, so no
+    /// offset holds, and all events are handed over again.
+    fn read_opencode_session(&mut self) -> Result<()> {
+        let sqlite = Sqlite::open(&self.path, DATABASE_TIMEOUT)?;
+        let mut database = opencode::database::Database::of_session(sqlite, &self.run)?;
+        self.transcript = Transcript::new(Host::OpenCode, &self.run, &self.path);
+        self.log = Log::default();
+        while let Some(item) = database.next_item()? {
+            let _ = item.value.and_then(|it| self.transcript.reader().read(&it, &mut self.log));
         }
         Ok(())
     }

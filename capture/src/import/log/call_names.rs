@@ -20,8 +20,9 @@ pub(super) struct CallNames {
     twins: Vec<Name>,
     /// Accounts that this one replaces.
     poorer: Vec<Name>,
-    /// The script that made the call, which the first release stored in its place.
-    script: Option<Name>,
+    /// Events that each stand for all of the call's records: the script that made it, which the first
+    /// release stored in its place, or the start of its run from a fuller source.
+    superseded_by: Vec<Name>,
     /// The record that ties the call to that script, if the call has no id of its own.
     tie: Option<Name>,
 }
@@ -40,12 +41,13 @@ pub(super) fn tie_to_script(call: &Call) -> Option<Name> {
 impl CallNames {
     /// `name` is that of the call's source.
     pub fn of(name: Name, call: &Call, at: &Place) -> Self {
-        let script = call.caller.as_ref().map(|caller| caller.name);
+        let superseded_by = call.caller.iter().map(|caller| caller.name).collect();
         let mut names =
-            Self { own: name, twins: Vec::new(), poorer: Vec::new(), script, tie: None };
+            Self { own: name, twins: Vec::new(), poorer: Vec::new(), superseded_by, tie: None };
         match call.account {
             Account::Only | Account::Full => {}
             Account::Telemetry(full) => names.twins = vec![full, guess_at(&full)],
+            Account::Stream { fuller_runs, .. } => names.superseded_by.extend(fuller_runs),
             Account::FolderGuessed => {
                 names.own = guess_at(&name);
                 names.twins.push(name);
@@ -53,9 +55,13 @@ impl CallNames {
             Account::FolderKnown if call.folder(at) == at.cwd => names.twins.push(guess_at(&name)),
             Account::FolderKnown => names.poorer.push(guess_at(&name)),
         }
-        if !matches!(call.account, Account::Only | Account::Telemetry(_)) && !call.may_recur() {
+        if !matches!(call.account, Account::Only | Account::Telemetry(_) | Account::Stream { .. })
+            && !call.may_recur()
+        {
             names.poorer.push(Name::of_ids(&[TELEMETRY, &at.agent, &at.run, "call", &call.id]));
         }
+        names.twins.extend(call.twin);
+        names.poorer.extend(call.poorer);
         match call.caller.as_ref().and_then(|caller| caller.place) {
             Some(place) if place == name => names.tie = tie_to_script(call),
             place => names.twins.extend(place),
@@ -80,7 +86,7 @@ impl CallNames {
 
     pub fn command(&self, header: &Header, details: Details) -> Event {
         let mut source = Source::from(self.own);
-        for other in self.twins.iter().chain(&self.script).chain(&self.tie) {
+        for other in self.twins.iter().chain(&self.superseded_by).chain(&self.tie) {
             source.add(Relation::Alias, *other);
         }
         for other in &self.poorer {
@@ -108,8 +114,8 @@ impl CallNames {
         {
             source.add(Relation::Joins, *call);
         }
-        if let Some(script) = self.script {
-            source.add(Relation::Alias, script);
+        for other in &self.superseded_by {
+            source.add(Relation::Alias, *other);
         }
         Event::new(source, header, kind, details)
     }

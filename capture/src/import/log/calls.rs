@@ -16,7 +16,7 @@ use super::{
     context, keep_latest,
 };
 use crate::import::{
-    call::Call,
+    call::{Account, Call},
     ending::{Decision, Ending},
     event::{self, Event, Place},
     name::Name,
@@ -94,6 +94,10 @@ impl Log {
             let text = if caller.text.len() <= SCRIPT_BYTES_MAX { &caller.text[..] } else { "" };
             let details = context("the script that made this call", text);
             self.events.push(names.joined(tie, &header, Kind::Context, details));
+        }
+        if let Account::Stream { position, .. } = call.account {
+            let details = context("a stream that has no id for this call", "");
+            self.events.push(names.joined(position, &header, Kind::Context, details));
         }
         let known = KnownCall {
             names,

@@ -33,7 +33,7 @@ pub(super) fn is_request(payload: &Value) -> bool {
 /// The hook's part of a trial.
 pub(super) fn answer(context: &Context, hook: &Hook) -> Result<Exit> {
     let target = open_target(context)?;
-    let trial = target.try_path(hook.key.as_deref(), hook.profile().name, LEDGER_TIMEOUT);
+    let trial = target.try_path(hook.key.as_deref(), hook.profile().agent, LEDGER_TIMEOUT);
     block_on(trial)?;
     output::line(PASSED)?;
     Ok(Exit::Yes)

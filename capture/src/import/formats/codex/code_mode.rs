@@ -213,7 +213,7 @@ impl Script {
         if part.is_computed && self.has_items && gets_item(&part.call) {
             return;
         }
-        if log.call(&self.at, &part.call)
+        if tools::record(&part.call, &self.at, log)
             && let Some((at, ending)) = end
         {
             log.result(at, &part.call.id, ending);

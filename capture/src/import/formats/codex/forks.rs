@@ -5,10 +5,16 @@
 
 use std::path::{Path, PathBuf};
 
+use deedbook_sdk::input;
 use serde_json::Value;
 use walkdir::WalkDir;
 
-use crate::import::{items::Items, json::text, reader::file_name};
+use crate::import::{
+    compression::{decompressed, peek},
+    documents::{Documents, Position},
+    json::text,
+    reader::file_name,
+};
 
 const SESSION_FOLDERS: [&str; 2] = ["sessions", "archived_sessions"];
 /// How many files beside a fork are opened in search of its parent.
@@ -16,7 +22,8 @@ const NEIGHBOURS_MAX: usize = 256;
 
 /// The lines of a rollout that can be read.
 pub(super) fn lines_of(path: &Path) -> impl Iterator<Item = Value> {
-    let mut items = Items::open(path).ok();
+    let opened = input::open_bytes(path).ok().and_then(|it| peek(it).and_then(decompressed).ok());
+    let mut items = opened.map(|(_, bytes)| Documents::new(bytes, Position::default()));
     std::iter::from_fn(move || items.as_mut()?.next_item().ok()?).filter_map(|item| item.value.ok())
 }
 

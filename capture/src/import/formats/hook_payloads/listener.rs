@@ -1,9 +1,15 @@
 //! Hears a host's payloads one by one, and adds to each what earlier ones told.
 
+use std::{borrow::Cow, path::Path};
+
 use deedbook_proto::v1::{Flag, Outcome};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::notice::{Host, Notice};
+use super::{
+    gemini_ids,
+    notice::{Host, Notice},
+};
 use crate::import::{
     call::Call,
     ending::{Decision, Ending},
@@ -59,6 +65,18 @@ impl Listener {
     /// One that remembers only what it hears itself.
     pub fn new(host: Host) -> Self {
         Self { host, environment: String::new(), is_enforcing: false, memory: Memory::default() }
+    }
+
+    /// Adds to a payload the ids that its host leaves out.
+    pub(in crate::import) fn completed<'a>(
+        &mut self,
+        payload: &'a Value,
+        transcript: Option<&Path>,
+    ) -> Cow<'a, Value> {
+        match self.host {
+            Host::Gemini => Cow::Owned(gemini_ids::complete(payload, transcript, &mut self.memory)),
+            _ => Cow::Borrowed(payload),
+        }
     }
 
     /// Gives a call the folder in which it runs. A payload has that of the host's own process, or

@@ -7,10 +7,10 @@ use deedbook_proto::{
 use serde_json::Value;
 
 use crate::import::{
-    call::{Account, Call},
+    call::{Account, Call, Naming},
     ending::{Decision, Ending},
     event::Place,
-    formats::{claude_code, codex, codex_tools, hermes},
+    formats::{claude_code, codex, codex_tools, gemini, gemini_tools, hermes, opencode},
     json::{first, plain, text, words},
     name::{
         Piece::{Id, Words},
@@ -27,6 +27,10 @@ pub enum Host {
     Codex,
     /// Hermes Agent.
     Hermes,
+    /// Gemini CLI.
+    Gemini,
+    /// OpenCode, through the plugin that `hook install` writes.
+    OpenCode,
 }
 
 /// What one payload tells.
@@ -57,8 +61,13 @@ impl Host {
     pub(super) fn of(payload: &Value) -> Option<Self> {
         let event = payload["hook_event_name"].as_str()?;
         let is_rollout = text(payload, "transcript_path").contains("rollout-");
+        let is_geminis = event.starts_with("Before")
+            || event.starts_with("After")
+            || text(payload, "transcript_path").contains("/chats/session-");
         Some(match event.starts_with(char::is_lowercase) {
+            true if event.contains('.') => Self::OpenCode,
             true => Self::Hermes,
+            false if is_geminis => Self::Gemini,
             false if is_rollout || payload.get("turn_id").is_some() => Self::Codex,
             false => Self::ClaudeCode,
         })
@@ -69,6 +78,8 @@ impl Host {
             Self::ClaudeCode => "claude-code-hooks",
             Self::Codex => "codex-hooks",
             Self::Hermes => "hermes-hooks",
+            Self::Gemini => "gemini-cli-hooks",
+            Self::OpenCode => "opencode-hooks",
         }
     }
 
@@ -81,6 +92,14 @@ impl Host {
             Self::Codex => Place {
                 parent_run: subagent.map_or("", |_| session).to_owned(),
                 ..Place::new(codex::NAME, codex::NAME, subagent.unwrap_or(session))
+            },
+            Self::Gemini => Place {
+                parent_run: subagent.map_or("", |_| session).to_owned(),
+                ..Place::new(gemini::NAME, gemini::NAME, subagent.unwrap_or(session))
+            },
+            Self::OpenCode => Place {
+                parent_run: text(payload, "parent_session_id").to_owned(),
+                ..Place::new(opencode::NAME, opencode::NAME, session)
             },
             Self::Hermes => {
                 let other = first(extra, &["session_id", "session_key", "task_id"]);
@@ -122,6 +141,15 @@ impl Host {
                 call
             }
             Self::Hermes => Call::new(id, tool, input),
+            Self::Gemini => {
+                let mut call = gemini_tools::call(at, id, tool, input);
+                if let Some(response) = payload["response_id"].as_str() {
+                    call.naming =
+                        Naming::Given(gemini_tools::name_in_response(at, response, &call));
+                }
+                call
+            }
+            Self::OpenCode => opencode::tools::call(id, tool, input),
         })
     }
 
@@ -133,6 +161,21 @@ impl Host {
             ("UserPromptSubmit", _) => return Notice::Prompt(words(&payload["prompt"])),
             ("pre_llm_call", _) => return Notice::Prompt(words(&extra["user_message"])),
             ("post_approval_response", _) => return hermes_decision(extra),
+            ("BeforeAgent", _) => return gemini_prompt(text(payload, "prompt")),
+            ("AfterAgent", _) => return Notice::Closing(words(&payload["prompt_response"])),
+            ("Notification", Self::Gemini) => {
+                let asked = gemini_tools::asked_about(at, &payload["details"]);
+                return asked.map_or(Notice::Nothing, |call| Notice::Asked(Box::new(call)));
+            }
+            ("AfterTool", _) => {
+                Some(gemini_tools::hooked_ending(self.call(payload, at).class, response))
+            }
+            ("chat.message", _) => return Notice::Prompt(opencode::typed(&payload["parts"])),
+            // The database has the closing message.
+            ("session.idle", _) => return Notice::Closing(String::new()),
+            ("tool.execute.after", _) => {
+                opencode::tools::ending(self.call(payload, at).class, response)
+            }
             ("PermissionRequest", _) => return Notice::Asked(self.call(payload, at)),
             ("Stop", _) => return Notice::Closing(words(&payload["last_assistant_message"])),
             ("post_llm_call", _) => return Notice::Closing(words(&extra["assistant_response"])),
@@ -140,9 +183,11 @@ impl Host {
             ("SubagentStop", _) if !at.parent_run.is_empty() && payload["agent_type"] != "" => {
                 return Notice::End(words(&payload["last_assistant_message"]));
             }
-            ("SessionEnd" | "on_session_finalize", _) => return Notice::End(String::new()),
+            ("SessionEnd" | "on_session_finalize" | "plugin.dispose", _) => {
+                return Notice::End(String::new());
+            }
             ("SessionStart", _) if payload["source"] == "resume" => return Notice::Resumed,
-            ("PreToolUse" | "pre_tool_call", _) => None,
+            ("PreToolUse" | "pre_tool_call" | "BeforeTool" | "tool.execute.before", _) => None,
             // The response is the command's own output, with no exit code.
             ("PostToolUse", Self::Codex)
                 if payload["tool_name"] == "Bash" && response.is_string() =>
@@ -176,6 +221,13 @@ fn claude_prompt(payload: &Value) -> Notice {
         _ if words.is_empty() => Notice::LateResults(results),
         Some(sender) => Notice::MachinePrompt { sender: sender.to_owned(), words },
         None => Notice::Prompt(words),
+    }
+}
+
+fn gemini_prompt(prompt: &str) -> Notice {
+    match gemini::is_typed(prompt) {
+        true => Notice::Prompt(gemini::typed(prompt).to_owned()),
+        false => Notice::MachinePrompt { sender: gemini::SENDER.into(), words: prompt.into() },
     }
 }
 

@@ -2,7 +2,7 @@
 
 use deedbook_proto::v1::Outcome;
 use itertools::Itertools;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::signal::{NAME, Signal};
 use crate::import::{
@@ -31,6 +31,9 @@ const RESULT: [&str; 4] = [
 ];
 /// How many numbered messages, parts or documents of one span are looked for.
 const NUMBERED_MAX: usize = 4096;
+/// How many of a response's requests for tools are looked at, and the longest name that is kept.
+const REQUESTS_MAX: usize = 64;
+const NAME_BYTES_MAX: usize = 128;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
@@ -43,6 +46,17 @@ pub(super) enum Role {
 /// Instrumentation that is told to leave content out may put a mark in its place.
 pub(super) fn is_withheld(text: &str) -> bool {
     matches!(text, "<REDACTED>" | "__REDACTED__" | "[REDACTED]")
+}
+
+/// LangChain wraps a tool's result in a message, which has a status.
+fn langchain_ending(result: &Value) -> Option<Ending> {
+    let wrapped = unquoted(result);
+    let message = wrapped.get("data").filter(|_| wrapped["type"] == "tool")?;
+    let mut ending = Ending::of_fields(message.get("content")?);
+    if message["status"] == "error" {
+        ending.outcome = Outcome::Failed;
+    }
+    Some(ending)
 }
 
 impl Signal {
@@ -65,6 +79,28 @@ impl Signal {
         })
     }
 
+    /// Whether it is of a kind that the conventions know, and that tells of no action.
+    pub fn is_routine(&self) -> bool {
+        let kinds = ["openinference.span.kind", "traceloop.span.kind", "mcp.method.name"];
+        !self.is_log && !self.get(&kinds).is_empty()
+            || matches!(self.get(&["gen_ai.operation.name"]), "embeddings" | "create_agent")
+            || self.name == "gen_ai.client.inference.operation.details"
+    }
+
+    /// Each tool that a model's response asks for with a single argument, and that argument's name.
+    pub fn sole_arguments(&self) -> Vec<(String, String)> {
+        let request = |number: usize| {
+            let start = format!("llm.output_messages.0.message.tool_calls.{number}.tool_call");
+            let field = |name: &str| &self.attributes[format!("{start}.function.{name}")];
+            Some((field("name").as_str()?, unquoted(field("arguments"))))
+        };
+        let sole = (0..REQUESTS_MAX).map_while(request).filter_map(|(tool, arguments)| {
+            let name = arguments.as_object()?.keys().exactly_one().ok()?;
+            (tool.len().max(name.len()) <= NAME_BYTES_MAX).then(|| (tool.to_owned(), name.clone()))
+        });
+        sole.collect()
+    }
+
     pub fn tool(&self) -> &str {
         Some(self.get(&TOOL))
             .filter(|tool| !tool.is_empty())
@@ -75,8 +111,13 @@ impl Signal {
         !self.get(&["mcp.method.name"]).is_empty()
     }
 
-    pub fn call(&self) -> (Call, Ending) {
-        let input = unquoted(self.any(&ARGUMENTS));
+    /// `sole_argument` is the name of the tool's only argument, if the model's request showed it.
+    pub fn call(&self, sole_argument: Option<&str>) -> (Call, Ending) {
+        let mut input = unquoted(self.any(&ARGUMENTS));
+        // LangChain gives a single argument without its name.
+        if let Some(name) = sole_argument.filter(|_| input.is_string()) {
+            input = std::borrow::Cow::Owned(json!({ name: input }));
+        }
         // smolagents wraps a call's arguments.
         let input = input
             .get("kwargs")
@@ -94,7 +135,8 @@ impl Signal {
             ("span", self.id.clone()),
             ("service", self.service.clone()),
         ];
-        let mut ending = Ending::of_fields(self.any(&RESULT));
+        let result = self.any(&RESULT);
+        let mut ending = langchain_ending(result).unwrap_or_else(|| Ending::of_fields(result));
         match &self.failure {
             Some(cause) if ending.output.is_empty() => ending = Ending::flagged(true, cause),
             Some(_) => ending.outcome = Outcome::Failed,

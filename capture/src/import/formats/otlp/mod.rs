@@ -1,12 +1,13 @@
 //! OpenTelemetry traces and logs, from a file or from the receiver.
 
+mod agents;
 mod conventions;
-mod decisions;
 mod protobuf;
 mod signal;
 
-use std::path::Path;
+use std::{cmp::Reverse, path::Path};
 
+use agents::{Agent, Agents};
 use conventions::{AGENT, MODEL, RUN, Role};
 use deedbook_proto::{
     Hash,
@@ -14,10 +15,11 @@ use deedbook_proto::{
     hash,
 };
 use deedbook_query::Scope;
-use foldhash::HashMap;
+use deedbook_sdk::redact;
+use foldhash::{HashMap, HashSet};
 use lru::LruCache;
 use serde_json::Value;
-use signal::{NAME, Signal};
+use signal::Signal;
 
 use crate::import::{
     event::{Event, Place},
@@ -28,6 +30,7 @@ use crate::import::{
 
 pub(in crate::import) use protobuf::decode_either;
 pub use protobuf::{Pieces, of_logs, of_traces};
+pub(super) use signal::NAME;
 
 /// Children come before their parents, so this many spans are gathered before any is read.
 const WINDOW_SIGNALS: usize = 4096;
@@ -35,6 +38,8 @@ const WINDOW_BYTES: usize = 16 << 20;
 /// An export's events are handed over once this many have gathered.
 const PENDING_EVENTS: usize = 2048;
 const ANCESTORS_MAX: usize = 64;
+const UNKNOWN_NAMES_MAX: usize = 8;
+const UNKNOWN_NAME_BYTES_MAX: usize = 64;
 const TRACES_MAX: usize = 1024;
 /// A longer prompt or reasoning serves only the spans of its own window.
 const REMEMBERED_BYTES_MAX: usize = 16 << 10;
@@ -57,12 +62,15 @@ struct Thread {
     /// The agent's own span gave the prompt, so what is sent to the model does not replace it.
     has_task: bool,
     reasoning: (i64, String),
+    /// Each tool that the model last asked for with a single argument, and that argument's name.
+    sole_arguments: Vec<(String, String)>,
 }
 
 /// Reads exports, and remembers what each tells of its traces.
 pub struct Exports {
-    window: Vec<Signal>,
+    window: Vec<(Signal, Relevance)>,
     window_bytes: usize,
+    agents: Agents,
     names: LruCache<Hash, TraceName>,
     threads: LruCache<Hash, Thread>,
     /// For a call id in a run, the span that first used it.
@@ -72,7 +80,7 @@ pub struct Exports {
     tally: Tally,
 }
 
-/// What became of an export's spans or log records that matter.
+/// What became of an export's spans or log records.
 #[derive(Debug, Default)]
 pub struct Tally {
     /// Those that gave events.
@@ -83,6 +91,59 @@ pub struct Tally {
     pub malformed: u64,
     /// Those that are damaged, or past the limit of values for their size.
     pub unreadable: u64,
+    /// Those of no kind that is known, which may have told of an action.
+    pub not_understood: u64,
+    /// The first few of their names.
+    pub unknown_names: Vec<String>,
+}
+
+impl Tally {
+    fn add_not_understood(&mut self, signal: &Signal) {
+        self.not_understood += 1;
+        if self.unknown_names.len() < UNKNOWN_NAMES_MAX {
+            // What follows a span's first word is often content, such as a query or an address.
+            let word = redact::text(signal.name.split_whitespace().next().unwrap_or_default());
+            let name = word[..word.floor_char_boundary(UNKNOWN_NAME_BYTES_MAX)].to_owned();
+            if !name.is_empty() && !self.unknown_names.contains(&name) {
+                self.unknown_names.push(name);
+            }
+        }
+    }
+}
+
+/// What a span or a log record is to the ledger.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Relevance {
+    /// It tells of an action, or of what led to one.
+    Matters,
+    /// It is of a known kind that tells of neither.
+    Routine,
+    Unknown,
+}
+
+fn relevance(signal: &Signal) -> Relevance {
+    match Agent::of(signal) {
+        Some((agent, event)) if agent.reads(event) => Relevance::Matters,
+        // A newer release may report calls under a new name.
+        Some((_, event)) if event.starts_with("tool") && !event.contains("output") => {
+            Relevance::Unknown
+        }
+        Some(_) => Relevance::Routine,
+        None if !signal.is_log && signal.role().is_some() => Relevance::Matters,
+        None if signal.is_routine() => Relevance::Routine,
+        None => Relevance::Unknown,
+    }
+}
+
+/// Parents go before their children. An agent's own spans for a call go after all that tells more
+/// about it: their children, and the log record.
+fn order(signal: &Signal) -> (i64, Reverse<i64>) {
+    match Agent::of(signal) {
+        Some((_, event)) if !signal.is_log && event.starts_with("tool") => {
+            (signal.end, Reverse(signal.start))
+        }
+        _ => (signal.start, Reverse(signal.end)),
+    }
 }
 
 pub(super) fn detect(item: &Value, _: &Path) -> Option<Format> {
@@ -94,6 +155,7 @@ impl Default for Exports {
         Self {
             window: Vec::new(),
             window_bytes: 0,
+            agents: Agents::default(),
             names: latest(TRACES_MAX * 8),
             threads: latest(TRACES_MAX),
             first_spans: latest(TRACES_MAX * 64),
@@ -121,8 +183,8 @@ impl Reader for Exports {
     fn pause(&mut self, log: &mut Log) {
         let mut window = std::mem::take(&mut self.window);
         self.window_bytes = 0;
-        window.sort_by_key(|signal| (signal.start, std::cmp::Reverse(signal.end)));
-        let spans = || window.iter().filter(|signal| !signal.is_log);
+        window.sort_by_cached_key(|(signal, _)| order(signal));
+        let spans = || window.iter().map(|(signal, _)| signal).filter(|signal| !signal.is_log);
         let by_id: HashMap<_, _> =
             spans().map(|span| ((&span.trace[..], &span.id[..]), span)).collect();
         for span in spans() {
@@ -134,14 +196,23 @@ impl Reader for Exports {
                 }
             }
         }
-        for signal in &window {
+        let mut ancestors = HashSet::default();
+        for (signal, _) in window.iter().filter(|(_, it)| *it == Relevance::Matters) {
             let parent = |span: &&Signal| by_id.get(&(&span.trace[..], &span.parent[..])).copied();
             let lineage: Vec<_> =
                 std::iter::successors(Some(signal), parent).take(ANCESTORS_MAX).collect();
-            match (decisions::subject(signal).filter(|_| signal.is_log), signal.role()) {
-                (Some((agent, _)), _) if self.admits(agent) => decisions::read(signal, log),
+            ancestors.extend(lineage[1..].iter().map(|span| (&span.trace, &span.id)));
+            match (Agent::of(signal), signal.role()) {
+                (Some((agent, _)), _) if self.admits(agent.name()) => {
+                    self.agents.read(signal, &self.scope, log)
+                }
                 (None, Some(role)) => self.span(role, &lineage, log),
                 _ => {}
+            }
+        }
+        for (span, _) in window.iter().filter(|(_, it)| *it == Relevance::Unknown) {
+            if !ancestors.contains(&(&span.trace, &span.id)) {
+                self.tally.add_not_understood(span);
             }
         }
         for (_, thread) in &mut self.threads {
@@ -194,13 +265,14 @@ impl Exports {
 
     /// Says whether the signal matters. Any span may still link others to their parent.
     fn gather(&mut self, mut signal: Signal, log: &mut Log) -> bool {
-        let matters = if signal.is_log {
-            decisions::subject(&signal).is_some()
-        } else {
-            signal.role().is_some()
-        };
-        if !signal.is_log && (signal.trace.is_empty() || signal.id.is_empty()) {
+        let relevance = relevance(&signal);
+        let matters = relevance == Relevance::Matters;
+        let lacks_ids = !signal.is_log && (signal.trace.is_empty() || signal.id.is_empty());
+        if lacks_ids || signal.is_log && !matters {
             self.tally.malformed += u64::from(matters);
+            if relevance == Relevance::Unknown {
+                self.tally.add_not_understood(&signal);
+            }
             return false;
         }
         if let Some(attributes) = signal.attributes.as_object_mut() {
@@ -212,9 +284,7 @@ impl Exports {
                 .map(|value| value.as_str().map_or(0, str::len) + 128)
                 .sum::<usize>();
         }
-        if matters || !signal.is_log {
-            self.window.push(signal);
-        }
+        self.window.push((signal, relevance));
         if self.window.len() >= WINDOW_SIGNALS || self.window_bytes >= WINDOW_BYTES {
             self.pause(log);
         }
@@ -290,7 +360,8 @@ impl Exports {
         }
         match role {
             Role::Model if thread.reasoning.0 <= span.start => {
-                thread.reasoning = (span.start, span.reasoning())
+                thread.reasoning = (span.start, span.reasoning());
+                thread.sole_arguments = span.sole_arguments();
             }
             Role::Retrieval => {
                 for (from, text) in span.documents() {
@@ -302,7 +373,8 @@ impl Exports {
                 if thread.reasoning.0 <= span.start {
                     log.think(&at, &thread.reasoning.1);
                 }
-                let (mut call, ending) = span.call();
+                let asked = thread.sole_arguments.iter().find(|(tool, _)| tool == span.tool());
+                let (mut call, ending) = span.call(asked.map(|(_, argument)| &argument[..]));
                 // An id such as `call_0` comes again, also in a later export.
                 let named = at.digest(&["call", &call.id]);
                 if *self.first_spans.get_or_insert(named, || span.id.clone()) != span.id {

@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use crate::import::json::{blocks, first, integer, text, time, unfolded};
 
-pub(super) const NAME: &str = "otlp";
+pub(in crate::import) const NAME: &str = "otlp";
+const AGENT_PREFIXES: [&str; 3] = ["claude_code.", "codex.", "gemini_cli."];
 const NESTS: [&str; 11] = [
     "resourceSpans",
     "resource_spans",
@@ -126,9 +127,9 @@ impl Signal {
             text(&attributes, "event.name"),
             body.as_str().unwrap_or_default(),
         ];
-        let name = names
-            .into_iter()
-            .find(|name| !is_log || name.starts_with("claude_code.") || name.starts_with("codex."));
+        let is_of_agent = |name: &&str| AGENT_PREFIXES.iter().any(|it| name.starts_with(it));
+        let own = names[..2].iter().copied().find(|name| !name.is_empty());
+        let name = names.into_iter().find(is_of_agent).filter(|_| is_log).or(own);
         let ids = item.get("context").unwrap_or(item);
         Self {
             is_log,
