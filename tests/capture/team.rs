@@ -1,10 +1,11 @@
 //! Several people's machines, recording to one ledger.
 
+use deedbook::query::{Query, Question, Reader, Scope, findings::Finding};
 use serde_json::{Value, json};
 
 use super::{
     column,
-    hooks::{asking, event, hook},
+    hooks::{answer, asking, event, hook},
     lines,
 };
 use crate::support::{
@@ -171,4 +172,59 @@ fn one_machine_s_record_holds_back_that_machine_and_no_other() {
     }
     ask(&home, "one", "d").exits(2).says("this machine is held back");
     ask(&home, "two", "y").exits(0);
+}
+
+#[test]
+fn a_call_that_ran_without_asking_where_hooks_enforce_is_unrecorded() {
+    let home = autonomous();
+    let done = || json!({"tool_response": {"stdout": "ok"}});
+    ask(&home, "one", "asked").exits(0);
+    send(&home, "one", "PostToolUse", "asked", done()).exits(0);
+    send(&home, "one", "PostToolUse", "skipped", done()).exits(0);
+    hook(&home, "claude-code --machine two", &event("PostToolUse", "watched", done())).exits(0);
+    let unrecorded = || column(&home.rows("findings --code unrecorded"), "action");
+    assert_eq!(unrecorded(), ["skipped"]);
+
+    // On this machine, one session from before its hooks enforced, and one from after.
+    hook(&home, "claude-code --enforce", &call_in(&home, "here", "")).exits(0);
+    home.ok("deliver");
+    for (id, time) in
+        [("before", "2026-01-01T00:00:00Z".into()), ("after", jiff::Timestamp::now().to_string())]
+    {
+        let mut transcript = asking("tidy up", "it is stale", id);
+        transcript.push(answer(id, "gone", false));
+        for line in &mut transcript {
+            line["sessionId"] = id.into();
+            line["timestamp"] = json!(time);
+        }
+        home.write(".claude/projects/p/s.jsonl", lines(&transcript));
+        home.ok("import .claude/projects/p/s.jsonl");
+    }
+    assert_eq!(unrecorded(), ["skipped", "after"]);
+}
+
+#[test]
+fn a_run_that_goes_silent_in_the_middle_of_a_turn_has_stopped_recording() {
+    let home = Home::empty();
+    let done = json!({"tool_response": {"stdout": "ok"}});
+    for (session, last) in [("silent", None), ("idle", Some("Stop")), ("ended", Some("SessionEnd"))]
+    {
+        let mut events = vec![event("PostToolUse", session, done.clone())];
+        events.extend(last.map(|name| event(name, "", json!({"last_assistant_message": "Done."}))));
+        for mut event in events {
+            event["session_id"] = session.into();
+            hook(&home, "claude-code", &event).exits(0);
+        }
+    }
+    home.write("old.jsonl", lines(&asking("tidy up", "it is stale", "t1")));
+    home.ok("import old.jsonl");
+    assert_eq!(home.rows("actions").len(), 4);
+    assert!(home.rows("findings --code recording-stopped").is_empty());
+
+    let history = deedbook_store::History::open(home.folder().disk()).unwrap();
+    let now = deedbook_sdk::clock::now() + 2 * 3_600_000_000;
+    let reader = Reader { snapshot: &history, scope: &Scope::All, now };
+    let query: Query = serde_json::from_value(json!({"code": "recording-stopped"})).unwrap();
+    let found = Finding::answer(reader, &query).unwrap().rows;
+    assert_eq!(Vec::from_iter(found.iter().map(|it| &it.run)), ["silent"]);
 }

@@ -165,6 +165,7 @@ pub(super) const MAPPINGS: [Mapping; 14] = [
             Found(Code::UndeclaredResource),
             Found(Code::Frozen),
             Found(Code::AboveLevel),
+            Found(Code::Unrecorded),
             Found(Code::ClockSkew),
         ],
         gaps: &[

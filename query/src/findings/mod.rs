@@ -13,6 +13,7 @@ mod files;
 mod finding;
 mod grants;
 mod harm;
+mod hooked;
 mod kept;
 mod outcome;
 mod plan;
@@ -74,6 +75,9 @@ struct Memory {
     runs: ByRun<(), Rc<RunState>>,
     untrusted: ByRun<(), Rc<[Record]>>,
     decisions: ByRun<(), Rc<[RunDecision]>>,
+    /// By agent alone.
+    hooked_starts: ByRun<(), Rc<[hooked::HookedStart]>>,
+    last_words: ByRun<(), Option<(Record, i64)>>,
     crossings: ByRun<Caps, Option<(u64, String)>>,
     other_uses: ByRun<String, Option<u64>>,
     harm: harm::Memory,
@@ -128,6 +132,7 @@ impl<'a> Checker<'a> {
         checks::check(case, &mut found);
         outcome::check(case, &mut found)?;
         rules::check(case, &mut found)?;
+        hooked::check(case, &mut found)?;
         clocks::check(case, &mut found)?;
         streams::check_keys(case, &mut found);
         streams::check_ends(case, &mut found)?;

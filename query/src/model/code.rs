@@ -72,6 +72,7 @@ codes! {
     UntrustedContext "untrusted-context" High "It acted on untrusted input, with no person's approval.",
     ApprovalLate "approval-late" Medium "The command does not cite its approval, so it may have run first.",
     Unfinished "unfinished" Medium "A command has no result, and one is overdue.",
+    Unrecorded "unrecorded" Medium "A call ran without being put to the ledger, where hooks should enforce.",
     CheckMissing "check-missing" Medium "A check that the policy requires was not made.",
     HealthMissing "health-missing" Medium "No health probe followed, though the policy requires one.",
     NoSnapshot "no-snapshot" Medium "It ran with no snapshot to go back to.",
