@@ -16,12 +16,15 @@ pub(super) struct ShortIds<'a>(HashMap<&'a str, String>);
 
 /// The prefix of a random id, which begins none of `others` but its own subagents' ids.
 fn prefix<'a>(id: &'a str, others: &BTreeSet<&str>) -> &'a str {
-    // A kind, such as `toolu_`, is the same in many ids.
-    let random_from = id.find('_').filter(|at| *at < KEPT_BYTES).map_or(0, |at| at + 1);
+    // A kind, such as `toolu_` or `exec-`, is the same in many ids. A UUID's first part is none.
+    let is_kind =
+        |at: &usize| *at < KEPT_BYTES && !id[..*at].chars().all(|it| it.is_ascii_hexdigit());
+    let random_from = id.find(['_', '-']).filter(is_kind).map_or(0, |at| at + 1);
     let Some(kept) = id.get(random_from..random_from + KEPT_BYTES) else { return id };
     let is_random = kept.chars().unique().count() >= VARIETY_MIN
         && kept.contains(|it: char| it.is_ascii_digit())
-        && (random_from > 0 || kept.chars().all(|it| it.is_ascii_hexdigit() || it == '-'));
+        && (id[..random_from].ends_with('_')
+            || kept.chars().all(|it| it.is_ascii_hexdigit() || it == '-'));
     if id.len() <= WHOLE_BYTES_MAX || !id.is_ascii() || !is_random {
         return id;
     }

@@ -41,6 +41,10 @@ fn any_unambiguous_prefix_stands_for_an_id_and_tables_show_such_a_one() {
     let shown = table.split_whitespace().filter(|word| word.starts_with("toolu"));
     assert_eq!(Vec::from_iter(shown.map(|id| action(&format!("why {id}")))), [CALL, &twin]);
 
+    let (random, named) = (format!("exec-{RUN}"), "release-2026-01-05-hotfix");
+    home.record("executor", [command("other", &random), command("other", named)]).exits(0);
+    home.ok("actions --run other").says("exec-3f2a9c1e-77b0 ").says(named);
+
     // A new id is never taken for the start of an old one.
     home.ok("exec --key executor --agent a --run r10 --action d -- /bin/true");
     assert_eq!(home.rows("actions --run r10").len(), 2);
