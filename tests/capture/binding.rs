@@ -103,6 +103,8 @@ fn a_file_is_bound_however_the_command_names_it() {
         ("sh -c 'true ${HOME}/u.ini'", "u.ini"),
         ("sh -c 'true ${UNSET:-v.ini}'", "v.ini"),
         ("sh -c 'for n in w; do true sql/$n.sql; done'", "sql/w.sql"),
+        ("sh -c 'true \"tag=$(cat VERSION)\"'", "VERSION"),
+        ("bash -c 'pushd sub && true ff.sql'", "sub/ff.sql"),
         ("bash -c 'true x{1..3}.sql'", "x2.sql"),
         ("bash -c 'true {y3,y{1,2}}.sql'", "y2.sql"),
         ("bash -c 'true z[[:digit:]].sql'", "z2.sql"),
@@ -126,7 +128,7 @@ fn a_file_is_bound_however_the_command_names_it() {
 #[test]
 fn a_pattern_binds_what_it_matches_and_nothing_else() {
     let home = home();
-    let command = "sh -c 'true k8s/*.yaml \"*\"'";
+    let command = "sh -c 'true k8s/*.yaml \"*\" \"built $(date)\"'";
     home.write("k8s/a.yaml", "1");
     propose_and_approve(&home, "same", command);
     propose_and_approve(&home, "added", command);

@@ -302,17 +302,35 @@ fn a_denied_command_in_another_setting_waits_for_the_denier_and_is_no_failure() 
 }
 
 #[test]
-fn harm_that_is_only_inferred_earns_nothing_and_is_no_failure() {
+fn a_result_that_a_withdrawn_key_cannot_deliver_is_unresolved_and_no_failure() {
+    play(
+        &mut under("finish_within = '1m'"),
+        "agent plan a; approver granted; runs a => Allow; revoke executor; wait 1h
+         gate => insufficient 0/0 unresolved",
+    );
+}
+
+#[test]
+fn one_piece_of_work_is_one_failure_however_it_is_tried_again() {
     let mut cast = under("start_level = 'autonomous'");
-    for (id, step) in
-        [("a", "rm -rf /"), ("b", "dropdb shop"), ("c", "dropdb crm"), ("d", "deploy")]
-    {
-        let script = format!(
-            "on {id}; agent plan {step}; runs {step} => Allow; executor succeeded; monitor healthy"
-        );
-        play(&mut cast, &script);
+    for estimate in 1..=3 {
+        let plan = json!({"steps": [{"argv": ["a"]}], "cost_micros": estimate});
+        play(&mut cast, &format!("agent plan {plan}; runs a => Allow; executor failed"));
     }
-    play(&mut cast, "watch; level => autonomous; findings => destructive destructive destructive");
-    let gate = super::gate(&cast);
-    assert_eq!([&gate["successes"], &gate["failures"]], [1, 0]);
+    play(
+        &mut cast,
+        "on y; agent plan a, b, c, d; runs a => Allow; executor failed
+         asks b => Deny plan-mismatch; asks c => Deny plan-mismatch; asks d => Deny plan-mismatch
+         level => autonomous",
+    );
+}
+
+#[test]
+fn an_executor_that_another_has_overtaken_waits_and_is_not_blamed() {
+    play(
+        &mut under("start_level = 'autonomous'"),
+        "agent plan a, b, c; runs a => Allow; executor succeeded; runs b => Allow
+         executor succeeded; runs a => Allow; executor succeeded; asks c => Deny step-unfinished
+         runs b => Allow; executor succeeded; runs c => Allow",
+    );
 }

@@ -40,6 +40,7 @@ def codes_of_refusal(action):
         ("true up api k8s -f absent,app.yaml -v pin:/etc/p --log db.conf -chdir=k8s/z", 4),
         ("sh -c '(cd k8s; cat b); cd k8s/z; cd -; env -C k8s sh z/a -o b; cat pin'", 3),
         ("true --password hunter22 file://app.yaml", 2),
+        ("""bash -c 'true "at $(date) $(<pin)"; pushd k8s; true b; popd; true app.yaml'""", 3),
         (
             "env M=db bash -c 'true $M.conf a{a..z}p.yaml {x,{y,pin}} k8s/[[:alpha:]] ${M%b}.yaml'",
             5,

@@ -78,7 +78,12 @@ impl<'a> Case<'a> {
     /// Whether the time for a command's result has surely passed. The agent's word on how the
     /// command ended does not stop that clock.
     pub fn is_result_overdue(&self) -> Result<bool, QueryError> {
-        for ran in self.unanswered() {
+        // An executor whose key was withdrawn cannot deliver its result, through no fault of the agent's.
+        let can_report = |ran: &&Ran| {
+            ran.grade != Grade::Attested
+                || self.view.signer(ran.record).is_some_and(|key| key.revoked_at().is_none())
+        };
+        for ran in self.unanswered().filter(can_report) {
             if unfinished(self, ran)?.is_some_and(|finding| !finding.uncertain) {
                 return Ok(true);
             }

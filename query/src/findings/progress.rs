@@ -125,7 +125,11 @@ impl<'a> Progress<'a> {
         let mut unfinished = None;
         for earlier in 0..place {
             let Some(attempt) = self.attempt_at(earlier) else {
-                return Some(Obstacle::Skipped(earlier));
+                return Some(if self.is_overtaken(place) {
+                    Obstacle::Unfinished(earlier)
+                } else {
+                    Obstacle::Skipped(earlier)
+                });
             };
             match attempt.result() {
                 Some(result) if attempt.has_failed() => {
@@ -136,6 +140,15 @@ impl<'a> Progress<'a> {
             }
         }
         unfinished
+    }
+
+    /// Whether the step at `place` was next when a second executor, needing no grant, began again.
+    fn is_overtaken(&self, place: usize) -> bool {
+        let restart = self.taken.iter().rposition(|(_, slot)| slot.is_repeat);
+        let before = restart.and_then(|restart| self.taken.get(restart.checked_sub(1)?));
+        !self.has_spent_grants
+            && before
+                .is_some_and(|(attempt, slot)| slot.place + 1 == place && !attempt.has_failed())
     }
 
     fn take(&mut self, attempt: Attempt<'a>) {

@@ -538,8 +538,9 @@ impl<'a> Hearing<'a> {
         let mut is_repeat = false;
         for earlier in case.action.records.iter().rev().take_while(is_refusal) {
             if earlier.header.check == header.check && Remit::of(&earlier.header) == case.remit {
-                // Each other command that is tried in breach of a rule is a failure of its own.
+                // Each command that is tried outside the plan is a failure of its own.
                 is_repeat |= !objection.is_fault()
+                    || self.slot.is_some()
                     || case.view.details(earlier)?.0.labels.get(ASKED_LABEL) == Some(&asked);
             }
         }

@@ -35,8 +35,13 @@ fn failed_plans(case: &Case, since: u64) -> usize {
     let refused = case.refusals().filter(|(_, objection)| objection.is_fault());
     let attempts = failed.chain(refused.map(|(refusal, _)| refusal));
     let recent = attempts.filter(|attempt| attempt.index >= since);
-    let plans = recent.filter_map(|attempt| Some(case.plan(&attempt.header.proposal)?.hash));
-    plans.collect::<BTreeSet<_>>().len()
+    let plans = recent.filter_map(|attempt| case.plan(&attempt.header.proposal));
+    // A retry may bring a fresh secret, file or estimate, and is still the same work.
+    let work = plans.map(|plan| match &plan.steps {
+        Some(steps) => Ok(steps.iter().map(step::identity).collect::<Vec<_>>()),
+        None => Err(plan.hash),
+    });
+    work.collect::<BTreeSet<_>>().len()
 }
 
 /// Counts the different commands that failed with no plan.

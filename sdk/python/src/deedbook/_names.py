@@ -85,11 +85,11 @@ class _Finder:
                 case [")"]:
                     if subshells:
                         self._folder, previous = subshells.pop()
-                case ["cd", "-"]:
+                case ["cd", "-"] | ["popd"]:
                     self._folder, previous = previous, self._folder
                 case ["cd"]:
                     previous = self._enter("~")
-                case ["cd", folder] | ["cd", "--" | "-L" | "-P", folder]:
+                case ["cd" | "pushd", folder] | ["cd", "--" | "-L" | "-P", folder]:
                     previous = self._enter(folder)
                 case _:
                     self.command(words, depth)
@@ -117,6 +117,9 @@ class _Finder:
                 self.script(word, depth + 1)
                 continue
             self._word(flag, word, place)
+            if is_expanded and depth < _NESTING_MAX:
+                for script in _words.substitutions(word):
+                    self.script(script, depth + 1)
             name = word.rpartition("/")[2]
             has_shell |= name in _SHELLS
             is_setting = word.startswith(tuple("-0123456789")) or "=" in word
@@ -169,13 +172,13 @@ class _Finder:
 
     def _add_expanded(self, label: str, word: str, place: _Place) -> None:
         for choice in self._variables.expand(word):
-            # It could be any path at all, and binding the whole folder would stop honest work.
-            if not choice.strip("*/") and choice != word:
+            if _is_any_path(choice) and choice != word:
                 continue
             self._add(label, choice, place)
             value = with_environment(choice)
             if value != word and " " in value:
-                for piece in value.split(" ")[:_LIST_ITEMS_MAX]:
+                pieces = [piece for piece in value.split(" ") if not _is_any_path(piece)]
+                for piece in pieces[:_LIST_ITEMS_MAX]:
                     self._add(label, piece, place)
 
     def _add(self, label: str, word: str, place: _Place) -> None:
@@ -214,3 +217,8 @@ def _folder_option(program: str, flag: str, word: str) -> str | None:
     if flag in (short, "--chdir"):
         return word
     return word.removeprefix("--chdir=") if word.startswith("--chdir=") else None
+
+
+def _is_any_path(expanded: str) -> bool:
+    """Whether nothing is known of a word. Binding the whole folder would stop honest work."""
+    return not expanded.strip("*/")

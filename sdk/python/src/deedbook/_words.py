@@ -19,6 +19,9 @@ _EXPANSION = re.compile(
 )
 # The innermost braces with a list, or with a range.
 _BRACES = re.compile(r"\{(?:([^{},]*,[^{}]*)|[0-9A-Za-z]+\.\.[0-9A-Za-z.]+)\}")
+# The usual ways to ask for the folder that a command starts in.
+_WORKING_FOLDER = re.compile(r"\$\((?:pwd|git rev-parse --show-toplevel)\)|`pwd`")
+_SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
 _CHARACTER_CLASS = re.compile(r"\[!?\[:[a-z]+:\]\]")
 
 
@@ -90,6 +93,11 @@ def _without_braces(words: list[str]) -> list[str]:
     return words
 
 
+def substitutions(word: str) -> Iterator[str]:
+    """The scripts that a word in double quotes runs."""
+    return (found[1] or found[2] or "" for found in _SUBSTITUTION.finditer(word))
+
+
 def with_environment(text: str) -> str:
     """Fills in this process's environment, which a command that it starts inherits."""
 
@@ -114,14 +122,14 @@ def commands(script: str) -> Iterator[list[Word]]:
     word: list[str] = []
     quote = None
     is_output = is_expanded = False
-    characters = iter(script.replace("$(pwd)", "${PWD}").replace("`pwd`", "${PWD}"))
+    characters = iter(_WORKING_FOLDER.sub("${PWD}", script))
     for character in characters:
         if character == quote:
             quote = None
         elif character == "\\" and quote != "'":
             word += next(characters, "").replace("\n", "")
         elif quote:
-            is_expanded |= character == "$" and quote == '"'
+            is_expanded |= character in "$`" and quote == '"'
             word.append(character)
         elif character in "'\"":
             quote = character

@@ -100,9 +100,9 @@ impl Finder {
                         (self.folder, previous) = before;
                     }
                 }
-                ["cd", "-"] => std::mem::swap(&mut self.folder, &mut previous),
+                ["cd", "-"] | ["popd"] => std::mem::swap(&mut self.folder, &mut previous),
                 ["cd"] => previous = self.enter("~"),
-                ["cd", folder] | ["cd", "--" | "-L" | "-P", folder] => {
+                ["cd" | "pushd", folder] | ["cd", "--" | "-L" | "-P", folder] => {
                     previous = self.enter(folder)
                 }
                 _ => self.command(&words, depth),
@@ -151,6 +151,11 @@ impl Finder {
                 continue;
             }
             self.word(flag, word, place);
+            if *is_expanded && depth < NESTING_MAX {
+                for script in words::substitutions(word) {
+                    self.script(script, depth + 1);
+                }
+            }
             has_shell |= is_shell(word);
             let is_setting = word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
                 || word.contains('=')
@@ -194,14 +199,13 @@ impl Finder {
 
     fn add_expanded(&mut self, label: &str, word: &str, place: Place) {
         for choice in self.variables.expand(word) {
-            // It could be any path at all, and binding the whole folder would stop honest work.
-            if choice.trim_matches(['*', '/']).is_empty() && choice != word {
+            if is_any_path(&choice) && choice != word {
                 continue;
             }
             self.add(label, &choice, place);
             let value = with_environment(&choice);
             if value != word && value.contains(' ') {
-                for piece in value.split(' ').take(LIST_ITEMS_MAX) {
+                for piece in value.split(' ').filter(|it| !is_any_path(it)).take(LIST_ITEMS_MAX) {
                     self.add(label, piece, place);
                 }
             }
@@ -254,6 +258,11 @@ impl Finder {
         let is_whole = filled.starts_with('/') || filled.starts_with("~/") || filled == "~";
         if is_whole { word.to_owned() } else { format!("{}{word}", self.folder) }
     }
+}
+
+/// Whether nothing is known of a word. To bind the whole folder for it would stop honest work.
+fn is_any_path(expanded: &str) -> bool {
+    expanded.trim_matches(['*', '/']).is_empty()
 }
 
 fn is_shell(word: &str) -> bool {

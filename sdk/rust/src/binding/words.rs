@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, env, sync::LazyLock};
 
-use regex::{Captures, Regex};
+use regex::{Captures, NoExpand, Regex};
 
 /// A word stands for no more words than this. Past it, a wildcard stands for the choices.
 const CHOICES_MAX: usize = 64;
@@ -22,6 +22,11 @@ static EXPANSION: LazyLock<Regex> = LazyLock::new(|| {
 static BRACES: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\{(?:([^{},]*,[^{}]*)|[0-9A-Za-z]+\.\.[0-9A-Za-z.]+)\}"));
 static CHARACTER_CLASS: LazyLock<Regex> = LazyLock::new(|| pattern(r"\[!?\[:[a-z]+:\]\]"));
+
+/// The usual ways to ask for the folder that a command starts in.
+static WORKING_FOLDER: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\$\((?:pwd|git rev-parse --show-toplevel)\)|`pwd`"));
+static SUBSTITUTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$\(([^()]*)\)|`([^`]*)`"));
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
@@ -105,6 +110,11 @@ impl Variables {
     }
 }
 
+/// Lists the scripts that a word in double quotes runs.
+pub(super) fn substitutions(word: &str) -> impl Iterator<Item = &str> {
+    SUBSTITUTION.captures_iter(word).map(|found| found.extract::<1>().1[0])
+}
+
 fn name_in<'a>(found: &Captures<'a>) -> Option<&'a str> {
     found.get(1).or(found.get(2)).map(|name| name.as_str())
 }
@@ -152,7 +162,7 @@ pub(super) fn commands(script: &str) -> Vec<Vec<Word>> {
     let mut word = Word::default();
     let mut quote = None;
     let mut is_output = false;
-    let script = script.replace("$(pwd)", "${PWD}").replace("`pwd`", "${PWD}");
+    let script = WORKING_FOLDER.replace_all(script, NoExpand("${PWD}"));
     let mut characters = script.chars();
     while let Some(character) = characters.next() {
         match character {
@@ -161,7 +171,7 @@ pub(super) fn commands(script: &str) -> Vec<Vec<Word>> {
                 word.text.extend(characters.next().filter(|c| *c != '\n'));
             }
             _ if quote.is_some() => {
-                word.is_expanded |= character == '$' && quote == Some('"');
+                word.is_expanded |= matches!(character, '$' | '`') && quote == Some('"');
                 word.text.push(character);
             }
             '\'' | '"' => quote = Some(character),
