@@ -14,7 +14,7 @@ use deedbook_proto::{
     v1::{ActionId, Details, Header, Kind, Lookup, Outcome, details::Body},
 };
 use deedbook_query::{
-    gate::CALL_LABEL,
+    gate::{CALL_LABEL, GUARD_ASKS},
     origin::{ASKED_CHECK, Recording},
 };
 use deedbook_sdk::{
@@ -123,7 +123,14 @@ impl Hook {
     }
 
     /// Puts a call to the ledger, and spools it with the ruling. Any error must block the call.
-    pub fn enforce(&self, target: &Target, payload: &Value, timeout: Duration) -> Result<()> {
+    ///
+    /// Returns what to print, if the host is to ask the person before it goes on.
+    pub fn enforce(
+        &self,
+        target: &Target,
+        payload: &Value,
+        timeout: Duration,
+    ) -> Result<Option<Value>> {
         let mut lead_up = self.events(payload)?;
         let position = lead_up.iter().position(|Event(draft)| draft.header.kind() == Kind::Command);
         let position = position.ok_or_else(|| Error::invalid("it names no call"))?;
@@ -136,8 +143,11 @@ impl Hook {
         let question =
             Question { command: command.clone(), binding, tries: tries.actions(), timeout };
         let mut ruling = self.ask_in_time(target, question);
+        let prompt = ruling.as_ref().err().filter(|_| timeout.is_zero());
+        let prompt = prompt.and_then(|error| self.prompt_for(payload, error));
         let mut ending = Vec::new();
         match &mut ruling {
+            Err(_) if prompt.is_some() => ending.push(record_of_asking(&command, None)),
             Ok(Allowed { command: allowed, earlier_try }) => {
                 match earlier_try {
                     Some(action) => tries.remove(action),
@@ -159,7 +169,14 @@ impl Hook {
         }
         ending.insert(0, Event(command));
         target.spool_events(self.key.as_deref(), ending)?;
-        ruling.map(drop)
+        if prompt.is_some() { Ok(prompt) } else { ruling.map(|_| None) }
+    }
+
+    /// Hands the question to the person in the session, if only a guard asks and the host can.
+    fn prompt_for(&self, payload: &Value, error: &Error) -> Option<Value> {
+        let [objection] = &Refusal::behind(error)?.objections[..] else { return None };
+        let ask_person = self.profile().ask_person.filter(|_| objection.code == GUARD_ASKS)?;
+        ask_person(payload, &format!("Deedbook: {}", objection.message))
     }
 
     fn denial(&self, payload: &Value, cause: &Error) -> Result<Vec<Event>> {

@@ -48,11 +48,12 @@ pub use self::{
     error::QueryError,
     model::{
         action::{ActionRef, Status},
+        edit,
         effect::Effect,
         governance::{self, Grade},
         index::{self, Basis},
         level::{Level, Remit},
-        marks, origin,
+        marks, origin, patch,
         policy::{POLICY_BYTES_MAX, Policy, PolicyError},
         record::Record,
         scan::{Scan, Visit},

@@ -72,6 +72,9 @@ pub(super) enum PolicyCommand {
     /// List every policy that was set
     #[command(after_help = "Example:\n  deedbook policy history")]
     History,
+    /// Print a policy for coding agents, to start from
+    #[command(after_help = "Example:\n  deedbook policy starter > policy.toml")]
+    Starter,
     /// Check a policy file, without a ledger
     #[command(after_help = "Example:\n  deedbook policy check policy.toml")]
     Check { file: PathBuf },
@@ -98,6 +101,11 @@ fn read_policy(path: &Path) -> Result<PolicyFile> {
     let file = PolicyFile::read(path)?;
     output::notes("warning", &file.check().warnings);
     Ok(file)
+}
+
+fn contents(guards: usize, rules: usize) -> String {
+    let rules = counted(rules as u64, "rule");
+    if guards == 0 { rules } else { format!("{} and {rules}", counted(guards as u64, "guard")) }
 }
 
 /// The text of the file that a `--policy` flag names.
@@ -127,14 +135,15 @@ impl PolicyCommand {
             Self::Set { file, signer } => {
                 let file = read_policy(&file)?;
                 let set = policy::set(&context.operator()?, signer.author(), &file)?;
-                let rules = counted(set.rules as u64, "rule");
+                let rules = contents(set.guards, set.rules);
                 context.print(&set, format!("Set a policy of {rules}, at index {}.", set.index))?;
             }
             Self::Show { index } => return show_policy(context, index),
             Self::History => return Filters::<PolicyHistoryRow>::default().list(context),
+            Self::Starter => output::document(policy::STARTER)?,
             Self::Check { file } => {
                 let checked = read_policy(&file)?.check();
-                let rules = counted(checked.rules as u64, "rule");
+                let rules = contents(checked.guards, checked.rules);
                 context.print(&checked, format!("The policy is sound, and has {rules}."))?;
             }
         }

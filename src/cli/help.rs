@@ -21,7 +21,7 @@ const JOBS: &[(&str, &[&str])] = &[
             "tail",
         ],
     ),
-    ("Review an incident", &["findings", "impact", "incident", "report"]),
+    ("Review an incident", &["findings", "impact", "diff", "incident", "report"]),
     (
         "Decide what agents may do",
         &["pending", "approve", "deny", "policy", "gate", "freeze", "unfreeze", "freezes"],

@@ -6,6 +6,7 @@ mod context;
 mod controls;
 mod decide;
 mod demo;
+mod diff;
 mod erase;
 mod export;
 mod filters;

@@ -91,6 +91,15 @@ pub(super) fn document(text: &str) -> Result<()> {
     write(text.lines().map(line).collect::<String>()).map(drop)
 }
 
+/// Prints a patch, which keeps its tabs and the carriage returns that end its lines.
+pub(super) fn patch(text: &str) -> Result<()> {
+    let line = |line: &str| {
+        let content = line.strip_suffix("\r\n").or(line.strip_suffix('\n')).unwrap_or(line);
+        content.split('\t').map(inert).collect::<Vec<_>>().join("\t") + &line[content.len()..]
+    };
+    write(text.split_inclusive('\n').map(line).collect::<String>()).map(drop)
+}
+
 /// As [`lines`], and says whether anyone is still reading.
 pub(super) fn lines_while_read<T: AsRef<str>>(lines: impl IntoIterator<Item = T>) -> Result<bool> {
     write(lines.into_iter().map(|line| format!("{}\n", inert(line.as_ref()))).collect::<String>())

@@ -54,8 +54,8 @@ pub(super) struct Who {
 #[derive(Args)]
 pub(super) struct Named {
     /// A row's ref (agent/run/action), or a run/action or action id, or any prefix, that is unambiguous
-    #[arg(value_name = "REF")]
-    reference: String,
+    #[arg(value_name = "REF", required = true)]
+    reference: Option<String>,
     /// Look for the id only under this agent
     #[arg(long)]
     agent: Option<String>,
@@ -68,9 +68,13 @@ pub(super) struct Named {
 }
 
 #[derive(Args)]
+#[command(mut_arg("reference", |it| it.required(false).required_unless_present("commit")))]
 pub(super) struct Why {
     #[command(flatten)]
     action: Named,
+    /// Instead, tell of the action that made this git commit
+    #[arg(long, value_name = "SHA", conflicts_with = "reference")]
+    commit: Option<String>,
     /// Show long texts whole
     #[arg(long)]
     full: bool,
@@ -219,7 +223,7 @@ fn is_named(source: &Source, uri: &str) -> Result<bool> {
 impl Named {
     pub fn query(self) -> Query {
         let mut query = Query::default();
-        query.reference = Some(self.reference);
+        query.reference = self.reference;
         query.agent = self.agent;
         query.run = self.run;
         query.exact = self.exact.then_some(true);
@@ -229,7 +233,9 @@ impl Named {
 
 impl Why {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let (story, answer) = one::<Story>(&context.source()?, &self.action.query())?;
+        let mut query = self.action.query();
+        query.commit = self.commit;
+        let (story, answer) = one::<Story>(&context.source()?, &query)?;
         if context.json {
             output::json(&[story])?;
         } else {

@@ -10,8 +10,8 @@ use deedbook_query::{
 };
 
 use super::{
-    Context, Exit, controls::trial, filters::Filters, impact::ImpactCommand, output, read,
-    review_tables::arrival,
+    Context, Exit, controls::trial, diff::DiffCommand, filters::Filters, impact::ImpactCommand,
+    output, read, review_tables::arrival,
 };
 use crate::Result;
 
@@ -64,6 +64,11 @@ pub(super) enum Review {
         after_help = "Examples:\n  deedbook impact migrate-1.7\n  deedbook impact --source https://tracker.example/tickets/881"
     )]
     Impact(ImpactCommand),
+    /// Show the edits of an action or a run as unified diffs
+    #[command(
+        after_help = "Examples:\n  deedbook diff toolu_01GQWTSB\n  deedbook diff --run 491e126e | git apply -R"
+    )]
+    Diff(DiffCommand),
     /// Print a Markdown draft of a post-mortem
     #[command(
         after_help = "Example:\n  deedbook report --incident inc-88 > inc-88.md",
@@ -103,6 +108,7 @@ impl Review {
             }
             Self::Tail { follow, filters } => tail(context, &filters, follow),
             Self::Impact(impact) => impact.run(context),
+            Self::Diff(diff) => diff.run(context),
             Self::Report { run, incident, agent, exact } => {
                 let mut query = Query::default();
                 query.run = run;

@@ -13,6 +13,9 @@ use serde::Serialize;
 use super::operator::{Author, Operator};
 use crate::{Error, Result};
 
+/// A policy for coding agents, to start from.
+pub const STARTER: &str = include_str!("starter-policy.toml");
+
 /// A policy file that parses.
 pub struct PolicyFile {
     path: PathBuf,
@@ -26,6 +29,8 @@ pub struct PolicyFile {
 pub struct Checked {
     /// Always true, as an unsound policy is an error.
     pub ok: bool,
+    /// How many guards it has.
+    pub guards: usize,
     /// How many rules it has.
     pub rules: usize,
     /// What is allowed, but probably not meant.
@@ -38,6 +43,8 @@ pub struct Checked {
 pub struct PolicySet {
     /// The record that sets it.
     pub index: u64,
+    /// How many guards it has.
+    pub guards: usize,
     /// How many rules it has.
     pub rules: usize,
 }
@@ -65,7 +72,12 @@ impl PolicyFile {
 
     /// Says what the policy holds.
     pub fn check(&self) -> Checked {
-        Checked { ok: true, rules: self.policy.rule_count(), warnings: self.policy.warnings() }
+        Checked {
+            ok: true,
+            guards: self.policy.guard_count(),
+            rules: self.policy.rule_count(),
+            warnings: self.policy.warnings(),
+        }
     }
 }
 
@@ -88,5 +100,5 @@ pub fn set(operator: &Operator, author: Author, file: &PolicyFile) -> Result<Pol
     }
     record.details.note = author.reason.to_owned();
     let index = operator.store(operator.key(author.key)?, [record])?;
-    Ok(PolicySet { index, rules: file.policy.rule_count() })
+    Ok(PolicySet { index, guards: file.policy.guard_count(), rules: file.policy.rule_count() })
 }

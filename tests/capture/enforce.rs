@@ -343,3 +343,24 @@ fn a_wait_goes_on_for_a_file_that_a_check_rebuilt() {
     ends(waiting, 0);
     assert_eq!(home.rows("findings"), Vec::<Value>::new());
 }
+
+#[test]
+fn the_starter_policy_lets_work_run_and_has_the_host_ask_about_the_rest() {
+    let home = Home::with_keys(&["executor"]);
+    home.save("policy.toml", "policy starter");
+    home.ok("policy set policy.toml").says("8 guards and 1 rule");
+    let ask = |id: &str, command: &str, mode: &str| {
+        let more = json!({"tool_input": {"command": command}, "permission_mode": mode});
+        let call = event("PreToolUse", id, more).to_string();
+        home.feed("hook claude-code --enforce", call.as_bytes())
+    };
+    assert_eq!(ask("test", "cargo test && rm -rf target", "default").exits(0).out, "");
+    for (id, command) in
+        [("wipe", "rm -rf ~/"), ("key", "cat ~/.ssh/id_rsa"), ("out", "npm publish")]
+    {
+        let said = ask(id, command, "default").exits(0).rows().remove(0);
+        assert_eq!(said["hookSpecificOutput"]["permissionDecision"], "ask", "{command}");
+    }
+    ask("alone", "npm publish", "bypassPermissions").exits(2).says("cannot be taken back");
+    home.run(&format!("{EXEC} -- npm publish")).exits(125).says("guard-asks");
+}

@@ -325,3 +325,10 @@ fn a_denied_command_is_found_in_a_loop_and_in_braces_and_spares_the_tests_beside
         assert_eq!(said(&answer), "Deny denied", "{script}");
     }
 }
+
+#[test]
+fn harm_that_an_executor_did_is_a_failure() {
+    let mut cast = under("start_level = 'autonomous'");
+    play(&mut cast, "runs terraform destroy -auto-approve => Allow; executor succeeded");
+    assert_eq!(gate(&cast)["failures"], 1);
+}

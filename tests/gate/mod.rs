@@ -6,6 +6,7 @@ mod cheats;
 mod conduct;
 mod cost;
 mod evidence;
+mod guards;
 mod histories;
 mod honest;
 mod levels;

@@ -3,6 +3,7 @@
 mod agents;
 mod damage;
 mod deletions;
+mod diffs;
 mod follow;
 mod formats;
 mod histories;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use deedbook_proto::error::Result;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::profile::{Profile, named_transcript, system_message};
 use crate::install::{Entry, Listing, Syntax};
@@ -41,10 +41,23 @@ pub(super) const PROFILE: Profile = Profile {
     events_between_turns: &["SessionStart", "UserPromptSubmit", "Stop"],
     has_shell: true,
     shows_errors: true,
+    ask_person: Some(ask_person),
     warning: system_message,
     objections,
     transcript,
 };
+
+fn ask_person(call: &Value, reason: &str) -> Option<Value> {
+    // In these modes nobody is expected to be at a prompt.
+    let is_unattended =
+        matches!(call["permission_mode"].as_str(), Some("bypassPermissions" | "dontAsk"));
+    let decision = json!({
+        "hookEventName": "PreToolUse",
+        "permissionDecision": "ask",
+        "permissionDecisionReason": reason,
+    });
+    (!is_unattended).then(|| json!({"hookSpecificOutput": decision}))
+}
 
 fn objections(profile: &Profile, path: &Path, _: &[Entry]) -> Result<Vec<String>> {
     let users = profile.home()?.join(profile.settings_file);

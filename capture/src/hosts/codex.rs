@@ -42,6 +42,7 @@ pub(super) const PROFILE: Profile = Profile {
     events_between_turns: &["SessionStart", "UserPromptSubmit", "Stop"],
     has_shell: true,
     shows_errors: false,
+    ask_person: None,
     warning: system_message,
     objections,
     transcript: named_transcript,

@@ -36,6 +36,7 @@ pub(super) const PROFILE: Profile = Profile {
     events_between_turns: &["SessionStart", "BeforeAgent", "AfterAgent"],
     has_shell: true,
     shows_errors: true,
+    ask_person: None,
     warning: system_message,
     objections,
     transcript: named_transcript,

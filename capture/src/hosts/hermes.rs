@@ -43,6 +43,7 @@ pub(super) const PROFILE: Profile = Profile {
     events_between_turns: &["pre_llm_call"],
     has_shell: false,
     shows_errors: false,
+    ask_person: None,
     warning,
     objections,
     transcript: |profile, _| Some(profile.home().ok()?.join("state.db")),

@@ -30,6 +30,7 @@ pub(super) const PROFILE: Profile = Profile {
     events_between_turns: &["chat.message", "session.idle"],
     has_shell: true,
     shows_errors: true,
+    ask_person: None,
     warning: system_message,
     objections: |_, _, _| Ok(Vec::new()),
     transcript: |_, _| database(),

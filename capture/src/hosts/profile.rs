@@ -36,6 +36,8 @@ pub struct Profile {
     pub shows_errors: bool,
     /// What a hook prints to warn the person, if the host takes a warning at this event.
     pub warning: fn(Notice) -> Option<Value>,
+    /// Given a call and a reason, what a hook prints to have the host ask the person about it.
+    pub(crate) ask_person: Option<fn(&Value, &str) -> Option<Value>>,
     /// Says why the host would skip these entries of its settings, and what mends that.
     pub(super) objections: fn(&Profile, &Path, &[Entry]) -> Result<Vec<String>>,
     /// Finds the file that holds the reasoning behind a payload.

@@ -1,6 +1,7 @@
 //! How a call ended, and who decided whether it might run.
 
 use deedbook_proto::v1::{Outcome, Verb};
+use deedbook_query::patch::Patch;
 use serde_json::Value;
 
 use super::json::{integer, plain, text, unquoted, words};
@@ -13,6 +14,8 @@ pub(super) struct Ending {
     pub output: String,
     /// Whether the file that was written turned out to be new.
     pub verb: Option<Verb>,
+    /// What an edit did, if the source says.
+    pub patches: Vec<Patch>,
     pub decision: Option<Decision>,
     pub labels: Vec<(&'static str, String)>,
     /// One of [`deedbook_query::marks`], or nothing.

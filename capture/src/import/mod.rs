@@ -30,6 +30,7 @@ mod log;
 mod memory;
 mod name;
 mod patch;
+mod patches;
 mod reader;
 mod report;
 mod skipped;

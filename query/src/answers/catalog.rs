@@ -9,6 +9,7 @@ use super::{
     actions::ActionRow,
     activity::ActivityRow,
     controls::{FreezeRow, PolicyHistoryRow, PolicyRow},
+    diff::DiffRow,
     erasures::{ErasureRow, HoldRow, RetentionRow},
     impact::Impact,
     incidents::IncidentRow,
@@ -50,6 +51,7 @@ pub fn for_each_question(visitor: &mut impl QuestionVisitor) {
     visitor.visit::<SearchRow>();
     visitor.visit::<RecordRow>();
     visitor.visit::<Impact>();
+    visitor.visit::<DiffRow>();
     visitor.visit::<Report>();
     visitor.visit::<PendingRow>();
     visitor.visit::<SealedPlan>();

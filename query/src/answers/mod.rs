@@ -7,6 +7,7 @@ mod blind_spots;
 mod catalog;
 mod commands;
 mod controls;
+mod diff;
 pub(crate) mod erasures;
 mod fact;
 mod findings;
@@ -33,6 +34,7 @@ pub use actions::ActionRow;
 pub use activity::ActivityRow;
 pub use catalog::{QuestionVisitor, for_each_question};
 pub use controls::{FreezeRow, PolicyHistoryRow, PolicyRow};
+pub use diff::DiffRow;
 pub use fact::{
     Approval, Command, CommandResult, Context, Egress, Fact, Health, Incident, NestedCall,
     Proposal, Resource, Rollback, Run, Step, Unknown, Validation,

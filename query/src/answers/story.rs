@@ -179,9 +179,12 @@ fn approvals(view: &View, action: &Action) -> Result<Vec<Fact<Approval>>, QueryE
 impl Question for Story {
     const NAME: &'static str = "why";
     const SUMMARY: &'static str = "One action's story";
-    const PARAMETERS: Parameters = Parameters::PAGING
-        .requiring(Parameter::Reference)
-        .with(&[Parameter::Agent, Parameter::Run]);
+    const PARAMETERS: Parameters = Parameters::PAGING.with(&[
+        Parameter::Reference,
+        Parameter::Commit,
+        Parameter::Agent,
+        Parameter::Run,
+    ]);
 
     fn compute(mut page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
         let action = page.action(query)?;

@@ -4,6 +4,7 @@ pub(crate) mod action;
 pub(crate) mod age;
 pub(crate) mod chronology;
 pub(crate) mod citations;
+mod commit;
 pub(crate) mod completeness;
 pub(crate) mod criteria;
 pub(crate) mod erased;

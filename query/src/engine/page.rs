@@ -10,6 +10,7 @@ use crate::{
     engine::{
         action::Action,
         chronology::Moment,
+        commit,
         completeness::{Cause, Completeness, Gap},
         filter::Filter,
         hidden,
@@ -300,8 +301,15 @@ impl<'a> Page<'a> {
         self.first.moment
     }
 
-    /// Loads the action that the query's `ref` names.
+    /// Loads the action that the query's `ref` or `commit` names.
     pub(crate) fn action(&self, query: &Query) -> Result<Action, QueryError> {
+        match (&query.commit, &query.reference) {
+            (Some(id), None) => return commit::maker(&self.view, &self.filter, id),
+            (Some(_), Some(_)) => {
+                return Err(QueryError::BadQuery("give a ref or a commit, not both".into()));
+            }
+            (None, _) => {}
+        }
         let reference =
             required(&query.reference, "this needs a ref: an action's reference or id")?;
         let in_filter = |record: &Record| self.filter.passes_ids(record);

@@ -42,6 +42,7 @@ macro_rules! parameters {
 // Forms, documents and errors list parameters in this order.
 parameters! {
     Reference "ref" reference,
+    Commit "commit" commit,
     Source "source" source,
     Resource "resource" resource,
     Text "text" text,

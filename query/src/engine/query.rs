@@ -46,6 +46,8 @@ pub struct Query {
     /// An action's reference, or an unambiguous action id or prefix of one.
     #[serde(rename = "ref")]
     pub reference: Option<String>,
+    /// For `why`, in place of `ref`: a git commit's id, or its first 7 digits or more.
+    pub commit: Option<String>,
     /// Only actions with a command that could not be read in full.
     pub opaque: Option<bool>,
     /// For `who` and `touched`: only this verb, such as `delete`.

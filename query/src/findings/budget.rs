@@ -15,6 +15,7 @@ use crate::{
         enforcement::Answered,
         governance::Grade,
         index::{Tags, Term},
+        marks,
         policy::{Cost, Rule},
         scan::Scan,
         tally::Tally,
@@ -157,6 +158,20 @@ impl Checker<'_> {
             }
         }
         Ok(outlays)
+    }
+
+    /// What the run's host last said that its model has cost.
+    pub fn model_cost(&self, ids: &ActionRef) -> Result<u64, QueryError> {
+        let terms = [Term::run(&ids.run), Term::action("")];
+        let scan =
+            Scan { tags: Tags::of(&[Kind::Context]), newest_first: true, ..Scan::terms(&terms) };
+        let latest = self.view.collect(scan, 1, |record| {
+            record.header.check == marks::USAGE
+                && record.header.cost.is_some()
+                && ids.shares_run(&record.header)
+                && self.view.grade(record) == Grade::Imported
+        })?;
+        Ok(latest.first().and_then(|usage| usage.header.cost).unwrap_or(0))
     }
 
     /// Finds the first command of the action that took a run past a cap, and says how it did.

@@ -29,14 +29,26 @@ pub(crate) struct Need {
     pub count: usize,
     /// A waiver will not do, as the run has read untrusted input.
     pub is_of_person: bool,
+    /// No rule asks for it, but a guard does.
+    pub is_only_for_guard: bool,
 }
 
 impl Need {
+    pub const NONE: Self = Self { count: 0, is_of_person: false, is_only_for_guard: false };
+
+    /// Adds what a guard that asks needs: one person's grant.
+    pub fn with_guard(self) -> Self {
+        Self { count: self.count.max(1), is_of_person: true, is_only_for_guard: self.count == 0 }
+    }
+
     /// What `grants` leave wanting, if anything.
     pub fn unmet_by(self, grants: &[&Decision]) -> Option<Objection> {
-        if approvers(grants.iter().copied()) < self.count {
+        let has_person = grants.iter().any(|grant| grant.is_by_person());
+        if self.is_only_for_guard {
+            (!has_person).then_some(Objection::GuardAsks)
+        } else if approvers(grants.iter().copied()) < self.count {
             Some(Objection::Unapproved)
-        } else if self.is_of_person && !grants.iter().any(|grant| grant.is_by_person()) {
+        } else if self.is_of_person && !has_person {
             Some(Objection::UntrustedContext)
         } else {
             None
@@ -140,7 +152,7 @@ impl<'a> Case<'a> {
         // A denial whose steps are erased may be of this very command.
         let is_in_doubt = is_of_person || self.has_unreadable_denial()?;
         let count = rule.approvals_needed(Some(level)).max(is_in_doubt.into());
-        Ok(Need { count, is_of_person })
+        Ok(Need { count, is_of_person, ..Need::NONE })
     }
 
     /// The requests to run a plan again after an attempt: an executor's that the ledger refused

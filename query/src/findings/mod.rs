@@ -12,6 +12,7 @@ mod denials;
 mod files;
 mod finding;
 mod grants;
+mod guards;
 mod harm;
 mod hooked;
 mod kept;
@@ -51,7 +52,7 @@ pub use crate::model::{
 use crate::{
     engine::{action::Action, view::View},
     error::QueryError,
-    model::{policy::Policy, record::Record},
+    model::{governance::Grade, policy::Policy, record::Record},
     text::counted,
 };
 
@@ -108,9 +109,22 @@ impl<'a> Checker<'a> {
 
     /// Lists an action's findings, worst first.
     pub fn check(&self, action: &Action) -> Result<Vec<Finding>, QueryError> {
-        let case = Case::open(self, action)?;
-        let mut found = self.judge(&case)?;
-        found.extend(self.harm(&case)?);
+        self.with_harm(&Case::open(self, action)?)
+    }
+
+    /// Lists the findings that bear on a gate. A call that is only reported earns nothing, so the
+    /// harm in it is not looked for, and a hook's question need not read its run.
+    pub fn conduct(&self, case: &Case) -> Result<Vec<Finding>, QueryError> {
+        if case.commands.iter().all(|ran| ran.grade == Grade::Imported) {
+            return self.judge(case);
+        }
+        self.with_harm(case)
+    }
+
+    fn with_harm(&self, case: &Case) -> Result<Vec<Finding>, QueryError> {
+        let mut found = self.judge(case)?;
+        found.extend(self.harm(case)?);
+        let mut found = merged(found);
         sort(&mut found);
         Ok(found)
     }
@@ -119,6 +133,8 @@ impl<'a> Checker<'a> {
     pub fn harm(&self, case: &Case) -> Result<Vec<Finding>, QueryError> {
         let mut found = self.with_kept(case.action, merged(harm::check(case)?));
         found.retain(|finding| finding.code.is_harm());
+        let breaches = guards::breaches_by_harm(case, &found)?;
+        found.extend(breaches);
         Ok(found)
     }
 

@@ -6,13 +6,15 @@ use deedbook_proto::{
 };
 
 use super::{
-    Case, Finding, Terms, budget::Caps, commands::Ran, grants::approvers, outcome::health_missing,
+    Case, Finding, Terms, budget::Caps, commands::Ran, grants::approvers, guards,
+    outcome::health_missing,
 };
 use crate::{
     error::QueryError,
     model::{
         code::Code,
         governance::Grade,
+        guard::Decision,
         level::{Level, Remit},
         order::made_at,
         policy::{Cost, Rule},
@@ -64,6 +66,12 @@ fn sizes(case: &Case, ran: &Ran, remit: &Remit) -> Vec<u64> {
 
 fn by_rule(case: &Case, ran: &Ran, terms: &Terms) -> Result<Vec<Finding>, QueryError> {
     let mut found = Vec::from_iter(over_budget(case, ran, terms.rule)?);
+    if let Some(ruling) = case.guard_ruling_on(terms, ran, &[])? {
+        if ruling.decision == Decision::Allow {
+            return Ok(found);
+        }
+        found.extend(guards::breach(case, ran, &ruling)?.map(|it| it.citing(terms.policy_index)));
+    }
     let Some(rule) = terms.rule else { return Ok(found) };
     if let Some(level) = terms.level.filter(|level| *level < Level::Approve) {
         let finding = Finding::new(Code::AboveLevel, ran.record)

@@ -8,6 +8,7 @@ use crate::{
     error::QueryError,
     model::{
         governance::LevelSet,
+        guard::Guard,
         level::{Level, Remit},
         policy::Rule,
         record::Record,
@@ -17,6 +18,8 @@ use crate::{
 /// What governs a remit at one size of the ledger.
 #[derive(Default)]
 pub(crate) struct Terms<'a> {
+    /// Each with its line in the policy.
+    pub guards: &'a [(usize, Guard)],
     pub rule: Option<&'a Rule>,
     pub policy_index: Option<u64>,
     /// None if neither the rule nor a record gives one.
@@ -73,7 +76,7 @@ impl<'a> Checker<'a> {
         let level_set = controls.level(remit, size);
         let level = level_set.map(|set| set.to).or(rule.and_then(|rule| rule.start_level));
         let level = level.map(|level| rule.map_or(level, |rule| level.min(rule.ceiling())));
-        Ok(Terms { rule, policy_index, level, level_set })
+        Ok(Terms { guards: &policy.guards, rule, policy_index, level, level_set })
     }
 
     /// Finds the model that did an action: as its best-graded record says, or else as its run

@@ -14,13 +14,14 @@ use super::{inputs::Inputs, machines::Machine, standing::level_now, watch::Watch
 use crate::{
     engine::{action::Action, citations::Plan, view::View},
     error::QueryError,
-    findings::{Caps, Case, Checker, Decision, Files, Need, Obstacle, Slot, approvers},
+    findings::{Caps, Case, Checker, Decision, Files, Need, Obstacle, Slot, Terms, approvers},
     model::{
         action::ActionRef,
         enforcement::{
             ASKED_LABEL, ASKER_GRADE_LABEL, Answered, CALL_LABEL, FILE_LABEL_PREFIX, Objection,
         },
         governance::{Grade, Key},
+        guard,
         index::IndexEntry,
         level::{Level, Remit},
         policy::{Cost, Rule},
@@ -88,6 +89,7 @@ pub fn authorize(
         slot: None,
         grants: Vec::new(),
         is_capped: false,
+        guard_reason: String::new(),
         files: Files::new(),
         permit_of_call: permit_of_call(&case, request)?,
     };
@@ -135,6 +137,8 @@ struct Hearing<'a> {
     /// The grants that the command would spend.
     grants: Vec<&'a Decision<'a>>,
     is_capped: bool,
+    /// What the guards say of the command, if anything.
+    guard_reason: String,
     /// The files that an approver has to see, as they are not in the plan.
     files: Files,
     permit_of_call: Option<&'a Record>,
@@ -154,10 +158,38 @@ impl<'a> Hearing<'a> {
             "" => case.terms(&case.remit, case.view.size())?,
             epoch => case.checker.terms(&case.remit, case.view.size())?.for_model(epoch),
         };
-        let Some(rule) = terms.rule else {
-            self.object(Objection::NoRule, "no rule of the policy matches");
-            return Ok(());
-        };
+        self.slot = self.find_slot();
+        let ruling = case.guard_ruling(&terms, self.request.header, self.request.details)?;
+        let decision = ruling.as_ref().map(|ruling| ruling.decision);
+        self.guard_reason = ruling.map(|ruling| ruling.reason).unwrap_or_default();
+        match (decision, terms.rule) {
+            (Some(guard::Decision::Deny), _) => {
+                self.object(Objection::GuardDenies, self.guard_reason.clone());
+            }
+            (Some(guard::Decision::Allow), rule) => self.check_without_rule(rule, Need::NONE)?,
+            (Some(guard::Decision::Ask), None) => {
+                self.check_without_rule(None, Need::NONE.with_guard())?;
+            }
+            (_, Some(rule)) => self.check_by_rule(&terms, rule, watch, decision)?,
+            (None, None) => self.object(Objection::NoRule, "no rule of the policy matches"),
+        }
+        Ok(())
+    }
+
+    /// Checks what holds although a guard has decided: the caps, and the plan.
+    fn check_without_rule(&mut self, rule: Option<&Rule>, need: Need) -> Result<(), QueryError> {
+        self.check_budget(rule)?;
+        self.check_plan(Level::Autonomous, need)
+    }
+
+    fn check_by_rule(
+        &mut self,
+        terms: &Terms,
+        rule: &Rule,
+        watch: &Watch,
+        of_guard: Option<guard::Decision>,
+    ) -> Result<(), QueryError> {
+        let case = self.case;
         let (of_remit, _) = level_now(case.checker, &case.remit, watch)?;
         let mut level = of_remit.min(terms.level.unwrap_or(Level::Observe));
         let held_back_by = self.failures_of_machine()?;
@@ -180,9 +212,9 @@ impl<'a> Hearing<'a> {
         for shortfall in case.shortfalls(self.command, self.request.caller.role(), rule)? {
             self.object(shortfall.objection, shortfall.detail);
         }
-        self.slot = self.find_slot();
-        self.check_budget(rule)?;
-        self.check_plan(level, case.need(rule, level, &self.request.header.context)?)?;
+        self.check_budget(Some(rule))?;
+        let need = case.need(rule, level, &self.request.header.context)?;
+        self.check_plan(level, if of_guard.is_some() { need.with_guard() } else { need })?;
         let unapproved = self.objections.iter_mut().find(|(it, _)| *it == Objection::Unapproved);
         if let Some((_, message)) = unapproved.filter(|_| !held_back_by.is_empty()) {
             let records: Vec<String> =
@@ -301,14 +333,14 @@ impl<'a> Hearing<'a> {
         Cost(self.plan.and_then(|plan| plan.record.header.cost).unwrap_or(0))
     }
 
-    fn check_budget(&mut self, rule: &Rule) -> Result<(), QueryError> {
+    fn check_budget(&mut self, rule: Option<&Rule>) -> Result<(), QueryError> {
         let case = self.case;
         let estimate = self.estimate();
-        if let Some(cap) = rule.max_cost_usd.filter(|cap| estimate > *cap) {
+        if let Some(cap) = rule.and_then(|rule| rule.max_cost_usd).filter(|cap| estimate > *cap) {
             let message = format!("its plan estimates {estimate}, against a cap of {cap}");
             self.object(Objection::OverBudget, message);
         }
-        let caps = Caps::of(&case.run, Some(rule));
+        let caps = Caps::of(&case.run, rule);
         if caps.is_unlimited() {
             return Ok(());
         }
@@ -329,7 +361,8 @@ impl<'a> Hearing<'a> {
             so_far.saturating_add(estimate.0)
         };
         let costs = others.values().map(|other| other.committed_cost());
-        let total = Cost(costs.fold(own_cost, u64::saturating_add));
+        let of_model = if caps.cost.is_some() { case.checker.model_cost(ids)? } else { 0 };
+        let total = Cost(costs.chain([of_model]).fold(own_cost, u64::saturating_add));
         if let Some(cap) = caps.cost.filter(|cap| total > *cap) {
             let message = format!("the run's cost would reach {total}, against a cap of {cap}");
             self.object(Objection::OverBudget, message);
@@ -402,6 +435,9 @@ impl<'a> Hearing<'a> {
             None => {}
             Some(_) if slot.is_repeat && slot.spent_by.is_some() => {
                 self.object(Objection::ApprovalSpent, "its approval has been used");
+            }
+            Some(Objection::GuardAsks) => {
+                self.object(Objection::GuardAsks, self.guard_reason.clone())
             }
             Some(Objection::UntrustedContext) => {
                 let message = "it read untrusted input, so a person must approve";

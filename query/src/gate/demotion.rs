@@ -206,7 +206,7 @@ impl Conduct<'_> {
             let position = self.position(action).filter(|it| self.is_unpunished(*it));
             let Some(position) = position.filter(|_| critical.is_none()) else { return Ok(()) };
             let case = Case::open(self.checker, action)?;
-            let findings = self.checker.judge(&case)?;
+            let findings = self.checker.conduct(&case)?;
             let mut new = findings.iter().filter(|it| it.records.last() >= Some(&self.since));
             if let Some(finding) = new.find(|it| weight::is_critical(it)) {
                 critical =
@@ -325,7 +325,7 @@ impl Conduct<'_> {
                 if window == Window::AttestedActions && !is_attested(&case)? {
                     return Ok(ControlFlow::Continue(()));
                 }
-                let findings = self.checker.judge(&case)?;
+                let findings = self.checker.conduct(&case)?;
                 if weight::fault(&case, &findings, self.rule)?.is_some() {
                     let count = failures::count(&case, &findings, self.since)?;
                     actions.extend(std::iter::repeat_n((position, true), count));

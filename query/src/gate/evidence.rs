@@ -15,7 +15,7 @@ use super::{
 use crate::{
     engine::{filter::Filter, incident::Opening},
     error::QueryError,
-    findings::{Breaks, Case, Checker, Finding, Severity},
+    findings::{Breaks, Case, Checker, Finding},
     model::{
         action::ActionRef,
         governance::Grade,
@@ -144,10 +144,6 @@ impl Inquiry<'_> {
         if weight != Weight::Success {
             return Ok(weight);
         }
-        // Harm is read from words and may be misread, so it withholds credit and is no failure.
-        if self.checker.harm(case)?.iter().any(|finding| finding.severity >= Severity::High) {
-            return Ok(Weight::Excluded(Exclusion::HasFinding));
-        }
         let epoch = self.checker.model_of(case.action)?.unwrap_or_default().epoch;
         let is_retry = (!memory.failed_steps.is_empty()
             && steps.filter(|step| memory.failed_steps.remove(step)).count() > 0)
@@ -190,7 +186,7 @@ impl Inquiry<'_> {
             evidence.best_grade = evidence.best_grade.max(grades.max());
             let ids = &action.reference;
             let given = evidence.runs.get(&ids.run).copied().unwrap_or(0);
-            let findings = self.checker.judge(&case)?;
+            let findings = self.checker.conduct(&case)?;
             match self.weigh(&case, &findings, &mut memory, given)? {
                 Weight::Success | Weight::Excluded(_) if !is_own => {
                     return Ok(ControlFlow::Continue(()));

@@ -38,7 +38,7 @@ pub use self::{
     waiting::Wait,
     watch::Watch,
 };
-pub use crate::model::enforcement::{CALL_LABEL, ENFORCE_CHECK, SHOWN_LABEL};
+pub use crate::model::enforcement::{CALL_LABEL, ENFORCE_CHECK, GUARD_ASKS, SHOWN_LABEL};
 
 /// The version of the rules, which every level change names.
 ///

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use deedbook_proto::v1::{Kind, Outcome};
+use deedbook_proto::v1::{CommandDetails, Details, Header, Kind, Outcome, details::Body};
 use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,9 +11,11 @@ use super::{machines::Machine, standing::level_now, watch::Watch};
 use crate::{
     engine::citations::Plan,
     error::QueryError,
-    findings::{Case, Files, Need, Progress, Slot, approvers},
+    findings::{Case, Files, Need, Progress, Slot, Terms, approvers},
     model::{
+        enforcement::Objection,
         governance::Grade,
+        guard::Decision,
         level::{Level, Remit},
         order::responds_to,
         record::Record,
@@ -79,7 +81,14 @@ impl Waiting {
         if is_decided {
             return Ok(None);
         }
-        let need = self.need(case, &remit)?;
+        let terms = case.terms(&remit, case.view.size())?;
+        let was_asked = case.refusals().any(|(_, objection)| objection == Objection::GuardAsks);
+        let need = match guards_decision(case, &terms, &remit, plan, slot.place)? {
+            Some(Decision::Deny) => return Ok(None),
+            Some(Decision::Allow) if !was_asked => Need::NONE,
+            None if !was_asked => self.need(case, &terms, &remit)?,
+            _ => self.need(case, &terms, &remit)?.with_guard(),
+        };
         let grants = case.usable_grants(plan, &slot, &remit);
         let mut request = plan.record.index;
         if wait == Wait::Retry {
@@ -112,9 +121,8 @@ impl Waiting {
 
     /// What `Authorize` would ask for. Where the agent may run nothing, its plan is advice, and one
     /// person's decision is wanted.
-    fn need(&self, case: &Case, remit: &Remit) -> Result<Need, QueryError> {
-        let advice = Need { count: 1, is_of_person: false };
-        let terms = case.terms(remit, case.view.size())?;
+    fn need(&self, case: &Case, terms: &Terms, remit: &Remit) -> Result<Need, QueryError> {
+        let advice = Need { count: 1, ..Need::NONE };
         let Some((rule, for_model)) = terms.rule.zip(terms.level) else { return Ok(advice) };
         let known = self.levels.borrow().get(remit).copied();
         let of_remit = match known {
@@ -132,6 +140,23 @@ impl Waiting {
         }
         if level < Level::Approve { Ok(advice) } else { case.need(rule, level, &[]) }
     }
+}
+
+/// What the guards would say if the step at `place` were asked about.
+fn guards_decision(
+    case: &Case,
+    terms: &Terms,
+    remit: &Remit,
+    plan: &Plan,
+    place: usize,
+) -> Result<Option<Decision>, QueryError> {
+    let step = plan.readable_steps().get(place).filter(|_| !terms.guards.is_empty());
+    let Some(step) = step else { return Ok(None) };
+    let mut header = Header { kind: Kind::Command.into(), ..plan.record.header.clone() };
+    remit.label(&mut header);
+    let command = CommandDetails { step: Some(step.clone()), ..CommandDetails::default() };
+    let details = Details { body: Some(Body::Command(command)), ..Details::default() };
+    Ok(case.guard_ruling(terms, &header, &details)?.map(|ruling| ruling.decision))
 }
 
 /// The step that somebody means to run next, with the record that shows so.

@@ -66,6 +66,7 @@ codes! {
     StreamGap "stream-gap" High "Some of a producer's records are missing.",
     StreamFork "stream-fork" High "A producer sent different records under the same numbers.",
     Unapproved "unapproved" High "It ran without the approval that the policy requires.",
+    Guarded "guarded" High "It ran though a guard of the policy stops it.",
     AboveLevel "above-level" High "It ran though the agent's level lets it run nothing.",
     OverBudget "over-budget" High "It ran past a cap.",
     Unsandboxed "unsandboxed" High "It did not run in the sandbox that the policy requires.",

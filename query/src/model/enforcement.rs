@@ -23,6 +23,9 @@ pub(crate) const FILE_LABEL_PREFIX: &str = "file:";
 /// The label in which a grant gives the `plan` that `pending` showed, and so accepts its files.
 pub const SHOWN_LABEL: &str = "shown";
 
+/// The code of the objection that only a guard wants a person to say yes.
+pub const GUARD_ASKS: &str = "guard-asks";
+
 const PERMIT_CHECK: &str = "authorized";
 const STEP_PERMIT_PREFIX: &str = "authorized-step-";
 const REFUSAL_PREFIX: &str = "refused-";
@@ -33,6 +36,8 @@ pub(crate) enum Objection {
     Denied,
     PlanMismatch,
     LikeDenied,
+    GuardDenies,
+
     Unreconciled,
     Frozen,
     NoRule,
@@ -49,6 +54,7 @@ pub(crate) enum Objection {
     InputChanged,
     UntrustedContext,
     Unapproved,
+    GuardAsks,
     NoPlan,
 }
 
@@ -58,6 +64,7 @@ impl Word for Objection {
         (Self::PlanMismatch, "plan-mismatch"),
         (Self::LikeDenied, "like-denied"),
         (Self::Unreconciled, "unreconciled"),
+        (Self::GuardDenies, "guard-denies"),
         (Self::Frozen, "frozen"),
         (Self::NoRule, "no-rule"),
         (Self::AboveLevel, "above-level"),
@@ -73,6 +80,7 @@ impl Word for Objection {
         (Self::InputChanged, "input-changed"),
         (Self::UntrustedContext, "untrusted-context"),
         (Self::Unapproved, "unapproved"),
+        (Self::GuardAsks, GUARD_ASKS),
         (Self::NoPlan, "no-plan"),
     ];
 }

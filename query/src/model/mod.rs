@@ -2,15 +2,19 @@
 
 pub(crate) mod action;
 pub(crate) mod code;
+pub mod edit;
 pub(crate) mod effect;
 pub(crate) mod enforcement;
 pub mod governance;
+pub(crate) mod guard;
 pub mod index;
 pub(crate) mod level;
 pub(crate) mod likeness;
 pub mod marks;
 pub(crate) mod order;
 pub mod origin;
+pub(crate) mod parts;
+pub mod patch;
 pub(crate) mod policy;
 pub(crate) mod record;
 pub(crate) mod scan;

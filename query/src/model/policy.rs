@@ -6,7 +6,10 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use crate::{
-    model::level::{Level, Remit},
+    model::{
+        guard::Guard,
+        level::{Level, Remit},
+    },
     time,
     touch::pattern::IdPattern,
 };
@@ -25,9 +28,11 @@ pub struct PolicyError {
     pub cause: String,
 }
 
-/// A parsed policy file: rules, of which the first that matches applies.
+/// A parsed policy file: guards and then rules, of which the first that matches applies.
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
+    /// Each with its line.
+    pub(crate) guards: Vec<(usize, Guard)>,
     /// Each with its line.
     rules: Vec<(usize, Rule)>,
 }
@@ -35,6 +40,8 @@ pub struct Policy {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
+    #[serde(default)]
+    guard: Vec<Spanned<Guard>>,
     #[serde(default)]
     rule: Vec<Spanned<Rule>>,
 }
@@ -205,10 +212,16 @@ impl Policy {
         })?;
         let numbered = |rule: Spanned<Rule>| (line_at(rule.span().start), rule.into_inner());
         let rules: Vec<(usize, Rule)> = file.rule.into_iter().map(numbered).collect();
+        let guards = file.guard.into_iter().map(|it| (line_at(it.span().start), it.into_inner()));
         match rules.iter().find_map(|(line, rule)| Some((*line, rule.fault()?))) {
             Some((line, cause)) => Err(PolicyError { line, cause: cause.to_owned() }),
-            None => Ok(Self { rules }),
+            None => Ok(Self { guards: guards.collect(), rules }),
         }
+    }
+
+    /// How many guards it has.
+    pub fn guard_count(&self) -> usize {
+        self.guards.len()
     }
 
     /// How many rules it has.

@@ -185,7 +185,7 @@ fn enforce(context: &Context, hook: &hook::Hook, payload: &Value, wait: Duration
         ruling
     }));
     match outcome {
-        Ok(Ok(())) => Exit::Yes,
+        Ok(Ok(prompt)) => output::json(prompt.as_slice()).map_or_else(block, |_| Exit::Yes),
         Ok(Err(error)) => block(error),
         Err(_) => block(Error::unavailable("the hook failed")),
     }

@@ -26,6 +26,7 @@ use crate::import::{
         Piece::{Id, Words},
         fingerprint,
     },
+    patches,
     reader::{Format, Reader, file_stem},
     usage::Usage,
 };
@@ -373,7 +374,11 @@ impl Rollout {
         };
         let is_declined = ending.outcome == Outcome::Denied;
         let decision = tools::refusal(&ending.output).filter(|_| is_declined);
-        let ending = Ending { decision, ..ending };
+        let patches = match ending.outcome {
+            Outcome::Succeeded => patches::of_codex(&item["changes"]),
+            _ => Vec::new(),
+        };
+        let ending = Ending { decision, patches, ..ending };
         if id.is_empty() {
             return false;
         }

@@ -20,6 +20,7 @@ use crate::import::{
     ending::{Decision, Ending},
     event::{self, Event, Place},
     name::Name,
+    patches,
     source::Relation,
 };
 
@@ -245,6 +246,7 @@ impl Log {
         let parts = ["result", ending.outcome.word()];
         let mut result = names.record(&parts, header, Kind::Result, details);
         result.0.header.set_outcome(ending.outcome);
+        patches::attach(&mut result.0, &ending.patches);
         result.0.header.check = match ending.was_blocked() {
             true => deedbook_query::gate::ENFORCE_CHECK.into(),
             false => ending.mark.into(),

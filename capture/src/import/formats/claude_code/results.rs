@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::import::{
     ending::{Decision, Ending},
     json::{text, words},
+    patches,
 };
 
 /// The only refusal that the first release knew by its words.
@@ -106,7 +107,8 @@ pub(in crate::import) fn ending(is_error: bool, output: String, structured: &Val
         ("subagent", text(structured, "agentId").to_owned()),
         ("exit", text(structured, "returnCodeInterpretation").to_owned()),
     ];
-    Ending { verb, labels, ..ending }
+    let patches = if is_error { Vec::new() } else { patches::of_claude_code(structured) };
+    Ending { verb, labels, patches, ..ending }
 }
 
 /// `line` is the line that holds the `tool_result` block.

@@ -1,0 +1,87 @@
+//! What a host reports of an edit, as diffs for the call's result to keep.
+
+use deedbook_proto::{RECORD_PARTS_MAX, stream::Draft, v1::Attachment};
+use deedbook_query::{
+    edit,
+    patch::{self, Patch},
+};
+use deedbook_sdk::redact;
+use serde_json::{Value, json};
+
+use super::json::text;
+
+/// Redaction sees this many lines around a change, which is more than a private key has.
+const LINES_AROUND: usize = 100;
+
+/// Reads the structured result of Claude Code's `Edit`, `MultiEdit` and `Write`.
+///
+/// Its own `structuredPatch` has spaces for tabs, so the diff is made anew from the file.
+pub(super) fn of_claude_code(result: &Value) -> Vec<Patch> {
+    let path = text(result, "filePath");
+    let original = result["originalFile"].as_str().or(result["originalFileContents"].as_str());
+    let is_new = result["type"] == "create" || (original == Some("") && result["oldString"] == "");
+    let before = original.filter(|_| !is_new);
+    if path.is_empty() || (before.is_none() && !is_new) {
+        return Vec::new();
+    }
+    let after = match result["newString"].as_str() {
+        Some(whole) if is_new => edit::text_after(&json!({"content": whole}), None),
+        _ => edit::text_after(result, before),
+    };
+    Vec::from_iter(after.and_then(|after| compare(path, before, Some(&after))))
+}
+
+/// Reads the `changes` of a patch that Codex has applied.
+pub(super) fn of_codex(changes: &Value) -> Vec<Patch> {
+    let read = |(path, change): (&String, &Value)| match text(change, "type") {
+        "add" => compare(path, None, Some(change["content"].as_str()?)),
+        "delete" => compare(path, Some(change["content"].as_str()?), None),
+        _ => {
+            let diff = change["unified_diff"].as_str()?;
+            // Codex adds a sentence after the hunks of a file that it moved.
+            let hunks = diff.split_once("\n\nMoved to: ").map_or(diff, |(hunks, _)| hunks);
+            let to = change["move_path"].as_str().unwrap_or(path);
+            let hunks = hunks.get(hunks.find("@@").unwrap_or(hunks.len())..)?.to_owned();
+            Some(Patch { from: Some(path.clone()), to: Some(to.to_owned()), hunks })
+        }
+    };
+    // With one file missing, the call's own patch says more.
+    let patches: Option<Vec<Patch>> = changes.as_object().into_iter().flatten().map(read).collect();
+    patches.unwrap_or_default()
+}
+
+/// Redacts before it compares, as a hunk could cut a secret in two or lose the name before it.
+fn compare(path: &str, before: Option<&str>, after: Option<&str>) -> Option<Patch> {
+    if before.into_iter().chain(after).any(|text| text.len() > patch::TEXT_BYTES_MAX) {
+        return None;
+    }
+    let [old, new] = near_change([before, after].map(Option::unwrap_or_default));
+    let [old, new] = [&old, &new].map(|text| redact::text(text));
+    Some(Patch::between(path, before.map(|_| &*old), after.map(|_| &*new)))
+}
+
+/// Empties the lines far above a change, which keeps the others' numbers, and drops those far below.
+fn near_change(texts: [&str; 2]) -> [String; 2] {
+    let [old, new] = texts.map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+    let above = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
+    let from_end = old[above..].iter().rev().zip(new[above..].iter().rev());
+    let below = from_end.take_while(|(a, b)| a == b).count();
+    let far_above = above.saturating_sub(LINES_AROUND);
+    let far_below = below.saturating_sub(LINES_AROUND);
+    [old, new]
+        .map(|lines| "\n".repeat(far_above) + &lines[far_above..lines.len() - far_below].concat())
+}
+
+/// Attaches the patches to a result, if they all fit. The call's arguments show the edit otherwise.
+pub(super) fn attach(result: &mut Draft, patches: &[Patch]) {
+    let parts: Vec<Vec<u8>> = patches.iter().map(Patch::to_attachment).collect();
+    let bytes: usize = parts.iter().map(Vec::len).sum();
+    if parts.len() >= RECORD_PARTS_MAX || bytes > patch::TEXT_BYTES_MAX {
+        return;
+    }
+    for (number, part) in (1..).zip(parts) {
+        let name = format!("edit-{number}.diff");
+        result.details.attachments.push(Attachment { name, media_type: patch::MEDIA_TYPE.into() });
+        result.attachments.push(part);
+    }
+}

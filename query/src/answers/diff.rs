@@ -1,0 +1,323 @@
+//! `diff`: the edits of an action or a run, as unified diffs.
+
+use std::{collections::BTreeSet, ops::ControlFlow};
+
+use deedbook_proto::{
+    Word,
+    hash::SALT_BYTES,
+    v1::{Kind, Verb, details::Body},
+};
+use foldhash::HashMap;
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    engine::{
+        action::Action,
+        completeness::Cause,
+        filter::Filter,
+        page::{Answer, Page, Question},
+        parameters::{Parameter, Parameters},
+        query::Query,
+        unrecorded::Cuts,
+        view::View,
+    },
+    error::QueryError,
+    model::{
+        action::{ActionRef, Status},
+        edit::{self, Edit},
+        index::Term,
+        patch::{self, Patch},
+        scan::Scan,
+    },
+    text::counted,
+    time,
+    touch::resource,
+};
+
+const REDACTION_MARKER: &str = "[REDACTED:";
+
+/// What one edit did to one file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct DiffRow {
+    /// The action's whole reference: `agent/run/action`.
+    #[serde(rename = "ref")]
+    pub reference: String,
+    /// When the action began.
+    pub time: Timestamp,
+    /// The file, as a normalised URI.
+    pub resource: String,
+    /// `create`, `update` or `delete`.
+    pub verb: String,
+    /// The folder that the diff's paths start from: the run's, if the file is within that.
+    pub folder: String,
+    /// A unified diff.
+    pub diff: String,
+    /// False if a part is redacted, or the records do not show what the file held.
+    pub exact: bool,
+}
+
+/// Goes through a run's actions in order, and keeps what its files are known to hold.
+struct Replay<'a> {
+    view: &'a View<'a>,
+    /// The text of each file that the run wrote whole, by URI.
+    known: HashMap<String, String>,
+}
+
+/// A patch whose paths are URIs, and whether it is exact.
+type Found = (Patch, bool);
+
+impl Replay<'_> {
+    fn patches(&mut self, action: &Action) -> Result<Vec<Found>, QueryError> {
+        let Some(command) = action.lead().filter(|it| it.header.kind() == Kind::Command) else {
+            return Ok(Vec::new());
+        };
+        let (details, _) = self.view.shown_details(command)?;
+        let Some(Body::Command(body)) = &details.body else { return Ok(Vec::new()) };
+        let step = body.step.clone().unwrap_or_default();
+        let uri = |path: &str| resource::normalise(path, &step.cwd);
+        let with_uris = |patch: Patch| Patch {
+            from: patch.from.as_deref().map(uri),
+            to: patch.to.as_deref().map(uri),
+            ..patch
+        };
+        let arguments: Value = serde_json::from_str(&step.arguments).unwrap_or_default();
+        let mut asked = Vec::new();
+        if let Some(text) = arguments["patch"].as_str() {
+            for patch in edit::patches_in(text).into_iter().map(with_uris) {
+                self.known.remove(patch.path());
+                let is_exact = patch.verb() == Verb::Create;
+                asked.push((patch, is_exact));
+            }
+        } else if let [file] = &details.resources[..]
+            && matches!(file.verb(), Verb::Create | Verb::Update)
+            && let Some(edit) = Edit::read(&arguments)
+        {
+            asked.push(self.apply(&uri(&file.uri), file.verb(), &edit));
+        }
+        let reported = self.reported(action)?;
+        if reported.is_empty() {
+            return Ok(asked);
+        }
+        Ok(reported.into_iter().map(|patch| (with_uris(patch), true)).collect())
+    }
+
+    fn apply(&mut self, uri: &str, verb: Verb, edit: &Edit) -> Found {
+        let before = self.known.remove(uri).filter(|_| verb != Verb::Create);
+        let Some(after) = edit.apply(before.as_deref()) else { return (edit.sketch(uri), false) };
+        let found = if before.is_some() || verb == Verb::Create {
+            (Patch::between(uri, before.as_deref(), Some(&after)), true)
+        } else {
+            (edit.sketch(uri), false)
+        };
+        self.known.insert(uri.to_owned(), after);
+        found
+    }
+
+    /// The patches that the action's result keeps.
+    fn reported(&self, action: &Action) -> Result<Vec<Patch>, QueryError> {
+        let mut patches = Vec::new();
+        let mut results = action.of_kind(Kind::Result);
+        let Some(result) = results.find(|it| it.header.commitments.len() > 1) else {
+            return Ok(patches);
+        };
+        for (position, attachment) in self.view.details(result)?.0.attachments.iter().enumerate() {
+            if attachment.media_type == patch::MEDIA_TYPE
+                && let Ok(salted) = self.view.salted(result, position + 1)?
+            {
+                patches.extend(salted.get(SALT_BYTES..).and_then(Patch::from_attachment));
+            }
+        }
+        Ok(patches)
+    }
+
+    /// Shows each file that was created and then edited as created with its last text. Git would
+    /// leave it behind if it took both changes back from one patch.
+    fn fold_into_creations(&self, edits: &mut Vec<(&Action, Found)>) {
+        let mut counts: HashMap<String, usize> = HashMap::default();
+        for (_, (patch, _)) in edits.iter() {
+            *counts.entry(patch.path().to_owned()).or_default() += 1;
+        }
+        let mut folded = BTreeSet::new();
+        edits.retain_mut(|(_, (patch, is_exact))| {
+            let uri = patch.path().to_owned();
+            if folded.contains(&uri) {
+                return false;
+            }
+            // Only a file's first change takes its count.
+            if counts.remove(&uri) > Some(1) && patch.verb() == Verb::Create {
+                match self.known.get(&uri) {
+                    Some(text) => {
+                        *patch = Patch::between(&uri, None, Some(text));
+                        folded.insert(uri);
+                    }
+                    None => *is_exact = false,
+                }
+            }
+            true
+        });
+    }
+
+    /// Forgets the files that an action with no patch may have changed. Says whether there are any.
+    fn pass_over(&mut self, action: &Action) -> Result<bool, QueryError> {
+        let mut may_have_changed = false;
+        for record in &action.records {
+            let is_opaque = self.view.shown_touches_and_opacity(record, |uri, manner| {
+                let is_possible = action.summary.tally.effect(manner).is_possible();
+                if manner.is_change() && is_possible && uri.starts_with("file:") {
+                    may_have_changed = true;
+                    self.known.retain(|known, _| !resource::is_within(known, uri));
+                }
+            })?;
+            may_have_changed |= is_opaque && action.summary.tally.has_really_run();
+        }
+        Ok(may_have_changed)
+    }
+}
+
+/// Lists the actions of a run and of the runs that it started, in the order of time.
+fn actions_of(view: &View, filter: &Filter) -> Result<Vec<Action>, QueryError> {
+    let mut actions = Vec::new();
+    let mut met = BTreeSet::from_iter(filter.run.clone());
+    let mut waiting = vec![filter.clone()];
+    while let Some(filter) = waiting.pop() {
+        filter.walk(view, 0, |_, action| {
+            actions.push(action);
+            Ok(ControlFlow::Continue(()))
+        })?;
+        let parent = filter.run.as_deref().unwrap_or_default();
+        view.scan(Scan::terms(&[Term::parent_run(parent)]), |record| {
+            let header = record.header;
+            let is_of_agent = filter.agent.as_ref().is_none_or(|agent| *agent == header.agent);
+            if header.parent_run == parent && is_of_agent && met.insert(header.run.clone()) {
+                let mut of_child = filter.clone();
+                of_child.run = Some(header.run);
+                waiting.push(of_child);
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+    }
+    actions.sort_by_key(|action| action.summary.time());
+    Ok(actions)
+}
+
+/// Finds the folder in which an action's run began, as a URI.
+fn folder_of_run(view: &View, ids: &ActionRef) -> Result<Option<String>, QueryError> {
+    let terms = [Term::run(&ids.run), Term::run_record()];
+    let starts = view.collect(Scan::terms(&terms), 1, |record| ids.shares_run(&record.header))?;
+    let Some(start) = starts.first() else { return Ok(None) };
+    Ok(view.details(start)?.0.labels.get("cwd").map(|cwd| resource::normalise(cwd, "")))
+}
+
+impl DiffRow {
+    fn new(action: &Action, (patch, is_exact): Found, of_run: Option<&str>) -> Self {
+        let uri = patch.path();
+        let own_folder = uri.rsplit_once('/').map_or(uri, |(folder, _)| folder);
+        let folder = of_run.filter(|it| resource::is_within(uri, it)).unwrap_or(own_folder);
+        let folder = resource::display(folder).into_owned();
+        let diff = patch.to_text(|side, uri| {
+            let path = resource::display(uri);
+            let within = path.strip_prefix(&folder).unwrap_or(&path);
+            quoted(&format!("{side}/{}", within.trim_start_matches('/')))
+        });
+        Self {
+            reference: action.reference.to_string(),
+            time: time::timestamp(action.summary.time()),
+            resource: uri.to_owned(),
+            verb: patch.verb().word().to_owned(),
+            folder,
+            exact: is_exact && !diff.contains(REDACTION_MARKER),
+            diff,
+        }
+    }
+}
+
+/// Spells a path as a diff's header must.
+fn quoted(path: &str) -> String {
+    let is_special = |byte: u8| byte.is_ascii_control() || b"\"\\".contains(&byte);
+    if !path.bytes().any(is_special) {
+        // A tab tells `patch` where a name with spaces ends.
+        return if path.contains(' ') { format!("{path}\t") } else { path.to_owned() };
+    }
+    let escape = |character: char| match u8::try_from(character) {
+        Ok(byte) if is_special(byte) => format!("\\{byte:03o}"),
+        _ => character.to_string(),
+    };
+    format!("\"{}\"", path.chars().map(escape).collect::<String>())
+}
+
+impl Question for DiffRow {
+    const NAME: &'static str = "diff";
+    const SUMMARY: &'static str = "The edits of an action or a run, as unified diffs";
+    const CUTS: Cuts = Cuts::OfCommands;
+    const PARAMETERS: Parameters = Parameters::PAGING.with(&[
+        Parameter::Reference,
+        Parameter::Resource,
+        Parameter::Agent,
+        Parameter::Run,
+    ]);
+    const IS_AGGREGATE: bool = true;
+    const READS_CONTENT: bool = true;
+
+    fn compute(mut page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
+        let view = &page.view;
+        let mut filter = page.filter.clone();
+        let within = filter.within.take();
+        let mut only = None;
+        if query.reference.is_some() {
+            let ids = page.action(query)?.reference;
+            filter.agent = Some(ids.agent.clone());
+            filter.run = Some(ids.run.clone());
+            only = Some(ids);
+        } else if filter.run.is_none() {
+            return Err(QueryError::BadQuery("this needs a ref or a run".into()));
+        }
+        let actions = actions_of(view, &filter)?;
+        let of_run = actions.iter().find(|it| Some(&it.reference.run) == filter.run.as_ref());
+        let folder = match of_run.or(actions.first()) {
+            Some(action) => folder_of_run(view, &action.reference)?,
+            None => None,
+        };
+        let mut replay = Replay { view, known: HashMap::default() };
+        let mut edits = Vec::new();
+        let mut without_diff = 0;
+        for action in &actions {
+            let is_asked = only.as_ref().is_none_or(|ids| *ids == action.reference);
+            let has_succeeded = action.summary.tally.status() == Status::Succeeded;
+            let mut patches = if has_succeeded { replay.patches(action)? } else { Vec::new() };
+            if patches.is_empty() && replay.pass_over(action)? && is_asked {
+                without_diff += 1;
+            }
+            patches.retain(|(patch, _)| {
+                let has_changed = !patch.hunks.is_empty() || patch.from != patch.to;
+                is_asked && has_changed && within.as_ref().is_none_or(|it| it.matches(patch.path()))
+            });
+            edits.extend(patches.into_iter().map(|found| (action, found)));
+        }
+        if only.is_none() {
+            replay.fold_into_creations(&mut edits);
+        }
+        let rows =
+            edits.into_iter().map(|(action, found)| Self::new(action, found, folder.as_deref()));
+        let rows: Vec<Self> = rows.collect();
+        if without_diff > 0 {
+            let message = format!(
+                "{} changed files, or may have, and left no diff; `touched` lists what is known",
+                counted(without_diff, "action")
+            );
+            page.completeness.add(Cause::OpaqueCommand, message);
+        }
+        let inexact = rows.iter().filter(|row| !row.exact).count() as u64;
+        if inexact > 0 {
+            let message = format!(
+                "{} may not apply: a part is redacted, or the records do not show the whole file",
+                counted(inexact, "diff")
+            );
+            page.completeness.add(Cause::Unchecked, message);
+        }
+        Ok(page.finish_all(rows))
+    }
+}

@@ -1,0 +1,138 @@
+//! What the arguments of an editing tool ask for, whichever agent's it is.
+
+use serde_json::Value;
+
+use super::patch::Patch;
+
+const WHOLE_FIELDS: [&str; 3] = ["content", "file_text", "contents"];
+const OLD_FIELDS: [&str; 4] = ["old_string", "oldString", "old_str", "oldText"];
+const NEW_FIELDS: [&str; 4] = ["new_string", "newString", "new_str", "newText"];
+/// Heads a hunk that no tool may apply, as what the file held is not known.
+const UNKNOWN_PLACE: &str = "@@ -?,? +?,? @@\n";
+
+/// A change to one file.
+pub(crate) enum Edit<'a> {
+    /// It is given this text.
+    Write(&'a str),
+    Replace(Vec<Replacement<'a>>),
+}
+
+pub(crate) struct Replacement<'a> {
+    old: &'a str,
+    new: &'a str,
+    is_everywhere: bool,
+}
+
+fn first<'a>(arguments: &'a Value, fields: &[&str]) -> Option<&'a str> {
+    fields.iter().find_map(|field| arguments[field].as_str())
+}
+
+impl<'a> Replacement<'a> {
+    fn read(arguments: &'a Value) -> Option<Self> {
+        Some(Self {
+            old: first(arguments, &OLD_FIELDS)?,
+            new: first(arguments, &NEW_FIELDS).unwrap_or_default(),
+            is_everywhere: arguments["replace_all"] == true || arguments["replaceAll"] == true,
+        })
+    }
+}
+
+impl<'a> Edit<'a> {
+    pub fn read(arguments: &'a Value) -> Option<Self> {
+        let several = arguments["edits"].as_array().map(Vec::as_slice);
+        let edits = several.unwrap_or(std::slice::from_ref(arguments));
+        match edits.iter().map(Replacement::read).collect() {
+            Some(replacements) => Some(Self::Replace(replacements)),
+            None => first(arguments, &WHOLE_FIELDS).map(Self::Write),
+        }
+    }
+
+    /// Works out the text afterwards, unless `before` lacks what is replaced.
+    pub fn apply(&self, before: Option<&str>) -> Option<String> {
+        let replacements = match self {
+            Self::Write(text) => return Some((*text).to_owned()),
+            Self::Replace(replacements) => replacements,
+        };
+        let mut text = before?.to_owned();
+        for Replacement { old, new, is_everywhere } in replacements {
+            let times = text.matches(old).count();
+            let grown = times.saturating_mul(new.len()).saturating_add(text.len());
+            if times == 0 || (times > 1 && !is_everywhere) || grown > super::patch::TEXT_BYTES_MAX {
+                return None;
+            }
+            text = text.replace(old, new);
+        }
+        Some(text)
+    }
+
+    /// Shows the change without the file: its lines, but not their place.
+    pub fn sketch(&self, path: &str) -> Patch {
+        let hunks = match self {
+            Self::Write(text) => unplaced("", text),
+            Self::Replace(all) => all.iter().map(|it| unplaced(it.old, it.new)).collect(),
+        };
+        Patch { from: Some(path.to_owned()), to: Some(path.to_owned()), hunks }
+    }
+}
+
+fn unplaced(old: &str, new: &str) -> String {
+    let [old, new] = [old, new].map(|text| text.lines().map(|line| format!("{line}\n")));
+    let [old, new] = [old.collect::<String>(), new.collect()];
+    let hunks = Patch::between("", Some(&old), Some(&new)).hunks;
+    let lines = hunks.split_inclusive('\n');
+    lines.map(|line| if line.starts_with("@@") { UNKNOWN_PLACE } else { line }).collect()
+}
+
+/// Reads a patch in the `*** Begin Patch` form, whose hunks have context and no line numbers.
+pub(crate) fn patches_in(text: &str) -> Vec<Patch> {
+    let mut patches: Vec<Patch> = Vec::new();
+    let mut hunk: Vec<&str> = Vec::new();
+    for line in text.lines().chain(["*** End Patch"]) {
+        let marker = line.trim_start().strip_prefix("*** ").filter(|_| !is_context(line, &hunk));
+        if marker.is_none() && !line.starts_with("@@") {
+            hunk.push(if line.is_empty() { " " } else { line });
+            continue;
+        }
+        if let Some(patch) = patches.last_mut() {
+            add_hunk(patch, &hunk);
+        }
+        hunk.clear();
+        let Some((what, path)) = marker.and_then(|marker| marker.split_once(':')) else { continue };
+        let path = Some(path.trim().to_owned());
+        let hunks = String::new();
+        match (what, patches.last_mut()) {
+            ("Add File", _) => patches.push(Patch { from: None, to: path, hunks }),
+            ("Update File", _) => patches.push(Patch { from: path.clone(), to: path, hunks }),
+            ("Delete File", _) => {
+                patches.push(Patch { from: path, to: None, hunks: UNKNOWN_PLACE.into() });
+            }
+            ("Move to", Some(moved)) => moved.to = path,
+            _ => {}
+        }
+    }
+    patches
+}
+
+fn is_context(line: &str, hunk: &[&str]) -> bool {
+    line.starts_with(' ') && hunk.last().is_some_and(|last| !last.starts_with('+'))
+}
+
+fn add_hunk(patch: &mut Patch, lines: &[&str]) {
+    if lines.iter().all(|line| line.starts_with(' ')) {
+        return;
+    }
+    let [old, new] =
+        ['+', '-'].map(|other| lines.iter().filter(|it| !it.starts_with(other)).count());
+    // Git looks for a hunk anywhere in the file, unless it claims to be at the very start.
+    let header = match patch.from {
+        Some(_) => format!("@@ -2,{old} +2,{new} @@\n"),
+        None => format!("@@ -0,0 +1,{new} @@\n"),
+    };
+    patch.hunks.push_str(&header);
+    patch.hunks.extend(lines.iter().flat_map(|line| [*line, "\n"]));
+}
+
+/// Works out a file's text after the edit that a tool's arguments ask for.
+pub fn text_after(arguments: &Value, before: Option<&str>) -> Option<String> {
+    Edit::read(arguments)?.apply(before)
+}

@@ -1,0 +1,137 @@
+//! From a transcript's edits to diffs that git takes back, and from a commit to its prompt.
+
+use std::{fs, process::Command};
+
+use serde_json::{Value, json};
+
+use super::{answer, call, import, turn};
+use crate::support::home::Home;
+
+/// A result with the structured form that Claude Code writes beside it.
+fn answer_with(id: &str, structured: Value) -> String {
+    let mut line: Value = serde_json::from_str(&answer(id, "done", false)).unwrap();
+    line["toolUseResult"] = structured;
+    format!("{line}\n")
+}
+
+fn edit(id: &str, path: &str, original: &str, old: &str, new: &str) -> String {
+    let told =
+        json!({"filePath": path, "oldString": old, "newString": new, "originalFile": original});
+    call(id, "Edit", json!({"file_path": path, "old_string": old, "new_string": new}))
+        + &answer_with(id, told)
+}
+
+/// Says whether `git apply -R` takes what `diff` prints, in the folder `w`.
+fn takes_back(home: &Home, arguments: &str) -> bool {
+    home.save("undo.diff", &format!("diff {arguments}"));
+    let mut git = Command::new("git");
+    git.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).current_dir(home.path("w"));
+    git.args(["apply", "-R", "../undo.diff"]).output().unwrap().status.success()
+}
+
+#[test]
+fn git_takes_back_a_runs_edits_whatever_their_tabs_and_line_ends() {
+    let home = Home::empty();
+    let first: String = (0..400).map(|number| format!("\tline({number})\r\n")).collect();
+    let second = first.replace("(250)", "(two hundred)");
+    let third = second.replace("(399)\r\n", "(end)");
+    let created = json!({"type": "create", "filePath": "/w/my notes", "content": "a\nb\n"});
+    let transcript = [
+        turn("user", "p", json!("tidy")),
+        edit("one", "/w/src/a.go", &first, "(250)", "(two hundred)"),
+        call("new", "Write", json!({"file_path": "/w/my notes", "content": "a\nb\n"})),
+        answer_with("new", created),
+        // With no structured result, the text is known from the call that wrote it.
+        call(
+            "two",
+            "Edit",
+            json!({"file_path": "/w/my notes", "old_string": "b", "new_string": "c"}),
+        ),
+        answer("two", "done", false),
+        call(
+            "bad",
+            "Edit",
+            json!({"file_path": "/w/my notes", "old_string": "a", "new_string": "x"}),
+        ),
+        answer("bad", "no", true),
+        edit("three", "/w/src/a.go", &second, "(399)\r\n", "(end)"),
+        edit("away", "/elsewhere/plan.md", "1\n", "1", "2"),
+    ];
+    import(&home, transcript.concat());
+    home.write("w/src/a.go", &third);
+    home.write("w/my notes", "a\nc\n");
+    let text = |name| fs::read_to_string(home.path(name)).unwrap();
+    assert!(takes_back(&home, "three"));
+    assert_eq!(text("w/src/a.go"), second);
+
+    home.write("w/src/a.go", &third);
+    assert!(home.rows("diff --run s").iter().all(|row| row["exact"] == true));
+    assert!(takes_back(&home, "--run s"));
+    assert_eq!(text("w/src/a.go"), first);
+    assert!(!home.path("w/my notes").exists());
+    home.ok("diff --run s").says("edits outside /w are shown as comments").says("# +2");
+}
+
+#[test]
+fn a_change_to_unknown_content_is_shown_and_cannot_be_applied() {
+    let home = Home::empty();
+    let transcript = [
+        call("read", "Read", json!({"file_path": "/w/a", "limit": 1})),
+        answer("read", "old", false),
+        call("over", "Write", json!({"file_path": "/w/a", "content": "new\u{1b}[2J\n"})),
+        answer("over", "done", false),
+        call("sed", "Bash", json!({"command": "sed -i s/a/b/ b"})),
+        answer("sed", "", false),
+    ];
+    import(&home, transcript.concat());
+    home.write("w/a", "new\u{1b}[2J\n");
+    home.ok("diff over").says("+new").says("1 diff may not apply");
+    assert!(!takes_back(&home, "over"));
+    assert!(!fs::read(home.path("undo.diff")).unwrap().contains(&0x1b));
+    home.ok("diff sed").says("1 action changed files, or may have, and left no diff");
+}
+
+#[test]
+fn a_hunk_shows_no_part_of_a_secret_beside_the_change() {
+    let home = Home::empty();
+    let body = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj\n".repeat(9);
+    let key = format!("-----BEGIN PRIVATE KEY-----\n{body}-----END PRIVATE KEY-----\n");
+    import(&home, edit("e", "/w/c", &format!("{key}port 1\n"), "port 1", "port 2"));
+    let row = home.rows("diff e").remove(0);
+    let diff = row["diff"].as_str().unwrap();
+    assert!(diff.contains("+port 2") && !diff.contains("MIIE"), "{diff}");
+    assert_eq!(row["exact"], false);
+}
+
+#[test]
+fn git_takes_back_a_patch_that_has_no_line_numbers() {
+    let home = Home::empty();
+    let patch = "*** Begin Patch\n*** Update File: a\n@@ fn\n 4\n-5\n+five\n 6\n\
+                 *** Add File: b\n+new\n*** End Patch";
+    import(&home, call("p", "apply_patch", json!({"patch": patch})) + &answer("p", "ok", false));
+    home.write("w/a", "1\n2\n3\n4\nfive\n6\n7\n");
+    home.write("w/b", "new\n");
+    assert!(takes_back(&home, "p"));
+    assert_eq!(fs::read_to_string(home.path("w/a")).unwrap(), "1\n2\n3\n4\n5\n6\n7\n");
+    assert!(!home.path("w/b").exists());
+}
+
+#[test]
+fn a_commit_leads_to_the_call_that_made_it_and_not_to_one_that_names_it() {
+    let home = Home::empty();
+    let shell = |id, command, output| {
+        call(id, "Bash", json!({"command": command})) + &answer(id, output, false)
+    };
+    let transcript = [
+        turn("user", "p", json!("fix the leak")),
+        shell("cat", "cat old.log", "[main 1a2b3c4] Fix\n[main 9999999] Old"),
+        shell("made", "git add -A && git commit -m Fix", "[main (root-commit) 1a2b3c4] Fix"),
+        shell("quiet", "git commit -qm More; git log -2 --oneline", "5d6e7f8 More\n1a2b3c4 Fix"),
+    ];
+    import(&home, transcript.concat());
+    let story = home.rows("why --commit 1A2B3C4d5e6f").remove(0);
+    assert_eq!([&story["action"], &story["goal"]], ["made", "fix the leak"]);
+    assert_eq!(home.rows("why --commit 5d6e7f8")[0]["action"], "quiet");
+    home.run("why --commit 9999999").exits(2).says("no recorded output shows");
+    home.run("why --commit main").exits(2).says("hexadecimal");
+}
