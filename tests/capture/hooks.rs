@@ -76,11 +76,11 @@ fn a_call_has_its_reasons_and_a_later_import_doubles_nothing() {
     hook(&home, "claude-code", &done).exits(0);
     hook(&home, "claude-code", &done).exits(0);
     transcript.push(answer("t1", "gone", false));
+    hook(&home, "claude-code", &event("PreToolUse", "t2", json!({}))).exits(0);
     // No hook fires when the person says no.
     transcript.extend(asking("again", "once more", "t2"));
     transcript.push(answer("t2", "The user doesn't want to proceed with this tool use.", true));
     home.write("s.jsonl", lines(&transcript));
-    hook(&home, "claude-code", &event("PreToolUse", "t2", json!({}))).exits(0);
     hook(&home, "claude-code", &event("SessionEnd", "", json!({}))).exits(0);
     assert_eq!(column(&home.rows("actions"), "status"), ["succeeded", "denied"]);
     assert_eq!(home.rows("import s.jsonl")[0]["new_records"], 0);
