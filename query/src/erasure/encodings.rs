@@ -21,6 +21,8 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
 /// After a line this long, quotes, commas or a comment's mark may come before the next.
 const LONG_LINE_DIGITS: usize = 32;
 const DECORATION_BYTES_MAX: usize = 16;
+/// No encoder wraps its lines sooner.
+const FULL_LINE_DIGITS_MIN: usize = 24;
 
 /// How gzip, a file in a ZIP archive and zlib start. That of zlib is short, so it counts only at
 /// the start of a line, where PDF has it too. The last are formats that nothing here can open:
@@ -66,6 +68,11 @@ pub(super) fn base64_runs(bytes: &[u8], digits_min: usize) -> Vec<Vec<Span>> {
         runs.push(lines);
     }
     runs
+}
+
+/// Whether one of a run's lines is long enough to have been wrapped.
+pub(super) fn has_full_line(lines: &[Span]) -> bool {
+    lines.iter().any(|line| line.len() >= FULL_LINE_DIGITS_MIN)
 }
 
 /// Decodes each run without its first `skipped` digits, onto a line of its own. One of the four

@@ -4,8 +4,10 @@
 mod decoded;
 mod encodings;
 mod examine;
+mod margins;
 pub mod mask;
 mod needle;
+mod person;
 mod plan;
 mod planning;
 mod remnant;

@@ -8,7 +8,9 @@ use unicode_normalization::UnicodeNormalization;
 use super::{
     decoded::{Decoded, Span, merged},
     encodings::{self, Utf16},
-    spelling::{fold, is_combining, single_backslashes, unescape},
+    margins::Reading,
+    person,
+    spelling::{ends_in_colour, fold, is_combining, single_backslashes, unescape},
 };
 use crate::{engine::masked::MARKER, error::QueryError};
 
@@ -117,17 +119,12 @@ impl Needle {
     }
 
     /// Prepares to look for a person's name: as whole words, also joined as in an address or a
-    /// file's name, and with the family name first.
+    /// file's name, split over cells or fields, and with the family name first.
     pub fn of_name(name: &str) -> Result<Self, QueryError> {
         let plain = folded(name.as_bytes());
-        let words: Vec<String> = plain.split_whitespace().map(regex::escape).collect();
-        let Some((family, given)) = words.split_last() else {
+        let patterns = person::patterns(&plain);
+        if patterns.is_empty() {
             return Err(QueryError::BadQuery("the person's name is empty".into()));
-        };
-        let between = r"(?:[\s._+-]*|\n[\x00-\x7f])";
-        let mut patterns = vec![words.join(between)];
-        if !given.is_empty() {
-            patterns.push(format!(r"{family}(?:,\s*|[._]){}", given.join(between)));
         }
         // Scripts with no letter case, such as Chinese, often have no spaces between words either.
         let is_whole_word = plain.chars().any(char::is_lowercase);
@@ -198,16 +195,26 @@ impl Needle {
         {
             let next = first_char(&text[found.end()..]);
             let is_letter = |c: Option<char>| c.is_some_and(char::is_lowercase);
-            let is_within_word = self.is_whole_word
-                && (is_letter(next) || is_letter(last_letter(&text[..found.start()])));
+            let before = &text[..found.start()];
+            let follows_letter = is_letter(last_letter(before)) && !ends_in_colour(before);
+            let is_within_word = self.is_whole_word && (is_letter(next) || follows_letter);
             if is_within_word || next.is_some_and(is_combining) {
                 from = found.start() + 1;
             } else {
-                spans.push(folded.source_of(&found.range()));
+                spans.extend(self.parts(text, found.range()).iter().map(|it| folded.source_of(it)));
                 from = found.end();
             }
         }
         spans
+    }
+
+    /// A match, without what stands between the parts of a name that is split.
+    fn parts(&self, text: &[u8], found: Span) -> Vec<Span> {
+        let groups = self.pattern.captures_at(text, found.start);
+        match groups.and_then(|groups| groups.iter().skip(1).flatten().next()) {
+            Some(gap) => vec![found.start..gap.start(), gap.end()..found.end],
+            None => vec![found],
+        }
     }
 
     /// For an id that is about to be shown.
@@ -223,11 +230,13 @@ struct Layer {
     depth: usize,
     /// Whether they are a guess at base64, which any word could be, and so mostly noise.
     is_guess: bool,
+    /// Whether they rest on a guess at margins. A wrong one damages compressed data that is whole.
+    may_be_garbled: bool,
 }
 
 impl Layer {
     fn inner(self) -> Self {
-        Self { depth: self.depth + 1, is_guess: false }
+        Self { depth: self.depth + 1, is_guess: false, ..self }
     }
 }
 
@@ -279,11 +288,33 @@ impl Search<'_> {
             // Only now, as an escaped line end would break up wrapped base64.
             None => {
                 let runs = encodings::base64_runs(bytes, needle.base64_digits_min);
-                for skipped in (0..4).filter(|_| !runs.is_empty()) {
-                    let guess = Layer { is_guess: true, ..layer.inner() };
-                    spans.extend(self.within(&encodings::base64(bytes, &runs, skipped), guess));
+                spans.extend(self.in_base64(bytes, &runs, layer));
+                if runs.iter().any(|lines| encodings::has_full_line(lines)) {
+                    spans.extend(self.behind_margins(bytes, layer));
                 }
             }
+        }
+        spans
+    }
+
+    fn in_base64(&mut self, bytes: &[u8], runs: &[Vec<Span>], layer: Layer) -> Vec<Span> {
+        let mut spans = Vec::new();
+        let guess = Layer { is_guess: true, ..layer.inner() };
+        for skipped in (0..4).filter(|_| !runs.is_empty()) {
+            spans.extend(self.within(&encodings::base64(bytes, runs, skipped), guess));
+        }
+        spans
+    }
+
+    /// Looks for wrapped base64 whose lines a tool has numbered, or shown as a diff.
+    fn behind_margins(&mut self, bytes: &[u8], layer: Layer) -> Vec<Span> {
+        let mut spans = Vec::new();
+        for plain in Reading::ALL.into_iter().filter_map(|reading| reading.strip(bytes)) {
+            let mut runs = encodings::base64_runs(&plain.bytes, self.needle.base64_digits_min);
+            runs.retain(|lines| lines.len() > 1 && encodings::has_full_line(lines));
+            let found =
+                self.in_base64(&plain.bytes, &runs, Layer { may_be_garbled: true, ..layer });
+            spans.extend(found.iter().map(|span| plain.source_of(span)));
         }
         spans
     }
@@ -311,7 +342,9 @@ impl Search<'_> {
         let mut from = 0;
         while let Some(inflated) = encodings::inflate(bytes, from, self.inflated_left.max(1)) {
             self.inflated_left = self.inflated_left.saturating_sub(inflated.bytes.len());
-            self.is_partial |= inflated.is_partial;
+            // Data that is really damaged is so with its margins too, and has been noted there.
+            let may_be_whole = layer.may_be_garbled && self.inflated_left > 0;
+            self.is_partial |= inflated.is_partial && !may_be_whole;
             from = if inflated.bytes.is_empty() {
                 inflated.source.start + 1
             } else {
@@ -425,6 +458,80 @@ mod tests {
             assert!(!needle.is_in(stored.as_bytes()), "{stored}");
         }
         assert!(Needle::of_name("王伟").unwrap().is_in("请王伟来".as_bytes()));
+    }
+
+    fn masked(needle: &Needle, stored: &str) -> String {
+        let mut masked = stored.to_owned();
+        for span in needle.find(stored.as_bytes()).spans.into_iter().rev() {
+            masked.replace_range(span, "*");
+        }
+        masked
+    }
+
+    #[test]
+    fn a_name_is_masked_however_it_is_written_and_what_is_around_it_stays() {
+        let mut wrong = Vec::new();
+        for (name, marked) in [
+            ("Ada Park", "by\x1b[32m«Ada Park»\x1b[0m"),
+            ("Ada Park", r"\e[1;32m«Ada Park»"),
+            ("Ada Park", "\x1b[31m\x1b[K«Ada\x1b[m\x1b[K Park»"),
+            ("Ada Park", r"«Ada\u001b[0m Park»"),
+            ("Ada Park", "7,«Ada»,«Park»,1980"),
+            ("Ada Park", "«Ada»,M,«Park»"),
+            ("Ada Park", "('«Park»', '«Ada»')"),
+            ("Ada Park", "| «Ada» | «Park» |"),
+            ("Ada Park", "<td>«Ada»</td> <td>«Park»</td>"),
+            ("Ada Park", r#"{"first":"«Ada»","last":"«Park»"}"#),
+            ("Ada Park", r#"{"familyName": "«Park»", "id": 7, "givenName": "«Ada»"}"#),
+            ("Ada Park", "first_name: «Ada»\nlast_name: «Park»"),
+            ("Ada Park", "«Ada M. Park», «ada.m.park»@x.example"),
+            ("Ada Marie Park", "«Ada M. Park»; «Ada Park» and «Park, Ada» met Ada J. Park"),
+            ("Ada M. Park", "«adampark» and «Ada M Park»"),
+            ("Sean O'Hara", "«Sean O’Hara» '«Sean O''Hara»' «sean.ohara»@x.example"),
+            ("Sean O’Hara", r"'«Sean O'\''Hara»' «Sean O&#39;Hara»"),
+            ("Zoë Quill", r#"«zoe.quill»@x.example "hr/«Zo\303\253 Quill».pdf""#),
+            ("Søren Müller-Lee", "«soren.mueller.lee»@x.example"),
+            ("Ada Park", "Ada,Parker [Mada Park] Ada met Park"),
+            ("Ada Park", r#"[{"first":"Ada","last":"Lee"},{"first":"Bo","last":"Park"}]"#),
+            ("Ada Park", r#"{"first":"Ada","street":"Park"}"#),
+            ("Zoë Quill", "Zoé Quill"),
+        ] {
+            let expected = Regex::new("«.*?»").unwrap().replace_all(marked.as_bytes(), &b"*"[..]);
+            let got = masked(&Needle::of_name(name).unwrap(), &marked.replace(['«', '»'], ""));
+            if got.as_bytes() != &expected[..] {
+                wrong.push(format!("{marked:?} gave {got:?}"));
+            }
+        }
+        assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    }
+
+    #[test]
+    fn wrapped_base64_is_found_behind_any_margin() {
+        let needle = Needle::new("Marblewick").unwrap();
+        // The text lies across two lines. The third starts with a `+` of its own.
+        let plain = [&[b'a'; 52][..], b"Marblewick", &[b'z'; 52], b"\xf8", &[b'z'; 9]].concat();
+        let encoded = BASE64_STANDARD.encode(plain);
+        let lines = [&encoded[..76], &encoded[76..152], &encoded[152..]];
+        let margins = ["+", "-", "+  ", "     #\t", "#→", "#:", "a/b.pem:#:", "b.pem-#-", "#\t+"];
+        for margin in margins.into_iter().chain(["b.pem:", "\x1b[32m+\x1b[m"]) {
+            let shown = |at: usize| margin.replace('#', &(at + 9).to_string()) + lines[at];
+            let left = masked(&needle, &format!("keep.\n{}", [0, 1, 2].map(shown).join("\n")));
+            assert!(left.starts_with("keep.") && left.ends_with(lines[2]), "{margin}: {left}");
+            assert!(!left.contains(lines[0]) && !left.contains(lines[1]), "{margin}: {left}");
+        }
+        let other = "A".repeat(76);
+        for (old, new) in [(lines[1], &other[..]), (&other[..], lines[1])] {
+            assert!(needle.is_in(format!(" {}\n-{old}\n+{new}\n", lines[0]).as_bytes()));
+        }
+    }
+
+    #[test]
+    fn whole_base64_with_lines_that_start_with_a_plus_is_searched_in_full() {
+        let noise: Vec<u8> = (0..400_u32).flat_map(|it| Sha256::digest(it.to_be_bytes())).collect();
+        let encoded = BASE64_STANDARD.encode(gzip(&noise));
+        let stored = encoded.as_bytes().chunks(64).collect::<Vec<_>>().join(&b'\n');
+        assert!(stored.windows(2).any(|pair| pair == b"\n+"));
+        assert_eq!(Needle::new(TEXT).unwrap().find(&stored), Found::default());
     }
 
     #[test]

@@ -4,6 +4,8 @@ use unicode_normalization::{UnicodeNormalization, char::canonical_combining_clas
 
 use super::decoded::Decoded;
 
+const ESC: u8 = 0x1b;
+
 /// Whether a character modifies the one before it, as an accent does.
 pub(super) fn is_combining(c: char) -> bool {
     canonical_combining_class(c) != 0
@@ -57,6 +59,30 @@ fn hexadecimal(bytes: &[u8], digits: usize) -> Option<u32> {
     bytes.get(..digits)?.iter().try_fold(0, add)
 }
 
+/// The byte that three octal digits spell, as in a path that git quotes.
+fn octal(bytes: &[u8]) -> Option<u8> {
+    u8::from_str_radix(str::from_utf8(bytes.get(..3)?).ok()?, 8).ok()
+}
+
+fn is_colour_parameter(byte: &u8) -> bool {
+    byte.is_ascii_digit() || matches!(byte, b';' | b':')
+}
+
+/// The length of the terminal's colour code that `bytes` start with. `grep` ends each with `ESC[K`.
+fn colour(bytes: &[u8]) -> Option<usize> {
+    let rest = bytes.strip_prefix(&[ESC, b'['])?;
+    let parameters = rest.iter().take_while(|byte| is_colour_parameter(byte)).count();
+    matches!(rest.get(parameters)?, b'm' | b'K').then_some(parameters + 3)
+}
+
+/// Whether folded text ends in a colour code, however its `ESC` is spelled.
+pub(super) fn ends_in_colour(bytes: &[u8]) -> bool {
+    let [rest @ .., b'm' | b'k'] = bytes else { return false };
+    let parameters = rest.iter().rev().take_while(|byte| is_colour_parameter(byte)).count();
+    let start = &rest[..rest.len() - parameters];
+    start.ends_with(&[ESC, b'[']) || (parameters > 0 && start.ends_with(b"["))
+}
+
 fn backslashes(bytes: &[u8]) -> usize {
     bytes.iter().take_while(|byte| **byte == b'\\').count()
 }
@@ -75,6 +101,9 @@ fn utf8(c: char) -> Vec<u8> {
 /// Reads the escape that `bytes` start with, and gives its length and what it stands for. Text that
 /// was escaped several times over differs only in its number of backslashes.
 fn escape(bytes: &[u8]) -> Option<(usize, Vec<u8>)> {
+    if bytes.starts_with(&[ESC]) {
+        return Some((colour(bytes)?, Vec::new()));
+    }
     if let Some(digits) = bytes.strip_prefix(b"%") {
         return Some((3, vec![hexadecimal(digits, 2)? as u8]));
     }
@@ -88,6 +117,8 @@ fn escape(bytes: &[u8]) -> Option<(usize, Vec<u8>)> {
     let slashes = backslashes(bytes);
     let meant = match bytes.get(slashes)? {
         b'x' => return Some((slashes + 3, vec![hexadecimal(&bytes[slashes + 1..], 2)? as u8])),
+        b'0'..=b'3' => return Some((slashes + 3, vec![octal(&bytes[slashes..])?])),
+        b'e' if bytes.get(slashes + 1) == Some(&b'[') => ESC,
         b'n' => b'\n',
         b'r' => b'\r',
         b't' => b'\t',
@@ -97,9 +128,11 @@ fn escape(bytes: &[u8]) -> Option<(usize, Vec<u8>)> {
     Some((slashes + 1, vec![meant]))
 }
 
-/// Undoes percent-encoding and the backslash escapes of JSON and of shells, unless there are none.
+/// Undoes percent-encoding and the backslash escapes of JSON, shells and git, and drops colour
+/// codes, unless there are none.
 pub(super) fn unescape(bytes: &[u8]) -> Option<Decoded> {
-    let mut next = memchr::memchr2(b'\\', b'%', bytes)?;
+    let find = |bytes: &[u8]| memchr::memchr3(b'\\', b'%', ESC, bytes);
+    let mut next = find(bytes)?;
     let mut plain = Decoded::default();
     let mut done = 0;
     loop {
@@ -109,7 +142,7 @@ pub(super) fn unescape(bytes: &[u8]) -> Option<Decoded> {
         let (length, meant) = escape(rest).unwrap_or((backslashes(rest).max(1), vec![*first]));
         done = next + length;
         plain.push(next..done, &meant);
-        next = memchr::memchr2(b'\\', b'%', &bytes[done..]).map_or(bytes.len(), |at| done + at);
+        next = find(&bytes[done..]).map_or(bytes.len(), |at| done + at);
     }
     plain.has_edits().then_some(plain)
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use regex::bytes::{Captures, Regex};
 
 use super::{
-    blocks,
+    blocks, margins,
     marker::Span,
     names,
     rules::{self, Check, Patterns, Rule},
@@ -34,6 +34,20 @@ pub(super) fn find(text: &str, is_wanted: impl Fn(&Rule) -> bool, spans: &mut Ve
                     find_matches(text, place.range(), rule, pattern, spans);
                 }
             }
+        }
+    }
+}
+
+/// Adds the secrets whose context shows only without the margins of `grep` or of a diff.
+pub(super) fn find_behind_margins(text: &str, spans: &mut Vec<Span<'_>>) {
+    use Check::{Block, Context, Kubernetes, Table, WeakContext};
+    let reads_context =
+        |rule: &Rule| matches!(rule.check, Context | WeakContext | Block | Kubernetes | Table);
+    for stripped in margins::strip(text) {
+        let mut found = Vec::new();
+        find(&stripped.text, reads_context, &mut found);
+        for Span { range, kind } in found.into_iter().filter(|span| !span.range.is_empty()) {
+            spans.push(Span { range: stripped.source_of(&range), kind });
         }
     }
 }

@@ -56,7 +56,7 @@ pub(super) fn lines(text: &str) -> impl Iterator<Item = Piece<'_>> {
 }
 
 /// Takes off `  12→`, or the padded number and tab of `cat -n`.
-fn without_number(line: Piece<'_>) -> Piece<'_> {
+pub(super) fn without_number(line: Piece<'_>) -> Piece<'_> {
     let number = line.text.trim_start_matches(' ');
     let rest = number.trim_start_matches(|c: char| c.is_ascii_digit());
     let is_padded = number.len() < line.text.len();

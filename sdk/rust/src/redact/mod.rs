@@ -6,6 +6,7 @@
 mod blocks;
 mod built_in;
 mod lines;
+mod margins;
 mod marker;
 mod names;
 mod own;

@@ -203,6 +203,9 @@ impl Redactor {
     fn spans(&self, text: &str) -> Vec<Span<'_>> {
         let mut spans = Vec::new();
         built_in::find(text, |rule| self.applies(rule), &mut spans);
+        if !self.is_stable {
+            built_in::find_behind_margins(text, &mut spans);
+        }
         spans.retain(|span| !self.is_stand_in(text, &span.range));
         self.own.find(text, &mut spans);
         spans

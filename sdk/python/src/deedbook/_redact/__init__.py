@@ -144,7 +144,8 @@ class Redactor:
         return value
 
     def _spans(self, text: bytes) -> list[Span]:
-        return [*_without_stand_ins(text, built_in.find(text)), *self._own.find(text)]
+        found = [*built_in.find(text), *built_in.find_behind_margins(text)]
+        return [*_without_stand_ins(text, found), *self._own.find(text)]
 
 
 def _without_stand_ins(text: bytes, spans: Iterable[Span]) -> list[Span]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Container, Iterator
 from typing import Any
 
-from . import blocks, names, tables
+from . import blocks, margins, names, tables
 from .names import Span
 from .rules import Check, Rule, candidates
 
@@ -32,6 +32,14 @@ def find(text: bytes, checks: Container[Check] = frozenset(Check)) -> Iterator[S
         else:
             for place in rule.within.finditer(text):
                 yield from _find_matches(text, rule, *place.span())
+
+
+def find_behind_margins(text: bytes) -> Iterator[Span]:
+    """The secrets whose context shows only without the margins of `grep` or of a diff."""
+    for stripped in margins.strip(text):
+        for span in find(stripped.text, {Check.CONTEXT, Check.WEAK_CONTEXT, *_LAYOUTS}):
+            if span.start < span.end:
+                yield stripped.source_of(span)
 
 
 def _find_assigned(text: bytes, rule: Rule) -> Iterator[Span]:

@@ -41,5 +41,9 @@ def lines(text: bytes) -> Iterator[Piece]:
             pieces = [each for string in real.split(b'"') for each in string.split(b"\\n")]
         for piece in pieces:
             line = Piece(piece.start, piece.text.rstrip(b"\r\\").removesuffix(b"\\r"))
-            number = _NUMBER.match(line.text)
-            yield line.slice(number.end()) if number else line
+            yield without_number(line)
+
+
+def without_number(line: Piece) -> Piece:
+    number = _NUMBER.match(line.text)
+    return line.slice(number.end()) if number else line

@@ -1,0 +1,105 @@
+//! The ways in which a person's name is written, as patterns for folded text.
+//!
+//! What a pattern captures stands between the parts of the name, and is no part of it.
+
+/// Between two words: as in prose, an address or a file's name, or in an encoded command.
+const SPACE: &str = r"(?:[\s._+-]*|\n[\x00-\x7f])";
+/// Initials that the name to erase does not have.
+const INITIALS: &str = r"(?:[\s._+-]+(?:\p{Ll}[\u{300}-\u{36f}]*[\s._+-]+)+)";
+const APOSTROPHES: [char; 5] = ['\'', '’', '‘', 'ʼ', '`'];
+/// An apostrophe: curly, doubled as in SQL, quoted as in a shell, or as in HTML.
+const APOSTROPHE: &str = r#"(?:['’‘ʼ`]["'\\]{0,4}| \u{301}|&(?:#0*39|#x27|#8217|apos|rsquo);)"#;
+/// Between two cells of CSV, SQL, a drawn table or markup. Prose has a space after its commas.
+const CELL_BORDER: &str =
+    r#"(?:["']?[,;\t]["']?|["']\s*[,;]\s*["']|[ \t]*[|│][ \t]*|(?:\s*<[^<>]*>)+\s*)"#;
+/// The name of a field that holds a part of a person's name.
+const NAME_FIELD: &str =
+    r"(?:[a-z_.-]*(?:first|given|fore|last|family|sur)[a-z_ -]*|[fl]_?name|sn)";
+/// The sign between a field and its value, with their quotes.
+const IS: &str = r#"["']?\s*(?:=>|[:=])\s*["']?"#;
+
+/// What stands between the parts of a name that is split over cells or fields.
+fn split() -> String {
+    let cells = format!(r"{CELL_BORDER}(?:(?:\p{{Ll}}\.?)?{CELL_BORDER})?");
+    // Only braces show that fields further apart are of one person.
+    let of_same_object = format!(r#"["'][^"'{{}}]+["']{IS}[^{{}},]*,\s*"#);
+    let middle = format!(r"middle[a-z_ -]*{IS}[^\n,;&]*[\s,;&]+");
+    let fields = format!(r#"["']?[\s,;&]+(?:{of_same_object}|{middle})*["']?{NAME_FIELD}{IS}"#);
+    format!("({cells}|{fields})")
+}
+
+/// How ASCII spells a letter that is no other letter with an accent.
+fn in_ascii(letter: char) -> Option<&'static str> {
+    match letter {
+        'æ' => Some("ae"),
+        'œ' => Some("oe"),
+        'ø' => Some("oe?"),
+        'ł' => Some("l"),
+        'đ' | 'ð' => Some("dj?"),
+        'þ' => Some("th"),
+        _ => None,
+    }
+}
+
+fn escaped(c: char) -> String {
+    regex::escape(c.encode_utf8(&mut [0; 4]))
+}
+
+/// One word, whose accents, apostrophes and hyphens may be dropped. It matches no empty text.
+fn word(text: &str) -> String {
+    let mut pattern = String::new();
+    for (position, (at, c)) in text.char_indices().enumerate() {
+        let is_inner = at > 0 && at + c.len_utf8() < text.len();
+        // `OHara` may be what is left of `O'Hara`.
+        if position == 1 && c.is_ascii_lowercase() {
+            pattern += &format!("{APOSTROPHE}?");
+        }
+        pattern += &match c {
+            // German spells `ü` as `ue`.
+            '\u{308}' if at > 0 => format!("[{c}e]?"),
+            '\u{300}'..='\u{36f}' if at > 0 => format!("{c}?"),
+            '-' | '‐' if is_inner => r"[\s._+‐–-]*".to_owned(),
+            _ if is_inner && APOSTROPHES.contains(&c) => format!("(?:{APOSTROPHE}|[ ._-])?"),
+            _ => in_ascii(c).map_or_else(|| escaped(c), |ascii| format!("(?:{c}|{ascii})")),
+        };
+    }
+    pattern
+}
+
+/// The given names, of which a middle one may be dropped, or cut to its initial.
+fn given_names(first: &str, middle: &[&str]) -> String {
+    let mut pattern = word(first);
+    for name in middle {
+        let whole = word(name);
+        pattern += &match name.chars().next().filter(|initial| initial.is_lowercase()) {
+            // An initial must not take the start of the next word.
+            Some(initial) if name.len() == 1 => format!(r"(?:{SPACE}{initial}(?-u:\b))?"),
+            Some(initial) => format!(r"(?:{SPACE}(?:{whole}|{initial}(?-u:\b)))?"),
+            None => format!("{SPACE}{whole}"),
+        };
+    }
+    pattern
+}
+
+/// Takes the full stop off an initial or a short form.
+fn without_stop(word: &str) -> &str {
+    word.strip_suffix('.').filter(|rest| !rest.is_empty()).unwrap_or(word)
+}
+
+/// The patterns for a folded name. An empty name has none.
+pub(super) fn patterns(name: &str) -> Vec<String> {
+    let words: Vec<&str> = name.split_whitespace().map(without_stop).collect();
+    let [first, middle @ .., family] = &words[..] else {
+        return words.into_iter().map(word).collect();
+    };
+    let given = given_names(first, middle);
+    let family = word(family);
+    let split = split();
+    let space = if middle.is_empty() { format!("{SPACE}|{INITIALS}") } else { SPACE.to_owned() };
+    vec![
+        format!("{given}(?:{space}|{split}){family}"),
+        format!(r"{family}(?:,\s*|[._]|{split}){given}"),
+        // With nothing between its words, an initial ends none.
+        words.into_iter().map(word).collect::<Vec<_>>().join(SPACE),
+    ]
+}
