@@ -166,6 +166,51 @@ fn a_repair_that_leaves_damage_says_so() {
 }
 
 #[test]
+fn a_repair_that_has_lost_an_erasure_brings_nothing_back() {
+    let home = Home::with_keys(&["executor"]);
+    home.record("executor", ["diagnosis", "first", "kept"].map(removal)).exits(0);
+    home.ok("erase --text /x/first --reason request --yes");
+    home.ok("backup backup");
+    let mut logs: Vec<_> =
+        fs::read_dir(home.path("ledger/segments")).unwrap().map(|it| it.unwrap().path()).collect();
+    logs.retain(|path| path.extension().is_some_and(|it| it == "log"));
+    home.ok("erase --text /x/diagnosis --reason request --yes");
+    home.ok("backup later");
+    fs::remove_file(logs.iter().max().unwrap()).unwrap();
+
+    home.run("repair --from backup").exits(1).says("succession history-lost");
+    assert_eq!(home.run("search /x/ --json").exits(3).out, "");
+    home.run("reconcile --yes").says("succession history-lost");
+    home.ok("succession history-lost --yes");
+    home.run("repair --from backup").exits(1);
+    home.ok("reconcile --from later --yes");
+    home.ok("verify");
+    assert_eq!(home.run("search /x/diagnosis --json").out, "");
+    assert_eq!(home.run("search /x/kept --json").rows().len(), 1);
+}
+
+#[test]
+fn altered_content_in_the_tail_stops_no_records_and_can_be_given_up() {
+    for is_sealed_first in [false, true] {
+        let home = Home::with_keys(&["executor"]);
+        let index = home.size();
+        home.record("executor", ["altered", "other"].map(removal)).exits(0);
+        flip(&home, &LOG.replace(".log", ".content"), |content| find(content, "/x/altered"));
+        home.record("executor", [removal("later")]).exits(0);
+        if is_sealed_first {
+            let server = home.serve("segment_records = 1");
+            home.record("executor", [removal("next")]).exits(0);
+            server.stop();
+        }
+        home.run("who /x/altered").exits(3).says("damage");
+        home.run("verify").exits(1);
+        home.ok(&format!("erase --record {index} --reason damaged --yes"));
+        home.ok("verify");
+        assert_eq!(home.run("who /x/later --json").rows().len(), 1);
+    }
+}
+
+#[test]
 fn a_read_that_meets_altered_content_shows_in_the_metrics() {
     let home = with_old_removals();
     let token = home.token("reader");

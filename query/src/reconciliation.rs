@@ -3,7 +3,10 @@
 //! The two states of governance are compared, and no record is replayed. So nothing is taken twice,
 //! and what an admin has decided since the loss stays.
 
-use std::{collections::BTreeSet, ops::ControlFlow};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::ControlFlow,
+};
 
 use deedbook_proto::{
     KeyId, Word, hash,
@@ -18,7 +21,7 @@ use crate::{
     gate::RULES_VERSION,
     model::{
         action::ActionRef,
-        governance::{Denial, Governance, Key},
+        governance::{Decided, Denial, Governance, Key},
         index::Tags,
         level::Level,
         record::Record,
@@ -28,13 +31,20 @@ use crate::{
     text::counted,
 };
 
+/// How many records one erasure names, which keeps its header small.
+const RECORDS_PER_ERASURE: usize = 1000;
+
 /// The records that reconcile a ledger, in the order in which they must be stored.
 #[derive(Default)]
 #[non_exhaustive]
 pub struct Plan {
     /// The records to sign.
     pub drafts: Vec<Draft>,
-    /// What they take from the later copy, a line for each.
+    /// Records with no content, for the imported events that the lost history had erased and the
+    /// ledger lacks. They keep an import from storing those again. An importer's key must sign them
+    /// first, and a plan that is made after that erases them.
+    pub stand_ins: Vec<Draft>,
+    /// What the records take from the later copy, a line for each.
     pub taken: Vec<String>,
     /// What the admin's key cannot put back, a line for each.
     pub left: Vec<String>,
@@ -76,7 +86,60 @@ impl Plan {
     }
 }
 
+/// The lost records that the lost history had erased one by one.
+#[derive(Default)]
+struct ErasedAndLost {
+    /// The headers of the imported ones, by their sources.
+    events: BTreeMap<Vec<u8>, v1::Header>,
+    /// The erasures that took any other, which no source identifies.
+    erasures_of_others: BTreeSet<u64>,
+}
+
+/// A record that holds an event's place, with its ids and outcome. What it cited is lost.
+fn stand_in(lost: v1::Header) -> Draft {
+    let mut header = v1::Header {
+        seen: 0,
+        proposal: Default::default(),
+        approvals: Vec::new(),
+        context: Vec::new(),
+        commitments: Vec::new(),
+        ..lost
+    };
+    header.flags &= !(v1::Flag::Last as u64);
+    let note = "its content was erased in a lost history".into();
+    Draft { header, details: v1::Details { note, ..Default::default() }, attachments: Vec::new() }
+}
+
 impl Later<'_> {
+    fn erasures(&self) -> impl Iterator<Item = &Decided<v1::Erasure>> {
+        self.governance().erasures().filter(|erasure| self.is_lost(erasure.index))
+    }
+
+    fn erased_and_lost(&self) -> Result<ErasedAndLost, QueryError> {
+        let view = View::new(self.snapshot, &Scope::All);
+        let mut found = ErasedAndLost::default();
+        for erasure in self.erasures() {
+            // The erasure of a run is made again as it is, and covers what comes back.
+            let body = v1::Erasure { parts: erasure.body.parts.clone(), ..Default::default() };
+            let by_index = Decided { index: erasure.index, time: erasure.time, body };
+            by_index.visit(&|scan, visit| self.snapshot.scan(scan, visit), &mut |record, _| {
+                let header = &record.header;
+                if !self.is_lost(record.index) || header.copy_of().is_some() {
+                    return Ok(());
+                }
+                let is_importers =
+                    view.signer(record).is_some_and(|key| key.role() == Role::Importer);
+                if is_importers && !header.source.is_empty() {
+                    found.events.insert(header.source.to_vec(), header.clone());
+                } else {
+                    found.erasures_of_others.insert(erasure.index);
+                }
+                Ok(())
+            })?;
+        }
+        Ok(found)
+    }
+
     fn governance(&self) -> &Governance {
         self.snapshot.governance()
     }
@@ -331,10 +394,12 @@ impl Planner<'_> {
                 self.take(what, Body::Hold(v1::Hold { held: false, ..hold.body }));
             }
         }
-        for erasure in theirs.erasures().filter(|erasure| later.is_lost(erasure.index)) {
+        let ErasedAndLost { events, erasures_of_others } = later.erased_and_lost()?;
+        for erasure in later.erasures() {
             let what = format!("the erasure of its record {}", erasure.index);
             let shared = later.shared_part_of(&erasure.body);
-            if shared.parts != erasure.body.parts {
+            let may_hide_some = later.is_excerpt() && shared.parts != erasure.body.parts;
+            if may_hide_some || erasures_of_others.contains(&erasure.index) {
                 self.plan.left.push(format!(
                     "{what}, as far as it took records that are lost: erase those again if they come back from a transcript or a spool"
                 ));
@@ -346,6 +411,7 @@ impl Planner<'_> {
             }
         }
         self.take_masked_copies(later)?;
+        self.take_erased_events(events)?;
         for hold in theirs.holds().filter(|hold| later.is_lost(hold.index)) {
             if self.state.holds().all(|ours| ours.body != hold.body) {
                 self.take(format!("the hold `{}`", hold.body.name), Body::Hold(hold.body.clone()));
@@ -360,6 +426,48 @@ impl Planner<'_> {
         taken.map_err(|denial| {
             QueryError::BadQuery(format!("{what} cannot be made again: {denial}"))
         })
+    }
+
+    /// Erases each of these events that has come back since the loss, and holds the place of the rest.
+    fn take_erased_events(
+        &mut self,
+        events: BTreeMap<Vec<u8>, v1::Header>,
+    ) -> Result<(), QueryError> {
+        let mut returned = BTreeSet::new();
+        let mut missing = Vec::new();
+        for (source, lost) in events {
+            let Some(record) = self.ours.imported(&source)? else {
+                missing.push(lost);
+                continue;
+            };
+            let mut holders = Vec::new();
+            for part in 0..record.header.commitments.len() {
+                holders.extend(self.ours.copies(&record, part)?);
+            }
+            holders.push(record);
+            for Record { index, header, .. } in holders {
+                let mut parts = 0..header.commitments.len();
+                if parts.any(|part| !self.state.is_erased(index, &header, part)) {
+                    returned.insert(index);
+                }
+            }
+        }
+        for some in Vec::from_iter(returned).chunks(RECORDS_PER_ERASURE) {
+            let whole = |index: &u64| v1::ErasedParts { index: *index, ..Default::default() };
+            let parts = some.iter().map(whole).collect();
+            let erasure = v1::Erasure { parts, selector: "record".into(), ..Default::default() };
+            let events = counted(some.len() as u64, "imported event");
+            self.take_erasure(&format!("the erasure of {events}"), erasure)?;
+        }
+        if !missing.is_empty() {
+            let events = counted(missing.len() as u64, "imported event");
+            self.plan
+                .taken
+                .push(format!("the erasure of {events}, which no import will bring back"));
+        }
+        missing.sort_by_key(|header| (header.time, header.number));
+        self.plan.stand_ins = missing.into_iter().map(stand_in).collect();
+        Ok(())
     }
 
     /// Erases the masked copies that were made since the loss, of what the lost history had erased.

@@ -230,7 +230,7 @@ impl Consent {
         if !self.dry_run {
             erasure::recover(&operator)?;
         }
-        let mut erasure = Erasure::prepare(&operator, request)?;
+        let mut erasure = Erasure::prepare(&operator, request.clone())?;
         if self.dry_run {
             return print_dry_run(context, &erasure);
         }
@@ -239,7 +239,7 @@ impl Consent {
                 output::note(&line);
             }
         }
-        let exit = read::conclude(&erasure.plan().completeness());
+        let mut exit = read::conclude(&erasure.plan().completeness());
         erasure.check()?;
         if !erasure.plan().is_empty() {
             let admin = operator.key(self.signer.key.as_deref())?;
@@ -250,6 +250,10 @@ impl Consent {
             erasure.store(&admin)?;
         }
         let erased = erasure.finish()?;
+        if !matches!(exit, Exit::Yes) && matches!(request.selector, Selector::Records(_)) {
+            // The damage that the plan met may be just what was given up.
+            exit = read::conclude(&Erasure::prepare(&operator, request)?.plan().completeness());
+        }
         let stays = &erased.summary.stays;
         let if_nothing = if stays.is_empty() { if_nothing } else { "Nothing more can be erased." };
         print_erased(context, &erased, if_nothing)?;

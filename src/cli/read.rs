@@ -101,7 +101,9 @@ pub(super) fn conclude(completeness: &Completeness) -> Exit {
             "next: this answer may be incomplete; to look for damage, run `deedbook verify`",
         );
     }
-    if completeness.has(Cause::Withheld) {
+    if completeness.has(Cause::Unreconciled) {
+        output::note("next: an admin runs `deedbook reconcile`, with --from and any later copy");
+    } else if completeness.has(Cause::Withheld) {
         output::note(
             "next: the bundle cannot tell; ask within its filter, or ask for a wider export",
         );

@@ -36,7 +36,7 @@ impl Reconcile {
         let plan = reconciliation.plan();
         output::notes("this takes", &plan.taken);
         output::notes("this cannot put back", &plan.left);
-        if !plan.drafts.is_empty() {
+        if !plan.drafts.is_empty() || !plan.stand_ins.is_empty() {
             let question = "Has every other revocation, freeze, denial and erasure that may be \
                             lost been made again?";
             output::confirm(question, self.yes)?;

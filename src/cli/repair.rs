@@ -30,15 +30,20 @@ impl Repair {
             output::lines(repaired.mended.iter().map(|file| format!("Mended {file}.")))?;
             announce_ledger(&repaired.verdict, context.json)?;
         }
-        if !repaired.verdict.ok {
-            output::note("the backup does not cover this damage; try a later one");
-            return Ok(Exit::No);
-        }
         if let Some(halt) = &repaired.halted {
             output::warning(&format!("the ledger signs nothing: {halt}"));
             output::note("to go on, run `deedbook succession history-lost`");
-            return Ok(Exit::CouldNotTell);
         }
-        Ok(Exit::Yes)
+        if !repaired.verdict.ok {
+            output::note("the backup does not cover this damage; try a later one");
+            if repaired.halted.is_some() {
+                output::note(
+                    "content that the lost history may have erased is not put back; after the \
+                     succession, `reconcile --from` or `erase --record` accounts for it",
+                );
+            }
+            return Ok(Exit::No);
+        }
+        Ok(if repaired.halted.is_some() { Exit::CouldNotTell } else { Exit::Yes })
     }
 }

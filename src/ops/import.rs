@@ -9,11 +9,13 @@ use std::{
     time::Duration,
 };
 
-use deedbook_capture::import::{Bookmarks, Cache, Importer, Stamp, histories, transcripts_in};
+use deedbook_capture::import::{
+    Bookmarks, Cache, Importer, Stamp, histories, is_being_written, transcripts_in,
+};
 pub use deedbook_capture::{Origin, import::FileReport};
 use deedbook_proto::{Limits, v1::Role};
 use deedbook_sdk::Session;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::operator::Operator;
 use crate::{
@@ -107,6 +109,8 @@ struct Import<'a> {
     observe: &'a dyn Fn(Event) -> Result<()>,
     /// How each file was when it was last read.
     stamps: HashMap<PathBuf, Stamp>,
+    /// The files whose last line was half written then.
+    unfinished: HashSet<PathBuf>,
     bookmarks: Bookmarks,
     totals: Totals,
 }
@@ -122,6 +126,7 @@ pub fn import(
         request,
         observe,
         stamps: HashMap::default(),
+        unfinished: HashSet::default(),
         bookmarks: Bookmarks::default(),
         totals: Totals::default(),
     };
@@ -187,7 +192,10 @@ impl Import<'_> {
         let mut outage = None;
         while !self.request.is_stopped() {
             tokio::time::sleep(POLL_INTERVAL).await;
-            let has_changed = |file: &PathBuf| self.stamps.get(file) != Some(&Stamp::of(file));
+            let has_changed = |file: &PathBuf| {
+                let is_torn = self.unfinished.contains(file) && !is_being_written(file);
+                is_torn || self.stamps.get(file) != Some(&Stamp::of(file))
+            };
             let changed: Vec<_> = self.request.files().flatten().filter(has_changed).collect();
             if changed.is_empty() {
                 continue;
@@ -288,6 +296,11 @@ impl Import<'_> {
                     outcome
                 }
             };
+            if outcome.as_ref().is_ok_and(|report| report.unfinished) {
+                self.unfinished.insert(file.clone());
+            } else {
+                self.unfinished.remove(file);
+            }
             match outcome {
                 Ok(report) => self.count(&report, file)?,
                 Err(error) if error.kind() == ErrorKind::Invalid => self.refuse(&error)?,

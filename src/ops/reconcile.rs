@@ -2,7 +2,11 @@
 
 use std::path::Path;
 
-use deedbook_proto::{checkpoint::Checkpoint, v1::Kind};
+use deedbook_proto::{
+    checkpoint::Checkpoint,
+    stream::Draft,
+    v1::{Kind, Role},
+};
 use deedbook_query::{
     Snapshot,
     erasure::Selector,
@@ -19,7 +23,12 @@ use super::{
     operator::{Author, Operator},
     succession::require_admin,
 };
-use crate::{Error, Result, bundle::Bundle, open::Folder};
+use crate::{
+    Error, Result,
+    bundle::Bundle,
+    open::{Folder, own_key},
+    runtime::block_on,
+};
 
 /// What a reconciliation takes, or took.
 #[derive(Debug, Serialize)]
@@ -37,6 +46,8 @@ pub struct Reconciled {
 pub struct Reconciliation<'a> {
     operator: &'a Operator<'a>,
     admin: Identity,
+    reason: String,
+    copy: Option<LaterCopy>,
     plan: Plan,
 }
 
@@ -101,6 +112,29 @@ impl LaterCopy {
     }
 }
 
+fn make_plan(
+    history: &History,
+    copy: Option<&LaterCopy>,
+    admin: &Identity,
+    reason: &str,
+) -> Result<Plan> {
+    let later = copy.map(|copy| copy.of_lost_history(history.governance())).transpose()?;
+    let mut plan = Plan::make(history, later, admin.id(), clock::now())?;
+    for draft in plan.drafts.iter_mut().filter(|it| it.header.kind() == Kind::Succession) {
+        draft.details.note = reason.to_owned();
+    }
+    Ok(plan)
+}
+
+/// Stores the drafts with the folder's own importer key.
+async fn store_as_importer(operator: &Operator<'_>, drafts: Vec<Draft>) -> Result<u64> {
+    let location = operator.location();
+    let folder = location.folder()?;
+    let sink = location.sink().await?;
+    let key = own_key(&folder, &sink, Role::Importer).await?;
+    operator.store_in(&mut location.session_on(sink, key), drafts).await
+}
+
 impl<'a> Reconciliation<'a> {
     /// Works out what to take from the bundle or the backup at `later`, and changes nothing.
     pub fn prepare(
@@ -109,25 +143,25 @@ impl<'a> Reconciliation<'a> {
         later: Option<&Path>,
         progress: Progress,
     ) -> Result<Self> {
-        let history = operator.location().folder()?.history()?;
-        if history.is_backup() {
-            return Err(store::Halt::Backup.to_error());
+        let folder = operator.location().folder()?;
+        let history = folder.history()?;
+        if let Some(halt) =
+            store::Halt::read(&*folder.disk(), history.governance().log_key().name())?
+        {
+            return Err(halt.to_error());
         }
         let admin = operator.key(author.key)?;
         require_admin(history.governance(), &admin)?;
-        let mut plan = match later {
-            None => Plan::make(&history, None, admin.id(), clock::now())?,
-            Some(path) => {
-                let copy = LaterCopy::open(path, progress)?;
-                let later = copy.of_lost_history(history.governance());
-                let later = later.map_err(|error| error.at(path.display()))?;
-                Plan::make(&history, Some(later), admin.id(), clock::now())?
-            }
-        };
-        for draft in plan.drafts.iter_mut().filter(|it| it.header.kind() == Kind::Succession) {
-            draft.details.note = author.reason.to_owned();
+        let mut copy = None;
+        if let Some(path) = later {
+            let opened = LaterCopy::open(path, progress)?;
+            opened
+                .of_lost_history(history.governance())
+                .map_err(|error| error.at(path.display()))?;
+            copy = Some(opened);
         }
-        Ok(Self { operator, admin, plan })
+        let plan = make_plan(&history, copy.as_ref(), &admin, author.reason)?;
+        Ok(Self { operator, admin, reason: author.reason.to_owned(), copy, plan })
     }
 
     /// What it would store.
@@ -137,9 +171,16 @@ impl<'a> Reconciliation<'a> {
 
     /// Stores its records, and waits until the content that they erase has left the files.
     pub fn store(self) -> Result<Reconciled> {
-        let Plan { drafts, taken, left, .. } = self.plan;
+        let Plan { mut drafts, stand_ins, taken, left, .. } = self.plan;
+        let mut first_stand_in = None;
+        if !stand_ins.is_empty() {
+            first_stand_in = Some(block_on(store_as_importer(self.operator, stand_ins))?);
+            // Their erasure needs their indexes.
+            let history = self.operator.location().folder()?.history()?;
+            drafts = make_plan(&history, self.copy.as_ref(), &self.admin, &self.reason)?.drafts;
+        }
         if drafts.is_empty() {
-            return Ok(Reconciled { index: None, taken, left });
+            return Ok(Reconciled { index: first_stand_in, taken, left });
         }
         let index = self.operator.store(self.admin, drafts)?;
         let only_finishing =

@@ -43,6 +43,23 @@ fn a_skipped_line_fails_the_import_and_shows_in_each_answer_that_it_could_change
 }
 
 #[test]
+fn a_torn_last_line_is_skipped_once_its_file_rests_and_is_read_if_that_grows() {
+    let home = Home::empty();
+    let deletion = call("rm", "Bash", json!({"command": "rm /w/prod.toml"}));
+    let whole = turn("user", "p", json!("tidy")) + &deletion;
+    assert_eq!(import(&home, &whole[..whole.len() - 4])["unfinished"], true);
+    assert!(!home.ok("who /w/prod.toml").err.contains(SKIPPED));
+
+    let file = std::fs::File::open(home.path("t.jsonl")).unwrap();
+    file.set_modified(std::time::UNIX_EPOCH).unwrap();
+    home.run("import t.jsonl").exits(2).says("t.jsonl, line 2");
+    home.ok("who /w/prod.toml").says(SKIPPED);
+
+    assert_eq!(import(&home, whole)["skipped_lines"], 0);
+    assert_eq!(home.rows("who /w/prod.toml").len(), 1);
+}
+
+#[test]
 fn a_skipped_line_counts_against_every_run_of_its_file() {
     let home = Home::empty();
     let [first, second, third] = ["a", "b", "c"].map(|run| PLAIN.codex(run, false));

@@ -66,6 +66,7 @@ fn earlier_content_is_withheld_and_can_be_erased_again_before_the_reconciliation
     for question in ["search diagnosis", "who /hr", "who /nowhere", "touched", "why y", "tail"] {
         let ran = home.run(question).exits(3).says("deedbook reconcile");
         assert!(!ran.out.contains("diagnosis"), "{question}");
+        assert!(!ran.err.contains("wider export"), "{question}");
     }
     assert_eq!(home.run("actions --json").rows().len(), 2);
     home.run("export --format jsonl --out rows").exits(3).says("deedbook reconcile");
@@ -158,4 +159,41 @@ fn a_ledger_that_lost_nothing_needs_no_reconciliation() {
     home.ok("restore copy --nothing-lost --yes");
     enforced(&home).exits(0);
     assert_eq!(home.rows("search diagnosis").len(), 1);
+}
+
+#[test]
+fn no_import_brings_back_what_the_lost_history_had_erased() {
+    let turn = |role: &str, block: serde_json::Value| {
+        let message = json!({"role": role, "content": [block]});
+        format!("{}\n", json!({"type": role, "uuid": role, "sessionId": "s", "message": message}))
+    };
+    let call =
+        json!({"type": "tool_use", "id": "c", "name": "Bash", "input": {"command": "cat notes"}});
+    let result = json!({"type": "tool_result", "tool_use_id": "c", "content": "Ada Park is ill"});
+    let transcript = turn("assistant", call) + &turn("user", result);
+    for (saving, is_imported_meanwhile) in [
+        ("backup later", false),
+        ("backup later", true),
+        ("export --format bundle --out later", false),
+    ] {
+        let home = backed_up();
+        home.write("t.jsonl", &transcript);
+        home.ok("import t.jsonl");
+        home.ok("erase --person 'Ada Park' --reason request --yes");
+        home.ok(saving);
+        restore(&home);
+        if is_imported_meanwhile {
+            home.ok("import t.jsonl");
+        }
+        home.ok("reconcile --from later --yes").says("1 imported event");
+        home.ok("import t.jsonl");
+        assert_eq!(home.run("search Park --json").exits(3).out, "");
+        assert_eq!(home.run("search 'cat notes' --json").rows().len(), 1);
+        assert_eq!(
+            column(&home.run("actions --run s --json").rows(), "status"),
+            json!(["succeeded"])
+        );
+        home.ok("reconcile --from later").says("nothing to reconcile");
+        home.ok("verify");
+    }
 }

@@ -23,6 +23,18 @@ fn an_executor_that_is_killed_leaves_a_finding() {
 }
 
 #[test]
+fn a_command_whose_stream_ended_in_order_is_a_finding_after_a_day_with_no_result() {
+    let codes = |cast: &Cast| column(&cast.rows::<Finding>(json!({})), "code");
+    let mut cast = Cast::new("");
+    cast.act("x", "executor command");
+    assert_eq!(codes(&cast), json!([]));
+    cast.wait(2 * DAY);
+    assert_eq!(codes(&cast), json!(["recording-stopped"]));
+    cast.act("x", "executor succeeded");
+    assert_eq!(codes(&cast), json!([]));
+}
+
+#[test]
 fn a_stopped_stream_grows_graver_with_silence_and_is_settled_by_a_result() {
     let severities = |cast: &Cast| column(&cast.rows::<Finding>(json!({})), "severity");
     let mut cast = Cast::new("");

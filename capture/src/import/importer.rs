@@ -3,6 +3,7 @@
 use std::{
     ops::ControlFlow,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use deedbook_proto::{
@@ -32,6 +33,16 @@ const PENDING_BYTES: u64 = 16 << 20;
 /// A file with no known item among this many is of another format.
 const ITEMS_TO_RECOGNISE: u64 = 200;
 const BOOKMARKS_MAX: usize = 32;
+/// How long a writer may take to finish a line.
+const LINE_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Whether a file was written so lately that its last line may yet be finished. A pipe's never is.
+pub fn is_being_written(path: &Path) -> bool {
+    let file = path.metadata().ok().filter(|metadata| metadata.is_file());
+    let Some(modified) = file.and_then(|metadata| metadata.modified().ok()) else { return false };
+    // A time in the future is of another machine's clock.
+    modified.elapsed().unwrap_or_else(|ahead| ahead.duration()) < LINE_TIMEOUT
+}
 
 /// What has been made of one file so far.
 #[derive(Default)]
@@ -58,11 +69,14 @@ fn cannot_be_imported(agent: &str) -> String {
 
 impl Reading {
     fn read(&mut self, item: &Item, path: &Path, report: &mut FileReport) {
-        self.items += u64::from(!item.is_half_written);
+        if item.is_half_written && is_being_written(path) {
+            report.unfinished = true;
+            return;
+        }
+        self.items += 1;
         let values = match &item.value {
             Ok(Value::Array(values)) => values,
             Ok(value) => std::slice::from_ref(value),
-            Err(_) if item.is_half_written => return report.unfinished = true,
             Err(error) => return self.skip(&item.place, error, &item.damaged_text, report),
         };
         for value in values {

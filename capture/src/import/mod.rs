@@ -46,7 +46,7 @@ pub use event::Event;
 pub use find::transcripts_in;
 pub use formats::otlp;
 pub use histories::histories;
-pub use importer::{Bookmarks, Importer};
+pub use importer::{Bookmarks, Importer, is_being_written};
 pub use json::parse as parse_json;
 pub use memory::Memory;
 pub use report::FileReport;

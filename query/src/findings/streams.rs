@@ -19,6 +19,8 @@ use crate::{
 
 /// Few commands run for longer, so after this a silent producer is more likely gone than busy.
 const USUAL_SILENCE_MAX: i64 = time::HOUR;
+/// How long another stream may take to bring the result, if the command's own has ended in order.
+const HANDOVER_MAX: i64 = time::DAY;
 
 pub(super) fn check_keys(case: &Case, found: &mut Vec<Finding>) {
     for record in &case.action.records {
@@ -52,7 +54,14 @@ fn stopped_after(case: &Case, ran: &Ran) -> Result<Option<Finding>, QueryError> 
         return Ok(None);
     }
     let last = case.view.last_of_stream(ran.record)?;
-    let Some(last) = last.filter(|last| !last.header.has(Flag::Last)) else { return Ok(None) };
+    let Some(last) = last.filter(|last| !last.header.has(Flag::Last)) else {
+        let is_late = case.checker.now.saturating_sub(ran.record.ledger_time) > HANDOVER_MAX;
+        if !is_late || case.action.summary.tally.is_answered_at(Grade::Imported) {
+            return Ok(None);
+        }
+        let finding = Finding::new(Code::RecordingStopped, ran.record).uncertain();
+        return Ok(Some(finding.saying("the command has had no result for over a day")));
+    };
     let signer = case.view.signer(ran.record).map_or("unknown", |key| key.name());
     let finding = Finding::new(Code::RecordingStopped, ran.record).citing([last.index]).uncertain();
     let stop = format!("the stream of the key `{signer}` stops before the command's result");

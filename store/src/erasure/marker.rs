@@ -136,10 +136,15 @@ impl History {
         self.files().disk.put(MARKER, Marker { erasure, hash, segments }.to_text().as_bytes())
     }
 
+    /// Whether the marker names an erasure past the ledger's end, which shows that history was lost.
+    pub(crate) fn has_later_marker(&self) -> io::Result<bool> {
+        Ok(self.stored_marker()?.is_some_and(|marker| marker.erasure >= self.size()))
+    }
+
     /// Removes a marker that outlived lost history, as it would tell readers that the next erasures
     /// are finished.
     pub(crate) fn remove_later_marker(&self) -> io::Result<()> {
-        if self.stored_marker()?.is_some_and(|marker| marker.erasure >= self.size()) {
+        if self.has_later_marker()? {
             recheck_erasures(&*self.files().disk)?;
         }
         Ok(())

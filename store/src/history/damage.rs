@@ -63,10 +63,18 @@ impl History {
         })
     }
 
-    /// The first fault in what new records rest on, which is the tail and governance.
-    pub(crate) fn fault_under_new_records(&self) -> io::Result<Option<Fault>> {
+    /// The first content in the tail that is gone with no erasure record.
+    pub(crate) fn altered_in_tail(&self) -> Option<Fault> {
         let missing = self.records.tail().flaws.lock().missing.clone();
-        Ok(self.fault_in_governance()?.or_else(|| self.unexplained(&missing)))
+        self.unexplained(&missing)
+    }
+
+    /// The first fault in what new records rest on: governance, the tail's log, and the length of
+    /// its content, which must reach `content_end`.
+    pub(crate) fn fault_under_new_records(&self, content_end: u64) -> io::Result<Option<Fault>> {
+        let is_cut = self.files().content(self.tail_start())?.size()? < content_end;
+        let fault_in_content = if is_cut { self.altered_in_tail() } else { None };
+        Ok(self.fault_in_governance()?.or(fault_in_content))
     }
 
     /// The first fault that may have taken a governance record. Without that record the ledger

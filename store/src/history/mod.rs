@@ -52,6 +52,8 @@ pub(crate) enum Status {
     Backup,
     /// A backup that lies where its original was, and so would be taken for that.
     BackupInPlace,
+    /// It has lost its later records, and no succession says so yet.
+    HistoryLost,
 }
 
 impl History {
@@ -167,7 +169,7 @@ impl Snapshot for History {
     }
 
     fn unreconciled_size(&self) -> Option<u64> {
-        if self.status == Status::BackupInPlace {
+        if matches!(self.status, Status::BackupInPlace | Status::HistoryLost) {
             return Some(self.size());
         }
         self.governance.unreconciled().map(|loss| loss.index)

@@ -98,6 +98,7 @@ pub(crate) fn open(
         Some(Halt::MovedAway { .. }) => Status::Moved,
         Some(Halt::Backup) if is_where_copied_from(&*files.disk)? => Status::BackupInPlace,
         Some(Halt::Backup) => Status::Backup,
+        Some(Halt::HistoryLost { .. }) => Status::HistoryLost,
         _ => Status::Original,
     };
     let history = History { records, governance, seal: tail.seal.clone().or(seal), status };

@@ -7,7 +7,7 @@ use deedbook_proto::{Hash, v1::Header};
 use crate::{
     disk::{DiskFile, found},
     fault::Fault,
-    history::History,
+    history::{History, Status},
     index::layout,
     log::{
         content::{self, Content},
@@ -17,7 +17,7 @@ use crate::{
     segment::{
         Segment,
         files::Files,
-        replay::{Audit, Bounds, Replayed, replay},
+        replay::{Audit, Bounds, Replayed, is_zeros, replay},
     },
 };
 
@@ -125,7 +125,9 @@ fn mended_content(
             if !parts.contains(&part) || history.governance.is_erased(*index, &header, part) {
                 continue;
             }
-            if header.commits_to(part, &backup.read_content(segment.first, place.clone())?) {
+            let is_saved =
+                header.commits_to(part, &backup.read_content(segment.first, place.clone())?);
+            if is_saved && !may_have_been_erased(history, segment, *index, place.clone())? {
                 taken.push(place);
             } else {
                 is_whole = false;
@@ -148,6 +150,23 @@ fn mended_content(
     }
     let own = segment.files.clone();
     Ok(Some(Mended { own, backup: backup.clone(), first: segment.first, size, taken }))
+}
+
+/// Whether a part is as an erasure leaves it, and that erasure's record may be in a lost history.
+fn may_have_been_erased(
+    history: &History,
+    segment: &Segment,
+    index: u64,
+    place: Range<u64>,
+) -> io::Result<bool> {
+    let precedes_loss = history.status == Status::HistoryLost
+        || history.governance.losses().any(|loss| index < loss.index);
+    if !precedes_loss || !matches!(*segment.files.content(segment.first)?, Content::Packed(_)) {
+        return Ok(false);
+    }
+    let length = place.end - place.start;
+    let bytes = segment.files.read_content(segment.first, place)?;
+    Ok(bytes.len() as u64 == length && is_zeros(&bytes))
 }
 
 fn store_packed(mended: &Mended) -> io::Result<String> {

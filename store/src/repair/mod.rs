@@ -15,7 +15,7 @@ use crate::{
     disk::Disk,
     erasure::recheck_erasures,
     halt::Halt,
-    history::History,
+    history::{History, Status},
     log::{
         journal,
         names::{SEGMENTS, numbered},
@@ -53,10 +53,16 @@ pub fn repair(
         Halt::HistoryLost { evidence }.store(&**ledger, origin)?;
     }
     let mut mended = differences.mend(ledger, backup)?;
-    let history = History::open(ledger.clone())?;
+    let mut history = History::open(ledger.clone())?;
     // An erasure record may be among the lost, and the backup may hold what it erased.
     if history.fault_in_governance()?.is_some() {
         return Ok(mended);
+    }
+    let origin = history.governance.log_key().name();
+    if history.has_later_marker()? && Halt::read(&**ledger, origin)?.is_none() {
+        let evidence = "it has lost its end, and with that the record of an erasure".into();
+        Halt::HistoryLost { evidence }.store(&**ledger, origin)?;
+        history.status = Status::HistoryLost;
     }
     mended.extend(content::mend(&history, saved.files())?);
 

@@ -146,8 +146,17 @@ impl Segment {
 
     /// Turns the tail into a sealed segment.
     pub(crate) fn seal(&self, ending: &Ending) {
+        self.seal_with(ending, |built| self.store_index(built));
+    }
+
+    /// As [`Self::seal`], but stores no index, as one that lacks damaged content would hide that.
+    pub(crate) fn seal_in_memory(&self, ending: &Ending) {
+        self.seal_with(ending, |built| Sealed::open(built.into()).map(Arc::new));
+    }
+
+    fn seal_with(&self, ending: &Ending, open: impl FnOnce(Vec<u8>) -> Option<Arc<Sealed>>) {
         let sealed = match &*self.state.read() {
-            State::Growing(table) => self.store_index(layout::build(self.first, table, ending)),
+            State::Growing(table) => open(layout::build(self.first, table, ending)),
             _ => None,
         };
         if let Some(sealed) = sealed {

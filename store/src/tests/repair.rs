@@ -43,7 +43,10 @@ fn a_segment_that_has_grown_since_the_backup_keeps_its_later_records() {
         let backup = sample.back_up("backup");
         sample.add().unwrap();
         sample.edit(&segment_file(14, suffix), |bytes| bytes[20] ^= 4);
-        assert_eq!(sample.add().unwrap_err().kind(), ErrorKind::Damaged);
+        assert!(sample.fault().is_some());
+        if suffix == "log" {
+            assert_eq!(sample.add().unwrap_err().kind(), ErrorKind::Damaged);
+        }
         repair(&sample, &backup).unwrap();
         assert_eq!(sample.add().unwrap().indexes, [18, 19]);
         assert_eq!(sample.fault(), None);

@@ -20,6 +20,7 @@ use crate::{
         names::{FORMAT_FILE, FORMAT_LINE, log_name, raw_name},
         tip::Tip,
     },
+    pepper::Pepper,
     secrets::{ADMIN_KEY, put_log_key},
 };
 
@@ -44,6 +45,8 @@ pub fn create(disk: &(dyn Disk + 'static), time: i64) -> Result<KeyFile> {
     let log = KeyFile::from_seed(ledger, "ledger", rand::random());
     disk.put(ADMIN_KEY, admin.to_text().as_bytes())?;
     put_log_key(disk, &log)?;
+    // Now, so that every backup has it, and names events as the later history does.
+    Pepper::create(disk)?;
 
     let origin = format!("deedbook/{ledger}");
     let genesis = Genesis {

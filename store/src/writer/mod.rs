@@ -23,7 +23,7 @@ use crate::{
     disk::Disk,
     halt::Halt,
     history::{
-        History,
+        History, Status,
         open::{Opened, Timeline, open},
     },
     index::{growing::Growing, layout::Ending, table::SEGMENT_RECORDS_MAX},
@@ -97,14 +97,15 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// Opens a ledger, and recovers from a crash if there was one. Refuses one whose tail or
-    /// governance is damaged.
+    /// Opens a ledger, and recovers from a crash if there was one. Refuses one whose
+    /// governance or tail's log is damaged, or whose tail's content is cut short.
     pub fn open(disk: Arc<dyn Disk>, options: WriterOptions) -> Result<Self> {
         let Opened { history, tail: replayed, .. } =
             open(disk.clone(), Access::Writer, Timeline::Last)??;
         let first = history.tail_start();
         let files = history.files().clone();
-        let tip = match (history.fault_under_new_records()?, &replayed.tip) {
+        let fault = history.fault_under_new_records(replayed.reach.end.content)?;
+        let tip = match (fault, &replayed.tip) {
             (None, Some(tip)) => tip.clone(),
             (Some(fault), _) => return Err(Error::from(fault).at("refusing to append")),
             (None, None) => return Err(Error::damaged("refusing to append: the chain is broken")),
@@ -172,6 +173,9 @@ impl Writer {
 
     /// Signs nothing more under this origin, now or after a restart. An earlier halt stays.
     pub fn halt(&mut self, halt: Halt) -> Result<()> {
+        if self.halt.is_none() && matches!(halt, Halt::HistoryLost { .. }) {
+            self.history.status = Status::HistoryLost;
+        }
         let origin = self.history.governance.log_key().name();
         self.halt.get_or_insert(halt).store(&*self.history.files().disk, origin)
     }
@@ -324,6 +328,9 @@ impl Writer {
         if governance.log_key() != self.history.governance.log_key() {
             self.log_secret = secrets::log_secret(&*self.files().disk, governance.log_key())?;
             self.halt = None;
+            if self.history.status == Status::HistoryLost {
+                self.history.status = Status::Original;
+            }
         }
         let seal = self.sign_as(governance.log_key().name())?;
         self.history.records.size = self.tip.size();
@@ -406,7 +413,11 @@ impl Writer {
         let files = self.files().clone();
         let first = self.tip.size();
         self.tail = self.tail.next(first)?;
-        self.segment().seal(&ending);
+        if self.history.altered_in_tail().is_none() {
+            self.segment().seal(&ending);
+        } else {
+            self.segment().seal_in_memory(&ending);
+        }
         let next = Segment::growing(&files, first, Some(ending.tip), Growing::default());
         let sealed = self.history.records.segments.iter().cloned();
         self.history.records.segments = sealed.chain([next]).collect();
