@@ -29,6 +29,8 @@ pub const STAND_INS: &[(&str, &str)] = &[
 /// page runs. `setup.sh` or the page itself then gives that file to Deedbook.
 pub const SETTINGS: &[(&str, &str)] = &[
     ("[[rule]]", "policy.toml"),
+    ("[[guard]]", "guards.toml"),
+    ("[[program]]", "settings-of-a-program.toml"),
     ("witness_every = ", "server.toml"),
     ("console_hosts = [\"", "console.toml"),
     ("ticket = ", "redact.toml"),

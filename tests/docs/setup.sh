@@ -37,6 +37,7 @@ deedbook serve --dir other --config console.toml &
 
 ## docs/erasure.md
 deedbook exec --run r1 -- echo private
+deedbook exec --run r2 --action unlock -- echo unlock swordfish orders
 
 ## docs/exports.md
 DEEDBOOK_DIR=~/demo

@@ -79,7 +79,7 @@ fn an_empty_answer_inside_the_filter_or_from_headers_stands() {
         ("--agent tester", "actions --environment nowhere"),
         ("--agent tester", "pending"),
         (QUARTER, &format!("search private {QUARTER}")),
-        ("--resource k8s://prod", "who k8s://prod/unused"),
+        ("--resource k8s://prod", "touched k8s://prod/unused"),
         ("--opaque", "actions --opaque --class none"),
         ("", "who k8s://elsewhere"),
     ] {
@@ -94,10 +94,10 @@ fn an_empty_answer_inside_the_filter_or_from_headers_stands() {
 #[test]
 fn a_bundle_by_resource_cannot_tell_of_a_wider_question_or_a_loose_request() {
     let home = with_bundle("--resource k8s://prod --since 2026-04-01 --until 2026-06-01");
-    home.ok("who k8s://prod/api-one --since 2026-04-02 --until 2026-06-01 --bundle some");
-    home.run("who k8s://prod/api-one --bundle some").exits(3);
+    home.ok("touched k8s://prod/api-one --since 2026-04-02 --until 2026-06-01 --bundle some");
+    home.run("touched k8s://prod/api-one --bundle some").exits(3);
     home.ok("export --format bundle --out some --force --complete --resource k8s://prod/api-one");
-    home.run("who k8s://prod/api-one --indirect --bundle some").exits(3);
+    home.run("who k8s://prod/api-one --bundle some").exits(3);
 
     let request = json!({"kind": "egress", "host": "pay.example", "verdict": "allowed"});
     home.record("executor", [line("tester/r2", "staging", "02-03", request)]).exits(0);

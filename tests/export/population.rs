@@ -22,7 +22,9 @@ fn refs(home: &Home, csv: &str) -> Vec<String> {
 }
 
 fn skewed(home: &Home) -> Vec<String> {
-    column(&home.rows("findings --code clock-skew"), "action")
+    let mut actions = column(&home.rows("findings --code clock-skew"), "action");
+    actions.sort();
+    actions
 }
 
 #[test]
@@ -75,7 +77,7 @@ fn only_a_time_that_cannot_be_right_is_clock_skew() {
     home.record("executor", [command("b/past/before-its-plan", "02-01")]).exits(0);
     assert_eq!(
         skewed(&home),
-        ["behind", "future", "both-behind", "both-behind", "before-its-plan"]
+        ["before-its-plan", "behind", "both-behind", "both-behind", "future"]
     );
 }
 

@@ -21,6 +21,7 @@ search orders_old
 tail
 impact migrate-1.7
 impact --source https://tracker.example/881
+diff --run release-1.7
 report --incident inc-88
 pending
 incident list
@@ -103,7 +104,7 @@ exec --check /bin/false -- /bin/true
 exec --no-such-flag -- /bin/true
 hook claude-code --no-such-flag";
 
-const WITHOUT_JSON: [(&str, &str); 11] = [
+const WITHOUT_JSON: [(&str, &str); 12] = [
     ("completions", "it prints a script"),
     ("hook claude-code", "it prints nothing"),
     ("hook codex", "it prints nothing"),
@@ -112,6 +113,7 @@ const WITHOUT_JSON: [(&str, &str); 11] = [
     ("hook opencode", "it prints nothing"),
     ("mcp-proxy", "it passes its server's output on"),
     ("migrate", "it needs a cluster"),
+    ("policy starter", "it prints a policy"),
     ("serve", "it prints its address"),
     ("ui", "it prints its address"),
     ("witness", "it prints its address or its key"),

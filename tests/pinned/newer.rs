@@ -26,7 +26,7 @@ use crate::support::{
 };
 
 /// These never open the ledger that `--dir` names. `migrate` needs a cluster.
-const WITHOUT_A_LEDGER: [&str; 8] = [
+const WITHOUT_A_LEDGER: [&str; 9] = [
     "completions",
     "demo",
     "hook install",
@@ -34,6 +34,7 @@ const WITHOUT_A_LEDGER: [&str; 8] = [
     "hook uninstall",
     "migrate",
     "policy check",
+    "policy starter",
     "witness",
 ];
 

@@ -215,7 +215,7 @@ fn every_documented_route_answers_within_the_tokens_scope() {
     };
     for path in paths.keys().filter(is_question).filter(|path| !path.contains("export")) {
         let parameters = match &path[4..] {
-            "why" | "plan" | "impact" => "ref=a/r/x",
+            "why" | "plan" | "impact" | "diff" => "ref=a/r/x",
             "who" => "resource=/",
             "search" => "text=rm",
             "report" => "run=r",

@@ -222,10 +222,12 @@ fn each_fault_has_its_finding_and_no_other() {
             "frozen",
             "stream-gap",
             "stream-fork",
+            "guarded",
+            "unrecorded",
             "clock-skew",
             "recording-stopped"
         ],
-        "tested below, in aftermath, and clocks in export::population"
+        "tested below, in aftermath, gate::guards, capture::team and export::population"
     );
 }
 

@@ -96,7 +96,7 @@ fn a_record_with_an_outcome_of_its_own_has_its_own_effect() {
 fn example(parameter: Parameter) -> Value {
     match parameter {
         Parameter::Index | Parameter::Last | Parameter::Limit => json!(1),
-        Parameter::Opaque | Parameter::Indirect => json!(true),
+        Parameter::Opaque | Parameter::Indirect | Parameter::Exact => json!(true),
         Parameter::Severity => json!("high"),
         Parameter::Code => json!("frozen"),
         Parameter::To => json!("approve"),

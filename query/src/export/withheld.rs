@@ -5,7 +5,7 @@ use std::{any::Any, ops::ControlFlow};
 use deedbook_proto::v1::Kind;
 
 use crate::{
-    answers::{Impact, Story},
+    answers::{Impact, Story, WhoRow},
     engine::{
         completeness::Cause,
         criteria::Criteria,
@@ -66,9 +66,9 @@ impl Withheld {
             return Ok(false);
         }
         // A filter on content chose every action that a narrower one finds. It chose no record
-        // outside an action, such as a proxy's, and none that names only a folder above.
+        // outside an action, such as a proxy's, and none of the suspects that `who` lists.
         let is_inside = self.filter.asks_of_content()
-            && query.indirect != Some(true)
+            && Q::NAME != WhoRow::NAME
             && Criteria::fix(query, reader.now).is_ok_and(|asked| self.filter.covers(&asked));
         self.any(&view, &filter, |Record { header, .. }| {
             !is_inside
