@@ -471,6 +471,7 @@ mod tests {
     #[test]
     fn a_name_is_masked_however_it_is_written_and_what_is_around_it_stays() {
         let mut wrong = Vec::new();
+        let marks = Regex::new("«.*?»").unwrap();
         for (name, marked) in [
             ("Ada Park", "by\x1b[32m«Ada Park»\x1b[0m"),
             ("Ada Park", r"\e[1;32m«Ada Park»"),
@@ -496,7 +497,7 @@ mod tests {
             ("Ada Park", r#"{"first":"Ada","street":"Park"}"#),
             ("Zoë Quill", "Zoé Quill"),
         ] {
-            let expected = Regex::new("«.*?»").unwrap().replace_all(marked.as_bytes(), &b"*"[..]);
+            let expected = marks.replace_all(marked.as_bytes(), &b"*"[..]);
             let got = masked(&Needle::of_name(name).unwrap(), &marked.replace(['«', '»'], ""));
             if got.as_bytes() != &expected[..] {
                 wrong.push(format!("{marked:?} gave {got:?}"));

@@ -17,7 +17,8 @@ mod parse;
 mod programs;
 mod reading;
 mod scope;
-#[cfg(all(test, unix))]
+#[cfg(test)]
+#[cfg(unix)]
 mod soundness;
 mod syntax;
 #[cfg(test)]
