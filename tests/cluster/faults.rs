@@ -176,7 +176,7 @@ fn a_node_that_takes_long_to_open_the_ledger_keeps_its_turn() {
 }
 
 #[test]
-fn a_node_that_has_met_damage_answers_only_while_nobody_adds() {
+fn a_node_that_has_met_altered_content_goes_on_and_heeds_a_revocation() {
     let site = Site::with_keys(&["executor"]);
     site.ok("key new boss --role admin --out boss");
     let (token, sound) = (site.token("t"), site.node(100));
@@ -191,7 +191,7 @@ fn a_node_that_has_met_damage_answers_only_while_nobody_adds() {
     let damaged = site.node(100);
     assert_has(damaged.json("/v1/actions", &token)["damage"].clone(), "record");
     site.ok(&format!("token revoke t --key boss --token {token} {remote}"));
-    assert_eq!([&sound, &damaged].map(|node| node.get("/v1/actions", &token).0), [401, 503]);
+    assert_eq!([&sound, &damaged].map(|node| node.get("/v1/actions", &token).0), [401, 401]);
 }
 
 #[test]

@@ -12,6 +12,7 @@ PARAMETERS = {
     "why": "ref=migrate-1.7",
     "plan": "ref=migrate-1.7",
     "impact": "ref=migrate-1.7",
+    "diff": "ref=migrate-1.7",
     "who": "resource=k8s://prod",
     "search": "text=orders",
     "report": "run=release-1.7",
