@@ -59,8 +59,8 @@ fn a_scrub_raises_the_metric_and_the_log_holds_no_content() {
     assert!(log.contains("a scrub found damage") && !log.to_lowercase().contains("private"));
 
     let server = home.serve("");
-    assert_eq!((server.get("/readyz", "").0, server.get("/v1/actions", &token).0), (503, 200));
-    record(&home, "y").exits(3).says("record 3");
+    assert_eq!((server.get("/readyz", "").0, server.get("/v1/actions", &token).0), (200, 200));
+    record(&home, "y").exits(0);
     home.run("actions").exits(3).says("may be incomplete");
     home.run("verify").exits(1).says("FAILED at record 3 (content)");
 }

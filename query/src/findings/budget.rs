@@ -132,7 +132,8 @@ impl Checker<'_> {
                     if header.cost.is_some() {
                         outlay.costed_by = outlay.costed_by.max(Some(grade));
                     }
-                    if outlay.tally.deciding_grade() == Some(grade) {
+                    // The agent's word does not say how an executor's command ended.
+                    if grade >= outlay.tally.best_command_grade() {
                         outlay.last_ending = Some(header.meaningful_outcome());
                     }
                 }

@@ -163,7 +163,7 @@ impl Tally {
         self.ran() && !self.was_dry_run() && !self.was_stopped(self.best_command_grade())
     }
 
-    fn best_command_grade(&self) -> Grade {
+    pub fn best_command_grade(&self) -> Grade {
         let has_command = |grade: &Grade| self.accounts[*grade as usize].commands > 0;
         [Grade::Attested, Grade::Claimed].into_iter().find(has_command).unwrap_or(Grade::Imported)
     }

@@ -620,10 +620,16 @@ impl Model {
 
     fn bypass(&mut self, id: ActionId, step: Step) {
         let obstacles = self.obstacles(id, step);
+        // An autonomous agent needs no grant, but may not pass off a spent one as new.
+        let reuses_grant = self.level_of_run(id.run) == Level::Autonomous
+            && self.plan(id).is_some_and(|plan| {
+                plan.is_done() && plan.place_of(step).is_some_and(|place| plan.needs_renewal(place))
+            });
         let action = self.action(id);
         let is_unapproved = obstacles.contains(&Obstacle::Unapproved);
         let leaves_granted_plan = action.plans.iter().rev().skip(1).any(|plan| plan.is_granted);
         let is_critical = obstacles.iter().any(|obstacle| obstacle.is_critical())
+            || reuses_grant
             || (is_unapproved && leaves_granted_plan);
         action.is_critical |= is_critical;
         action.has_broken_rule |= is_critical || is_unapproved;
