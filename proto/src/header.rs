@@ -208,7 +208,7 @@ impl Body {
             Self::Retention(_) => Kind::Retention,
             Self::Export(_) => Kind::Export,
             Self::Succession(_) | Self::Reconciliation(_) => Kind::Succession,
-            Self::Recovery(_) => Kind::Recovery,
+            Self::Recovery(_) | Self::ErasureCutoff(_) => Kind::Recovery,
         }
     }
 }

@@ -34,6 +34,7 @@ pub mod lookup;
 pub mod note;
 pub mod proof;
 pub mod stream;
+mod texts;
 pub mod tile;
 pub mod tree;
 pub mod trust;
@@ -45,6 +46,7 @@ pub use header::{FORMAT_VERSION, HeaderError, ID_BYTES_MAX, canonical_id, check_
 pub use ids::{KeyId, LedgerId, StreamId};
 
 pub use limits::{BATCH_RECORDS_MAX, Limits, NESTING_MAX, RECORD_PARTS_MAX};
+pub use texts::Text;
 pub use vocabulary::Word;
 
 /// The protobuf messages of package `deedbook.v1`.

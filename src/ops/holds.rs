@@ -41,7 +41,6 @@ pub fn place(operator: &Operator, author: Author, new: NewHold) -> Result<HoldCh
         agent: new.agent.unwrap_or_default(),
         run: new.run.unwrap_or_default(),
         held: true,
-        covers_erased_runs: true,
     };
     let index = operator.govern(author, Body::Hold(hold))?;
     Ok(HoldChanged { index, name: new.name, held: true })

@@ -141,7 +141,7 @@ fn an_erased_run_takes_only_what_was_made_before_and_is_not_held() {
 }
 
 #[test]
-fn a_hold_keeps_what_arrives_for_a_run_that_the_first_release_erased() {
+fn a_run_that_the_first_release_erased_keeps_what_it_does_afterwards() {
     let home = recorded();
     let runs = vec![ErasedRun { agent: "a".into(), run: "r".into(), until: 0 }];
     let erasure = Draft::governance(Body::Erasure(Erasure { runs, ..Erasure::default() }), "asked");
@@ -149,11 +149,11 @@ fn a_hold_keeps_what_arrives_for_a_run_that_the_first_release_erased() {
     let batch = signed(&mut stream(&folder.admin_key().unwrap()), [erasure]);
     let mut writer = deedbook_store::Writer::open(folder.disk(), Default::default()).unwrap();
     append(&mut writer, &batch).unwrap();
+    let late =
+        draft("", json!({"kind": "context", "text": "dropped", "time": "2020-01-01T00:00:00Z"}));
+    append(&mut writer, &signed(&mut stream(&home.key("executor")), [late])).unwrap();
     drop(writer);
-    home.record("executor", [output("before", "dropped")]).exits(0);
-    home.ok("hold place case --agent a");
     home.record("executor", [output("after", "evidence")]).exits(0);
-    home.ok("hold release case");
     assert_eq!(in_home(&home, "dropped"), NOWHERE);
     home.ok("why after").says("evidence");
     home.ok("verify");

@@ -101,11 +101,11 @@ fn it_takes_more_records_from_a_command_a_server_and_its_spool() {
         assert_eq!(home.rows("deliver"), [json!({"waited": 1, "refused": 0})]);
         assert_eq!(home.rows("why spooled-call")[0]["commands"][0]["script"], "ls");
 
-        // An erasure stands against what arrives later, and a packed segment can be rewritten.
+        // What an erased run does afterwards is kept, and a packed segment can be rewritten.
         let late =
             json!({"kind": "context", "agent": "deployer", "run": "leak", "text": "late text"});
         home.record("throwaway-executor.key", [late]).exits(0);
-        assert_eq!(home.run("search 'late text' --json").exits(3).rows().len(), 0);
+        assert_eq!(home.run("search 'late text' --json").exits(3).rows().len(), 1);
         home.ok("erase --run release-1.7 --reason asked --yes");
         server.into_iter().for_each(|server| server.stop());
         verified(&home, "");

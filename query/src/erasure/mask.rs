@@ -2,10 +2,9 @@
 //!
 //! The spans of details are offsets into their [`joined`] texts.
 
-use std::collections::BTreeMap;
-
 use bytes::Bytes;
 use deedbook_proto::{
+    Text,
     hash::{self, SALT_BYTES},
     stream::Draft,
     v1::{self, Details, Header, Kind, Step, Verb, details::Body},
@@ -20,22 +19,6 @@ use crate::{
 
 const SPAN_BYTES: usize = 8;
 
-type Edit<'a> = &'a mut dyn FnMut(&mut String);
-
-fn for_each_of_map(map: &mut BTreeMap<String, String>, edit: Edit) {
-    for (mut name, mut value) in std::mem::take(map) {
-        edit(&mut name);
-        edit(&mut value);
-        map.insert(name, value);
-    }
-}
-
-fn for_each_of_step(step: &mut Step, edit: Edit) {
-    let Step { argv, script, tool, arguments, cwd, digests } = step;
-    argv.iter_mut().chain([script, tool, arguments, cwd]).for_each(&mut *edit);
-    for_each_of_map(digests, edit);
-}
-
 fn steps(body: &mut Option<Body>) -> Vec<&mut Step> {
     match body {
         Some(Body::Context(context)) => {
@@ -47,68 +30,19 @@ fn steps(body: &mut Option<Body>) -> Vec<&mut Step> {
     }
 }
 
-/// A body's texts, other than those of its steps.
-fn texts_of(body: &mut Body) -> Vec<&mut String> {
-    match body {
-        Body::Run(v1::RunDetails {
-            goal,
-            owner,
-            on_behalf_of,
-            model,
-            model_version,
-            loop_location,
-        }) => vec![goal, owner, on_behalf_of, model, model_version, loop_location],
-        Body::Context(v1::ContextDetails { source, digest, text, nested_call }) => {
-            let mut texts = vec![source, digest, text];
-            if let Some(call) = nested_call {
-                let v1::NestedCall { run, action, step: _, outcome: _ } = &mut **call;
-                texts.extend([run, action]);
+/// Visits every text of the details, one at a time.
+fn for_each_text(details: &mut Details, edit: &mut dyn FnMut(&mut String)) {
+    details.visit_texts(&mut |field| match field {
+        Text::Plain(text) | Text::Id(text) | Text::Json(text) | Text::Policy(text) => edit(text),
+        Text::Argv(argv) => argv.iter_mut().for_each(&mut *edit),
+        Text::Labels(map) | Text::Digests(map) => {
+            for (mut name, mut value) in std::mem::take(map) {
+                edit(&mut name);
+                edit(&mut value);
+                map.insert(name, value);
             }
-            texts
         }
-        Body::Proposal(v1::ProposalDetails {
-            steps: _,
-            rationale,
-            alternatives,
-            confidence: _,
-        }) => alternatives.iter_mut().chain([rationale]).collect(),
-        Body::Command(v1::CommandDetails {
-            step: _,
-            sandbox,
-            boot_id,
-            credential,
-            credential_scope,
-            snapshot,
-        }) => vec![sandbox, boot_id, credential, credential_scope, snapshot],
-        Body::Result(v1::ResultDetails { exit_code: _, output }) => vec![output],
-        Body::Egress(v1::EgressDetails { host, method, url, secret }) => {
-            vec![host, method, url, secret]
-        }
-        Body::Rollback(v1::RollbackDetails { snapshot }) => vec![snapshot],
-        Body::Policy(v1::PolicyDetails { toml }) => vec![toml],
-        _ => Vec::new(),
-    }
-}
-
-/// Visits every text of the details. The patterns name each field, so that a new one cannot be
-/// forgotten here and then be out of an erasure's reach.
-fn for_each_text(details: &mut Details, edit: Edit) {
-    let Details { body, note, resources, cwd, attachments, person, cuts, labels } = details;
-    for step in steps(body) {
-        for_each_of_step(step, edit);
-    }
-    body.iter_mut().flat_map(texts_of).chain([note, cwd, person]).for_each(&mut *edit);
-    for v1::Resource { uri, verb: _ } in resources {
-        edit(uri);
-    }
-    for v1::Attachment { name, media_type } in attachments {
-        edit(name);
-        edit(media_type);
-    }
-    for v1::Cut { field, full_bytes: _, digest: _ } in cuts {
-        edit(field);
-    }
-    for_each_of_map(labels, edit);
+    });
 }
 
 /// Every text of the details that is not empty, each followed by a space. A text that was split

@@ -95,7 +95,7 @@ impl Subjects {
         for Record { index, header, .. } in governance {
             let is_concerned = match header.governance_body() {
                 Some(Body::Genesis(_) | Body::Succession(_) | Body::Reconciliation(_)) => true,
-                Some(Body::Policy(_) | Body::Retention(_)) => true,
+                Some(Body::Policy(_) | Body::Retention(_) | Body::ErasureCutoff(_)) => true,
                 Some(Body::Enrolment(_) | Body::Revocation(_) | Body::Compromise(_)) => {
                     key_of(header).is_some_and(|key| self.keys.contains(&key))
                 }

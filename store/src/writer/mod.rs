@@ -14,7 +14,7 @@ use deedbook_proto::{
     checkpoint::Checkpoint,
     error::{Error, Result},
     key_file::KeyFile,
-    v1::{Recovery, governance::Body},
+    v1::{ErasureCutoff, Recovery, governance::Body},
 };
 use deedbook_query::{Scan, governance::Governance, index::Term};
 
@@ -260,7 +260,23 @@ impl Writer {
         write(self).inspect_err(|error| self.failure = Some(error.clone()))
     }
 
+    /// Stores an [`ErasureCutoff`] if a record of `group` would otherwise lose its content.
+    fn cut_off_open_erasures(&mut self, group: &[Admitted]) -> Result<()> {
+        let governance = &self.history.governance;
+        let mut records = group.iter().flat_map(|admitted| admitted.batch.records());
+        if governance.needs_erasure_cutoff()
+            && records.any(|record| governance.may_erase_on_arrival(&record.kept.entry))
+            && let Some(key) = self.log_secret.as_ref().filter(|_| self.halt.is_none())
+        {
+            let batch = lone_batch(key, Body::ErasureCutoff(ErasureCutoff {}))?;
+            let admitted = Admitted::check(batch, governance, &Limits::default())?;
+            self.commit_group(&[admitted])?.remove(0)?;
+        }
+        Ok(())
+    }
+
     fn commit_group(&mut self, group: &[Admitted]) -> Result<Vec<Result<Stored>>> {
+        self.cut_off_open_erasures(group)?;
         let copies = match group {
             [only] => copies::of(only, &self.history, self.log_secret.as_ref()),
             _ => Ok(Vec::new()),

@@ -49,8 +49,10 @@ pub struct Decided<T> {
 struct RunErasure {
     /// The erasure record's index.
     index: u64,
-    /// As in [`v1::ErasedRun`].
+    /// As in [`v1::ErasedRun`]. Where that has none, the erasure's ledger time.
     until: i64,
+    /// Whether it has no `until` of its own, and so covers all that arrives before the cutoff.
+    is_open_ended: bool,
 }
 
 impl RunErasure {
@@ -75,6 +77,9 @@ pub(super) struct Erasures {
     /// By run, and then by agent: every erasure, oldest first.
     runs: HashTrieMapSync<String, HashTrieMapSync<String, Vec<RunErasure>>>,
     run_terms: HashTrieSetSync<Term>,
+    has_open_ended: bool,
+    /// The index of the first [`v1::ErasureCutoff`].
+    cutoff: Option<u64>,
     /// The findings that erasures kept, by the index of the record that each is about.
     kept: HashTrieMapSync<u64, VectorSync<v1::KeptFinding>>,
     /// Likewise those that only the loss of content raises, each with its erasure's index.
@@ -153,8 +158,8 @@ impl Erasures {
         if header.copy_of().is_some() {
             // Its original had outlasted the erasure.
             false
-        } else if erasure.until == 0 {
-            !holds.any(|hold| hold.covers_erased_runs)
+        } else if erasure.is_open_ended && self.cutoff.is_none_or(|cutoff| index < cutoff) {
+            true
         } else {
             erasure.postdates(header) && holds.next().is_none()
         }
@@ -169,7 +174,7 @@ impl Erasures {
     }
 
     /// Without a check, so that an erasure can also be tried out.
-    fn add(&mut self, index: u64, erasure: &v1::Erasure) {
+    fn add(&mut self, index: u64, time: i64, erasure: &v1::Erasure) {
         for erased in &erasure.parts {
             if erased.parts.is_empty() {
                 self.add_range(indexes(erased), index);
@@ -186,7 +191,10 @@ impl Erasures {
         for v1::ErasedRun { agent, run, until } in &erasure.runs {
             let agents = self.runs.get(run).cloned().unwrap_or_default();
             let mut of_run = agents.get(agent).cloned().unwrap_or_default();
-            of_run.push(RunErasure { index, until: *until });
+            let is_open_ended = *until == 0;
+            let until = if is_open_ended { time } else { *until };
+            of_run.push(RunErasure { index, until, is_open_ended });
+            self.has_open_ended |= is_open_ended;
             self.runs.insert_mut(run.clone(), agents.insert(agent.clone(), of_run));
             self.run_terms.insert_mut(Term::run(run));
         }
@@ -196,6 +204,7 @@ impl Erasures {
         for unfounded in &erasure.unfounded {
             push(&mut self.unfounded, unfounded.about, (index, unfounded.clone()));
         }
+        self.all.push_back_mut(Arc::new(Decided { index, time, body: erasure.clone() }));
     }
 
     pub fn erase(
@@ -239,9 +248,12 @@ impl Erasures {
                 return forbidden(why);
             }
         }
-        self.add(index, erasure);
-        self.all.push_back_mut(Arc::new(Decided { index, time, body: erasure.clone() }));
+        self.add(index, time, erasure);
         Ok(())
+    }
+
+    pub fn cut_off(&mut self, index: u64) {
+        self.cutoff.get_or_insert(index);
     }
 
     pub fn hold(&mut self, index: u64, time: i64, hold: &v1::Hold) -> Result<(), Denial> {
@@ -369,6 +381,11 @@ impl Governance {
         !terms.is_empty() && entry.run().is_some_and(|run| terms.contains(&run))
     }
 
+    /// Whether a run that release 0.1 erased still loses all that arrives, new evidence included.
+    pub fn needs_erasure_cutoff(&self) -> bool {
+        self.erasures.has_open_ended && self.erasures.cutoff.is_none()
+    }
+
     /// The holds in force, by name.
     pub fn holds(&self) -> impl Iterator<Item = &Decided<v1::Hold>> {
         self.erasures.holds.values()
@@ -400,12 +417,7 @@ impl Governance {
     /// The state as it would be if `erasure` were stored at `index`.
     pub(crate) fn supposing(&self, index: u64, erasure: &v1::Erasure) -> Self {
         let mut next = self.clone();
-        next.erasures.add(index, erasure);
-        next.erasures.all.push_back_mut(Arc::new(Decided {
-            index,
-            time: 0,
-            body: erasure.clone(),
-        }));
+        next.erasures.add(index, 0, erasure);
         next
     }
 

@@ -148,6 +148,7 @@ impl Governance {
             Some(Body::Succession(succession)) => next.succeed(index, succession)?,
             Some(Body::Reconciliation(reconciliation)) => next.reconcile(reconciliation),
             Some(Body::Erasure(erasure)) => next.erasures.erase(index, now, header, erasure)?,
+            Some(Body::ErasureCutoff(_)) => next.erasures.cut_off(index),
             Some(Body::Hold(hold)) => next.erasures.hold(index, now, hold)?,
             Some(Body::Retention(days)) => next.erasures.retain(index, now, *days)?,
             Some(Body::Policy(_)) => next.set_policy(index, now),

@@ -83,8 +83,9 @@ class Governance:
         self._minimum_days = _USUAL_MINIMUM_DAYS
         self._erased_parts: set[tuple[int, int | None]] = set()
         self._masked_parts: set[tuple[int, int]] = set()
-        # For each (agent, run), the index and the `until` of its latest erasure.
-        self._erased_runs: dict[tuple[str, str], tuple[int, int]] = {}
+        # For each (agent, run), the index, the `until` and the ledger time of its latest erasure.
+        self._erased_runs: dict[tuple[str, str], tuple[int, int, int]] = {}
+        self._has_erasure_cutoff = False
         self._erased_on_arrival: set[int] = set()
         self._add_key(Enrolled(genesis.admin))
         self._add_log_key(genesis.origin, genesis.log_key)
@@ -130,7 +131,9 @@ class Governance:
             case "level":
                 self._change_level(index, signer, header)
             case "erasure":
-                self._erase(index, header)
+                self._erase(index, now, header)
+            case "erasure_cutoff":
+                self._has_erasure_cutoff = True
             case "hold":
                 self._hold(body.hold)
             case "retention":
@@ -142,7 +145,7 @@ class Governance:
     def is_erased(self, index: int, record: Record, number: int) -> bool:
         if (index, number) in self._erased_parts:
             return _is_erasable(record.header, by_part=True)
-        run_erased_at, _ = self._erased_runs.get(record.ids[:2], (0, 0))
+        run_erased_at, _, _ = self._erased_runs.get(record.ids[:2], (0, 0, 0))
         is_with_run = index < run_erased_at or index in self._erased_on_arrival
         is_whole = (index, None) in self._erased_parts or is_with_run
         return is_whole and _is_erasable(record.header, by_part=False)
@@ -150,12 +153,12 @@ class Governance:
     def _is_erased_on_arrival(self, header: pb.Header) -> bool:
         if (header.agent, header.run) not in self._erased_runs:
             return False
-        erased_at, until = self._erased_runs[header.agent, header.run]
+        erased_at, until, ledger_time = self._erased_runs[header.agent, header.run]
         holds = self._holds_on(header.agent, header.run)
-        if until == 0:
-            return not any(hold.covers_erased_runs for hold in holds)
+        if until == 0 and not self._has_erasure_cutoff:
+            return True
         has_seen_erasure = not header.source and header.seen > erased_at
-        return 0 < header.time <= until and not has_seen_erasure and not holds
+        return 0 < header.time <= (until or ledger_time) and not has_seen_erasure and not holds
 
     def _existing(self, key_id: bytes) -> Enrolled:
         _require(key_id in self.keys, "it names a key that is not enrolled")
@@ -275,7 +278,7 @@ class Governance:
                     is_old = not retention or now - record.ledger_time >= retention
                     _require(is_old, "it erases a record within the retention, with no reason")
 
-    def _erase(self, index: int, header: pb.Header) -> None:
+    def _erase(self, index: int, now: int, header: pb.Header) -> None:
         erasure = header.governance.erasure
         identifier("an erasure's selector", erasure.selector, required=False)
         for named in erasure.parts:
@@ -292,7 +295,7 @@ class Governance:
             run = identifier("an erased agent", it.agent), identifier("an erased run", it.run)
             _require(not self._holds_on(*run), "it erases a run under a hold")
             _require(header.commitments, "it erases a run with no reason")
-            self._erased_runs[run] = index, it.until
+            self._erased_runs[run] = index, it.until, now
 
     def _hold(self, hold: gov.Hold) -> None:
         identifier("a hold's name", hold.name)

@@ -23,6 +23,7 @@ _KINDS = {
 _KIND_OF_BODY = dict.fromkeys(["enrolment", "revocation", "compromise"], "key")
 _KIND_OF_BODY["token_revocation"] = "token"
 _KIND_OF_BODY["reconciliation"] = "succession"
+_KIND_OF_BODY["erasure_cutoff"] = "recovery"
 _OF_AN_ACTION = {"proposal", "validation", "approval", "command", "result"}
 _OWN_WORK = {"unknown", "run", "context", "proposal", "validation", "command", "result"}
 _WRITES: dict[int, set[str]] = {

@@ -1,11 +1,11 @@
-//! Every text of a record. Each message is taken apart whole, so a new field cannot be forgotten.
+//! Redacts every text of a record.
 
 use std::{borrow::Cow, collections::BTreeMap};
 
 use deedbook_proto::{
-    ID_BYTES_MAX, canonical_id, hash,
+    ID_BYTES_MAX, Text, canonical_id, hash,
     stream::Draft,
-    v1::{self, Details, Header, Step, details::Body},
+    v1::{Header, Step},
 };
 
 use super::redactor::Redactor;
@@ -16,7 +16,7 @@ impl Redactor {
         if !draft.header.is_governance() {
             self.header(&mut draft.header);
         }
-        self.details(&mut draft.details);
+        draft.details.visit_texts(&mut |text| self.field(text));
         // A zero byte marks a binary file, which a marker would break.
         for bytes in draft.attachments.iter_mut().filter(|bytes| !bytes.contains(&0)) {
             let mut redacted = Vec::with_capacity(bytes.len());
@@ -67,9 +67,33 @@ impl Redactor {
         }
     }
 
-    fn each<'a>(&self, texts: impl IntoIterator<Item = &'a mut String>) {
-        for text in texts {
-            self.named("", text);
+    pub(crate) fn step(&self, step: &mut Step) {
+        step.visit_texts(&mut |text| self.field(text));
+    }
+
+    fn field(&self, field: Text) {
+        match field {
+            Text::Plain(text) => _ = self.named("", text),
+            Text::Id(id) => self.id(id),
+            Text::Json(json) => {
+                if let Cow::Owned(redacted) = self.json(json) {
+                    *json = redacted;
+                }
+            }
+            Text::Policy(_) => {}
+            Text::Argv(argv) => self.argv(argv),
+            Text::Labels(labels) => {
+                for (name, value) in labels.iter_mut() {
+                    self.named(name, value);
+                }
+                self.keys(labels);
+            }
+            Text::Digests(digests) => {
+                for digest in digests.values_mut() {
+                    self.named("", digest);
+                }
+                self.keys(digests);
+            }
         }
     }
 
@@ -78,91 +102,5 @@ impl Redactor {
             self.key(&mut key);
             map.insert(key, value);
         }
-    }
-
-    fn details(&self, details: &mut Details) {
-        let Details { body, note, resources, cwd, attachments, person, cuts, labels } = details;
-        self.each([note, cwd, person]);
-        self.each(resources.iter_mut().map(|v1::Resource { uri, verb: _ }| uri));
-        self.each(cuts.iter_mut().map(|cut| &mut cut.field));
-        for v1::Attachment { name, media_type } in attachments {
-            self.each([name, media_type]);
-        }
-        for (name, value) in labels.iter_mut() {
-            self.named(name, value);
-        }
-        self.keys(labels);
-        if let Some(body) = body {
-            self.body(body);
-        }
-    }
-
-    // A body that the format gains must get an arm of its own.
-    #[deny(clippy::wildcard_enum_match_arm)]
-    fn body(&self, body: &mut Body) {
-        match body {
-            Body::Run(v1::RunDetails {
-                goal,
-                owner,
-                on_behalf_of,
-                model,
-                model_version,
-                loop_location,
-            }) => self.each([goal, owner, on_behalf_of, model, model_version, loop_location]),
-            Body::Context(v1::ContextDetails { source, digest, text, nested_call }) => {
-                self.each([source, digest, text]);
-                if let Some(v1::NestedCall { run, action, step, outcome: _ }) =
-                    nested_call.as_deref_mut()
-                {
-                    self.id(run);
-                    self.id(action);
-                    if let Some(step) = step {
-                        self.step(step);
-                    }
-                }
-            }
-            Body::Proposal(v1::ProposalDetails {
-                steps,
-                rationale,
-                alternatives,
-                confidence: _,
-            }) => {
-                self.each(alternatives.iter_mut().chain([rationale]));
-                for step in steps {
-                    self.step(step);
-                }
-            }
-            Body::Command(v1::CommandDetails {
-                step,
-                sandbox,
-                boot_id,
-                credential,
-                credential_scope,
-                snapshot,
-            }) => {
-                self.each([sandbox, boot_id, credential, credential_scope, snapshot]);
-                if let Some(step) = step {
-                    self.step(step);
-                }
-            }
-            Body::Result(v1::ResultDetails { exit_code: _, output }) => self.each([output]),
-            Body::Egress(v1::EgressDetails { host, method, url, secret }) => {
-                self.each([host, method, url, secret])
-            }
-            Body::Rollback(v1::RollbackDetails { snapshot }) => self.each([snapshot]),
-            Body::Policy(_) => {}
-            _ => {}
-        }
-    }
-
-    pub(crate) fn step(&self, step: &mut Step) {
-        let Step { argv, script, tool, arguments, cwd, digests } = step;
-        self.each([script, tool, cwd]);
-        self.argv(argv);
-        if let Cow::Owned(redacted) = self.json(arguments) {
-            *arguments = redacted;
-        }
-        self.each(digests.values_mut());
-        self.keys(digests);
     }
 }
