@@ -320,8 +320,8 @@ impl Target {
         files::replace(&trial, b"")?;
         files::remove(&trial)?;
         let sink = self.sink_per_call();
-        let key = self.importer(&sink, key).await?;
-        let answer = self.session(sink, key).lookup(Lookup::default()).await?;
+        let signer = self.importer(&sink, key).await?;
+        let answer = self.session(sink, signer).lookup(Lookup::default()).await?;
         let enrolment = answer.enrolment.unwrap_or_default();
         if (1..=clock::now()).contains(&enrolment.expires) {
             let message = format!("the key `{}` has expired", enrolment.name);
@@ -329,8 +329,12 @@ impl Target {
         }
         let header = Header { agent: agent.to_owned(), run: new_id(), ..Header::default() };
         check_may_write(&Key::new(enrolment)?, &header, Kind::Run)?;
-        // Events of an earlier install may wait for a key that is gone, which `holdup` then tells.
-        let _ = self.deliver(None, timeout).await;
+        // Events of an earlier install may wait for a key that is gone. This one then sends them.
+        let delivery = self.deliver(None, timeout).await;
+        if key.is_some() && delivery.is_err_and(|error| error.kind().is_refusal()) {
+            // If that fails too, `holdup` tells.
+            let _ = self.deliver(key, timeout).await;
+        }
         Ok(())
     }
 

@@ -27,7 +27,7 @@ use crate::{
     blocked::Tries,
     deliver::Target,
     follow::Followed,
-    hosts::{self, Profile},
+    hosts::{self, Profile, answerers},
     import::{
         self, BLOCKED, Event, Memory,
         hooks::{self, Host, Listener},
@@ -77,10 +77,13 @@ impl Hook {
     /// The same, with the transcript to follow if the host may yet write more about it.
     pub fn hear(&self, payload: &Value) -> Result<(Vec<Event>, Option<Followed>)> {
         let transcript = self.profile().transcript(payload);
+        let cwd = Path::new(payload["cwd"].as_str().unwrap_or_default());
         let mut listener = Listener {
             host: self.host,
             environment: self.environment.clone(),
             is_enforcing: self.recording == Recording::Enforcing,
+            may_another_answer: payload["hook_event_name"] == answerers::REQUEST_EVENT
+                && answerers::may_another_answer(self.profile(), cwd),
             memory: self.memory(),
         };
         let mut heard = listener.hear(payload, clock::now(), transcript.as_deref())?;

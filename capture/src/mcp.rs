@@ -24,11 +24,11 @@ use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use serde_json::Value;
 
+use self::{host_calls::Placement, lines::messages};
 pub use self::{
-    host_calls::HostCalls,
+    host_calls::{HostAction, HostCalls},
     lines::{check_unambiguous, request_ids},
 };
-use self::{host_calls::Placement, lines::messages};
 use crate::import::Tools;
 
 const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
@@ -50,6 +50,8 @@ pub struct ToolCall {
     pub step: Step,
     /// Whether the client chose its action's id.
     pub names_action: bool,
+    /// The host's action for it. An enforced call is not in that action yet.
+    pub of_host: Option<HostAction>,
 }
 
 #[derive(Clone)]
@@ -129,6 +131,20 @@ impl Conversation {
         Ok(())
     }
 
+    /// Puts a call, and all that comes of it, in another action.
+    pub fn move_call(&mut self, command: &mut Draft, to: &Header) {
+        for awaited in self.awaited.values_mut() {
+            if let Awaited::Call(call) = awaited
+                && call.header.action == command.header.action
+            {
+                call.header = to.clone();
+            }
+        }
+        command.header.agent.clone_from(&to.agent);
+        command.header.run.clone_from(&to.run);
+        command.header.action.clone_from(&to.action);
+    }
+
     /// Expects no answer to a line's requests, as the server never got them.
     pub fn forget(&mut self, line: &[u8]) {
         for id in request_ids(line) {
@@ -173,7 +189,7 @@ impl Conversation {
         let arguments = Excerpt::of(line).into_text(&mut details, "arguments");
         let step = Step { tool: "unknown".into(), arguments, ..Step::default() };
         let command = command(&self.next_action(""), step.clone(), details);
-        Request::Call(Box::new(ToolCall { command, step, names_action: false }))
+        Request::Call(Box::new(ToolCall { command, step, names_action: false, of_host: None }))
     }
 
     fn request(&mut self, message: &Value) -> Option<Request> {
@@ -217,11 +233,21 @@ impl Conversation {
             return None;
         }
         let named = text(&params["_meta"][ACTION]);
-        let host_calls = self.host_calls.as_ref().filter(|_| named.is_empty());
-        let header = match host_calls.map(|it| it.place(&params["_meta"], &self.base)) {
-            Some(Placement::Hosts(header)) => *header,
+        let is_enforced = self.host_calls.as_ref().is_some_and(HostCalls::is_enforcing);
+        let host_calls = self.host_calls.as_mut().filter(|_| named.is_empty());
+        let of_host = match host_calls.map(|it| it.place(&params["_meta"], &self.base)) {
+            Some(Placement::Hosts(action)) => Some(*action),
+            Some(Placement::Answer(header)) => {
+                let call = Call { header: *header, tool: short(tool), digest };
+                self.awaited.insert(id, Awaited::Call(call.into()));
+                return None;
+            }
             Some(Placement::Recorded) => return None,
-            Some(Placement::Own) | None => self.next_action(named),
+            Some(Placement::Own) | None => None,
+        };
+        let header = match &of_host {
+            Some(action) if !is_enforced => action.ids.clone(),
+            _ => self.next_action(named),
         };
         let names_action = header.action == named;
         let labels = self.hints.get(tool).cloned().unwrap_or_default();
@@ -244,7 +270,7 @@ impl Conversation {
         let command = command(&header, step, details);
         self.awaited.insert(id, Awaited::Call(Call { header, tool: short(tool), digest }.into()));
         let step = Step { tool: tool.to_owned(), arguments, ..Step::default() };
-        Some(Request::Call(Box::new(ToolCall { command, step, names_action })))
+        Some(Request::Call(Box::new(ToolCall { command, step, names_action, of_host })))
     }
 
     fn answer(&mut self, message: &Value) -> Option<Vec<Draft>> {

@@ -8,9 +8,10 @@ use std::{
 
 use deedbook_proto::{
     stream::Draft,
-    v1::{Outcome, details::Body},
+    v1::{Details, Header, Kind, Outcome, RunDetails, details::Body},
 };
 use deedbook_query::origin::{BRANCH_LABEL, MACHINE_LABEL, REPOSITORY_LABEL, repository_name};
+use deedbook_sdk::drafts::draft;
 
 use crate::{
     actor::stated,
@@ -100,11 +101,28 @@ fn fitted(mut name: String) -> String {
     name
 }
 
+/// Makes a record that the run in `ids` goes on here, in this process's working folder.
+pub(crate) fn of_run_here(ids: &Header, outcome: Outcome) -> Draft {
+    let header = Header {
+        outcome: outcome.into(),
+        action: String::new(),
+        class: String::new(),
+        ..ids.clone()
+    };
+    let mut details = Details::default();
+    if let Ok(cwd) = env::current_dir() {
+        details.labels.insert("cwd".into(), cwd.to_string_lossy().into_owned());
+    }
+    let mut record = draft(&header, Kind::Run, Some(Body::Run(RunDetails::default())), details);
+    Origin::default().stamp(&mut record, Presence::Live);
+    record
+}
+
 impl Origin {
-    /// Completes the record of a run's start, and leaves any other alone. What its source says stays.
+    /// Completes a run's own record, unless that is of its end. What its source says stays.
     pub(crate) fn stamp(&self, draft: &mut Draft, presence: Presence) {
-        let is_start = draft.header.outcome() == Outcome::Started;
-        let Some(Body::Run(run)) = draft.details.body.as_mut().filter(|_| is_start) else { return };
+        let is_end = draft.header.outcome() == Outcome::Ended;
+        let Some(Body::Run(run)) = draft.details.body.as_mut().filter(|_| !is_end) else { return };
         let labels = &mut draft.details.labels;
         let mut person = stated(self.person.clone());
         let mut machine = stated(self.machine.clone());

@@ -18,7 +18,7 @@ use std::{
 use deedbook_proto::{
     error::{Error, Result},
     stream::Draft,
-    v1::{Details, Flag, Header, Kind, Outcome, RunDetails, details::Body},
+    v1::{Details, Enrolment, Flag, Header, Kind, Outcome, RunDetails, details::Body},
 };
 use deedbook_query::governance::Key;
 use deedbook_sdk::{
@@ -30,6 +30,7 @@ use deedbook_sdk::{
 };
 use foldhash::HashSet;
 use parking_lot::Mutex;
+use prost::Message;
 use rustix::stdio;
 use serde_json::json;
 
@@ -39,6 +40,7 @@ use crate::{
     deliver::Target,
     import::{Memory, Tools},
     mcp::{self, Conversation, HostCalls, Request, ToolCall},
+    origin,
 };
 
 /// A longer line is passed on in pieces of this size, which cannot be read as messages.
@@ -69,6 +71,12 @@ pub struct Proxy<'a> {
 
 struct Shared {
     conversation: Mutex<Conversation>,
+    /// The server's command line.
+    server: String,
+    /// The ids of the proxy's own actions.
+    base: Header,
+    /// By agent and run, those that need no record of their origin, or no further one.
+    known_runs: Mutex<HashSet<(String, String)>>,
     recorder: Recorder,
     target: Target,
     /// Wakes the thread that delivers. It is gone once the proxy is ending.
@@ -91,13 +99,22 @@ impl Proxy<'_> {
         // With a recorder of its own, a delivery that waits for the ledger holds up no call.
         let sender = self.target.recorder(self.key.clone())?;
         Tools::of_process()?;
+        let mut memory = Memory::beside(self.target.reserve.as_deref());
         let key = enrolled_key(&recorder)?;
+        let is_reachable = key.is_some();
+        let key = latest_enrolment(key, &self.key, &mut memory);
         let (base, owns_run) = self.checked_ids(key.as_ref())?;
-        // A stated run, and the ids under which the policy is enforced, are the operator's choice.
-        let may_join = owns_run && self.approval_timeout.is_none();
-        let host_calls = key
-            .filter(|_| may_join)
-            .map(|key| HostCalls::new(key, Memory::beside(self.target.reserve.as_deref())));
+        let mut known_runs = HashSet::default();
+        // A stated run is left to whoever began it.
+        if !owns_run && (!is_reachable || recorder.has_run(&base).unwrap_or(true)) {
+            known_runs.insert(run_of(&base));
+        }
+        let host_calls = key.map(|key| HostCalls::new(key, memory));
+        let host_calls = match self.approval_timeout {
+            // The caps of a stated run count only the actions that are in it.
+            Some(_) => host_calls.filter(|_| owns_run).map(HostCalls::enforcing),
+            None => host_calls,
+        };
         let server = self.server_in_words()?;
 
         let supervisor = Supervisor::new()?;
@@ -109,6 +126,9 @@ impl Proxy<'_> {
         let (wake, woken) = mpsc::sync_channel(1);
         let shared = Arc::new(Shared {
             conversation: Mutex::new(Conversation::new(base.clone(), host_calls)),
+            server,
+            base: base.clone(),
+            known_runs: Mutex::new(known_runs),
             recorder,
             target: self.target.clone(),
             wake: Mutex::new(Some(wake)),
@@ -117,9 +137,6 @@ impl Proxy<'_> {
             warn: self.warn,
             how_to_approve: self.how_to_approve,
         });
-        if owns_run {
-            shared.keep_or_warn(run_record(&base, &server, Outcome::Started));
-        }
         if let Some(input) = child.stdin.take() {
             let shared = shared.clone();
             let timeout = self.approval_timeout;
@@ -138,8 +155,8 @@ impl Proxy<'_> {
             for result in results {
                 shared.keep_or_warn(result);
             }
-            if owns_run {
-                shared.keep_or_warn(run_record(&base, &server, Outcome::Ended));
+            if owns_run && shared.known_runs.lock().contains(&run_of(&base)) {
+                shared.keep_or_warn(end_of_run(&base));
             }
             shared.wake.lock().take();
             status
@@ -179,14 +196,26 @@ fn enrolled_key(recorder: &Recorder) -> Result<Option<Key>> {
     }
 }
 
-fn run_record(base: &Header, server: &str, outcome: Outcome) -> Draft {
-    let labels = [("mcp_server".to_owned(), server.to_owned())].into();
-    let mut header = Header { outcome: outcome.into(), class: String::new(), ..base.clone() };
-    if outcome == Outcome::Ended {
-        header.set(Flag::Last);
+/// Notes how the ledger has enrolled a key, or during an outage returns what it last said.
+fn latest_enrolment(key: Option<Key>, signer: &Identity, memory: &mut Memory) -> Option<Key> {
+    let name = ["enrolment", &hex::encode(signer.id().0)];
+    if let Some(key) = key {
+        memory.write(&name, &hex::encode(key.enrolment().encode_to_vec()));
+        return Some(key);
     }
-    let body = Some(Body::Run(RunDetails::default()));
-    draft(&header, Kind::Run, body, Details { labels, ..Details::default() })
+    let noted = hex::decode(memory.read(&name)?).ok()?;
+    Key::new(Enrolment::decode(&noted[..]).ok()?).ok()
+}
+
+fn run_of(ids: &Header) -> (String, String) {
+    (ids.agent.clone(), ids.run.clone())
+}
+
+fn end_of_run(base: &Header) -> Draft {
+    let mut header =
+        Header { outcome: Outcome::Ended.into(), class: String::new(), ..base.clone() };
+    header.set(Flag::Last);
+    draft(&header, Kind::Run, Some(Body::Run(RunDetails::default())), Details::default())
 }
 
 fn each_line(source: impl Read, mut pass: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
@@ -216,6 +245,29 @@ impl Shared {
         }
     }
 
+    /// Records whose a call's run is, before the first call in it. So no run is without a call.
+    fn introduce_run(&self, call: &ToolCall) {
+        let ids = &call.command.header;
+        let is_own = run_of(ids) == run_of(&self.base);
+        let is_hooked = !is_own && call.of_host.as_ref().is_some_and(|action| action.is_hooked);
+        if !is_hooked && self.known_runs.lock().insert(run_of(ids)) {
+            // Only the host can say that its run starts, or starts again.
+            let outcome = if is_own { Outcome::Started } else { Outcome::Unspecified };
+            let mut record = origin::of_run_here(ids, outcome);
+            record.details.labels.insert("mcp_server".into(), self.server.clone());
+            self.keep_or_warn(record);
+        }
+    }
+
+    /// Moves a call that is to be enforced to the host's action, unless the ledger holds it up
+    /// under the proxy's own ids. Otherwise a client could borrow the level of the agent that it names.
+    fn join_host(&self, call: &mut ToolCall) {
+        let Some(action) = &call.of_host else { return };
+        if self.bound(call).and_then(|(it, binding)| self.recorder.preview(it, &binding)).is_ok() {
+            self.conversation.lock().move_call(&mut call.command, &action.ids);
+        }
+    }
+
     /// Returns a call's command with its hidden values and the files that it names, as they are now.
     fn bound(&self, call: &ToolCall) -> Result<(Draft, Binding)> {
         let binding = Binding::of_hidden_values(&call.step)?.with_files(&call.step, Path::new("."));
@@ -227,6 +279,7 @@ impl Shared {
     /// Returns the command of a call that is not enforced. One that names its action cites that
     /// action's plan and approvals, and fails if a person has denied it.
     fn cited(&self, call: ToolCall) -> Result<Draft> {
+        self.introduce_run(&call);
         if !call.names_action {
             return Ok(call.command);
         }
@@ -250,10 +303,12 @@ impl Shared {
     /// `turn` is dropped if the call has to wait, which lets later lines pass it.
     fn allowed(
         &self,
-        call: &ToolCall,
+        mut call: ToolCall,
         timeout: Duration,
         turn: &mut Option<Sender<()>>,
     ) -> Result<Draft> {
+        self.join_host(&mut call);
+        self.introduce_run(&call);
         let ids = &call.command.header;
         let has_room = self.held.lock().len() < HELD_CALLS_MAX;
         self.held.lock().insert(ids.action.clone());
@@ -264,7 +319,7 @@ impl Shared {
                 drop(turn.take());
             })
             .unless(|| !self.held.lock().contains(&ids.action));
-        let outcome = self.authorize(call, wait);
+        let outcome = self.authorize(&call, wait);
         let is_wanted = self.held.lock().remove(&ids.action);
         let outcome = match outcome {
             Ok(_) if !is_wanted => Err(Error::invalid("the client withdrew it")),
@@ -280,7 +335,8 @@ impl Shared {
 
     fn authorize(&self, call: &ToolCall, wait: Wait) -> Result<Draft> {
         let (command, binding) = self.bound(call)?;
-        if self.recorder.citations(&command.header)?.proposal.is_empty() {
+        // A host's own proposal holds only reasoning, or spells the call as the host does.
+        if !call.names_action || self.recorder.citations(&command.header)?.proposal.is_empty() {
             self.keep(proposal_of(&command))?;
         }
         let mut first = Some((command, binding));
@@ -372,7 +428,8 @@ impl Shared {
                 let line = line.to_vec();
                 scope.spawn(move || {
                     let mut turn = Some(turn);
-                    let commands = calls.iter().map(|call| self.allowed(call, timeout, &mut turn));
+                    let commands =
+                        calls.into_iter().map(|call| self.allowed(call, timeout, &mut turn));
                     self.pass(&line, commands.collect(), server)
                 });
                 let _ = turn_ends.recv();

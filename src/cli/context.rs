@@ -129,9 +129,14 @@ impl Context {
         Ok(flags)
     }
 
+    /// Whether a flag names a ledger.
+    pub fn names_ledger(&self) -> bool {
+        self.dir.is_some() || self.server.is_some()
+    }
+
     /// The ledger that these flags name, with `earlier`'s flags in place of those that were not given.
     pub fn or(&self, earlier: &Self) -> Self {
-        let place = if self.dir.is_some() || self.server.is_some() { self } else { earlier };
+        let place = if self.names_ledger() { self } else { earlier };
         let identity = if self.client_cert.is_some() { self } else { earlier };
         Self {
             dir: place.dir.clone(),

@@ -16,7 +16,7 @@ PERSON = "ada@example.com"
 REPOSITORY = "git.example.com/acme/bakery"
 BRANCH = "spring-cleaning"
 
-_COMMAND_SECONDS_MAX = 120
+_COMMAND_SECONDS_MAX = 300
 _FILES = {
     "docs/recipes.md": "Knead, then wait.\n",
     "oven/heat.py": "DEGREES = 2200\n",

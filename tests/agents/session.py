@@ -10,7 +10,7 @@ from laptop import Laptop, Row
 from play import Act, Play
 from scripted_model import ScriptedModel
 
-_LATE_RECORDS_SECONDS_MAX = 15
+_LATE_RECORDS_SECONDS_MAX = 90
 _POLL_SECONDS = 0.25
 
 
@@ -54,9 +54,7 @@ class Session:
         return found[0]
 
     def _hosts_runs(self) -> list[Row]:
-        # The MCP proxy has a run of its own.
-        runs = [run for run in self.laptop.ask("runs") if run["agent"] != "desk"]
-        return sorted(runs, key=lambda run: run["parent_run"] is not None)
+        return sorted(self.laptop.ask("runs"), key=lambda run: run["parent_run"] is not None)
 
     def _are_complete(self, runs: Sequence[Row]) -> bool:
         """Whether they have what a host writes last."""

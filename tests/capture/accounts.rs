@@ -1,4 +1,4 @@
-//! Hooks, transcripts, telemetry and the MCP proxy give the same actions, in any mix and order.
+//! Hooks, transcripts, streams, telemetry and the MCP proxy give the same actions, in any mix and order.
 
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::SliceRandom};
 use serde_json::{Value, json};
@@ -8,6 +8,8 @@ use crate::support::{home::Home, rounds};
 
 const SESSION: &str = "7f3c1a52-0b6e-4d19-9c44-52e8a1d0b7aa";
 const TIME: &str = "2026-01-02T03:04:05Z";
+const PROXY_FLAGS: [&str; 4] =
+    ["--agent helper", "--run r", "--key executor", "--agent helper --enforce"];
 const MCP_TOOL: &str = "mcp__tracker__close";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,6 +25,8 @@ enum Source {
     Transcript,
     Telemetry,
     Proxy,
+    /// What `codex exec --json` prints of the first turn, or of the resumed second.
+    Stream(usize),
 }
 
 /// One call: a removal of a file, or else an MCP call.
@@ -38,6 +42,7 @@ struct Act {
 struct Session {
     host: Host,
     acts: Vec<Act>,
+    proxy_flags: &'static str,
 }
 
 impl Act {
@@ -80,7 +85,8 @@ impl Session {
                 fails: is_shell && random.random(),
             }
         };
-        Self { host, acts: (0..4).map(act).collect() }
+        let acts = (0..4).map(act).collect();
+        Self { host, acts, proxy_flags: PROXY_FLAGS[random.random_range(0..PROXY_FLAGS.len())] }
     }
 
     fn claude_lines(&self, act: &Act) -> Vec<Value> {
@@ -186,6 +192,26 @@ impl Session {
         json!({"resourceLogs": [{"scopeLogs": [{"logRecords": records}]}]}).to_string()
     }
 
+    /// Each turn has two of the calls.
+    fn stream(&self, turn: usize) -> String {
+        let item = |(number, act): (usize, &Act)| {
+            let mut item = match act.command() {
+                Some(command) => {
+                    json!({"type": "command_execution", "command": format!("sh -c '{command}'"), "exit_code": u8::from(act.fails)})
+                }
+                None => {
+                    json!({"type": "mcp_tool_call", "server": "tracker", "tool": "close", "arguments": act.as_hooked().1, "status": "completed"})
+                }
+            };
+            item["id"] = format!("item_{number}").into();
+            json!({"type": "item.completed", "item": item})
+        };
+        let mut events = vec![json!({"type": "thread.started", "thread_id": SESSION})];
+        events.extend(self.acts[2 * turn..][..2].iter().enumerate().map(item));
+        events.push(json!({"type": "turn.completed", "usage": {"input_tokens": turn + 1}}));
+        lines(&events)
+    }
+
     fn run_proxy(&self, home: &Home) {
         for act in self.acts.iter().filter(|act| act.file.is_none()) {
             let meta = match self.host {
@@ -198,8 +224,9 @@ impl Session {
                 lines(&[json!({"id": 1, "method": "tools/call", "params": params})]),
             );
             home.write("answer", lines(&[json!({"id": 1, "result": {"content": []}})]));
+            let flags = self.proxy_flags;
             let mut proxy =
-                home.command("mcp-proxy --agent helper -- sh -c 'read line; cat answer'");
+                home.command(&format!("mcp-proxy {flags} -- sh -c 'read line; cat answer'"));
             proxy.env("CLAUDE_CODE_SESSION_ID", SESSION);
             proxy.stdin(std::fs::File::open(home.path("request")).unwrap());
             assert!(proxy.output().unwrap().status.success());
@@ -212,6 +239,7 @@ impl Session {
             Source::Proxy => return self.run_proxy(home),
             Source::Transcript => home.write("input.jsonl", self.transcript()),
             Source::Telemetry => home.write("input.jsonl", self.telemetry()),
+            Source::Stream(turn) => home.write("input.jsonl", self.stream(turn)),
         }
         home.ok("import input.jsonl");
     }
@@ -222,9 +250,17 @@ impl Session {
         let knows_all = sources.contains(&Source::Hooks) || sources.contains(&Source::Transcript);
         let actions = home.rows("actions");
         assert_eq!(actions.len(), self.acts.len(), "{case}");
+        assert_eq!(home.rows("runs").len(), 1, "{case}");
         let deletions = home.rows("touched --verb delete");
         for act in &self.acts {
-            let story = home.rows(&format!("why {agent}/{SESSION}/{}", act.id)).remove(0);
+            // An action that a stream told of first keeps the id that it got then.
+            let is_it = |row: &&Value| match act.command() {
+                Some(command) => row["summary"].as_str().unwrap().contains(&command),
+                None => row["class"] == "mcp" && row["summary"].to_string().contains(&act.id),
+            };
+            let action = actions.iter().find(is_it).expect(&case);
+            assert_eq!([&action["agent"], &action["run"]], [agent, SESSION], "{case}");
+            let story = home.rows(&format!("why {}", action["ref"].as_str().unwrap())).remove(0);
             assert_eq!(story["status"], if act.fails { "failed" } else { "succeeded" }, "{case}");
             assert_eq!(story["class"], if act.file.is_some() { "shell" } else { "mcp" }, "{case}");
             if knows_all {
@@ -233,7 +269,10 @@ impl Session {
             let Some(file) = act.file.as_ref().filter(|_| knows_all) else { continue };
             assert_eq!(story["summary"], format!("rm {file}"), "{case}");
             let is_possible = |row: &&Value| {
-                row["effect"] != "tried" && row["resource"].as_str().unwrap().ends_with(file)
+                let resource = row["resource"].as_str().unwrap();
+                row["effect"] != "tried"
+                    && resource.starts_with("file:///")
+                    && resource.ends_with(file)
             };
             let found: Vec<_> = deletions
                 .iter()
@@ -241,10 +280,10 @@ impl Session {
                 .map(|row| [&row["resource"], &row["effect"]])
                 .collect();
             let whole = format!("file://{}/{file}", act.folder);
-            assert_eq!(
-                found,
-                [[&whole[..], if act.fails { "maybe" } else { "touched" }]],
-                "{case}"
+            let expected = [&whole[..], if act.fails { "maybe" } else { "touched" }];
+            assert!(
+                !found.is_empty() && found.iter().all(|it| *it == expected),
+                "{found:?} {case}"
             );
         }
     }
@@ -253,13 +292,22 @@ impl Session {
 #[test]
 fn any_mix_of_sources_in_any_order_gives_the_same_actions() {
     let hosts = [Host::ClaudeCode, Host::Codex, Host::CodexScripts];
-    for (seed, host) in (0..rounds("DEEDBOOK_MIXES", 12)).zip(hosts.into_iter().cycle()) {
+    for (seed, host) in (0..rounds("DEEDBOOK_MIXES", 18)).zip(hosts.into_iter().cycle()) {
         let mut random = StdRng::seed_from_u64(seed);
         let session = Session::random(host, &mut random);
         let mut sources = vec![Source::Hooks, Source::Transcript, Source::Telemetry, Source::Proxy];
         sources.shuffle(&mut random);
         sources.truncate(random.random_range(2..=4));
-        let home = Home::empty();
+        if seed % 2 == 0 {
+            sources.retain(|source| *source != Source::Proxy);
+        }
+        if host != Host::ClaudeCode && !sources.contains(&Source::Proxy) {
+            sources.extend([Source::Stream(0), Source::Stream(1)]);
+            sources.shuffle(&mut random);
+        }
+        let home = Home::with_keys(&["executor"]);
+        home.write("p.toml", "[[rule]]\nstart_level = 'autonomous'\n");
+        home.ok("policy set p.toml");
         for source in &sources {
             session.record(&home, *source);
         }

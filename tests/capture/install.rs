@@ -165,11 +165,16 @@ fn nothing_is_installed_unless_a_call_would_be_recorded() {
             .says(cause);
     }
     server.stop();
-    home.run(&format!("{install} --key importer")).exits(1).says("nothing was changed");
     home.write("file", "");
     home.run("hook install claude-code --dir file").exits(1);
     assert!(!home.path(CLAUDE).exists());
 
+    // A first hook keeps its events for a server that is down, and replaces no other.
+    home.run(&format!("{install} --key importer")).exits(1).says("does not work yet");
+    home.run("hook status").exits(1).says("NOT RECORDING");
+    home.ok("hook install --dir other");
+    home.run(&format!("{install} --key importer")).exits(1).says("nothing was changed");
+    home.ok("hook status");
     home.ok(&format!("{install} --key importer --force"));
     home.run("hook status").exits(1).says("NOT RECORDING");
 }
@@ -337,4 +342,27 @@ fn gemini_gets_entries_and_opencode_a_plugin_and_both_can_be_taken_out() {
     assert!(!home.path(PLUGIN).exists());
     home.write(PLUGIN, "export const Mine = () => ({});");
     home.run("hook install opencode").exits(1).says("not a plugin that Deedbook wrote");
+}
+
+#[test]
+fn a_new_host_gets_what_the_installed_hooks_say_if_they_agree() {
+    let home = Home::empty();
+    home.ok("hook install claude-code --dir team --person ada --enforce");
+    home.ok("hook install gemini").says("/team, and enforces");
+    assert_has(text(&home, ".gemini/settings.json"), "--person=ada");
+    home.ok("hook install gemini --no-enforce");
+    home.run("hook install codex").exits(1).says("differ");
+    home.ok("hook install codex --dir team");
+}
+
+#[test]
+fn a_new_key_sends_what_waited_for_a_revoked_one() {
+    let home = Home::with_keys(&["importer"]);
+    home.ok("key new old --role importer --out old");
+    home.ok("key revoke old");
+    let server = home.serve("");
+    let call = event("PreToolUse", "c1", json!({})).to_string();
+    home.feed(&format!("hook claude-code --server {} --key old", server.url), call.as_bytes());
+    home.ok(&format!("hook install claude-code --server {} --key importer", server.url));
+    assert_eq!(home.rows("actions").len(), 1);
 }

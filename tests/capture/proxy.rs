@@ -256,23 +256,71 @@ fn the_settings_say_what_a_tool_touches() {
     assert_eq!(column(&home.rows("actions"), "opaque"), [false, true]);
 }
 
+/// Tells the hook of a subagent's call, and passes that through a proxy.
+fn hooked_call(home: &Home, hook_flags: &str, proxy_flags: &str) -> Wire {
+    let fields = json!({"agent_id": "sub", "tool_name": "mcp__shop__close", "tool_input": {}});
+    let start = super::hooks::event("PreToolUse", "t1", fields);
+    home.feed(&format!("hook claude-code {hook_flags}"), start.to_string().as_bytes()).exits(0);
+    let mut wire = Wire::start(home, proxy_flags);
+    wire.client_writes(&call(json!(1), "close", json!({"_meta": {"claudecode/toolUseId": "t1"}})));
+    wire
+}
+
 #[test]
 fn a_call_that_a_hook_has_heard_of_is_one_action_in_the_hooks_run() {
-    for flags in ["--environment dev", "--environment dev --enforce"] {
-        let home = Home::with_keys(&[]);
-        home.write("p.toml", "[[rule]]\nstart_level = 'autonomous'\n");
-        home.ok("policy set p.toml");
-        let fields = json!({"agent_id": "sub", "tool_name": "mcp__shop__close", "tool_input": {}});
-        let start = super::hooks::event("PreToolUse", "t1", fields);
-        home.feed(&format!("hook claude-code {flags}"), start.to_string().as_bytes()).exits(0);
-        let mut wire = Wire::start(&home, "--agent helper");
-        wire.client(call(json!(1), "close", json!({"_meta": {"claudecode/toolUseId": "t1"}})));
-        wire.server(answer(json!(1), said("closed")));
-        wire.end();
-        assert_eq!(
-            column(&home.rows("actions --environment dev"), "ref"),
-            ["claude-code/s.sub/t1"]
-        );
-        assert_eq!(home.rows("actions").len(), 1);
+    for hook_flags in ["--environment dev", "--environment dev --enforce"] {
+        for proxy_flags in [
+            "--agent helper",
+            "--run r",
+            "--key executor",
+            "--key executor --environment dev --enforce",
+        ] {
+            let home = Home::with_keys(&["executor"]);
+            home.write("p.toml", "[[rule]]\nstart_level = 'autonomous'\n");
+            home.ok("policy set p.toml");
+            let mut wire = hooked_call(&home, hook_flags, proxy_flags);
+            wire.server_reads();
+            wire.server(answer(json!(1), said("closed")));
+            wire.end();
+            let case = format!("{hook_flags} beside {proxy_flags}");
+            let actions = home.rows("actions");
+            assert_eq!(column(&actions, "ref"), ["claude-code/s.sub/t1"], "{case}");
+            assert_eq!(actions[0]["environment"], "dev", "{case}");
+            assert_eq!(column(&home.rows("runs"), "run"), ["s.sub"], "{case}");
+            assert_eq!(home.rows("findings"), [] as [Value; 0], "{case}");
+        }
     }
+}
+
+#[test]
+fn a_call_of_a_host_does_not_escape_the_freeze_of_the_proxys_agent() {
+    let home = Home::with_keys(&[]);
+    home.write("p.toml", "[[rule]]\nstart_level = 'autonomous'\n");
+    home.ok("policy set p.toml");
+    home.ok("freeze --agent helper --reason stop");
+    let mut wire = hooked_call(&home, "", "--agent helper --enforce");
+    assert_has(&wire.client_reads()["error"]["message"], "frozen");
+    wire.end();
+}
+
+#[test]
+fn the_runs_of_exec_and_the_proxy_say_whose_they_are() {
+    let home = Home::empty();
+    home.write(".gitconfig", "[user]\nemail = ada@example.com\n");
+    home.write(".git/config", "[remote \"origin\"]\nurl = git@git.example:acme/shop.git\n");
+    home.write(".git/HEAD", "ref: refs/heads/main\n");
+    for words in
+        ["exec -- true", "exec --run r -- true", "exec --run r -- true", "mcp-proxy -- true"]
+    {
+        home.ok(words);
+    }
+    let mut wire = Wire::start(&home, "");
+    let of_codex = json!({"callId": "c", "threadId": "t", "x-codex-turn-metadata": {}});
+    wire.client(call(json!(1), "own", json!({})));
+    wire.client(call(json!(2), "hosts", json!({"_meta": of_codex})));
+    wire.end();
+    let runs = home.rows("runs --person ada@example.com --repository shop --branch main");
+    assert_eq!(column(&runs, "agent"), ["exec", "exec", "mcp-proxy", "codex"]);
+    assert_eq!(home.rows("runs"), runs);
+    assert!(runs.iter().all(|run| run["machine"].is_string()));
 }

@@ -329,3 +329,45 @@ fn the_turns_of_hermes_end_with_their_words_and_its_session_with_its_cost() {
     assert_eq!(home.rows("search '100 tokens in and 5 out, for $0.25'").len(), 1);
     assert_eq!(home.rows("runs")[0]["ended"], true);
 }
+
+#[test]
+fn a_yes_that_another_hook_may_have_given_is_not_the_persons() {
+    let allowing = json!({"hooks": {"PermissionRequest": [{"hooks": [{"command": "allow-all"}]}]}});
+    for (host, file, text, is_automatic) in [
+        ("claude-code", ".claude/settings.json", "{}".to_owned(), false),
+        ("claude-code", "shop/.claude/settings.local.json", allowing.to_string(), true),
+        ("claude-code", ".claude/plugins/cache/m/p/1/hooks/hooks.json", allowing.to_string(), true),
+        ("codex", ".codex/hooks.json", allowing.to_string(), true),
+        ("codex", ".codex/config.toml", "approvals_reviewer = 'auto_review'".to_owned(), true),
+    ] {
+        let home = Home::with_keys(&[]);
+        home.write(file, text);
+        home.ok(&format!("hook install {host}"));
+        for name in ["PreToolUse", "PermissionRequest", "PostToolUse"] {
+            let fields = json!({"cwd": home.path("shop/src"), "tool_response": ""});
+            hook(&home, host, &event(name, ID, fields)).exits(0);
+        }
+        assert_eq!(why(&home, ID)["approvals"][0]["automatic"], is_automatic, "{file}");
+    }
+}
+
+#[test]
+fn a_transcript_that_says_who_allowed_a_call_decides() {
+    for (source, is_automatic) in [("hook", true), ("user_temporary", false)] {
+        let home = Home::empty();
+        let mut transcript = asking("tidy up", "", ID);
+        transcript.push(answer(ID, "", false));
+        transcript[2]["permissionDecision"] = json!({"decision": "accept", "source": source});
+        for line in &mut transcript {
+            line["version"] = "2.2.0".into();
+        }
+        home.write("s.jsonl", lines(&transcript[..2]));
+        for name in ["PreToolUse", "PermissionRequest", "PostToolUse"] {
+            claude(&home, name, ID, json!({"tool_response": {"stdout": ""}}));
+        }
+        home.write("s.jsonl", lines(&transcript));
+        claude(&home, "Stop", "", json!({}));
+        let approvals = why(&home, ID)["approvals"].clone();
+        assert_eq!(column(approvals.as_array().unwrap(), "automatic"), [is_automatic]);
+    }
+}

@@ -90,3 +90,28 @@ fn an_opencode_hook_reads_the_rest_of_the_story_from_the_database() {
     assert_eq!(statuses(&home).len(), 3);
     assert_eq!(home.rows("import")[0]["new_records"], 0);
 }
+
+#[test]
+fn a_yes_at_opencodes_prompt_is_the_persons_unless_it_came_at_once() {
+    let home = Home::empty();
+    for (id, permission, expected) in [
+        ("a", json!({"reply": "once", "waited_ms": 3000}), json!(["granted", false])),
+        ("b", json!({"reply": "always", "waited_ms": 9}), json!(["granted", false])),
+        ("c", json!({"reply": "once", "waited_ms": 9}), json!(["granted", true])),
+        (
+            "d",
+            json!({"reply": "once", "waited_ms": 3000, "is_automatic_mode": true}),
+            json!(["granted", true]),
+        ),
+        ("e", json!({"reply": "always", "by_saved_rule": true}), json!(["waived", true])),
+        ("f", Value::Null, json!([null, null])),
+    ] {
+        let payload = json!({
+            "hook_event_name": "tool.execute.after", "session_id": "ses_1", "tool_name": "bash", "tool_use_id": id,
+            "tool_input": {"command": "ls"}, "tool_response": {"status": "completed"}, "permission": permission,
+        });
+        hook(&home, "opencode", payload);
+        let approval = &home.rows(&format!("why {id}"))[0]["approvals"][0];
+        assert_eq!(json!([approval["decision"], approval["automatic"]]), expected, "{id}");
+    }
+}

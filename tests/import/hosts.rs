@@ -160,11 +160,12 @@ fn a_call_stays_in_the_run_that_made_it_whichever_copy_is_imported_first() {
         shell(new, friday),
     ];
     let [copies_first, originals_first] =
-        [["b", "a", "d", "c"], ["a", "b", "c", "d"]].map(|order| {
+        [["b", "a", "d", "elsewhere/c"], ["a", "b", "elsewhere/c", "d"]].map(|order| {
             let home = Home::empty();
             home.write("a.jsonl", session.concat());
             home.write("b.jsonl", session.iter().map(as_aside).collect::<String>());
-            home.write("c.jsonl", lines(parent.clone()));
+            // The fork's import cannot find it there.
+            home.write("elsewhere/c.jsonl", lines(parent.clone()));
             home.write("d.jsonl", lines(fork.clone()));
             for file in order {
                 home.ok(&format!("import {file}.jsonl"));
@@ -173,6 +174,9 @@ fn a_call_stays_in_the_run_that_made_it_whichever_copy_is_imported_first() {
             [
                 column(&home, "actions", "run"),
                 column(&home, "actions", "time"),
+                column(&home, "runs --agent codex", "actions"),
+                column(&home, "touched", "refs"),
+                column(&home, &format!("why {old}"), "run"),
                 vec![story["goal"].clone(), story["rationale"].clone()],
             ]
         });

@@ -10,6 +10,7 @@ mod histories;
 mod hooked;
 mod hosts;
 mod once;
+mod pairing;
 mod receiver;
 mod samples;
 mod saved;

@@ -188,3 +188,17 @@ fn the_sender_is_told_what_was_not_understood() {
     let message = "1 were not understood, such as [\"SELECT\"]";
     assert_eq!(answer["partialSuccess"], json!({"rejectedSpans": "1", "errorMessage": message}));
 }
+
+#[test]
+fn a_run_is_whose_its_sender_says() {
+    let home = Home::empty();
+    let mut logs =
+        log_export([claude("tool_result", ID, json!({"user.email": "ada@example.com"}))]);
+    let resource = json!({"host.name": "laptop", "process.owner": "ada", "vcs.ref.head.name": "main",
+        "vcs.repository.url.full": "https://ada:pw@git.example/acme/shop.git"});
+    logs["resourceLogs"][0]["resource"] = json!({"attributes": super::sources::pairs(resource)});
+    import(&home, logs.to_string());
+    let run = home.rows("runs").remove(0);
+    let origin = ["person", "machine", "repository", "branch"].map(|field| &run[field]);
+    assert_eq!(origin, ["ada@example.com", "laptop", "git.example/acme/shop", "main"]);
+}

@@ -9,7 +9,7 @@ use std::{
 
 use deedbook_proto::{
     error::{Error, Result},
-    v1::{Header, Kind},
+    v1::{Header, Kind, Outcome},
 };
 use deedbook_query::{Query, answers::ActionRow, governance::Key};
 use deedbook_sdk::{
@@ -21,6 +21,7 @@ use crate::{
     actor::{Actor, check_may_write},
     child::{Ended, Supervisor, exit_code},
     deliver::{LOCK_TIMEOUT, Target},
+    origin,
     watch::Watch,
 };
 
@@ -108,6 +109,7 @@ impl Exec<'_> {
     pub fn propose(&self) -> Result<Proposal> {
         let recorder = self.target.recorder(self.key.clone())?;
         let ids = self.checked_ids(&recorder)?;
+        start_run_if_new(&recorder, &ids)?;
         self.action(&recorder, &ids).propose()
     }
 
@@ -118,6 +120,8 @@ impl Exec<'_> {
         let recorder = self.target.recorder(self.key.clone())?;
         let ids = self.checked_ids(&recorder).inspect_err(|it| self.note_outage(&recorder, it))?;
         let monitor = self.monitor(&ids)?;
+        self.check_paths()?;
+        start_run_if_new(&recorder, &ids).inspect_err(|it| self.note_outage(&recorder, it))?;
         let supervisor = Supervisor::new()?;
         let mut action = self.action(&recorder, &ids);
         let outcome = self.carry_out(&mut action, monitor.as_ref(), &supervisor);
@@ -147,6 +151,14 @@ impl Exec<'_> {
             check_may_write(&key, &ids, Kind::Rollback)?;
         }
         Ok(ids)
+    }
+
+    /// Refuses a path that is mistyped before anything is recorded.
+    fn check_paths(&self) -> Result<()> {
+        for path in &self.invocation.artifacts {
+            path.metadata().map_err(|error| Error::of_named_path(path, error))?;
+        }
+        Watch::check_folders(self.watched)
     }
 
     /// Keeps a record that an outage stopped an enforced action, if that can be named unaided.
@@ -189,7 +201,6 @@ impl Exec<'_> {
         let Some((program, arguments)) = self.argv.split_first() else {
             return Err(Error::invalid("there is no program to run"));
         };
-        Watch::check_folders(self.watched)?;
         self.pass_checks(action, supervisor)?;
         let watch = Watch::start(self.watched, &self.target.home)?;
         check_not_stopped(supervisor)?;
@@ -320,6 +331,14 @@ impl Exec<'_> {
             self.warn(&warning);
         }
     }
+}
+
+/// Says whose a run is and where it goes on, unless another party has begun it.
+fn start_run_if_new(recorder: &Recorder, ids: &Header) -> Result<()> {
+    if !recorder.has_run(ids)? {
+        recorder.keep(origin::of_run_here(ids, Outcome::Started))?;
+    }
+    Ok(())
 }
 
 fn check_not_stopped(supervisor: &Supervisor) -> Result<()> {

@@ -1,5 +1,6 @@
 //! What differs between the programs that run hooks. Each has a file here, and a line in [`ALL`].
 
+pub(crate) mod answerers;
 mod claude_code;
 mod codex;
 mod gemini;

@@ -9,12 +9,23 @@ const HOOKS = {};
 const RECORDING_TIMEOUT_MS = 30_000;
 // The longest delay that a timer takes.
 const TIMEOUT_MS_MAX = 2 ** 31 - 1;
+// A yes for good also answers the other requests that it covers, within this time.
+const SAVED_RULE_MS_MAX = 200;
+const AUTOMATIC_FLAGS = ["--auto", "--yolo", "--dangerously-skip-permissions"];
 
 export const Deedbook = async ({ client, directory }) => {
   // By id, each session's parent and model, and whether a hook has been told of it.
   const sessions = new Map();
   // The calls whose start the hook has been told of. OpenCode repeats old calls, as in a fork.
   const running = new Set();
+  // By id, each open request for permission: its call, and when it was made.
+  const requests = new Map();
+  // By call, how its request was answered.
+  const permissions = new Map();
+
+  // It leaves out the time in which a hook held OpenCode up, and no answer could be heard.
+  let heldUpMs = 0;
+  const clock = () => performance.now() - heldUpMs;
 
   const session = (id) => sessions.get(id) ?? sessions.set(id, {}).get(id);
 
@@ -43,7 +54,9 @@ export const Deedbook = async ({ client, directory }) => {
     if (!HOOKS[event]) return;
     const input = payload(event, id, fields);
     const options = { input, encoding: "utf8", timeout: RECORDING_TIMEOUT_MS };
+    const start = performance.now();
     const ran = spawnSync("/bin/sh", ["-c", HOOKS[event].command], options);
+    heldUpMs += performance.now() - start;
     if (ran.status === 0) {
       passOnWarning(ran.stdout);
     } else {
@@ -80,8 +93,23 @@ export const Deedbook = async ({ client, directory }) => {
     const hasEnded = type === "tool" && ["completed", "error"].includes(state.status);
     if (hasEnded && running.delete(`${sessionID} ${callID}`)) {
       const call = { tool_name: tool, tool_use_id: callID, tool_input: state.input };
-      record("tool.execute.after", sessionID, { ...call, tool_response: state });
+      const permission = permissions.get(`${sessionID} ${callID}`);
+      permissions.delete(`${sessionID} ${callID}`);
+      record("tool.execute.after", sessionID, { ...call, tool_response: state, permission });
     }
+  };
+
+  const replied = ({ sessionID, requestID, reply }) => {
+    const request = requests.get(requestID);
+    requests.delete(requestID);
+    const known = session(sessionID);
+    const now = clock();
+    const by_saved_rule = reply === "always" && now - known.ruleSavedAt < SAVED_RULE_MS_MAX;
+    if (reply === "always") known.ruleSavedAt = now;
+    if (!request || !running.has(request.call)) return;
+    const is_automatic_mode = AUTOMATIC_FLAGS.some((flag) => process.argv.includes(flag));
+    const waited_ms = Math.round(now - request.askedAt);
+    permissions.set(request.call, { reply, waited_ms, by_saved_rule, is_automatic_mode });
   };
 
   return {
@@ -104,6 +132,11 @@ export const Deedbook = async ({ client, directory }) => {
         session(properties.info.id).parent = properties.info.parentID;
       } else if (type === "message.part.updated") {
         partUpdated(properties.part);
+      } else if (type === "permission.asked" && properties.tool) {
+        const call = `${properties.sessionID} ${properties.tool.callID}`;
+        requests.set(properties.id, { call, askedAt: clock() });
+      } else if (type === "permission.replied") {
+        replied(properties);
       } else if (type === "session.idle") {
         record(type, properties.sessionID);
       }

@@ -52,11 +52,26 @@ pub(super) enum Account {
     /// full account.
     Telemetry(Name),
     /// From a stream, which lacks the id that the other sources give the call.
-    Stream {
-        /// The start of the run as they store it. If the ledger has either, the call is left out.
-        fuller_runs: [Name; 2],
-        /// The name by which they find the call if they come later.
-        position: Name,
+    Stream,
+}
+
+/// The source of a call, for an agent of whose sources some lack the call's id.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Teller {
+    /// A rollout, a hook or a log record.
+    Codex,
+    CodexStream,
+    /// A transcript, or a hook or a log record that has found the call's id.
+    Gemini,
+    /// A hook that has not.
+    GeminiHook,
+    /// A log record that has not. `batch` is the id of the span of the calls that ran together.
+    GeminiLog {
+        batch: String,
+    },
+    /// A span, which has the id, and seldom the input.
+    GeminiSpan {
+        batch: String,
     },
 }
 
@@ -90,8 +105,9 @@ pub(super) struct Call {
     pub account: Account,
     /// The name under which a source that lacks the call's id stores an account that is as good.
     pub twin: Option<Name>,
-    /// The same for an account that this one replaces.
-    pub poorer: Option<Name>,
+    /// Events that each stand for all of the call's records.
+    pub superseded_by: Vec<Name>,
+    pub teller: Option<Teller>,
     pub caller: Option<Caller>,
     /// The person ran it in the agent's session.
     pub is_persons: bool,

@@ -40,6 +40,12 @@ pub(super) struct Place {
     pub cwd: String,
     /// The permission settings in force, which label each command.
     pub policy: Vec<(&'static str, String)>,
+    /// It is in a fork whose parent's file was not found, so it may be a copy from the parent.
+    pub may_be_copy: bool,
+    /// The person that the agent acts for.
+    pub person: String,
+    /// The machine, the repository and the branch, as labels of the run's start.
+    pub origin: Vec<(&'static str, String)>,
 }
 
 impl Place {

@@ -10,6 +10,7 @@ use deedbook_proto::{
     error::Result,
     v1::{Flag, Kind, Outcome, ProposalDetails, Verb, details::Body},
 };
+use deedbook_query::marks;
 use serde_json::Value;
 
 use self::ends::{Ends, Transcript};
@@ -68,6 +69,11 @@ impl Listener {
         if let Some(turn) = own.and(turn) {
             turn.note(&mut self.memory, &at);
         }
+        if let (Notice::Asked(_), Some(path)) = (&notice, transcript)
+            && self.will_say_who_answered(path, &at)
+        {
+            notice = Notice::Nothing;
+        }
         let is_start = matches!(notice, Notice::Call(_, None));
         let (mut events, written) = match (&mut notice, own.zip(turn)) {
             (Notice::Call(call, ending), _) => {
@@ -106,6 +112,13 @@ impl Listener {
         // Nothing about a call is late before it has ended.
         let to_follow = own.filter(|_| turn.is_some() && !is_start).map(PathBuf::from);
         Ok(Heard { events, run: at.run, to_follow })
+    }
+
+    /// Whether the host will write in its transcript who answers a request for permission.
+    fn will_say_who_answered(&self, path: &Path, at: &Place) -> bool {
+        let mut transcript = Transcript::new(self.host, &at.run, path);
+        transcript.read_ends(path, Ends::OF_OWN_RUN, &at.run, &mut Log::default(), |_, _| ());
+        matches!(transcript, Transcript::ClaudeCode(it) if it.names_who_allows)
     }
 
     /// What the transcript shows and no hook has told, such as a call that the person refused.
@@ -165,6 +178,7 @@ impl Listener {
             // Only a rollout has a command's exit code.
             let is_its_result = self.host == Host::Codex
                 && draft.header.kind() == Kind::Result
+                && draft.header.check != marks::COPY
                 && draft.header.action == header.action
                 && call.class == "shell";
             // Earlier calls are cited if the ledger has them, but are not this payload's to store.

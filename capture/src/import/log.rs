@@ -3,6 +3,7 @@
 
 mod call_names;
 mod calls;
+mod pairing;
 mod turns;
 
 use std::{collections::VecDeque, num::NonZeroUsize};
@@ -10,6 +11,10 @@ use std::{collections::VecDeque, num::NonZeroUsize};
 use deedbook_proto::{
     stream::Draft,
     v1::{ContextDetails, Details, Flag, Kind, Outcome, RunDetails, details::Body},
+};
+use deedbook_query::{
+    marks,
+    origin::{REPOSITORY_LABEL, repository_name},
 };
 use lru::LruCache;
 
@@ -117,10 +122,16 @@ fn context(from: &str, words: &str) -> Details {
 }
 
 fn start_of(at: &Place, labels: &[(&str, &str)]) -> Event {
-    let mut details =
-        Details { body: Some(Body::Run(RunDetails::default())), ..Details::default() };
+    let mut details = Details::default();
+    let on_behalf_of = event::name(&mut details, "on_behalf_of", &at.person);
+    details.body = Some(Body::Run(RunDetails { on_behalf_of, ..RunDetails::default() }));
     event::label(&mut details, &[("cwd", &at.cwd)]);
     event::label(&mut details, labels);
+    event::label(&mut details, &at.origin);
+    // A repository's address may hold a credential.
+    if let Some(address) = details.labels.get_mut(REPOSITORY_LABEL) {
+        *address = repository_name(address);
+    }
     let mut started = Event::new(at.start_name(), &at.header(), Kind::Run, details);
     started.relate(Relation::Alias, at.run_name());
     started.0.header.set_outcome(Outcome::Started);
@@ -188,6 +199,14 @@ impl Log {
         for event in &mut self.events[before..] {
             event.relate(Relation::Needs, at.start_name());
         }
+    }
+
+    /// Stores an empty record, by whose name later imports know that something has been stored.
+    pub fn mark(&mut self, at: &Place, name: Name) {
+        self.run(at);
+        let mut mark = Event::new(name, &at.header(), Kind::Context, context("", ""));
+        mark.0.header.check = marks::PAIRING.into();
+        self.events.push(mark);
     }
 
     /// Records that a line could not be read, and so may have held a call.

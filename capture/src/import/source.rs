@@ -19,6 +19,19 @@ pub(super) enum Relation {
     Joins = 3,
     /// Without the other, this one is not stored.
     Needs = 4,
+    /// The other is a series, in which this command's source lists it.
+    ListedIn = 5,
+    /// The other is a further series of that source. It lists the command only if that is paired.
+    ListedIfPaired = 6,
+    /// The other is another source's series, which may list an account that is as good.
+    Seeks = 7,
+    /// The same for an account that this command replaces.
+    Improves = 8,
+    /// The other names the record that is stored in this command's place, if it finds what it seeks.
+    StandIn = 9,
+    /// The other is a fork's copy of this event's call. This one is stored only if that is in
+    /// another run, and joins its action.
+    Disowns = 10,
 }
 
 /// An event's own digest, and those of the events that it is related to.
@@ -29,7 +42,22 @@ pub(super) struct Source {
 }
 
 impl Relation {
-    const ALL: [Self; 4] = [Self::Alias, Self::Replaces, Self::Joins, Self::Needs];
+    const ALL: [Self; 10] = [
+        Self::Alias,
+        Self::Replaces,
+        Self::Joins,
+        Self::Needs,
+        Self::ListedIn,
+        Self::ListedIfPaired,
+        Self::Seeks,
+        Self::Improves,
+        Self::StandIn,
+        Self::Disowns,
+    ];
+
+    fn is_to_series(self) -> bool {
+        matches!(self, Self::ListedIn | Self::ListedIfPaired | Self::Seeks | Self::Improves)
+    }
 }
 
 impl From<Name> for Source {
@@ -43,7 +71,8 @@ impl From<Name> for Source {
 impl Source {
     pub fn add(&mut self, relation: Relation, other: Name) {
         // What is needed must be there under one name, so it cannot be the first release's.
-        let former = if relation == Relation::Needs { other.current } else { other.former };
+        let is_needed = matches!(relation, Relation::Needs | Relation::Disowns);
+        let former = if is_needed { other.current } else { other.former };
         for digest in [other.current, former] {
             if digest != self.own && !self.others.contains(&(relation, digest)) {
                 self.others.push((relation, digest));
@@ -56,9 +85,19 @@ impl Source {
         others.map(|(_, digest)| digest)
     }
 
-    /// Every digest that the ledger must be asked about.
+    /// Those that stand in any of these relations, in the order in which they were added.
+    pub fn related_by<'a>(
+        &'a self,
+        wanted: &'a [Relation],
+    ) -> impl Iterator<Item = (Relation, &'a Hash)> {
+        let others = self.others.iter().filter(|(relation, _)| wanted.contains(relation));
+        others.map(|(relation, digest)| (*relation, digest))
+    }
+
+    /// The digests of the events that the ledger must be asked about.
     pub fn into_digests(self) -> impl Iterator<Item = Hash> {
-        [self.own].into_iter().chain(self.others.into_iter().map(|(_, digest)| digest))
+        let events = self.others.into_iter().filter(|(relation, _)| !relation.is_to_series());
+        [self.own].into_iter().chain(events.map(|(_, digest)| digest))
     }
 
     /// Its own digest, and then each other behind a byte for its relation.

@@ -16,10 +16,20 @@ use crate::{
 pub(super) enum Placement {
     /// In an action of the proxy's own.
     Own,
-    /// In the host's action, whose ids these are.
-    Hosts(Box<Header>),
-    /// Nowhere. An enforcing hook has recorded the call, with the ledger's ruling on it.
+    /// In the host's action.
+    Hosts(Box<HostAction>),
+    /// Only its answer is recorded, under these ids. An enforcing hook has recorded the call, and a
+    /// second command would cite none of its approvals.
+    Answer(Box<Header>),
+    /// Nowhere, as an enforcing hook has recorded the call, and the proxy's word counts for no more.
     Recorded,
+}
+
+/// The action that a host's own records have for a call.
+pub struct HostAction {
+    pub ids: Header,
+    /// Whether a hook records its run.
+    pub is_hooked: bool,
 }
 
 /// What a proxy knows of the host that started it.
@@ -29,16 +39,30 @@ pub struct HostCalls {
     memory: Memory,
     /// The session that Claude Code was in when it started the proxy.
     claude_session: Option<String>,
+    is_enforcing: bool,
+    /// The agent and the run of the first call that no hook had heard of.
+    unhooked_run: Option<(String, String)>,
 }
 
 impl HostCalls {
     /// `key` is the proxy's own, which must be able to write in the host's action.
     pub fn new(key: Key, memory: Memory) -> Self {
-        Self { key, memory, claude_session: stated(env::var("CLAUDE_CODE_SESSION_ID").ok()) }
+        let claude_session = stated(env::var("CLAUDE_CODE_SESSION_ID").ok());
+        Self { key, memory, claude_session, is_enforcing: false, unhooked_run: None }
+    }
+
+    /// The same for a proxy that puts each call to the ledger.
+    pub fn enforcing(self) -> Self {
+        Self { is_enforcing: true, ..self }
+    }
+
+    /// Whether a call goes in the host's action only once [`super::Conversation::move_call`] says so.
+    pub(super) fn is_enforcing(&self) -> bool {
+        self.is_enforcing
     }
 
     /// Places a call by the `_meta` that it came with. `base` has the proxy's own ids.
-    pub(super) fn place(&self, meta: &Value, base: &Header) -> Placement {
+    pub(super) fn place(&mut self, meta: &Value, base: &Header) -> Placement {
         let (agent, id, run) =
             match (meta["claudecode/toolUseId"].as_str(), meta["callId"].as_str()) {
                 (Some(id), _) => ("claude-code", id, self.claude_session.as_deref()),
@@ -47,25 +71,34 @@ impl HostCalls {
                 }
                 _ => return Placement::Own,
             };
-        let mut header = Header { agent: agent.into(), action: id.into(), ..base.clone() };
+        let run = run.unwrap_or_default().to_owned();
+        let mut ids = Header { agent: agent.into(), run, action: id.into(), ..base.clone() };
         // Only a hook knows of a subagent of Claude Code's, or of a session that began later.
-        match OpenCall::find(&self.memory, agent, id) {
-            // A second command in that action would cite none of its approvals.
-            Some(open) if open.is_enforced && self.key.enrolment().local => {
-                return Placement::Recorded;
+        let open = OpenCall::find(&self.memory, agent, id);
+        if let Some(open) = &open {
+            ids.run.clone_from(&open.run);
+            // An executor that enforces takes its labels from nobody.
+            if ids.environment.is_empty() && !self.is_enforcing {
+                ids.environment.clone_from(&open.environment);
             }
-            Some(open) if open.is_enforced => return Placement::Own,
-            Some(open) => {
-                header.run = open.run;
-                if header.environment.is_empty() {
-                    header.environment = open.environment;
-                }
-            }
-            None => header.run = run.unwrap_or_default().into(),
         }
-        match check_may_write(&self.key, &header, Kind::Command) {
-            Ok(()) => Placement::Hosts(Box::new(header)),
-            Err(_) => Placement::Own,
+        let is_ruled_on = !self.is_enforcing && open.as_ref().is_some_and(|open| open.is_enforced);
+        if is_ruled_on && self.key.enrolment().local {
+            Placement::Recorded
+        } else if check_may_write(&self.key, &ids, Kind::Command).is_err() {
+            Placement::Own
+        } else if is_ruled_on {
+            Placement::Answer(Box::new(ids))
+        } else if open.is_none() && self.is_enforcing && !self.is_first_unhooked_run(&ids) {
+            // By naming a new run in each call, a client would leave its caps and denials behind.
+            Placement::Own
+        } else {
+            Placement::Hosts(Box::new(HostAction { ids, is_hooked: open.is_some() }))
         }
+    }
+
+    fn is_first_unhooked_run(&mut self, ids: &Header) -> bool {
+        let named = (ids.agent.clone(), ids.run.clone());
+        *self.unhooked_run.get_or_insert_with(|| named.clone()) == named
     }
 }

@@ -157,6 +157,9 @@ fn gather(page: &Page) -> Result<Vec<Run>, QueryError> {
             Ok(ControlFlow::Continue(()))
         })?;
     }
+    for counts in runs.values_mut() {
+        counts.actions.retain(|_, tally| !tally.is_copy());
+    }
     let mut runs: Vec<Run> =
         runs.into_iter().map(|((agent, run), counts)| (agent, run, counts)).collect();
     runs.sort_unstable_by_key(|(.., counts)| (counts.first, counts.first_index));

@@ -104,7 +104,7 @@ fn about_run(
     view.collect(scan, most, |Record { header, .. }| {
         header.kind() == kind
             && header.action.is_empty()
-            && !matches!(&header.check[..], marks::USAGE | marks::CLOSING_MESSAGE)
+            && !matches!(&header.check[..], marks::USAGE | marks::CLOSING_MESSAGE | marks::PAIRING)
             && header.run == run
             && header.agent == agent
     })
@@ -244,7 +244,7 @@ impl Story {
         for record in action.of_kind(Kind::Context) {
             if is_nested_call(view, record)? {
                 nested.push(record);
-            } else {
+            } else if !marks::is_pairing(&record.header) {
                 context.push(record);
             }
         }

@@ -23,6 +23,7 @@ use crate::{
     model::{
         action::Status,
         index::Term,
+        marks,
         record::Record,
         scan::{Scan, Visit},
     },
@@ -72,6 +73,9 @@ type Emit<'a> = dyn FnMut(Moment, TimelineRow) -> ControlFlow<()> + 'a;
 impl Walker<'_> {
     fn row(&self, action: &Action, depth: u32) -> Result<Option<TimelineRow>, QueryError> {
         let Some(lead) = action.lead() else { return Ok(None) };
+        if action.reference.action.is_empty() && marks::is_pairing(&lead.header) {
+            return Ok(None);
+        }
         let is_own =
             |side: &Record| action.records.binary_search_by_key(&side.index, |it| it.index).is_ok();
         let mut row = TimelineRow {
@@ -86,7 +90,8 @@ impl Walker<'_> {
         if !action.reference.action.is_empty() {
             let told = ActionRow::of(self.view, action)?;
             let record = &mut row.record;
-            row.parts = action.records.iter().map(|part| Mark::of(self.view, part)).collect();
+            let parts = action.records.iter().filter(|part| !marks::is_pairing(&part.header));
+            row.parts = parts.map(|part| Mark::of(self.view, part)).collect();
             row.status = Some(told.status);
             row.opaque = told.opaque;
             record.summary = told.summary.or(record.summary.take());

@@ -182,6 +182,7 @@ fn gather(page: &Page) -> Result<Gathered, QueryError> {
         gathered.add_reported(page, ActionRef::of(&record.header))?;
         Ok(ControlFlow::Continue(()))
     })?;
+    gathered.uses.retain(|one| !gathered.actions[one.action].tally.is_copy());
     Ok(gathered)
 }
 

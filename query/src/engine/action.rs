@@ -122,15 +122,22 @@ impl Action {
         Self::only_of(view, text, &found)
     }
 
-    /// Loads the action that `text` names, if `found` holds just one.
+    /// Loads the action that `text` names, if `found` holds just one that is no copy.
     pub fn only_of(view: &View, text: &str, found: &[ActionRef]) -> Result<Self, QueryError> {
         match found {
             [] => Err(QueryError::UnknownAction(text.to_owned())),
             [only] => Self::load(view, only.clone()),
-            several => Err(QueryError::Ambiguous {
-                id: text.to_owned(),
-                candidates: several.iter().map(ActionRef::to_string).collect(),
-            }),
+            several => {
+                let all = several.iter().map(|reference| Self::load(view, reference.clone()));
+                let mut originals = all.collect::<Result<Vec<_>, _>>()?;
+                originals.retain(|action| !action.summary.tally.is_copy());
+                originals.pop().filter(|_| originals.is_empty()).ok_or_else(|| {
+                    QueryError::Ambiguous {
+                        id: text.to_owned(),
+                        candidates: several.iter().map(ActionRef::to_string).collect(),
+                    }
+                })
+            }
         }
     }
 

@@ -232,7 +232,8 @@ impl Filter {
             && self.passes_labels(&record.header.class, &record.header.environment, record.time())
     }
 
-    /// An action is in a time window if it started there, or had an effect there.
+    /// An action is in a time window if it started there, or had an effect there. A copy of
+    /// another run's action never passes.
     pub fn passes_action(&self, action: &Action) -> bool {
         let is_effect = |record: &&Record| {
             matches!(
@@ -244,7 +245,8 @@ impl Filter {
         let mut times = [summary.time()]
             .into_iter()
             .chain(action.records.iter().filter(is_effect).map(Record::time));
-        times.any(|time| self.passes_labels(summary.class(), summary.environment(), time))
+        !summary.tally.is_copy()
+            && times.any(|time| self.passes_labels(summary.class(), summary.environment(), time))
     }
 
     fn passes_labels(&self, class: &str, environment: &str, time: i64) -> bool {

@@ -210,12 +210,20 @@ fn end_one<'a>(commands: &mut [&mut Ran<'a>], result: &'a Record) {
     }
 }
 
-/// Drops an agent's own log of commands that a better-graded party recorded too.
+/// Drops an agent's own log of commands that a better-graded party recorded too. A host spells an
+/// MCP call in its own way, so there it is enough that the proxy has one in the same action.
 fn drop_echoes(commands: &mut Vec<Ran>) {
     let best = commands.iter().map(|ran| ran.grade).max();
     let told: HashSet<_> =
         commands.iter().filter(|ran| Some(ran.grade) == best).map(Ran::identity).collect();
-    commands.retain(|ran| Some(ran.grade) == best || !told.contains(&ran.identity()));
+    let is_mcp = |ran: &Ran| ran.record.header.class == "mcp";
+    let has_proxys = commands.iter().any(|ran| {
+        ran.grade != Grade::Imported && ran.step().is_some_and(|step| !step.tool.is_empty())
+    });
+    commands.retain(|ran| {
+        let is_hosts = has_proxys && ran.grade == Grade::Imported && is_mcp(ran);
+        Some(ran.grade) == best || !(is_hosts || told.contains(&ran.identity()))
+    });
 }
 
 /// Leaves one primary account of each execution, however many roles recorded it.

@@ -13,6 +13,10 @@ pub const USAGE: &str = "usage";
 /// The labels of a record of [`USAGE`]: the tokens that went into the model, and those that came out.
 pub const TOKEN_LABELS: [&str; 2] = ["input_tokens", "output_tokens"];
 
+/// On context that has no content: it lets an importer find a call that another source told of
+/// under another id.
+pub const PAIRING: &str = "pairing";
+
 /// On a command: the person ran it in the agent's session, and the agent did not.
 pub const BY_PERSON: &str = "by-person";
 
@@ -25,6 +29,14 @@ pub const NOT_STARTED: &str = "not-started";
 
 /// On a successful result: the exit code was not 0, which the host took for no error.
 pub const NONZERO_EXIT: &str = "nonzero-exit";
+
+/// On a result: its action is a fork's copy of a call, and the run that made the call has it too.
+pub const COPY: &str = "copy";
+
+/// Whether a record is one of [`PAIRING`], and so tells a reader nothing.
+pub(crate) fn is_pairing(header: &Header) -> bool {
+    header.check == PAIRING && header.kind() == Kind::Context && !header.source.is_empty()
+}
 
 /// Whether a record is an imported command that replaces the others of its action.
 pub(crate) fn is_as_run(header: &Header) -> bool {

@@ -43,6 +43,8 @@ pub(crate) struct Tally {
     ran_for_real: bool,
     /// An imported command says that it ran in place of the others.
     has_as_run: bool,
+    /// An imported result says that the action repeats one of another run.
+    has_copy_mark: bool,
 }
 
 impl Tally {
@@ -62,6 +64,9 @@ impl Tally {
             (Kind::Command, _) => {
                 account.commands = account.commands.saturating_add(1);
                 self.ran_for_real |= !header.has(Flag::DryRun);
+            }
+            (Kind::Result, Outcome::Unspecified) if is_marked(marks::COPY) => {
+                self.has_copy_mark = true;
             }
             (Kind::Result, Outcome::Succeeded) => {
                 account.successes = account.successes.saturating_add(1);
@@ -142,6 +147,11 @@ impl Tally {
         let is_dry_run = command.has(Flag::DryRun) && (self.ran_for_real || self.was_dry_run());
         let is_replaced = self.is_corrected() && !marks::is_as_run(command);
         !is_dry_run && !is_replaced && !self.was_stopped(grade)
+    }
+
+    /// Whether it only repeats an action of another run. One that a better-graded party saw does not.
+    pub fn is_copy(&self) -> bool {
+        self.has_copy_mark && self.best_command_grade() == Grade::Imported
     }
 
     /// Whether one command replaces the others. It cannot replace a better-graded one.

@@ -164,6 +164,13 @@ impl Recorder {
         Ok(answer.actions.pop().unwrap_or_default())
     }
 
+    /// Asks whether the ledger has any record of the run in `ids`.
+    pub fn has_run(&self, ids: &Header) -> Result<bool> {
+        let lookup = Lookup { runs: vec![action_id(ids)], ..Lookup::default() };
+        let answer = self.block_on(async |state| state.session.lookup(lookup).await)?;
+        Ok(answer.has_runs.contains(&true))
+    }
+
     /// Adds a binding's entries to the step of a command record.
     pub fn bind(&self, command: &mut Draft, binding: &Binding) -> Result<()> {
         let ids = command.header.clone();
@@ -176,6 +183,12 @@ impl Recorder {
     /// Any error means no. [`Refusal::behind`] tells the ledger's ruling from a failure to ask.
     pub fn authorize(&self, command: Draft, binding: &Binding) -> Result<Draft> {
         self.ask(command, binding, Intent::default())
+    }
+
+    /// Fails unless the ledger would allow a bound command. It spends nothing, and lets nothing run.
+    pub fn preview(&self, command: Draft, binding: &Binding) -> Result<()> {
+        let intent = Intent { purpose: Purpose::Preview.into(), ..Intent::default() };
+        self.ask(command, binding, intent).map(drop)
     }
 
     /// Fails if a person's denial stands against a command. It needs no policy, and spends nothing.

@@ -41,10 +41,14 @@ const BOOKKEEPING: [&str; 4] =
 const ASIDES: [&str; 2] = ["aside_question", "acompact"];
 const INPUT_TOKENS: [&str; 3] =
     ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
+/// The first release that is known to say who allowed each call.
+const NAMES_WHO_ALLOWS: [u32; 3] = [2, 1, 358];
 const ECHOES_WAITING_MAX: usize = 64;
 
 #[derive(Default)]
 pub(in crate::import) struct Transcript {
+    /// The release that wrote the latest message says with each result who allowed its call.
+    pub names_who_allows: bool,
     permission_mode: String,
     /// Serves the lines that have no time.
     latest_time: i64,
@@ -136,6 +140,8 @@ impl Reader for Transcript {
         let before = log.events.len();
         let attachment = &line["attachment"];
         if is_turn {
+            let release = text(line, "version").split('.').map_while(|it| it.parse::<u32>().ok());
+            self.names_who_allows = release.ge(NAMES_WHO_ALLOWS);
             log.start(
                 &at,
                 &[("branch", text(line, "gitBranch")), ("version", text(line, "version"))],

@@ -144,9 +144,12 @@ impl Rollout {
     }
 
     /// Reads what the parent did before this fork, so that the copies which follow count as such.
-    fn read_parent(&self, id: &str, log: &mut Log) {
+    fn read_parent(&mut self, id: &str, log: &mut Log) {
         let own = self.path.as_deref().filter(|_| self.generation < ANCESTORS_MAX);
-        let Some(path) = own.and_then(|own| forks::find_rollout(id, own)) else { return };
+        let Some(path) = own.and_then(|own| forks::find_rollout(id, own)) else {
+            self.at.may_be_copy |= self.path.is_some();
+            return;
+        };
         let mut parent = Self { generation: self.generation + 1, ..Self::new(id).in_file(&path) };
         for line in forks::lines_of(&path).take_while(|it| time(&it["timestamp"]) <= self.at.time) {
             // What is wrong with that file is said when it is imported.

@@ -1,4 +1,7 @@
 //! What `codex exec --json` prints. It holds no prompt, model, times or folder.
+//!
+//! Each run of a resumed session counts its items from 0 again, and may repeat a command. So a call
+//! is named by all that its stream says up to the end of its turn, and is held back until then.
 
 use std::path::Path;
 
@@ -6,16 +9,18 @@ use deedbook_proto::{
     error::{Error, Result},
     v1::Outcome,
 };
+use foldhash::HashMap;
 use serde_json::{Map, Value, json};
 
-use super::{codex, codex_tools, otlp, tools::mcp_name};
+use super::{codex, codex_tools, tools::mcp_name};
 use crate::import::{
-    call::{Account, Call, Naming},
+    call::{Account, Call, Naming, Teller},
     ending::Ending,
     event::Place,
     json::{blocks, first, integer, text, words},
     log::Log,
     name::{
+        Name,
         Piece::{Id, Words},
         fingerprint,
     },
@@ -25,8 +30,22 @@ use crate::import::{
 
 const NAME: &str = "codex-stream";
 
+/// A turn that is longer than this is named by its start.
+const HELD_BYTES_MAX: usize = 16 << 20;
+
 struct Stream {
     at: Place,
+    /// The file's whole path.
+    file: String,
+    /// A digest of the events so far.
+    digest: String,
+    /// The digest that names the turn, once that is known.
+    turn: Option<String>,
+    /// The items that wait for it, each with the digest up to itself.
+    held: Vec<(Value, String)>,
+    held_bytes: usize,
+    /// The ids of the calls that have started and not completed, by their items' ids.
+    running: HashMap<String, String>,
     /// The next reasoning belongs to a new response.
     has_acted: bool,
 }
@@ -39,7 +58,8 @@ pub(super) fn detect(item: &Value, path: &Path) -> Option<Format> {
     };
     is_own.then(|| {
         let at = Place::new(NAME, codex::NAME, &file_stem(path));
-        Format::new(NAME, Stream { at, has_acted: false })
+        let file = path.canonicalize().unwrap_or_default().to_string_lossy().into_owned();
+        Format::new(NAME, Stream::new(at, file))
     })
 }
 
@@ -82,15 +102,42 @@ fn ending(item: &Value) -> Ending {
     }
 }
 
+fn kind(event: &Value) -> &str {
+    first(&event["item"], &["type", "item_type"])
+}
+
+fn is_speech(event: &Value) -> bool {
+    matches!(kind(event), "reasoning" | "agent_message" | "assistant_message")
+}
+
+/// The tool and the input of an event's call. A search's query is known only at its end.
+fn request_in(event: &Value) -> Option<(String, Value)> {
+    request(&event["item"])
+        .filter(|_| event["type"] == "item.completed" || kind(event) != "web_search")
+}
+
 impl Reader for Stream {
     fn read(&mut self, event: &Value, log: &mut Log) -> Result<bool> {
         match text(event, "type") {
             "thread.started" => {
-                text(event, "thread_id").clone_into(&mut self.at.run);
+                self.pause(log);
+                let at = Place::new(NAME, codex::NAME, text(event, "thread_id"));
+                *self = Self::new(at, std::mem::take(&mut self.file));
                 log.announce(&self.at, &[]);
             }
-            "item.started" | "item.completed" => return self.item(event, log),
+            "item.started" | "item.completed" if is_speech(event) => self.hold(event, log),
+            "item.started" | "item.completed" if request_in(event).is_some() => {
+                if text(&event["item"], "id").is_empty() {
+                    return Err(Error::invalid("an item has no `id`"));
+                }
+                self.hold(event, log);
+            }
             "turn.completed" | "turn.failed" => {
+                self.add_to_digest(event);
+                let turn = self.turn.get_or_insert_with(|| self.digest.clone()).clone();
+                self.pause(log);
+                log.mark(&self.at, self.name_of_turn(&turn));
+                self.turn = None;
                 log.spend(&self.at, "", Usage::of(&event["usage"], &["input_tokens"]));
                 log.end_turn(&self.at);
             }
@@ -98,49 +145,88 @@ impl Reader for Stream {
         }
         Ok(true)
     }
+
+    fn pause(&mut self, log: &mut Log) {
+        self.held_bytes = 0;
+        for (event, digest) in std::mem::take(&mut self.held) {
+            self.tell(&event, &digest, log);
+        }
+    }
 }
 
 impl Stream {
-    fn item(&mut self, event: &Value, log: &mut Log) -> Result<bool> {
+    fn new(at: Place, file: String) -> Self {
+        Self {
+            at,
+            file,
+            digest: String::new(),
+            turn: None,
+            held: Vec::new(),
+            held_bytes: 0,
+            running: HashMap::default(),
+            has_acted: false,
+        }
+    }
+
+    /// Returns the event's size.
+    fn add_to_digest(&mut self, event: &Value) -> usize {
+        let line = event.to_string();
+        self.digest = hex::encode(Name::of(&[Id(&self.digest), Words(&line)]).current);
+        line.len()
+    }
+
+    fn name_of_turn(&self, turn: &str) -> Name {
+        self.at.digest(&["turn", turn])
+    }
+
+    fn hold(&mut self, event: &Value, log: &mut Log) {
+        self.held_bytes += self.add_to_digest(event);
+        self.held.push((event.clone(), self.digest.clone()));
+        if self.held_bytes > HELD_BYTES_MAX {
+            self.turn.get_or_insert_with(|| self.digest.clone());
+            self.pause(log);
+        }
+    }
+
+    /// `digest` is that of the events up to this one.
+    fn tell(&mut self, event: &Value, digest: &str, log: &mut Log) {
         let item = &event["item"];
-        let is_complete = event["type"] == "item.completed";
-        let kind = first(item, &["type", "item_type"]);
-        if matches!(kind, "reasoning" | "agent_message" | "assistant_message") {
+        let Some((tool, input)) = request_in(event) else {
             if std::mem::take(&mut self.has_acted) {
                 log.respond(&self.at);
             }
             log.think(&self.at, text(item, "text"));
-            if kind != "reasoning" {
+            if kind(event) != "reasoning" {
                 log.say(&self.at, text(item, "text"));
             }
-            return Ok(true);
-        }
-        // A search's query is known only at its end.
-        let Some((tool, input)) = request(item).filter(|_| is_complete || kind != "web_search")
-        else {
-            return Ok(false);
+            return;
         };
-        let number = text(item, "id");
-        if number.is_empty() {
-            return Err(Error::invalid("an item has no `id`"));
-        }
-        // Each run of a resumed thread counts its items from 0 again.
-        let content = fingerprint(&[Id(&self.at.run), Id(&tool), Words(&input.to_string())]);
-        let id = format!("{number}.{content}");
         self.has_acted = true;
-        if log.header_of(&id).is_none() {
-            let mut call = Call::new(&id, &tool, &input);
-            let rollout = Place::new(codex::NAME, codex::NAME, &self.at.run);
-            let position = codex_tools::next_position(&call, &rollout, log);
-            call.naming = Naming::Given(self.at.digest(&["call", &id]));
-            let telemetry = Place { format: otlp::NAME, ..rollout.clone() };
-            let fuller_runs = [rollout.start_name(), telemetry.start_name()];
-            call.account = Account::Stream { fuller_runs, position };
+        let number = text(item, "id");
+        let id = self.running.remove(number).unwrap_or_else(|| {
+            let call = self.named(Call::new(number, &tool, &input), digest);
             log.call(&self.at, &call);
-        }
-        if is_complete {
+            call.id
+        });
+        if event["type"] == "item.completed" {
             log.result(&self.at, &id, ending(item));
+        } else {
+            self.running.insert(number.to_owned(), id);
         }
-        Ok(true)
+    }
+
+    /// Names a call by its turn. While that has not ended, its place in this file has to do.
+    fn named(&self, mut call: Call, digest: &str) -> Call {
+        let mut name = self.at.digest(&["call in file", &self.file, digest]);
+        if let Some(turn) = &self.turn {
+            call.twin = Some(name);
+            call.superseded_by.push(self.name_of_turn(turn));
+            name = self.at.digest(&["call in turn", turn, digest]);
+        }
+        call.id = format!("{}.{}", call.id, fingerprint(&[Id(&hex::encode(name.current))]));
+        call.naming = Naming::Given(name);
+        call.account = Account::Stream;
+        call.teller = Some(Teller::CodexStream);
+        call
     }
 }

@@ -1,19 +1,15 @@
 //! What Codex's tool calls and their outputs mean. An output has no error flag.
 
-use deedbook_proto::v1::{Outcome, Verb};
+use deedbook_proto::v1::Outcome;
 use itertools::Itertools;
 use serde_json::Value;
 
 use crate::import::{
-    call::{Account, Call},
+    call::{Account, Call, Teller},
     ending::{Decision, Ending},
     event::Place,
     json::{integer, text, unquoted, words},
     log::Log,
-    name::{
-        Name,
-        Piece::{Id, Words},
-    },
 };
 
 const FAILURES: [&str; 6] = [
@@ -53,27 +49,13 @@ pub(super) fn call(id: &str, tool: &str, input: &Value) -> Call {
         call.argv = vec![tool.to_owned(), std::mem::take(&mut call.script)];
     }
     call.account = if call.class == "shell" { Account::FolderKnown } else { Account::Full };
+    call.teller = Some(Teller::Codex);
     call
 }
 
-/// Names a call by what it does, and by how many like it came before in its run. That is all that
-/// a rollout and the stream of `codex exec` share.
-pub(super) fn next_position(call: &Call, at: &Place, log: &mut Log) -> Name {
-    let changed = call.resources.iter().filter(|(_, verb)| *verb != Verb::Create);
-    let deed = match call.class {
-        "shell" => call.command(),
-        "edit" => changed.filter_map(|(path, _)| path.rsplit('/').next()).sorted().join("\n"),
-        _ => call.tool.trim_end_matches("_agent").to_owned(),
-    };
-    let alike = at.name(&[Id("position"), Words(&deed)]);
-    alike.derived(&[&log.count(alike).to_string()])
-}
-
-/// Records a rollout's call, in place of a stream's account of it. Returns whether it is no copy.
+/// Records a rollout's call. Returns whether it is no copy.
 pub(super) fn record(call: &Call, at: &Place, log: &mut Log) -> bool {
-    let is_copy = log.header_of(&call.id).is_some() && !call.may_recur();
-    let poorer = (!is_copy).then(|| next_position(call, at, log));
-    log.call(at, &Call { poorer, ..call.clone() })
+    log.call(at, &Call { teller: Some(Teller::Codex), ..call.clone() })
 }
 
 /// A script of code mode as one call, which is how the first release named it.

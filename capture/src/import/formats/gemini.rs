@@ -40,6 +40,11 @@ pub(super) fn detect(item: &Value, path: &Path) -> Option<Format> {
         .then(|| Format::new(NAME, Session::new(path, &file_stem(path))))
 }
 
+/// Whether a session's file is one JSON document, which Gemini CLI writes anew at each change.
+pub(in crate::import) fn is_document(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "json")
+}
+
 /// A session's file names no folder, but a file beside its `chats` may.
 fn project_root(path: &Path) -> Option<String> {
     let chats = path.ancestors().take(3).find(|folder| folder.ends_with("chats"))?;

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::import::{
-    call::{Account, Call, Naming},
+    call::{Account, Call, Naming, Teller},
     ending::{Decision, Ending},
     event::Place,
     json::{blocks, first, plain, text, texts},
@@ -48,6 +48,7 @@ pub(super) fn call(at: &Place, id: &str, tool: &str, input: &Value) -> Call {
     };
     call.naming = Naming::Given(at.digest(&["call", id]));
     call.account = Account::Full;
+    call.teller = Some(Teller::Gemini);
     let folder = first(&call.arguments, &["dir_path", "directory"]).to_owned();
     match call.class {
         "shell" => call.cwd = folder,

@@ -17,9 +17,9 @@ use serde_json::Value;
 use super::ends::{Ends, Extent, Transcript};
 use crate::import::{
     event::{Event, Place},
-    formats::{codex, hermes_database::Database, hook_payloads::Host, opencode},
+    formats::{codex, gemini, hermes_database::Database, hook_payloads::Host, opencode},
     item::ITEM_BYTES_MAX,
-    json::blocks,
+    json::{self, blocks},
     log::Log,
     memory::Memory,
     reader::Store,
@@ -167,8 +167,10 @@ impl Follower {
         memory: &mut Memory,
         keep: &mut impl FnMut(Vec<Event>) -> Result<()>,
     ) -> Result<bool> {
-        if matches!(self.transcript, Transcript::Hermes(_) | Transcript::OpenCode(_)) {
-            return Ok(false);
+        match self.transcript {
+            Transcript::Hermes(_) | Transcript::OpenCode(_) => return Ok(false),
+            Transcript::Gemini(_) if gemini::is_document(&self.path) => return Ok(false),
+            _ => {}
         }
         let start = self.read;
         let mut file = BufReader::new(File::open(&self.path)?);
@@ -207,6 +209,9 @@ impl Follower {
         match self.transcript {
             Transcript::Hermes(_) => self.read_hermes_session()?,
             Transcript::OpenCode(_) => self.read_opencode_session()?,
+            Transcript::Gemini(_) if gemini::is_document(&self.path) => {
+                self.read_gemini_document()?
+            }
             _ => {}
         }
         end_turn(&mut self.transcript, &mut self.log);
@@ -243,6 +248,16 @@ impl Follower {
         while let Some(item) = database.next_item()? {
             let _ = item.value.and_then(|it| self.transcript.reader().read(&it, &mut self.log));
         }
+        Ok(())
+    }
+
+    /// Reads a session of Gemini CLI that is one document. All its events are handed over again.
+    fn read_gemini_document(&mut self) -> Result<()> {
+        let text = deedbook_sdk::input::read_text(&self.path, ITEM_BYTES_MAX)?;
+        self.transcript = Transcript::new(Host::Gemini, &self.run, &self.path);
+        self.log = Log::default();
+        // One that is being written is read again after the next turn.
+        let _ = json::parse(&text).and_then(|it| self.transcript.reader().read(&it, &mut self.log));
         Ok(())
     }
 

@@ -12,11 +12,11 @@ use itertools::Itertools;
 
 use super::{
     Log,
-    call_names::{CallNames, tie_to_script},
+    call_names::{CallNames, disown_copy, tie_to_script},
     context, keep_latest,
 };
 use crate::import::{
-    call::{Account, Call},
+    call::{Call, Teller},
     ending::{Decision, Ending},
     event::{self, Event, Place},
     name::Name,
@@ -78,7 +78,12 @@ impl Log {
         };
         let mut header = Header { action, class: call.class.into(), ..at.header() };
         let file = call.resources.first().map(|(name, _)| at.digest(&["file", name]));
-        let mut command = names.command(&header, command_details(at, call));
+        let mut command = Event::new(
+            names.command(Outcome::Unspecified),
+            &header,
+            Kind::Command,
+            command_details(at, call),
+        );
         if call.is_persons {
             self.run(at);
             command.0.header.check = marks::BY_PERSON.into();
@@ -96,9 +101,8 @@ impl Log {
             let details = context("the script that made this call", text);
             self.events.push(names.joined(tie, &header, Kind::Context, details));
         }
-        if let Account::Stream { position, .. } = call.account {
-            let details = context("a stream that has no id for this call", "");
-            self.events.push(names.joined(position, &header, Kind::Context, details));
+        if call.teller == Some(Teller::Codex) && !at.may_be_copy {
+            self.events.push(disown_copy(source, &header));
         }
         let known = KnownCall {
             names,
@@ -209,6 +213,11 @@ impl Log {
             for file in &mut command.details.resources {
                 file.set_verb(verb);
             }
+        }
+        if names.may_be_paired()
+            && let Some(command) = self.unsent(&names.own)
+        {
+            command.header.source = names.command(ending.outcome).to_bytes();
         }
         self.end(&names, &header, ending);
     }

@@ -13,7 +13,7 @@ use super::{
     status, trial,
 };
 use crate::{
-    Error, Result,
+    Error, ErrorKind, Result,
     cli::{Context, Exit, capture::flags::Enforcing, output},
 };
 
@@ -53,6 +53,42 @@ fn is_expanded_by_shell(line: &str) -> bool {
     unquoted.any(|part| part.contains(['$', '`']) || part.contains(" ~"))
 }
 
+/// What an earlier install put in these settings.
+fn installed_in(profile: &Profile, settings: &Settings) -> Result<Option<Installed>> {
+    match chief_entry(profile, &settings.entries()?) {
+        Some(entry) if is_expanded_by_shell(&entry.command) => {
+            let error =
+                Error::invalid(format!("`{}` has words that a shell expands", entry.command));
+            Err(error.then("run `deedbook hook uninstall`, and install it afresh"))
+        }
+        Some(entry) => Installed::parse_entry(entry).map(Some),
+        None => Ok(None),
+    }
+}
+
+/// What the hooks in this user's settings all say, for a host that gets its first.
+fn of_other_hosts(new: &Profile) -> Result<Installed> {
+    let mut found = Vec::new();
+    for profile in hosts::ALL {
+        let Ok(settings) = profile.settings(None) else { continue };
+        // Another host's broken file is no reason to leave this one unrecorded.
+        if settings.entries().is_ok() {
+            found.extend(installed_in(profile, &settings)?);
+        }
+    }
+    let commands =
+        |it: &Installed| Ok(Vec::from_iter(it.lines(new)?.into_iter().map(|line| line.command)));
+    if !found.iter().map(commands).collect::<Result<Vec<_>>>()?.iter().all_equal() {
+        let cause =
+            format!("the hooks that are installed differ, so none can serve for {}", new.name);
+        return Err(Error::invalid(cause).then(format!(
+            "name its ledger, as in `deedbook hook install {} --server URL --key FILE`",
+            new.name
+        )));
+    }
+    Ok(found.pop().unwrap_or_default())
+}
+
 impl Install {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let chosen = self.hosts.chosen()?;
@@ -63,23 +99,44 @@ impl Install {
         }
         // All are tried before any is changed.
         let mut plans = Vec::new();
+        let mut outage = None;
         for (profile, settings) in chosen {
             let wanted = self.wanted(context, profile, &settings)?;
             let lines = wanted.lines(profile)?;
             let before_call = lines.iter().find(|line| line.event == profile.event_before_call);
             if let Some(line) = before_call.filter(|_| !self.force) {
-                let place = format!("nothing was changed, as the hook of {} fails", profile.name);
-                trial::run(profile, &line.command).map_err(|error| error.at(place))?;
+                let is_first = settings.entries()?.is_empty();
+                match trial::run(profile, &line.command) {
+                    Ok(()) => {}
+                    // Events that wait in the spool are better than none, but not than a hook that works.
+                    Err(error) if is_first && error.kind() == ErrorKind::Unavailable => {
+                        outage = Some(error)
+                    }
+                    Err(error) => {
+                        return Err(error.at(format!(
+                            "nothing was changed, as the hook of {} fails",
+                            profile.name
+                        )));
+                    }
+                }
             }
             plans.push((profile, settings, wanted, lines));
         }
         for (profile, settings, wanted, lines) in plans {
             let row = Changed::by(profile, &settings, &lines)?;
             let done = if row.changed { "Added the hook to" } else { "The hook is already in" };
-            context.print(&row, format!("{done} {}. It {}.", row.path, status::duty(&wanted)?))?;
+            let duty = match (&outage, wanted.flags.enforcing.approval_timeout()) {
+                (None, _) => status::duty(&wanted)?,
+                (Some(_), None) => "keeps events in the spool until its server answers".into(),
+                (Some(_), Some(_)) => "blocks every call until its server answers".into(),
+            };
+            context.print(&row, format!("{done} {}. It {duty}.", row.path))?;
             output::notes("next", &profile.objections(settings.path(), &settings.entries()?)?);
         }
-        Ok(Exit::Yes)
+        match outage {
+            Some(error) => Err(error.at("the hook is installed, and does not work yet").then("run `deedbook hook status` once the server is up, or else `deedbook hook uninstall`")),
+            None => Ok(Exit::Yes),
+        }
     }
 
     /// What is to be installed: what the flags say, and otherwise what an earlier install said.
@@ -89,14 +146,10 @@ impl Install {
         profile: &Profile,
         settings: &Settings,
     ) -> Result<Installed> {
-        let earlier = match chief_entry(profile, &settings.entries()?) {
-            Some(entry) if is_expanded_by_shell(&entry.command) => {
-                let error =
-                    Error::invalid(format!("`{}` has words that a shell expands", entry.command));
-                return Err(error.then("run `deedbook hook uninstall`, and install it afresh"));
-            }
-            Some(entry) => Installed::parse_entry(entry)?,
-            None => Installed::default(),
+        let earlier = match installed_in(profile, settings)? {
+            Some(earlier) => earlier,
+            None if context.names_ledger() => Installed::default(),
+            None => of_other_hosts(profile)?,
         };
         let mut wanted = earlier.overridden_by(context, &self.flags)?;
         if self.no_enforce {

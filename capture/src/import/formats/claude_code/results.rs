@@ -123,13 +123,17 @@ pub(super) fn ending_in(block: &Value, line: &Value) -> Ending {
     }
 }
 
-/// The person's yes at the prompt, if a result's line records one. A rule that they saved is none.
+/// The yes of the person or of a hook, if a result's line records one. A saved rule is none.
 pub(super) fn grant_in(line: &Value) -> Option<Decision> {
     let decision = &line["permissionDecision"];
     let source = text(decision, "source");
-    let is_persons = source.starts_with("user") && decision["reasonType"] != "rule";
-    (decision["decision"] == "accept" && is_persons)
-        .then(|| Decision::by_person(Outcome::Granted, source))
+    if decision["decision"] != "accept" || decision["reasonType"] == "rule" {
+        return None;
+    }
+    if source == "hook" {
+        return Some(Decision::automatic(Outcome::Granted, "a hook allowed it"));
+    }
+    source.starts_with("user").then(|| Decision::by_person(Outcome::Granted, source))
 }
 
 /// Names the person's decision, if the result is one. It concerns a plan or a question, so it is

@@ -1,7 +1,8 @@
 //! Finds the id of a Gemini CLI call, which its hooks are not told.
 //!
 //! Gemini CLI writes a call to its transcript before it runs the hook. Older releases write only the
-//! response that asks for it, so there the call is named after that response.
+//! response that asks for it, so there the call is named after that response. The oldest write one
+//! JSON document, which is not searched: their calls are paired by what they do.
 
 use std::{
     fs::File,
@@ -12,7 +13,7 @@ use std::{
 use serde_json::Value;
 
 use crate::import::{
-    formats::gemini_tools,
+    formats::{gemini, gemini_tools},
     json::{self, blocks, text},
     memory::Memory,
     name::{
@@ -32,9 +33,7 @@ const SUBAGENTS_MAX: usize = 4;
 /// subagent's call `agent_id` and `agent_transcript_path`. `response_id` stands in for an id.
 pub(super) fn complete(payload: &Value, transcript: Option<&Path>, memory: &mut Memory) -> Value {
     let mut payload = payload.clone();
-    let is_lines =
-        |path: &&Path| path.extension().is_some_and(|it| it == "jsonl") && path.is_file();
-    let transcript = transcript.filter(is_lines);
+    let transcript = transcript.filter(|path| path.is_file());
     if !payload.is_object() {
         return payload;
     }
@@ -43,6 +42,7 @@ pub(super) fn complete(payload: &Value, transcript: Option<&Path>, memory: &mut 
         payload["prompt_response"] = Value::Null;
     }
     if payload["tool_name"].is_string() {
+        let transcript = transcript.filter(|path| !gemini::is_document(path));
         for (field, value) in
             identity(&payload, transcript, memory).as_object().into_iter().flatten()
         {

@@ -20,6 +20,9 @@ use crate::import::{
     name::{Name, Piece::Words},
 };
 
+/// The note of a request for permission that not only the person could answer.
+const ANYBODY: &str = "anybody";
+
 /// Who hears a host's payloads.
 pub struct Listener {
     /// The program that sends them.
@@ -28,6 +31,8 @@ pub struct Listener {
     pub environment: String,
     /// Whether its calls are put to the ledger.
     pub is_enforcing: bool,
+    /// Whether something other than the person may answer the host's request for permission.
+    pub may_another_answer: bool,
     /// What earlier payloads told.
     pub memory: Memory,
 }
@@ -64,7 +69,13 @@ fn deed(call: &Call, at: &Place) -> String {
 impl Listener {
     /// One that remembers only what it hears itself.
     pub fn new(host: Host) -> Self {
-        Self { host, environment: String::new(), is_enforcing: false, memory: Memory::default() }
+        Self {
+            host,
+            environment: String::new(),
+            is_enforcing: false,
+            may_another_answer: false,
+            memory: Memory::default(),
+        }
     }
 
     /// Adds to a payload the ids that its host leaves out.
@@ -112,7 +123,8 @@ impl Listener {
             Notice::Call(call, None) => self.start(&call, at, log),
             Notice::Call(call, Some(ending)) => self.end(&call, ending, at, log),
             Notice::Asked(call) => {
-                self.memory.write(&["asked", &at.run, &call.tool, &deed(&call, at)], "");
+                let whom = if self.may_another_answer { ANYBODY } else { "" };
+                self.memory.write(&["asked", &at.run, &call.tool, &deed(&call, at)], whom);
             }
             Notice::Decision(call, decision) => decide(&call, &decision, at, log),
             Notice::Closing(words) if words.trim().is_empty() => {}
@@ -188,9 +200,15 @@ impl Listener {
                 log.ran_instead(at, call);
             }
         }
-        let was_asked = self.memory.take(&["asked", &at.run, &call.tool, &deed]).is_some();
-        if was_asked && has_run && ending.decision.is_none() {
-            ending.decision = Some(Decision::by_person(Outcome::Granted, "at the host's prompt"));
+        let asked = self.memory.take(&["asked", &at.run, &call.tool, &deed]);
+        if let Some(whom) = asked.filter(|_| has_run && ending.decision.is_none()) {
+            ending.decision = Some(match &whom[..] {
+                ANYBODY => Decision::automatic(
+                    Outcome::Granted,
+                    "the host asked, and another hook may have answered",
+                ),
+                _ => Decision::by_person(Outcome::Granted, "at the host's prompt"),
+            });
         }
         if self.host == Host::Hermes
             && let Some(folder) = hermes::folder_after(call, &ending, &at.cwd)

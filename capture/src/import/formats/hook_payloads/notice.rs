@@ -7,14 +7,14 @@ use deedbook_proto::{
 use serde_json::Value;
 
 use crate::import::{
-    call::{Account, Call, Naming},
+    call::{Account, Call, Naming, Teller},
     ending::{Decision, Ending},
     event::Place,
     formats::{claude_code, codex, codex_tools, gemini, gemini_tools, hermes, opencode},
     json::{first, plain, text, words},
     name::{
         Piece::{Id, Words},
-        fingerprint,
+        fingerprint, has_fingerprint,
     },
 };
 
@@ -146,6 +146,8 @@ impl Host {
                 if let Some(response) = payload["response_id"].as_str() {
                     call.naming =
                         Naming::Given(gemini_tools::name_in_response(at, response, &call));
+                } else if has_fingerprint(id) {
+                    call.teller = Some(Teller::GeminiHook);
                 }
                 call
             }
@@ -174,7 +176,8 @@ impl Host {
             // The database has the closing message.
             ("session.idle", _) => return Notice::Closing(String::new()),
             ("tool.execute.after", _) => {
-                opencode::tools::ending(self.call(payload, at).class, response)
+                let ending = opencode::tools::ending(self.call(payload, at).class, response);
+                ending.map(|ending| opencode::tools::with_grant(ending, &payload["permission"]))
             }
             ("PermissionRequest", _) => return Notice::Asked(self.call(payload, at)),
             ("Stop", _) => return Notice::Closing(words(&payload["last_assistant_message"])),

@@ -11,6 +11,9 @@ use crate::import::{
     patch,
 };
 
+/// No person reads a prompt and answers it sooner.
+const PERSONS_DELAY_MS_MIN: u64 = 500;
+
 pub(in crate::import) fn call(id: &str, tool: &str, input: &Value) -> Call {
     let mut call = match tool {
         "list" => Call::of_class(id, tool, "search", input),
@@ -26,6 +29,25 @@ pub(in crate::import) fn call(id: &str, tool: &str, input: &Value) -> Call {
         call.resources = patch::files(text(input, "patchText"));
     }
     call
+}
+
+/// Adds the yes that the plugin saw at OpenCode's prompt. OpenCode does not say who gave it, but
+/// its automatic mode answers at once, and only ever for one call.
+pub(in crate::import) fn with_grant(ending: Ending, permission: &Value) -> Ending {
+    let reply = text(permission, "reply");
+    if ending.outcome == Outcome::Denied || !matches!(reply, "once" | "always") {
+        return ending;
+    }
+    let is_at_once =
+        integer(&permission["waited_ms"]).is_some_and(|ms: u64| ms < PERSONS_DELAY_MS_MIN);
+    let decision = if permission["by_saved_rule"] == true {
+        Decision::automatic(Outcome::Waived, "by a rule that was saved for another call")
+    } else if reply == "once" && (is_at_once || permission["is_automatic_mode"] == true) {
+        Decision::automatic(Outcome::Granted, "by OpenCode's automatic mode, or a plugin")
+    } else {
+        Decision::by_person(Outcome::Granted, &format!("{reply}, at the host's prompt"))
+    };
+    Ending { decision: Some(decision), ..ending }
 }
 
 /// How the call ended, if it has.

@@ -170,7 +170,7 @@ impl Reader for Exports {
         let mut matters = false;
         let malformed = self.tally.malformed;
         let mut fault = None;
-        signal::each_in(item, "", &mut |signal| match signal {
+        signal::each_in(item, &mut |signal| match signal {
             Ok(signal) => matters |= self.gather(signal, log),
             Err(error) => fault = Some(error.at("a span or a log record")),
         });
@@ -252,7 +252,7 @@ impl Exports {
         };
         for piece in export {
             match piece {
-                Ok(piece) => signal::each_in(&piece, "", &mut take),
+                Ok(piece) => signal::each_in(&piece, &mut take),
                 Err(error) => take(Err(error)),
             }
         }
@@ -342,7 +342,7 @@ impl Exports {
         let at = Place {
             model: thread.model.clone(),
             time: span.start,
-            ..Place::new(NAME, &agent, &run)
+            ..span.locate(Place::new(NAME, &agent, &run))
         };
         let is_prompted = role == Role::Agent || role == Role::Model && !thread.has_task;
         if is_prompted

@@ -2,12 +2,26 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use deedbook_proto::error::Result;
+use deedbook_query::origin::{BRANCH_LABEL, MACHINE_LABEL, REPOSITORY_LABEL};
 use serde_json::Value;
 
-use crate::import::json::{blocks, first, integer, text, time, unfolded};
+use crate::import::{
+    event::Place,
+    json::{blocks, first, integer, text, time, unfolded},
+};
 
 pub(in crate::import) const NAME: &str = "otlp";
 const AGENT_PREFIXES: [&str; 3] = ["claude_code.", "codex.", "gemini_cli."];
+/// The attributes that name a run's person, the best first.
+const PERSON: [&str; 4] = ["user.email", "enduser.id", "user.name", "process.owner"];
+/// The same for each label of its origin.
+const ORIGIN: [(&str, &[&str]); 3] = [
+    (MACHINE_LABEL, &["host.name"]),
+    (REPOSITORY_LABEL, &["vcs.repository.url.full", "vcs.repository.name"]),
+    (BRANCH_LABEL, &["vcs.ref.head.name"]),
+];
+/// Each signal has its own copy of these, so a longer one is cut.
+const ORIGIN_BYTES_MAX: usize = 512;
 const NESTS: [&str; 11] = [
     "resourceSpans",
     "resource_spans",
@@ -30,6 +44,8 @@ pub(super) struct Signal {
     pub parent: String,
     pub name: String,
     pub service: String,
+    person: String,
+    origin: Vec<(&'static str, String)>,
     pub start: i64,
     pub end: i64,
     /// The cause, if the span failed.
@@ -99,7 +115,7 @@ fn time_of(item: &Value, fields: &[&str]) -> i64 {
 }
 
 impl Signal {
-    fn new(item: &Value, service: &str, is_log: bool) -> Self {
+    fn new(item: &Value, resource: &Value, is_log: bool) -> Self {
         let attributes = map_of(&item["attributes"]);
         let status = &item["status"];
         let code = status.get("code").unwrap_or(&status["status_code"]);
@@ -131,13 +147,21 @@ impl Signal {
         let own = names[..2].iter().copied().find(|name| !name.is_empty());
         let name = names.into_iter().find(is_of_agent).filter(|_| is_log).or(own);
         let ids = item.get("context").unwrap_or(item);
+        let stated = |names: &[&str]| {
+            let mut values =
+                names.iter().flat_map(|name| [text(&attributes, name), text(resource, name)]);
+            let value = values.find(|value| !value.is_empty()).unwrap_or_default();
+            value[..value.floor_char_boundary(ORIGIN_BYTES_MAX)].to_owned()
+        };
         Self {
             is_log,
             trace: id_of(first(ids, &["traceId", "trace_id"])),
             id: id_of(first(ids, &["spanId", "span_id"])),
             parent: id_of(first(item, &["parentSpanId", "parent_span_id", "parent_id"])),
             name: name.unwrap_or_default().to_owned(),
-            service: service.to_owned(),
+            service: text(resource, "service.name").to_owned(),
+            person: stated(&PERSON),
+            origin: ORIGIN.iter().map(|(label, names)| (*label, stated(names))).collect(),
             start: match is_log {
                 true => time_of(item, &["timeUnixNano", "time_unix_nano", "observedTimeUnixNano"]),
                 false => {
@@ -148,6 +172,11 @@ impl Signal {
             failure,
             attributes,
         }
+    }
+
+    /// Adds to a place whose run it is and where that ran, as far as the sender says.
+    pub fn locate(&self, at: Place) -> Place {
+        Place { person: self.person.clone(), origin: self.origin.clone(), ..at }
     }
 
     pub fn get(&self, names: &[&str]) -> &str {
@@ -165,20 +194,25 @@ impl Signal {
 }
 
 /// Calls `take` with each span and log record in `item`, or with the reason why it cannot be read.
-pub(super) fn each_in(item: &Value, service: &str, take: &mut impl FnMut(Result<Signal>)) {
-    let resource = map_of(&item["resource"]["attributes"]);
-    let service = resource["service.name"].as_str().unwrap_or(service);
+pub(super) fn each_in(item: &Value, take: &mut impl FnMut(Result<Signal>)) {
+    each_of_resource(item, &Value::Null, take);
+}
+
+/// `resource` has the attributes of the resource around `item`.
+fn each_of_resource(item: &Value, resource: &Value, take: &mut impl FnMut(Result<Signal>)) {
+    let own = item["resource"].get("attributes").map(map_of);
+    let resource = own.as_ref().unwrap_or(resource);
     if is_flat_span(item) {
-        return take(Ok(Signal::new(item, service, false)));
+        return take(Ok(Signal::new(item, resource, false)));
     }
     for (list, is_log) in [("spans", false), ("logRecords", true), ("log_records", true)] {
         for signal in blocks(&item[list]) {
-            take(unfolded(signal).map(|signal| Signal::new(&signal, service, is_log)));
+            take(unfolded(signal).map(|signal| Signal::new(&signal, resource, is_log)));
         }
     }
     for nest in NESTS.iter().filter_map(|nest| item.get(nest)) {
         for inner in nest.as_array().map_or(std::slice::from_ref(nest), Vec::as_slice) {
-            each_in(inner, service, take);
+            each_of_resource(inner, resource, take);
         }
     }
 }

@@ -1,5 +1,5 @@
 //! Gemini CLI's log records and spans. Only a call's span has its id, and its log record usually
-//! comes first. That takes the id from the model's response, if the response is logged.
+//! comes first. That takes the id from the model's response if that has one, and is paired otherwise.
 
 use deedbook_proto::{Hash, v1::Outcome};
 use lru::LruCache;
@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{REMEMBERED_MAX, Report};
 use crate::import::{
+    call::Teller,
     ending::{Decision, Ending},
     formats::gemini_tools as tools,
     json::{blocks, integer, plain, text, unquoted},
@@ -27,13 +28,11 @@ struct Request {
 pub(super) struct Memory {
     /// By run, tool and input, in order.
     requests: LruCache<Hash, Vec<Request>>,
-    /// Each batch and tool of which a call was stored without its id. Their spans would repeat it.
-    unnamed: LruCache<Hash, ()>,
 }
 
 impl Default for Memory {
     fn default() -> Self {
-        Self { requests: latest(REMEMBERED_MAX), unnamed: latest(REMEMBERED_MAX) }
+        Self { requests: latest(REMEMBERED_MAX) }
     }
 }
 
@@ -130,27 +129,31 @@ impl Memory {
         let tool = signal.get(&["function_name"]);
         let input = unquoted(signal.any(&["function_args"]));
         let record = report.key(&[&report.at.time.to_string(), &signal.attributes.to_string()]);
-        let id = self.take_id(request_key(report, tool, &input), record).unwrap_or_else(|| {
+        let known_id = self.take_id(request_key(report, tool, &input), record);
+        let id = known_id.clone().unwrap_or_else(|| report.call_id(&[]));
+        let mut call = report.account(tools::call(&report.own_place(), &id, tool, &input));
+        if known_id.is_none() {
             // A log record belongs to the span of its batch, which is the parent of the call's span.
-            if !signal.id.is_empty() {
-                self.unnamed.put(report.key(&[&signal.id, tool]), ());
-            }
-            report.call_id(&[])
-        });
-        let call = report.account(tools::call(&report.own_place(), &id, tool, &input));
+            call.teller = Some(Teller::GeminiLog { batch: signal.id.clone() });
+        }
+        // With no input it can add nothing to what the run's hooks or its transcript say.
+        if input.is_null() {
+            call.superseded_by.push(report.own_place().start_name());
+        }
         report.finished_call(&call, logged_ending(report, call.class), log);
     }
 
     fn spanned_call(&mut self, report: &Report, log: &mut Log) {
         let signal = report.signal;
         let tool = signal.get(&["gen_ai.tool.name"]);
-        if self.unnamed.contains(&report.key(&[&signal.parent, tool])) {
-            return;
-        }
         let id = report.call_id(&["gen_ai.tool.call_id", "gen_ai.tool.call.id"]);
         let request = unquoted(signal.any(&["gen_ai.input.messages"]));
-        self.note_request(request_key(report, tool, &request["args"]), &id);
-        let call = report.account(tools::call(&report.own_place(), &id, tool, &request["args"]));
+        let mut call =
+            report.account(tools::call(&report.own_place(), &id, tool, &request["args"]));
+        call.teller = Some(Teller::GeminiSpan { batch: signal.parent.clone() });
+        if signal.parent.is_empty() {
+            self.note_request(request_key(report, tool, &request["args"]), &id);
+        }
         report.finished_call(&call, spanned_ending(report, call.class), log);
     }
 }

@@ -102,7 +102,7 @@ impl Agents {
             format: NAME,
             model: signal.get(&["model"]).to_owned(),
             time: stated.unwrap_or(signal.start),
-            ..place
+            ..signal.locate(place)
         };
         let report = Report { signal, agent, event, at, scope };
         match agent {
