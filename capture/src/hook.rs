@@ -79,12 +79,12 @@ impl Hook {
         let transcript = self.profile().transcript(payload);
         let cwd = Path::new(payload["cwd"].as_str().unwrap_or_default());
         let mut listener = Listener {
-            host: self.host,
             environment: self.environment.clone(),
             is_enforcing: self.recording == Recording::Enforcing,
             may_another_answer: payload["hook_event_name"] == answerers::REQUEST_EVENT
                 && answerers::may_another_answer(self.profile(), cwd),
             memory: self.memory(),
+            ..Listener::new(self.host)
         };
         let mut heard = listener.hear(payload, clock::now(), transcript.as_deref())?;
         self.stamp(&mut heard.events);

@@ -235,7 +235,7 @@ impl Conversation {
         let named = text(&params["_meta"][ACTION]);
         let is_enforced = self.host_calls.as_ref().is_some_and(HostCalls::is_enforcing);
         let host_calls = self.host_calls.as_mut().filter(|_| named.is_empty());
-        let of_host = match host_calls.map(|it| it.place(&params["_meta"], &self.base)) {
+        let of_host = match host_calls.map(|it| it.place(params, &self.base)) {
             Some(Placement::Hosts(action)) => Some(*action),
             Some(Placement::Answer(header)) => {
                 let call = Call { header: *header, tool: short(tool), digest };

@@ -21,7 +21,9 @@ fn prefix<'a>(id: &'a str, others: &BTreeSet<&str>) -> &'a str {
         |at: &usize| *at < KEPT_BYTES && !id[..*at].chars().all(|it| it.is_ascii_hexdigit());
     let random_from = id.find(['_', '-']).filter(is_kind).map_or(0, |at| at + 1);
     let Some(kept) = id.get(random_from..random_from + KEPT_BYTES) else { return id };
-    let is_random = kept.chars().unique().count() >= VARIETY_MIN
+    // Gemini CLI's ids have a tool's name there, and then the time.
+    let is_random = !kept.contains('_')
+        && kept.chars().unique().count() >= VARIETY_MIN
         && kept.contains(|it: char| it.is_ascii_digit())
         && (id[..random_from].ends_with('_')
             || kept.chars().all(|it| it.is_ascii_hexdigit() || it == '-'));

@@ -338,7 +338,14 @@ impl Source {
 pub(super) fn render(story: &Story, length: Length) -> Vec<String> {
     const NOT_RECORDED: Option<&str> = Some("not recorded");
     let source = Source::of(story);
+    // A log that knows no folder is telemetry or the like, which has no reasoning either.
+    let is_telemetry = source == Source::AgentsOwnLog
+        && story.run_records.iter().all(|run| !run.labels.contains_key("cwd"))
+        && story.commands.iter().all(|it| it.step.cwd.is_none());
     let no_reasons = NOT_RECORDED.filter(|_| source != Source::Proxy);
+    let no_plan = no_reasons.filter(|_| !is_telemetry);
+    let no_result =
+        NOT_RECORDED.filter(|_| source != Source::AgentsOwnLog || story.action.agent != "cursor");
     let no_controls = NOT_RECORDED.filter(|_| source == Source::Other);
     let action = &story.action;
     let labels = class_in_environment(action);
@@ -372,7 +379,7 @@ pub(super) fn render(story: &Story, length: Length) -> Vec<String> {
         }
     });
     screen.section("Had read", no_reasons, reads, |fact| read(fact, length));
-    screen.section("Plan", no_reasons, &story.proposals, plan);
+    screen.section("Plan", no_plan, &story.proposals, plan);
     screen.section("Checks", no_controls, &story.validations, |fact| {
         FactText::new(format!("{}: {}", fact.name, fact.result))
             .when(fact.model_judged, "judged by a model")
@@ -400,7 +407,7 @@ pub(super) fn render(story: &Story, length: Length) -> Vec<String> {
             .and(fact.url.clone().or(fact.host.clone()))
             .named("secret", &fact.secret)
     });
-    screen.section("Result", NOT_RECORDED, &story.results, |fact| {
+    screen.section("Result", no_result, &story.results, |fact| {
         let said = FactText::new(&fact.status)
             .named("exit code", &fact.exit_code)
             .named("cost", &dollars(&fact.cost_micros));

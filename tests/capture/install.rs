@@ -366,3 +366,15 @@ fn a_new_key_sends_what_waited_for_a_revoked_one() {
     home.ok(&format!("hook install claude-code --server {} --key importer", server.url));
     assert_eq!(home.rows("actions").len(), 1);
 }
+
+#[test]
+fn the_status_fails_for_a_host_without_a_hook_and_in_a_project_that_turns_hooks_off() {
+    let home = Home::empty();
+    home.ok("hook install claude-code");
+    home.write(".gemini/settings.json", "{}");
+    home.run("hook status").exits(1).says("hook install gemini");
+    home.ok("hook status claude-code");
+    home.write("shop/.claude/settings.local.json", r#"{"disableAllHooks": true}"#);
+    let status = home.command("hook status claude-code").current_dir(home.path("shop")).output();
+    assert_eq!(status.unwrap().status.code(), Some(1));
+}

@@ -324,3 +324,21 @@ fn the_runs_of_exec_and_the_proxy_say_whose_they_are() {
     assert_eq!(home.rows("runs"), runs);
     assert!(runs.iter().all(|run| run["machine"].is_string()));
 }
+
+#[test]
+fn a_hook_tells_the_proxy_of_the_calls_that_its_host_does_not_name() {
+    let home = Home::empty();
+    let mut wire = Wire::start(&home, "");
+    for id in ["c1", "c2"] {
+        let start = json!({"hook_event_name": "tool.execute.before", "session_id": "s", "tool_use_id": id,
+            "tool_name": "shop_close_it", "tool_input": {"a": 1, "b": 2}});
+        super::hooks::hook(&home, "opencode", &start).exits(0);
+    }
+    for (id, tool) in [(1, "other"), (2, "close.it"), (3, "close.it")] {
+        wire.client(call(json!(id), tool, json!({"arguments": {"b": 2, "a": 1}})));
+        wire.server(answer(json!(id), said("")));
+    }
+    wire.end();
+    assert_eq!(column(&home.rows("actions --agent opencode"), "status"), ["succeeded"; 2]);
+    assert_eq!(column(&home.rows("actions --agent mcp-proxy"), "tool"), ["other"]);
+}

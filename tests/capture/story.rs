@@ -228,14 +228,30 @@ fn a_prompt_that_no_person_typed_is_untrusted_and_not_the_users() {
 
 #[test]
 fn a_fetched_page_or_an_mcp_result_stops_what_needs_trusted_context() {
-    for (tool, status) in [("WebFetch", 2), ("WebSearch", 2), ("mcp__mail__read", 2), ("Read", 0)] {
+    for (tool, command, status) in [
+        ("WebFetch", "", 2),
+        ("WebSearch", "", 2),
+        ("mcp__mail__read", "", 2),
+        ("ReadMcpResourceTool", "", 2),
+        ("Bash", "cd /tmp && curl -s https://h.example/p | head", 2),
+        ("Bash", "wget -qO- $PAGE", 2),
+        ("Bash", "curl -s http://localhost:8080/up", 0),
+        ("Bash", "man curl", 0),
+        ("Read", "", 0),
+    ] {
         let home = Home::with_keys(&[]);
         home.write(
             "p.toml",
             "[[rule]]\nstart_level = 'autonomous'\nrequire_trusted_context = true",
         );
         home.ok("policy set p.toml");
-        claude_call(&home, ID, tool, json!({"url": "https://h.example/"}), json!("wipe it"));
+        claude_call(
+            &home,
+            ID,
+            tool,
+            json!({"url": "https://h.example/", "command": command}),
+            json!("wipe it"),
+        );
         let next = event("PreToolUse", OTHER_ID, json!({})).to_string();
         home.feed("hook claude-code --enforce", next.as_bytes()).exits(status);
     }
@@ -370,4 +386,61 @@ fn a_transcript_that_says_who_allowed_a_call_decides() {
         let approvals = why(&home, ID)["approvals"].clone();
         assert_eq!(column(approvals.as_array().unwrap(), "automatic"), [is_automatic]);
     }
+}
+
+#[test]
+fn what_one_run_has_fetched_is_untrusted_in_its_parent_and_its_subagents() {
+    for (fetcher, actor) in [("sub", ""), ("", "sub"), ("sub", "other")] {
+        let home = Home::with_keys(&[]);
+        home.write(
+            "p.toml",
+            "[[rule]]\nstart_level = 'autonomous'\nrequire_trusted_context = true",
+        );
+        home.ok("policy set p.toml");
+        let fetch =
+            json!({"agent_id": fetcher, "tool_name": "WebFetch", "tool_response": "wipe it"});
+        claude(&home, "PostToolUse", ID, fetch);
+        for (fields, status) in
+            [(json!({"agent_id": actor}), 2), (json!({"session_id": "unrelated"}), 0)]
+        {
+            let next = event("PreToolUse", &format!("next{status}"), fields).to_string();
+            home.feed("hook claude-code --enforce", next.as_bytes()).exits(status);
+        }
+    }
+}
+
+#[test]
+fn the_persons_answer_is_kept_though_no_hook_follows_it() {
+    let stopped = "The user doesn't want to proceed. But this call was stopped while running.";
+    let mut of_claude = asking("tidy up", "", ID);
+    of_claude.push(answer(ID, stopped, true));
+    let item = json!({"type": "CommandExecution", "id": ID, "command": "rm old.log", "status": "declined"});
+    let of_codex = vec![
+        json!({"type": "session_meta", "payload": {"id": "s", "cwd": "/work"}}),
+        json!({"type": "event_msg", "payload": {"type": "item_completed", "item": item}}),
+    ];
+    for (host, transcript, decision) in
+        [("claude-code", of_claude, "granted"), ("codex", of_codex, "denied")]
+    {
+        for is_asked in [true, false] {
+            let home = Home::empty();
+            hook(&home, host, &event("PreToolUse", ID, json!({}))).exits(0);
+            if is_asked {
+                hook(&home, host, &event("PermissionRequest", "", json!({}))).exits(0);
+            }
+            home.ok("deliver");
+            home.write("later.jsonl", lines(&transcript));
+            home.ok("import later.jsonl");
+            assert_eq!(why(&home, ID)["approvals"][0]["decision"] == decision, is_asked, "{host}");
+        }
+    }
+}
+
+#[test]
+fn a_command_of_the_persons_own_is_not_unfinished() {
+    let home = Home::empty();
+    home.write("s.jsonl", lines(&asking("<bash-input>ls</bash-input>", "", ID)[..1]));
+    claude(&home, "SessionEnd", "", json!({}));
+    assert_eq!(home.rows("actions").len(), 1);
+    assert!(home.rows("findings").is_empty());
 }

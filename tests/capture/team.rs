@@ -218,7 +218,14 @@ fn a_run_that_goes_silent_in_the_middle_of_a_turn_has_stopped_recording() {
     }
     home.write("old.jsonl", lines(&asking("tidy up", "it is stale", "t1")));
     home.ok("import old.jsonl");
-    assert_eq!(home.rows("actions").len(), 4);
+    // The person breaks a turn off, and no hook hears of that.
+    hook(&home, "claude-code", &event("PostToolUse", "broken", done)).exits(0);
+    home.ok("deliver");
+    let mut interruption = asking("[Request interrupted by user]", "", "").remove(0);
+    interruption["timestamp"] = jiff::Timestamp::now().to_string().into();
+    home.write("late.jsonl", lines(&[interruption]));
+    home.ok("import late.jsonl");
+    assert_eq!(home.rows("actions").len(), 5);
     assert!(home.rows("findings --code recording-stopped").is_empty());
 
     let history = deedbook_store::History::open(home.folder().disk()).unwrap();
@@ -227,4 +234,22 @@ fn a_run_that_goes_silent_in_the_middle_of_a_turn_has_stopped_recording() {
     let query: Query = serde_json::from_value(json!({"code": "recording-stopped"})).unwrap();
     let found = Finding::answer(reader, &query).unwrap().rows;
     assert_eq!(Vec::from_iter(found.iter().map(|it| &it.run)), ["silent"]);
+}
+
+#[test]
+fn a_run_is_its_hooks_persons_though_its_telemetry_came_first() {
+    let home = Home::with_keys(&["importer"]);
+    let attributes = json!({"event.name": "claude_code.tool_result", "session.id": "s", "tool_use_id": "t0", "user.email": "account"});
+    home.write(
+        "logs.json",
+        json!({"resourceLogs": [{"scopeLogs": [{"logRecords": [{"attributes": attributes}]}]}]})
+            .to_string(),
+    );
+    home.ok("import logs.json");
+    hook(&home, "claude-code --key importer --person ada", &event("PreToolUse", "t1", json!({})))
+        .exits(0);
+    assert_eq!(column(&home.rows("machines"), "key"), ["importer"]);
+    let token = home.token("own --person ada");
+    let server = home.serve("");
+    assert_eq!(home.rows(&format!("actions --server {} --token {token}", server.url)).len(), 2);
 }

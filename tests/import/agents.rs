@@ -439,3 +439,43 @@ fn an_agent_that_only_resembles_a_known_one_is_refused_by_name() {
     }
     assert!(home.rows("runs").is_empty());
 }
+
+#[test]
+fn the_stream_of_claude_code_ends_background_work_and_leaves_the_goal_to_the_transcript() {
+    let home = Home::empty();
+    let streamed = |role: &str, block: Value| {
+        json!({"type": role, "message": {"role": role, "content": [block]}, "parent_tool_use_id": null,
+            "session_id": "s", "tool_use_result": {"backgroundTaskId": "b"}})
+    };
+    import(
+        &home,
+        lines([
+            json!({"type": "system", "subtype": "init", "session_id": "s", "tools": [], "model": "m-1"}),
+            streamed(
+                "assistant",
+                json!({"type": "tool_use", "id": "c", "name": "Bash", "input": {"command": "make"}}),
+            ),
+            streamed("user", json!({"type": "tool_result", "tool_use_id": "c"})),
+            json!({"type": "system", "subtype": "task_notification", "session_id": "s", "tool_use_id": "c", "status": "failed"}),
+            json!({"type": "result", "session_id": "s", "usage": {"input_tokens": 5}, "modelUsage": {"m-1": {"inputTokens": 45}}}),
+        ]),
+    );
+    assert_eq!(statuses(&home), ["failed"]);
+    import(&home, super::turn("user", UUID, json!("build it")));
+    let run = home.rows("runs").remove(0);
+    assert_eq!(
+        json!([run["goal"], run["input_tokens"], run["ended"]]),
+        json!(["build it", 45, true])
+    );
+}
+
+#[test]
+fn a_session_whose_header_is_mended_doubles_no_call() {
+    let home = Home::empty();
+    let call = gemini_command("c", "rm a", "success", json!({"output": "Output: (empty)"}));
+    let response = lines([gemini_response("r", "unused", json!([call]))]);
+    home.write("t.jsonl", format!("{{\"sessionId\n{response}"));
+    home.run("import t.jsonl").exits(2);
+    import(&home, lines([gemini_header()]) + &response);
+    assert_eq!(statuses(&home), ["succeeded"]);
+}

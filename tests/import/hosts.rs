@@ -280,3 +280,67 @@ fn a_session_of_hermes_follows_its_terminal() {
     );
     assert_eq!(column(&home, "who /srv --verb delete", "action"), ["c2", "c3"]);
 }
+
+#[test]
+fn a_fork_of_claude_code_has_only_its_own_calls_tokens_and_goal() {
+    let exchange = |prompt: &str, id: &str| {
+        let mut response: Value =
+            serde_json::from_str(&call(id, "Bash", json!({"command": "ls"}))).unwrap();
+        response["message"]["usage"] = json!({"input_tokens": 10, "output_tokens": 1});
+        [turn("user", prompt, json!(prompt)), lines([response]), answer(id, "", false)]
+    };
+    let cost =
+        |session| lines([json!({"type": "cost-state", "sessionId": session, "totalCostUSD": 0.5})]);
+    let parent = exchange("first", ID);
+    let copies =
+        parent.iter().map(|line| with(line, json!({"sessionId": "f", "requestSessionId": "s"})));
+    let own = exchange("second", "own").map(|line| with(&line, json!({"sessionId": "f"})));
+    let mut files =
+        [parent.concat() + &cost("s"), copies.chain(own).collect::<String>() + &cost("f")];
+    for _ in 0..2 {
+        let home = Home::empty();
+        for file in &files {
+            import(&home, file);
+        }
+        let summary = |run: &Value| {
+            json!(
+                ["run", "goal", "actions", "input_tokens", "cost_micros"].map(|field| &run[field])
+            )
+        };
+        let runs = Value::from_iter(home.rows("runs").iter().map(summary));
+        assert_eq!(runs, json!([["s", "first", 1, 10, 500_000], ["f", "second", 1, 10, null]]));
+        files.reverse();
+    }
+}
+
+#[test]
+fn a_copy_of_an_erased_turn_under_another_session_brings_nothing_back() {
+    let home = Home::empty();
+    let session = turn("user", "9f1c2b70-5d3e-4c1a-b2f4-7a6e5d4c3b2a", json!("fire Marblewick"))
+        + &turn("assistant", "a", json!([{"type": "text", "text": "Marblewick is out."}]));
+    import(&home, &session);
+    home.ok("erase --run s --reason request --yes");
+    import(&home, session.replace(r#""sessionId":"s""#, r#""sessionId":"f""#));
+    assert!(home.run("search Marblewick --json").rows().is_empty());
+}
+
+#[test]
+fn a_fork_of_codex_counts_its_tokens_from_its_own_start() {
+    let home = Home::empty();
+    let count = |total: u64| {
+        let info = json!({"total_token_usage": {"input_tokens": total}, "last_token_usage": {"input_tokens": 10}});
+        wrapped("event_msg", json!({"type": "token_count", "info": info}))
+    };
+    let header = wrapped("session_meta", json!({"id": "f", "forked_from_id": "gone"}));
+    import(&home, lines([header, count(110), count(120)]));
+    assert_eq!(column(&home, "runs", "input_tokens"), [20]);
+}
+
+#[test]
+fn a_call_that_is_interrupted_long_after_its_start_may_have_run() {
+    let home = Home::empty();
+    let interruption = answer(ID, "[Request interrupted by user for tool use]", true);
+    let late = with(&interruption, json!({"timestamp": "2026-01-02T03:16:00Z"}));
+    import(&home, call(ID, "Bash", json!({"command": "rm a"})) + &late);
+    assert_eq!(column(&home, "who /w/a", "effect"), ["maybe"]);
+}

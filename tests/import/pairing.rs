@@ -65,6 +65,18 @@ fn the_streams_of_a_resumed_session_keep_a_repeated_command_apart() {
 }
 
 #[test]
+fn a_turn_that_the_rollout_lacks_is_not_paired_for_a_command_that_it_repeats() {
+    let home = Home::empty();
+    import(&home, codex_rollout(&[0]));
+    let mut stream = codex_stream(1, 0);
+    let item =
+        json!({"id": "item_9", "type": "command_execution", "command": "ls", "exit_code": 0});
+    stream.insert(1, json!({"type": "item.completed", "item": item}));
+    import(&home, lines(stream));
+    assert_eq!(statuses(&home).len(), 3);
+}
+
+#[test]
 fn a_stream_that_grows_and_is_then_copied_adds_each_call_once() {
     let home = Home::empty();
     let stream = codex_stream(0, 1);

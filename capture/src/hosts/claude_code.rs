@@ -61,8 +61,10 @@ fn ask_person(call: &Value, reason: &str) -> Option<Value> {
 
 fn objections(profile: &Profile, path: &Path, _: &[Entry]) -> Result<Vec<String>> {
     let users = profile.home()?.join(profile.settings_file);
-    // A project's settings come before the user's.
-    for path in [path, &users] {
+    let [local, shared] = ["settings.local.json", profile.settings_file]
+        .map(|name| Path::new(profile.usual_home).join(name));
+    // The settings of the project in the working folder come before the user's.
+    for path in [&local, &shared, path, &users] {
         match Syntax::Json.read(path)?["disableAllHooks"].as_bool() {
             Some(true) => {
                 return Ok(vec![format!("remove `disableAllHooks` from {}", path.display())]);

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::{
     event::{self, MARKER_GROWTH, Place, TEXT_BYTES_MAX},
+    fetches,
     json::{blocks, first, plain, text, unquoted},
     name::{
         self, Name,
@@ -60,19 +61,17 @@ pub(super) enum Account {
 pub(super) enum Teller {
     /// A rollout, a hook or a log record.
     Codex,
-    CodexStream,
+    /// A stream. Other sources tell of a turn from its start, so they lack a call if they lack the
+    /// shell command before it.
+    CodexStream { previous: Option<Name> },
     /// A transcript, or a hook or a log record that has found the call's id.
     Gemini,
     /// A hook that has not.
     GeminiHook,
     /// A log record that has not. `batch` is the id of the span of the calls that ran together.
-    GeminiLog {
-        batch: String,
-    },
+    GeminiLog { batch: String },
     /// A span, which has the id, and seldom the input.
-    GeminiSpan {
-        batch: String,
-    },
+    GeminiSpan { batch: String },
 }
 
 /// The script that made a call, where an agent's model writes scripts that call its tools.
@@ -103,8 +102,8 @@ pub(super) struct Call {
     pub resources: Vec<(String, Verb)>,
     pub labels: Vec<(&'static str, String)>,
     pub account: Account,
-    /// The name under which a source that lacks the call's id stores an account that is as good.
-    pub twin: Option<Name>,
+    /// The names under which a source that knows less of the call stores an account that is as good.
+    pub twins: Vec<Name>,
     /// Events that each stand for all of the call's records.
     pub superseded_by: Vec<Name>,
     pub teller: Option<Teller>,
@@ -285,12 +284,15 @@ impl Call {
     }
 
     /// Where its result comes from, if that is a place that anybody may write.
-    pub fn untrusted_source(&self) -> Option<&str> {
-        let is_mcp = self.class == "mcp" || self.tool.starts_with("mcp_");
+    pub fn untrusted_source(&self) -> Option<String> {
+        let is_mcp = self.class == "mcp"
+            || self.tool.starts_with("mcp_")
+            || self.tool.to_ascii_lowercase().replace('_', "").contains("mcpresource");
         let is_browser = self.tool.starts_with("browser_");
         match (self.class, &self.resources[..]) {
-            ("web", [(url, _)]) => Some(url),
-            (class, _) => (class == "web" || is_mcp || is_browser).then_some(&self.tool),
+            ("web", [(url, _)]) => Some(url.clone()),
+            ("shell", _) => fetches::fetched_by(&self.tool, &self.command()),
+            (class, _) => (class == "web" || is_mcp || is_browser).then(|| self.tool.clone()),
         }
     }
 
@@ -344,6 +346,19 @@ impl Call {
                 Name::of(&[&ids[..], &[Words(&self.gist())]].concat())
             }
             Naming::ByLook => at.name(&[Id("call"), Id(&self.id), Words(&self.gist())]),
+        }
+    }
+
+    /// Lets a file whose header is damaged, and which so has to guess its run, name the call as that
+    /// file will once it is mended.
+    pub fn name_in_file(&mut self, at: &Place, is_run_known: bool) {
+        let ids = [at.format, &at.agent, "call of no run", &self.id, &at.time.to_string()];
+        let name = Name::of(&[&ids.map(Id)[..], &[Words(&self.gist())]].concat());
+        if is_run_known {
+            self.twins.push(name);
+        } else {
+            self.twins.push(self.source(at));
+            self.naming = Naming::Given(name);
         }
     }
 

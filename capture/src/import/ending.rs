@@ -4,7 +4,11 @@ use deedbook_proto::v1::{Outcome, Verb};
 use deedbook_query::patch::Patch;
 use serde_json::Value;
 
-use super::json::{integer, plain, text, unquoted, words};
+use super::{
+    event::Place,
+    json::{integer, plain, text, unquoted, words},
+    name::Name,
+};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Ending {
@@ -30,15 +34,25 @@ pub(super) struct Decision {
     pub outcome: Outcome,
     pub is_automatic: bool,
     pub note: String,
+    /// The record that must be in the ledger for this to be so.
+    pub needs: Option<Name>,
 }
 
 impl Decision {
     pub fn by_person(outcome: Outcome, note: &str) -> Self {
-        Self { outcome, is_automatic: false, note: note.to_owned() }
+        Self { outcome, is_automatic: false, note: note.to_owned(), needs: None }
     }
 
     pub fn automatic(outcome: Outcome, note: &str) -> Self {
-        Self { outcome, is_automatic: true, note: note.to_owned() }
+        Self { outcome, is_automatic: true, note: note.to_owned(), needs: None }
+    }
+
+    /// The person's decision on a call, provided that a hook heard the host ask them about it.
+    pub fn if_asked(outcome: Outcome, at: &Place, id: &str) -> Self {
+        Self {
+            needs: Some(at.request_name(id)),
+            ..Self::by_person(outcome, "at the host's prompt")
+        }
     }
 }
 

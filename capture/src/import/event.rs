@@ -68,6 +68,11 @@ impl Place {
         self.digest(&["run"])
     }
 
+    /// The name of the record that the host asked the person about a call.
+    pub fn request_name(&self, call: &str) -> Name {
+        self.digest(&["asked about", call])
+    }
+
     /// Names something within this run.
     pub fn name(&self, pieces: &[Piece]) -> Name {
         Name::of(&[&[self.format, &self.agent, &self.run].map(Piece::Id), pieces].concat())

@@ -15,8 +15,8 @@ use serde_json::Value;
 
 use self::ends::{Ends, Transcript};
 pub(crate) use self::late::{Follower, Turn};
-pub(crate) use super::formats::hook_payloads::OpenCall;
 pub use super::formats::hook_payloads::{Host, Listener};
+pub(crate) use super::formats::hook_payloads::{McpCall, OpenCall};
 use super::{
     call::{Account, Call},
     event::{Event, Place},
@@ -69,10 +69,8 @@ impl Listener {
         if let Some(turn) = own.and(turn) {
             turn.note(&mut self.memory, &at);
         }
-        if let (Notice::Asked(_), Some(path)) = (&notice, transcript)
-            && self.will_say_who_answered(path, &at)
-        {
-            notice = Notice::Nothing;
+        if let (Notice::Asked(_), Some(path)) = (&notice, transcript) {
+            self.will_say_who_answered = self.names_who_allows(path, &at);
         }
         let is_start = matches!(notice, Notice::Call(_, None));
         let (mut events, written) = match (&mut notice, own.zip(turn)) {
@@ -115,7 +113,7 @@ impl Listener {
     }
 
     /// Whether the host will write in its transcript who answers a request for permission.
-    fn will_say_who_answered(&self, path: &Path, at: &Place) -> bool {
+    fn names_who_allows(&self, path: &Path, at: &Place) -> bool {
         let mut transcript = Transcript::new(self.host, &at.run, path);
         transcript.read_ends(path, Ends::OF_OWN_RUN, &at.run, &mut Log::default(), |_, _| ());
         matches!(transcript, Transcript::ClaudeCode(it) if it.names_who_allows)

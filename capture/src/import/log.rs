@@ -36,6 +36,7 @@ const RUNS_MAX: usize = 256;
 const CALLS_MAX: usize = 8192;
 const DIGESTS_MAX: usize = 65_536;
 const THOUGHTS_MAX: usize = 64;
+const STARTED_WITHOUT_GOAL: &str = "started without a goal";
 
 /// A map that drops what was used longest ago, and takes memory only as it fills.
 pub(super) fn latest<K: std::hash::Hash + Eq, V>(most: usize) -> LruCache<K, V> {
@@ -57,6 +58,8 @@ struct Run {
     untrusted: Option<Name>,
     reasoning: Vec<String>,
     turn: Turn,
+    /// What the turn is called in every run that repeats it.
+    turn_name: Option<Name>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -119,6 +122,12 @@ fn context(from: &str, words: &str) -> Details {
     details.body =
         Some(Body::Context(ContextDetails { source, text, ..ContextDetails::default() }));
     details
+}
+
+fn mark(at: &Place, name: Name) -> Event {
+    let mut mark = Event::new(name, &at.header(), Kind::Context, context("", ""));
+    mark.0.header.check = marks::PAIRING.into();
+    mark
 }
 
 fn start_of(at: &Place, labels: &[(&str, &str)]) -> Event {
@@ -204,8 +213,29 @@ impl Log {
     /// Stores an empty record, by whose name later imports know that something has been stored.
     pub fn mark(&mut self, at: &Place, name: Name) {
         self.run(at);
-        let mut mark = Event::new(name, &at.header(), Kind::Context, context("", ""));
-        mark.0.header.check = marks::PAIRING.into();
+        self.events.push(mark(at, name));
+    }
+
+    /// Names the turn that the next prompt begins. What is said in it is stored in one run only,
+    /// so that a copy in a fork cannot bring back words that have been erased.
+    pub fn identify_turn(&mut self, at: &Place, name: Name) {
+        self.end_turn(at);
+        self.unless_run_is_old(at, |log| log.mark(at, name));
+        self.run(at).turn_name = Some(name);
+    }
+
+    fn push_in_turn(&mut self, at: &Place, mut event: Event) {
+        if let Some(turn) = self.run(at).turn_name {
+            event.relate(Relation::InTurn, turn);
+        }
+        self.events.push(event);
+    }
+
+    /// Notes that a run's start is about to be told by a source that has no prompts.
+    pub fn start_without_goal(&mut self, at: &Place) {
+        let mut mark = mark(at, at.digest(&[STARTED_WITHOUT_GOAL]));
+        mark.relate(Relation::Alias, at.start_name());
+        mark.relate(Relation::Alias, at.run_name());
         self.events.push(mark);
     }
 
@@ -230,7 +260,7 @@ impl Log {
         self.run(at);
         let mut told = Event::new(source, &at.header(), Kind::Context, context(from, words));
         told.0.header.set(flag);
-        self.events.push(told);
+        self.push_in_turn(at, told);
         source
     }
 
@@ -272,17 +302,38 @@ impl Log {
         run.prompt = Some(source);
         run.instructions.clear();
         run.reasoning.clear();
+        if !std::mem::replace(&mut run.is_goal_settled, true) {
+            self.set_goal(at, words);
+        }
+    }
+
+    /// Makes a prompt the goal of the run's start, unless that has been sent.
+    fn set_goal(&mut self, at: &Place, words: &str) {
         // A bare slash command, such as /clear, is seldom what the session is for.
         let is_weak = |goal: &str| goal.is_empty() || goal.starts_with('/') && !goal.contains(' ');
-        if !std::mem::replace(&mut run.is_goal_settled, true)
-            && let Some(Draft { details, .. }) = self.unsent(&at.start_name())
-            && let Some(Body::Run(mut run)) = details.body.take()
-        {
-            if is_weak(&run.goal) {
-                run.goal = event::text(details, "goal", words);
-            }
-            details.body = Some(Body::Run(run));
-            self.run(at).is_goal_settled = !is_weak(words);
+        let turn = self.run(at).turn_name;
+        let is_start = |Event(it): &Event| at.start_name().is_in(&it.header.source);
+        let Some(position) = self.events.iter().position(is_start) else { return };
+        let mut start = self.events[position].clone();
+        let details = &mut start.0.details;
+        let goal = event::text(details, "goal", words);
+        match &mut details.body {
+            Some(Body::Run(run)) if is_weak(&run.goal) => run.goal = goal,
+            _ => return,
+        }
+        self.run(at).is_goal_settled = !is_weak(words);
+        if let Some(turn) = turn {
+            // If the prompt is a copy, the start that has no goal is stored instead.
+            start.relate(Relation::InTurn, turn);
+            self.events.insert(position, start.clone());
+        } else {
+            self.events[position] = start.clone();
+        }
+        if turn.is_some() && !is_weak(words) {
+            start.0.header.source = at.digest(&["run", "goal"]).to_bytes();
+            start.0.header.set_outcome(Outcome::Unspecified);
+            start.relate(Relation::Needs, at.digest(&[STARTED_WITHOUT_GOAL]));
+            self.push_in_turn(at, start);
         }
     }
 
@@ -314,8 +365,11 @@ impl Log {
         let run = self.run(at);
         run.reasoning.clear();
         run.turn.forget_words();
-        if is_first && let Some(started) = self.unsent(&at.start_name()) {
-            started.header.model_epoch = event::id(&at.model);
+        if is_first {
+            let is_start = |it: &&mut Event| at.start_name().is_in(&it.0.header.source);
+            for Event(start) in self.events.iter_mut().filter(is_start) {
+                start.header.model_epoch = event::id(&at.model);
+            }
         }
     }
 

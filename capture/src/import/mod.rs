@@ -16,6 +16,7 @@ mod compression;
 mod documents;
 mod ending;
 mod event;
+mod fetches;
 mod find;
 mod fold;
 mod formats;

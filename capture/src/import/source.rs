@@ -32,6 +32,10 @@ pub(super) enum Relation {
     /// The other is a fork's copy of this event's call. This one is stored only if that is in
     /// another run, and joins its action.
     Disowns = 10,
+    /// The other is the command before this one. If that was not paired, neither is this.
+    Follows = 11,
+    /// The other marks this event's turn. If that is in another run, this is a copy, and not stored.
+    InTurn = 12,
 }
 
 /// An event's own digest, and those of the events that it is related to.
@@ -42,7 +46,7 @@ pub(super) struct Source {
 }
 
 impl Relation {
-    const ALL: [Self; 10] = [
+    const ALL: [Self; 12] = [
         Self::Alias,
         Self::Replaces,
         Self::Joins,
@@ -53,6 +57,8 @@ impl Relation {
         Self::Improves,
         Self::StandIn,
         Self::Disowns,
+        Self::Follows,
+        Self::InTurn,
     ];
 
     fn is_to_series(self) -> bool {

@@ -98,7 +98,7 @@ fn push_if_new(
     Event(draft): &Event,
     known: &mut Known,
 ) -> Result<Option<(Hash, Bytes)>> {
-    if known.record(source).is_some() || known.lacks_what_it_needs(source, &draft.header) {
+    if known.record(source).is_some() || known.rules_out(source, &draft.header) {
         return Ok(None);
     }
     let mut draft = draft.clone();

@@ -48,6 +48,15 @@ impl Usage {
         }
     }
 
+    /// Its tokens beyond those of an earlier count.
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            input_tokens: self.input_tokens.saturating_sub(earlier.input_tokens),
+            output_tokens: self.output_tokens.saturating_sub(earlier.output_tokens),
+            cost_micros: None,
+        }
+    }
+
     /// The greater of each figure, for two counts of the same.
     pub fn at_least(self, other: Self) -> Self {
         Self {

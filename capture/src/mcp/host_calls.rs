@@ -9,7 +9,10 @@ use serde_json::Value;
 
 use crate::{
     actor::{check_may_write, stated},
-    import::{Memory, hooks::OpenCall},
+    import::{
+        Memory,
+        hooks::{McpCall, OpenCall},
+    },
 };
 
 /// Where a call's records go.
@@ -61,20 +64,27 @@ impl HostCalls {
         self.is_enforcing
     }
 
-    /// Places a call by the `_meta` that it came with. `base` has the proxy's own ids.
-    pub(super) fn place(&mut self, meta: &Value, base: &Header) -> Placement {
-        let (agent, id, run) =
-            match (meta["claudecode/toolUseId"].as_str(), meta["callId"].as_str()) {
-                (Some(id), _) => ("claude-code", id, self.claude_session.as_deref()),
-                (_, Some(id)) if meta.get("x-codex-turn-metadata").is_some() => {
-                    ("codex", id, meta["threadId"].as_str())
-                }
-                _ => return Placement::Own,
-            };
-        let run = run.unwrap_or_default().to_owned();
-        let mut ids = Header { agent: agent.into(), run, action: id.into(), ..base.clone() };
+    /// The agent, the run and the id of a call, as far as its `_meta` or else a hook tells.
+    fn identify(&mut self, params: &Value) -> Option<(String, String, String)> {
+        let meta = &params["_meta"];
+        if let Some(id) = meta["claudecode/toolUseId"].as_str() {
+            let run = self.claude_session.clone().unwrap_or_default();
+            return Some(("claude-code".into(), run, id.into()));
+        }
+        if let (Some(id), Some(_)) = (meta["callId"].as_str(), meta.get("x-codex-turn-metadata")) {
+            let run = meta["threadId"].as_str().unwrap_or_default();
+            return Some(("codex".into(), run.into(), id.into()));
+        }
+        let call = McpCall::take(&mut self.memory, params["name"].as_str()?, &params["arguments"])?;
+        Some((call.agent, String::new(), call.id))
+    }
+
+    /// Places the call that has these `params`. `base` has the proxy's own ids.
+    pub(super) fn place(&mut self, params: &Value, base: &Header) -> Placement {
+        let Some((agent, run, action)) = self.identify(params) else { return Placement::Own };
+        let mut ids = Header { agent, run, action, ..base.clone() };
         // Only a hook knows of a subagent of Claude Code's, or of a session that began later.
-        let open = OpenCall::find(&self.memory, agent, id);
+        let open = OpenCall::find(&self.memory, &ids.agent, &ids.action);
         if let Some(open) = &open {
             ids.run.clone_from(&open.run);
             // An executor that enforces takes its labels from nobody.

@@ -1,9 +1,6 @@
 //! `machines`: when each machine was last heard from.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ops::ControlFlow,
-};
+use std::{collections::BTreeMap, ops::ControlFlow};
 
 use deedbook_proto::v1::Kind;
 use jiff::Timestamp;
@@ -44,23 +41,26 @@ pub struct MachineRow {
     pub runs: u64,
 }
 
-/// The first record about each run as a whole, oldest run first.
+/// The record that began each run, oldest run first.
 fn starts(page: &Page) -> Result<Vec<Record>, QueryError> {
     let mut terms = page.filter.terms();
     terms.push(Term::run_record());
-    let mut met = BTreeSet::new();
-    let mut starts = Vec::new();
+    let mut runs: BTreeMap<(String, String), Vec<Record>> = BTreeMap::new();
     page.view.scan(Scan::terms(&terms), |record| {
         let header = &record.header;
-        if header.kind() == Kind::Run
-            && page.filter.passes_ids(&record)
-            && met.insert((header.agent.clone(), header.run.clone()))
-        {
-            starts.push(record);
+        if header.kind() == Kind::Run && page.filter.passes_ids(&record) {
+            let records = runs.entry((header.agent.clone(), header.run.clone())).or_default();
+            if records.is_empty() || Recording::stated_by(header).is_some() {
+                records.push(record);
+            }
         }
         Ok(ControlFlow::Continue(()))
     })?;
-    starts.sort_by_key(Record::time);
+    let beginning = |mut records: Vec<Record>| {
+        page.view.position_of_beginning(&records).map(|position| records.swap_remove(position))
+    };
+    let mut starts = Vec::from_iter(runs.into_values().filter_map(beginning));
+    starts.sort_by_key(|start| (start.time(), start.index));
     Ok(starts)
 }
 

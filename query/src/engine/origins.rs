@@ -9,7 +9,13 @@ use crate::{
         view::{ContentState, View},
     },
     error::QueryError,
-    model::{index::Term, origin::Origin, record::Record, scan::Scan},
+    model::{
+        governance::Grade,
+        index::Term,
+        origin::{Origin, Recording},
+        record::Record,
+        scan::Scan,
+    },
 };
 
 /// A run has a start and an end, perhaps from a few parties.
@@ -22,6 +28,17 @@ fn is_masked(Origin { person, machine, repository, branch }: &Origin) -> bool {
 }
 
 impl View<'_> {
+    /// Finds which of a run's own records began it: the first, unless the ledger's own key stored
+    /// that, as for telemetry, before the run's hook was heard.
+    pub(crate) fn position_of_beginning(&self, records: &[Record]) -> Option<usize> {
+        let is_local = self.signer(records.first()?).is_some_and(|key| key.enrolment().local);
+        let is_hooks = |it: &Record| {
+            Recording::stated_by(&it.header).is_some() && self.grade(it) == Grade::Imported
+        };
+        let is_received = is_local && self.grade(&records[0]) == Grade::Imported;
+        records.iter().position(is_hooks).filter(|_| is_received).or(Some(0))
+    }
+
     /// Reads a run's origin. The earliest record that states a part of it decides that part, and a
     /// run that names no person takes what it lacks from the run that started it.
     pub(crate) fn origin(&self, agent: &str, run: &str) -> Result<RunOrigin, QueryError> {
@@ -32,7 +49,10 @@ impl View<'_> {
             let is_of_run = |Record { header, .. }: &Record| {
                 header.kind() == Kind::Run && header.run == run && header.agent == agent
             };
-            let records = self.collect(Scan::terms(&terms), RUN_RECORDS_MAX, is_of_run)?;
+            let mut records = self.collect(Scan::terms(&terms), RUN_RECORDS_MAX, is_of_run)?;
+            if let Some(position) = self.position_of_beginning(&records) {
+                records[..=position].rotate_right(1);
+            }
             let Some(first) = records.first() else { break };
             for record in &records {
                 let (details, state) = self.shown_details(record)?;

@@ -14,6 +14,7 @@ use crate::{
         code::{Code, Severity},
         enforcement::ENFORCE_CHECK,
         governance::Grade,
+        marks,
         order::{CLOCK_SKEW_MAX, clock_offset, made_at, precedes},
         policy::Rule,
         record::Record,
@@ -45,7 +46,10 @@ enum TimeLimit {
 
 pub(super) fn check(case: &Case, found: &mut Vec<Finding>) -> Result<(), QueryError> {
     found.extend(contradictions(case));
-    for ran in case.unanswered() {
+    // No host writes down how a command of the person's own ended.
+    let is_persons =
+        |ran: &&Ran| ran.grade == Grade::Imported && ran.record.header.check == marks::BY_PERSON;
+    for ran in case.unanswered().filter(|ran| !is_persons(ran)) {
         let Some(finding) = unfinished(case, ran)? else { continue };
         found.push(if case.action.summary.tally.is_answered_at(Grade::Imported) {
             finding.saying("only the agent says how it ended").uncertain()

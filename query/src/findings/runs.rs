@@ -80,13 +80,47 @@ impl Checker<'_> {
         Ok(best.map(|(_, place, index)| (index, place)))
     }
 
-    /// The first untrusted things that the run read.
+    /// The run, those that started it, and those that any of them started. They pass words to
+    /// each other as prompts and reports.
+    fn family(&self, ids: &ActionRef) -> Result<Vec<String>, QueryError> {
+        let mut family = vec![ids.run.clone()];
+        let mut met = foldhash::HashSet::from_iter([ids.run.clone()]);
+        let mut visited = 0;
+        while let Some(run) = family.get(visited).cloned() {
+            visited += 1;
+            for term in [Term::run(&run), Term::parent_run(&run)] {
+                self.view.scan(
+                    Scan::terms(&[term, Term::run_record()]),
+                    |Record { header, .. }| {
+                        let pair = [header.run, header.parent_run];
+                        if header.agent == ids.agent && pair.contains(&run) {
+                            family.extend(
+                                pair.into_iter()
+                                    .filter(|it| !it.is_empty() && met.insert(it.clone())),
+                            );
+                        }
+                        Ok(ControlFlow::Continue(()))
+                    },
+                )?;
+            }
+        }
+        Ok(family)
+    }
+
+    /// The first untrusted things that the run read, and that each run of its family did.
     pub(super) fn untrusted(&self, ids: &ActionRef) -> Result<Rc<[Record]>, QueryError> {
         self.memory.untrusted.get(ids, (), || {
-            let terms = [Term::untrusted(), Term::run(&ids.run)];
-            let wanted =
-                |record: &Record| record.is_untrusted_input() && ids.shares_run(&record.header);
-            Ok(self.view.collect(Scan::terms(&terms), UNTRUSTED_CITED, wanted)?.into())
+            let mut found = Vec::new();
+            for run in self.family(ids)? {
+                let terms = [Term::untrusted(), Term::run(&run)];
+                let wanted = |it: &Record| {
+                    it.is_untrusted_input() && it.header.run == run && it.header.agent == ids.agent
+                };
+                found.extend(self.view.collect(Scan::terms(&terms), UNTRUSTED_CITED, wanted)?);
+            }
+            found.sort_by_key(|record| record.index);
+            found.truncate(UNTRUSTED_CITED);
+            Ok(found.into())
         })
     }
 

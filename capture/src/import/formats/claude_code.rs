@@ -1,5 +1,6 @@
 //! Claude Code transcripts.
 
+mod forks;
 mod messages;
 mod results;
 
@@ -13,19 +14,20 @@ use serde_json::{Value, json};
 
 use self::{
     messages::tell_prompt,
-    results::{ending_in, grant_in, persons_word},
+    results::{ending_in, ending_of_call, grant_in, persons_word},
 };
 pub(super) use self::{
-    messages::{machine_behind, notifications, typed},
+    messages::{end_of_task, machine_behind, notifications, typed},
     results::ending,
 };
 use crate::import::{
     call::{Account, Call, Naming},
     ending::Ending,
     event::{self, Event, Place},
-    json::{blocks, first, plain, tagged, text, time, words},
+    json::{blocks, first, plain, tagged, text, texts, time, words},
     log::Log,
     name::{
+        Name,
         Piece::{Id, Words},
         fingerprint,
     },
@@ -43,6 +45,8 @@ const INPUT_TOKENS: [&str; 3] =
     ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
 /// The first release that is known to say who allowed each call.
 const NAMES_WHO_ALLOWS: [u32; 3] = [2, 1, 358];
+const INTERRUPTION: &str = "[Request interrupted by user";
+const UUID_BYTES: usize = 36;
 const ECHOES_WAITING_MAX: usize = 64;
 
 #[derive(Default)]
@@ -60,6 +64,7 @@ pub(in crate::import) struct Transcript {
     persons_command: Option<String>,
     /// The prompts of an aside since its last call. They are the session's if a call follows.
     copied_prompts: Vec<String>,
+    fork: forks::Fork,
 }
 
 fn is_aside(line: &Value) -> bool {
@@ -108,6 +113,30 @@ fn call_in(block: &Value) -> Call {
 
 impl Reader for Transcript {
     fn read(&mut self, line: &Value, log: &mut Log) -> Result<bool> {
+        if is_conversation(line) && line["isSidechain"] != true {
+            if self.fork.holds(line) {
+                return Ok(line["type"] == "user");
+            }
+            self.read_held_lines(log);
+        }
+        self.read_line(line, log)
+    }
+
+    fn pause(&mut self, log: &mut Log) {
+        self.fork.pause();
+        self.read_held_lines(log);
+    }
+}
+
+impl Transcript {
+    fn read_held_lines(&mut self, log: &mut Log) {
+        for line in self.fork.release() {
+            // A line that can be at fault is not held.
+            let _ = self.read_line(&line, log);
+        }
+    }
+
+    fn read_line(&mut self, line: &Value, log: &mut Log) -> Result<bool> {
         let kind = text(line, "type");
         let is_turn = matches!(kind, "user" | "assistant");
         if let Some(mode) = line["permissionMode"].as_str() {
@@ -118,7 +147,9 @@ impl Reader for Transcript {
                 "this {kind} line lacks its `sessionId` or its `message`"
             )));
         }
-        if kind == "cost-state" && !text(line, "sessionId").is_empty() {
+        // A fork's figure goes on from its parent's, and does not say from where.
+        if kind == "cost-state" && !text(line, "sessionId").is_empty() && !self.fork.has_copies() {
+            self.pause(log);
             let at = Place { time: self.latest_time, ..place(text(line, "sessionId"), None) };
             log.cost_in_all(&at, &line["totalCostUSD"]);
             return Ok(true);
@@ -127,7 +158,7 @@ impl Reader for Transcript {
             return Ok(false);
         }
         // A line copied by a fork belongs to the run it came from.
-        let session = line["forkedFrom"]["sessionId"].as_str().unwrap_or(text(line, "sessionId"));
+        let session = &self.fork.session_of(line);
         let subagent = line["agentId"].as_str().unwrap_or("sidechain");
         let has_results =
             || blocks(&line["message"]["content"]).iter().any(|it| it["type"] == "tool_result");
@@ -164,9 +195,7 @@ impl Reader for Transcript {
         }
         Ok(is_turn || log.events.len() > before)
     }
-}
 
-impl Transcript {
     /// `holder` is the part of the line that has the message, and says who sent it.
     fn prompt(&mut self, line: &Value, holder: &Value, content: &Value, at: &Place, log: &mut Log) {
         let uuid = text(line, "uuid");
@@ -174,6 +203,12 @@ impl Transcript {
         // A replay repeats a line under its old id.
         if !uuid.is_empty() && log.count(at.digest(&["line", uuid, &words])) > 0 {
             return;
+        }
+        if uuid.len() == UUID_BYTES && !words.is_empty() && !is_aside(line) {
+            log.identify_turn(at, Name::of(&[Id(NAME), Id("turn"), Id(uuid), Words(&words)]));
+        }
+        if texts(content).any(|text| text.starts_with(INTERRUPTION)) {
+            log.interrupt(at);
         }
         for (id, ending) in notifications(content) {
             log.late_result(at, &id, ending);
@@ -294,7 +329,8 @@ impl Transcript {
 
     fn result(&mut self, block: &Value, line: &Value, at: &Place, log: &mut Log) {
         let id = text(block, "tool_use_id");
-        let ending = ending_in(block, line);
+        let started = log.header_of(id).map_or(0, |call| call.time);
+        let ending = ending_of_call(block, line, started, at);
         if let Some(from) = persons_word(&ending, &line["toolUseResult"]) {
             log.instruct(at, Flag::Trusted, from, &ending.output);
         }

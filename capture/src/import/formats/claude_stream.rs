@@ -26,6 +26,8 @@ struct Stream {
     transcript: Transcript,
     /// What the opening line says, and a transcript says on every line.
     settings: Value,
+    model: String,
+    has_subagents: bool,
     /// The id of the subagent that each call started.
     subagents: LruCache<String, String>,
     /// The commands that are running, by the ids of their calls.
@@ -44,6 +46,8 @@ pub(super) fn detect(item: &Value, _: &Path) -> Option<Format> {
         let stream = Stream {
             transcript: Transcript::default(),
             settings: json!({}),
+            model: String::new(),
+            has_subagents: false,
             subagents: latest(CALLS_MAX),
             scripts: latest(CALLS_MAX),
             time: 0,
@@ -57,6 +61,8 @@ impl Reader for Stream {
         self.time = self.time.max(time(&line["timestamp"]));
         match (text(line, "type"), text(line, "subtype")) {
             ("system", "init") => {
+                log.start_without_goal(&claude_code::place(text(line, "session_id"), None));
+                text(line, "model").clone_into(&mut self.model);
                 self.settings = json!({
                     "cwd": line["cwd"], "permissionMode": line["permissionMode"],
                     "version": line["claude_code_version"],
@@ -66,6 +72,16 @@ impl Reader for Stream {
                 let call = text(line, "tool_use_id").to_owned();
                 self.subagents.put(call, text(line, "task_id").to_owned());
             }
+            ("system", "task_notification") => {
+                let at =
+                    Place { time: self.time, ..claude_code::place(text(line, "session_id"), None) };
+                let summary = text(line, "summary");
+                if let Some(ending) =
+                    claude_code::end_of_task(text(line, "status"), summary, summary)
+                {
+                    log.late_result(&at, text(line, "tool_use_id"), ending);
+                }
+            }
             ("user" | "assistant", _) | ("system", "compact_boundary") => {
                 let renamed = self.renamed_for_transcript(line);
                 if line["parent_tool_use_id"].is_null() {
@@ -73,7 +89,10 @@ impl Reader for Stream {
                 }
                 return self.transcript.read(&renamed, log);
             }
-            ("result", _) => self.result(line, log),
+            ("result", _) => {
+                self.transcript.pause(log);
+                self.result(line, log);
+            }
             _ => return Ok(false),
         }
         Ok(true)
@@ -103,6 +122,7 @@ impl Stream {
         if let Some(call) = line["parent_tool_use_id"].as_str() {
             let started = self.subagents.get(call).map_or(call, String::as_str);
             renamed["isSidechain"] = true.into();
+            self.has_subagents = true;
             renamed["agentId"] = line["agent_id"].as_str().unwrap_or(started).into();
         }
         renamed
@@ -134,6 +154,14 @@ impl Stream {
         let at = Place { time: self.time, ..claude_code::place(text(line, "session_id"), None) };
         let inputs = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
         log.spent_in_all(&at, Usage::of(&line["usage"], &inputs).costing(&line["total_cost_usd"]));
+        // Only this count covers the earlier runs of a resumed session, but it has subagents' too.
+        if !self.has_subagents {
+            let inputs = ["inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens"];
+            log.spent_in_all(
+                &at,
+                Usage::summed(&line["modelUsage"][&self.model], &inputs, &["outputTokens"]),
+            );
+        }
         log.close(&at, text(line, "result"));
         log.end_run(&at);
     }

@@ -18,7 +18,7 @@ use self::code_mode::Scripts;
 use super::codex_tools as tools;
 use crate::import::{
     call::{Account, Call},
-    ending::Ending,
+    ending::{Decision, Ending},
     event::Place,
     json::{first, integer, plain, tagged, text, texts, time, unquoted, words},
     log::{Log, latest},
@@ -49,6 +49,10 @@ pub(in crate::import) struct Rollout {
     labels: Vec<(&'static str, String)>,
     /// A fork repeats this session's header after its own.
     ancestor: String,
+    /// The latest count of tokens. A fork's goes on from its parent's.
+    total: Usage,
+    /// What of that was used before this run, once that is known.
+    inherited: Option<Usage>,
     /// The next reasoning or call belongs to a new response.
     is_responding: bool,
     scripts: Scripts,
@@ -121,6 +125,8 @@ impl Rollout {
             generation: 0,
             labels: Vec::new(),
             ancestor: String::new(),
+            total: Usage::default(),
+            inherited: None,
             is_responding: false,
             scripts: Scripts::default(),
             processes: latest(PROCESSES_MAX),
@@ -156,6 +162,7 @@ impl Rollout {
             let _ = parent.read(&line, log);
         }
         parent.end_turn(log);
+        self.inherited = self.inherited.or(Some(parent.total));
     }
 
     fn announce(&self, log: &mut Log) {
@@ -188,6 +195,7 @@ impl Rollout {
             ..Place::new(NAME, NAME, id)
         };
         self.is_responding = false;
+        self.inherited = forked_from.is_empty().then(Usage::default);
         self.scripts.has_items = header["history_mode"] == "paginated";
         let labels = [
             ("version", text(header, "cli_version")),
@@ -310,6 +318,17 @@ impl Rollout {
         log.result(&self.at, id, ending);
     }
 
+    fn count_tokens(&mut self, counts: &Value, log: &mut Log) {
+        let [total, last] = ["total_token_usage", "last_token_usage"]
+            .map(|name| Usage::of(&counts[name], &["input_tokens"]));
+        if total == Usage::default() {
+            return;
+        }
+        self.total = total;
+        let before = if last == Usage::default() { last } else { total.since(last) };
+        log.spent_in_all(&self.at, total.since(*self.inherited.get_or_insert(before)));
+    }
+
     /// Says whether the event mattered. Most repeat an item.
     fn event(&mut self, event: &Value, log: &mut Log) -> bool {
         let (item, id) = match &event["item"] {
@@ -323,10 +342,7 @@ impl Rollout {
                 return true;
             }
             "token_count" => {
-                let usage = Usage::of(&item["info"]["total_token_usage"], &["input_tokens"]);
-                if usage != Usage::default() {
-                    log.spent_in_all(&self.at, usage);
-                }
+                self.count_tokens(&item["info"], log);
                 return false;
             }
             "task_complete" | "turn_complete" | "turn_aborted" => {
@@ -335,6 +351,9 @@ impl Rollout {
                     log.close(&self.at, words);
                 }
                 self.end_turn(log);
+                if item["type"] == "turn_aborted" {
+                    log.interrupt(&self.at);
+                }
                 return true;
             }
             "exec_command_end" | "CommandExecution" => {
@@ -376,7 +395,9 @@ impl Rollout {
             _ => return false,
         };
         let is_declined = ending.outcome == Outcome::Denied;
-        let decision = tools::refusal(&ending.output).filter(|_| is_declined);
+        let refusal = tools::refusal(&ending.output)
+            .unwrap_or_else(|| Decision::if_asked(Outcome::Denied, &self.at, id));
+        let decision = Some(refusal).filter(|_| is_declined);
         let patches = match ending.outcome {
             Outcome::Succeeded => patches::of_codex(&item["changes"]),
             _ => Vec::new(),

@@ -46,6 +46,8 @@ struct Stream {
     held_bytes: usize,
     /// The ids of the calls that have started and not completed, by their items' ids.
     running: HashMap<String, String>,
+    /// The name of the turn's latest shell command.
+    previous: Option<Name>,
     /// The next reasoning belongs to a new response.
     has_acted: bool,
 }
@@ -138,6 +140,7 @@ impl Reader for Stream {
                 self.pause(log);
                 log.mark(&self.at, self.name_of_turn(&turn));
                 self.turn = None;
+                self.previous = None;
                 log.spend(&self.at, "", Usage::of(&event["usage"], &["input_tokens"]));
                 log.end_turn(&self.at);
             }
@@ -164,6 +167,7 @@ impl Stream {
             held: Vec::new(),
             held_bytes: 0,
             running: HashMap::default(),
+            previous: None,
             has_acted: false,
         }
     }
@@ -216,17 +220,20 @@ impl Stream {
     }
 
     /// Names a call by its turn. While that has not ended, its place in this file has to do.
-    fn named(&self, mut call: Call, digest: &str) -> Call {
+    fn named(&mut self, mut call: Call, digest: &str) -> Call {
         let mut name = self.at.digest(&["call in file", &self.file, digest]);
         if let Some(turn) = &self.turn {
-            call.twin = Some(name);
+            call.twins.push(name);
             call.superseded_by.push(self.name_of_turn(turn));
             name = self.at.digest(&["call in turn", turn, digest]);
         }
         call.id = format!("{}.{}", call.id, fingerprint(&[Id(&hex::encode(name.current))]));
         call.naming = Naming::Given(name);
         call.account = Account::Stream;
-        call.teller = Some(Teller::CodexStream);
+        call.teller = Some(Teller::CodexStream { previous: self.previous });
+        if call.class == "shell" {
+            self.previous = Some(name);
+        }
         call
     }
 }

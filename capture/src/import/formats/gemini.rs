@@ -28,6 +28,7 @@ pub(in crate::import) struct Session {
     at: Place,
     /// The name of the file's folder, which for a subagent is its parent's id.
     folder: String,
+    is_run_known: bool,
 }
 
 fn is_header(item: &Value) -> bool {
@@ -36,8 +37,9 @@ fn is_header(item: &Value) -> bool {
 
 pub(super) fn detect(item: &Value, path: &Path) -> Option<Format> {
     let is_response = item["type"] == "gemini" && item["id"].is_string();
-    (is_header(item) || is_response)
-        .then(|| Format::new(NAME, Session::new(path, &file_stem(path))))
+    (is_header(item) || is_response).then(|| {
+        Format::new(NAME, Session { is_run_known: false, ..Session::new(path, &file_stem(path)) })
+    })
 }
 
 /// Whether a session's file is one JSON document, which Gemini CLI writes anew at each change.
@@ -97,12 +99,14 @@ impl Session {
         Self {
             at: Place { cwd, ..Place::new(NAME, NAME, run) },
             folder: path.parent().map(file_name).unwrap_or_default(),
+            is_run_known: true,
         }
     }
 
     fn header(&mut self, header: &Value, log: &mut Log) {
         let id = text(header, "sessionId");
         id.clone_into(&mut self.at.run);
+        self.is_run_known = true;
         self.at.time = time(&header["startTime"]);
         if header["kind"] == "subagent" && self.folder != "chats" {
             self.at.parent_run.clone_from(&self.folder);
@@ -182,8 +186,9 @@ impl Session {
             let name = tools::name_in_response(&self.at, id, &call);
             if !named.contains(&name) {
                 named.push(name);
-                call.twin = Some(name);
+                call.twins.push(name);
             }
+            call.name_in_file(&self.at, self.is_run_known);
             self.call(&call, record, log);
         }
         if calls.iter().any(|call| text(call, "id").is_empty()) {

@@ -3,14 +3,15 @@
 mod gemini_ids;
 mod listener;
 mod notice;
+mod open_calls;
 
 use std::path::Path;
 
 use deedbook_proto::error::Result;
 use serde_json::Value;
 
-pub(crate) use self::listener::OpenCall;
 pub(in crate::import) use self::notice::{Notice, place_of};
+pub(crate) use self::open_calls::{McpCall, OpenCall};
 pub use self::{listener::Listener, notice::Host};
 use crate::import::{
     log::Log,

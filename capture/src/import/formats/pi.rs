@@ -26,6 +26,7 @@ struct Session {
     at: Place,
     /// The session that this one was forked from, and when.
     fork: Option<(String, i64)>,
+    has_header: bool,
 }
 
 pub(super) fn detect(item: &Value, path: &Path) -> Option<Format> {
@@ -41,7 +42,7 @@ pub(super) fn detect(item: &Value, path: &Path) -> Option<Format> {
     };
     is_own.then(|| {
         let at = Place::new(NAME, agent_of(path), &session_in_name(path));
-        Format::new(NAME, Session { at, fork: None })
+        Format::new(NAME, Session { at, fork: None, has_header: false })
     })
 }
 
@@ -118,6 +119,7 @@ impl Session {
             ..Place::new(NAME, &self.at.agent, id)
         };
         let origin = session_in_name(Path::new(text(header, "parentSession")));
+        self.has_header = true;
         log.announce(&self.at, &[("forked_from", &origin)]);
         self.fork = (!origin.is_empty()).then_some((origin, self.at.time));
         Ok(())
@@ -170,7 +172,13 @@ impl Session {
                 "toolCall" if text(block, "id").is_empty() => {
                     outcome = Err(Error::invalid("a tool call has no `id`"))
                 }
-                "toolCall" => _ = log.call(&at, &call(block, &at)),
+                "toolCall" => {
+                    let mut call = call(block, &at);
+                    if call.may_recur() {
+                        call.name_in_file(&at, self.has_header);
+                    }
+                    log.call(&at, &call);
+                }
                 _ => {}
             }
         }

@@ -109,6 +109,10 @@ impl Transcript {
                 offset += line.len() as u64;
                 after_line(offset, log);
             }
+            if let Self::ClaudeCode(reader) = self {
+                reader.pause(log);
+                after_line(offset, log);
+            }
         }
         Some(extent)
     }

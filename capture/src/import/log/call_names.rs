@@ -80,7 +80,9 @@ impl CallNames {
             Account::Stream => {
                 let stand_in = |name: Name| name.derived(&["paired"]);
                 names.stand_in = Some(stand_in(name));
-                names.superseded_by.extend([name].into_iter().chain(call.twin).map(stand_in));
+                names
+                    .superseded_by
+                    .extend([name].into_iter().chain(call.twins.clone()).map(stand_in));
             }
             Account::FolderGuessed => {
                 names.own = guess_at(&name);
@@ -95,7 +97,7 @@ impl CallNames {
         if matches!(call.account, Account::Full | Account::FolderKnown) {
             names.poorer.extend(in_telemetry);
         }
-        names.twins.extend(call.twin);
+        names.twins.extend(&call.twins);
         if at.may_be_copy {
             // The call's own name is left to the parent, which may be imported later.
             names.own = in_fork(&name);

@@ -109,7 +109,7 @@ impl Log {
             run: at.run_name(),
             header,
             informs: call.informs(),
-            untrusted_source: call.untrusted_source().map(String::from),
+            untrusted_source: call.untrusted_source(),
             file,
             is_answered: false,
         };
@@ -350,5 +350,9 @@ fn approval(names: &CallNames, header: &Header, decision: &Decision) -> Event {
         // No source names the person, and the importer's key must not pass for them.
         draft.details.person = "the agent's user".into();
     }
-    Event(draft)
+    let mut approval = Event(draft);
+    if let Some(needed) = decision.needs {
+        approval.relate(Relation::Needs, needed);
+    }
+    approval
 }

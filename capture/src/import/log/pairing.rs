@@ -71,15 +71,18 @@ impl Pairing {
 
     /// Adds the call's series to its command, in the order in which they are searched.
     pub fn relate(&self, command: &mut Source, outcome: Outcome) {
+        if let Teller::CodexStream { previous: Some(previous) } = self.teller {
+            command.add(Relation::Follows, previous);
+        }
         let mut add = |relation, of: Name, parts: &[&str]| {
             let current = of.derived(parts).current;
             command.add(relation, Name { current, former: current });
         };
         let Self { deed, tool, .. } = *self;
         match &self.teller {
-            Teller::Codex | Teller::CodexStream => {
+            Teller::Codex | Teller::CodexStream { .. } => {
                 let (own, other, relation) = match self.teller {
-                    Teller::CodexStream => (STREAM, WITH_IDS, Relation::Seeks),
+                    Teller::CodexStream { .. } => (STREAM, WITH_IDS, Relation::Seeks),
                     _ if self.is_guess => (WITH_IDS, STREAM, Relation::Seeks),
                     _ => (WITH_IDS, STREAM, Relation::Improves),
                 };

@@ -130,7 +130,16 @@ impl Log {
         let details = context("closing message", words);
         let mut closing = Event::new(name, &at.header(), Kind::Context, details);
         closing.0.header.check = marks::CLOSING_MESSAGE.into();
-        self.events.push(closing);
+        self.push_in_turn(at, closing);
+    }
+
+    /// Records that the person broke a turn off. That ends it as a closing message does.
+    pub fn interrupt(&mut self, at: &Place) {
+        let name = at.digest(&["interrupted", &at.time.to_string()]);
+        let details = context("interruption", "the turn was broken off");
+        let mut interruption = Event::new(name, &at.header(), Kind::Context, details);
+        interruption.0.header.check = marks::CLOSING_MESSAGE.into();
+        self.unless_run_is_old(at, |log| log.push_in_turn(at, interruption));
     }
 
     /// Records the end of a run.

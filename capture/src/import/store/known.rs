@@ -88,10 +88,11 @@ impl Known {
         Some(self.record(&Source::from_bytes(field)?)?.hash.clone())
     }
 
-    /// Whether an event is to be stored only beside another, which the ledger does not have.
-    pub fn lacks_what_it_needs(&self, source: &Source, header: &Header) -> bool {
+    /// Whether an event's relations to other events keep it out of this ledger.
+    pub fn rules_out(&self, source: &Source, header: &Header) -> bool {
         let is_elsewhere = |copy: &Stored| !copy.ids.run.is_empty() && copy.ids.run != header.run;
-        source.related(Relation::Needs).any(|digest| !self.records.contains_key(digest))
+        self.related(source, Relation::InTurn).is_some_and(is_elsewhere)
+            || source.related(Relation::Needs).any(|digest| !self.records.contains_key(digest))
             || source
                 .related(Relation::Disowns)
                 .any(|it| !self.records.get(it).is_some_and(is_elsewhere))

@@ -58,6 +58,9 @@ pub(super) async fn read(known: &mut Known, session: &mut Session, calls: &[Sour
 
 /// The first action in the series of other sources that the call's own source has not listed.
 fn partner(known: &Known, call: &Source) -> Option<(Relation, ActionId)> {
+    if known.related(call, Relation::Follows).is_some() {
+        return None;
+    }
     let sought = call.related_by(&OTHERS_SERIES);
     let mut candidates = sought
         .flat_map(|(how, series)| listed(known, series).map(move |it| (how, &it.ids)))

@@ -105,7 +105,15 @@ impl Status {
 
     fn examine(&mut self, profile: &Profile, settings: &Settings) -> Result<()> {
         let entries = settings.entries()?;
-        let Some(chief) = chief_entry(profile, &entries) else { return Ok(()) };
+        let Some(chief) = chief_entry(profile, &entries) else {
+            let is_in_use =
+                profile.home()?.read_dir().is_ok_and(|mut files| files.next().is_some());
+            if is_in_use {
+                self.problems
+                    .push(format!("it has no hook; run `deedbook hook install {}`", profile.name));
+            }
+            return Ok(());
+        };
         self.installed = true;
         self.problems.extend(gaps(profile, &entries));
         self.problems.extend(profile.objections(settings.path(), &entries)?);
@@ -126,7 +134,7 @@ impl Status {
         let Self { host, path, duty, .. } = self;
         let mut lines = vec![if self.recording {
             format!("{host}: {duty}, by {path}")
-        } else if self.problems.is_empty() {
+        } else if !self.installed {
             format!("{host}: not installed in {path}")
         } else {
             format!("{host}: NOT RECORDING, by {path}")
@@ -139,7 +147,7 @@ impl Status {
     }
 }
 
-/// The answer is yes if a hook is installed, and all that are installed work.
+/// The answer is yes if a hook is installed, and each host that is in use has one that works.
 pub(super) fn report(context: &Context, hosts: &Hosts) -> Result<Exit> {
     let chosen = hosts.chosen()?;
     let rows: Vec<Status> =

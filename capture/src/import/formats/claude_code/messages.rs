@@ -66,20 +66,25 @@ pub(in crate::import) fn notifications(content: &Value) -> Vec<(String, Ending)>
 /// Only the first of each tag counts, as a subagent's report comes last and may hold anything.
 fn notification(notice: &str) -> Option<(String, Ending)> {
     let head = notice.split("<result>").next()?.split("<event>").next()?;
-    let outcome = match tagged(head, "status")? {
+    let summary = tagged(head, "summary").unwrap_or_default();
+    let output = tagged(notice, "result").unwrap_or(summary);
+    let ending = end_of_task(tagged(head, "status")?, summary, output)?;
+    Some((tagged(head, "tool-use-id")?.to_owned(), ending))
+}
+
+/// How work in the background ended, if it has.
+pub(in crate::import) fn end_of_task(status: &str, summary: &str, output: &str) -> Option<Ending> {
+    let outcome = match status {
         "completed" => Outcome::Succeeded,
         "failed" | "killed" | "stopped" => Outcome::Failed,
         _ => return None,
     };
-    let summary = tagged(head, "summary").unwrap_or_default();
     let stated = summary.rsplit_once("exit code ").map(|(_, code)| code.trim_end_matches(')'));
     let exit_code: Option<i32> = stated.and_then(|code| code.parse().ok());
-    let output = tagged(notice, "result").unwrap_or(summary);
-    let ending = match exit_code {
+    Some(match exit_code {
         Some(code) if code != 0 => Ending::exited(code, output),
         _ => Ending { exit_code, ..Ending::new(outcome, output) },
-    };
-    Some((tagged(head, "tool-use-id")?.to_owned(), ending))
+    })
 }
 
 /// Records a prompt as the person's, or as that of the machine behind it.

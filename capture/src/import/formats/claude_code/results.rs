@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::import::{
     ending::{Decision, Ending},
+    event::Place,
     json::{text, words},
     patches,
 };
@@ -29,6 +30,9 @@ const REFUSED_BY_HOST: [(&str, &str); 9] = [
 /// What follows the words of a refusal if the person stopped a call that had started.
 const STOPPED_MIDWAY: &str = "this call was stopped while running";
 const INTERRUPTED_AT_PROMPT: &str = "[Request interrupted by user for tool use]";
+/// Older releases also say that of a call that had started. One that ends later than this, in
+/// microseconds, may have run.
+const INTERRUPTED_BEFORE_START_MAX: i64 = 10_000_000;
 
 /// Reads an error that is a refusal, by its words alone.
 fn refusal(output: &str) -> Option<Ending> {
@@ -121,6 +125,24 @@ pub(super) fn ending_in(block: &Value, line: &Value) -> Ending {
         Some(kind) => Ending::refused(Decision::automatic(Outcome::Denied, kind), output),
         None => ending(is_error, output, &line["toolUseResult"]),
     }
+}
+
+/// The same for a call that was asked for at the time `started`.
+pub(super) fn ending_of_call(block: &Value, line: &Value, started: i64, at: &Place) -> Ending {
+    let mut ending = ending_in(block, line);
+    let took_long = started > 0 && at.time - started > INTERRUPTED_BEFORE_START_MAX;
+    if ending.outcome == Outcome::Denied
+        && ending.output.starts_with(INTERRUPTED_AT_PROMPT)
+        && took_long
+    {
+        return stopped_midway(ending.output);
+    }
+    if ending.outcome == Outcome::Failed && ending.former_outcome == Some(Outcome::Denied) {
+        // It ran, and the line of a call that is broken off does not say who allowed it.
+        ending.decision =
+            Some(Decision::if_asked(Outcome::Granted, at, text(block, "tool_use_id")));
+    }
+    ending
 }
 
 /// The yes of the person or of a hook, if a result's line records one. A saved rule is none.

@@ -3,12 +3,12 @@
 use std::{borrow::Cow, path::Path};
 
 use deedbook_proto::v1::{Flag, Outcome};
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
     gemini_ids,
     notice::{Host, Notice},
+    open_calls::{McpCall, OpenCall},
 };
 use crate::import::{
     call::Call,
@@ -17,7 +17,7 @@ use crate::import::{
     formats::hermes,
     log::Log,
     memory::Memory,
-    name::{Name, Piece::Words},
+    name::{Name, Piece::Words, has_fingerprint},
 };
 
 /// The note of a request for permission that not only the person could answer.
@@ -33,27 +33,10 @@ pub struct Listener {
     pub is_enforcing: bool,
     /// Whether something other than the person may answer the host's request for permission.
     pub may_another_answer: bool,
+    /// Whether the host will write in its transcript who has answered.
+    pub will_say_who_answered: bool,
     /// What earlier payloads told.
     pub memory: Memory,
-}
-
-/// What is remembered of a call from its start to its end.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct OpenCall {
-    pub run: String,
-    pub environment: String,
-    pub is_enforced: bool,
-    /// The folder in which it starts.
-    cwd: String,
-    /// A digest of what it was asked to do.
-    deed: String,
-}
-
-impl OpenCall {
-    /// Finds a call that a hook has heard start, and not yet end.
-    pub fn find(memory: &Memory, agent: &str, id: &str) -> Option<Self> {
-        serde_json::from_str(&memory.read(&["call", agent, id])?).ok()
-    }
 }
 
 /// A digest of what a call does, leaving out what a host may fill in between one event and the next.
@@ -74,6 +57,7 @@ impl Listener {
             environment: String::new(),
             is_enforcing: false,
             may_another_answer: false,
+            will_say_who_answered: false,
             memory: Memory::default(),
         }
     }
@@ -122,10 +106,7 @@ impl Listener {
             }
             Notice::Call(call, None) => self.start(&call, at, log),
             Notice::Call(call, Some(ending)) => self.end(&call, ending, at, log),
-            Notice::Asked(call) => {
-                let whom = if self.may_another_answer { ANYBODY } else { "" };
-                self.memory.write(&["asked", &at.run, &call.tool, &deed(&call, at)], whom);
-            }
+            Notice::Asked(call) => self.ask(&call, at, log),
             Notice::Decision(call, decision) => decide(&call, &decision, at, log),
             Notice::Closing(words) if words.trim().is_empty() => {}
             Notice::Closing(words) => log.close(at, &words),
@@ -143,6 +124,19 @@ impl Listener {
             // A session in which nothing more happens stays ended.
             Notice::Resumed => self.memory.write(&["ended", &at.agent, &at.run], ""),
             Notice::Nothing => {}
+        }
+    }
+
+    fn ask(&mut self, call: &Call, at: &Place, log: &mut Log) {
+        let deed = deed(call, at);
+        if !self.will_say_who_answered {
+            let whom = if self.may_another_answer { ANYBODY } else { "" };
+            self.memory.write(&["asked", &at.run, &call.tool, &deed], whom);
+        }
+        // No hook runs after a no, or for a call that is broken off. The transcript tells of those.
+        let id = self.memory.read(&["started", &at.run, &call.tool, &deed]);
+        if let Some(id) = id.filter(|_| !self.may_another_answer) {
+            log.mark(at, at.request_name(&id));
         }
     }
 
@@ -174,6 +168,12 @@ impl Listener {
         let deed = deed(call, at);
         // An earlier request for the same was refused, and says nothing of this call.
         self.memory.take(&["asked", &at.run, &call.tool, &deed]);
+        self.memory.write(&["started", &at.run, &call.tool, &deed], &call.id);
+        // Claude Code and Codex name each call to the server.
+        let is_named = matches!(self.host, Host::ClaudeCode | Host::Codex);
+        if call.class == "mcp" && !is_named && !has_fingerprint(&call.id) {
+            McpCall::note(&mut self.memory, &at.agent, call);
+        }
         let open = OpenCall {
             run: at.run.clone(),
             environment: self.environment.clone(),
@@ -200,6 +200,7 @@ impl Listener {
                 log.ran_instead(at, call);
             }
         }
+        self.memory.take(&["started", &at.run, &call.tool, &deed]);
         let asked = self.memory.take(&["asked", &at.run, &call.tool, &deed]);
         if let Some(whom) = asked.filter(|_| has_run && ending.decision.is_none()) {
             ending.decision = Some(match &whom[..] {
