@@ -2,7 +2,7 @@
 
 use std::{
     cell::Cell,
-    collections::BTreeMap,
+    collections::{BTreeMap, VecDeque},
     ops::ControlFlow,
     path::{Path, PathBuf},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
@@ -10,7 +10,7 @@ use std::{
 };
 
 use deedbook_capture::import::{
-    Bookmarks, Cache, Importer, Stamp, histories, is_being_written, transcripts_in,
+    Bookmarks, Cache, Importer, ReadAhead, Stamp, histories, is_being_written, transcripts_in,
 };
 pub use deedbook_capture::{Origin, import::FileReport};
 use deedbook_proto::{Limits, v1::Role};
@@ -28,6 +28,9 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const SPOOL_TIMEOUT: Duration = Duration::from_secs(5);
 /// Within the ledger's folder, or the one that this machine keeps for a server.
 const CACHE_FILE: &str = "run/imported.json";
+
+/// How many files are read at once, the one that is being stored among them.
+const FILES_IN_HAND: usize = 3;
 
 /// The formats that can be imported, for an error's next step.
 const FORMATS: &str = "it reads Claude Code, Codex, Gemini CLI, Copilot CLI, OpenCode, Cursor, pi, \
@@ -113,6 +116,32 @@ struct Import<'a> {
     unfinished: HashSet<PathBuf>,
     bookmarks: Bookmarks,
     totals: Totals,
+}
+
+/// A file whose turn is near.
+struct Upcoming {
+    /// Taken before any reading, so that what is added during it shows as a change.
+    stamp: Stamp,
+    /// The report of its last import, if it has not changed since.
+    unchanged: Option<FileReport>,
+    /// The stamp under which the cache may remember this import.
+    settled: Option<Stamp>,
+    reading: Option<ReadAhead>,
+}
+
+impl Upcoming {
+    fn prepare(file: &Path, request: Request, cache: Option<&Cache>) -> Self {
+        let stamp = Stamp::of(file);
+        let cache = cache.filter(|_| !request.names(file));
+        let unchanged = cache.and_then(|cache| cache.unchanged(file));
+        if unchanged.is_some() {
+            return Self { stamp, unchanged, settled: None, reading: None };
+        }
+        let settled = cache.and_then(|_| Stamp::before_reading(file));
+        // A file that is followed needs its bookmark, which stays on this thread.
+        let reading = if request.follow_until.is_none() { ReadAhead::start(file) } else { None };
+        Self { stamp, unchanged, settled, reading }
+    }
 }
 
 /// Imports what is new in the transcripts. An error from `observe` ends the import.
@@ -275,27 +304,27 @@ impl Import<'_> {
         let mut importer = Importer::new(session).await?.with_origin(request.origin.clone());
         let mut cache = self.open_cache(importer.session()).await?;
         let mut flow = ControlFlow::Continue(());
-        for file in files.take_while(|_| !request.is_stopped()) {
-            // Taken first, so that what is added during the reading shows as a change.
-            let stamp = Stamp::of(file);
-            let usable = cache.as_mut().filter(|_| !request.names(file));
-            let outcome = match usable.as_ref().and_then(|cache| cache.unchanged(file)) {
-                Some(report) => {
-                    let _ = advance(file.metadata().map_or(0, |metadata| metadata.len()));
-                    Ok(report)
-                }
-                None => {
-                    let settled = usable.as_ref().and_then(|_| Stamp::before_reading(file));
-                    let bookmarks = request.follow_until.map(|_| &mut self.bookmarks);
-                    let outcome = importer.import(file, bookmarks, advance).await;
-                    if let (Some(cache), Some(settled), Ok(report)) = (usable, settled, &outcome)
-                        && !was_cut_short.get()
-                    {
-                        cache.remember(file, settled, report);
-                    }
-                    outcome
-                }
+        let mut in_hand = VecDeque::new();
+        while !request.is_stopped() {
+            for file in files.clone().take(FILES_IN_HAND).skip(in_hand.len()) {
+                in_hand.push_back(Upcoming::prepare(file, request, cache.as_ref()));
+            }
+            let Some((file, upcoming)) = files.next().zip(in_hand.pop_front()) else { break };
+            let Upcoming { stamp, unchanged, settled, reading } = upcoming;
+            let outcome = if let Some(report) = unchanged {
+                let _ = advance(file.metadata().map_or(0, |metadata| metadata.len()));
+                Ok(report)
+            } else if let Some(reading) = reading {
+                importer.import_read(file, reading, |bytes| _ = advance(bytes)).await
+            } else {
+                let bookmarks = request.follow_until.map(|_| &mut self.bookmarks);
+                importer.import(file, bookmarks, advance).await
             };
+            if let (Some(cache), Some(settled), Ok(report)) = (&mut cache, settled, &outcome)
+                && !was_cut_short.get()
+            {
+                cache.remember(file, settled, report);
+            }
             if outcome.as_ref().is_ok_and(|report| report.unfinished) {
                 self.unfinished.insert(file.clone());
             } else {

@@ -25,7 +25,8 @@ pub(super) fn find(text: &str, is_wanted: impl Fn(&Rule) -> bool, spans: &mut Ve
         let Patterns { within, pattern } = candidate.patterns();
         match (rule.check, within) {
             (Check::Assignment, _) => find_assigned(text, pattern, spans),
-            (Check::Block | Check::Kubernetes, _) if !pattern.is_match(text.as_bytes()) => {}
+            // For these patterns, `is_match` falls back on a far slower engine than `find` does.
+            (Check::Block | Check::Kubernetes, _) if pattern.find(text.as_bytes()).is_none() => {}
             (Check::Block, _) => blocks::find_in_yaml(text, spans),
             (Check::Kubernetes, _) => blocks::find_in_kubernetes(text, spans),
             (_, None) => find_matches(text, 0..text.len(), rule, pattern, spans),
