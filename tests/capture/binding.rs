@@ -1,5 +1,7 @@
 //! What an approval covers beyond a command's words: named files, and values that redaction hides.
 
+use deedbook_proto::v1::Step;
+use deedbook_sdk::drafts::Binding;
 use serde_json::{Value, json};
 
 use super::{why, write_script};
@@ -112,6 +114,12 @@ fn a_file_is_bound_however_the_command_names_it() {
         ("sh -c 'true \"$1.bb\"' sh b", "b.bb"),
         ("env M=cc.tpl sh -c 'true \"${M%.tpl}.cc\"'", "cc.cc"),
         ("env 'M=d1.sql d2.sql' sh -c 'true ${M:?}'", "d2.sql"),
+        ("sh -c 'true \"$(echo sub)/deep/g.sql\"'", "sub/deep/g.sql"),
+        ("sh -c 'true $(dirname $(cat list))/h.sql'", "far/down/h.sql"),
+        ("sh -c 'R=`echo x`; cd $R/down && true i.sql'", "far/down/i.sql"),
+        ("sh -c '. ./vars; true $FROM_VARS/k.sql'", "far/k.sql"),
+        ("sh -c 'for f in $(ls queries); do true $f; done'", "queries/l.sql"),
+        ("sh -c 'true `find jobs -name m.sql`'", "jobs/new/m.sql"),
         ("sh -c 'M=e2; if false; then M=e1; fi; true $M.sql'", "e2.sql"),
     ]
     .into_iter()
@@ -123,6 +131,41 @@ fn a_file_is_bound_however_the_command_names_it() {
         home.write(file, "true # changed");
         enforced(&home, &action, command).exits(125).says("input-changed");
     }
+}
+
+#[test]
+fn a_path_from_the_top_of_a_work_tree_is_bound_from_any_folder_in_it() {
+    let home = home();
+    for name in ["repo/.git/HEAD", "repo/k/v.yaml", "repo/sub/notes"] {
+        home.write(name, "1");
+    }
+    let script = "sh -c 'true \"$(git rev-parse --show-toplevel)/k/v.yaml\"'";
+    let in_folder = |folder, flags: &str| {
+        let mut command = home.command(&format!("exec {flags} {WHOSE} -- {script}"));
+        command.env("DEEDBOOK_DIR", home.path("ledger"));
+        command.current_dir(home.path(folder)).output().unwrap().status.code()
+    };
+    let key = |name| home.path(name).display().to_string();
+    for action in ["same", "changed"] {
+        in_folder("repo/sub", &format!("--key {} --action {action} --propose", key("agent")));
+        approve(&home, action);
+    }
+    let enforcing = |action| format!("--key {} --action {action} --enforce", key("executor"));
+    home.write("repo/sub/notes", "2");
+    assert_eq!(in_folder("repo", &enforcing("same")), Some(0));
+    home.write("repo/k/v.yaml", "2");
+    assert_eq!(in_folder("repo/sub", &enforcing("changed")), Some(125));
+}
+
+#[test]
+fn a_change_shows_in_a_folder_that_is_too_large_to_hash() {
+    let home = home();
+    for number in 0..20_010 {
+        home.write(&format!("site/{number:05}"), "");
+    }
+    propose_and_approve(&home, "d", "true -f site");
+    home.write("site/20009", "changed");
+    enforced(&home, "d", "true -f site").exits(125).says("input-changed");
 }
 
 #[test]
@@ -246,7 +289,7 @@ fn a_word_that_only_the_executor_redacts_is_no_fault_and_has_a_way_forward() {
     };
     propose_and_approve(&home, "d", command);
     let told = String::from_utf8(exec("--enforce").stderr).unwrap();
-    assert!(told.contains("no-plan") && !told.contains("deedbook approve"), "{told}");
+    assert!(told.contains("plan-outdated") && !told.contains("approv"), "{told}");
     exec("--propose");
     approve(&home, "d");
     assert!(exec("--enforce").status.success());
@@ -326,6 +369,7 @@ fn a_plan_holds_in_any_folder_that_has_the_same_files_unless_it_binds_its_own() 
     let exec_in = |folder: &str, words: &str| {
         home.write(&format!("{folder}/app.yaml"), "replicas: 3");
         let mut command = home.command(&format!("exec {flags} {words} -- cat app.yaml"));
+        command.env("DEEDBOOK_DIR", home.path("ledger"));
         command.current_dir(home.path(folder)).output().unwrap().status.code()
     };
     exec_in("here", "--key ../agent --action free --propose");
@@ -390,6 +434,39 @@ fn what_binds_a_secret_is_the_same_only_within_one_action_of_one_ledger() {
     for name in ["(redacted)", "pin"] {
         assert_has(&first[name], "mac:");
         assert!(others.iter().all(|other| other[name] != first[name]), "{name}");
+    }
+}
+
+#[test]
+fn a_script_or_a_stated_file_that_holds_a_secret_gets_no_plain_digest() {
+    let home = home();
+    write_script(&home, "deploy", "export DB_PASSWORD=summer2024");
+    home.write("db.conf", "password=summer2024");
+    home.ok(&format!("exec --key executor {WHOSE} --action d --digest db.conf -- ./deploy"));
+    let story = why(&home, "d").to_string();
+    assert!(story.contains(r#""./deploy":"mac:"#), "{story}");
+    assert!(story.contains(r#""db.conf":"mac:"#) && !story.contains("sha256:"), "{story}");
+}
+
+#[tokio::test]
+async fn a_key_cannot_go_on_guessing_at_a_hidden_value_without_recording_its_guesses() {
+    let home = home();
+    let server = home.serve("");
+    let mut session = server.session(&home.key("executor"));
+    let ids = crate::support::world::draft("d", json!({"kind": "command", "argv": ["x"]})).header;
+    let mut answered = 0;
+    for guess in 0..100 {
+        let argv = ["login", "--password", &format!("hunter{guess:02}")].map(String::from);
+        let mut step = Step { argv: argv.into(), ..Step::default() };
+        let binding = Binding::of_hidden_values(&step).unwrap();
+        answered += usize::from(session.bind(&ids, &mut step, &binding).await.is_ok());
+    }
+    assert_eq!(answered, 64);
+
+    for secret in 0..70 {
+        let command =
+            json!({"kind": "command", "script": format!("login --password hunter{secret:02}")});
+        home.record("executor", [line("honest", command)]).exits(0);
     }
 }
 

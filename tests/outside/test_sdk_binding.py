@@ -47,6 +47,10 @@ def codes_of_refusal(action):
         ),
         ("sh -c 'D=k8s; true *.yaml $D/*/? ${UNSET:-pin} $PWD/{db,x}.conf k8s/**/a *.none'", 5),
         ("""sh -c 'true "*"; for f in x b; do true $f k8s/$f; done; cd $PWD/k8s; true [a-c]'""", 2),
+        (
+            """sh -c 'true "$(id $(id))/z/a" `id`/b $(ls k8s/z) $NO/pin; cd $1; true *ml'""",
+            5,
+        ),
         ("bash -lc 'cd k8s && psql <b >z/a; rm z/a; TOKEN=hunter22x ./\"z\"/\\a'", 3),
     ],
 )

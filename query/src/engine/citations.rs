@@ -1,5 +1,7 @@
 //! Which proposals state one plan, and what a command should cite.
 
+use std::collections::BTreeSet;
+
 use deedbook_proto::{
     Hash,
     v1::{Details, Flag, Header, Kind, ProposalDetails, Step, details::Body},
@@ -131,5 +133,23 @@ impl View<'_> {
             approvals: approvals.map(Record::hash).collect(),
             proposal: plan.as_ref().map(|plan| plan.hash),
         })
+    }
+
+    /// Lists every digest that an action's plans, commands and refusals state.
+    pub fn stated_digests(&self, action: ActionRef) -> Result<BTreeSet<String>, QueryError> {
+        let mut digests = BTreeSet::new();
+        for record in &Action::load(self, action)?.records {
+            let (details, _) = self.details(record)?;
+            let steps = match details.body {
+                Some(Body::Proposal(proposal)) => proposal.steps,
+                Some(Body::Command(command)) => Vec::from_iter(command.step),
+                _ => Vec::new(),
+            };
+            digests.extend(steps.into_iter().flat_map(|step| step.digests.into_values()));
+            if self.answered(record).is_some() {
+                digests.extend(details.labels.into_values());
+            }
+        }
+        Ok(digests)
     }
 }

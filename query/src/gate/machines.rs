@@ -42,7 +42,7 @@ impl Machine {
 
     /// Finds why this machine's calls need approval where the agent is autonomous: a critical finding
     /// among its latest calls, or as many failures as would demote the agent. Returns their indexes.
-    pub fn held_back_by(&self, checker: &Checker, remit: &Remit) -> Result<Vec<u64>, QueryError> {
+    fn held_back_by(&self, checker: &Checker, remit: &Remit) -> Result<Vec<u64>, QueryError> {
         let terms = checker.terms(remit, checker.view.size())?;
         let is_autonomous = terms.level == Some(Level::Autonomous);
         let Some(rule) = terms.rule.filter(|_| is_autonomous) else { return Ok(Vec::new()) };
@@ -66,6 +66,17 @@ impl Machine {
         })?;
         let has_too_many = failures.len() >= rule.demotion.failures.into();
         Ok(if has_too_many { failures } else { Vec::from_iter(critical) })
+    }
+
+    /// Lowers `level` to what this machine may use, and returns the calls that are the reason.
+    pub fn limit(
+        &self,
+        checker: &Checker,
+        remit: &Remit,
+        level: Level,
+    ) -> Result<(Level, Vec<u64>), QueryError> {
+        let calls = self.held_back_by(checker, remit)?;
+        Ok((if calls.is_empty() { level } else { level.min(Level::Approve) }, calls))
     }
 
     /// Visits its calls in a remit, newest first, for as long as `visit` says to go on.

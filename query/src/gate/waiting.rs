@@ -134,9 +134,7 @@ impl Waiting {
         if let Some(lead) = case.action.lead().filter(|_| case.action.is_reported(case.view)) {
             let machine =
                 Machine::of(case.checker, case.view.principal(lead), &case.action.reference)?;
-            if !machine.held_back_by(case.checker, remit)?.is_empty() {
-                level = level.min(Level::Approve);
-            }
+            (level, _) = machine.limit(case.checker, remit, level)?;
         }
         if level < Level::Approve { Ok(advice) } else { case.need(rule, level, &[]) }
     }

@@ -217,7 +217,8 @@ impl Action {
         self.describe_with(binding.with_files(&step, &self.invocation.folder()?))
     }
 
-    fn describe_with(&self, binding: Binding) -> Result<Described> {
+    fn describe_with(&self, mut binding: Binding) -> Result<Described> {
+        self.invocation.add_own_files(&mut binding)?;
         let mut details = Details::default();
         let rationale = self.rationale.as_deref().unwrap_or_default();
         details.note = Excerpt::of(rationale).into_text(&mut details, "note");
@@ -226,9 +227,7 @@ impl Action {
         command.header.expires = self.invocation.expiry();
         command.header.context.clone_from(&self.context);
         self.recorder.bind(&mut command, &binding)?;
-        if let Some(step) = step_of(&mut command) {
-            self.invocation.add_script_digests(step)?;
-        }
+
         Ok(Described { command, binding })
     }
 

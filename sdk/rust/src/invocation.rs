@@ -17,7 +17,7 @@ use deedbook_proto::{
 };
 use serde_json::Value;
 
-use crate::{binding::file_digest, clock, redact::Redactor};
+use crate::{binding::Binding, clock, redact::Redactor};
 
 const ARGV_BYTES_MAX: usize = 256 << 10;
 const BOOT_ID_FILE: &str = "/proc/sys/kernel/random/boot_id";
@@ -110,15 +110,9 @@ impl Invocation {
         }
     }
 
-    /// Describes the command, with the digests of its artifacts. `details` notes a cut.
+    /// Describes the command. `details` notes a cut.
     pub(crate) fn describe(&self, details: &mut Details) -> Result<CommandDetails> {
         let mut step = self.step()?;
-        let folder = self.folder()?;
-        for path in &self.artifacts {
-            let digest = file_digest(&folder.join(path));
-            let digest = digest.map_err(|error| Error::of_named_path(path, error))?;
-            step.digests.insert(path.to_string_lossy().into_owned(), digest);
-        }
         self.fit_argv(&mut step, details)?;
         Ok(CommandDetails {
             step: Some(step),
@@ -155,10 +149,14 @@ impl Invocation {
         Ok(())
     }
 
-    /// Adds the digests of the program if it is a script, and of the first file that an
-    /// interpreter is given.
-    pub(crate) fn add_script_digests(&self, step: &mut Step) -> Result<()> {
+    /// Adds its artifacts, the program if it is a script, and the first file that an interpreter
+    /// is given.
+    pub(crate) fn add_own_files(&self, binding: &mut Binding) -> Result<()> {
         let folder = self.folder()?;
+        for path in &self.artifacts {
+            let added = binding.add_file(&path.to_string_lossy(), &folder.join(path));
+            added.map_err(|error| Error::of_named_path(path, error))?;
+        }
         let mut scripts = Vec::new();
         if let Some(name) = self.argv.first()
             && let Some(path) = find_program(name, &folder).filter(|path| is_script(path))
@@ -172,9 +170,7 @@ impl Invocation {
         }
         for (name, path) in scripts {
             // A script that cannot be read fails by itself, and that is recorded.
-            if let Ok(digest) = file_digest(&path) {
-                step.digests.entry(name.to_string_lossy().into_owned()).or_insert(digest);
-            }
+            binding.add_file(&name.to_string_lossy(), &path).ok();
         }
         Ok(())
     }

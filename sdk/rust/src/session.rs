@@ -250,9 +250,10 @@ impl Session {
         let mut entries = binding.plain_digests().clone();
         let hidden: Vec<_> = binding.hidden.iter().collect();
         for some in hidden.chunks(LOOKUP_ITEMS_MAX) {
-            let asked = some.iter().map(|(_, digest)| Hidden {
+            let asked = some.iter().map(|(name, digest)| Hidden {
                 action: Some(action_id(ids)),
                 digest: digest.to_vec().into(),
+                name: deedbook_proto::hash::source(&[name.as_str()]).to_vec().into(),
             });
             let answer =
                 self.lookup(Lookup { hidden: asked.collect(), ..Lookup::default() }).await?;

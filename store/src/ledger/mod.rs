@@ -4,6 +4,7 @@
 //! published and acknowledged by the `sequencer`.
 
 mod admission;
+mod allowance;
 mod catalog;
 mod coordination;
 mod despite_damage;
@@ -17,6 +18,7 @@ mod tags;
 
 use std::sync::Arc;
 
+use allowance::Allowances;
 use deedbook_proto::{
     Limits,
     error::{Error, Result},
@@ -52,6 +54,7 @@ pub struct Ledger {
     queue: Queue,
     sequencer: Arc<SequencerCell>,
     gatekeeper: Gatekeeper,
+    allowances: Allowances,
 }
 
 fn closed() -> Error {
@@ -82,6 +85,7 @@ impl Ledger {
             queue: Queue::start(sequencer.clone(), coordinator)?,
             sequencer,
             gatekeeper: Gatekeeper::default(),
+            allowances: Allowances::default(),
         })
     }
 

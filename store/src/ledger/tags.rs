@@ -2,6 +2,7 @@
 //!
 //! A proposer and an executor get the same tag for the same value, so an approval covers it. A tag
 //! is a MAC under a secret that is not in the ledger, so a reader cannot test a guess against it.
+//! Nor can a key that may ask for tags, without leaving its guesses on record: see `allowance`.
 
 use deedbook_proto::{
     error::{Error, Result},
@@ -9,9 +10,12 @@ use deedbook_proto::{
     key_file::KeyFile,
     v1::{ActionId, Header, Hidden, Kind},
 };
-use deedbook_query::governance::{Governance, Key};
+use deedbook_query::{
+    ActionRef, Scope, View,
+    governance::{Governance, Key},
+};
 
-use super::Ledger;
+use super::{Ledger, allowance::Entry};
 use crate::secrets;
 
 const KEY_CONTEXT: &str = "deedbook v1 tags of hidden values";
@@ -32,8 +36,22 @@ impl Ledger {
         }
         let log_secret = secrets::log_secret(&*self.folder.disk(), governance.log_key())?;
         let log_secret = log_secret.ok_or_else(secrets::key_lost)?;
-        hidden.iter().map(|item| tag(&log_secret, asker, item)).collect()
+        let history = self.history();
+        let view = View::new(&*history, &Scope::All);
+        let stated = |action: &ActionRef| Ok(view.stated_digests(action.clone())?);
+        let mut tags = Vec::new();
+        for item in hidden {
+            let tag = tag(&log_secret, asker, item)?;
+            self.allowances.take(asker.id(), entry_of(item), &tag, stated)?;
+            tags.push(tag);
+        }
+        Ok(tags)
     }
+}
+
+fn entry_of(hidden: &Hidden) -> Entry {
+    let ActionId { agent, run, action } = hidden.action.clone().unwrap_or_default();
+    Entry { action: ActionRef { agent, run, action }, name: hidden.name.to_vec() }
 }
 
 /// Makes the tag of one item, if `asker` may write the commands of its action.
@@ -43,11 +61,12 @@ fn tag(log_secret: &KeyFile, asker: &Key, hidden: &Hidden) -> Result<String> {
     let ActionId { agent, run, action } = hidden.action.clone().unwrap_or_default();
     let command = Header { kind: Kind::Command.into(), agent, run, action, ..Header::default() };
     asker.may_write(&command)?;
-    if hidden.digest.len() != DIGEST_BYTES {
-        return Err(Error::invalid("a hidden item's `digest` is not 32 bytes"));
+    if hidden.digest.len() != DIGEST_BYTES || hidden.name.len() != DIGEST_BYTES {
+        return Err(Error::invalid("a hidden item's `digest` or `name` is not 32 bytes"));
     }
     let digest = hex::encode(&hidden.digest);
-    let subject = hash::source(&[&command.agent, &command.run, &command.action, &digest]);
+    let name = hex::encode(&hidden.name);
+    let subject = hash::source(&[&command.agent, &command.run, &command.action, &name, &digest]);
     let mac_key = blake3::derive_key(KEY_CONTEXT, log_secret.secret.as_bytes());
     let mac = blake3::keyed_hash(&mac_key, &subject);
     let key_id = hex::encode(&log_secret.id().0[..KEY_ID_BYTES]);
@@ -73,7 +92,8 @@ mod tests {
 
     fn hidden(action: &str, value: u8) -> Hidden {
         let action = ActionId { agent: "a".into(), run: "r".into(), action: action.into() };
-        Hidden { action: Some(action), digest: vec![value; DIGEST_BYTES].into() }
+        let name = vec![0; DIGEST_BYTES].into();
+        Hidden { action: Some(action), name, digest: vec![value; DIGEST_BYTES].into() }
     }
 
     #[test]

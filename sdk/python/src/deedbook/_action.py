@@ -19,7 +19,7 @@ from _deedbook_schema import record_pb2 as pb
 from _deedbook_schema import sink_pb2
 from typing_extensions import Self, Unpack
 
-from ._binding import Binding, add_program_digest
+from ._binding import Binding, HiddenValue, add_program_digest
 from ._errors import DeedbookError, Invalid, NotAllowed, Refused, SpoolError, Unavailable
 from ._producer import Producer
 from ._sink import log
@@ -92,7 +92,7 @@ class Action(Subject):
         # The step of that proposal, if the action made it unasked.
         self._implied_step: pb.Step | None = None
         # The ledger's tags, so that an outage does not make a command differ from its plan.
-        self._tags: dict[bytes, str] = {}
+        self._tags: dict[HiddenValue, str] = {}
         # How long to wait for an approval. None if the policy is not enforced.
         self._approval_timeout: timedelta | None = None
         self._status: str | None = None
@@ -382,7 +382,7 @@ class Action(Subject):
         binding.add_hidden_values(bound, self._producer.redactor)
         if with_files:
             binding.add_files(bound, os.path.abspath(step.cwd or self._command.cwd))
-        untagged = [digest for digest in binding.hidden.values() if digest not in self._tags]
+        untagged = [value for value in binding.hidden.values() if value not in self._tags]
         try:
             tags = self._producer.tags(self._action_id(), untagged, insist=self._require_receipt)
             self._tags.update(zip(untagged, tags, strict=False))
@@ -390,7 +390,7 @@ class Action(Subject):
             if self._require_receipt:
                 raise
             log.warning("%s does not bind its hidden values: no ledger", self.ref)
-        hidden = {name: self._tags.get(digest) for name, digest in binding.hidden.items()}
+        hidden = {name: self._tags.get(value) for name, value in binding.hidden.items()}
         for name, digest in {**binding.plain, **hidden}.items():
             if digest and name not in bound.digests:
                 bound.digests[name] = digest

@@ -5,37 +5,29 @@ out as the `deedbook` command makes them, or its commands would differ from this
 """
 
 import contextlib
-import fnmatch
-import hashlib
-import itertools
 import json
-import os
-import re
 import shutil
-import stat
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 from _deedbook_schema import record_pb2 as pb
 from _deedbook_schema import sink_pb2
 
-from . import _names
+from . import _inputs, _names
 from ._content import TEXT_BYTES_MAX
 from ._redact import Redactor
 from .format1 import keyed
 
 _MARKER_START = "[REDACTED:"
-# A larger file or folder is not read, so only its age can show a change.
-_FILE_BYTES_MAX = 1 << 30
-_FOLDER_BYTES_MAX = 64 << 20
-# No more of a folder's entries are looked at, even for their age.
-_FOLDER_ENTRIES_MAX = 20_000
-# A larger file is not searched for secrets, as nobody could guess all of it.
-_GUESSABLE_BYTES_MAX = 64 << 10
-_SECRET_NAMES = ("pass", "secret", "token", "key", "cred", ".env")
-_BUILT_IN_RULES = Redactor([], {})
+
+
+class HiddenValue(NamedTuple):
+    """What the ledger makes a tag of."""
+
+    #: A digest of its name among the step's digests.
+    name: bytes
+    digest: bytes
 
 
 @dataclass
@@ -45,7 +37,7 @@ class Binding:
     #: Digests that anyone may see, by name.
     plain: dict[str, str] = field(default_factory=dict)
     #: Digests that would confirm a guess at a secret. Only the ledger's tags of them are stored.
-    hidden: dict[str, bytes] = field(default_factory=dict)
+    hidden: dict[str, HiddenValue] = field(default_factory=dict)
     #: All that an approval must cover.
     inputs: list[sink_pb2.Input] = field(default_factory=list)
 
@@ -68,73 +60,21 @@ class Binding:
                 with contextlib.suppress(OSError, ValueError):
                     self._add_path(named, folder)
 
-    def _hide(self, name: str, texts: Sequence[str]) -> None:
-        self.hidden[name] = _digest_of_texts(texts)
-        self.inputs.append(sink_pb2.Input(name=name))
-
     def _add_path(self, named: _names.Named, folder: str) -> None:
-        name = named.path
-        if name.startswith("~/") and "HOME" in os.environ:
-            folder = os.environ["HOME"]
-            name = name.removeprefix("~/")
-        path = os.path.join(folder, name)
-        if named.is_pattern and not os.path.exists(path):
-            self._add_matches(named.name, folder, name)
+        found = _inputs.inspect(folder, named)
+        if found is None:
             return
-        found = os.stat(path)
-        changed = 0
-        if stat.S_ISREG(found.st_mode):
-            with contextlib.suppress(OSError):
-                self._add_file(named, path, found.st_size)
-        elif stat.S_ISDIR(found.st_mode):
-            if not named.may_be_folder:
-                return
-            changed = self._add_folder(named.name, path, [])
-        # Read after the content, so that a change in between shows.
-        changed = max(changed, *_change_times(folder, name))
-        self.inputs.append(sink_pb2.Input(name=named.name, changed=max(changed // 1000, 1)))
-
-    def _add_matches(self, name: str, folder: str, pattern: str) -> None:
-        """Adds what a pattern matches, as a folder that holds only that."""
-        base = pattern[: re.split(r"[*?[]", pattern)[0].rfind("/") + 1]
-        parts = []
-        for part in filter(None, pattern.removeprefix(base).split("/")):
-            # In some shells it reaches any depth, so all that lies below is bound.
-            if "**" in part:
-                parts.append("*")
-                break
-            parts.append(part)
-        if changed := self._add_folder(name, os.path.join(folder, base), parts):
-            # Only its folder shows that a match has gone.
-            changed = max(changed, *_change_times(folder, base))
-            self.inputs.append(sink_pb2.Input(name=name, changed=changed // 1000))
-
-    def _add_file(self, named: _names.Named, path: str, size: int) -> None:
-        if size > _FILE_BYTES_MAX:
+        changed = max(found.changed // 1000, 1)
+        if found.digest and found.is_secret:
+            self._hide(named.name, [found.digest], changed)
             return
-        digest = _file_digest(path)
-        if size <= _GUESSABLE_BYTES_MAX and _may_be_secret(named, path):
-            self.hidden[named.name] = _digest_of_texts([digest])
-        else:
-            self.plain[named.name] = digest
+        if found.digest:
+            self.plain[named.name] = found.digest
+        self.inputs.append(sink_pb2.Input(name=named.name, changed=changed))
 
-    def _add_folder(self, name: str, path: str, pattern: Sequence[str]) -> int:
-        """Adds the files whose paths start as `pattern` says, and returns their latest change."""
-        walk = _walk(os.fsencode(path), b"", frozenset(), pattern)
-        entries = list(itertools.islice(walk, _FOLDER_ENTRIES_MAX))
-        is_whole = next(walk, None) is None
-        entries = [
-            it for it in entries if len(PurePosixPath(os.fsdecode(it[0])).parts) >= len(pattern)
-        ]
-        files = [(inner, found) for inner, found in entries if stat.S_ISREG(found.st_mode)]
-        if entries and is_whole and sum(found.st_size for _, found in files) <= _FOLDER_BYTES_MAX:
-            hasher = hashlib.sha256()
-            with contextlib.suppress(OSError):
-                for inner, _ in files:
-                    digest = _file_digest(os.path.join(path, os.fsdecode(inner)))
-                    hasher.update(inner + b"\0" + digest.encode())
-                self.hidden[name] = _digest_of_texts([f"sha256:{hasher.hexdigest()}"])
-        return max((found.st_ctime_ns for _, found in entries), default=0)
+    def _hide(self, name: str, texts: Sequence[str], changed: int = 0) -> None:
+        self.hidden[name] = HiddenValue(_digest_of_texts([name]), _digest_of_texts(texts))
+        self.inputs.append(sink_pb2.Input(name=name, changed=changed))
 
 
 def add_program_digest(step: pb.Step) -> None:
@@ -144,8 +84,8 @@ def add_program_digest(step: pb.Step) -> None:
         if program and program not in step.digests and (path := shutil.which(program)):
             with open(path, "rb") as file:
                 is_script = file.read(4) != b"\x7fELF"
-            if is_script:
-                step.digests[program] = _file_digest(path)
+            if is_script and not _inputs.may_be_secret(path):
+                step.digests[program] = _inputs.file_digest(path)
 
 
 def _is_partial(shown: str) -> bool:
@@ -168,57 +108,3 @@ def _texts_of(value: Any) -> Iterator[str]:
         for name in sorted(value):
             yield name
             yield from _texts_of(value[name])
-
-
-def _file_digest(path: str) -> str:
-    hasher = hashlib.sha256()
-    with open(path, "rb") as file:
-        while piece := file.read(1 << 16):
-            hasher.update(piece)
-    return f"sha256:{hasher.hexdigest()}"
-
-
-def _may_be_secret(named: _names.Named, path: str) -> bool:
-    """Uses the built-in rules alone, so that every machine decides alike."""
-    with open(path, "rb") as file:
-        content = file.read(_GUESSABLE_BYTES_MAX).decode(errors="replace")
-    # A proposer may state a script's digest by hand.
-    if content.startswith("#!"):
-        return False
-    names = f"{named.label} {named.path.rpartition('/')[2]}".lower()
-    return any(part in names for part in _SECRET_NAMES) or _BUILT_IN_RULES.text(content) != content
-
-
-def _walk(
-    root: bytes, inner: bytes, above: frozenset[tuple[int, int]], pattern: Sequence[str]
-) -> Iterator[tuple[bytes, os.stat_result]]:
-    """Follows links, but not in a circle. What cannot be listed, a command cannot read either."""
-    path = os.path.join(root, inner) if inner else root
-    with contextlib.suppress(OSError):
-        found = os.stat(path)
-        identity = (found.st_dev, found.st_ino)
-        if identity in above:
-            return
-        yield inner, found
-        if stat.S_ISDIR(found.st_mode):
-            for name in sorted(set(os.listdir(path)) - {b".git"}):
-                if not pattern or _matches(os.fsdecode(name), pattern[0]):
-                    within = os.path.join(inner, name)
-                    yield from _walk(root, within, above | {identity}, pattern[1:])
-
-
-def _matches(name: str, part: str) -> bool:
-    return fnmatch.fnmatchcase(name, part) and (part.startswith(".") or not name.startswith("."))
-
-
-def _change_times(folder: str, name: str) -> Iterator[int]:
-    """When the file last changed, and each link or folder that its name leads through."""
-    yield os.stat(os.path.join(folder, name)).st_ctime_ns
-    reached = folder
-    for part in PurePosixPath(name).parts:
-        reached = os.path.join(reached, part)
-        found = os.lstat(reached)
-        # A folder such as /tmp changes all the time, for reasons of its own.
-        is_subfolder = not name.startswith("/") and part != ".."
-        if is_subfolder or stat.S_ISLNK(found.st_mode):
-            yield found.st_ctime_ns

@@ -1,6 +1,7 @@
 """Finds the words of a step that may name files, as the Rust SDK's `binding/names.rs` does."""
 
 import enum
+import itertools
 import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,11 +9,14 @@ from typing import Any, NamedTuple
 from _deedbook_schema import record_pb2 as pb
 
 from . import _words
-from ._words import PATH_BYTES_MAX, Variables, Word, with_environment
+from ._words import PATH_BYTES_MAX, UNKNOWN, Variables, Word, with_environment
 
 _NESTING_MAX = 4
 # What these do does not depend on what their operands hold.
 _CONTENT_BLIND = {"chmod", "chown", "du", "ls", "mkdir", "rm", "rmdir", "tee", "touch", "truncate"}
+# These print the names of the files that they find, as does `git` with some arguments.
+_LISTERS = {"ls", "find", "fd", "rg"}
+_LISTING_ARGUMENTS = {"ls-files", "--name-only", "-rl", "-lr"}
 # After one of these, even a bare word names a folder.
 _INPUT_FLAGS = {"-f", "-k", "--file", "--filename", "--kustomize", "-chdir", "--chdir"}
 # The value of one of these is written, and not read.
@@ -46,7 +50,8 @@ class Named(NamedTuple):
 
     #: As the step spells it, so that it is the same on every machine.
     name: str
-    #: The name, with the variables of this process's environment filled in.
+    #: The name, with the variables of this process's environment filled in. It has `UNKNOWN` only
+    #: in place of a whole folder, which may be anywhere.
     path: str
     #: A shell would take the wildcards in it for a pattern.
     is_pattern: bool
@@ -74,10 +79,15 @@ class _Finder:
         # Whether a shell expands the word that is being read.
         self._is_expanding = False
 
-    def script(self, script: str, depth: int) -> None:
+    def script(self, script: str, depth: int, *, is_substituted: bool = False) -> None:
         outer = previous = self._folder
         subshells: list[tuple[str, str]] = []
         for words in _words.commands(script):
+            if depth < _NESTING_MAX:
+                for inner in (inner for word in words for inner in word.substitutions):
+                    self.script(inner, depth + 1, is_substituted=True)
+            if is_substituted and words:
+                self._listed_folders(words[0].text, words[1:])
             self._is_expanding = bool(words) and words[-1].is_expanded
             match [word.text for word in words]:
                 case ["("]:
@@ -103,7 +113,7 @@ class _Finder:
         previous = program = ""
         place = _Place.PROGRAM
         has_shell = False
-        for word, is_expanded in words:
+        for word, is_expanded, _ in words:
             self._is_expanding = is_expanded
             # To `unzip`, `-o` means to overwrite, and the archive follows.
             is_flag = previous.startswith("-") and (program, previous) != ("unzip", "-o")
@@ -117,9 +127,6 @@ class _Finder:
                 self.script(word, depth + 1)
                 continue
             self._word(flag, word, place)
-            if is_expanded and depth < _NESTING_MAX:
-                for script in _words.substitutions(word):
-                    self.script(script, depth + 1)
             name = word.rpartition("/")[2]
             has_shell |= name in _SHELLS
             is_setting = word.startswith(tuple("-0123456789")) or "=" in word
@@ -141,12 +148,25 @@ class _Finder:
             for field, item in value.items():
                 self.value(field, item)
 
+    def _listed_folders(self, program: str, arguments: Sequence[Word]) -> None:
+        """Adds the folders in which a command such as `find` looks, as it may name any file."""
+        if program not in _LISTERS and all(it.text not in _LISTING_ARGUMENTS for it in arguments):
+            return
+        folders = []
+        if program == "ls":
+            folders = [it for it in arguments if not it.text.startswith("-")]
+        elif program == "find":
+            folders = list(itertools.takewhile(lambda it: not it.text.startswith("-"), arguments))
+        for folder in folders or [Word(".")]:
+            self._is_expanding = folder.is_expanded
+            self._list("-f", folder.text, _Place.OPERAND)
+
     def _enter(self, folder: str) -> str:
         """Changes the folder, and returns the one that it leaves."""
         left = self._folder
         if self._is_expanding:
             choices = self._variables.expand(folder)
-            folder = choices[0] if len(choices) == 1 else "*"
+            folder = choices[0] if len(choices) == 1 else UNKNOWN
         # Nothing that starts from a longer one is short enough to be a path.
         self._folder = (self._resolve(folder).rstrip("/") + "/")[:PATH_BYTES_MAX]
         return left
@@ -172,7 +192,7 @@ class _Finder:
 
     def _add_expanded(self, label: str, word: str, place: _Place) -> None:
         for choice in self._variables.expand(word):
-            if _is_any_path(choice) and choice != word:
+            if _is_any_path(choice) and (choice != word or UNKNOWN in choice):
                 continue
             self._add(label, choice, place)
             value = with_environment(choice)
@@ -190,6 +210,10 @@ class _Finder:
         if self._is_expanding or "$" in self._folder:
             word = with_environment(spelled)
             path = with_environment(name)
+        if self._is_expanding and UNKNOWN in word and _is_any_path(word):
+            return
+        unresolved = path
+        path = _with_wildcards(unresolved)
         is_output = label in _OUTPUT_FLAGS or path.endswith(".log") or path.startswith("/var/log")
         if is_output and place is not _Place.PROGRAM:
             return
@@ -201,7 +225,7 @@ class _Finder:
         may_be_folder = not is_broad and (is_subfolder or place is _Place.OPERAND)
         may_be_folder |= label in _INPUT_FLAGS
         is_pattern = self._is_expanding and any(wildcard in path for wildcard in "*?[")
-        is_pattern |= "*" in self._folder
+        is_pattern |= "*" in self._folder or path != unresolved
         self.found.append(Named(name, path, is_pattern, label, may_be_folder))
 
     def _resolve(self, word: str) -> str:
@@ -221,4 +245,11 @@ def _folder_option(program: str, flag: str, word: str) -> str | None:
 
 def _is_any_path(expanded: str) -> bool:
     """Whether nothing is known of a word. Binding the whole folder would stop honest work."""
-    return not expanded.strip("*/")
+    return not expanded.replace(UNKNOWN, "").strip("*/")
+
+
+def _with_wildcards(path: str) -> str:
+    """Puts a wildcard for each unknown part, except the last folder that is unknown as a whole."""
+    parts = path.split("/")
+    last = max((at for at, part in enumerate(parts[:-1]) if part == UNKNOWN), default=None)
+    return "/".join(it if at == last else it.replace(UNKNOWN, "*") for at, it in enumerate(parts))

@@ -12,6 +12,7 @@ from _deedbook_schema import record_pb2 as pb
 from _deedbook_schema import sink_pb2
 
 from . import _content
+from ._binding import HiddenValue
 from ._courier import Courier
 from ._errors import DeedbookError, Halted, Invalid, Refused, Unavailable
 from ._key import Key
@@ -120,13 +121,13 @@ class Producer:
         return self._courier.lookup([action], insist=insist).actions[0]
 
     def tags(
-        self, action: sink_pb2.ActionId, digests: Sequence[bytes], *, insist: bool
+        self, action: sink_pb2.ActionId, values: Sequence[HiddenValue], *, insist: bool
     ) -> list[str]:
-        """The ledger's tag for each digest of something hidden."""
+        """The ledger's tag for each of the values."""
         tags: list[str] = []
-        for start in range(0, len(digests), _LOOKUP_ITEMS_MAX):
-            some = digests[start : start + _LOOKUP_ITEMS_MAX]
-            hidden = [sink_pb2.Hidden(action=action, digest=digest) for digest in some]
+        for start in range(0, len(values), _LOOKUP_ITEMS_MAX):
+            some = values[start : start + _LOOKUP_ITEMS_MAX]
+            hidden = [sink_pb2.Hidden(action=action, name=it.name, digest=it.digest) for it in some]
             tags += self._courier.lookup(hidden=hidden, insist=insist).tags
         return tags
 

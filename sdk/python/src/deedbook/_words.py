@@ -9,19 +9,18 @@ from typing import NamedTuple
 # A word stands for no more words than this. Past it, a wildcard stands for the choices.
 _CHOICES_MAX = 64
 PATH_BYTES_MAX = 4096
+# Stands for a part of a word that is known only when the command runs.
+UNKNOWN = "…"
 # Assignments may follow these words.
 _ASSIGNERS = {"declare", "do", "else", "env", "export", "local", "readonly", "sudo", "then", "-i"}
 _NAME = r"([A-Za-z_][A-Za-z0-9_]*)"
 # `$NAME`, `${NAME}`, `${NAME:-DEFAULT}` and `${NAME:?}`, or else any other expansion.
 _EXPANSION = re.compile(
     rf"\$(?:{_NAME}|\{{{_NAME}(?::?[-=]([^}}$]*)|:?\?[^}}$]*)?\}}"
-    r"|\{[^}$]*\}|\([^)$]*\)|[0-9@*]|\Z)"
+    r"|\{[^}$]*\}|[0-9@*])"
 )
 # The innermost braces with a list, or with a range.
 _BRACES = re.compile(r"\{(?:([^{},]*,[^{}]*)|[0-9A-Za-z]+\.\.[0-9A-Za-z.]+)\}")
-# The usual ways to ask for the folder that a command starts in.
-_WORKING_FOLDER = re.compile(r"\$\((?:pwd|git rev-parse --show-toplevel)\)|`pwd`")
-_SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
 _CHARACTER_CLASS = re.compile(r"\[!?\[:[a-z]+:\]\]")
 
 
@@ -31,6 +30,8 @@ class Word(NamedTuple):
     text: str
     #: It has a variable, a wildcard or a brace that no quote keeps from the shell.
     is_expanded: bool = False
+    #: The scripts whose output is part of it. The text has `UNKNOWN` in their place.
+    substitutions: tuple[str, ...] = ()
 
 
 class Variables:
@@ -47,14 +48,14 @@ class Variables:
                     self._assign(name, value)
             case ["read", *names]:
                 for name in names:
-                    self._assign(name, "*")
+                    self._assign(name, UNKNOWN)
         leading = itertools.takewhile(lambda word: "=" in word or word in _ASSIGNERS, words)
         for name, sign, value in (word.partition("=") for word in leading):
             if sign:
                 self._assign(name, value)
 
     def expand(self, word: str) -> list[str]:
-        """The words that a shell may make of one, with a wildcard for what the text does not say.
+        """The words that a shell may make of one, with `UNKNOWN` for what the text does not say.
 
         The environment's variables are left in.
         """
@@ -64,9 +65,9 @@ class Variables:
         rest = 0
         for found in _EXPANSION.finditer(word):
             name = found[1] or found[2]
-            choices = self._values.get(name, [found[0]]) if name else ["*"]
+            choices = self._values.get(name, [found[0]]) if name else [UNKNOWN]
             if len(choices) * len(words) > _CHOICES_MAX:
-                choices = ["*"]
+                choices = [UNKNOWN]
             between = word[rest : found.start()]
             words = [start + between + choice for start in words for choice in choices]
             words = [each for each in words if len(each.encode()) <= PATH_BYTES_MAX]
@@ -75,7 +76,7 @@ class Variables:
 
     def _assign(self, name: str, value: str) -> None:
         values = self._values.get(name, []) + self.expand(value)
-        self._values[name] = values if len(values) <= _CHOICES_MAX else ["*"]
+        self._values[name] = values if len(values) <= _CHOICES_MAX else [UNKNOWN]
 
 
 def _without_braces(words: list[str]) -> list[str]:
@@ -93,9 +94,14 @@ def _without_braces(words: list[str]) -> list[str]:
     return words
 
 
-def substitutions(word: str) -> Iterator[str]:
-    """The scripts that a word in double quotes runs."""
-    return (found[1] or found[2] or "" for found in _SUBSTITUTION.finditer(word))
+def _until_closed(characters: Iterator[str]) -> Iterator[str]:
+    """Takes what stands before the parenthesis that closes one just read."""
+    depth = 1
+    for character in characters:
+        depth += (character == "(") - (character == ")")
+        if depth == 0:
+            return
+        yield character
 
 
 def with_environment(text: str) -> str:
@@ -107,7 +113,7 @@ def with_environment(text: str) -> str:
             return "~"
         if name == "PWD":
             return "."
-        default = found[0] if found[3] is None else found[3]
+        default = UNKNOWN if found[3] is None else found[3]
         return (name and os.environ.get(name)) or default
 
     return _EXPANSION.sub(fill, text)
@@ -120,24 +126,34 @@ def commands(script: str) -> Iterator[list[Word]]:
     """
     words: list[Word] = []
     word: list[str] = []
+    scripts: list[str] = []
     quote = None
-    is_output = is_expanded = False
-    characters = iter(_WORKING_FOLDER.sub("${PWD}", script))
+    is_output = is_expanded = is_after_dollar = False
+    characters = iter(script)
     for character in characters:
         if character == quote:
             quote = None
         elif character == "\\" and quote != "'":
             word += next(characters, "").replace("\n", "")
+        elif quote != "'" and (character == "`" or (character == "(" and is_after_dollar)):
+            if character == "`":
+                scripts.append("".join(itertools.takewhile(lambda it: it != "`", characters)))
+            else:
+                word.pop()
+                scripts.append("".join(_until_closed(characters)))
+            word.append("${PWD}" if scripts[-1].strip() == "pwd" else UNKNOWN)
+            is_expanded = True
         elif quote:
-            is_expanded |= character in "$`" and quote == '"'
+            is_expanded |= character == "$" and quote == '"'
             word.append(character)
         elif character in "'\"":
             quote = character
-        elif character in " \t<>\n;&|()`":
+        elif character in " \t<>\n;&|()":
             if word:
                 if not is_output:
-                    words.append(Word("".join(word), is_expanded))
+                    words.append(Word("".join(word), is_expanded, tuple(scripts)))
                 word = []
+                scripts = []
                 is_output = is_expanded = False
             if character == ">":
                 is_output = True
@@ -150,6 +166,7 @@ def commands(script: str) -> Iterator[list[Word]]:
         else:
             is_expanded |= character in "$*?[{"
             word.append(character)
+        is_after_dollar = character == "$"
     if word and not is_output:
-        words.append(Word("".join(word), is_expanded))
+        words.append(Word("".join(word), is_expanded, tuple(scripts)))
     yield words

@@ -2,6 +2,7 @@
 
 use std::{
     borrow::Cow,
+    collections::BTreeSet,
     env,
     fs::{self, File, Metadata},
     io::{self, Read},
@@ -13,14 +14,15 @@ use glob::Pattern;
 use sha2::{Digest, Sha256};
 use walkdir::{DirEntry, WalkDir};
 
-use super::names::Named;
+use super::{names::Named, words::UNKNOWN};
 use crate::redact::Redactor;
 
 /// A larger file or folder is not read, so only its age can show a change.
 const FILE_BYTES_MAX: u64 = 1 << 30;
 const FOLDER_BYTES_MAX: u64 = 64 << 20;
-/// No more of a folder's entries are looked at, even for their age.
-const FOLDER_ENTRIES_MAX: usize = 20_000;
+const FOLDER_FILES_MAX: usize = 20_000;
+/// How far below the top of the work tree a folder that a command prints is looked for.
+const SEARCH_DEPTH: usize = 4;
 /// A larger file is not searched for secrets, as nobody could guess all of it.
 const GUESSABLE_BYTES_MAX: u64 = 64 << 10;
 const SECRET_NAMES: [&str; 6] = ["pass", "secret", "token", "key", "cred", ".env"];
@@ -45,13 +47,60 @@ pub(super) fn inspect(folder: &Path, named: &Named) -> Option<Found> {
     let home = env::var_os("HOME").map(PathBuf::from);
     let in_home = home.as_deref().zip(named.path.strip_prefix("~/"));
     let (folder, name) = in_home.unwrap_or((folder, named.path.as_str()));
+    match name.split_once(&format!("{UNKNOWN}/")) {
+        Some((start, rest)) => inspect_anywhere(&folder.join(start), rest, named),
+        None => inspect_at(folder, name, named),
+    }
+}
+
+/// Looks for `rest` in each folder that a command which runs in `start` is likely to print: those
+/// of its work tree, and those above. The digest does not say where, so that it is the same from any.
+fn inspect_anywhere(start: &Path, rest: &str, named: &Named) -> Option<Found> {
+    let start = start.canonicalize().ok()?;
+    let work_tree = start.ancestors().find(|folder| folder.join(".git").exists());
+    if !rest.contains(|c| !matches!(c, '.' | '/' | '*')) {
+        // That is all of an unknown folder. Only a work tree's top is a likely guess.
+        let is_whole_unknown = named.path.starts_with(UNKNOWN);
+        return inspect_at(work_tree.filter(|_| is_whole_unknown)?, rest, named);
+    }
+    let top = work_tree.unwrap_or(&start);
+    let below = WalkDir::new(top).max_depth(SEARCH_DEPTH).into_iter();
+    let below = below.filter_entry(|it| it.file_type().is_dir() && it.file_name() != ".git");
+    let within = start.ancestors().take_while(|folder| folder.starts_with(top));
+    let folders = below.flatten().map(DirEntry::into_path).chain(within.map(Path::to_owned));
+    let mut matches: Vec<Found> = folders.filter_map(|it| inspect_at(&it, rest, named)).collect();
+    // A folder up there may hold the work tree, and much else.
+    let above = top.ancestors().skip(1).filter(|folder| folder.join(rest).is_file());
+    matches.extend(above.filter_map(|folder| inspect_at(folder, rest, named)));
+    together(matches)
+}
+
+/// Takes several files for one input. Copies of one file count once.
+fn together(mut matches: Vec<Found>) -> Option<Found> {
+    let changed = matches.iter().map(|found| found.changed).max()?;
+    let mut digests = BTreeSet::new();
+    for found in &matches {
+        match &found.content {
+            Content::Plain(digest) | Content::Secret(digest) => digests.insert(digest.as_str()),
+            Content::Unread => return Some(Found { content: Content::Unread, changed }),
+        };
+    }
+    if digests.len() == 1 {
+        let secret = matches.iter().position(|it| matches!(it.content, Content::Secret(_)));
+        return Some(Found { changed, ..matches.swap_remove(secret.unwrap_or(0)) });
+    }
+    let joined: String = digests.into_iter().collect();
+    Some(Found { content: Content::Secret(as_text(Sha256::new_with_prefix(joined))), changed })
+}
+
+fn inspect_at(folder: &Path, name: &str, named: &Named) -> Option<Found> {
     let path = folder.join(name);
     let Ok(metadata) = path.metadata() else {
         return if named.is_pattern { inspect_matches(folder, name) } else { None };
     };
     let mut changed = 1;
-    let content = if metadata.is_file() {
-        file_content(&path, &metadata, named)
+    let content = if metadata.is_file() && metadata.len() <= FILE_BYTES_MAX {
+        of_file(&path, &named.label)
     } else if !metadata.is_dir() {
         Ok(Content::Unread)
     } else if named.may_be_folder {
@@ -112,27 +161,29 @@ fn too_large() -> io::Error {
     io::ErrorKind::FileTooLarge.into()
 }
 
-fn file_content(path: &Path, metadata: &Metadata, named: &Named) -> io::Result<Content> {
-    if metadata.len() > FILE_BYTES_MAX {
-        return Err(too_large());
+/// Reads a file. `label` is the flag or the field whose value it is, if any.
+pub(super) fn of_file(path: &Path, label: &str) -> io::Result<Content> {
+    let metadata = path.metadata()?;
+    // Reading a pipe would take its bytes from the command.
+    if !metadata.is_file() {
+        return Err(io::Error::new(io::ErrorKind::IsADirectory, "it is not a plain file"));
     }
     if metadata.len() > GUESSABLE_BYTES_MAX {
         return file_digest(path).map(Content::Plain);
     }
     let bytes = fs::read(path)?;
     let digest = as_text(Sha256::new_with_prefix(&bytes));
-    Ok(if may_be_secret(named, &bytes) { Content::Secret(digest) } else { Content::Plain(digest) })
+    let is_secret = may_be_secret(path, label, &bytes);
+    Ok(if is_secret { Content::Secret(digest) } else { Content::Plain(digest) })
 }
 
 /// Uses the built-in rules alone, so that every machine decides alike.
-fn may_be_secret(named: &Named, bytes: &[u8]) -> bool {
-    // A proposer may state a script's digest by hand.
-    if bytes.starts_with(b"#!") {
-        return false;
-    }
-    let file_name = named.path.rsplit('/').next().unwrap_or_default();
-    let names = format!("{} {file_name}", named.label).to_ascii_lowercase();
-    SECRET_NAMES.iter().any(|part| names.contains(part))
+fn may_be_secret(path: &Path, label: &str, bytes: &[u8]) -> bool {
+    let file_name = path.file_name().unwrap_or_default().to_string_lossy();
+    let names = format!("{label} {file_name}").to_ascii_lowercase();
+    // A script such as `rotate-keys` is no secret for its name, and a proposer may state its digest.
+    let is_named_so = !bytes.starts_with(b"#!") && SECRET_NAMES.iter().any(|it| names.contains(it));
+    is_named_so
         || matches!(Redactor::default().text(&String::from_utf8_lossy(bytes)), Cow::Owned(_))
 }
 
@@ -146,21 +197,15 @@ fn folder_digest(folder: &Path, pattern: &[Pattern], changed: &mut i64) -> io::R
     let entries = entries
         .filter_entry(|entry| entry.file_name() != ".git" && may_match(entry, pattern))
         .flatten();
-    for (count, entry) in entries.enumerate() {
-        if count == FOLDER_ENTRIES_MAX {
-            return Err(too_large());
-        }
-        if entry.depth() < pattern.len() {
-            continue;
-        }
+    for entry in entries.filter(|entry| entry.depth() >= pattern.len()) {
         let Ok(metadata) = entry.metadata() else { continue };
         *changed = change_time(&metadata).max(*changed);
-        if metadata.is_file() {
+        if metadata.is_file() && files.len() <= FOLDER_FILES_MAX {
             bytes += metadata.len();
             files.push(entry.into_path());
         }
     }
-    if bytes > FOLDER_BYTES_MAX {
+    if bytes > FOLDER_BYTES_MAX || files.len() > FOLDER_FILES_MAX {
         return Err(too_large());
     }
     let mut hasher = Sha256::new();
@@ -185,11 +230,7 @@ fn as_text(hasher: Sha256) -> String {
 }
 
 /// Hashes a file as `sha256sum` does, so that a proposer can state the same.
-pub(crate) fn file_digest(path: &Path) -> io::Result<String> {
-    // Reading a pipe would take its bytes from the command.
-    if !path.metadata()?.is_file() {
-        return Err(io::Error::new(io::ErrorKind::IsADirectory, "it is not a plain file"));
-    }
+fn file_digest(path: &Path) -> io::Result<String> {
     let mut file = File::open(path)?;
     let mut hasher = Sha256::new();
     let mut buffer = vec![0; 1 << 16];

@@ -7,7 +7,7 @@ mod content;
 mod names;
 mod words;
 
-use std::{collections::BTreeMap, path::Path};
+use std::{collections::BTreeMap, io, path::Path};
 
 use deedbook_proto::{
     Hash,
@@ -19,8 +19,6 @@ use serde_json::Value;
 
 use crate::redact::Redactor;
 use content::Content;
-
-pub(crate) use content::file_digest;
 
 const MARKER_START: &str = "[REDACTED:";
 const REDACTED_COMMAND: &str = "(redacted)";
@@ -78,16 +76,28 @@ impl Binding {
                 continue;
             }
             let Some(found) = content::inspect(folder, &named) else { continue };
-            match found.content {
-                Content::Plain(digest) => drop(self.plain.insert(named.name.clone(), digest)),
-                Content::Secret(digest) => {
-                    self.hidden.insert(named.name.clone(), hash::source(&[&digest]));
-                }
-                Content::Unread => {}
-            }
+            self.insert(&named.name, found.content);
             self.inputs.push(Input { name: named.name, changed: found.changed });
         }
         self
+    }
+
+    /// Adds a file that the step depends on, whether it names it or not.
+    pub(crate) fn add_file(&mut self, name: &str, path: &Path) -> io::Result<()> {
+        if !self.plain.contains_key(name) && !self.hidden.contains_key(name) {
+            self.insert(name, content::of_file(path, "")?);
+        }
+        Ok(())
+    }
+
+    fn insert(&mut self, name: &str, content: Content) {
+        match content {
+            Content::Plain(digest) => drop(self.plain.insert(name.to_owned(), digest)),
+            Content::Secret(digest) => {
+                self.hidden.insert(name.to_owned(), hash::source(&[&digest]));
+            }
+            Content::Unread => {}
+        }
     }
 
     /// The entries that need no tag from the ledger.

@@ -3,12 +3,15 @@
 use deedbook_proto::v1::Step;
 use serde_json::Value;
 
-use super::words::{self, PATH_BYTES_MAX, Variables, Word, with_environment};
+use super::words::{self, PATH_BYTES_MAX, UNKNOWN, Variables, Word, with_environment};
 
 const NESTING_MAX: usize = 4;
 /// What these do does not depend on what their operands hold.
 const CONTENT_BLIND: [&str; 10] =
     ["chmod", "chown", "du", "ls", "mkdir", "rm", "rmdir", "tee", "touch", "truncate"];
+/// These print the names of the files that they find, as does `git` with some arguments.
+const LISTERS: [&str; 4] = ["ls", "find", "fd", "rg"];
+const LISTING_ARGUMENTS: [&str; 4] = ["ls-files", "--name-only", "-rl", "-lr"];
 /// After one of these, even a bare word names a folder.
 const INPUT_FLAGS: [&str; 7] =
     ["-f", "-k", "--file", "--filename", "--kustomize", "-chdir", "--chdir"];
@@ -42,7 +45,8 @@ const WAYS_OUT: [&str; 4] = ["/../", "/shm/", "/cwd/", "/root/"];
 pub(super) struct Named {
     /// As the step spells it, so that it is the same on every machine.
     pub name: String,
-    /// The name, with the variables of this process's environment filled in.
+    /// The name, with the variables of this process's environment filled in. It has [`UNKNOWN`] only
+    /// in place of a whole folder, which may be anywhere.
     pub path: String,
     /// A shell would take the wildcards in it for a pattern.
     pub is_pattern: bool,
@@ -56,7 +60,7 @@ pub(super) fn in_step(step: &Step) -> Vec<Named> {
     let mut finder = Finder::default();
     let argv: Vec<Word> = step.argv.iter().map(|text| Word::literal(text)).collect();
     finder.command(&argv, 0);
-    finder.script(&step.script, 0);
+    finder.script(&step.script, 0, Output::Printed);
     let is_call = step.argv.is_empty() && step.script.is_empty();
     if is_call && let Ok(arguments) = serde_json::from_str(&step.arguments) {
         finder.value("", &arguments);
@@ -85,12 +89,28 @@ enum Place {
     Operand,
 }
 
+/// Where the output of a script goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Output {
+    Printed,
+    /// Into the words of another command.
+    Substituted,
+}
+
 impl Finder {
-    fn script(&mut self, script: &str, depth: usize) {
+    fn script(&mut self, script: &str, depth: usize, output: Output) {
         let outer = self.folder.clone();
         let mut previous = outer.clone();
         let mut subshells = Vec::new();
         for words in words::commands(script) {
+            if depth < NESTING_MAX {
+                for inner in words.iter().flat_map(|word| &word.substitutions) {
+                    self.script(inner, depth + 1, Output::Substituted);
+                }
+            }
+            if output == Output::Substituted {
+                self.listed_folders(&words);
+            }
             let spelled: Vec<&str> = words.iter().map(|word| word.text.as_str()).collect();
             self.is_expanding = words.last().is_some_and(|word| word.is_expanded);
             match spelled[..] {
@@ -111,12 +131,36 @@ impl Finder {
         self.folder = outer;
     }
 
+    /// Adds the folders in which a command such as `find` looks, as any file there may be named.
+    fn listed_folders(&mut self, words: &[Word]) {
+        let Some((program, arguments)) = words.split_first() else { return };
+        let is_lister = LISTERS.contains(&program.text.as_str())
+            || arguments.iter().any(|it| LISTING_ARGUMENTS.contains(&it.text.as_str()));
+        if !is_lister {
+            return;
+        }
+        let is_flag = |word: &&Word| word.text.starts_with('-');
+        let mut folders: Vec<&Word> = match program.text.as_str() {
+            "ls" => arguments.iter().filter(|word| !is_flag(word)).collect(),
+            "find" => arguments.iter().take_while(|word| !is_flag(word)).collect(),
+            _ => Vec::new(),
+        };
+        let here = Word::literal(".");
+        if folders.is_empty() {
+            folders.push(&here);
+        }
+        for folder in folders {
+            self.is_expanding = folder.is_expanded;
+            self.list(INPUT_FLAGS[0], &folder.text, Place::Operand);
+        }
+    }
+
     /// Changes the folder, and returns the one that it leaves.
     fn enter(&mut self, folder: &str) -> String {
         let folder = match &self.variables.expand(folder)[..] {
             _ if !self.is_expanding => folder.to_owned(),
             [only] => only.clone(),
-            _ => "*".to_owned(),
+            _ => UNKNOWN.to_owned(),
         };
         let mut entered = format!("{}/", self.resolve(&folder).trim_end_matches('/'));
         // Nothing that starts from there is short enough to be a path.
@@ -134,7 +178,7 @@ impl Finder {
         let mut program = "";
         let mut place = Place::Program;
         let mut has_shell = false;
-        for Word { text: word, is_expanded } in words {
+        for Word { text: word, is_expanded, .. } in words {
             self.is_expanding = *is_expanded;
             // To `unzip`, `-o` means to overwrite, and the archive follows.
             let is_flag = previous.starts_with('-') && (program, previous) != ("unzip", "-o");
@@ -147,15 +191,11 @@ impl Finder {
                 continue;
             }
             if has_shell && is_script_flag(flag) && depth < NESTING_MAX {
-                self.script(word, depth + 1);
+                self.script(word, depth + 1, Output::Printed);
                 continue;
             }
             self.word(flag, word, place);
-            if *is_expanded && depth < NESTING_MAX {
-                for script in words::substitutions(word) {
-                    self.script(script, depth + 1);
-                }
-            }
+
             has_shell |= is_shell(word);
             let is_setting = word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
                 || word.contains('=')
@@ -199,7 +239,7 @@ impl Finder {
 
     fn add_expanded(&mut self, label: &str, word: &str, place: Place) {
         for choice in self.variables.expand(word) {
-            if is_any_path(&choice) && choice != word {
+            if is_any_path(&choice) && (choice != word || choice.contains(UNKNOWN)) {
                 continue;
             }
             self.add(label, &choice, place);
@@ -232,7 +272,11 @@ impl Finder {
             if is_expanded { with_environment(text) } else { text.to_owned() }
         };
         let word = filled(spelled);
-        let path = filled(&name);
+        if self.is_expanding && word.contains(UNKNOWN) && is_any_path(&word) {
+            return;
+        }
+        let unresolved = filled(&name);
+        let path = with_wildcards(&unresolved);
         let is_output =
             OUTPUT_FLAGS.contains(&label) || path.ends_with(".log") || path.starts_with("/var/log");
         if is_output && place != Place::Program {
@@ -248,8 +292,9 @@ impl Finder {
         let is_subfolder = word.contains('/') && !path.starts_with('/');
         let may_be_folder = INPUT_FLAGS.contains(&label)
             || (!is_broad && (is_subfolder || place == Place::Operand));
-        let is_pattern =
-            self.folder.contains('*') || (self.is_expanding && path.contains(['*', '?', '[']));
+        let is_pattern = self.folder.contains('*')
+            || path != unresolved
+            || (self.is_expanding && path.contains(['*', '?', '[']));
         self.found.push(Named { name, path, is_pattern, label: label.to_owned(), may_be_folder });
     }
 
@@ -262,7 +307,17 @@ impl Finder {
 
 /// Whether nothing is known of a word. To bind the whole folder for it would stop honest work.
 fn is_any_path(expanded: &str) -> bool {
-    expanded.trim_matches(['*', '/']).is_empty()
+    expanded.replace(UNKNOWN, "").trim_matches(['*', '/']).is_empty()
+}
+
+/// Puts a wildcard for each unknown part, except the last folder that is unknown as a whole.
+fn with_wildcards(path: &str) -> String {
+    let mut parts: Vec<String> = path.split('/').map(|part| part.replace(UNKNOWN, "*")).collect();
+    let folders: Vec<&str> = path.split('/').take(parts.len() - 1).collect();
+    if let Some(last) = folders.iter().rposition(|folder| *folder == UNKNOWN) {
+        parts[last] = UNKNOWN.to_owned();
+    }
+    parts.join("/")
 }
 
 fn is_shell(word: &str) -> bool {
@@ -332,7 +387,7 @@ mod tests {
         let script = "run a* 'b*' \"c*\" d\\*; for f in x; do run $f $1 sql/$1; done".into();
         let step = Step { script, argv: vec!["e*".into()], ..Step::default() };
         let patterns = in_step(&step).into_iter().filter(|named| named.is_pattern);
-        assert_eq!(patterns.map(|named| named.name).collect::<Vec<_>>(), ["a*", "sql/*"]);
+        assert_eq!(patterns.map(|named| named.path).collect::<Vec<_>>(), ["a*", "sql/*"]);
     }
 
     #[test]

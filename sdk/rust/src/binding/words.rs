@@ -1,12 +1,14 @@
 //! Splitting a script into words, and what a shell would make of them.
 
-use std::{collections::BTreeMap, env, sync::LazyLock};
+use std::{collections::BTreeMap, env, str::Chars, sync::LazyLock};
 
-use regex::{Captures, NoExpand, Regex};
+use regex::{Captures, Regex};
 
 /// A word stands for no more words than this. Past it, a wildcard stands for the choices.
 const CHOICES_MAX: usize = 64;
 pub(super) const PATH_BYTES_MAX: usize = 4096;
+/// Stands for a part of a word that is known only when the command runs.
+pub(super) const UNKNOWN: &str = "…";
 
 /// Assignments may follow these words.
 const ASSIGNERS: [&str; 10] =
@@ -16,17 +18,12 @@ const ASSIGNERS: [&str; 10] =
 static EXPANSION: LazyLock<Regex> = LazyLock::new(|| {
     let name = "([A-Za-z_][A-Za-z0-9_]*)";
     let variable = format!(r"{name}|\{{{name}(?::?[-=]([^}}$]*)|:?\?[^}}$]*)?\}}");
-    pattern(&format!(r"\$(?:{variable}|\{{[^}}$]*\}}|\([^)$]*\)|[0-9@*]|$)"))
+    pattern(&format!(r"\$(?:{variable}|\{{[^}}$]*\}}|[0-9@*])"))
 });
 /// The innermost braces with a list, or with a range.
 static BRACES: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\{(?:([^{},]*,[^{}]*)|[0-9A-Za-z]+\.\.[0-9A-Za-z.]+)\}"));
 static CHARACTER_CLASS: LazyLock<Regex> = LazyLock::new(|| pattern(r"\[!?\[:[a-z]+:\]\]"));
-
-/// The usual ways to ask for the folder that a command starts in.
-static WORKING_FOLDER: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"\$\((?:pwd|git rev-parse --show-toplevel)\)|`pwd`"));
-static SUBSTITUTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$\(([^()]*)\)|`([^`]*)`"));
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
@@ -38,11 +35,19 @@ pub(super) struct Word {
     pub text: String,
     /// It has a variable, a wildcard or a brace that no quote keeps from the shell.
     pub is_expanded: bool,
+    /// The scripts whose output is part of it. The text has [`UNKNOWN`] in their place.
+    pub substitutions: Vec<String>,
 }
 
 impl Word {
     pub fn literal(text: &str) -> Self {
-        Self { text: text.to_owned(), is_expanded: false }
+        Self { text: text.to_owned(), ..Self::default() }
+    }
+
+    fn substitute(&mut self, script: String) {
+        self.is_expanded = true;
+        self.text += if script.trim() == "pwd" { "${PWD}" } else { UNKNOWN };
+        self.substitutions.push(script);
     }
 }
 
@@ -62,7 +67,7 @@ impl Variables {
             }
             ["read", names @ ..] => {
                 for name in names {
-                    self.assign(name, "*");
+                    self.assign(name, UNKNOWN);
                 }
             }
             _ => {}
@@ -79,11 +84,11 @@ impl Variables {
         let values = self.0.entry(name.to_owned()).or_default();
         values.extend(new);
         if values.len() > CHOICES_MAX {
-            *values = vec!["*".into()];
+            *values = vec![UNKNOWN.into()];
         }
     }
 
-    /// Lists the words that a shell may make of one, with a wildcard for what the text does not
+    /// Lists the words that a shell may make of one, with [`UNKNOWN`] for what the text does not
     /// say. The environment's variables are left in.
     pub fn expand(&self, word: &str) -> Vec<String> {
         if word.len() > PATH_BYTES_MAX {
@@ -96,7 +101,7 @@ impl Variables {
             let choices = match name_in(&found).map(|name| self.0.get(name)) {
                 Some(None) => vec![whole.as_str().to_owned()],
                 Some(Some(values)) if values.len() * words.len() <= CHOICES_MAX => values.clone(),
-                _ => vec!["*".to_owned()],
+                _ => vec![UNKNOWN.to_owned()],
             };
             let between = &word[rest..whole.start()];
             let pairs = words.iter().flat_map(|start| choices.iter().map(move |it| (start, it)));
@@ -108,11 +113,6 @@ impl Variables {
         let words = words.map(|word| CHARACTER_CLASS.replace_all(&word, "?").into_owned());
         without_braces(words.collect())
     }
-}
-
-/// Lists the scripts that a word in double quotes runs.
-pub(super) fn substitutions(word: &str) -> impl Iterator<Item = &str> {
-    SUBSTITUTION.captures_iter(word).map(|found| found.extract::<1>().1[0])
 }
 
 fn name_in<'a>(found: &Captures<'a>) -> Option<&'a str> {
@@ -137,7 +137,8 @@ fn without_braces(mut words: Vec<String>) -> Vec<String> {
     words
 }
 
-/// Fills in this process's environment, which a command that it starts inherits.
+/// Fills in this process's environment, which a command that it starts inherits. A variable that
+/// it lacks is unknown, as the script may set it from a file.
 pub(super) fn with_environment(text: &str) -> String {
     if !text.contains('$') {
         return text.to_owned();
@@ -150,7 +151,7 @@ pub(super) fn with_environment(text: &str) -> String {
             env::var(name).ok().filter(|value| !value.is_empty()).or(default)
         }
     };
-    let fill = |found: &Captures| value(found).unwrap_or_else(|| found[0].to_owned());
+    let fill = |found: &Captures| value(found).unwrap_or_else(|| UNKNOWN.to_owned());
     EXPANSION.replace_all(text, fill).into_owned()
 }
 
@@ -162,7 +163,6 @@ pub(super) fn commands(script: &str) -> Vec<Vec<Word>> {
     let mut word = Word::default();
     let mut quote = None;
     let mut is_output = false;
-    let script = WORKING_FOLDER.replace_all(script, NoExpand("${PWD}"));
     let mut characters = script.chars();
     while let Some(character) = characters.next() {
         match character {
@@ -170,12 +170,18 @@ pub(super) fn commands(script: &str) -> Vec<Vec<Word>> {
             '\\' if quote != Some('\'') => {
                 word.text.extend(characters.next().filter(|c| *c != '\n'));
             }
+            '`' if quote != Some('\'') => {
+                word.substitute(characters.by_ref().take_while(|c| *c != '`').collect());
+            }
+            '$' if quote != Some('\'') && characters.as_str().starts_with('(') => {
+                word.substitute(in_parentheses(&mut characters));
+            }
             _ if quote.is_some() => {
-                word.is_expanded |= matches!(character, '$' | '`') && quote == Some('"');
+                word.is_expanded |= character == '$' && quote == Some('"');
                 word.text.push(character);
             }
             '\'' | '"' => quote = Some(character),
-            ' ' | '\t' | '<' | '>' | '\n' | ';' | '&' | '|' | '(' | ')' | '`' => {
+            ' ' | '\t' | '<' | '>' | '\n' | ';' | '&' | '|' | '(' | ')' => {
                 if !word.text.is_empty() {
                     let ended = std::mem::take(&mut word);
                     if !std::mem::take(&mut is_output) {
@@ -205,4 +211,14 @@ pub(super) fn commands(script: &str) -> Vec<Vec<Word>> {
     }
     commands.push(words);
     commands
+}
+
+/// Takes what stands between the next character, a parenthesis, and the one that closes it.
+fn in_parentheses(characters: &mut Chars) -> String {
+    let mut depth = 1;
+    let within = characters.skip(1).take_while(|character| {
+        depth += i64::from(*character == '(') - i64::from(*character == ')');
+        depth > 0
+    });
+    within.collect()
 }

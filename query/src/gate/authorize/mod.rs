@@ -1,25 +1,25 @@
 //! Whether a command may run now, and what allowing it uses up.
 
-use bytes::Bytes;
+mod answer;
+mod plan;
+
 use deedbook_proto::{
     Word, hash,
     stream::Draft,
     v1::{
-        self, Authorization, Citations, CommandDetails, Details, Header, Kind, Outcome, Purpose,
-        Role, Ruling, Step, Verb, details::Body,
+        self, Authorization, CommandDetails, Details, Header, Kind, Purpose, Role, Step, Verb,
+        details::Body,
     },
 };
 
-use super::{inputs::Inputs, machines::Machine, standing::level_now, watch::Watch};
+use super::{machines::Machine, standing::level_now, watch::Watch};
 use crate::{
     engine::{action::Action, citations::Plan, view::View},
     error::QueryError,
-    findings::{Caps, Case, Checker, Decision, Files, Need, Obstacle, Slot, Terms, approvers},
+    findings::{Caps, Case, Checker, Decision, Files, Need, Slot, Terms},
     model::{
         action::ActionRef,
-        enforcement::{
-            ASKED_LABEL, ASKER_GRADE_LABEL, Answered, CALL_LABEL, FILE_LABEL_PREFIX, Objection,
-        },
+        enforcement::{Answered, CALL_LABEL, Objection},
         governance::{Grade, Key},
         guard,
         index::IndexEntry,
@@ -192,9 +192,12 @@ impl<'a> Hearing<'a> {
         let case = self.case;
         let (of_remit, _) = level_now(case.checker, &case.remit, watch)?;
         let mut level = of_remit.min(terms.level.unwrap_or(Level::Observe));
-        let held_back_by = self.failures_of_machine()?;
-        if !held_back_by.is_empty() {
-            level = level.min(Level::Approve);
+        let mut held_back_by = Vec::new();
+        let caller = self.request.caller;
+        if caller.role() == Role::Importer {
+            let principal = &caller.enrolment().principal;
+            let machine = Machine::of(case.checker, principal, &case.action.reference)?;
+            (level, held_back_by) = machine.limit(case.checker, &case.remit, level)?;
         }
         self.level = Some(level);
         if level < Level::Approve {
@@ -222,17 +225,6 @@ impl<'a> Hearing<'a> {
             *message += &format!(", as this machine is held back by {}", records.join(" "));
         }
         Ok(())
-    }
-
-    /// The calls for which the machine of a hook that asks is held back, if it is.
-    fn failures_of_machine(&self) -> Result<Vec<u64>, QueryError> {
-        let Case { checker, action, remit, .. } = self.case;
-        let caller = self.request.caller;
-        if caller.role() != Role::Importer {
-            return Ok(Vec::new());
-        }
-        let machine = Machine::of(checker, &caller.enrolment().principal, &action.reference)?;
-        machine.held_back_by(checker, remit)
     }
 
     fn check_losses(&mut self) {
@@ -374,254 +366,5 @@ impl<'a> Hearing<'a> {
             self.object(Objection::OverBudget, message);
         }
         Ok(())
-    }
-
-    /// Checks that the command is the plan's next step, and that enough people have granted it.
-    fn check_plan(&mut self, level: Level, need: Need) -> Result<(), QueryError> {
-        let case = self.case;
-        // At `autonomous`, the plan is all that stands for an approval.
-        let is_bound = self.plan.is_some_and(|plan| match &plan.steps {
-            Some(steps) => {
-                case.is_granted(plan) || (level == Level::Autonomous && !steps.is_empty())
-            }
-            None => false,
-        });
-        if need.count > 0 && case.run.ended_by.is_some() {
-            self.object(Objection::RunEnded, "its run has ended, and no approval outlasts that");
-        }
-        let Some((plan, slot)) = self.plan.zip(self.slot) else {
-            let planned = self.plan.map_or(&[][..], Plan::readable_steps);
-            if is_bound && planned.iter().any(|it| self.inputs().has_outdated(it)) {
-                let message = "its plan's digests are out of date, so propose it again";
-                self.object(Objection::NoPlan, message);
-            } else if is_bound
-                && planned.iter().any(|it| step::differs_only_in_redaction(self.step, it))
-            {
-                let message = "its proposer and its executor redact different parts of it, \
-                               so propose it again from the executor's environment";
-                self.object(Objection::NoPlan, message);
-            } else if is_bound {
-                let message = format!("the command is not a step of its plan{}", self.difference());
-                self.object(Objection::PlanMismatch, message);
-            } else if need.count > 0 {
-                let message = "no proposal lists this command, so nobody can approve it";
-                self.object(Objection::NoPlan, message);
-            }
-            return Ok(());
-        };
-        if let Some(obstacle) = slot.obstacle.filter(|_| is_bound) {
-            let (objection, place, state) = match obstacle {
-                Obstacle::Skipped(place) => (Objection::PlanMismatch, place, "has not run"),
-                Obstacle::Failed(place, _) => (Objection::PlanMismatch, place, "failed"),
-                Obstacle::Unfinished(place) => {
-                    (Objection::StepUnfinished, place, "has no result yet")
-                }
-            };
-            let message = format!(
-                "it is step {} of its plan, and step {} {state}",
-                slot.place + 1,
-                place + 1
-            );
-            self.object(objection, message);
-        }
-        self.grants = case.usable_grants(plan, &slot, &case.remit);
-        self.grants.retain(|grant| grant.principal != self.request.caller.enrolment().principal);
-        if need.count > 0
-            && let Some(planned) = plan.readable_steps().get(slot.place)
-        {
-            self.check_inputs(plan, planned)?;
-        }
-        match need.unmet_by(&self.grants) {
-            None => {}
-            Some(_) if slot.is_repeat && slot.spent_by.is_some() => {
-                self.object(Objection::ApprovalSpent, "its approval has been used");
-            }
-            Some(Objection::GuardAsks) => {
-                self.object(Objection::GuardAsks, self.guard_reason.clone())
-            }
-            Some(Objection::UntrustedContext) => {
-                let message = "it read untrusted input, so a person must approve";
-                self.object(Objection::UntrustedContext, message);
-            }
-            Some(objection) => {
-                let given = approvers(self.grants.iter().copied());
-                let needed = need.count;
-                let mut message =
-                    format!("it has {given} of the {needed} independent approval(s) needed");
-                let planned = plan.readable_steps().get(slot.place);
-                let changed = planned.map(|it| step::changed_files(self.step, it));
-                if let Some((name, _)) = changed.unwrap_or_default().first_key_value() {
-                    message.push_str(&format!(", and `{name}` is not as its plan states"));
-                }
-                self.object(objection, message);
-            }
-        }
-        Ok(())
-    }
-
-    fn inputs(&self) -> Inputs<'a> {
-        Inputs {
-            case: self.case,
-            step: self.step,
-            stated: self.request.inputs,
-            asked_at: self.request.header.time,
-            grade: self.caller_grade(),
-        }
-    }
-
-    /// Checks that the grants cover each input as it is now.
-    fn check_inputs(&mut self, plan: &Plan, planned: &Step) -> Result<(), QueryError> {
-        let inputs = self.inputs();
-        if let Some(name) = inputs.unbound_value(planned) {
-            let message = format!("its plan has no digest of `{name}`, so propose it again");
-            self.object(Objection::NoPlan, message);
-        }
-        self.files = inputs.unplanned_files(planned);
-        for grant in self.grants.clone() {
-            if let Some(name) = inputs.uncovered_file(plan, planned, grant)? {
-                let message = format!("`{name}` is not as it was approved");
-                self.object(Objection::InputChanged, message);
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    /// Names only the fields that differ, as the caller's key need not be one that may read the plan.
-    fn difference(&self) -> String {
-        let steps = self.plan.into_iter().flat_map(Plan::readable_steps);
-        let Some(nearest) = step::nearest(steps, self.step) else { return String::new() };
-        let differences = step::differences(nearest, self.step);
-        let mut fields: Vec<&str> = (differences.iter())
-            .map(|it| if it.field.starts_with("digest") { "digests" } else { &it.field })
-            .collect();
-        fields.dedup();
-        format!("; it differs in its {}", fields.join(" and its "))
-    }
-
-    fn conclude(self) -> Result<Clearance, QueryError> {
-        let gravest = self.objections.iter().map(|(objection, _)| *objection).min();
-        let mut citations = Citations::default();
-        if let Some(plan) = self.plan.filter(|_| self.request.purpose != Purpose::Denials) {
-            citations.proposal = Bytes::copy_from_slice(&plan.hash);
-        }
-        let (ruling, record) = match gravest {
-            Some(objection) if objection.is_wait() => {
-                (Ruling::NeedsApproval, self.refusal(objection)?)
-            }
-            Some(objection) => (Ruling::Deny, self.refusal(objection)?),
-            None if self.request.purpose == Purpose::Run => {
-                let hashes = self.grants.iter().map(|grant| Bytes::copy_from_slice(&grant.hash));
-                citations.approvals = hashes.collect();
-                (Ruling::Allow, self.permit(&citations.approvals)?)
-            }
-            None => (Ruling::Allow, None),
-        };
-        let objections = (self.objections.into_iter())
-            .map(|(objection, message)| v1::Objection { code: objection.word().into(), message });
-        let answer = Authorization {
-            ruling: ruling.into(),
-            objections: objections.collect(),
-            citations: Some(citations),
-            level: self.level.map_or(v1::Level::Unspecified, Into::into).into(),
-            ledger_size: self.case.view.size(),
-        };
-        Ok(Clearance { answer, record })
-    }
-
-    /// Makes the record that spends the grants, reserves the caps and takes the step's turn.
-    /// An action with no grant, no cap and a single step needs none.
-    fn permit(&self, approvals: &[Bytes]) -> Result<Option<Draft>, QueryError> {
-        if self.permit_of_call.is_some() {
-            return Ok(None);
-        }
-        if let Some(stored) = self.own_permit() {
-            // Otherwise a request sent again could be given newer grants, and not spend them.
-            let is_used = self.case.commands.iter().any(|ran| ran.permit == Some(stored));
-            if is_used || stored.header.approvals != approvals {
-                let message = "this request was answered before; use a new nonce";
-                return Err(QueryError::BadQuery(message.into()));
-            }
-            return Ok(None);
-        }
-        let has_turns = self.plan.is_some_and(|plan| plan.readable_steps().len() > 1);
-        if self.case.grants().next().is_none() && !self.is_capped && !has_turns {
-            return Ok(None);
-        }
-        let mut header = self.header(Answered::Permit { place: self.slot.map(|slot| slot.place) });
-        header.set_outcome(Outcome::Pass);
-        header.approvals = approvals.to_vec();
-        if self.is_capped {
-            header.cost = self.plan.and_then(|plan| plan.record.header.cost);
-        }
-        let mut details = self.details();
-        if let Some(call) = call_of(self.request) {
-            details.labels.insert(CALL_LABEL.to_owned(), call);
-        }
-        Ok(Some(Draft { header, details, ..Draft::default() }))
-    }
-
-    /// Makes the record of a refusal, unless the same is on record and nothing has happened since.
-    /// An executor that waits asks again and again.
-    fn refusal(&self, objection: Objection) -> Result<Option<Draft>, QueryError> {
-        let case = self.case;
-        let mut header = self.header(Answered::Refusal(objection));
-        header.set_outcome(Outcome::Skipped);
-        header.context.clone_from(&self.request.header.context);
-        let is_refusal =
-            |it: &&Record| matches!(case.view.answered(it), Some(Answered::Refusal(_)));
-        let asked = shorten(step::whole(self.step));
-        let mut is_repeat = false;
-        for earlier in case.action.records.iter().rev().take_while(is_refusal) {
-            if earlier.header.check == header.check && Remit::of(&earlier.header) == case.remit {
-                // Each command that is tried outside the plan is a failure of its own.
-                is_repeat |= !objection.is_fault()
-                    || self.slot.is_some()
-                    || case.view.details(earlier)?.0.labels.get(ASKED_LABEL) == Some(&asked);
-            }
-        }
-        if is_repeat && !(objection.is_wait() && self.has_new_files()?) {
-            return Ok(None);
-        }
-        let reasons: Vec<String> = (self.objections.iter())
-            .map(|(objection, message)| format!("{message} ({})", objection.word()))
-            .collect();
-        let mut details = Details { note: shorten(reasons.join("; ")), ..self.details() };
-        details.labels.insert(ASKED_LABEL.to_owned(), asked);
-        for (name, digest) in &self.files {
-            details.labels.insert(format!("{FILE_LABEL_PREFIX}{name}"), digest.clone());
-        }
-        Ok(Some(Draft { header, details, ..Draft::default() }))
-    }
-
-    /// Whether the files are other than those that were last reported for this plan.
-    fn has_new_files(&self) -> Result<bool, QueryError> {
-        let Some(plan) = self.plan else { return Ok(false) };
-        let reported = self.case.reported_files(plan, u64::MAX)?;
-        Ok(reported.map(|(_, files)| files).unwrap_or_default() != self.files)
-    }
-
-    /// Makes the details of a permit or a refusal, which say if it went to an executor.
-    fn details(&self) -> Details {
-        let mut details = Details::default();
-        if self.caller_grade() == Grade::Attested {
-            details.labels.insert(ASKER_GRADE_LABEL.to_owned(), Grade::Attested.word().to_owned());
-        }
-        details
-    }
-
-    fn header(&self, answered: Answered) -> Header {
-        let ids = &self.case.action.reference;
-        let mut header = Header {
-            kind: Kind::Validation.into(),
-            run: ids.run.clone(),
-            action: ids.action.clone(),
-            check: answered.check(),
-            proposal: self.plan.map(|plan| Bytes::copy_from_slice(&plan.hash)).unwrap_or_default(),
-            seen: self.case.view.size(),
-            ..Header::default()
-        };
-        self.case.remit.label(&mut header);
-        header
     }
 }
