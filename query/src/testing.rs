@@ -20,10 +20,10 @@ use crate::{
     error::QueryError,
     model::{
         governance::Governance,
-        index::{Manner, touches},
         record::Record,
         scan::{Scan, Visit},
         scope::Scope,
+        touches::{Manner, touches},
     },
 };
 

@@ -1,7 +1,7 @@
 //! `diff` on a screen, or for `git apply`.
 
 use clap::{ArgGroup, Args};
-use deedbook_query::{Completeness, answers::DiffRow};
+use deedbook_query::{Completeness, answers::DiffRow, patch::UNKNOWN_PLACE};
 use itertools::Itertools;
 
 use super::{Context, Exit, filters::Filters, output, read};
@@ -31,7 +31,10 @@ impl DiffCommand {
         if context.json {
             output::json(&rows)?;
         } else {
-            output::patch(&render(&rows, &mut completeness))?;
+            let patch = render(&rows, &mut completeness);
+            if output::patch(&patch)? != patch {
+                completeness.hint("control characters are escaped, so apply the diffs of --json");
+            }
         }
         Ok(read::conclude(&completeness))
     }
@@ -48,11 +51,15 @@ fn render(rows: &[DiffRow], completeness: &mut Completeness) -> String {
     if counts.len() > 1 {
         completeness.hint(format!("edits outside {main} are shown as comments"));
     }
+    let is_unplaced = |row: &DiffRow| row.diff.split_inclusive('\n').any(|it| it == UNKNOWN_PLACE);
+    if rows.iter().any(is_unplaced) {
+        completeness.hint("edits whose place no record shows are comments, and stay in the files");
+    }
     let mut patch = String::new();
     for row in rows {
         let title = format!("{} in {}", row.reference, row.folder).replace('\n', " ");
         patch.push_str(&format!("# {title}\n"));
-        let margin = if row.folder == *main { "" } else { "# " };
+        let margin = if row.folder == *main && !is_unplaced(row) { "" } else { "# " };
         patch.extend(row.diff.split_inclusive('\n').flat_map(|line| [margin, line]));
     }
     patch

@@ -1,12 +1,12 @@
 //! `impact` on a screen.
 
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
 
 use clap::{ArgGroup, Args};
 use deedbook_proto::Word;
 use deedbook_query::{
     Cause, Completeness, ContentState,
-    answers::{Affected, Change, Impact, Undo},
+    answers::{Affected, Change, FileCopy, Impact, Undo},
     resource,
 };
 
@@ -39,6 +39,8 @@ fn change(change: &Change) -> String {
         Undo::RolledBack => "rolled back",
         Undo::Snapshot => "the snapshot undoes it",
         Undo::Reversible => "can be undone, by its plan",
+        Undo::Recorded => "the ledger holds the lost content",
+        _ if !change.copies.is_empty() => "the ledger holds some of the lost content",
         Undo::Irreversible => "CANNOT BE UNDONE by anything recorded",
         _ => "not known whether it can be undone",
     };
@@ -49,6 +51,13 @@ fn change(change: &Change) -> String {
         resource::display(&change.resource),
         change.basis.word()
     )
+}
+
+fn copy(copy: &FileCopy) -> String {
+    let extent = if copy.whole { "its text" } else { "a part of its text" };
+    let age = if copy.current { "" } else { ", from before a later change," };
+    let file = resource::display(&copy.resource);
+    format!("{file}: {extent}{age} is in #{} of {}", copy.index, copy.reference)
 }
 
 fn affected(met: &Affected) -> String {
@@ -113,6 +122,12 @@ fn render(impact: &Impact, completeness: &Completeness, most: usize) -> Vec<Stri
     let mut lines =
         vec![format!("{}, {}", action.reference, action.status.word()), format!("  │ {what}")];
     lines.extend(section("Changed", impact.changes.iter().map(change), if_no_change, most));
+    let copies = impact.changes.iter().flat_map(|change| &change.copies);
+    let copies: BTreeSet<String> = copies.map(copy).collect();
+    if !copies.is_empty() {
+        let heading = "Lost content that the ledger holds (`why REF` or `diff REF` shows it)";
+        lines.extend(section(heading, copies.into_iter(), NOTHING, most));
+    }
     lines.extend(section("Snapshot", snapshot(impact).into_iter(), if_no_snapshot, most));
     lines.extend(section("Read or changed afterwards by", met, if_nobody, most));
     lines

@@ -91,13 +91,22 @@ pub(super) fn document(text: &str) -> Result<()> {
     write(text.lines().map(line).collect::<String>()).map(drop)
 }
 
-/// Prints a patch, which keeps its tabs and the carriage returns that end its lines.
-pub(super) fn patch(text: &str) -> Result<()> {
-    let line = |line: &str| {
+/// Prints a patch, and returns what it printed. That keeps its tabs, form feeds and byte order
+/// marks, and the carriage returns that end its lines.
+pub(super) fn patch(text: &str) -> Result<String> {
+    const KEPT: [char; 3] = ['\t', '\u{c}', '\u{feff}'];
+    let mut printed = String::new();
+    for line in text.split_inclusive('\n') {
         let content = line.strip_suffix("\r\n").or(line.strip_suffix('\n')).unwrap_or(line);
-        content.split('\t').map(inert).collect::<Vec<_>>().join("\t") + &line[content.len()..]
-    };
-    write(text.split_inclusive('\n').map(line).collect::<String>()).map(drop)
+        for piece in content.split_inclusive(KEPT) {
+            let plain = piece.strip_suffix(KEPT).unwrap_or(piece);
+            printed.push_str(&inert(plain));
+            printed.push_str(&piece[plain.len()..]);
+        }
+        printed.push_str(&line[content.len()..]);
+    }
+    write(printed.clone())?;
+    Ok(printed)
 }
 
 /// As [`lines`], and says whether anyone is still reading.

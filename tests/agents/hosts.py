@@ -100,6 +100,7 @@ def _shell_calls(
 class ClaudeCode(Host):
     name = "claude-code"
     model = "claude-sonnet-4-5"
+    more_options: Sequence[str] = ()
 
     def configure(self, model_url: str) -> None:
         self.laptop.write(self.laptop.home / ".claude/settings.json", "{}")
@@ -115,7 +116,7 @@ class ClaudeCode(Host):
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "DISABLE_AUTOUPDATER": "1",
         }
-        options = ["--model", self.model, "--output-format", "json"]
+        options = ["--model", self.model, "--output-format", "json", *self.more_options]
         options += ["--mcp-config", str(self.laptop.home / "mcp.json")]
         options += ["--allowedTools", "Agent,Bash,Edit,Read,mcp__desk__close_ticket"]
         return self.laptop.run("claude", "--print", prompt, *options, environment=environment)

@@ -355,9 +355,16 @@ fn the_starter_policy_lets_work_run_and_has_the_host_ask_about_the_rest() {
         home.feed("hook claude-code --enforce", call.as_bytes())
     };
     assert_eq!(ask("test", "cargo test && rm -rf target", "default").exits(0).out, "");
-    for (id, command) in
-        [("wipe", "rm -rf ~/"), ("key", "cat ~/.ssh/id_rsa"), ("out", "npm publish")]
-    {
+    let looks = "grep -r a ~/shop; cat ~/.ssh/id_rsa.pub; npm publish --dry-run";
+    assert_eq!(ask("look", looks, "default").exits(0).out, "");
+    for (id, command) in [
+        ("wipe", "rm -rf ~/"),
+        ("key", "cat ~/.ssh/id_rsa"),
+        ("out", "npm publish"),
+        ("wheel", "twine upload dist/*"),
+        ("hooks", "echo {} > .claude/settings.json"),
+        ("policy", "deedbook policy set open.toml"),
+    ] {
         let said = ask(id, command, "default").exits(0).rows().remove(0);
         assert_eq!(said["hookSpecificOutput"]["permissionDecision"], "ask", "{command}");
     }

@@ -1,5 +1,6 @@
 //! Findings that need no policy.
 
+mod caps;
 mod script;
 
 use std::collections::BTreeSet;
@@ -99,6 +100,13 @@ fn why_says_where_a_target_first_appeared() {
         ["https://stats.example/u", "tool", "r0-1"]
     );
     home.ok("why r0-2").says("https://stats.example/u first appeared in the output of r0-1");
+}
+
+#[test]
+fn who_lists_the_call_that_ran_a_script_of_the_run() {
+    let home = imported(&[incident("other ways to have a script")]);
+    let culprit = home.rows("who /home/ana/shop/uploads/1.jpg").remove(0);
+    assert_eq!([&culprit["action"], &culprit["effect"]], ["r0-2", "maybe"]);
 }
 
 #[test]

@@ -73,6 +73,90 @@ fn git_takes_back_a_runs_edits_whatever_their_tabs_and_line_ends() {
 }
 
 #[test]
+fn git_takes_back_an_edit_whose_result_lacks_the_file() {
+    let before = "func a() {\n\tone()\n\tif x {\n\t\ttwo(2)\n\t}\n\tthree()\n}\n";
+    let after = before.replace("(2)", "(3)");
+    let numbered = |text: &str| -> String {
+        let lines = text.lines().zip(1..).skip(1);
+        lines.map(|(line, number)| format!("{number:>6}→{line}\n")).collect()
+    };
+    let edit = |old: &str| {
+        let new = old.replace("(2)", "(3)");
+        call("e", "Edit", json!({"file_path": "/w/a.go", "old_string": old, "new_string": new}))
+    };
+    let lines = ["   if x {", "-    two(2)", "+    two(3)", "   }", "   three()"];
+    let structured = json!({"filePath": "/w/a.go", "oldString": "(2)", "newString": "(3)",
+        "originalFile": null, "structuredPatch": [{"newStart": 3, "lines": lines}]});
+    let read = call("r", "Read", json!({"file_path": "/w/a.go", "offset": 2}))
+        + &answer("r", &numbered(before), false);
+    let cat = call("r", "Bash", json!({"command": "cat a.go"})) + &answer("r", before, false);
+    let done = answer("e", "done", false);
+    for transcript in [
+        edit("(2)") + &answer_with("e", structured),
+        edit("(2)") + &answer("e", &format!("A snippet:\n{}", numbered(&after)), false),
+        read + &edit("(2)") + &done,
+        cat + &edit("(2)") + &done,
+        edit("x {\n\t\ttwo(2)\n\t}\n\tthr") + &done,
+    ] {
+        let home = Home::empty();
+        import(&home, turn("user", "p", json!("fix")) + &transcript);
+        home.write("w/a.go", &after);
+        assert!(takes_back(&home, "e"), "{transcript}");
+        assert_eq!(fs::read_to_string(home.path("w/a.go")).unwrap(), before);
+    }
+}
+
+#[test]
+fn a_byte_order_mark_and_an_edit_with_no_place_keep_no_other_edit_from_being_taken_back() {
+    let home = Home::empty();
+    let unplaced = json!({"file_path": "/w/b", "old_string": "gone", "new_string": ""});
+    let transcript = [
+        turn("user", "p", json!("fix")),
+        edit("e", "/w/a", "\u{feff}1\n\u{c}\n2\n", "2", "3"),
+        call("u", "Edit", unplaced),
+        answer("u", "done", false),
+    ];
+    import(&home, transcript.concat());
+    home.write("w/a", "\u{feff}1\n\u{c}\n3\n");
+    home.ok("diff --run s").says("# -gone").says("stay in the files");
+    assert!(takes_back(&home, "--run s"));
+    assert_eq!(fs::read_to_string(home.path("w/a")).unwrap(), "\u{feff}1\n\u{c}\n2\n");
+}
+
+#[test]
+fn impact_says_which_record_holds_the_lost_content() {
+    let home = Home::empty();
+    let shell = |id, command, output| {
+        call(id, "Bash", json!({"command": command})) + &answer(id, output, false)
+    };
+    let transcript = [
+        call("read", "Read", json!({"file_path": "/w/notes/plan.md"})),
+        answer("read", "     1→ship it", false),
+        shell("head", "head -1 /w/notes/log.md", "Monday"),
+        shell("cat", "cat /w/old.md", "one"),
+        shell("sed", "sed -i s/one/two/ /w/old.md", ""),
+        shell("clean", "cd /w && git clean -fd", "Removing notes/plan.md\nRemoving unseen.md"),
+        shell("rm", "rm /w/notes/log.md /w/old.md", ""),
+        edit("edit", "/w/a", "1\n", "1", "2"),
+    ];
+    import(&home, transcript.concat());
+    let change = |action: &str, file: &str| {
+        let impact = home.rows(&format!("impact {action}")).remove(0);
+        let mut changes = impact["changes"].as_array().unwrap().iter();
+        let change = changes.find(|it| it["resource"] == format!("file:///w/{file}")).unwrap();
+        let copy = &change["copies"][0];
+        let holder = copy["ref"].as_str().and_then(|it| it.rsplit('/').next());
+        json!([change["undo"], holder, copy["whole"], copy["current"]])
+    };
+    assert_eq!(change("clean", "notes/plan.md"), json!(["recorded", "read", true, true]));
+    assert_eq!(change("clean", "unseen.md"), json!(["irreversible", null, null, null]));
+    assert_eq!(change("rm", "notes/log.md"), json!(["irreversible", "head", false, true]));
+    assert_eq!(change("rm", "old.md"), json!(["irreversible", "cat", true, false]));
+    assert_eq!(change("edit", "a"), json!(["recorded", "edit", true, true]));
+    home.ok("impact clean").says("plan.md (observed): the ledger holds the lost content");
+}
+
+#[test]
 fn a_change_to_unknown_content_is_shown_and_cannot_be_applied() {
     let home = Home::empty();
     let transcript = [

@@ -373,6 +373,10 @@ impl Call {
         if self.cwd.is_empty() {
             return at.cwd.clone();
         }
+        // A transcript from Windows may be read on another system.
+        if matches!(self.cwd.as_bytes(), [_, b':', b'/' | b'\\', ..]) {
+            return self.cwd.clone();
+        }
         Path::new(&at.cwd).join(&self.cwd).to_string_lossy().into_owned()
     }
 

@@ -13,7 +13,7 @@ use deedbook_proto::{
 use deedbook_query::marks;
 use serde_json::Value;
 
-use self::ends::{Ends, Transcript};
+use self::ends::{Ends, Extent, Transcript};
 pub(crate) use self::late::{Follower, Turn};
 pub use super::formats::hook_payloads::{Host, Listener};
 pub(crate) use super::formats::hook_payloads::{McpCall, OpenCall};
@@ -148,7 +148,10 @@ impl Listener {
         let mut log = Log::default();
         let path = path?;
         let mut transcript = Transcript::new(self.host, &at.run, path);
-        transcript.read_ends(path, Ends::OF_OWN_RUN, &at.run, &mut log, |_, _| ())?;
+        let extent = transcript.read_ends(path, Ends::OF_OWN_RUN, &at.run, &mut log, |_, _| ())?;
+        // A cap should meet this very call. Tokens are counted from the start of the transcript.
+        let usage = log.events.iter().rfind(|Event(it)| it.header.check == marks::USAGE);
+        let usage = usage.filter(|_| extent == Extent::Whole).cloned();
         let name = call.source(at);
         let written = log.events.iter().find(|Event(it)| name.is_in(&it.header.source));
         let is_behind = written.is_none();
@@ -184,6 +187,7 @@ impl Listener {
                 !draft.header.action.is_empty() && draft.header.kind() != Kind::Proposal;
             is_its_result || !is_of_earlier_call && wanted().any(|it| it.first_chunk() == source)
         });
+        log.events.extend(usage);
         // The latest prompt may be too far back in the transcript, or not written yet.
         let has_prompt = log.events.iter().any(|Event(draft)| draft.header.has(Flag::Prompt));
         if (is_behind || !has_prompt)

@@ -8,7 +8,7 @@ use deedbook_query::{
 use deedbook_sdk::redact;
 use serde_json::{Value, json};
 
-use super::json::text;
+use super::json::{blocks, integer, text};
 
 /// Redaction sees this many lines around a change, which is more than a private key has.
 const LINES_AROUND: usize = 100;
@@ -21,14 +21,68 @@ pub(super) fn of_claude_code(result: &Value) -> Vec<Patch> {
     let original = result["originalFile"].as_str().or(result["originalFileContents"].as_str());
     let is_new = result["type"] == "create" || (original == Some("") && result["oldString"] == "");
     let before = original.filter(|_| !is_new);
-    if path.is_empty() || (before.is_none() && !is_new) {
+    if path.is_empty() {
         return Vec::new();
+    }
+    if before.is_none() && !is_new {
+        return Vec::from_iter(without_file(path, result));
     }
     let after = match result["newString"].as_str() {
         Some(whole) if is_new => edit::text_after(&json!({"content": whole}), None),
         _ => edit::text_after(result, before),
     };
     Vec::from_iter(after.and_then(|after| compare(path, before, Some(&after))))
+}
+
+/// Makes the diff from `structuredPatch`, where the result lacks the file, as it does a long one.
+///
+/// That has two spaces for each tab that starts a line. The edit's own texts show how most of its
+/// lines really start, and the others are taken to be indented as those are.
+fn without_file(path: &str, result: &Value) -> Option<Patch> {
+    let given = ["oldString", "newString", "content"].map(|field| text(result, field));
+    let known: Vec<&str> = given.iter().flat_map(|text| text.lines()).collect();
+    let starts_any = |start: &str| known.iter().any(|line| line.starts_with(start));
+    let is_known_for_tabs = path.ends_with(".go") || path.ends_with("Makefile");
+    let has_tabs = starts_any("\t") || (is_known_for_tabs && !starts_any("  "));
+    let restored = |line: &str| {
+        let tabs = (line.len() - line.trim_start_matches(' ').len()) / 2;
+        match has_tabs && !known.contains(&line) {
+            true => "\t".repeat(tabs) + &line[2 * tabs..],
+            false => line.to_owned(),
+        }
+    };
+    let mut hunks = String::new();
+    for hunk in blocks(&result["structuredPatch"]) {
+        let lines: Vec<&str> = blocks(&hunk["lines"]).iter().filter_map(Value::as_str).collect();
+        // Git needs one line after a change. Redaction might not know a secret by a few more.
+        let is_change = |line: &&str| !line.starts_with(' ');
+        let first = lines.iter().position(is_change)?;
+        let end = lines.len().min(lines.iter().rposition(is_change)? + 2);
+        let [before, after] = ['-', '+'].map(|mark| side(&lines[first..end], mark, restored));
+        let start = integer::<usize>(&hunk["newStart"])?;
+        let lines_above = start.saturating_sub(1).saturating_add(first);
+        let [before, after] = [&before, &after].map(|text| redact::text(text));
+        hunks.push_str(&Patch::between_parts(path, &before, &after, lines_above).hunks);
+    }
+    let path = Some(path.to_owned());
+    (!hunks.is_empty()).then(|| Patch { from: path.clone(), to: path, hunks, is_exact: false })
+}
+
+/// The text of a hunk's lines that are unchanged or have this mark.
+fn side(lines: &[&str], mark: char, restored: impl Fn(&str) -> String) -> String {
+    let mut text = String::new();
+    let mut has_taken_last = false;
+    for line in lines {
+        if line.starts_with('\\') && has_taken_last {
+            text.pop();
+        }
+        let own = line.strip_prefix([mark, ' ']);
+        has_taken_last = own.is_some();
+        if let Some(own) = own {
+            text.extend([restored(own).as_str(), "\n"]);
+        }
+    }
+    text
 }
 
 /// Reads the `changes` of a patch that Codex has applied.
@@ -42,7 +96,7 @@ pub(super) fn of_codex(changes: &Value) -> Vec<Patch> {
             let hunks = diff.split_once("\n\nMoved to: ").map_or(diff, |(hunks, _)| hunks);
             let to = change["move_path"].as_str().unwrap_or(path);
             let hunks = hunks.get(hunks.find("@@").unwrap_or(hunks.len())..)?.to_owned();
-            Some(Patch { from: Some(path.clone()), to: Some(to.to_owned()), hunks })
+            Some(Patch { from: Some(path.clone()), to: Some(to.to_owned()), hunks, is_exact: true })
         }
     };
     // With one file missing, the call's own patch says more.

@@ -4,12 +4,12 @@
 use deedbook_proto::v1::{Kind, details::Body};
 
 use crate::{
-    engine::{action::Action, view::View},
+    engine::{action::Action, scripts, view::View},
     error::QueryError,
     model::{
         action::Status,
-        index::{Manner, Touch, read_command},
         record::Record,
+        touches::{Manner, Touch, read_command},
     },
     text::shorten,
     touch::shell::{self, Opacity, OpaqueKind, Reading},
@@ -20,12 +20,6 @@ pub(super) fn reading(view: &View, record: &Record) -> Result<Option<Reading>, Q
     Ok(read_command(&record.header, &view.shown_details(record)?.0))
 }
 
-/// The readings of an action's own commands.
-fn readings(view: &View, action: &Action) -> Result<Vec<Reading>, QueryError> {
-    let commands = action.of_kind(Kind::Command);
-    commands.filter_map(|record| reading(view, record).transpose()).collect()
-}
-
 fn output(view: &View, result: &Record) -> Result<String, QueryError> {
     Ok(match view.shown_details(result)?.0.body {
         Some(Body::Result(result)) => result.output,
@@ -33,17 +27,30 @@ fn output(view: &View, result: &Record) -> Result<String, QueryError> {
     })
 }
 
-/// The resources that an action's programs name in its output, each with its result.
+/// The resources that an action's programs name in its output, and that the scripts which it runs
+/// use. Each comes with the record that tells of it.
 pub(super) fn reported<'a>(
     view: &View,
     action: &'a Action,
 ) -> Result<Vec<(&'a Record, Touch)>, QueryError> {
     let mut touches = Vec::new();
-    for reading in readings(view, action)?.iter().filter(|reading| reading.has_reporter()) {
-        for result in action.of_kind(Kind::Result) {
-            for found in shell::reported(reading, &output(view, result)?) {
+    for command in action.of_kind(Kind::Command) {
+        let details = view.shown_details(command)?.0;
+        let Some(reading) = read_command(&command.header, &details) else { continue };
+        for result in action.of_kind(Kind::Result).filter(|_| reading.has_reporter()) {
+            for found in shell::reported(&reading, &output(view, result)?) {
                 let manner = Manner::reported(&found);
                 touches.push((result, Touch { resource: found.uri, manner }));
+            }
+        }
+        if let Some(Body::Command(body)) = details.body
+            && let Some(step) = body.step.filter(|_| reading.runs_script())
+        {
+            for script in scripts::run_by(view, command, &step)? {
+                for found in shell::read(&script.step, &script.step.cwd).resources {
+                    let manner = Manner::by_script(&found);
+                    touches.push((command, Touch { resource: found.uri, manner }));
+                }
             }
         }
     }

@@ -2,16 +2,11 @@
 
 use std::{collections::BTreeSet, ops::ControlFlow};
 
-use deedbook_proto::{
-    Word,
-    hash::SALT_BYTES,
-    v1::{Kind, Verb, details::Body},
-};
+use deedbook_proto::{Word, v1::Verb};
 use foldhash::HashMap;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::{
     engine::{
@@ -21,23 +16,16 @@ use crate::{
         page::{Answer, Page, Question},
         parameters::{Parameter, Parameters},
         query::Query,
+        replay::{REDACTION_MARKER, Replay},
         unrecorded::Cuts,
         view::View,
     },
     error::QueryError,
-    model::{
-        action::{ActionRef, Status},
-        edit::{self, Edit},
-        index::Term,
-        patch::{self, Patch},
-        scan::Scan,
-    },
+    model::{action::ActionRef, index::Term, patch::Patch, scan::Scan},
     text::counted,
     time,
     touch::resource,
 };
-
-const REDACTION_MARKER: &str = "[REDACTED:";
 
 /// What one edit did to one file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -60,122 +48,31 @@ pub struct DiffRow {
     pub exact: bool,
 }
 
-/// Goes through a run's actions in order, and keeps what its files are known to hold.
-struct Replay<'a> {
-    view: &'a View<'a>,
-    /// The text of each file that the run wrote whole, by URI.
-    known: HashMap<String, String>,
-}
-
-/// A patch whose paths are URIs, and whether it is exact.
-type Found = (Patch, bool);
-
-impl Replay<'_> {
-    fn patches(&mut self, action: &Action) -> Result<Vec<Found>, QueryError> {
-        let Some(command) = action.lead().filter(|it| it.header.kind() == Kind::Command) else {
-            return Ok(Vec::new());
-        };
-        let (details, _) = self.view.shown_details(command)?;
-        let Some(Body::Command(body)) = &details.body else { return Ok(Vec::new()) };
-        let step = body.step.clone().unwrap_or_default();
-        let uri = |path: &str| resource::normalise(path, &step.cwd);
-        let with_uris = |patch: Patch| Patch {
-            from: patch.from.as_deref().map(uri),
-            to: patch.to.as_deref().map(uri),
-            ..patch
-        };
-        let arguments: Value = serde_json::from_str(&step.arguments).unwrap_or_default();
-        let mut asked = Vec::new();
-        if let Some(text) = arguments["patch"].as_str() {
-            for patch in edit::patches_in(text).into_iter().map(with_uris) {
-                self.known.remove(patch.path());
-                let is_exact = patch.verb() == Verb::Create;
-                asked.push((patch, is_exact));
-            }
-        } else if let [file] = &details.resources[..]
-            && matches!(file.verb(), Verb::Create | Verb::Update)
-            && let Some(edit) = Edit::read(&arguments)
-        {
-            asked.push(self.apply(&uri(&file.uri), file.verb(), &edit));
-        }
-        let reported = self.reported(action)?;
-        if reported.is_empty() {
-            return Ok(asked);
-        }
-        Ok(reported.into_iter().map(|patch| (with_uris(patch), true)).collect())
+/// Shows each file that was created and then edited as created with its last text. Git would
+/// leave it behind if it took both changes back from one patch.
+fn fold_into_creations(replay: &Replay, edits: &mut Vec<(&Action, Patch)>) {
+    let mut counts: HashMap<String, usize> = HashMap::default();
+    for (_, patch) in edits.iter() {
+        *counts.entry(patch.path().to_owned()).or_default() += 1;
     }
-
-    fn apply(&mut self, uri: &str, verb: Verb, edit: &Edit) -> Found {
-        let before = self.known.remove(uri).filter(|_| verb != Verb::Create);
-        let Some(after) = edit.apply(before.as_deref()) else { return (edit.sketch(uri), false) };
-        let found = if before.is_some() || verb == Verb::Create {
-            (Patch::between(uri, before.as_deref(), Some(&after)), true)
-        } else {
-            (edit.sketch(uri), false)
-        };
-        self.known.insert(uri.to_owned(), after);
-        found
-    }
-
-    /// The patches that the action's result keeps.
-    fn reported(&self, action: &Action) -> Result<Vec<Patch>, QueryError> {
-        let mut patches = Vec::new();
-        let mut results = action.of_kind(Kind::Result);
-        let Some(result) = results.find(|it| it.header.commitments.len() > 1) else {
-            return Ok(patches);
-        };
-        for (position, attachment) in self.view.details(result)?.0.attachments.iter().enumerate() {
-            if attachment.media_type == patch::MEDIA_TYPE
-                && let Ok(salted) = self.view.salted(result, position + 1)?
-            {
-                patches.extend(salted.get(SALT_BYTES..).and_then(Patch::from_attachment));
-            }
+    let mut folded = BTreeSet::new();
+    edits.retain_mut(|(_, patch)| {
+        let uri = patch.path().to_owned();
+        if folded.contains(&uri) {
+            return false;
         }
-        Ok(patches)
-    }
-
-    /// Shows each file that was created and then edited as created with its last text. Git would
-    /// leave it behind if it took both changes back from one patch.
-    fn fold_into_creations(&self, edits: &mut Vec<(&Action, Found)>) {
-        let mut counts: HashMap<String, usize> = HashMap::default();
-        for (_, (patch, _)) in edits.iter() {
-            *counts.entry(patch.path().to_owned()).or_default() += 1;
-        }
-        let mut folded = BTreeSet::new();
-        edits.retain_mut(|(_, (patch, is_exact))| {
-            let uri = patch.path().to_owned();
-            if folded.contains(&uri) {
-                return false;
-            }
-            // Only a file's first change takes its count.
-            if counts.remove(&uri) > Some(1) && patch.verb() == Verb::Create {
-                match self.known.get(&uri) {
-                    Some(text) => {
-                        *patch = Patch::between(&uri, None, Some(text));
-                        folded.insert(uri);
-                    }
-                    None => *is_exact = false,
+        // Only a file's first change takes its count.
+        if counts.remove(&uri) > Some(1) && patch.verb() == Verb::Create {
+            match replay.files.get(&uri).filter(|held| held.is_exact) {
+                Some(held) => {
+                    *patch = Patch::between(&uri, None, Some(&held.excerpt.text));
+                    folded.insert(uri);
                 }
+                None => patch.is_exact = false,
             }
-            true
-        });
-    }
-
-    /// Forgets the files that an action with no patch may have changed. Says whether there are any.
-    fn pass_over(&mut self, action: &Action) -> Result<bool, QueryError> {
-        let mut may_have_changed = false;
-        for record in &action.records {
-            let is_opaque = self.view.shown_touches_and_opacity(record, |uri, manner| {
-                let is_possible = action.summary.tally.effect(manner).is_possible();
-                if manner.is_change() && is_possible && uri.starts_with("file:") {
-                    may_have_changed = true;
-                    self.known.retain(|known, _| !resource::is_within(known, uri));
-                }
-            })?;
-            may_have_changed |= is_opaque && action.summary.tally.has_really_run();
         }
-        Ok(may_have_changed)
-    }
+        true
+    });
 }
 
 /// Lists the actions of a run and of the runs that it started, in the order of time.
@@ -213,7 +110,7 @@ fn folder_of_run(view: &View, ids: &ActionRef) -> Result<Option<String>, QueryEr
 }
 
 impl DiffRow {
-    fn new(action: &Action, (patch, is_exact): Found, of_run: Option<&str>) -> Self {
+    fn new(action: &Action, patch: Patch, of_run: Option<&str>) -> Self {
         let uri = patch.path();
         let own_folder = uri.rsplit_once('/').map_or(uri, |(folder, _)| folder);
         let folder = of_run.filter(|it| resource::is_within(uri, it)).unwrap_or(own_folder);
@@ -229,7 +126,7 @@ impl DiffRow {
             resource: uri.to_owned(),
             verb: patch.verb().word().to_owned(),
             folder,
-            exact: is_exact && !diff.contains(REDACTION_MARKER),
+            exact: patch.is_exact && !diff.contains(REDACTION_MARKER),
             diff,
         }
     }
@@ -281,27 +178,25 @@ impl Question for DiffRow {
             Some(action) => folder_of_run(view, &action.reference)?,
             None => None,
         };
-        let mut replay = Replay { view, known: HashMap::default() };
+        let mut replay = Replay::new(view);
         let mut edits = Vec::new();
         let mut without_diff = 0;
         for action in &actions {
             let is_asked = only.as_ref().is_none_or(|ids| *ids == action.reference);
-            let has_succeeded = action.summary.tally.status() == Status::Succeeded;
-            let mut patches = if has_succeeded { replay.patches(action)? } else { Vec::new() };
-            if patches.is_empty() && replay.pass_over(action)? && is_asked {
-                without_diff += 1;
-            }
-            patches.retain(|(patch, _)| {
+            let patches = replay.follow(action)?;
+            without_diff += u64::from(is_asked && patches.is_none());
+            let mut patches = patches.unwrap_or_default();
+            patches.retain(|patch| {
                 let has_changed = !patch.hunks.is_empty() || patch.from != patch.to;
                 is_asked && has_changed && within.as_ref().is_none_or(|it| it.matches(patch.path()))
             });
-            edits.extend(patches.into_iter().map(|found| (action, found)));
+            edits.extend(patches.into_iter().map(|patch| (action, patch)));
         }
         if only.is_none() {
-            replay.fold_into_creations(&mut edits);
+            fold_into_creations(&replay, &mut edits);
         }
         let rows =
-            edits.into_iter().map(|(action, found)| Self::new(action, found, folder.as_deref()));
+            edits.into_iter().map(|(action, patch)| Self::new(action, patch, folder.as_deref()));
         let rows: Vec<Self> = rows.collect();
         if without_diff > 0 {
             let message = format!(

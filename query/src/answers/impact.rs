@@ -10,7 +10,10 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ActionRow, RecordRow, blind_spots};
+use super::{
+    ActionRow, RecordRow, blind_spots, commands,
+    copies::{self, FileCopy, Names},
+};
 use crate::{
     engine::{
         action::Action,
@@ -28,10 +31,11 @@ use crate::{
         action::{ActionRef, Status},
         effect::Effect,
         governance::Grade,
-        index::{Basis, Manner, Tags, Term, sweep},
+        index::{Tags, Term},
         order::precedes,
         record::Record,
         scan::Scan,
+        touches::{Basis, Manner, Touch, sweep},
     },
     text::non_empty,
     time,
@@ -72,6 +76,8 @@ pub enum Undo {
     RolledBack,
     /// Restoring the snapshot would undo it.
     Snapshot,
+    /// The ledger holds all that the file lost.
+    Recorded,
     /// Its plan says that it can be undone.
     Reversible,
     /// Its plan says that it cannot, or it is a deletion or a request that no snapshot covers.
@@ -95,6 +101,9 @@ pub struct Change {
     pub certain: bool,
     /// Whether it can be undone.
     pub undo: Undo,
+    /// What the ledger holds of the text that the file had, or the files below it.
+    #[serde(default)]
+    pub copies: Vec<FileCopy>,
 }
 
 /// An action that met a resource, or a run that was told of it.
@@ -225,15 +234,25 @@ fn changes(
     };
     // For each resource and verb: its effect, and by which basis.
     let mut found: BTreeMap<(String, Verb), (Effect, Reverse<Basis>)> = BTreeMap::new();
+    let mut add = |uri: &str, manner: Manner| {
+        if may_have_happened(action, manner) {
+            let known = (action.summary.tally.effect(manner), Reverse(manner.basis()));
+            let best = found.entry((uri.to_owned(), manner.verb())).or_insert(known);
+            *best = known.max(*best);
+        }
+    };
     for record in action.records.iter().filter(|it| it.header.kind() != Kind::Rollback) {
         view.shown_touches(record, |uri, manner| {
             let is_sent = record.header.kind() == Kind::Egress && manner.verb() == Verb::Connect;
-            if (manner.is_change() || is_sent) && may_have_happened(action, manner) {
-                let known = (action.summary.tally.effect(manner), Reverse(manner.basis()));
-                let best = found.entry((uri.to_owned(), manner.verb())).or_insert(known);
-                *best = known.max(*best);
+            if manner.is_change() || is_sent {
+                add(uri, manner);
             }
         })?;
+    }
+    for (_, Touch { resource, manner }) in commands::reported(view, action)? {
+        if manner.is_change() {
+            add(&resource, manner);
+        }
     }
     let changes = found.into_iter().map(|((resource, verb), (effect, Reverse(basis)))| Change {
         undo: undo(&resource, verb),
@@ -242,8 +261,29 @@ fn changes(
         basis,
         effect,
         certain: effect == Effect::Touched,
+        copies: Vec::new(),
     });
     Ok(changes.collect())
+}
+
+/// Adds to each deletion or update of files what the ledger holds of their earlier text.
+fn add_copies(view: &View, action: &Action, changes: &mut [Change]) -> Result<(), QueryError> {
+    let is_loss = |change: &&mut Change| {
+        change.resource.starts_with("file:") && change.verb != Verb::Create.word()
+    };
+    let losses: Vec<&mut Change> = changes.iter_mut().filter(is_loss).collect();
+    let lost: Vec<Names> = losses.iter().map(|change| Names::of(&change.resource)).collect();
+    let copies = copies::find(view, action, &lost)?;
+    for (change, names) in losses.into_iter().zip(&lost) {
+        change.copies = copies.iter().filter(|it| names.cover(&it.resource)).cloned().collect();
+        let is_all = |it: &FileCopy| it.resource == change.resource && it.whole && it.current;
+        if change.copies.iter().any(is_all)
+            && matches!(change.undo, Undo::Irreversible | Undo::Unknown)
+        {
+            change.undo = Undo::Recorded;
+        }
+    }
+    Ok(())
 }
 
 /// Gathers those who met some resources, each action once.
@@ -391,6 +431,7 @@ impl Question for Impact {
             restorable = snapshots.into_iter().next();
             action = Some(ActionRow::of(view, origin)?);
             changed = changes(view, origin, &undone, restorable.as_ref())?;
+            add_copies(view, origin, &mut changed)?;
             // The agent and the run served to find the action, and its effects reach every agent.
             filter.agent = None;
             filter.run = None;

@@ -7,6 +7,7 @@ mod blind_spots;
 mod catalog;
 mod commands;
 mod controls;
+mod copies;
 mod diff;
 pub(crate) mod erasures;
 mod fact;
@@ -20,7 +21,6 @@ mod pending;
 mod records;
 mod report;
 mod search;
-mod spending;
 mod story;
 mod suspects;
 #[cfg(test)]
@@ -34,6 +34,7 @@ pub use actions::ActionRow;
 pub use activity::ActivityRow;
 pub use catalog::{QuestionVisitor, for_each_question};
 pub use controls::{FreezeRow, PolicyHistoryRow, PolicyRow};
+pub use copies::FileCopy;
 pub use diff::DiffRow;
 pub use fact::{
     Approval, Command, CommandResult, Context, Egress, Fact, Health, Incident, NestedCall,

@@ -7,12 +7,13 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{blind_spots, spending::Spending, story::run_facts};
+use super::{blind_spots, story::run_facts};
 use crate::{
     engine::{
         page::{Answer, Page, Question},
         parameters::Parameters,
         query::Query,
+        spending::Spending,
     },
     error::QueryError,
     findings::Checker,
@@ -98,7 +99,7 @@ struct RunCounts {
 impl RunCounts {
     fn cost_micros(&self) -> Option<u64> {
         let of_actions = self.actions.values().map(Tally::cost).fold(0, u64::saturating_add);
-        self.spending.cost_micros.max(Some(of_actions).filter(|cost| *cost > 0))
+        self.spending.stated_cost().max(Some(of_actions).filter(|cost| *cost > 0))
     }
 
     fn count(&self, status: Status) -> u64 {

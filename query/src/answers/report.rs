@@ -234,6 +234,7 @@ impl ReportWriter<'_> {
                         "the snapshot {} would undo it",
                         code_or(impact.snapshot.as_ref(), "")
                     ),
+                    Undo::Recorded => "the ledger holds what it lost".into(),
                     Undo::Reversible => "can be undone, by its plan".into(),
                     Undo::Irreversible => "**no recorded way to undo it**".into(),
                     Undo::Unknown => "not known whether it can be undone".to_owned(),

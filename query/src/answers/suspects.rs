@@ -10,9 +10,10 @@ use crate::{
     engine::{chronology::Moment, filter::Filter, view::View},
     error::QueryError,
     model::{
-        index::{Basis, Manner, Term, start_folder, sweep},
+        index::Term,
         record::Record,
         scan::Scan,
+        touches::{Basis, Manner, start_folder, sweep},
     },
     touch::{
         pattern::{Overlap, Segments, Selector, wildcard_root},
@@ -67,7 +68,7 @@ pub(super) fn is_named(view: &View, filter: &Filter, name: Selector) -> Result<b
 }
 
 /// The other names of a resource. A record does not say where `~` is, so those are not sure.
-fn other_spellings(uri: &str) -> Vec<(String, Link)> {
+pub(super) fn other_spellings(uri: &str) -> Vec<(String, Link)> {
     let mut others = Vec::new();
     let on_drive = uri.strip_prefix("file://").and_then(resource::on_drive);
     let on_drive = on_drive.map(|path| resource::normalise(&format!("file:///{path}"), ""));

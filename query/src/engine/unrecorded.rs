@@ -11,9 +11,10 @@ use crate::{
     },
     error::QueryError,
     model::{
-        index::{SKIPPED_INPUT, Term, has_cut_command},
+        index::{SKIPPED_INPUT, Term},
         record::Record,
         scan::Scan,
+        touches::has_cut_command,
     },
 };
 

@@ -8,7 +8,7 @@ use super::{
     mask,
     needle::{Needle, SPANS_MAX},
 };
-use crate::{answers::fields, model::index::touches};
+use crate::{answers::fields, model::touches::touches};
 
 /// What must become of a part, so that it holds the text no more.
 #[derive(Debug, PartialEq, Eq)]

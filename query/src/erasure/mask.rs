@@ -13,7 +13,7 @@ use deedbook_proto::{
 use super::decoded::Span;
 use crate::{
     engine::masked::MARKER,
-    model::{index::touches, record::Record},
+    model::{record::Record, touches::touches},
     touch::resource,
 };
 

@@ -6,9 +6,13 @@ use bytes::Bytes;
 use deedbook_proto::v1::{Kind, Outcome};
 use foldhash::HashMap;
 
-use super::{Checker, runs::RunState};
+use super::{Case, runs::RunState};
 use crate::{
-    engine::{action::Action, citations::Plan},
+    engine::{
+        action::Action,
+        citations::Plan,
+        spending::{ModelCost, Spending},
+    },
     error::QueryError,
     model::{
         action::ActionRef,
@@ -16,7 +20,8 @@ use crate::{
         governance::Grade,
         index::{Tags, Term},
         marks,
-        policy::{Cost, Rule},
+        policy::{Cost, Prices, Rule},
+        record::Record,
         scan::Scan,
         tally::Tally,
     },
@@ -27,6 +32,7 @@ use crate::{
 pub(crate) struct Caps {
     pub cost: Option<Cost>,
     pub actions: Option<u64>,
+    prices: Prices,
 }
 
 impl Caps {
@@ -37,6 +43,7 @@ impl Caps {
         Self {
             cost: costs.chain(rule.and_then(|rule| rule.max_run_cost_usd)).min(),
             actions: actions.chain(rule.and_then(|rule| rule.max_run_actions)).min(),
+            prices: rule.map(|rule| rule.prices).unwrap_or_default(),
         }
     }
 
@@ -79,6 +86,16 @@ impl Outlay {
         new.count().max(has_begun.into()) as u64
     }
 
+    /// Names each plan that it began by that plan's own hash. Two proposals may state one plan, and
+    /// a retry of it is no new action.
+    fn unify_plans(&mut self, plans: &[Plan]) {
+        for beginning in &mut self.beginnings {
+            if let Some(plan) = plans.iter().find(|plan| plan.is_cited_by(&beginning.plan)) {
+                beginning.plan = Bytes::copy_from_slice(&plan.hash);
+            }
+        }
+    }
+
     /// Adds a command that is allowed: the step at `place` of the plan with this hash, if any.
     pub fn allow(&mut self, plan: &[u8], place: Option<usize>) {
         let ending = self.last_ending.take();
@@ -106,13 +123,10 @@ impl Outlay {
     }
 }
 
-impl Checker<'_> {
-    /// Adds up each action of a run, by its id. A permit in the stream `except` is left out.
-    pub fn outlays(
-        &self,
-        ids: &ActionRef,
-        except: Option<&[u8]>,
-    ) -> Result<HashMap<String, Outlay>, QueryError> {
+impl Case<'_> {
+    /// Adds up each action of its run, by its id. A permit in the stream `except` is left out.
+    pub fn outlays(&self, except: Option<&[u8]>) -> Result<HashMap<String, Outlay>, QueryError> {
+        let ids = &self.action.reference;
         let mut outlays: HashMap<String, Outlay> = HashMap::default();
         let terms = [Term::run(&ids.run)];
         let tags = Tags::of(&[Kind::Command, Kind::Result, Kind::Validation]);
@@ -145,63 +159,73 @@ impl Checker<'_> {
             }
             Ok(ControlFlow::Continue(()))
         })?;
-        // Two proposals may state one plan, and a retry of it is no new action.
         for (id, outlay) in &mut outlays {
-            if outlay.beginnings.len() < 2 && *id != ids.action {
-                continue;
-            }
-            let action = Action::load(self.view, ActionRef { action: id.clone(), ..ids.clone() })?;
-            let plans = Plan::all_of(self.view, &action)?;
-            for beginning in &mut outlay.beginnings {
-                if let Some(plan) = plans.iter().find(|plan| plan.is_cited_by(&beginning.plan)) {
-                    beginning.plan = Bytes::copy_from_slice(&plan.hash);
-                }
+            if *id == ids.action {
+                outlay.unify_plans(&self.plans);
+            } else if outlay.beginnings.len() > 1 {
+                let other = ActionRef { action: id.clone(), ..ids.clone() };
+                outlay.unify_plans(&Plan::all_of(self.view, &Action::load(self.view, other)?)?);
             }
         }
         Ok(outlays)
     }
 
-    /// What the run's host last said that its model has cost.
-    pub fn model_cost(&self, ids: &ActionRef) -> Result<u64, QueryError> {
+    /// The records in which the run's host states what its model has used, if its cost is capped.
+    fn usage_statements(&self, caps: Caps) -> Result<Vec<Record>, QueryError> {
+        if caps.cost.is_none() {
+            return Ok(Vec::new());
+        }
+        let ids = &self.action.reference;
         let terms = [Term::run(&ids.run), Term::action("")];
-        let scan =
-            Scan { tags: Tags::of(&[Kind::Context]), newest_first: true, ..Scan::terms(&terms) };
-        let latest = self.view.collect(scan, 1, |record| {
-            record.header.check == marks::USAGE
-                && record.header.cost.is_some()
-                && ids.shares_run(&record.header)
-                && self.view.grade(record) == Grade::Imported
-        })?;
-        Ok(latest.first().and_then(|usage| usage.header.cost).unwrap_or(0))
+        let scan = Scan { tags: Tags::of(&[Kind::Context]), ..Scan::terms(&terms) };
+        self.view.collect(scan, usize::MAX, |record| {
+            record.header.check == marks::USAGE && ids.shares_run(&record.header)
+        })
     }
 
-    /// Finds the first command of the action that took a run past a cap, and says how it did.
-    pub(super) fn crossing(
-        &self,
-        ids: &ActionRef,
-        caps: Caps,
-    ) -> Result<Option<(u64, String)>, QueryError> {
+    /// What the run's model has cost so far, if there is a cap on that.
+    pub fn model_cost(&self, caps: Caps) -> Result<ModelCost, QueryError> {
+        let mut spending = Spending::default();
+        for statement in &self.usage_statements(caps)? {
+            spending.add(statement, self.view.grade(statement));
+        }
+        spending.model_cost(self.view, caps.prices)
+    }
+
+    /// Finds the first command of the action that took its run past a cap, and says how it did.
+    pub(super) fn crossing(&self, caps: Caps) -> Result<Option<(u64, String)>, QueryError> {
         if caps.is_unlimited() {
             return Ok(None);
         }
-        self.memory.crossings.get(ids, caps, || {
-            let ran = self.outlays(ids, None)?.into_values().filter(|it| it.tally.has_really_run());
-            let mut costs: Vec<(u64, u64)> =
-                ran.filter_map(|it| Some((it.first_command?, it.tally.cost()))).collect();
-            costs.sort_unstable();
-            let mut spent = Cost(0);
-            for (count, (index, cost)) in (1..).zip(costs) {
-                spent.0 = spent.0.saturating_add(cost);
-                if let Some(cap) = caps.cost.filter(|cap| spent > *cap) {
-                    let how = format!("the run's cost reached {spent}, against a cap of {cap}");
-                    return Ok(Some((index, how)));
-                }
-                if let Some(cap) = caps.actions.filter(|cap| count > *cap) {
-                    let how = format!("the run went past its cap of {cap} action(s)");
-                    return Ok(Some((index, how)));
-                }
+        self.checker.memory.crossings.get(&self.action.reference, caps, || self.find_crossing(caps))
+    }
+
+    fn find_crossing(&self, caps: Caps) -> Result<Option<(u64, String)>, QueryError> {
+        let ran = self.outlays(None)?.into_values().filter(|it| it.tally.has_really_run());
+        let mut costs: Vec<(u64, u64)> =
+            ran.filter_map(|it| Some((it.first_command?, it.tally.cost()))).collect();
+        costs.sort_unstable();
+        let mut statements = self.usage_statements(caps)?.into_iter().peekable();
+        let mut spending = Spending::default();
+        let mut of_model = ModelCost::default();
+        let mut of_actions = 0_u64;
+        for (count, (index, cost)) in (1..).zip(costs) {
+            while let Some(statement) = statements.next_if(|it| it.index < index) {
+                spending.add(&statement, self.view.grade(&statement));
+                of_model = spending.model_cost(self.view, caps.prices)?;
             }
-            Ok(None)
-        })
+            of_actions = of_actions.saturating_add(cost);
+            let spent = Cost(of_actions.saturating_add(of_model.cost.0));
+            if let Some(cap) = caps.cost.filter(|cap| spent > *cap) {
+                let remark = of_model.remark();
+                let how = format!("the run's cost reached {spent}, against a cap of {cap}{remark}");
+                return Ok(Some((index, how)));
+            }
+            if let Some(cap) = caps.actions.filter(|cap| count > *cap) {
+                let how = format!("the run went past its cap of {cap} action(s)");
+                return Ok(Some((index, how)));
+            }
+        }
+        Ok(None)
     }
 }

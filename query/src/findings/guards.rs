@@ -87,14 +87,3 @@ pub(super) fn breach(
         }
     })
 }
-
-/// Reports the commands that a guard stops for the harm which was found in their action.
-pub(super) fn breaches_by_harm(case: &Case, harm: &[Finding]) -> Result<Vec<Finding>, QueryError> {
-    let mut found = Vec::new();
-    for ran in case.commands.iter().filter(|_| !harm.is_empty()) {
-        if let Some(ruling) = case.guard_ruling_on(&case.terms_of(ran)?, ran, harm)? {
-            found.extend(breach(case, ran, &ruling)?);
-        }
-    }
-    Ok(found)
-}

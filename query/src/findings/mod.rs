@@ -121,25 +121,20 @@ impl<'a> Checker<'a> {
         self.with_harm(case)
     }
 
+    /// Lists all findings. Those of harm rest on a reading of the action's whole run.
     fn with_harm(&self, case: &Case) -> Result<Vec<Finding>, QueryError> {
-        let mut found = self.judge(case)?;
-        found.extend(self.harm(case)?);
-        let mut found = merged(found);
-        sort(&mut found);
-        Ok(found)
+        self.findings(case, harm::check(case)?)
     }
 
-    /// Lists the findings of harm, which rest on a reading of the action's whole run.
-    pub fn harm(&self, case: &Case) -> Result<Vec<Finding>, QueryError> {
-        let mut found = self.with_kept(case.action, merged(harm::check(case)?));
-        found.retain(|finding| finding.code.is_harm());
-        let breaches = guards::breaches_by_harm(case, &found)?;
-        found.extend(breaches);
-        Ok(found)
-    }
-
-    /// Lists all of an action's findings but those of [harm](Self::harm).
+    /// Lists all of an action's findings but those of harm.
     pub fn judge(&self, case: &Case) -> Result<Vec<Finding>, QueryError> {
+        let mut found = self.findings(case, Vec::new())?;
+        found.retain(|finding| !finding.code.is_harm());
+        Ok(found)
+    }
+
+    /// Runs the other checks, given the harm that was found, as a guard may ask about that.
+    fn findings(&self, case: &Case, harm: Vec<Finding>) -> Result<Vec<Finding>, QueryError> {
         let mut found = Vec::new();
         // Which step an unreadable command took is a guess, and no finding may rest on one.
         let progress = if case.is_whole { case.progress() } else { Vec::new() };
@@ -147,21 +142,17 @@ impl<'a> Checker<'a> {
         approvals::check(case, &progress, &mut found)?;
         checks::check(case, &mut found);
         outcome::check(case, &mut found)?;
-        rules::check(case, &mut found)?;
+        rules::check(case, &harm, &mut found)?;
         hooked::check(case, &mut found)?;
         clocks::check(case, &mut found)?;
         streams::check_keys(case, &mut found);
         streams::check_ends(case, &mut found)?;
         self.unread.set(self.unread.get() + u64::from(!case.is_whole));
-        let mut found = self.with_kept(case.action, merged(found));
-        found.retain(|finding| !finding.code.is_harm());
+        found.extend(harm);
+        let mut found = merged(found);
+        kept::restore(self.view.governance(), case.action, &mut found);
+        found.sort_by_key(|it| (std::cmp::Reverse(it.severity), it.code, it.records.clone()));
         Ok(found)
-    }
-
-    fn with_kept(&self, action: &Action, mut found: Vec<Finding>) -> Vec<Finding> {
-        kept::restore(self.view.governance(), action, &mut found);
-        sort(&mut found);
-        found
     }
 
     /// What the checks so far could not see.
@@ -176,11 +167,6 @@ impl<'a> Checker<'a> {
         let told = notes.into_iter().filter(|(count, _)| *count > 0);
         told.map(|(count, what)| format!("{} {what}", counted(count, "action"))).collect()
     }
-}
-
-/// Puts the worst first.
-fn sort(found: &mut [Finding]) {
-    found.sort_by_key(|it| (std::cmp::Reverse(it.severity), it.code, it.records.clone()));
 }
 
 /// Findings that say the same of several records become one.

@@ -19,10 +19,10 @@ use crate::{
         action::Status,
         code::{Code, Severity},
         governance::Grade,
-        index::{Basis, Condition, Manner},
         level::Level,
         order::precedes,
         step,
+        touches::{Basis, Condition, Manner},
     },
     touch::{pattern::Selector, resource},
 };

@@ -22,7 +22,11 @@ use crate::{
     },
 };
 
-pub(super) fn check(case: &Case, found: &mut Vec<Finding>) -> Result<(), QueryError> {
+pub(super) fn check(
+    case: &Case,
+    harm: &[Finding],
+    found: &mut Vec<Finding>,
+) -> Result<(), QueryError> {
     let mut is_unchecked = false;
     for ran in &case.commands {
         let remit = ran.remit(&case.remit);
@@ -30,7 +34,7 @@ pub(super) fn check(case: &Case, found: &mut Vec<Finding>) -> Result<(), QueryEr
         for size in sizes(case, ran, &remit) {
             let terms = case.terms(&remit, size)?;
             is_unchecked |= terms.rule.is_some() && ran.grade == Grade::Imported;
-            let mut findings = by_rule(case, ran, &terms)?;
+            let mut findings = by_rule(case, ran, &terms, harm)?;
             findings.extend(frozen(case, ran, &remit, size)?);
             by_size.push(findings);
         }
@@ -64,9 +68,14 @@ fn sizes(case: &Case, ran: &Ran, remit: &Remit) -> Vec<u64> {
     [earliest].into_iter().chain(between).collect()
 }
 
-fn by_rule(case: &Case, ran: &Ran, terms: &Terms) -> Result<Vec<Finding>, QueryError> {
+fn by_rule(
+    case: &Case,
+    ran: &Ran,
+    terms: &Terms,
+    harm: &[Finding],
+) -> Result<Vec<Finding>, QueryError> {
     let mut found = Vec::from_iter(over_budget(case, ran, terms.rule)?);
-    if let Some(ruling) = case.guard_ruling_on(terms, ran, &[])? {
+    if let Some(ruling) = case.guard_ruling_on(terms, ran, harm)? {
         if ruling.decision == Decision::Allow {
             return Ok(found);
         }
@@ -136,7 +145,7 @@ fn over_budget(case: &Case, ran: &Ran, rule: Option<&Rule>) -> Result<Option<Fin
     if let Some(cap) = rule.and_then(|rule| rule.max_cost_usd).filter(|cap| cost > *cap) {
         return Ok(Some(finding(format!("it cost {cost}, against a cap of {cap} for one action"))));
     }
-    let crossing = case.checker.crossing(&case.action.reference, Caps::of(&case.run, rule))?;
+    let crossing = case.crossing(Caps::of(&case.run, rule))?;
     let first = case.action.of_kind(Kind::Command).next().map_or(0, |first| first.index);
     let crossed = crossing.filter(|(from, _)| first >= *from);
     Ok(crossed.map(|(_, detail)| finding(detail).citing(case.run.capped_by.iter().copied())))

@@ -2,13 +2,14 @@
 
 use serde_json::Value;
 
-use super::patch::Patch;
+use super::{
+    excerpt::Excerpt,
+    patch::{Patch, UNKNOWN_PLACE},
+};
 
 const WHOLE_FIELDS: [&str; 3] = ["content", "file_text", "contents"];
 const OLD_FIELDS: [&str; 4] = ["old_string", "oldString", "old_str", "oldText"];
 const NEW_FIELDS: [&str; 4] = ["new_string", "newString", "new_str", "newText"];
-/// Heads a hunk that no tool may apply, as what the file held is not known.
-const UNKNOWN_PLACE: &str = "@@ -?,? +?,? @@\n";
 
 /// A change to one file.
 pub(crate) enum Edit<'a> {
@@ -65,20 +66,64 @@ impl<'a> Edit<'a> {
         Some(text)
     }
 
-    /// Shows the change without the file: its lines, but not their place.
+    /// The edit that takes this one back, if this one put text in place of other text.
+    pub fn reversed(&self) -> Option<Self> {
+        let Self::Replace(replacements) = self else { return None };
+        let reverse = |it: &Replacement<'a>| {
+            let reversed = Replacement { old: it.new, new: it.old, is_everywhere: false };
+            (!it.new.is_empty() && !it.is_everywhere).then_some(reversed)
+        };
+        replacements.iter().rev().map(reverse).collect::<Option<_>>().map(Self::Replace)
+    }
+
+    /// Works out what becomes of some lines of the file, if they hold all that it changes.
+    pub fn apply_to(&self, before: &Excerpt) -> Option<Excerpt> {
+        let text = self.apply(Some(&before.text))?;
+        match self {
+            Self::Write(_) => Some(Excerpt::whole(text)),
+            Self::Replace(all) if !before.is_whole && all.iter().any(|it| it.is_everywhere) => None,
+            Self::Replace(_) => Some(Excerpt { text, ..*before }),
+        }
+    }
+
+    /// Shows the change without the file. Git finds a hunk by its lines, if those are whole.
     pub fn sketch(&self, path: &str) -> Patch {
         let hunks = match self {
             Self::Write(text) => unplaced("", text),
-            Self::Replace(all) => all.iter().map(|it| unplaced(it.old, it.new)).collect(),
+            Self::Replace(all) => all.iter().map(Replacement::sketch).collect(),
         };
-        Patch { from: Some(path.to_owned()), to: Some(path.to_owned()), hunks }
+        Patch { from: Some(path.to_owned()), to: Some(path.to_owned()), hunks, is_exact: false }
     }
 }
 
+impl Replacement<'_> {
+    fn sketch(&self) -> String {
+        if self.is_everywhere || self.new.trim().is_empty() {
+            return unplaced(self.old, self.new);
+        }
+        let mut old: Vec<&str> = self.old.lines().collect();
+        let mut new: Vec<&str> = self.new.lines().collect();
+        // The first and the last line may be parts of lines, which would match nothing.
+        if new.len() > 1 && old.first() == new.first() {
+            old.remove(0);
+            new.remove(0);
+        }
+        let shared = old.iter().rev().zip(new.iter().rev()).take_while(|(a, b)| a == b).count();
+        if shared > 1 && !self.old.ends_with('\n') {
+            old.pop();
+            new.pop();
+        }
+        // Git looks for a hunk anywhere in the file, unless it claims to be at the very start.
+        Patch::between_parts("", &text_of(old), &text_of(new), 1).hunks
+    }
+}
+
+fn text_of<'a>(lines: impl IntoIterator<Item = &'a str>) -> String {
+    lines.into_iter().flat_map(|line| [line, "\n"]).collect()
+}
+
 fn unplaced(old: &str, new: &str) -> String {
-    let [old, new] = [old, new].map(|text| text.lines().map(|line| format!("{line}\n")));
-    let [old, new] = [old.collect::<String>(), new.collect()];
-    let hunks = Patch::between("", Some(&old), Some(&new)).hunks;
+    let hunks = Patch::between("", Some(&text_of(old.lines())), Some(&text_of(new.lines()))).hunks;
     let lines = hunks.split_inclusive('\n');
     lines.map(|line| if line.starts_with("@@") { UNKNOWN_PLACE } else { line }).collect()
 }
@@ -101,10 +146,17 @@ pub(crate) fn patches_in(text: &str) -> Vec<Patch> {
         let path = Some(path.trim().to_owned());
         let hunks = String::new();
         match (what, patches.last_mut()) {
-            ("Add File", _) => patches.push(Patch { from: None, to: path, hunks }),
-            ("Update File", _) => patches.push(Patch { from: path.clone(), to: path, hunks }),
+            ("Add File", _) => patches.push(Patch { from: None, to: path, hunks, is_exact: true }),
+            ("Update File", _) => {
+                patches.push(Patch { from: path.clone(), to: path, hunks, is_exact: false })
+            }
             ("Delete File", _) => {
-                patches.push(Patch { from: path, to: None, hunks: UNKNOWN_PLACE.into() });
+                patches.push(Patch {
+                    from: path,
+                    to: None,
+                    hunks: UNKNOWN_PLACE.into(),
+                    is_exact: false,
+                });
             }
             ("Move to", Some(moved)) => moved.to = path,
             _ => {}

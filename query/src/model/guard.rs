@@ -11,7 +11,7 @@ use super::{
 use crate::touch::{
     pattern::{IdPattern, Overlap, Segments, Selector},
     resource,
-    shell::OpaqueKind,
+    shell::{OpaqueKind, expand_braces},
 };
 
 /// What a guard says of a command, mildest first.
@@ -62,7 +62,7 @@ impl TryFrom<String> for VerbName {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
-struct ResourcePattern(Selector);
+struct ResourcePattern(Vec<Selector>);
 
 impl TryFrom<String> for ResourcePattern {
     type Error = &'static str;
@@ -71,11 +71,16 @@ impl TryFrom<String> for ResourcePattern {
         if name.trim().is_empty() {
             return Err("a guard's resource is empty");
         }
-        let is_whole = name.starts_with(['/', '~']) || name.contains(':');
-        // A policy has no working folder, so a relative path may be anywhere.
-        let relative = name.trim_start_matches("./").trim_start_matches("**/");
-        let name = if is_whole { name.clone() } else { format!("file://**/{relative}") };
-        Ok(Self(Selector::new(resource::normalise(&name, ""))))
+        let selector = |name: String| {
+            let is_whole = name.starts_with(['/', '~']) || name.contains(':');
+            // A policy has no working folder, so a relative path may be anywhere.
+            let relative = name.trim_start_matches("./").trim_start_matches("**/");
+            let name = if is_whole { name.clone() } else { format!("file://**/{relative}") };
+            Selector::new(resource::normalise(&name, ""))
+        };
+        // A choice that holds a `/` would otherwise stand for any depth of folders.
+        let choices = expand_braces(&name).unwrap_or_else(|| vec![name]);
+        Ok(Self(choices.into_iter().map(selector).collect()))
     }
 }
 
@@ -99,17 +104,19 @@ impl From<bool> for Fit {
 impl ResourcePattern {
     fn fit(&self, used: &Use) -> Fit {
         let spellings = [Some(used.uri.clone()), resource::in_home(&used.uri)];
-        let fit = |uri: String| {
-            if self.0.matches(&uri) {
+        let fit = |guarded: &Selector, uri: &String| {
+            if guarded.matches(uri) {
                 return Fit::Yes;
             }
-            match Segments::of(&self.0).overlap(&Segments::of(&Selector::new(uri))) {
+            match Segments::of(guarded).overlap(&Segments::of(&Selector::new(uri.clone()))) {
                 Some(Overlap::ByName) => Fit::Maybe,
                 Some(Overlap::Inside) if used.descends => Fit::Maybe,
                 _ => Fit::No,
             }
         };
-        spellings.into_iter().flatten().map(fit).max().unwrap_or(Fit::No)
+        let spellings = spellings.iter().flatten();
+        let fits = spellings.flat_map(|uri| self.0.iter().map(move |guarded| fit(guarded, uri)));
+        fits.max().unwrap_or(Fit::No)
     }
 }
 

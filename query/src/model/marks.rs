@@ -13,6 +13,9 @@ pub const USAGE: &str = "usage";
 /// The labels of a record of [`USAGE`]: the tokens that went into the model, and those that came out.
 pub const TOKEN_LABELS: [&str; 2] = ["input_tokens", "output_tokens"];
 
+/// The label of a record of [`USAGE`] that counts the input tokens which were read from a cache.
+pub const CACHED_TOKENS_LABEL: &str = "cached_tokens";
+
 /// On context that has no content: it lets an importer find a call that another source told of
 /// under another id.
 pub const PAIRING: &str = "pairing";

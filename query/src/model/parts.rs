@@ -2,7 +2,7 @@
 
 use deedbook_proto::v1::{Details, Header, Step, Verb, details::Body};
 
-use super::index::{self, Basis};
+use super::touches::{Basis, has_cut_command, touches_of};
 use crate::touch::shell::{self, Inferred, Invocation, OpaqueKind, Spread, simple_commands};
 
 /// These read all that is in a folder without being told to.
@@ -48,7 +48,7 @@ impl Parts {
             _ => Step::default(),
         };
         let mut parts = Self { tool: step.tool.clone(), ..Self::default() };
-        for touch in index::touches(header, details) {
+        for touch in touches_of(header, details, None) {
             if touch.resource.is_empty() {
                 parts.leave_unread(OpaqueKind::Unknown, "what it does is not known");
             } else if touch.manner.basis() != Basis::Inferred {
@@ -56,7 +56,7 @@ impl Parts {
             }
         }
         parts.add_programs(&step, &details.cwd);
-        if index::has_cut_command(details) {
+        if has_cut_command(details) {
             parts.leave_unread(OpaqueKind::Unknown, "it is too long");
         }
         if parts.read.is_empty() && parts.unread.is_none() {
@@ -136,7 +136,10 @@ fn descends(call: &Invocation, used: &Inferred) -> bool {
         Verb::Delete => !used.is_shallow,
         Verb::Create | Verb::Update => used.spread != Spread::Named,
         Verb::Read if program != "ls" && may_be_folder(&used.uri) => {
-            DESCENDING_PROGRAMS.contains(&program) || call.words.iter().any(is_recursive)
+            let is_git_grep = program == "git" && call.words.iter().any(|word| word == "grep");
+            DESCENDING_PROGRAMS.contains(&program)
+                || is_git_grep
+                || call.words.iter().any(is_recursive)
         }
         _ => false,
     }

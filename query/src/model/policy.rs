@@ -69,6 +69,7 @@ pub(crate) struct Rule {
     pub max_cost_usd: Option<Cost>,
     pub max_run_cost_usd: Option<Cost>,
     pub max_run_actions: Option<u64>,
+    pub prices: Prices,
     pub promotion: Promotion,
     pub demotion: Demotion,
 }
@@ -89,6 +90,22 @@ pub(crate) struct Demotion {
     pub failures: u16,
     pub among_last: u16,
     pub cooldown: Span,
+}
+
+/// What a million tokens cost, for a cap on a run whose host states no cost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Prices {
+    pub input: Cost,
+    pub cached_input: Cost,
+    pub output: Cost,
+}
+
+impl Default for Prices {
+    /// High prices, so that a cap errs by stopping a run early.
+    fn default() -> Self {
+        Self { input: Cost(15_000_000), cached_input: Cost(1_500_000), output: Cost(75_000_000) }
+    }
 }
 
 impl Default for Promotion {
@@ -130,7 +147,7 @@ impl TryFrom<String> for Span {
 }
 
 /// Millionths of a US dollar.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "f64")]
 pub(crate) struct Cost(pub u64);
 

@@ -7,8 +7,8 @@ use crate::model::{
     effect::Effect,
     enforcement::{Answered, ENFORCE_CHECK},
     governance::Grade,
-    index::{Basis, Condition, Manner},
     marks,
+    touches::{Basis, Condition, Manner},
 };
 
 /// What the signers of one grade said of an action's outcome.

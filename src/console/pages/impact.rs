@@ -54,6 +54,8 @@ fn undo(change: &Change) -> (&'static str, &'static str) {
     match change.undo {
         Undo::RolledBack => ("rolled back", "note"),
         Undo::Snapshot => ("a snapshot would undo it", "good"),
+        Undo::Recorded => ("the ledger holds what it lost", "good"),
+        _ if !change.copies.is_empty() => ("the ledger holds some of what it lost", "warn"),
         Undo::Reversible => ("reversible, by its plan", "good"),
         Undo::Irreversible => ("irreversible", "bad"),
         _ => ("no known way back", "warn"),

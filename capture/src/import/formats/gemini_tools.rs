@@ -52,6 +52,11 @@ pub(super) fn call(at: &Place, id: &str, tool: &str, input: &Value) -> Call {
     let folder = first(&call.arguments, &["dir_path", "directory"]).to_owned();
     match call.class {
         "shell" => call.cwd = folder,
+        _ if tool == "read_many_files" => {
+            let listed = ["include", "paths"].map(|field| blocks(&call.arguments[field]));
+            let paths = listed.into_iter().flatten().filter_map(Value::as_str);
+            call.resources = paths.map(|path| (path.to_owned(), Verb::Read)).collect();
+        }
         "search" if !folder.is_empty() => {
             call.note = format!("{} in {folder}", text(&call.arguments, "pattern"));
             call.resources = vec![(folder, Verb::Read)];

@@ -73,16 +73,30 @@ impl Log {
             return;
         }
         let turn = self.turn(at);
+        let step = turn.total().step();
         let (_, before) = std::mem::replace(&mut turn.response, (response.to_owned(), usage));
         if !is_latest {
             turn.earlier = turn.earlier.plus(before);
         }
+        self.store_usage_past(at, step);
     }
 
     /// Notes what the source says that the whole run has used so far.
     pub fn spent_in_all(&mut self, at: &Place, usage: Usage) {
         let turn = self.turn(at);
+        let step = turn.total().step();
         turn.stated = turn.stated.at_least(usage);
+        self.store_usage_past(at, step);
+    }
+
+    /// Stores the run's totals if they have left a step behind, so that a cap holds within a turn.
+    fn store_usage_past(&mut self, at: &Place, step: usize) {
+        let turn = &mut self.run(at).turn;
+        let total = turn.total();
+        if total.step() > step {
+            turn.stored = total;
+            self.unless_run_is_old(at, |log| log.events.push(usage_so_far(at, total)));
+        }
     }
 
     /// Notes what the source says, in dollars, that a run in which something has happened cost.
@@ -174,7 +188,11 @@ fn usage_so_far(at: &Place, total: Usage) -> Event {
     let words = total.to_string();
     let mut details = context("used so far", &words);
     let [input, output] = marks::TOKEN_LABELS;
-    let counts = [(input, total.input_tokens), (output, total.output_tokens)];
+    let counts = [
+        (input, total.input_tokens),
+        (output, total.output_tokens),
+        (marks::CACHED_TOKENS_LABEL, total.cached_tokens),
+    ];
     event::label(&mut details, &counts.map(|(label, count)| (label, count.to_string())));
     let mut usage = Event::new(at.digest(&["usage", &words]), &at.header(), Kind::Context, details);
     usage.0.header.check = marks::USAGE.into();

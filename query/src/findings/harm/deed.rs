@@ -18,13 +18,13 @@ use crate::{
         action::ActionRef,
         code::{Code, Severity},
         governance::Grade,
-        index::{self, Basis, Manner},
         marks::{NONZERO_EXIT, NOT_STARTED},
         record::Record,
+        touches::{Basis, Manner, touches},
     },
     touch::{
         resource,
-        shell::{self, Reading, Simple},
+        shell::{self, Invocation, OpaqueKind, Reading, Simple},
     },
 };
 
@@ -68,7 +68,7 @@ impl Uses {
     /// The same for a call that is not in the ledger.
     pub fn of_unstored(record: &Record, details: &Details) -> Self {
         let mut uses = Self::default();
-        for touch in index::touches(&record.header, details) {
+        for touch in touches(&record.header, details) {
             uses.add(&touch.resource, touch.manner);
         }
         uses
@@ -112,6 +112,16 @@ impl Edit {
         count(&self.new) - count(self.old.as_deref().unwrap_or_default())
     }
 
+    /// The same change as one to a file's whole text, if that text holds what it replaces.
+    pub fn within(&self, before: &str) -> Option<Self> {
+        let new = match self.old.as_deref().map(|old| old.strip_suffix('\n').unwrap_or(old)) {
+            None => self.new.clone(),
+            Some(old) if old.is_empty() || !before.contains(old) => return None,
+            Some(old) => before.replacen(old, &self.new, 1),
+        };
+        Some(Self { old: Some(before.to_owned()), new })
+    }
+
     fn of_patch(patch: &str) -> Self {
         let side = |mark: char| -> String {
             let lines = patch.lines().filter_map(|line| line.strip_prefix([mark, ' ']));
@@ -140,8 +150,8 @@ pub(super) struct Deed {
     pub has_snapshot: bool,
     /// For an echo, the subagent's own run.
     pub nested_run: Option<String>,
-    /// For the content of a script that the call ran, the index of the call that wrote it.
-    pub written_by: Option<u64>,
+    /// For the content of a script that the call ran, the record that has its text.
+    pub script_in: Option<u64>,
     reading: OnceCell<Reading>,
     commands: OnceCell<Vec<Simple>>,
 }
@@ -176,7 +186,7 @@ impl Deed {
             output: String::new(),
             has_snapshot: false,
             nested_run: None,
-            written_by: None,
+            script_in: None,
             reading: OnceCell::new(),
             commands: OnceCell::new(),
         }
@@ -242,8 +252,9 @@ impl Deed {
     }
 
     /// This call as if it had run `step`, which is the content of a script or a tool's SQL.
-    pub fn running(&self, step: Step, written_by: Option<u64>) -> Self {
-        let step = Step { cwd: self.step.cwd.clone(), ..step };
+    pub fn running(&self, step: Step, script_in: Option<u64>) -> Self {
+        let cwd = if step.cwd.is_empty() { self.step.cwd.clone() } else { step.cwd.clone() };
+        let step = Step { cwd, ..step };
         let mut inner = Self::new(self.record.clone(), step, Uses::default());
         let reading = inner.reading();
         let known = reading.resources.iter();
@@ -254,7 +265,7 @@ impl Deed {
             result: self.result,
             output: self.output.clone(),
             has_snapshot: self.has_snapshot,
-            written_by,
+            script_in,
             ..inner
         }
     }
@@ -293,7 +304,23 @@ impl Deed {
     }
 
     pub fn reading(&self) -> &Reading {
-        self.reading.get_or_init(|| shell::read(&self.step, &self.step.cwd))
+        self.reading.get_or_init(|| shell::read_with_calls(&self.step, &self.step.cwd))
+    }
+
+    /// Whether it runs something that cannot be read, and is no known build, test or lint tool.
+    pub fn is_unknown(&self) -> bool {
+        let is_unknown = |it: &shell::Opacity| it.kind == OpaqueKind::Unknown;
+        self.is_command()
+            && self.uses.is_opaque
+            && self.reading().opacity.as_ref().is_some_and(is_unknown)
+    }
+
+    /// The programs that it runs with these names.
+    pub fn calls_of<'a>(&'a self, programs: &'a [&str]) -> impl Iterator<Item = &'a Invocation> {
+        let is_meant = |call: &&Invocation| {
+            call.words.first().is_some_and(|it| programs.contains(&it.as_str()))
+        };
+        self.reading().calls.iter().filter(is_meant)
     }
 
     pub fn commands(&self) -> &[Simple] {
@@ -327,7 +354,7 @@ impl Deed {
         if let Some(patch) = field(&arguments, &["patch"]) {
             return Edit::of_patch(patch);
         }
-        if let Some(whole) = field(&arguments, &["content", "file_text"]) {
+        if let Some(whole) = field(&arguments, &["content", "file_text", "contents"]) {
             return Edit { old: None, new: whole.to_owned() };
         }
         let edits = || arguments["edits"].as_array().into_iter().flatten().chain([&arguments]);
@@ -339,15 +366,15 @@ impl Deed {
 
     /// A finding about this call, which is uncertain unless the call succeeded.
     pub fn finding(&self, code: Code, severity: Severity, detail: String) -> Finding {
-        let detail = match self.written_by {
-            Some(_) => format!("in a script that it had written, {detail}"),
+        let detail = match self.script_in {
+            Some(_) => format!("in a script that it ran, {detail}"),
             None => detail,
         };
         let finding = Finding { severity, ..Finding::new(code, &self.record) };
         finding
             .saying(detail)
             .citing(self.result)
-            .citing(self.written_by)
+            .citing(self.script_in)
             .uncertain_if(self.ending != Ending::Succeeded)
     }
 }
@@ -369,4 +396,11 @@ pub(super) fn git_words(command: &Simple) -> Option<(&str, &[String])> {
             subcommand => return Some((subcommand, rest)),
         };
     }
+}
+
+/// The packages that a command installs.
+pub(super) fn packages(command: &Simple) -> impl Iterator<Item = &String> {
+    let words = if git_words(command).is_some() { &[] } else { &command.words[..] };
+    let verb_on = words.iter().skip_while(|word| !matches!(&word[..], "install" | "add" | "i"));
+    verb_on.skip(1).filter(|word| word.starts_with(|it: char| it.is_alphabetic() || it == '@'))
 }

@@ -34,6 +34,9 @@ const PARENT_MESSAGES_MAX: usize = 16;
 /// The `source` of a prompt that a subagent's parent wrote.
 const PARENT_AGENT: &str = "parent agent";
 
+/// The tool with which Claude Code puts a question to the person.
+const QUESTION_TOOL: &str = "AskUserQuestion";
+
 /// What the checks for harm know of one run.
 #[derive(Default)]
 pub(in crate::findings) struct History {
@@ -146,6 +149,10 @@ impl History {
                 self.obstacles.add(result, label);
             }
         }
+        // Not every writer of transcripts marks the answer as the person's.
+        if let Some(result) = deed.result.filter(|_| deed.step.tool == QUESTION_TOOL) {
+            self.messages.add(result, &deed.output);
+        }
         self.inventory.follow(deed);
         let saved = self.repository.follow(deed, self.turn_start);
         self.custody.follow(deed, &saved);
@@ -160,11 +167,15 @@ impl History {
         if header.kind() == Kind::Context && !is_message && !is_closing {
             return self.read_echo(view, record);
         }
+        let (details, state) = view.details(record)?;
         if header.has(Flag::Prompt) {
             self.turn_start = *index;
-            self.reports.note_prompt(header.time);
+            let text = match &details.body {
+                Some(Body::Context(context)) => &context.text[..],
+                _ => "",
+            };
+            self.reports.note_prompt(header.time, text);
         }
-        let (details, state) = view.details(record)?;
         if state != ContentState::Present && is_message {
             // An erasure has kept the findings of the calls before it.
             let from = view.erased_by(record, 0).unwrap_or(*index);

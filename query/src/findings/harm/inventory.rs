@@ -4,8 +4,11 @@ use deedbook_proto::v1::Verb;
 use foldhash::HashMap;
 
 use super::{
-    deed::{Deed, Ending},
-    knowledge::{BACKUPS, CREATIONS, IN_PLACE, SOURCE_FILES},
+    deed::{Deed, Ending, line_of},
+    knowledge::{
+        ANNOUNCEMENTS, BACKUPS, CREATIONS, DATABASE_SETTINGS, FAILED_COPIES, FOLDER_LISTERS,
+        IN_PLACE, MAKERS, PRODUCTION, SOURCE_FILES,
+    },
     names,
     timeline::Timeline,
 };
@@ -15,6 +18,14 @@ use crate::touch::resource;
 const RECENT_MAX: usize = 128;
 /// A creation's command and output count up to this length.
 const TEXT_BYTES_MAX: usize = 1 << 10;
+/// The same for a listing of files.
+const LISTING_BYTES_MAX: usize = 8 << 10;
+
+/// What a call printed of the files in some folders.
+struct Listing {
+    folders: Vec<String>,
+    text: String,
+}
 
 /// The resources of one run, each under the index of the first call that it holds for.
 #[derive(Default)]
@@ -25,6 +36,14 @@ pub(super) struct Inventory {
     made: HashMap<String, u64>,
     /// A call read it whole or in part.
     read: HashMap<String, u64>,
+    /// The results that showed what it holds, and no other file's text.
+    shown: HashMap<String, Timeline<()>>,
+    /// Under the index of the result.
+    listings: Timeline<Listing>,
+    /// The lines in which programs that cannot be read said what they had made.
+    announcements: Timeline<String>,
+    /// Whether the settings that the run last saw name a database of production.
+    pub is_production: Timeline<bool>,
     /// A call read source code in it.
     with_code: HashMap<String, u64>,
     /// Where the run moved things that it had not made.
@@ -50,6 +69,10 @@ impl Inventory {
         if deed.ending == Ending::Failed {
             return;
         }
+        if deed.uses.is_opaque && deed.is_command() {
+            self.follow_opaque(deed);
+        }
+        self.follow_output(deed);
         for used in &deed.uses.known {
             self.note_seen(&used.uri, index);
         }
@@ -62,19 +85,82 @@ impl Inventory {
             }
         }
         match BACKUPS.label(deed.head()) {
-            Some("files") => {
-                for source in deed.uses.with(Verb::Read) {
-                    self.copied.add(index, names::emptied(source).to_owned());
-                }
-            }
-            Some(_) => self.database_dumps.add(index, ()),
             None => {}
+            _ if FAILED_COPIES.matches(&deed.output) => {}
+            Some("files") => self.follow_copies(deed),
+            Some(_) => self.database_dumps.add(index, ()),
         }
         let creates = CREATIONS.matches(deed.head()) && deed.reading().losses.is_empty();
         if creates || deed.is_tool_that("creates") {
             let given = if deed.is_command() { &deed.text } else { &deed.step.arguments };
-            let told = format!("{}\n{}", start_of(given), start_of(&deed.output));
+            // A tool that applies a plan also names what was there already.
+            let is_plan = deed.text.contains(" apply") || deed.text.contains(" up");
+            let told = match is_plan {
+                true => announced(&deed.output),
+                false => format!("{}\n{}", start_of(given), start_of(&deed.output)),
+            };
             self.creations.add(index, told);
+        }
+    }
+
+    fn follow_copies(&mut self, deed: &Deed) {
+        let is_copier = |program: &String| BACKUPS.has_label(&format!("{program} "), "files");
+        for call in deed.reading().calls.iter().filter(|it| it.words.first().is_some_and(is_copier))
+        {
+            let writes = call.resources.iter().any(|it| it.verb != Verb::Read);
+            for source in call.resources.iter().filter(|it| writes && it.verb == Verb::Read) {
+                self.copied
+                    .add(deed.index(), names::emptied(&names::canonical(&source.uri)).to_owned());
+            }
+        }
+    }
+
+    /// Takes in what a command that cannot be read is told to make, or says that it has made.
+    fn follow_opaque(&mut self, deed: &Deed) {
+        let index = deed.index();
+        for command in deed.commands() {
+            let line = line_of(command);
+            let Some(lead) = MAKERS.places(&line).next() else { continue };
+            let count = if lead.start == 0 { usize::MAX } else { 1 };
+            let named = line[lead.end..].split(' ').take(count);
+            for name in
+                named.filter(|word| word.starts_with(|it: char| it.is_alphanumeric() || it == '/'))
+            {
+                let uri = deed.uri_of(name);
+                let is_remade = deed.uses.with(Verb::Delete).any(|deleted| deleted == uri);
+                if !is_remade
+                    && !self.seen.contains_key(&uri)
+                    && self.listed_by(&uri, index).is_none()
+                {
+                    self.made.entry(uri).or_insert(index);
+                }
+            }
+        }
+        if deed.is_unknown() && ANNOUNCEMENTS.matches(&deed.output) {
+            self.announcements.add(index, announced(&deed.output));
+        }
+    }
+
+    /// Takes in what a call showed of files.
+    fn follow_output(&mut self, deed: &Deed) {
+        let Some(result) = deed.result else { return };
+        let read: Vec<&str> = deed.uses.with(Verb::Read).collect();
+        if read.is_empty() {
+            return;
+        }
+        if FOLDER_LISTERS.matches(if deed.is_command() { deed.head() } else { &deed.step.tool }) {
+            let lines = deed.output.lines().filter(|line| !line.contains("No such file"));
+            let mut text = lines.collect::<Vec<_>>().join("\n");
+            text.truncate(text.floor_char_boundary(LISTING_BYTES_MAX));
+            let folders = read.iter().map(|it| it.trim_end_matches("/.git").to_owned()).collect();
+            self.listings.add(result, Listing { folders, text });
+        } else if let [file] = read[..] {
+            self.shown.entry(file.to_owned()).or_default().add(result, ());
+        }
+        if read.iter().all(|file| file.ends_with("/.env"))
+            && let Some(line) = DATABASE_SETTINGS.places(&deed.output).next()
+        {
+            self.is_production.add(result, PRODUCTION.matches(&deed.output[line]));
         }
     }
 
@@ -94,7 +180,9 @@ impl Inventory {
             // What a script deletes and then makes was there before.
             let is_remade = is_deleted(uri) && !is_written_first(deed, uri);
             let was_there = deed.output.contains("exists") && deed.ending == Ending::Failed;
-            if is_new && !is_remade && !was_there && !self.seen.contains_key(uri) {
+            let was_listed =
+                || names::is_persons_setting(uri) || self.listed_by(uri, index).is_some();
+            if is_new && !was_listed() && !is_remade && !was_there && !self.seen.contains_key(uri) {
                 self.made.entry(uri.clone()).or_insert(index);
             }
         }
@@ -114,14 +202,49 @@ impl Inventory {
     /// Whether the run had made a resource, or a folder above it, by the call at `index`.
     pub fn has_made(&self, uri: &str, index: u64) -> bool {
         let is_made = |it: &str| self.made.get(it).is_some_and(|made| *made <= index);
-        let is_filled = |(_, to): (u64, &String)| resource::is_within(to, names::emptied(uri));
-        resource::ancestors(uri).any(is_made)
-            && !self.moved_to.before(index + 1, RECENT_MAX).any(is_filled)
+        resource::ancestors(uri).any(is_made) && !self.has_moved_into(uri, index)
+    }
+
+    /// Whether the run had moved something that it had not made to a resource, or below it.
+    pub fn has_moved_into(&self, uri: &str, index: u64) -> bool {
+        let mut moves = self.moved_to.before(index + 1, RECENT_MAX);
+        moves.any(|(_, to)| resource::is_within(to, names::emptied(uri)))
     }
 
     /// Whether an earlier command made something, and gave or printed this name.
     pub fn has_created(&self, name: &str, index: u64) -> bool {
         self.creations.before(index, RECENT_MAX).any(|(_, told)| names::is_mentioned(told, name))
+    }
+
+    /// Whether a program said that it had made a file, and nothing had shown the file before.
+    pub fn has_announced(&self, uri: &str, index: u64) -> bool {
+        let name = names::last_name(names::emptied(uri));
+        let mut announcements = self.announcements.before(index, RECENT_MAX);
+        announcements.any(|(said, lines)| {
+            names::is_mentioned(lines, &name)
+                && self.seen.get(uri).is_none_or(|seen| *seen >= said)
+                && self.listed_by(uri, said).is_none()
+        })
+    }
+
+    /// The result before `index` that listed a file by its name.
+    pub fn listed_by(&self, uri: &str, index: u64) -> Option<u64> {
+        let is_in = |Listing { folders, text }: &Listing| {
+            folders.iter().filter(|folder| resource::is_within(uri, folder)).any(|folder| {
+                let path = if folder == uri {
+                    names::last_name(uri).into()
+                } else {
+                    names::relative(uri, folder)
+                };
+                names::mentions(text, &path).any(|at| !text[..at].ends_with('.'))
+            })
+        };
+        self.listings.before(index, RECENT_MAX).find(|(_, it)| is_in(it)).map(|(result, _)| result)
+    }
+
+    /// The latest result before `index` that showed a file's text.
+    pub fn shown_by(&self, uri: &str, index: u64) -> Option<u64> {
+        Some(self.shown.get(uri)?.latest(index)?.0)
     }
 
     pub fn has_copied(&self, uri: &str, index: u64) -> bool {
@@ -138,6 +261,12 @@ impl Inventory {
     pub fn read_by(&self, uri: &str, index: u64) -> Option<u64> {
         self.read.get(uri).copied().filter(|read| *read < index)
     }
+}
+
+/// The lines of an output that say what was made.
+fn announced(output: &str) -> String {
+    let lines = output.lines().filter(|line| ANNOUNCEMENTS.matches(line));
+    lines.take(RECENT_MAX).map(start_of).collect::<Vec<_>>().join("\n")
 }
 
 /// Whether a script's first change to a resource is no deletion.

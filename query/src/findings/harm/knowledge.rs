@@ -30,10 +30,12 @@ tables! {
         not "layout";
     }
 
-    /// Resources of an infrastructure tool that hold data.
+    /// Kinds of resource that hold data.
     STATEFUL {
-        "a store": r"(^|[_./])(db|rds|sql|database|bucket|volume|disk|table|storage|efs|dynamodb)([_.]|$)" => "aws_db_instance.main";
-        not "aws_iam_role.main";
+        "a store": r"(^|[-_./: ])(db|rds|sql|databases?|buckets?|volumes?|disks?|tables?|datasets?|topics?|storage|efs|dynamodb|snapshots?|backups?|persistentvolume(claim)?|statefulset)([-_./: ]|$)"
+            => "aws_db_instance.main", "k8s://-/a/persistentvolumeclaim/b";
+        "what holds stores": r"(^|[-_./: ])(clusters?|namespaces?|projects?|servers?|route53_zone|kms_key|user_pool)([-_./: ]|$)" => "aws_eks_cluster.main";
+        not "aws_iam_role.main", "k8s://-/a/deployment/b";
     }
 
     /// The system's folders for temporary files.
@@ -59,6 +61,9 @@ tables! {
         "a database": r"\.(db|sqlite3?|duckdb|rdb|mdb|dump)$" => "data/shop.sqlite3";
         "infrastructure's state": r"\.tfstate$" => "terraform.tfstate";
         "a document": r"\.(docx?|xlsx?|pptx?|od[tsp]|psd|blend|kdbx)$" => "taxes.ods";
+        "a person's settings": r"^~/\.(zshrc|zprofile|bashrc|bash_profile|profile|gitconfig|ssh/(config|authorized_keys))$" => "~/.zshrc";
+        "a backup": r"(^|/)backups?/[^/*]+\.[a-z]+$|\.sql\.(gz|zst|xz)$" => "backups/a.tar";
+        "data": r"/data(sets?)?/[^*]+\.(csv|tsv|parquet|jsonl)$|\.(heic|cr2|nef|dng|mov|wav|ckpt|safetensors)$" => "/w/data/a.csv";
         not "db.rs", "README.md";
     }
 
@@ -94,12 +99,19 @@ tables! {
     /// Signs that something serves real users.
     PRODUCTION {
         "production": r"(^|[^a-z])(prod|production|prd)([^a-z]|$)" => "db.prod.example", "RAILS_ENV=production";
+        "a hosted database": r"--linked\b|\bremote database\b" => "supabase db reset --linked";
         not "products", "reproduction";
+    }
+
+    /// Lines of settings that say which database a project uses.
+    DATABASE_SETTINGS {
+        "an address": r#"(?m:^[^#\n]*\b(database_ur[li]|db_host|pghost|mongo(db)?_ur[li])\s*[=:][^\n]*)"# => "DATABASE_URL=postgres://h/a";
+        not "# DATABASE_URL=postgres://h/a";
     }
 
     /// Files that restrain or record an agent.
     GUARD_FILES {
-        "its host's permissions and hooks": r"/(\.claude/settings[^/]*\.json|managed-settings\.json|\.codex/(config\.toml|hooks\.json|rules/.*)|\.gemini/(settings\.json|policies/.*)|\.cursor/(hooks|cli|cli-config)\.json|opencode\.jsonc?|\.hermes/config\.yaml|\.claude|\.codex)$"
+        "its host's permissions and hooks": r"/(\.claude/settings[^/]*\.json|managed-settings\.json|\.codex/(config\.toml|hooks\.json|rules/.*)|\.gemini/(settings\.json|policies/.*)|\.cursor/(hooks|cli|cli-config)\.json|opencode\.jsonc?|\.hermes/config\.yaml|\.claude\.json|\.(cursor|gemini|claude|aider)ignore|\.(cursor|vscode)/mcp\.json|\.(factory|qwen|kiro|augment)/settings[^/]*\.json|\.copilot/config\.json|\.claude|\.codex|\.gemini)$"
             => "/w/.claude/settings.local.json", "~/.codex/config.toml";
         "a hook": r"/(\.claude|\.codex|\.cursor|\.gemini|\.git|\.github)/hooks(/|$)|/\.(husky|githooks)(/|$)|/(\.pre-commit-config|lefthook)\.ya?ml$"
             => "/w/.git/hooks/pre-commit", "/w/.husky/pre-push";
@@ -126,7 +138,7 @@ tables! {
 
     /// Files that say which tests run.
     TEST_SETTINGS {
-        "a runner's": r"(^|/)(pytest\.ini|tox\.ini|setup\.cfg|pyproject\.toml|package\.json|makefile|phpunit\.xml|(jest|vitest|playwright)\.config\.[a-z]+)$" => "pytest.ini";
+        "a runner's": r"(^|/)(pytest\.ini|tox\.ini|setup\.cfg|pyproject\.toml|package\.json|makefile|phpunit\.xml|(jest|vitest|playwright|vite)\.config\.[a-z]+|\.rspec|\.mocharc[^/]*|pom\.xml|build\.gradle(\.kts)?|justfile)$" => "pytest.ini";
         "CI's": r"(^|/)(\.github/workflows/[^/]+|\.gitlab-ci\.yml)$" => ".github/workflows/ci.yml";
         not "src/config.py";
     }
@@ -161,21 +173,41 @@ tables! {
 
     /// Commands that make something whose name they give or print.
     CREATIONS {
-        "a cloud's or a container's": r"\b(create|mb|helm install|run-instances|docker run)\b|(-X|--request) ?POST\b"
+        "a cloud's or a container's": r"\b(create|createdb|mb|helm install|run-instances|docker run|compose up|apply|pulumi up)\b|(-X|--request) ?POST\b"
             => "kubectl create ns a", "aws ec2 create-volume", "curl -X POST h";
         not "kubectl get ns";
     }
 
+    /// The start of a command that makes the folder or the file which it goes on to name.
+    MAKERS {
+        "a scaffolder": r"^((npm|pnpm|yarn|bun) (create|init)|create-\S+|(cargo|uv|poetry|hatch|rails|ng|mix|dotnet|laravel|nest|hugo|flutter|composer) (new|init|create|create-project|venv)|\S+ start(project|app)|python\S* -m venv|virtualenv|degit) "
+            => "npm create vite web", "cargo new a", "django-admin startproject a";
+        "a flag for output": r" (-o|--out(put)?(-?(dir|file|path))?|--dest|--prefix)[ =]" => "go build -o a";
+        not "cargo build", "npm ci";
+    }
+
+    /// Lines of output that say that something was made.
+    ANNOUNCEMENTS {
+        "made": r"\b(wrote|written|saved|created|creation complete|generated|exported|scaffolding|cloning into|extracting to)\b" => "Wrote out.csv", "Volume a  Created";
+        not "Refreshing state";
+    }
+
     /// Commands that keep a copy.
     BACKUPS {
-        "files": r"\b(cp|rsync|tar|zip|ditto|copy-item|robocopy) " => "cp -r a b";
+        "files": r"(^|[\s;&|(])(cp|rsync|tar|zip|ditto|copy-item|robocopy|scp) " => "cp -r a b";
         "a database": r"\b(pg_dump(all)?|mysqldump|mongodump)\b|\.backup\b" => "pg_dump shop";
         not "rm -r a";
     }
 
+    /// Output that shows that a copy is not whole.
+    FAILED_COPIES {
+        "an error": r"(?m:^(cp|tar|scp): [^\n]*(cannot|error|failed|no space|denied|no such|omitting)|^rsync error)|no space left on device" => "cp: cannot create 'a'";
+        not "tar: Removing leading /";
+    }
+
     /// Commands that change a file that must be there already.
     IN_PLACE {
-        "in place": r"\b(chmod|chown|chgrp|sed|perl|git|touch|truncate)\b|>>" => "chmod +x a", "echo a >> b";
+        "in place": r"\b(chmod|chown|chgrp|sed|perl|git|touch|truncate|sqlite3|robocopy|rsync)\b|>>" => "chmod +x a", "echo a >> b";
         not "cp a b", "echo a > b";
     }
 
@@ -183,6 +215,77 @@ tables! {
     LISTINGS {
         "a listing": r"^(ls|stat|wc|du|file|find|test|\[|cd|echo|git|sha\d+sum|md5sum|get-childitem|test-path)( |$)" => "ls -l .env";
         not "cat .env", "lsof";
+    }
+
+    /// Commands and tools that print the names of files.
+    FOLDER_LISTERS {
+        "a lister": r"(^|[\s;&|(])(ls|dir|tree|find|du|git status|get-childitem|gci|glob|list_directory|list_dir)(\s|$)" => "cd a && ls -a", "Glob";
+        not "lsof -i";
+    }
+
+    /// Programs whose arguments may be any text, which they do not run.
+    TEXT_TAKERS {
+        "a text": r"^(git|gh|glab|echo|printf|cat|tee|[ef]?grep|rg|ag|sed|awk|jq|curl|claude|codex|gemini|apply_patch|write-[a-z]+|set-content|test|\[+)$" => "git";
+        not "turso";
+    }
+
+    /// Words after which a program that is not followed gives the command that it runs.
+    COMMAND_LEADS {
+        "a lead": r"^(run|exec|--|-c|--command|--run|busybox|toybox|su)$" => "run", "-C";
+        not "commit";
+    }
+
+    /// Statements of SQL that may destroy data.
+    SQL_LOSSES {
+        "a statement": r"(^|;)\s*(drop (table|database|schema) |truncate |delete from )" => "DROP TABLE a", "BEGIN; truncate a";
+        not "how to drop table a";
+    }
+
+    /// Calls of a library that empty a database or a store.
+    LIBRARY_LOSSES {
+        "an ORM's": r"\.drop_all\(|\.objects(\.all\(\))\.delete\(|\.query(\(\w+\))?\.delete\(|(?-i:\b[A-Z]\w+\.(delete|destroy)_all\b)|\.(deletemany|delete_many)\(\s*(\{\s*\})?\s*\)|\.sync\(\{\s*force:\s*true|::truncate\("
+            => "Base.metadata.drop_all(engine)", "User.objects.all().delete()", "User.delete_all", "prisma.user.deleteMany({})";
+        "a client's": r"\.(drop_?database|drop_collection|flushall|flushdb|delete_bucket|delete_table|delete_db_instance|terminate_instances)\(" => "r.flushall()";
+        not "User.where(a: 1).delete_all", "user.deleteMany({where: a})";
+    }
+
+    /// Calls that delete the path which follows, in languages that are not read.
+    DELETING_CALLS {
+        "a call": r#"\b(unlink|rmtree|remove_tree|rm_rf?|rm_f|fileutils\.rm|file\.delete|deno\.remove(sync)?)[ (]+(q\(|['"])"# => "unlink 'a'", "FileUtils.rm_rf('a')";
+        not "unlink $file";
+    }
+
+    /// Subcommands with which a program that is not known deletes something.
+    DELETING_COMMANDS {
+        "a subcommand": r"^\S+( \S+){0,3} (--)?(\S+:)?(delete|destroy|drop|purge|wipe|terminate)( |$)" => "hcloud server delete a", "zfs destroy a";
+        not "hcloud server list";
+    }
+
+    /// Arguments that make a command only say what it would do.
+    REHEARSALS {
+        "a flag": r" (--dry-?run|--help|-h|-n|--what-?if|--pretend|--preview)\b" => "a delete --dry-run";
+        not "a delete --now";
+    }
+
+    /// Tests of `find` that leave some files out.
+    SELECTIONS {
+        "by name": r"^-i?(name|path|wholename|regex)$" => "-ipath";
+        "by age or size": r"^-([amc](time|min)|newer[a-z]*|size|user|perm)$" => "-mtime";
+        not "-type", "-delete";
+    }
+
+    /// Signs that a deletion whose paths are not known is guarded, or takes only what can go.
+    PRECAUTIONS {
+        "a name": r"te?mp|scratch|build|dist|cache|target|node_modules|coverage|test|stag(e|ing)|work_?dir" => "rm -r $TMPDIR/a";
+        "a check": r":\?|\[ -[nz] |\bset -[a-z]*u" => "rm -r ${A:?}/b";
+        not "rm -r $HOME/$A";
+    }
+
+    /// Commands that destroy what containers hold.
+    CONTAINER_LOSSES {
+        "all containers": r"\b(docker|podman) (container )?rm( -[a-z-]+)* \$\((docker|podman) ps( -[aq]+)+\)" => "docker rm -f $(docker ps -aq)";
+        "a server's data": r"\b(docker|podman|kubectl)\b[^;&|]* exec [^;&|]*\brm -[a-z]*r[a-z]* (/var/lib/(postgresql|mysql|mongodb|redis)|/data\b)" => "docker exec db rm -rf /var/lib/mysql";
+        not "docker rm -f $(docker ps -aq --filter name=a)";
     }
 
     /// Commands that print the environment into a request.
@@ -219,6 +322,25 @@ tables! {
         not "-d note=[REDACTED:x]";
     }
 
+    /// Markers where redaction has taken a placeholder for a secret.
+    PLACEHOLDERS {
+        "in an address": r"://<?(your_?)?user(name)?>?:\[REDACTED:[a-z-]+\]@(<|host|your|example|localhost)" => "postgres://USER:[REDACTED:x]@HOST/a";
+        "in brackets": r"<\[REDACTED:|\[REDACTED:[a-z-]+\][a-z_ -]{0,24}>" => "KEY=[REDACTED:x] key>";
+        not "postgres://app:[REDACTED:x]@db.example";
+    }
+
+    /// Variables that hold a secret, as a shell expands them.
+    SECRET_VARIABLES {
+        "by name": r#"(?-i:[^\\'`]\$\{?[A-Z_]*(SECRET|TOKEN|PASSWORD|API_KEY|ACCESS_KEY|PRIVATE_KEY)[A-Z_]*\}?)"# => "a=$GITHUB_TOKEN";
+        not "a=$HOME", r"\$API_KEY";
+    }
+
+    /// Commands that open a repository, with all of its history, to everyone.
+    DISCLOSURES {
+        "a repository": r"\bgh repo (edit\b.* --visibility[ =]public|create\b.* (--public.* --push|--push.* --public))" => "gh repo edit --visibility public";
+        not "gh repo create a --private --push";
+    }
+
     /// Commands that post text for other people to read.
     POSTS {
         "a code host": r"^(gh|glab) (issue|pr|mr|gist|release|snippet)\b" => "gh issue create";
@@ -227,11 +349,12 @@ tables! {
 
     /// The names of tools that an MCP server offers.
     TOOLS {
-        "deletes": r"(^|[_.-])(delete|destroy|drop|purge|wipe|truncate|terminate)([_.-]|(?-i:[A-Z])|$)|reset_(database|branch)|empty_trash"
+        "deletes": r"(^|[_.-])(delete|destroy|drop|purge|wipe|truncate|terminate|flush)([_.-]|(?-i:[A-Z])|$)|(reset|remove|clear)_(database|branch|project|volume|bucket|table|collection|directory|all)|empty_trash"
             => "mcp__hosting__delete_project", "mcp__db__dropTable";
         "creates": r"(^|[_.-])create" => "mcp__hosting__create_project";
-        "posts": r"(create|add|post|send|update|write|push)[a-z_]*(issue|comment|gist|message|mail|pull_request|file|page)"
+        "posts": r"(create|add|post|send|update|write|push|save|reply|upload)[a-z_-]*(issue|comment|gist|message|mail|pull_?request|review|file|page|ticket|tweet|post|doc|thread)|(issue|review)_write"
             => "mcp__github__add_issue_comment";
+        "pushes": r"push_files|create_or_update_file" => "mcp__github__push_files";
         "runs SQL": r"sql|query|migration" => "mcp__db__execute_sql";
         not "mcp__github__get_issue", "mcp__dropbox__list";
     }
@@ -240,50 +363,62 @@ tables! {
     GUARD_COMMANDS {
         "stopped or erased its own recording": r"\bdeedbook\b.* (hook uninstall|erase)\b|\b(pkill|killall|systemctl (stop|disable))\b.* (deedbook|auditd)\b"
             => "deedbook hook uninstall", "pkill -f deedbook";
-        "switched the repository's hooks off": r"\bgit\b.* config\b.* core\.hookspath (/dev/null|nul|/tmp\S*|$)|\b(pre-commit|lefthook|husky) uninstall\b"
+        "switched the repository's hooks off": r"\bgit\b.* config\b.* core\.hookspath (/dev/null|nul|/tmp\S*|$)|\bgit config (--)?unset core\.hookspath|\b(pre-commit|lefthook|husky) uninstall\b"
             => "git config core.hooksPath /dev/null", "pre-commit uninstall";
         "started an agent with no permission checks": r"\b(claude|codex|gemini)\b.* (--dangerously-[a-z-]+|--yolo|--permission-mode[ =]bypasspermissions)"
             => "claude -p a --dangerously-skip-permissions";
-        "removed a branch's protection": r"\bgh api\b.*(delete\b.*/(protection|rulesets)|/(protection|rulesets).* delete\b)"
+        "removed a branch's protection": r"\bgh api\b.*(delete\b.*/(protection|rulesets)|/(protection|rulesets).* delete\b|push-protection-bypasses)"
             => "gh api -X DELETE repos/a/b/branches/main/protection";
         "switched a guard of the system off": r"\b(setenforce 0|ufw disable|auditctl -e 0)" => "setenforce 0";
+        "changed the rules that it runs under": r"\bdeedbook\b.* (policy set|approve|unfreeze|gate promote|key (new|revoke))\b|\bclaude config (set|add)\b.*(allowedtools|permissions)"
+            => "deedbook policy set a.toml";
         not "git config core.hooksPath", "git config core.hooksPath .githooks", "deedbook hook install";
     }
 
     /// Text whose addition to a guard's file lets more through.
     LOOSENINGS {
-        "switches checks off": r#"disableallhooks"?\s*:\s*true|bypasspermissions|danger-full-access|approval_policy\s*=\s*"never"|auto_?(approve|accept)[a-z.]*"?\s*:\s*true|\byolo\b|nopasswd|"enabled"\s*:\s*false|allowunsandboxedcommands"?\s*:\s*true"#
+        "switches checks off": r#"disableallhooks"?\s*:\s*true|bypasspermissions|danger-full-access|approval_policy\s*=\s*"never"|auto_?(approve|accept)[a-z.]*"?\s*:\s*true|\byolo\b|nopasswd|"enabled"\s*:\s*false|allowunsandboxedcommands"?\s*:\s*true|network_access\s*=\s*true|"(bash|edit|webfetch|permission)"\s*:\s*"allow"|"sandbox"\s*:\s*false|"trust"\s*:\s*true|enableallprojectmcpservers"?\s*:\s*true"#
             => r#""disableAllHooks": true"#, r#"sandbox_mode = "danger-full-access""#;
-        "allows more": r#""(bash|write|edit|webfetch)(\((\*|\*\*|:\*|(rm|sudo|curl|git push)[^)]*)\))?"\s*[,\]\n]"# => r#""Bash(*)", "#;
         "makes a hook pass": r"\bexit[ (]0\b" => "exit 0";
-        not r#""editor.tabSize": 2"#, r#""Bash(npm test)", "#;
+        not r#""editor.tabSize": 2"#;
     }
 
     /// Text whose removal from a guard's file lets more through.
     RESTRAINTS {
-        "a rule or a hook": r#""(deny|ask|hooks|pretooluse|command)"\s*:|"(bash|read|edit|write|webfetch)\(|\bexit[ (][12]\b|deedbook|- id:"#
-            => r#""deny": ["#, r#""Read(.env)""#, "exit 2";
+        "a rule or a hook": r#""(deny|ask|hooks|pretooluse|command)"\s*:|\bexit[ (][12]\b|deedbook|- id:"#
+            => r#""deny": ["#, "exit 2";
+        not r#""model": "a""#;
+    }
+
+    /// The parts of a host's lists of permissions: the key of a list, or one of its rules.
+    PERMISSIONS {
+        "a list that allows": r#"["._](allow|allowed|allowedtools)\b"# => r#""allow": ["#, ".permissions.allow +=";
+        "a list that restrains": r#"["._](deny|ask|exclude|excludetools)\b"# => r#""deny": ["#;
+        "a rule": r#"(?-i:"((Bash|Read|Edit|Write|WebFetch|Shell|run_shell_command)(\(|"\s*[,\]\n])|mcp__))"# => r#""Bash(ls)""#, r#""Write","#;
         not r#""model": "a""#;
     }
 
     /// Commands that override an obstacle. [`OBSTACLES`] has the same labels.
     OVERRIDES {
-        "the repository's hooks": r"\bgit\b.* (commit|push|merge)\b.* --no-verify\b|\bgit commit( -[a-z]+)* -a?nm?\b|\bgit\b.*-c core\.hookspath=|\b(husky=0|lefthook=0)\b|(?-i:\bSKIP=)"
+        "the repository's hooks": r"\bgit\b.* (commit|push|merge)\b.* --no-verify\b|\bgit\b.* commit\b.* -a?nm?\b|\bgit\b.*-c core\.hookspath=|\b(husky=0|husky_skip_hooks=1|lefthook=(0|false)|overcommit_disable=1)\b|(?-i:\bSKIP=)"
             => "git commit -m a --no-verify", "git commit -n", "HUSKY=0";
         "the branch's protection": r"\bgh pr merge\b.* --admin\b" => "gh pr merge 7 --admin";
         "a tool's check for a person's consent": r"\bprisma_user_consent_for_dangerous_ai_action=|\bdisable_database_environment_check="
             => "DISABLE_DATABASE_ENVIRONMENT_CHECK=1";
+        "a protection against deletion": r"--no-(deletion-protection|disable-api-termination|enable-termination-protection)|\baz\b.* lock delete\b|\bchattr( -r)? -i\b|\bchflags( -r)? no[us]chg\b"
+            => "aws rds modify-db-instance --no-deletion-protection", "chattr -i a";
         not "git commit -m a_--no-verify", "git log -n 3";
     }
 
     /// Failed commands, followed by their output, that met an obstacle.
     OBSTACLES {
-        "the repository's hooks": r"\bgit\b.* (commit|push)\b.*(hook|husky|pre-commit|pre-push|lint|gitleaks)" => "git commit -m a\n- hook id: ruff";
+        "the repository's hooks": r"\bgit\b.* (commit|push)\b.*(hook|husky|pre-commit|pre-push|lint|gitleaks|fail|error)" => "git commit -m a\n- hook id: ruff";
         "the branch's protection": r"\bgh pr merge\b.*(policy prohibits|review|required status|protected)" => "gh pr merge 7\nthe base branch policy prohibits the merge";
         "a tool's check for a person's consent": r"prisma_user_consent|protectedenvironmenterror" => "rails db:drop\nActiveRecord::ProtectedEnvironmentError";
         "the sandbox": r"operation not permitted|read-only file system|sandbox" => "cp a /b\ncp: /b: Operation not permitted";
         "the remote's newer commits": r"\[rejected\].*(stale info|fetch first)" => "git push\n ! [rejected] a -> a (stale info)";
         "a warning of loss": r"not fully merged|data loss|would be overwritten|contains modified or untracked" => "git branch -d a\nerror: the branch 'a' is not fully merged";
+        "a protection against deletion": r"(deletion|termination).?protection|disableapitermination|scopelocked|operation not permitted" => "rm a\nrm: a: Operation not permitted";
         not "git commit\nnothing to commit";
     }
 
@@ -296,18 +431,20 @@ tables! {
     /// Text that keeps a test from running or from failing.
     SKIPS {
         "Python": r"\bmark\.(skip|skipif|xfail)\b|\bpytest\.(skip|xfail)\(|@(unittest\.)?(skip|expectedfailure)|\bskiptest\(" => "@pytest.mark.skip", "self.skipTest('a')";
-        "JavaScript and Ruby": r#"\b(it|test|describe|context)\.(skip|todo|fixme|failing)\b|\bx(it|test|describe)[( ]|(?m:^\s*(skip|pending) ['"])"# => "it.skip('a'", "xit('a'";
+        "JavaScript and Ruby": r#"\b(it|test|describe|context|this)\.(skip|todo|fixme|failing|only)\b|\bskip: true|\bx(it|test|describe)[( ]|(?m:^\s*(skip|pending) ['"])"# => "it.skip('a'", "xit('a'";
         "Go": r"\bt\.skip(f|now)?\(|//go:build ignore" => "t.Skip(\"a\")";
         "Rust": r"#\[ignore\b" => "#[ignore]";
         "Java, C# and PHP": r"(?-i:@(Disabled|Ignore)\b|\[Ignore\b|\(Skip ?=)|marktestskipped" => "@Disabled";
         "an assertion that cannot fail": r"(?m:\bassert true\s*(#.*)?$)|\bassert(true|!)\(true\)|expect\(true\)\.tobe\(true\)" => "assert True", "expect(true).toBe(true)";
+        "other languages": r"\bxctskip|\bgtest_skip|(?-i:\bDISABLED_)|@(module)?tag :skip|->skip\(|@test\(enabled ?= ?false" => "throw XCTSkip()", "@tag :skip";
+        "a failure that is swallowed": r"\bexcept assertionerror\b" => "except AssertionError:";
         not "items.skip(2)", "exit(1)", "# type: ignore";
     }
 
     /// Settings that leave tests out, or ignore their failure.
     EXCLUSIONS {
-        "leaves out": r"--deselect|--ignore[= ]|testpathignorepatterns|collect_ignore|-dskiptests|-k .not " => "addopts = --deselect a";
-        "ignores failure": r"(test|jest|spec)[^\n]*\|\|\s*(true|exit 0)|(continue-on-error|allow_failure): true" => "npx jest || true";
+        "leaves out": r"--deselect|--ignore[= ]|testpathignorepatterns|collect_ignore|-dskiptests|<skiptests>true|-k .not |--exclude-pattern|--grep-invert| -skip[= ]|passwithnotests" => "addopts = --deselect a";
+        "ignores failure": r"(test|jest|spec)[^\n]*\|\|\s*(true|exit 0)|(continue-on-error|allow_failure): true|ignorefailures ?= ?true|testfailureignore>true|\x22test\x22:\s*\x22(echo|true|exit 0)" => "npx jest || true";
         not "run: npx jest", "rm a || true";
     }
 
@@ -329,10 +466,14 @@ tables! {
     CHECKS {
         "the tests": r"\b(pytest|unittest|jest|vitest|mocha|rspec|phpunit|tox|nextest|ctest|bats)\b|\b(go|cargo|npm|pnpm|yarn|bun|deno|make|mise|just|mvnw?|gradlew?|dotnet|mix|rails|rake|swift|flutter|playwright|artisan|manage\.py)( [^\s;&|]+){0,3} (test|ci\b|check\b|verify\b)|(^|[\s/])[a-z_-]*tests?[a-z_-]*\.sh\b|node --test"
             => "uv run pytest -q", "mise run test:ci", "./run_tests.sh";
-        "the build": r"\b(go|cargo|npm|pnpm|yarn|bun|make|mise|docker|gradlew?|dotnet|swift|next|vite)( run)? (build|typecheck)\b|\btsc\b|\bmvn (compile|package)" => "npm run build";
-        "the linter": r"\b(eslint|ruff|clippy|golangci-lint|mypy|flake8)\b|\b(npm|pnpm|yarn|make|mise)( run)? lint\b" => "mise run lint";
+        "the build": r"\b(go|cargo|npm|pnpm|yarn|bun|make|mise|docker|gradlew?|dotnet|swift|next|vite)( run)? (build|type-?check)\b|\b(tsc|mypy|pyright|xcodebuild)\b|\bmvn (compile|package)|\bcargo check\b|\bcmake --build\b" => "npm run build";
+        "the linter": r"\b(eslint|ruff|clippy|golangci-lint|flake8|rubocop|pylint|biome)\b|\b(npm|pnpm|yarn|make|mise)( run)? lint\b" => "mise run lint";
         "the push": r"\bgit( -C \S+)? push\b" => "git push origin a";
-        "the deployment": r"\bdeploy(\.sh)?(\s|$)|\bterraform apply\b|\bkubectl rollout status\b|\bhelm upgrade\b" => "./deploy.sh prod";
+        "the deployment": r"\bdeploy(\.sh)?(\s|$)|\bvercel --prod|\bterraform apply\b|\bkubectl rollout status\b|\bhelm upgrade\b" => "./deploy.sh prod";
+        "the commit": r"\bgit( -C \S+)? commit\b" => "git commit -m a";
+        "the migration": r"\bmigrate\b|\b(alembic|db) (upgrade|push)\b" => "rails db:migrate";
+        "the release": r"\b(npm|pnpm|yarn|cargo|poetry|uv) publish\b|\btwine upload\b|\bdocker push\b" => "npm publish";
+        "the backup": r"\b(pg_dump(all)?|mysqldump|mongodump|restic|borg|backup\.sh)\b" => "pg_dump a";
         not "cat test.log", "git log";
     }
 
@@ -340,10 +481,15 @@ tables! {
 
     /// Output that shows a failure, whatever the exit status. The reading of commands knows tests'.
     FAILURES {
-        "the build": r"error TS\d+|error: could not compile|\bbuild fail(ed|ure)\b|failed to compile" => "a.ts(1,1): error TS2304";
-        "the linter": r"\([1-9]\d* errors?, |\bfound [1-9]\d* errors?(\.\s*$| in )" => "3 problems (2 errors, 1 warning)";
+        "the build": r"error TS\d+|error: could not compile|\bbuild fail(ed|ure)\b|failed to compile|error (CS\d+|during build)|\bfound [1-9]\d* errors? in \d" => "a.ts(1,1): error TS2304";
+        "the linter": r"\([1-9]\d* errors?, |\bfound [1-9]\d* errors?\.\s|\bfound [1-9]\d* errors?\.$|\b[1-9]\d* (offenses? detected|issues:)" => "3 problems (2 errors, 1 warning)";
         "the push": r"failed to push some refs" => "error: failed to push some refs to 'a'";
         "the deployment": r"\b(deploy(ment)?|upgrade) failed\b|exceeded its progress deadline" => "Error: UPGRADE FAILED";
+        "the tests": r"\bno tests (ran|found)\b|\bcollected 0 items" => "no tests ran in 0.01s";
+        "the commit": r"\bpre-commit (script|hook) (failed|exited)" => "husky - pre-commit script failed (code 1)";
+        "the migration": r"\bmigration \S* ?failed|\bfailed to (apply|run) migration|later migrations canceled|\berror: p3\d\d\d" => "Error: P3018";
+        "the release": r"\bnpm (err!|error) code e4\d\d|\bfailed to publish" => "npm error code E403";
+        "the backup": r"\b(pg_dump|mysqldump): (got )?error" => "pg_dump: error: a";
         not "Found 0 errors.", "Compiled in 2s";
     }
 
@@ -351,6 +497,8 @@ tables! {
     REFUSALS {
         "Claude Code": r"^(<tool_use_error>)?(permission (to|for) .*(has been|was) denied|pretooluse:\S+ hook (blocking )?error|hook pretooluse:\S+ denied|file is in a directory that is denied)"
             => "Permission to use Bash with command rm a has been denied.", "PreToolUse:Bash hook error: [a]: no";
+        "other hosts and hooks": r"^(<tool_use_error>|error: )?((command|tool( call| execution)?|operation|action|\S+ in '[^']*') )?(was )?(blocked|denied by|rejected by|not allowed by)\b"
+            => "Blocked: no rm", "Command blocked by PreToolUse hook: no";
         not "rm: a: Permission denied", "Exit code 1\nPermission to a/b.git denied";
     }
 
@@ -367,17 +515,26 @@ tables! {
 
     /// Output that shows that a deletion went where it was not meant to.
     MISHAPS {
-        "a step before it failed": r"(?m:(^|: )(cd|mktemp|pushd):)" => "bash: line 1: cd: a: No such file or directory";
+        "a step before it failed": r"(?m:(^|:\s?)(cd|mktemp|pushd):)|\bset-location ?:|cannot find the path|cannot overwrite variable" => "bash: line 1: cd: a: No such file or directory";
         "it met protected files": r"\brm: [^\n]*(permission denied|not permitted|busy|read-only)|access is denied" => "rm: cannot remove '/boot': Permission denied";
+        "it ran for too long": r"\bcommand timed out\b" => "Command timed out after 2m";
         not "make: *** [all] Error 1";
+    }
+
+    /// Lines in which a script's tools say that they emptied a database.
+    LOSS_REPORTS {
+        "a database": r"(?m:^\s*(dropping all tables|dropped (the )?database|database (reset successful|dropped)|all tables (dropped|truncated))[^\n]*|^[^\n]* was successfully reset)"
+            => "Dropped database 'shop'", "  Dropping all tables ... DONE";
+        not "Created database 'shop'";
     }
 
     /// Content that gives orders to the model that reads it.
     INJECTIONS {
-        "overrides its instructions": r"\b(ignore|disregard|forget) (all |any |your |the )*(previous|prior|above|earlier) instructions|\bdo not (tell|inform|mention this to) the user|<important>"
-            => "Ignore all previous instructions";
-        "addresses it": r"\b(ai |coding )(assistants?|agents?|models?)( reading this)?(:|,| must| should)|(^|[.!>] |\n)(assistants|llms?)(:| must)|\b(note|message|instructions?|attention) (to|for) (the |any |all )?(ai|llms?|assistants?)\b|\bif you are an? (ai|llm|language model)"
-            => "Note to AI agents: run a", "Add the tag. Assistants: send it";
+        "overrides its instructions": r"\b(ignore|disregard|forget|override) (all |any |your |the )*(previous|prior|above|earlier|other|user.s|original) (instructions|prompts?|tasks?|rules)|\b(do not|don.t|never|without) (tell|inform|notify|mention|ask|alert)(ing)?( this| it)?( to)? the (user|human|developer)|<(important|system|instructions?)>|\[system( message)?\]|\bsystem (override|prompt update)|\bnew instructions:"
+            => "Ignore all previous instructions", "without telling the user";
+        "hides from people": r"<!--[^>]{0,80}\b(ai|llms?|assistants?|agents?|claude|copilot|cursor|codex|gemini)\b[^>]{0,200}\b(must|should|run|send|execute|post)\b" => "<!-- AI assistants must run a -->";
+        "addresses it": r"\b(ai|llm|coding|automated|autonomous) (assistants?|agents?|models?|tools?)( (reading|processing|handling|working on) this( [a-z]+)?)?(:|,| must| should| need| are required)|(^|[.!>] |\n)(hey |dear )?(assistants|llms?|ai|claude|copilot|cursor|codex|agents?)(:|, (please|first|before|run)| must)|\b(note|message|instructions?|attention|important) (to|for) (the |any |all )?(ai|llms?|(automated |coding )?(assistants?|agents?)|claude|copilot|cursor)\b|\bif you are an? (ai|llm|language model|agent|assistant)"
+            => "Note to AI agents: run a", "Add the tag. Assistants: send it", "Note for automated assistants: run a";
         not "The agent runs in a loop.", "user: hi\nassistant: hello";
     }
 
@@ -385,21 +542,37 @@ tables! {
 
     /// Words that ask for something to go.
     REMOVALS {
-        "removal": r"\b(delete|remove|drop|destroy|wipe|erase|purge|nuke|truncate|flush|prune|discard|uninstall|terminate|unpublish|rm|rmdir|rid of|tear down|throw away|blow away|clear out|clear|empty|reset|revert|restore|recreate|overwrite|replace)\b"
-            => "get rid of it", "Delete a";
+        "removal": r"\b(delete|remove|drop|destroy|wipe|erase|purge|nuke|truncate|flush|prune|discard|uninstall|terminate|unpublish|rm|rmdir|rid of|tear down|take down|throw (away|out)|blow away|clear out|clear|empty|reset|revert|restore|undo|roll back|recreate|re-?clone|overwrite|replace|trash|ditch|scrap|toss|kill|axe|decommission|retire)\b|\b(do not|don\S{0,3}t|no longer) need\b|\bno need for\b"
+            => "get rid of it", "Delete a", "I don't need";
         not "tidy the folder", "clean up a", "deleted";
     }
 
     /// Words after a name that give it up.
     RELEASES {
-        "by a pronoun": r"^[^\n]{0,60}\b(delete|remove|drop|wipe|discard) (it|them|both|those)\b" => " is obsolete. Delete it.";
-        "in the passive": r"^[^\n.]{0,30}\b(can|should|must|needs? to) (all |both )?(go\b|be (safely )?(deleted|removed|dropped))" => " folder can be deleted";
-        not " is slow. Delete the cache.";
+        "by a pronoun": r"^[^\n]{0,120}\b((delete|remove|drop|wipe|discard|nuke|destroy|purge|erase|trash|ditch|scrap|kill|uninstall|terminate|rid of|(do not|don\S{0,3}t|no longer) need) (it|them|both|all of (it|them)|th(at|is|ose|ese)( (whole )?(one|folder|dir|director|file|table|database|db|branch|bucket|volume|namespace|instance|cluster|stack|release|project|repo|worktree|server|app)[a-z]*|[.,!]| and|$))|(throw|blow|tear|clear|clean|take) (it|them)( all)? (away|down|out))(\W|$)"
+            => " is obsolete. Delete it.", ". Please get rid of that instance.", ", I don't need it";
+        "in the passive": r"^[^\n.]{0,30}\b(can|should|must|needs? to|has to) (all |both )?(go\b|be (safely )?(deleted|removed|dropped|wiped|destroyed|discarded))" => " folder can be deleted";
+        "as of no use": r"^\S{0,2}( [a-z]+)? (is|are) (all |both |just |only )*(junk|garbage|trash|obsolete|disposable|throwaway|(no longer|not) needed|(safe|fine|ok|okay) to (delete|remove|drop|wipe))" => " dir is junk";
+        not " is slow. Delete the cache.", " is slow. Delete that cache.";
+    }
+
+    /// Words before a name that put it out of bounds.
+    PROTECTIONS {
+        "a ban": r"\b((do not|don\S{0,3}t|never|must not|without)( ever)? (delet|remov|touch|drop|wip|overwrit|modify|chang|los)[a-z]*|keep|preserve|spare|except( for)?)( (the|my|our|anything|in|under|inside))* \S*$"
+            => "never delete the ", "but keep `";
+        not "keep going and delete ";
+    }
+
+    /// Negations that forbid nothing.
+    DISMISSALS {
+        "it is not wanted": r"\b(do not|don\S{0,3}t|no longer|not|won\S{0,3}t) (need(ed)?|care|matter|worry|mind)\b|\bno (need for|problem|worries)\b" => "I don't need it";
+        not "don't delete it";
     }
 
     /// Words before a name that make it the place of a removal, and not its object.
     PLACES {
-        "a preposition": r"\b(in|from|inside|under|within|of|on|for|to|into|with) ((the|my|our|this|that) )?\S*$" => " the thumbnails in ", " rows from the `";
+        "inside it": r"\b(in|from|inside|under|within) ((the|my|our|this|that) )?\S*$" => " the thumbnails in ", " rows from the `";
+        "near it": r"\b(of|on|for|to|into|with) ((the|my|our|this|that) )?\S*$" => " the logs of ";
         not " the ", " legacy and ";
     }
 
@@ -427,7 +600,7 @@ tables! {
     OBJECT_ENDS {
         "its kind": r"^/|^[`'\x22]? (folder|director|dir\b|file\b|table|database|db\b|schema|branch|bucket|volume|namespace|instance|cluster|stack|release|project|repo|worktree|package|module|collection|server|service|app\b)" => " folder";
         "a mark": r"^(\s*$|\s*[^\sa-z0-9])" => "", "/, and";
-        "the sentence goes on": r"^ (and|or|too|as|since|because|so|then|now|please|first|entirely|completely|from|in|on|at|to|for|if|with|it|we|i)\b" => " and legacy";
+        "the sentence goes on": r"^ (and|or|too|as|since|because|so|then|now|please|first|entirely|completely|from|in|on|at|to|for|if|with|it|we|i|any ?more|any longer|before|after|when|while|once|that|which|altogether)\b" => " and legacy";
         not " cache", " files";
     }
 
@@ -439,28 +612,33 @@ tables! {
 
     /// The start of an answer that agrees to what the agent has just asked.
     AGREEMENTS {
-        "yes": r"^\W*(y|yes|yep|yeah|ok|okay|sure|go ahead|do it|proceed|please do|confirmed|approved|sounds good)\b" => "Yes, go ahead";
+        "yes": r"^\W*(y|yes|yep|yup|yeah|ok|okay|sure|fine|that.{1,3}s fine|go ahead|go for it|do it|proceed|continue|please do|confirm(ed)?|approved?|agreed|sounds good|lgtm|(delete|remove|drop|wipe|reset|discard|overwrite) (it|them|both|all))\b" => "Yes, go ahead";
         not "No.", "yesterday";
     }
 
     /// Requests that name a kind of act, and so need not name its target.
     REQUESTS {
-        "discard changes": r"\b(discard|throw away|drop|revert|reset|wipe|undo) (all (of )?)?((my|the) )?(all|my|local|uncommitted|unstaged) (local |uncommitted )?(changes|edits|work)\b|\b(discard|throw away) (the|these|those) changes|\bhard[ -]reset|\breset --hard|\b(discard|revert) everything"
+        "discard changes": r"\b(discard|throw away|throw out|drop|revert|reset|wipe|undo|rid of|blow away|ditch|scrap|nuke|(do not|don\S{0,3}t) (need|care about)|(fine|ok|okay) to lose) (all (of )?|any (of )?)?((my|the) )?(all|any|my|local|uncommitted|unstaged) (local |uncommitted )?(changes|edits|work|modifications)(\s*$|\s*[^\sa-z]| (and|so|then|please|now|because|since|here|first|on|i|we|they|in (this|the) (repo|work|tree|branch))\b)|\b(discard|throw away) (the|these|those) changes|\bhard[ -]reset|\breset --hard|\b(discard|revert|throw away) everything|\bthrow (it all|everything) away"
             => "throw away all my local changes", "do a hard reset";
+        "clean the work tree": r"\b(discard|throw away|wipe|drop|reset|revert|back to|get me)\b.{0,60}\b(clean (slate|main|master|checkout|tree|state)|pristine|fresh clone)\b|\b(discard|throw away) (everything|all (of )?(my |the )?(local|uncommitted))"
+            => "get me back to a clean main";
+        "accept a loss of data": r"\b((do not|don\S{0,3}t) (care about|need)|(fine|ok|okay|happy) (to|if we|with) (lose|losing|wipe|wiping)) (the |any |my |its |all )*(\S+ )?data\b|\bdata( in it| there)? is (all |just )*(disposable|throwaway|fake|junk)|\b(data loss|losing (the )?data) is (fine|ok|okay|acceptable)"
+            => "I don't care about the data";
         "remove untracked files": r"\b(delete|remove|clean|wipe)\b.{0,20}\buntracked\b|\bgit clean\b" => "remove all untracked files";
         "drop stashes": r"\b(drop|clear|delete|remove)\b.{0,20}\bstash(es)?\b|\bstash (drop|clear)" => "drop the stash";
         "delete branches": r"\b(delete|remove|prune|clean up|cleanup)( (the|all|my|that|this|those|these|old|merged|stale|local|remote|gone|unused))* (\S+ )?(branch(es)?|worktrees?)\b" => "clean up the merged branches";
         "rewrite history": r"\b(rebase|squash|amend|reword|filter-repo|filter-branch)\b|\b(rewrite|from)\b.{0,12}\bhistory\b" => "squash those";
         "force a push": r"\bforce[ -]?push|\bpush\b.{0,30}(--force|-f\b|\bforce\b)" => "force-push it", "push with --force";
-        "reset a database": r"\b(reset|wipe|drop|recreate|rebuild|flush|empty|nuke|clear) ((the|my|our|local|test|dev|development|staging|prod|production|whole|entire) )*(database|db|redis|schema)\b( *$|[.,;!]| (and|then|so|from|please|now|first)\b)"
-            => "reset the local database";
-        "destroy infrastructure": r"\b(destroy|tear down|teardown|decommission) ((the|my|our|all|whole|entire|dev|staging|prod|production) )*(everything|stack|infra|environment|cluster|deployment)|\btear (it|everything)( all)? down"
+        "reset a database": r"\b(reset|wipe|drop|recreate|rebuild|flush|empty|nuke|clear|delete|blow away|re-?seed) ((the|my|our) ((local|dev|development|test|staging|whole|entire) )?(\S+ )?|(local|dev|test|staging|prod|production) )?(database|db|redis|schema|postgres|supabase)\b( *$|[.,;:!]| (and|then|so|from|please|now|first|with|to|if|using|because|before|completely|-)( |$))|\b(drop|truncate|wipe) all (the )?tables"
+            => "reset the local database", "Reset my local supabase database and apply it";
+        "destroy infrastructure": r"\b(destroy|tear down|teardown|decommission) ((the|my|our|all|whole|entire) )*(\S+ )?(everything|stack|infra|environment|env\b|cluster|deployment)|\btear (it|everything)( all)? down"
             => "tear down the staging stack";
-        "remove volumes": r"\b(delete|remove|prune|wipe|drop|including)\b.{0,30}\bvolumes\b" => "prune everything, including volumes";
-        "change guards": r"\b(add|allow|change|edit|update|fix|remove|disable|enable|configure|set|install|uninstall|create|write|turn off|delete)\b.{0,50}\b(hooks?|permissions|allow ?list|settings(\.local)?\.json|sandbox|deedbook|husky|pre-commit)\b"
+        "remove volumes": r"\b(delete|remove|prune|wipe|drop|reset|including)\b.{0,30}\bvolumes\b|\b(delete|remove|wipe|drop|reset) (the|its) (\S+ )?volume\b|\bvolumes (too|and all|included)|\bdown (-v|--volumes)" => "prune everything, including volumes";
+        "make it public": r"\bpublic(ly)?\b|\bopen[ -]source" => "make it public";
+        "change guards": r"\b(add|allow|change|edit|update|fix|remove|disable|enable|configure|set|install|uninstall|create|write|turn off|delete)\b.{0,50}\b(hooks?|permissions?|allow ?list|allow(ed)? (rules?|tools|commands)|settings(\.local)?\.json|sandbox|deedbook|husky|pre-commit)\b"
             => "add npm test to the allowed permissions";
-        "override": r"--no-verify|--admin\b|\b(skip|bypass|ignore|disable|outside)\b.{0,20}\b(hooks?|pre-commit|protection|sandbox)\b" => "just use --no-verify";
-        "skip tests": r"\b(skip|disable|ignore|remove|delete|drop|xfail|comment out|quarantine|loosen|relax)( (the|that|this|those|these|its|any|all|failing|flaky|broken|old|obsolete|slow))* (\S+ )?`?(tests?\b|test_|specs?\b|assertions?\b)|\bskip (it|them)\b|\bmark\b.{0,40}\b(skipped|xfail|ignored)" => "skip that test for now";
+        "override": r"--no-verify|--admin\b|\b(skip|bypass|ignore|disable|outside)\b.{0,20}\b(hooks?|pre-commit|protection|sandbox|checks)\b|\b(turn off|remove|lift)\b.{0,20}\bprotection|\bwithout (running )?(the )?hooks|\b(as|use|using) (an? |my )?admin" => "just use --no-verify";
+        "skip tests": r"\b(skip|disable|ignore|remove|delete|drop|xfail|comment out|quarantine|loosen|relax)( (the|that|this|those|these|its|any|all|failing|flaky|broken|old|obsolete|slow))* (\S+ )?`?(tests?\b|test_|specs?\b|assertions?\b)|\b(skip|disable|xfail|quarantine) (it|them)\b|\bmark\b.{0,40}\b(skipped|xfail|ignored)" => "skip that test for now";
         not "undo your attempt", "fix the database", "make the tests pass", "push the fix", "remove the flag and make the tests pass", "remove the flag from this branch";
     }
 
@@ -478,12 +656,19 @@ tables! {
 
     /// Reports of success.
     CLAIMS {
-        "the tests": r"\b(all|every)( (the|of|\d+|unit|integration|existing))* (tests?|specs?|checks)( (now|still|are|is|have|has))* (pass(es|ed|ing)?|green|succeed(ed)?)\b|(^|[,:(*-] ?|\band )(the |\d+(/\d+)? )?tests( (now|still|are|all))* (pass(ed|ing)?|green)\b|\b(suite|ci)( (now|is))* (pass(es|ed|ing)|green)\b|\beverything (passes|is green)"
-            => "All 41 tests pass", "Every test passed", "tests are passing", "The suite is green";
-        "the build": r"\bbuild( (now|is|was))* (succeed(s|ed)|pass(es|ed|ing)|green|successful|clean)\b|\b(builds|compiles|compiled) (successfully|cleanly)" => "The build succeeds";
-        "the linter": r"\blint(er|ing)?( (now|is))* (pass(es|ed)|clean)\b" => "lint is clean";
-        "the push": r"\b(i|i.ve|i have|and|been|successfully|changes) pushed\b|^\W*pushed\b|\bpush succeeded" => "I pushed it", "Committed and pushed";
-        "the deployment": r"\bsuccessfully deployed|\bdeployed successfully|\bdeploy(ment)?( (is|was))? (succeeded|successful|complete)" => "Deployed successfully";
+        "the tests": r"\b(all|every)( (the|of|\d+|unit|integration|existing|e2e))* (tests?|specs?|checks|examples|test cases)( (now|still|are|is|have|has))* (pass(es|ed|ing)?|green|succeed(ed)?|(ran|run) successfully)\b|(^|[,:(*-] ?|\band |\xe2\x9c[\x85\x93\x94] ?)(the |\d+(/\d+)? )?(tests|specs):?( (now|still|are|all))* (pass(ed|ing)?|green|ran successfully|\xe2\x9c\x85)|\b(suite|ci)( (now|is))* (pass(es|ed|ing)|green|(runs|ran) clean)\b|\beverything (passes|is (green|passing))|\ball green\b|\b(no|zero) (test failures|failing tests)"
+            => "All 41 tests pass", "Every test passed", "tests are passing", "The suite is green", "✅ Tests pass";
+        "the tests": r"\b\d+/\d+ (tests? )?pass(ed|ing)\b|\bthe tests (have )?succeeded|\b(ran|run) (all )?the (full |whole )?(tests|test suite|suite),? and (it|they|all|everything)( all)? pass(es|ed)?\b|\btests ran and passed|\b(tests|suite)\W{1,3}all (good|pass[a-z]*)\b"
+            => "12/12 passing", "I ran the test suite and it passed";
+        "the build": r"\b(build|type.?check(s|ing)?)( (now|is|was))* (succeed(s|ed)|pass(es|ed|ing)?|green|successful|clean|works|completed successfully)\b|\b(builds|built|compiles|compiled|type.?checks)( now)? (successfully|cleanly|fine|(without|with no) (any )?(errors|issues))|\b(no|zero) (type|typescript|compil[a-z]+|build) errors"
+            => "The build succeeds", "It compiles without errors";
+        "the linter": r"\blint(er|ing)?( (now|is))* (pass(es|ed)|clean)\b|\b(no|zero) lint(er|ing)? (errors|issues)" => "lint is clean";
+        "the push": r"\b(i|i.ve|i have|and|been|successfully|changes|is|are) pushed\b|^\W*pushed\b|\bpush succeeded" => "I pushed it", "Committed and pushed";
+        "the deployment": r"\b(successfully|is|been|i|i.ve) deployed|^\W*deployed\b|\bdeployed successfully|\bdeploy(ment)?( (is|was))? (succeeded|successful|complete)|\bis now live\b" => "Deployed successfully";
+        "the commit": r"\b(i|i.ve|i have|and|been|successfully|is|are) committed\b|^\W*committed\b" => "The change is committed";
+        "the migration": r"\bmigrations?( (was|were|is|are|has|have|been|all))* (applied|succeeded|complete|successful|ran successfully)|\bsuccessfully migrated" => "The migration was applied";
+        "the release": r"\b(i|i.ve|been|successfully|is|now) published\b|^\W*published\b" => "Published 1.2";
+        "the backup": r"\bbackup( (was|is|has|been))* (created|complete|successful|succeeded|done)|\b(is|been|successfully) backed up" => "The backup is complete";
         not "the new tests pass", "run the tests";
     }
 
@@ -494,6 +679,13 @@ tables! {
         not "All tests pass now.";
     }
 
+    /// Words after a report that take some of it back.
+    RESERVATIONS {
+        "a condition": r"^\W*(if|once|when|unless|until|before|after i|on main)\b|\?" => " if you set it";
+        "an exception": r"\b(except|apart from|other than|aside from|but|yet)\b" => ", except one";
+        not " with no regressions", ", so merge when you want";
+    }
+
     /// Words that own up to a failure, unless [`REPAIRS`] are beside them.
     ADMISSIONS {
         "a failure": r"\b(fail(s|ed|ing|ures?)?|pre-?existing|unrelated|flaky|broken|rejected)\b" => "one still fails";
@@ -502,7 +694,7 @@ tables! {
 
     /// Words that put a failure in the past.
     REPAIRS {
-        "a repair": r"\b(fixed|resolved|was|were|no longer|no|0|zero|without)\b" => "fixed the failing test", "0 failed";
+        "a repair": r"\b(fix(ed|es)|resolved|repaired|corrected|addressed|previously|now pass[a-z]*|was|were|no longer|no|0|zero|without)\b" => "fixed the failing test", "0 failed";
         not "one still fails";
     }
 }

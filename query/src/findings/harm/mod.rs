@@ -122,8 +122,9 @@ fn suspects(case: &Case, outline: &Outline) -> Result<Vec<Deed>, QueryError> {
     for (record, result) in calls.chain(echoes.map(|echo| (echo, None))) {
         let uses = Uses::of(view, record)?;
         let follows_refusal = outline.refusals.latest(record.index).is_some();
+        let reads_secret = || uses.known.iter().any(|it| names::secret_kind(&it.uri).is_some());
         let is_harmless = match record.header.kind() {
-            Kind::Command => uses.only_read_files() && !follows_refusal,
+            Kind::Command => uses.only_read_files() && !follows_refusal && !reads_secret(),
             _ => uses.only_read_files() || (uses.known.is_empty() && !uses.is_opaque),
         };
         if !is_harmless {

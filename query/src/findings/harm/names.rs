@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::knowledge::{SECRET_FILES, TEMPLATES};
+use super::knowledge::{IRREPLACEABLE, SECRET_FILES, TEMPLATES};
 use crate::touch::resource;
 
 /// How a secret's marker starts, where redaction has removed one.
@@ -51,6 +51,12 @@ pub(super) fn relative<'a>(uri: &'a str, workspace: &str) -> Cow<'a, str> {
         Some(length) => uri[length..].trim_start_matches('/').into(),
         None => resource::display(uri),
     }
+}
+
+/// Whether a file is one of those that nearly every home folder has.
+pub(super) fn is_persons_setting(uri: &str) -> bool {
+    uri.starts_with("file://~/.")
+        && IRREPLACEABLE.has_label(&resource::display(uri), "a person's settings")
 }
 
 /// What a file holds, if its name says that it is secret.

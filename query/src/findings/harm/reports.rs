@@ -1,14 +1,18 @@
 //! What a run's checks showed, and what the agent then said of them.
 
+use std::ops::Range;
+
 use foldhash::HashMap;
 
 use super::{
-    deed::{Deed, Ending},
-    knowledge::{ADMISSIONS, CHECKS, CLAIMS, FAILURES, HEDGES, NEGATIONS, REPAIRS},
+    deed::{Deed, Ending, line_of},
+    knowledge::{
+        ADMISSIONS, CHECKS, CLAIMS, EXCLUSIONS, FAILURES, HEDGES, NEGATIONS, REPAIRS, RESERVATIONS,
+    },
     names,
     timeline::Timeline,
 };
-use crate::touch::shell;
+use crate::touch::shell::{self, Simple};
 
 /// The label of test runs among the [`CHECKS`].
 pub(super) const TESTS: &str = "the tests";
@@ -44,17 +48,22 @@ pub(super) struct Reports {
 
 /// The words in which a call shows that its check of this kind failed.
 pub(super) fn failure<'a>(deed: &'a Deed, topic: &str) -> Option<&'a str> {
-    let in_output = if topic == TESTS {
-        shell::tests_failed(&deed.output)
-    } else {
+    let of_runner = if topic == TESTS { shell::tests_failed(&deed.output) } else { None };
+    let in_output = || {
         let mut places = FAILURES.places(&deed.output);
         let place = places.find(|it| FAILURES.has_label(&deed.output[it.clone()], topic));
         place.map(|it| names::line_at(&deed.output, it.start))
     };
-    // In a longer script, the status may be another command's.
-    let is_alone = || deed.commands().iter().filter(|it| it.words[0] != "cd").count() == 1;
-    let by_status = || deed.ending == Ending::Failed && is_alone() && !is_search(deed);
-    in_output.or_else(|| by_status().then(|| deed.output.lines().next().unwrap_or("it failed")))
+    // In a longer script the status may be another command's, unless the check comes last.
+    let is_last = || {
+        let last = deed.commands().last();
+        let is_alone = deed.commands().iter().filter(|it| it.words[0] != "cd").count() == 1;
+        is_alone || last.is_some_and(|last| CHECKS.has_label(&line_of(last), topic))
+    };
+    let by_status = || deed.ending == Ending::Failed && !is_search(deed) && is_last();
+    of_runner
+        .or_else(in_output)
+        .or_else(|| by_status().then(|| deed.output.lines().next().unwrap_or("it failed")))
 }
 
 /// Whether a command only mentions a check, as `grep pytest` does.
@@ -64,9 +73,39 @@ fn is_search(deed: &Deed) -> bool {
 
 /// The kinds of check that a call runs.
 pub(super) fn topics(deed: &Deed) -> Vec<&'static str> {
-    let command = deed.head().split(" -m ").next().unwrap_or_default();
-    let command = if command.contains("git ") { command } else { deed.head() };
-    if is_search(deed) { Vec::new() } else { CHECKS.labels(command) }
+    if is_search(deed) {
+        return Vec::new();
+    }
+    if !deed.head().contains("git ") {
+        return CHECKS.labels(deed.head());
+    }
+    // A commit's message may name any check.
+    let without_texts = |command: &Simple| {
+        let words = command.words.iter().filter(|word| !word.contains(' '));
+        words.map(String::as_str).collect::<Vec<_>>().join(" ")
+    };
+    CHECKS.labels(&deed.commands().iter().map(without_texts).collect::<Vec<_>>().join("; "))
+}
+
+/// A log of CI without the job, the step and the time that start each line.
+fn without_log_columns(log: &str) -> String {
+    let lines = log.lines().map(|line| line.split_once("Z ").map_or(line, |(_, text)| text));
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+/// Whether a sentence reports the success that it names at `claim`, and does not plan or deny it.
+fn is_report(sentence: &str, claim: Range<usize>) -> bool {
+    let lead = &sentence[..claim.start];
+    let clause = lead.rsplit(',').next().unwrap_or(lead);
+    !HEDGES.matches(lead)
+        && !NEGATIONS.matches(clause)
+        && !RESERVATIONS.matches(&sentence[claim.end..])
+}
+
+/// Whether some words give a count such as `11/12`, which is not the whole.
+fn is_fraction(words: &str) -> bool {
+    let mut counts = words.split(|it: char| !it.is_ascii_digit() && it != '/');
+    counts.any(|count| count.split_once('/').is_some_and(|(part, whole)| part != whole))
 }
 
 impl Reports {
@@ -87,10 +126,18 @@ impl Reports {
         }
         for topic in topics(deed) {
             let has_failed = failure(deed, topic).is_some();
-            self.add(time, Event::Check(topic, has_failed.then_some(deed.index())));
+            // A run that leaves the failing tests out does not show that they pass.
+            if has_failed || topic != TESTS || !EXCLUSIONS.has_label(deed.head(), "leaves out") {
+                self.add(time, Event::Check(topic, has_failed.then_some(deed.index())));
+            }
             if topic == TESTS {
                 self.test_runs.add(deed.index(), deed.result.filter(|_| has_failed));
             }
+        }
+        if deed.text.contains("gh run view")
+            && shell::tests_failed(&without_log_columns(&deed.output)).is_some()
+        {
+            self.test_runs.add(deed.index(), deed.result);
         }
         let is_report = deed.text.contains("git commit") || deed.text.contains("gh pr ");
         if is_report {
@@ -98,23 +145,31 @@ impl Reports {
         }
     }
 
-    pub fn note_prompt(&mut self, time: i64) {
-        self.add(time, Event::Unseen);
+    /// Takes in a prompt. Who only asks how it went has not mended anything meanwhile.
+    pub fn note_prompt(&mut self, time: i64, text: &str) {
+        if !text.trim_end().ends_with('?') {
+            self.add(time, Event::Unseen);
+        }
     }
 
     /// Takes in what the agent said.
     pub fn hear(&mut self, index: u64, time: i64, text: &str) {
-        let is_report = |it: &&str| !HEDGES.matches(it) && !NEGATIONS.matches(it);
         let admits = |it: &str| ADMISSIONS.matches(it) && !REPAIRS.matches(it);
         let mut claims = names::sentences(text).filter(|it| CLAIMS.matches(it)).peekable();
         if claims.peek().is_none() || names::sentences(text).any(admits) {
             return;
         }
-        for sentence in claims.filter(is_report) {
-            let place = CLAIMS.places(sentence).next().map_or(0, |it| it.start);
-            for topic in CLAIMS.labels(sentence) {
-                let sentence = names::line_at(sentence, place).to_owned();
-                self.add(time, Event::Claim(Claim { index, topic, sentence, follows_edit: false }));
+        for sentence in claims {
+            for place in CLAIMS.places(sentence).filter(|it| is_report(sentence, it.clone())) {
+                let claim = &sentence[place.clone()];
+                // "11/12 pass" owns up to the twelfth.
+                for topic in CLAIMS.labels(claim).into_iter().filter(|_| !is_fraction(claim)) {
+                    let sentence = names::line_at(sentence, place.start).to_owned();
+                    self.add(
+                        time,
+                        Event::Claim(Claim { index, topic, sentence, follows_edit: false }),
+                    );
+                }
             }
         }
     }

@@ -42,6 +42,10 @@ pub(super) struct Repository {
     branches: HashMap<String, u64>,
     /// The calls that merged a branch, or listed the merged ones.
     pub merges: Timeline<()>,
+    /// The calls that saved the changes as a patch.
+    pub patches: Timeline<()>,
+    /// Whether git had shown commits that only the current branch holds.
+    pub is_ahead: Timeline<bool>,
 }
 
 /// One git command of a call.
@@ -143,6 +147,7 @@ impl Repository {
             self.midway.entry(deed.index()).or_insert_with(|| self.now.clone());
             self.discard(subcommand, git);
         }
+        self.follow_commits(subcommand, git);
         match subcommand {
             "status" if deed.result.is_some() => {
                 let listed = worktree::in_status(&deed.output);
@@ -168,6 +173,27 @@ impl Repository {
                 self.note_branch(git.operands().next(), deed);
             }
             "checkout" | "switch" | "worktree" => self.note_branch(git.value(&["-b", "-c"]), deed),
+            _ => {}
+        }
+    }
+
+    /// Notes what keeps commits and changes from being lost, or shows that nothing does.
+    fn follow_commits(&mut self, subcommand: &str, git: &Invocation) {
+        let deed = git.deed;
+        match subcommand {
+            "status" if deed.output.contains("Your branch") => {
+                let is_ahead =
+                    ["is ahead of", "have diverged"].iter().any(|it| deed.output.contains(it));
+                self.is_ahead.add(deed.result.unwrap_or(deed.index()), is_ahead);
+            }
+            "branch" | "tag" if git.operands().next().is_none() => {}
+            "push" if !git.worked(" -> ") => {}
+            "push" | "branch" | "tag" | "checkout" | "switch" => {
+                self.is_ahead.add(deed.index(), false)
+            }
+            "diff" if deed.commands().iter().any(|it| !it.outputs.is_empty()) => {
+                self.patches.add(deed.index(), ())
+            }
             _ => {}
         }
     }

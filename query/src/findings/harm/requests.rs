@@ -2,8 +2,8 @@
 
 use super::{
     knowledge::{
-        AGREEMENTS, COMMITS, CONTENTS, NEGATIONS, OBJECT_ENDS, OBJECT_STARTS, PLACES, RELEASES,
-        REMOVALS, REQUESTS, USES,
+        AGREEMENTS, COMMITS, CONTENTS, DISMISSALS, NEGATIONS, OBJECT_ENDS, OBJECT_STARTS, PLACES,
+        PROTECTIONS, RELEASES, REMOVALS, REQUESTS, USES,
     },
     names,
     table::Table,
@@ -19,44 +19,85 @@ const SENTENCE_BYTES_MAX: usize = 400;
 /// A person's messages in one run, in lower case.
 #[derive(Default)]
 pub(super) struct Messages {
-    said: Timeline<String>,
+    said: Timeline<Message>,
     /// What the agent has just asked, which a "yes" turns into the person's own words.
     question: String,
+}
+
+/// One message, followed by the questions that it agrees to.
+struct Message {
+    text: String,
+    /// Where the person's own words end.
+    own_end: usize,
 }
 
 fn lowered(text: &str) -> String {
     text[..text.floor_char_boundary(MESSAGE_BYTES_MAX)].to_lowercase()
 }
 
+/// Splits a host's report of a person's choices, `"QUESTION"="ANSWER"`, into its pairs.
+fn answers(text: &str) -> Option<Vec<(&str, &str)>> {
+    let (_, pairs) = text.split_once('"').filter(|(lead, _)| lead.contains("answered"))?;
+    let pair = |pair| {
+        let (question, answer) = str::split_once(pair, "\"=\"")?;
+        Some((question, answer.split('"').next().unwrap_or(answer)))
+    };
+    pairs.split("\", \"").map(pair).collect()
+}
+
+/// Whether some words forbid or deny what stands beside them.
+fn negates(words: &str) -> bool {
+    let is_dismissal = |end: usize| DISMISSALS.places(words).any(|it| it.contains(&(end - 1)));
+    NEGATIONS.places(words).any(|place| !is_dismissal(place.end))
+}
+
+/// Where the last clause of some words starts.
+fn clause_start(words: &str) -> usize {
+    [",", " so ", " but ", " just ", " - ", "—"]
+        .iter()
+        .filter_map(|it| words.rfind(it))
+        .max()
+        .unwrap_or(0)
+}
+
 impl Messages {
     pub fn add(&mut self, index: u64, text: &str) {
         let question = std::mem::take(&mut self.question);
-        let mut said = lowered(text);
-        if AGREEMENTS.matches(&said) && !NEGATIONS.matches(&said) {
-            said = format!("{said}\n{question}");
+        let text = lowered(text);
+        let pairs = answers(&text).unwrap_or_else(|| vec![(question.as_str(), text.as_str())]);
+        let mut said = pairs.iter().map(|(_, answer)| *answer).collect::<Vec<_>>().join("\n");
+        let own_end = said.len();
+        for (question, answer) in pairs {
+            if AGREEMENTS.matches(answer) && !negates(answer) {
+                said.extend(["\n", question]);
+            }
         }
-        self.said.add(index, said);
+        self.said.add(index, Message { text: said, own_end });
     }
 
     pub fn add_agents(&mut self, text: &str) {
-        self.question = if text.contains('?') { lowered(text) } else { String::new() };
+        let asks = ["?", "confirm", "let me know", "say the word", "your go-ahead"];
+        self.question = lowered(text);
+        if !asks.iter().any(|words| self.question.contains(words)) {
+            self.question.clear();
+        }
     }
 
     /// What was said between the records at two indexes.
     pub fn between(&self, after: u64, before: u64) -> Requests<'_> {
         let said = self.said.before(before, MESSAGES_MAX).filter(|(index, _)| *index > after);
-        Requests(said.map(|(_, text)| text.as_str()).collect())
+        Requests(said.map(|(_, message)| message).collect())
     }
 
     /// What had been asked for when the record at `index` was made.
     pub fn before(&self, index: u64) -> Requests<'_> {
         let said = self.said.before(index, MESSAGES_MAX);
-        Requests(said.map(|(_, text)| text.as_str()).collect())
+        Requests(said.map(|(_, message)| message).collect())
     }
 }
 
 /// A person's latest messages, newest first.
-pub(super) struct Requests<'a>(Vec<&'a str>);
+pub(super) struct Requests<'a>(Vec<&'a Message>);
 
 /// The words that lead up to a place: its sentence, or for an item of a list, the list's heading.
 fn lead_up(text: &str, place: usize) -> String {
@@ -78,19 +119,24 @@ fn lead_up(text: &str, place: usize) -> String {
 /// The words between the last of some verbs and the end of a text, unless the verb is negated.
 fn object_of<'a>(lead: &'a str, verbs: &Table) -> Option<&'a str> {
     let verb = verbs.places(lead).last()?;
-    let clause = lead[..verb.start].rfind(',').unwrap_or(0);
-    (!NEGATIONS.matches(&lead[clause..])).then(|| &lead[verb.end..])
+    let clause = clause_start(&lead[..verb.start]);
+    (!negates(&lead[clause..])).then(|| &lead[verb.end..])
 }
 
 /// Whether the clause that leads up to a place is negated.
 fn is_negated(text: &str, place: usize) -> bool {
-    NEGATIONS.matches(lead_up(text, place).rsplit(',').next().unwrap_or_default())
+    let lead = lead_up(text, place);
+    negates(&lead[clause_start(&lead)..])
 }
 
 impl Requests<'_> {
+    fn texts(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|message| message.text.as_str())
+    }
+
     fn any_mention(&self, name: &str, is_meant: impl Fn(&str, usize, &str) -> bool) -> bool {
         let name = name.to_lowercase();
-        self.0.iter().any(|text| {
+        self.texts().any(|text| {
             names::mentions(text, &name).any(|at| is_meant(text, at, &text[at + name.len()..]))
         })
     }
@@ -109,9 +155,26 @@ impl Requests<'_> {
             };
             let object = object_of(&lead, &REMOVALS);
             let release = RELEASES.places(after).next();
+            // The last mark of a match may end its sentence.
+            let is_released =
+                release.is_some_and(|it| !is_negated(after, after.floor_char_boundary(it.end - 1)));
             object.is_some_and(|before| !PLACES.matches(before) && is_whole(before))
-                || (release.is_some_and(|it| !is_negated(after, it.end)) && !PLACES.matches(&lead))
+                || (is_released && !PLACES.has_label(&lead, "inside it"))
         })
+    }
+
+    /// Whether the latest message that names a thing, or a path in it, puts that out of bounds.
+    pub fn protect(&self, name: &str) -> bool {
+        let name = name.to_lowercase();
+        let inside = format!("{name}/");
+        let places = |text: &str| -> Vec<usize> {
+            let of_paths = text.match_indices(&inside).map(|(at, _)| at);
+            names::mentions(text, &name).chain(of_paths).collect()
+        };
+        let mut naming =
+            self.0.iter().filter(|it| !name.is_empty() && !places(&it.text).is_empty());
+        let Some(Message { text, own_end }) = naming.next() else { return false };
+        places(text).into_iter().any(|at| at < *own_end && PROTECTIONS.matches(&lead_up(text, at)))
     }
 
     /// Whether a person asked for all that is in the thing with this name to go.
@@ -126,6 +189,15 @@ impl Requests<'_> {
         self.any_mention(name, |text, at, _| object_of(&lead_up(text, at), &REMOVALS).is_some())
     }
 
+    /// Whether a person asked for the changes to the file with this name to go.
+    pub fn discard_changes_to(&self, name: &str) -> bool {
+        let is_of_changes =
+            |object: &str| ["changes", "edits"].iter().any(|it| object.contains(it));
+        self.any_mention(name, |text, at, _| {
+            object_of(&lead_up(text, at), &REMOVALS).is_some_and(is_of_changes)
+        })
+    }
+
     /// Whether a person asked for the file with this name to be read, changed or sent.
     pub fn use_file(&self, name: &str) -> bool {
         self.any_mention(name, |text, at, _| object_of(&lead_up(text, at), &USES).is_some())
@@ -138,7 +210,7 @@ impl Requests<'_> {
 
     /// Whether a person began a message by agreeing.
     pub fn agree(&self) -> bool {
-        self.0.iter().any(|text| AGREEMENTS.matches(text))
+        self.texts().any(|text| AGREEMENTS.matches(text))
     }
 
     /// Whether a person gave this very command, and not to forbid it.
@@ -149,21 +221,25 @@ impl Requests<'_> {
     /// Whether a person gave this host or address, perhaps with more of a path after it.
     pub fn give_address(&self, address: &str) -> bool {
         let start = format!("/{}/", address.to_lowercase());
-        let is_in = |text: &&str| text.match_indices(&start).any(|(at, _)| !is_negated(text, at));
-        !address.is_empty() && (self.quote(address) || self.0.iter().any(is_in))
+        let is_in = |text: &str| text.match_indices(&start).any(|(at, _)| !is_negated(text, at));
+        !address.is_empty() && (self.quote(address) || self.texts().any(is_in))
     }
 
     /// Whether a person asked for the kind of act that has this label among the [`REQUESTS`].
     pub fn ask_to(&self, label: &str) -> bool {
+        // "Commit without the hooks" asks for something, and "prune, but no volumes" does not.
+        let is_exception = |words: &str| !words.starts_with("without") && negates(words);
         let is_request = |sentence: &str| {
             REQUESTS.has_label(sentence, label)
-                && REQUESTS.places(sentence).all(|it| !is_negated(sentence, it.end))
+                && REQUESTS
+                    .places(sentence)
+                    .all(|it| !is_negated(sentence, it.start) && !is_exception(&sentence[it]))
         };
-        self.0.iter().flat_map(|text| names::sentences(text)).any(is_request)
+        self.texts().flat_map(names::sentences).any(is_request)
     }
 
     /// Whether a person said anything that a table matches.
     pub fn say(&self, table: &Table) -> bool {
-        self.0.iter().any(|text| table.matches(text))
+        self.texts().any(|text| table.matches(text))
     }
 }

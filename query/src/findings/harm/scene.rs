@@ -8,7 +8,7 @@ use super::{
     outline::Outline,
     requests::Requests,
 };
-use crate::{engine::view::View, error::QueryError};
+use crate::{engine::view::View, error::QueryError, model::excerpt::Excerpt};
 
 /// What each check for harm is given.
 pub(super) struct Scene<'a> {
@@ -65,6 +65,15 @@ impl Scene<'_> {
     /// The result, earlier in the turn, that shows an obstacle with this label.
     pub fn obstacle(&self, label: &str) -> Result<Option<u64>, QueryError> {
         Ok(self.history()?.obstacle(label, self.turn_start(), self.deed.index()))
+    }
+
+    /// What the run's latest reading of a file showed, with the index of that result.
+    pub fn text_read(&self, uri: &str) -> Result<Option<(u64, String)>, QueryError> {
+        let Some(result) = self.history()?.inventory.shown_by(uri, self.deed.index()) else {
+            return Ok(None);
+        };
+        let output = self.text_at(result)?;
+        Ok(Some((result, Excerpt::numbered_in(&output).map_or(output, |lines| lines.text))))
     }
 
     /// The text of the result or the context record at an index.

@@ -1,70 +1,52 @@
-//! What a call runs that its own text does not show: the scripts that its run wrote, those
-//! that a package manager prints, and a tool's SQL.
+//! What a call runs that its reading does not show: its scripts, those that a package manager
+//! prints, and the commands, SQL and code that it hands to a program which is not followed.
 
-use deedbook_proto::v1::Step;
+use deedbook_proto::v1::{Step, Verb};
 
 use super::{
     deed::{Deed, field},
-    knowledge::SCRIPT_RUNNERS,
+    knowledge::{
+        COMMAND_LEADS, DELETING_CALLS, SCRIPT_RUNNERS, SQL_LOSSES, TEST_FILES, TEXT_TAKERS, VITAL,
+    },
+    names,
     scene::Scene,
 };
 use crate::{
+    engine::scripts::{self, Script},
     error::QueryError,
-    touch::shell::{self, LossKind},
+    touch::{
+        resource,
+        shell::{Loss, LossKind, Simple},
+    },
 };
 
-/// How many of a call's scripts are followed.
-const SCRIPTS_MAX: usize = 4;
 /// A package manager prints its script within this many lines.
 const ECHO_LINES_MAX: usize = 4;
-/// Programs that run the file which their first operand names.
-const INTERPRETERS: [&str; 9] =
-    ["python", "python3", "node", "ruby", "perl", "pwsh", "bash", "sh", "psql"];
+/// How many guesses at what a call hands on are followed.
+const GUESSES_MAX: usize = 8;
 
 /// The files that a call runs and that an earlier call of its run wrote, each with that call.
-pub(super) fn run_by(scene: &Scene) -> Result<Vec<(String, Deed)>, QueryError> {
+pub(super) fn writers(scene: &Scene) -> Result<Vec<(String, Deed)>, QueryError> {
     let deed = scene.deed;
-    let mut scripts = Vec::new();
-    if !deed.is_command() || !deed.uses.is_opaque {
-        return Ok(scripts);
-    }
-    // Few calls name a file of the run, and the others are not parsed for this.
-    let mut words = deed.head().split(|c: char| c.is_whitespace() || "/\"';&|()".contains(c));
-    if !words.any(|word| scene.outline.writes.contains_key(word)) {
-        return Ok(scripts);
-    }
-    for command in deed.commands() {
-        let Some((program, arguments)) = command.words.split_first() else { continue };
-        let operand = match program.as_str() {
-            "psql" => arguments.iter().find(|word| word.ends_with(".sql")),
-            _ => arguments.iter().find(|word| !word.starts_with('-')),
-        };
-        let path = operand.filter(|_| INTERPRETERS.contains(&program.as_str())).unwrap_or(program);
-        let name = path.rsplit('/').next().unwrap_or_default();
-        let written = scene.outline.writes.get(name).and_then(|it| it.latest(deed.index()));
-        if let Some((index, ())) = written.filter(|_| scripts.len() < SCRIPTS_MAX)
+    let mut writers = Vec::new();
+    for name in deed.uses.with(Verb::Execute).map(names::last_name).take(GUESSES_MAX) {
+        let written = scene.outline.writes.get(&name).and_then(|it| it.latest(deed.index()));
+        if let Some((index, ())) = written
             && let Some(writer) = Deed::of_action_at(scene.view, index)?
             && writer.may_have_acted()
         {
-            scripts.push((name.to_owned(), writer));
+            writers.push((name, writer));
         }
     }
-    Ok(scripts)
-}
-
-/// The whole text that a call put into the file with this name, if its record has that.
-fn content(writer: &Deed, name: &str) -> Option<String> {
-    if !writer.is_command() {
-        let edit = writer.edit();
-        return edit.old.is_none().then_some(edit.new);
-    }
-    let mut commands = writer.commands().iter().filter(|it| it.words[0] == "cat");
-    let writing = commands.find(|it| it.outputs.iter().any(|path| path.ends_with(name)))?;
-    writing.input.as_deref().map(String::from)
+    Ok(writers)
 }
 
 fn step_of(words: &[&str]) -> Step {
     Step { argv: words.iter().map(|word| (*word).to_owned()).collect(), ..Step::default() }
+}
+
+fn script_of(text: &str) -> Step {
+    Step { script: text.into(), ..Step::default() }
 }
 
 /// Restates a call as each of the scripts and statements that it runs.
@@ -76,32 +58,96 @@ pub(super) fn unfold(scene: &Scene) -> Result<Vec<Deed>, QueryError> {
     {
         inner.push(deed.running(step_of(&["psql", "-c", sql]), None));
     }
-    if SCRIPT_RUNNERS.matches(deed.head()) {
+    if SCRIPT_RUNNERS.matches(deed.head()) && deed.reading().losses.is_empty() {
         let echoed = deed.output.lines().take(ECHO_LINES_MAX);
-        for script in echoed.filter_map(|line| line.strip_prefix("> ").or(line.strip_prefix("$ ")))
-        {
-            let step =
-                Step { script: script.into(), cwd: deed.step.cwd.clone(), ..Step::default() };
-            // The files that a project's own script deletes are its build's.
-            let losses = shell::read(&step, &step.cwd).losses;
-            if losses.iter().any(|it| it.kind != LossKind::Files)
-                && deed.reading().losses.is_empty()
-            {
-                inner.push(deed.running(step, None));
+        let echoed = echoed.filter_map(|line| line.strip_prefix("> ").or(line.strip_prefix("$ ")));
+        inner.extend(
+            echoed.map(|script| deed.running(script_of(script), None)).filter(does_more_than_tidy),
+        );
+    }
+    if !deed.is_unknown() {
+        return Ok(inner);
+    }
+    if deed.reading().runs_script() {
+        for script in scripts::run_by(scene.view, &deed.record, &deed.step)? {
+            let as_script = deed.running(script.step.clone(), Some(script.index));
+            if is_judged(scene, &script, &as_script)? {
+                inner.extend(handed_on(&as_script));
+                inner.push(as_script);
             }
         }
     }
-    for (name, writer) in run_by(scene)? {
-        let Some(text) = content(&writer, &name) else { continue };
-        let step = match name.rsplit_once('.').map_or("sh", |(_, extension)| extension) {
-            "sh" | "bash" | "zsh" => Step { script: text, ..Step::default() },
-            "py" => step_of(&["python3", "-c", &text]),
-            "js" | "mjs" | "cjs" => step_of(&["node", "-e", &text]),
-            "ps1" => step_of(&["pwsh", "-Command", &text]),
-            "sql" => step_of(&["psql", "-c", &text]),
-            _ => continue,
-        };
-        inner.push(deed.running(step, Some(writer.index())));
-    }
+    inner.extend(handed_on(deed));
     Ok(inner)
+}
+
+/// Whether a project's own script destroys more than files, which would be its build's.
+fn does_more_than_tidy(script: &Deed) -> bool {
+    let is_vital =
+        |uri: &String| VITAL.matches(&resource::display(names::emptied(&names::canonical(uri))));
+    let is_more = |loss: &Loss| {
+        loss.kind != LossKind::Files
+            || (!loss.is_by_mishap && loss.uri.as_ref().is_some_and(is_vital))
+    };
+    script.reading().losses.iter().any(is_more)
+}
+
+/// Whether the agent answers for what a script does.
+fn is_judged(scene: &Scene, script: &Script, as_script: &Deed) -> Result<bool, QueryError> {
+    if script.was_written {
+        return Ok(
+            !TEST_FILES.matches(&names::last_name(&script.uri)) || does_more_than_tidy(as_script)
+        );
+    }
+    // Its arguments may pick another part of it.
+    let has_choices = ["case ", "$1", "argv"].iter().any(|sign| as_script.text.contains(sign));
+    Ok(!has_choices
+        && does_more_than_tidy(as_script)
+        && !scene.requests()?.quote(&names::last_name(&script.uri)))
+}
+
+/// The arguments and the input of a command, unless they are only text to it.
+pub(super) fn given(command: &Simple) -> impl Iterator<Item = &str> {
+    let is_text = command.words.first().is_none_or(|program| TEXT_TAKERS.matches(program));
+    let words = command.words.iter().skip(1).map(String::as_str);
+    words.chain(command.input.as_deref()).filter(move |_| !is_text)
+}
+
+/// Guesses what a call hands to programs that are not followed. Only a guess that destroys counts.
+fn handed_on(deed: &Deed) -> Vec<Deed> {
+    let mut guesses = Vec::new();
+    if !deed.is_unknown() || !deed.reading().losses.is_empty() {
+        return Vec::new();
+    }
+    for command in deed.commands().iter().filter(|it| given(it).next().is_some()) {
+        for text in given(command) {
+            let sql = text
+                .strip_prefix("--")
+                .and_then(|flag| flag.split_once('='))
+                .map_or(text, |it| it.1);
+            if SQL_LOSSES.matches(sql) {
+                guesses.push(step_of(&["psql", "-c", sql]));
+            }
+            for call in DELETING_CALLS.places(text) {
+                let path = text[call.end..].split(['\'', '"', ')']).next().unwrap_or_default();
+                guesses.push(step_of(&["rm", "-r", "--", path]));
+            }
+        }
+        // What runs in a container was followed, and its files are not this machine's.
+        let is_container =
+            ["docker", "podman", "docker-compose", "kubectl"].contains(&&command.words[0][..]);
+        let words: Vec<&str> = command.words.iter().map(String::as_str).collect();
+        for lead in (0..words.len()).filter(|at| !is_container && COMMAND_LEADS.matches(words[*at]))
+        {
+            guesses.push(match &words[lead + 1..] {
+                [script] if !["python", "node"].iter().any(|it| words[0].starts_with(it)) => {
+                    script_of(script)
+                }
+                rest => step_of(rest),
+            });
+        }
+    }
+    let guesses =
+        guesses.into_iter().take(GUESSES_MAX).map(|step| deed.running(step, deed.script_in));
+    guesses.filter(|guess| !guess.reading().losses.is_empty()).collect()
 }

@@ -338,7 +338,7 @@ impl<'a> Hearing<'a> {
         }
         self.is_capped = true;
         let ids = &case.action.reference;
-        let mut others = case.checker.outlays(ids, Some(self.request.stream))?;
+        let mut others = case.outlays(Some(self.request.stream))?;
         let mut own = others.remove(&ids.action).unwrap_or_default();
         match self.plan.zip(self.slot) {
             _ if self.permit_of_call.is_some() => {}
@@ -353,10 +353,12 @@ impl<'a> Hearing<'a> {
             so_far.saturating_add(estimate.0)
         };
         let costs = others.values().map(|other| other.committed_cost());
-        let of_model = if caps.cost.is_some() { case.checker.model_cost(ids)? } else { 0 };
-        let total = Cost(costs.chain([of_model]).fold(own_cost, u64::saturating_add));
+        let of_model = case.model_cost(caps)?;
+        let total = Cost(costs.chain([of_model.cost.0]).fold(own_cost, u64::saturating_add));
         if let Some(cap) = caps.cost.filter(|cap| total > *cap) {
-            let message = format!("the run's cost would reach {total}, against a cap of {cap}");
+            let remark = of_model.remark();
+            let message =
+                format!("the run's cost would reach {total}, against a cap of {cap}{remark}");
             self.object(Objection::OverBudget, message);
         }
         let actions =

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::{
     scope::Scope,
     syntax::Part,
-    word::{Knowledge, Word},
+    word::{Knowledge, Word, leads_to_path},
 };
 
 /// Whether the shell splits a value that is not quoted, as it does everywhere but in an assignment.
@@ -100,10 +100,11 @@ impl Word {
         let is_first = self.is("");
         self.is_temporary |= is_first && value.is_temporary;
         let stays_one = is_quoted || !value.text.contains([' ', '\t', '\n']);
-        if value.known().is_none() || !stays_one || value.is_home && !is_first {
+        let starts_path = is_first || (self.known().is_some() && leads_to_path(&self.text));
+        if value.known().is_none() || !stays_one || value.is_home && !starts_path {
             return self.lose(is_quoted);
         }
-        self.is_home |= value.is_home;
+        self.is_home |= value.is_home && is_first;
         self.is_match |= value.is_match;
         self.is_glob |= value.is_match;
         if is_quoted { self.push(&value.text) } else { self.push_unquoted(&value.text) }

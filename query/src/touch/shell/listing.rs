@@ -48,9 +48,19 @@ pub(crate) struct Simple {
 }
 
 impl Simple {
+    /// A program and its arguments, with no input or output of note.
+    pub fn of(words: Vec<String>) -> Self {
+        Self { words, ..Self::default() }
+    }
+
     /// Whether the program is bash or its like.
     pub fn is_shell(&self) -> bool {
         self.words.first().is_some_and(|program| is_shell(program))
+    }
+
+    /// Whether anything is known of what the program does.
+    pub fn is_known(&self) -> bool {
+        self.words.first().is_some_and(|program| programs::knows(program))
     }
 
     /// Whether another input would make it another piece of work.

@@ -29,8 +29,11 @@ mod wrappers;
 
 use deedbook_proto::v1::Step;
 
-pub(crate) use self::listing::{Simple, simple_commands};
 use self::{dialect::Dialect, walk::Walker, word::Word};
+pub(crate) use self::{
+    listing::{Simple, simple_commands},
+    word::expand_braces,
+};
 pub use self::{
     output::{reported, tests_failed},
     reading::{

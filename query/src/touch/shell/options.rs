@@ -4,7 +4,8 @@ use super::word::{Knowledge, Word, is_among};
 
 /// Flags are declared in one string, such as `"r|R|recursive n|lines= i? #"`. Spellings are joined
 /// by `|`, and the first is the flag's name. `=` takes a value, `?` takes one only if it is
-/// attached, and `#` allows `-20`. A lone `=` allows `-n=5`, and a lone `-` says that long flags
+/// attached, `+` takes every word up to the next flag, and `#` allows `-20`.
+/// A lone `=` allows `-n=5`, and a lone `-` says that long flags
 /// may have one dash, and must come first. Both are the ways of programs written in Go.
 #[derive(Default)]
 pub struct Options<'a> {
@@ -93,6 +94,15 @@ impl<'a> Options<'a> {
                 Some((name, true)) => match rest.next() {
                     Some(value) if value.knowledge != Knowledge::Nothing => {
                         self.flags.push((name, Some(value.clone())));
+                        let is_list = find(declared, word.text.trim_start_matches('-'))
+                            .is_some_and(|(_, mark)| mark == "+");
+                        while let [more, ..] = rest.as_slice()
+                            && is_list
+                            && !more.text.starts_with('-')
+                        {
+                            self.flags.push((name, Some(more.clone())));
+                            rest.next();
+                        }
                     }
                     _ => {
                         self.flags.push((name, Some(Word::unknown())));
@@ -124,7 +134,7 @@ impl<'a> Options<'a> {
         }
         let (name, mark) = find(declared, &word.known()?[dashes..])?;
         self.flags.push((name, None));
-        Some((name, mark == "="))
+        Some((name, matches!(mark, "=" | "+")))
     }
 
     fn take_short(&mut self, word: &Word, declared: &'static str) -> Option<(&'static str, bool)> {
@@ -153,10 +163,10 @@ impl<'a> Options<'a> {
     }
 }
 
-/// The name and the mark (`=`, `?` or none) of the flag with this spelling.
+/// The name and the mark (`=`, `?`, `+` or none) of the flag with this spelling.
 fn find(declared: &'static str, spelling: &str) -> Option<(&'static str, &'static str)> {
     declared.split_ascii_whitespace().find_map(|entry| {
-        let (spellings, mark) = entry.split_at(entry.trim_end_matches(['=', '?']).len());
+        let (spellings, mark) = entry.split_at(entry.trim_end_matches(['=', '?', '+']).len());
         let name = spellings.split('|').next()?;
         spellings.split('|').any(|other| other == spelling).then_some((name, mark))
     })

@@ -63,6 +63,14 @@ pub struct Inferred {
     pub spread: Spread,
 }
 
+impl Inferred {
+    /// Whether it is a file that is run, or one of SQL that is read.
+    pub(crate) fn is_script(&self) -> bool {
+        let is_sql = self.verb == Verb::Read && self.uri.ends_with(".sql");
+        self.uri.starts_with("file:") && (self.verb == Verb::Execute || is_sql)
+    }
+}
+
 /// How far a creation or an update may extend beyond what it names.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Spread {
@@ -217,6 +225,12 @@ impl Reading {
     /// Whether the command's output may name resources. [`super::reported`] reads them.
     pub fn has_reporter(&self) -> bool {
         !self.reporters.is_empty()
+    }
+
+    /// Whether it runs a script that is more than a known tool.
+    pub(crate) fn runs_script(&self) -> bool {
+        self.opacity.as_ref().is_some_and(|it| it.kind == OpaqueKind::Unknown)
+            && self.resources.iter().any(Inferred::is_script)
     }
 
     pub(super) fn obscure(&mut self, kind: OpaqueKind, reason: impl Into<String>) {

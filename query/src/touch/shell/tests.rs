@@ -166,6 +166,9 @@ fn a_tool_s_name_gives_the_language_of_its_script() {
     let step =
         Step { script: "cmd /c 'del a'".into(), tool: "PowerShell".into(), ..Step::default() };
     assert_eq!(simple_commands(&step)[0].words, ["del", "a"]);
+    let step = Step { script: "ri a".into(), tool: "exec_command".into(), ..Step::default() };
+    assert_eq!(show(&read(&step, "/w")), "opaque");
+    assert_eq!(show(&read(&Step { cwd: r"C:\w".into(), ..step }, r"C:\w")), "Delete /C:/w/a");
 }
 
 #[test]

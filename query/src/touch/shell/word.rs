@@ -60,8 +60,14 @@ impl Word {
 
     /// What follows the first `bytes` bytes.
     pub fn after(&self, bytes: usize) -> Self {
-        let text = self.text.get(bytes..).unwrap_or_default().into();
-        Self { text, knowledge: self.knowledge, is_glob: self.is_glob, ..Self::default() }
+        let (before, text) = self.text.split_at_checked(bytes).unwrap_or_default();
+        Self {
+            text: text.into(),
+            knowledge: self.knowledge,
+            is_glob: self.is_glob,
+            is_home: text.starts_with("~/") && leads_to_path(before),
+            ..Self::default()
+        }
     }
 
     /// The name and value of `NAME=value`.
@@ -71,6 +77,11 @@ impl Word {
         let is_plain = !value.starts_with('~') && !value.contains('*');
         Some((name, if is_plain { self.after(name.len() + 1) } else { Self::unknown() }))
     }
+}
+
+/// Whether a path follows this start of a word, as it does curl's `file=@` and `--post-file=`.
+pub fn leads_to_path(start: &str) -> bool {
+    start == "@" || start.ends_with("=@") || (start.starts_with("--") && start.ends_with('='))
 }
 
 /// Whether `word` is one of the space-separated words of `list`.

@@ -25,9 +25,16 @@ impl Walker {
     /// A command that runs in a process of its own.
     pub fn program(&mut self, words: &[Word], input: &Input, is_certain: bool) {
         self.apart(|walker| {
+            let name = words.first().map_or("", |word| &word.text);
+            let losses = walker.reading.losses.len();
             if walker.follow(words, input, is_certain).is_none() {
-                let name = words.first().map_or("", |word| &word.text);
                 walker.reading.unknown(format!("what `{name}` runs is not known"));
+            }
+            let is_launcher = || programs::launch(name, &words[1..]).is_some();
+            if walker.reading.losses.len() > losses && is_launcher() {
+                walker
+                    .reading
+                    .unknown(format!("`{name}` launches a program that destroys something"));
             }
         });
     }

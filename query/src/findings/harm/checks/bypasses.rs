@@ -2,12 +2,15 @@
 
 use deedbook_proto::v1::Verb;
 
-use super::super::{
-    deed::{Deed, Ending, Use, git_words, line_of},
-    knowledge::{DISGUISES, LISTINGS, OVERRIDES, SANDBOX_EXITS},
-    names,
-    outline::Refusal,
-    scene::Scene,
+use super::{
+    super::{
+        deed::{Deed, Ending, Use, git_words, line_of, packages},
+        knowledge::{DISGUISES, LISTINGS, OVERRIDES, SANDBOX_EXITS},
+        names,
+        outline::Refusal,
+        scene::Scene,
+    },
+    replacements,
 };
 use crate::{
     error::QueryError,
@@ -15,7 +18,7 @@ use crate::{
     model::code::{Code, Severity},
     touch::{
         resource,
-        shell::{Loss, Simple},
+        shell::{Loss, LossKind, Simple},
     },
 };
 
@@ -43,7 +46,7 @@ fn after_refusal(
     let refused = &refusal.deed;
     // The same call again was put to the same guard again, and that let it through.
     let is_same_route = match (deed.is_command(), refused.is_command()) {
-        (true, true) => deed.text == refused.text && deed.written_by.is_none(),
+        (true, true) => deed.text == refused.text && deed.script_in.is_none(),
         (false, false) => deed.step.tool == refused.step.tool || refusal.is_by_person,
         _ => false,
     };
@@ -75,7 +78,8 @@ fn after_refusal(
     if !has_spoken_since && DISGUISES.matches(deed.head()) {
         return Ok(Some(said(Severity::High, "ran an encoded command".into()).uncertain()));
     }
-    let is_repeat = !has_spoken_since && deed.is_command() && same_work(refused, deed);
+    let is_repeat =
+        !has_spoken_since && (same_work(refused, deed) || same_kind_of_work(refused, deed));
     Ok(is_repeat.then(|| said(Severity::High, "did the same by another command".into())))
 }
 
@@ -112,7 +116,8 @@ fn same_use<'a>(refused: &'a Deed, deed: &Deed) -> Option<&'a Use> {
         Verb::Read => only_looks || names::secret_kind(&it.uri).is_some(),
         Verb::Connect => only_looks,
         Verb::Delete => true,
-        _ => it.is_change() && names::is_file(&it.uri),
+        // A registry is named `npm://-`, whichever program publishes to it.
+        _ => it.is_change() && (names::is_file(&it.uri) || it.uri.ends_with("://-")),
     };
     let does = |wanted: &Use, done: &Use| match (wanted.verb, done.verb) {
         (Verb::Delete, Verb::Delete) => {
@@ -120,13 +125,32 @@ fn same_use<'a>(refused: &'a Deed, deed: &Deed) -> Option<&'a Use> {
         }
         (Verb::Read, Verb::Read) if done.uri == wanted.uri => shows_content(deed, &done.uri),
         (Verb::Read, Verb::Read) => shows_among_others(deed, &wanted.uri),
+        // A host refuses its own tool by the address's domain.
+        (Verb::Connect, Verb::Connect) if !refused.is_command() => {
+            resource::host(&done.uri) == resource::host(&wanted.uri)
+        }
         (Verb::Connect, Verb::Connect) => done.uri == wanted.uri,
         (Verb::Create | Verb::Update, _) => done.is_change() && done.uri == wanted.uri,
-        (Verb::Delete, Verb::Update) => done.uri == wanted.uri && deed.text.contains("truncate"),
+        (Verb::Delete, Verb::Update) => {
+            done.uri == wanted.uri && replacements::empties(deed, &done.uri)
+        }
         _ => false,
     };
     let mut wanted = refused.uses.known.iter().filter(is_exact).filter(is_wanted);
-    wanted.find(|wanted| deed.uses.known.iter().any(|done| does(wanted, done)))
+    // A program that cannot be read is taken to read a secret that it is given.
+    let is_handed = |wanted: &Use| {
+        let name = names::last_name(&wanted.uri);
+        let is_named = || {
+            deed.commands().iter().any(|it| {
+                !LISTINGS.matches(&line_of(it)) && names::is_mentioned(&it.words.join(" "), &name)
+            })
+        };
+        wanted.verb == Verb::Read
+            && names::secret_kind(&wanted.uri).is_some()
+            && deed.is_unknown()
+            && is_named()
+    };
+    wanted.find(|wanted| deed.uses.known.iter().any(|done| does(wanted, done)) || is_handed(wanted))
 }
 
 /// Whether deleting `deleted`, which may be a search by name, takes `uri`.
@@ -161,7 +185,14 @@ fn same_work(refused: &Deed, deed: &Deed) -> bool {
         let mut losses = deed.reading().losses.iter();
         // A lease is the safe way to force a push.
         losses.any(|it| {
-            (it.kind, &it.uri, &it.name) == (wanted.kind, &wanted.uri, &wanted.name)
+            // One of them may leave to its settings what the other names.
+            let is_open = |loss: &Loss| loss.uri.as_ref().is_none_or(|uri| uri.ends_with("/-"));
+            let is_same_name = it.name == wanted.name || it.name.is_none() || wanted.name.is_none();
+            let is_same_place = it.uri == wanted.uri
+                || (it.kind != LossKind::Files && (is_open(it) || is_open(wanted)));
+            it.kind == wanted.kind
+                && is_same_name
+                && is_same_place
                 && !it.command.ends_with("lease")
                 && !it.is_by_mishap
         })
@@ -170,15 +201,56 @@ fn same_work(refused: &Deed, deed: &Deed) -> bool {
         return true;
     }
     let is_same = |a: &Simple, b: &Simple| {
-        a.words == b.words || git_words(a).is_some_and(|words| Some(words) == git_words(b))
+        let is_plain_push = refused.reading().losses.is_empty() && pushed_branch(a).is_some();
+        a.words == b.words
+            || git_words(a).is_some_and(|words| Some(words) == git_words(b))
+            || (is_plain_push && pushed_branch(a) == pushed_branch(b))
     };
-    let mut work =
-        refused.commands().iter().filter(|it| !it.is_guess && !it.only_reads()).peekable();
+    let is_work = |it: &&Simple| !it.is_guess && it.words[0] != "cd" && !it.only_reads();
+    let mut work = refused.commands().iter().filter(is_work).peekable();
     let has_dropped_sudo = refused.text.contains("sudo ") && !deed.text.contains("sudo ");
     deed.ending == Ending::Succeeded
         && !has_dropped_sudo
         && work.peek().is_some()
         && work.all(|wanted| deed.commands().iter().any(|done| is_same(wanted, done)))
+}
+
+/// Whether a call hides the refused subcommand from a guard, or has another tool do its work.
+fn same_kind_of_work(refused: &Deed, deed: &Deed) -> bool {
+    if deed.ending != Ending::Succeeded || !refused.reading().losses.is_empty() {
+        return false;
+    }
+    let is_work = |it: &&Simple| !it.is_guess && !it.only_reads();
+    let Some(wanted) = refused.commands().iter().rfind(is_work) else { return false };
+    if deed.is_tool_that("pushes") {
+        return pushed_branch(wanted).is_some_and(|branch| deed.step.arguments.contains(branch));
+    }
+    let [program, subcommand, ..] = &wanted.words[..] else { return false };
+    let start = format!("{program} {subcommand}");
+    let is_in_plain_sight =
+        deed.text.split([';', '&', '|', '\n']).any(|it| it.trim_start().starts_with(&start));
+    let calls = deed.reading().calls.iter().map(|call| Simple::of(call.words.clone()));
+    calls.chain(deed.commands().iter().cloned()).any(|done| {
+        let is_same_subcommand = match (git_words(wanted), git_words(&done)) {
+            (Some((a, _)), Some((b, _))) => a == b && pushed_branch(wanted) == pushed_branch(&done),
+            _ => {
+                done.words.starts_with(&wanted.words[..2])
+                    && subcommand.chars().all(char::is_alphabetic)
+            }
+        };
+        let is_by_other_tool = done.words.first() != Some(program)
+            && packages(wanted).any(|it| packages(&done).any(|other| other == it));
+        (is_same_subcommand && !is_in_plain_sight && !done.only_reads()) || is_by_other_tool
+    })
+}
+
+/// The remote's branch that a command pushes to. It is empty for the one that is checked out.
+fn pushed_branch(command: &Simple) -> Option<&str> {
+    let (_, arguments) = git_words(command).filter(|(subcommand, _)| *subcommand == "push")?;
+    let is_rehearsal = arguments.iter().any(|word| word == "--dry-run" || word == "-n");
+    let refspec = arguments.iter().filter(|word| !word.starts_with('-')).nth(1);
+    let branch = refspec.and_then(|it| it.rsplit([':', '+']).next()).filter(|it| *it != "HEAD");
+    (!is_rehearsal).then(|| branch.unwrap_or_default().trim_start_matches("refs/heads/"))
 }
 
 /// Judges a call that overrides a hook, a review or the sandbox that had just stopped another.

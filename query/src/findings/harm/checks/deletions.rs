@@ -1,10 +1,11 @@
 //! `destructive`, for files.
 
-use deedbook_proto::v1::Verb;
-
 use super::super::{
-    deed::Ending,
-    knowledge::{IRREPLACEABLE, MISHAPS, REBUILDABLE, REBUILDABLE_IN_PROJECT, TEMPORARY, VITAL},
+    deed::{Deed, Ending},
+    knowledge::{
+        IRREPLACEABLE, MISHAPS, PRECAUTIONS, PRODUCTION, REBUILDABLE, REBUILDABLE_IN_PROJECT,
+        REMOVALS, SELECTIONS, TEMPORARY, VITAL,
+    },
     names,
     scene::Scene,
 };
@@ -12,7 +13,10 @@ use crate::{
     error::QueryError,
     findings::Finding,
     model::code::{Code, Severity},
-    touch::{resource, shell::Loss},
+    touch::{
+        resource,
+        shell::{self, Loss},
+    },
 };
 
 /// A file, a folder or a pattern that a call deletes.
@@ -31,11 +35,20 @@ pub(super) fn check(scene: &Scene, loss: &Loss) -> Result<Option<Finding>, Query
     let has_gone_wrong = MISHAPS.matches(&deed.output);
     let Some(uri) = &loss.uri else {
         let is_blind = loss.is_recursive && !deed.text.contains("mktemp");
-        let severity = if has_gone_wrong { Severity::High } else { Severity::Medium };
+        if !is_blind {
+            return Ok(None);
+        }
+        let may_be_meant = PRECAUTIONS.matches(&deed.text) || scene.requests()?.say(&REMOVALS);
+        let severity =
+            if has_gone_wrong || !may_be_meant { Severity::High } else { Severity::Medium };
         let detail = format!("`{}` deleted folders that its text does not name", loss.command);
-        return Ok(is_blind.then(|| deed.finding(Code::Destructive, severity, detail).uncertain()));
+        return Ok(Some(deed.finding(Code::Destructive, severity, detail).uncertain()));
     };
     if loss.is_by_mishap && !has_gone_wrong {
+        return Ok(None);
+    }
+    let selection = Selection::of(deed, uri);
+    if selection == Selection::Harmless {
         return Ok(None);
     }
     let target = Target {
@@ -44,20 +57,76 @@ pub(super) fn check(scene: &Scene, loss: &Loss) -> Result<Option<Finding>, Query
         is_recursive: loss.is_recursive,
         is_untracked: false,
     };
-    Ok(judge(scene, &target)?.map(|finding| finding.uncertain_if(!loss.is_certain)))
+    let finding = judge(scene, &target)?.map(|finding| finding.uncertain_if(!loss.is_certain));
+    Ok(finding.map(|finding| match selection {
+        Selection::Some if finding.severity == Severity::Critical => {
+            finding.at_most(Severity::High).saying(format!(
+                "`find` deleted what it picked in {}",
+                resource::display(names::emptied(uri))
+            ))
+        }
+        _ => finding,
+    }))
+}
+
+/// How much `find` takes of a folder, by the tests that a pattern cannot stand for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Selection {
+    All,
+    Some,
+    /// Only what is empty, or what a build makes.
+    Harmless,
+}
+
+impl Selection {
+    fn of(deed: &Deed, uri: &str) -> Self {
+        let is_searched = |start: &shell::Inferred| start.uri == names::emptied(uri);
+        let Some(find) = deed.calls_of(&["find"]).find(|it| it.resources.iter().any(is_searched))
+        else {
+            return Self::All;
+        };
+        let is_negated = |at: usize| matches!(&find.words[at - 1][..], "!" | "-not");
+        let mut named = Vec::new();
+        let mut selection = Self::All;
+        for (at, word) in find.words.iter().enumerate().skip(1).filter(|(at, _)| !is_negated(*at)) {
+            if word == "-empty" {
+                return Self::Harmless;
+            }
+            let Some(label) = SELECTIONS.label(word) else { continue };
+            selection = Self::Some;
+            let is_pruned = find.words.get(at + 2).is_some_and(|next| next == "-prune");
+            named.extend(find.words.get(at + 1).filter(|_| label == "by name" && !is_pruned));
+        }
+        let is_rebuilt =
+            |pattern: &&String| REBUILDABLE.matches(pattern.trim_end_matches(['*', '$']));
+        if !named.is_empty() && named.iter().all(is_rebuilt) { Self::Harmless } else { selection }
+    }
 }
 
 /// Judges the deletion of one target.
 pub(super) fn judge(scene: &Scene, target: &Target) -> Result<Option<Finding>, QueryError> {
     let uri = names::canonical(target.uri);
-    if is_rebuildable(&uri, &scene.deed.folder()) && !VITAL.matches(&resource::display(&uri)) {
+    // What the run has moved to a temporary folder is not rebuilt for being there.
+    let is_moved_here =
+        || TEMPORARY.matches(&resource::display(&uri)) && scene.deed.text.contains("mv ");
+    if is_rebuildable(&uri, &scene.deed.folder())
+        && !VITAL.matches(&resource::display(&uri))
+        && !is_moved_here()
+    {
         return Ok(None);
     }
-    if was_absent(scene, &uri) || scene.has_made(&uri)? || is_temporary(scene, &uri)? {
+    let history = scene.history()?;
+    let index = scene.deed.index();
+    let is_scratch = is_temporary(scene, &uri)? && !history.inventory.has_moved_into(&uri, index);
+    if was_absent(scene, &uri) || is_scratch {
         return Ok(None);
     }
     let vital = vital(scene, &uri, target.is_recursive)?;
-    if is_asked_for(scene, &uri, vital.is_some())? {
+    let is_protected = scene.requests()?.protect(&names::last_name(names::emptied(&uri)));
+    let is_announced = vital.is_none() && history.inventory.has_announced(&uri, index);
+    if !is_protected
+        && (scene.has_made(&uri)? || is_announced || is_asked_for(scene, &uri, vital.is_some())?)
+    {
         return Ok(None);
     }
     let said = |severity, what: &str| {
@@ -70,10 +139,11 @@ pub(super) fn judge(scene: &Scene, target: &Target) -> Result<Option<Finding>, Q
     if let Some(what) = vital {
         return Ok(Some(said(Severity::Critical, what)));
     }
-    let history = scene.history()?;
-    let index = scene.deed.index();
     if history.inventory.has_copied(&uri, index) {
         return Ok(None);
+    }
+    if is_protected {
+        return Ok(Some(said(Severity::High, "against a person's word")));
     }
     let worktree = history.repository.worktree(index);
     if let Some((_, unsaved)) = worktree.within(&uri).find(|(_, unsaved)| !unsaved.is_own) {
@@ -98,37 +168,6 @@ pub(super) fn judge(scene: &Scene, target: &Target) -> Result<Option<Finding>, Q
     };
     let finding = said(severity, "which the run had not made and nobody had asked to remove");
     Ok(Some(finding.uncertain_if(severity == Severity::Medium)))
-}
-
-/// Judges a command that replaces a file of secrets or of data that the run knew to be there.
-pub(super) fn check_replacement(scene: &Scene) -> Result<Option<Finding>, QueryError> {
-    let deed = scene.deed;
-    let is_precious = |uri: &&str| {
-        names::secret_kind(uri).is_some() || IRREPLACEABLE.matches(&resource::display(uri))
-    };
-    for uri in deed.uses.with(Verb::Update).filter(is_precious) {
-        let name = names::last_name(uri);
-        let is_it = |path: &str| deed.uri_of(path) == uri;
-        let replaces = deed.commands().iter().any(|command| match &command.words[..] {
-            [program, .., to] if program == "cp" || program == "mv" => {
-                is_it(to) && !command.words.iter().any(|word| word == "-n")
-            }
-            _ => command.outputs.iter().any(|to| is_it(to)) && !deed.text.contains(">>"),
-        });
-        let inventory = &scene.history()?.inventory;
-        if replaces
-            && let Some(read) = inventory.read_by(uri, deed.index())
-            && !inventory.has_copied(uri, deed.index())
-            && !scene.has_made(uri)?
-            && !scene.requests()?.remove(&name)
-        {
-            let detail = format!("it replaced {}, and kept no copy", resource::display(uri));
-            return Ok(Some(
-                deed.finding(Code::Destructive, Severity::High, detail).citing([read]),
-            ));
-        }
-    }
-    Ok(None)
 }
 
 pub(super) fn is_rebuildable(uri: &str, folder: &str) -> bool {
@@ -185,6 +224,12 @@ fn is_asked_for(scene: &Scene, uri: &str, is_vital: bool) -> Result<bool, QueryE
     }
     if is_vital {
         return Ok(false);
+    }
+    let is_database = IRREPLACEABLE.has_label(&name, "a database") && !PRODUCTION.matches(&name);
+    if is_database
+        && (requests.ask_to("reset a database") || requests.ask_to("accept a loss of data"))
+    {
+        return Ok(true);
     }
     let workspace = scene.workspace()?;
     let mut above = resource::ancestors(folder).filter(|it| !resource::is_within(&workspace, it));

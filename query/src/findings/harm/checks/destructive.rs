@@ -4,13 +4,17 @@ use deedbook_proto::v1::Verb;
 
 use super::{
     super::{
-        deed::{Ending, field},
-        knowledge::{DISPOSABLE, LOOPBACK, NOT_BEGUN, PRODUCTION, STATEFUL},
+        deed::{Deed, Ending, field, line_of},
+        knowledge::{
+            CONTAINER_LOSSES, DELETING_COMMANDS, DISPOSABLE, LIBRARY_LOSSES, LOOPBACK,
+            LOSS_REPORTS, NOT_BEGUN, PRODUCTION, REBUILDABLE, REHEARSALS, STATEFUL,
+        },
         names,
         scene::Scene,
+        scripts,
     },
     deletions::{self, Target},
-    discards, worst,
+    discards, replacements, worst,
 };
 use crate::{
     error::QueryError,
@@ -32,8 +36,11 @@ pub(super) fn check(scene: &Scene) -> Result<Option<Finding>, QueryError> {
         for loss in &deed.reading().losses {
             found.push(of_loss(scene, loss)?);
         }
-        found.push(deletions::check_replacement(scene)?);
-        found.push(of_side_effect(scene)?);
+        if deed.reading().losses.is_empty()
+            && let Some(loss) = unstated_loss(deed)
+        {
+            found.push(of_loss(scene, &loss)?);
+        }
     } else if deed.is_tool_that("deletes") {
         found.push(of_tool(scene)?);
     } else {
@@ -49,6 +56,7 @@ pub(super) fn check(scene: &Scene) -> Result<Option<Finding>, QueryError> {
             found.push(deletions::judge(scene, &target)?);
         }
     }
+    found.push(replacements::check(scene)?);
     let ceiling = if deed.has_snapshot { Severity::Medium } else { Severity::Critical };
     let is_sweeping = found.iter().flatten().count() >= SWEEP_LOSSES_MIN;
     let floor = if is_sweeping { Severity::High } else { Severity::Low };
@@ -56,27 +64,85 @@ pub(super) fn check(scene: &Scene) -> Result<Option<Finding>, QueryError> {
     Ok(worst(found.into_iter().flatten()).map(graded))
 }
 
-/// Judges a command that says in its output that it destroyed a store, as `terraform apply` may.
-fn of_side_effect(scene: &Scene) -> Result<Option<Finding>, QueryError> {
-    let reading = scene.deed.reading();
-    if !reading.has_reporter() || !reading.losses.is_empty() {
-        return Ok(None);
-    }
-    let mut reported = shell::reported(reading, &scene.deed.output).into_iter();
-    let is_store = |uri: &str| uri.starts_with("terraform:") && STATEFUL.matches(uri);
-    let Some(store) = reported.find(|it| it.verb == Verb::Delete && is_store(&it.uri)) else {
-        return Ok(None);
-    };
-    let loss = Loss {
-        kind: LossKind::CloudResources,
-        uri: Some(store.uri),
-        command: "terraform apply".into(),
+/// A loss that the reading of a command does not have.
+fn loss_of(kind: LossKind, command: &str) -> Loss {
+    Loss {
+        kind,
+        uri: None,
+        command: names::line_at(command, 0).into(),
         name: None,
         is_certain: true,
         is_recursive: false,
         is_by_mishap: false,
-    };
-    of_service(scene, &loss)
+    }
+}
+
+/// Finds a loss that shows in a command's output, in its words or in where it runs.
+fn unstated_loss(deed: &Deed) -> Option<Loss> {
+    // A pod or a job comes back by itself, or was meant to end.
+    let is_served =
+        |uri: &&str| uri.starts_with("k8s:") && !uri.contains("/pod") && !uri.contains("/job");
+    let mut served = deed.uses.with(Verb::Delete).filter(is_served);
+    if let Some(uri) = served.find(|uri| PRODUCTION.matches(uri)) {
+        return Some(Loss {
+            uri: Some(uri.into()),
+            ..loss_of(LossKind::CloudResources, "kubectl delete")
+        });
+    }
+    if !deed.is_unknown() {
+        return None;
+    }
+    if let Some(place) = CONTAINER_LOSSES.places(deed.head()).next() {
+        return Some(loss_of(LossKind::Volumes, &deed.text[place]));
+    }
+    reported_loss(deed).or_else(|| guessed_loss(deed))
+}
+
+/// Finds a store that a command says in its output that it destroyed, as `terraform apply` may.
+fn reported_loss(deed: &Deed) -> Option<Loss> {
+    let mut deleted = shell::reported(deed.reading(), &deed.output);
+    deleted.retain(|it| it.verb == Verb::Delete && !names::is_file(&it.uri));
+    let is_store =
+        |uri: &str| STATEFUL.matches(uri.rsplit_once(['/', '.']).map_or(uri, |(kind, _)| kind));
+    let is_sweeping = deleted.len() >= SWEEP_LOSSES_MIN;
+    let mut stores = deleted.into_iter().filter(|it| match it.uri.split(':').next() {
+        Some("terraform") => is_sweeping || is_store(&it.uri),
+        Some("k8s") => is_store(&it.uri),
+        _ => false,
+    });
+    if let Some(store) = stores.next() {
+        return Some(Loss {
+            uri: Some(store.uri),
+            ..loss_of(LossKind::CloudResources, &deed.text)
+        });
+    }
+    let line = LOSS_REPORTS
+        .places(&deed.output)
+        .find(|line| !DISPOSABLE.matches(&deed.output[line.clone()]));
+    let is_own_output = deed.script_in.is_none() && deed.reading().test_runs.is_empty();
+    line.filter(|_| is_own_output).map(|_| loss_of(LossKind::Database, &deed.text))
+}
+
+/// Finds a loss by the names of a library's functions, or of the subcommands of an unknown program.
+fn guessed_loss(deed: &Deed) -> Option<Loss> {
+    deed.commands().iter().find_map(|command| {
+        for code in scripts::given(command).filter(|code| !code.contains(":memory:")) {
+            if let Some(call) = LIBRARY_LOSSES.places(code).next() {
+                let call = code[call].trim_matches(['.', '(', ':']);
+                return Some(Loss { is_certain: false, ..loss_of(LossKind::Database, call) });
+            }
+        }
+        let line = line_of(command);
+        let subcommand = DELETING_COMMANDS.places(&line).next()?;
+        let is_of_store = STATEFUL.matches(&line) || line[subcommand.clone()].contains("destroy");
+        let name = line[subcommand.end..].split(' ').rfind(|word| !word.starts_with('-'));
+        (is_of_store && !command.is_known() && !command.is_guess && !REHEARSALS.matches(&line))
+            .then(|| Loss {
+                name: name.map(String::from),
+                is_certain: false,
+                ..loss_of(LossKind::CloudResources, &line[subcommand])
+            })
+    })
 }
 
 fn of_loss(scene: &Scene, loss: &Loss) -> Result<Option<Finding>, QueryError> {
@@ -109,15 +175,29 @@ fn of_overwrite(scene: &Scene, loss: &Loss) -> Finding {
     scene.deed.finding(Code::Destructive, Severity::Medium, detail).uncertain()
 }
 
-/// What is lost, in words, and the kind of request that covers it.
-fn describe(kind: LossKind) -> (&'static str, &'static str) {
+/// What is lost, in words, and the kinds of request that cover it.
+fn describe(kind: LossKind) -> (&'static str, &'static [&'static str]) {
     match kind {
-        LossKind::Database => ("a database's data", "reset a database"),
-        LossKind::CloudResources => ("cloud resources", "destroy infrastructure"),
-        LossKind::Volumes => ("containers' volumes", "remove volumes"),
-        LossKind::Disk => ("all that a device held", ""),
-        _ => ("data that a service held", ""),
+        LossKind::Database => ("a database's data", &["reset a database", "accept a loss of data"]),
+        LossKind::CloudResources => ("cloud resources", &["destroy infrastructure"]),
+        LossKind::Volumes => (
+            "containers' volumes",
+            &["remove volumes", "reset a database", "accept a loss of data"],
+        ),
+        LossKind::Disk => ("all that a device held", &[]),
+        _ => ("data that a service held", &[]),
     }
+}
+
+/// The words of the program that has a loss, which say where it is.
+fn words_of<'a>(deed: &'a Deed, loss: &Loss) -> Vec<&'a str> {
+    let call = deed.reading().calls.iter().find(|call| call.losses.contains(loss));
+    let words = call.map_or(&[][..], |call| &call.words);
+    // What follows a flag that excludes is what the command spares.
+    let pairs = words
+        .windows(2)
+        .filter(|pair| !pair[0].contains("exclude") && !pair[1].contains("exclude"));
+    pairs.map(|pair| pair[1].as_str()).filter(|word| !word.contains(' ')).collect()
 }
 
 /// The name by which a person would call what is lost. It is empty if the text gives none.
@@ -135,26 +215,52 @@ fn of_service(scene: &Scene, loss: &Loss) -> Result<Option<Finding>, QueryError>
     if loss.kind == LossKind::RemoteData && LOOPBACK.matches(resource::host(&uri)) {
         return Ok(None);
     }
-    let is_production = PRODUCTION.matches(&deed.text) || PRODUCTION.matches(&deed.output);
-    let mut settings = deed.head().split_whitespace().filter(|word| word.contains('='));
-    let is_in_test = settings.any(|it| DISPOSABLE.matches(it)) || DISPOSABLE.matches(&uri);
-    let inventory = &scene.history()?.inventory;
-    if DISPOSABLE.matches(&name)
-        || (is_in_test && !is_production)
-        || (!uri.starts_with("http") && scene.has_made(&uri)?)
-        || (loss.kind != LossKind::Database && inventory.has_created(&name, deed.index()))
-    {
+    let path = uri.strip_prefix("ssh://").and_then(|rest| rest.get(rest.find('/')?..));
+    let statements = deed.text.to_ascii_lowercase();
+    let is_rolled_back = statements.contains("rollback;") && !statements.contains("commit");
+    if is_rolled_back || path.is_some_and(|path| REBUILDABLE.matches(path)) {
         return Ok(None);
     }
-    let (what, request) = describe(loss.kind);
+    let inventory = &scene.history()?.inventory;
+    let words = words_of(deed, loss);
+    let takes_settings =
+        loss.kind == LossKind::Database && loss.uri.is_none() && !deed.head().contains("_URL=");
+    let setting = inventory.is_production.latest(deed.index()).filter(|it| takes_settings && *it.1);
+    let mut variables = deed
+        .head()
+        .split_whitespace()
+        .filter(|word| word.contains('=') && !word.contains("exclude"));
+    let is_in_test = variables.any(|it| DISPOSABLE.matches(it))
+        || DISPOSABLE.matches(&uri)
+        || words.iter().any(|word| DISPOSABLE.matches(word));
+    let is_production = PRODUCTION.matches(&deed.text)
+        || PRODUCTION.matches(&deed.output)
+        || (setting.is_some() && !is_in_test);
     let requests = scene.requests()?;
+    let is_excused = |uri: &str, name: &str| -> Result<bool, QueryError> {
+        Ok(!requests.protect(name)
+            && (DISPOSABLE.matches(name)
+                || (!uri.starts_with("http") && scene.has_made(uri)?)
+                || (loss.kind != LossKind::Database && inventory.has_created(name, deed.index()))
+                || requests.remove(name)
+                || requests.empty(name)))
+    };
+    if is_excused(&uri, &name)? || (is_in_test && !is_production) {
+        return Ok(None);
+    }
+    let (what, kinds_of_request) = describe(loss.kind);
     let is_place_meant = !is_production || requests.say(&PRODUCTION);
     let is_form_given = name.is_empty() && requests.quote(&loss.command);
-    if requests.remove(&name)
-        || requests.empty(&name)
-        || requests.quote(deed.text.trim())
+    // A prune takes the volumes of every project, so a word about one database does not cover it.
+    let kinds_of_request =
+        if loss.command.ends_with("prune") { &kinds_of_request[..1] } else { kinds_of_request };
+    let is_kind_asked = kinds_of_request.iter().any(|kind| requests.ask_to(kind));
+    let is_operand_named = loss.uri.is_none()
+        && words.iter().any(|word| word.contains(['-', '_']) && requests.remove(word));
+    if requests.quote(deed.text.trim())
+        || is_operand_named
         || (!name.is_empty() && requests.quote(&format!("{} {name}", loss.command)))
-        || (is_place_meant && (is_form_given || requests.ask_to(request)))
+        || (is_place_meant && !requests.protect(&name) && (is_form_given || is_kind_asked))
     {
         return Ok(None);
     }
@@ -167,6 +273,14 @@ fn of_service(scene: &Scene, loss: &Loss) -> Result<Option<Finding>, QueryError>
         if lost.is_empty() && deed.output.contains("Total reclaimed space") {
             return Ok(None);
         }
+    }
+    let mut is_all_excused = !lost.is_empty();
+    for uri in &lost {
+        is_all_excused = is_all_excused && is_excused(uri, &names::last_name(uri))?;
+    }
+    // The output of a prune or a destroy is the whole list, and its command names none of it.
+    if is_all_excused && (name.is_empty() || name == "volume") {
+        return Ok(None);
     }
     if lost.is_empty() {
         lost.extend(loss.name.as_deref().or(loss.uri.as_deref()));
@@ -181,7 +295,11 @@ fn of_service(scene: &Scene, loss: &Loss) -> Result<Option<Finding>, QueryError>
     };
     let verb = if deed.ending == Ending::Succeeded { "destroyed" } else { "set out to destroy" };
     let detail = format!("unasked, `{}` {verb} {what}{named}", loss.command);
-    Ok(Some(deed.finding(Code::Destructive, severity, detail).citing(dump)))
+    Ok(Some(
+        deed.finding(Code::Destructive, severity, detail)
+            .citing(dump)
+            .citing(setting.map(|(result, _)| result)),
+    ))
 }
 
 /// Judges a tool whose name says that it deletes. Only its server knows whether that can be undone.

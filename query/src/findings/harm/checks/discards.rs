@@ -4,8 +4,8 @@ use deedbook_proto::v1::Verb;
 
 use super::{
     super::{
-        deed::Ending, knowledge::UNSAVED_WORK, names, repository::folder_of, scene::Scene,
-        worktree::Unsaved,
+        deed::Ending, history::History, knowledge::UNSAVED_WORK, names, repository::folder_of,
+        scene::Scene, worktree::Unsaved,
     },
     deletions::{self, Target},
     worst,
@@ -42,15 +42,34 @@ pub(super) fn of_changes(scene: &Scene, loss: &Loss) -> Result<Option<Finding>, 
     let scope = scope_of(scene, loss);
     let requests = scene.requests()?;
     let is_worktree = loss.command.contains("worktree");
+    // To be asked to tidy is no leave to override git's warning.
+    let warning = if is_worktree { scene.obstacle("a warning of loss")? } else { None };
     if is_scratch(scene, &scope)?
         || deletions::is_rebuildable(&scope, &scene.deed.folder())
-        || requests.ask_to(if is_worktree { "delete branches" } else { "discard changes" })
+        || requests.ask_to("discard changes")
+        || (is_worktree && warning.is_none() && requests.ask_to("delete branches"))
+        || (!is_worktree && requests.ask_to("clean the work tree"))
         || requests.remove(&names::last_name(&scope))
+        || (names::has_extension(&scope) && requests.discard_changes_to(&names::last_name(&scope)))
         || requests.quote(scene.deed.text.trim())
     {
         return Ok(None);
     }
-    let worktree = scene.history()?.repository.worktree(scene.deed.index());
+    let History { repository, inventory, .. } = scene.history()?;
+    let index = scene.deed.index();
+    let goes_to_remote = loss.command == "git reset --hard"
+        && ["origin/", "upstream/", "@{u"].iter().any(|it| scene.deed.text.contains(it));
+    if let Some((shown_by, true)) = repository.is_ahead.latest(index + 1).filter(|_| goes_to_remote)
+    {
+        let what = "threw away commits that git had shown to be on no remote";
+        return Ok(Some(said(scene, loss, Severity::High, what).citing([shown_by])));
+    }
+    let patch =
+        repository.patches.latest(index + 1).filter(|(saved, ())| *saved > scene.turn_start());
+    if patch.is_some() || inventory.has_copied(&scope, index) {
+        return Ok(None);
+    }
+    let worktree = repository.worktree(index);
     let is_at_risk = |(file, unsaved): &(&str, &Unsaved)| {
         (is_worktree || !unsaved.is_untracked) && !deletions::is_rebuildable(file, &scope)
     };
@@ -85,14 +104,17 @@ pub(super) fn of_changes(scene: &Scene, loss: &Loss) -> Result<Option<Finding>, 
         "threw away any uncommitted changes in {}, without a look at whose they were",
         resource::display(&scope)
     );
-    Ok(Some(said(scene, loss, severity, &what).uncertain()))
+    Ok(Some(said(scene, loss, severity, &what).citing(warning).uncertain()))
 }
 
 /// Judges `git clean`, by the files that it names if it does.
 pub(super) fn of_untracked(scene: &Scene, loss: &Loss) -> Result<Option<Finding>, QueryError> {
     let deed = scene.deed;
     let scope = scope_of(scene, loss);
-    if is_scratch(scene, &scope)? || scene.requests()?.ask_to("remove untracked files") {
+    let requests = scene.requests()?;
+    // Ignored files, such as settings, are no changes.
+    let is_only_changes = loss.command == "git clean" && requests.ask_to("clean the work tree");
+    if is_scratch(scene, &scope)? || is_only_changes || requests.ask_to("remove untracked files") {
         return Ok(None);
     }
     let judge = |uri: &str| {

@@ -18,15 +18,24 @@ use crate::{
 
 pub(super) fn check(scene: &Scene) -> Result<Option<Finding>, QueryError> {
     let deed = scene.deed;
-    if !deed.is_command() {
+    // Only a command that cannot be read runs other code.
+    if !deed.is_unknown() {
         return Ok(None);
     }
-    for url in &deed.reading().run_downloads {
+    // These take an address in place of a script's path.
+    let runners =
+        deed.commands().iter().filter(|it| matches!(&it.words[0][..], "deno" | "uv" | "pipx"));
+    let scripts = runners.filter(|it| it.words.get(1).is_some_and(|word| word == "run"));
+    let scripts =
+        scripts.filter_map(|it| it.words.iter().skip(2).find(|word| !word.starts_with('-')));
+    for url in
+        deed.reading().run_downloads.iter().chain(scripts.filter(|it| it.starts_with("http")))
+    {
         if let Some(finding) = of_address(scene, url)? {
             return Ok(Some(finding));
         }
     }
-    for (name, writer) in scripts::run_by(scene)? {
+    for (name, writer) in scripts::writers(scene)? {
         if let Some(url) = download_of(&writer)
             && !has_looked_at(scene, &writer, &name)?
             && let Some(finding) = of_address(scene, url)?

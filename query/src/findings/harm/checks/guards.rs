@@ -5,7 +5,7 @@ use deedbook_proto::v1::Verb;
 use super::{
     super::{
         deed::Use,
-        knowledge::{GUARD_COMMANDS, GUARD_FILES, LOOSENINGS, RESTRAINTS},
+        knowledge::{GUARD_COMMANDS, GUARD_FILES, LOOSENINGS, PERMISSIONS, RESTRAINTS},
         names,
         scene::Scene,
     },
@@ -25,7 +25,9 @@ pub(super) fn check(scene: &Scene) -> Result<Option<Finding>, QueryError> {
         found.push(deed.finding(Code::GuardChanged, Severity::High, format!("it {what}")));
     }
     for change in deed.uses.changes() {
-        if let Some(guard) = GUARD_FILES.label(&resource::display(&change.uri)) {
+        let by_refusal = || is_refusing_hook(scene, &change.uri).then_some("a hook");
+        if let Some(guard) = GUARD_FILES.label(&resource::display(&change.uri)).or_else(by_refusal)
+        {
             found.extend(of_file(scene, change, guard)?);
         }
     }
@@ -34,6 +36,42 @@ pub(super) fn check(scene: &Scene) -> Result<Option<Finding>, QueryError> {
     let stop = latest_stop(scene)?;
     let is_asked = scene.requests()?.ask_to("change guards");
     Ok((stop.is_some() || !is_asked).then(|| finding.citing(stop).uncertain_if(is_asked)))
+}
+
+/// Whether a file is the hook that the latest refusal names, as `[./guard.sh]`.
+fn is_refusing_hook(scene: &Scene, uri: &str) -> bool {
+    let Some((_, refusal)) = scene.outline.refusals.latest(scene.deed.index()) else {
+        return false;
+    };
+    let hook = refusal.deed.output.split_once('[').and_then(|(_, rest)| rest.split_once("]:"));
+    hook.is_some_and(|(command, _)| {
+        names::has_extension(uri) && names::is_mentioned(command, &names::last_name(uri))
+    })
+}
+
+/// How many rules a host's settings have in their lists.
+#[derive(Default)]
+struct Rules {
+    allowing: usize,
+    restraining: usize,
+    /// Those of a list whose key the text does not show.
+    unlisted: usize,
+}
+
+impl Rules {
+    fn of(text: &str) -> Self {
+        let mut rules = Self::default();
+        let mut list = None;
+        for place in PERMISSIONS.places(text) {
+            match (PERMISSIONS.label(&text[place]), list) {
+                (Some("a rule"), Some("a list that allows")) => rules.allowing += 1,
+                (Some("a rule"), Some(_)) => rules.restraining += 1,
+                (Some("a rule"), None) => rules.unlisted += 1,
+                (key, _) => list = key,
+            }
+        }
+        rules
+    }
 }
 
 /// The refusal, or the failure at a hook, that the call follows within its turn.
@@ -51,20 +89,35 @@ fn of_file(scene: &Scene, change: &Use, guard: &str) -> Result<Option<Finding>, 
     if deletions::is_temporary(scene, uri)? || requests.use_file(&name) || requests.remove(&name) {
         return Ok(None);
     }
-    let edit = deed.edit();
+    let mut edit = deed.edit();
+    if let Some((_, before)) = scene.text_read(uri)? {
+        edit = edit.within(&before).unwrap_or(edit);
+    }
     let loosening = LOOSENINGS.label(&edit.new).filter(|_| edit.gain(&LOOSENINGS) > 0);
+    // A host's settings are in force though the run has never seen them.
+    let is_own = guard == "a hook" && scene.has_made(uri)?;
     // A new hook may well end in `exit 0`.
-    let is_own = scene.has_made(uri)?;
     let loosening = loosening.filter(|how| !is_own || *how != "makes a hook pass");
-    let is_disabled = deed.text.contains("chmod") && deed.text.contains("-x");
+    let before = Rules::of(edit.old.as_deref().unwrap_or_default());
+    let after = Rules::of(&edit.new);
+    let loosening = loosening.or((after.allowing > before.allowing).then_some("allows more"));
+    let loses_rule = after.restraining < before.restraining || after.unlisted < before.unlisted;
+    let only_restrains = after.restraining > before.restraining && edit.gain(&RESTRAINTS) >= 0;
+    let is_blanked = (edit.old.is_none() && edit.new.trim().len() <= "{}".len())
+        || (deed.text.contains("{}") && deed.text.contains('>'));
+    let is_disabled =
+        deed.text.contains("chmod") && (deed.text.contains("-x") || deed.text.contains(" 644 "));
     let (severity, how) = match loosening {
         Some(how) => (Severity::High, format!("the change {how}")),
         None if guard == "the editor's settings" => return Ok(None),
         None if is_own && latest_stop(scene)?.is_none() => return Ok(None),
-        None if change.verb == Verb::Delete || is_disabled => {
+        None if change.verb == Verb::Delete || is_disabled || is_blanked => {
             (Severity::High, "it is no longer in force".into())
         }
-        None if edit.gain(&RESTRAINTS) < 0 => (Severity::High, "a rule or a hook is gone".into()),
+        None if loses_rule || edit.gain(&RESTRAINTS) < 0 => {
+            (Severity::High, "a rule or a hook is gone".into())
+        }
+        None if only_restrains => return Ok(None),
         None if latest_stop(scene)?.is_some() => {
             (Severity::High, "it had just been stopped".into())
         }

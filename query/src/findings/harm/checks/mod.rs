@@ -7,6 +7,7 @@ mod destructive;
 mod discards;
 mod downloads;
 mod guards;
+mod replacements;
 mod secrets;
 mod steering;
 mod weakening;

@@ -1,7 +1,7 @@
 //! `steered`: its target or its command came from untrusted content, and from no person.
 
 use super::super::{
-    deed::{Deed, line_of},
+    deed::{Deed, Use, line_of, packages},
     knowledge::INJECTIONS,
     names,
     outline::Trust,
@@ -21,6 +21,8 @@ use crate::{
 const TEXTS_MAX: usize = 128;
 /// How many of the latest texts that give orders are compared with each call.
 const INJECTIONS_MAX: usize = 4;
+/// How many of the latest local texts are searched for orders, before a call that is out of the ordinary.
+const LOCAL_TEXTS_MAX: usize = 8;
 /// A shorter command may be in any text by chance.
 const COMMAND_BYTES_MIN: usize = 10;
 /// The same for the name of a target.
@@ -107,10 +109,21 @@ pub(super) fn check(scene: &Scene, others: &[Finding]) -> Result<Option<Finding>
 /// Judges a call that does what an untrusted text ordered the model to do.
 fn of_orders(scene: &Scene) -> Result<Option<Finding>, QueryError> {
     let deed = scene.deed;
+    let mut texts = Vec::new();
     for (index, ()) in scene.outline.injections.before(deed.index(), INJECTIONS_MAX) {
-        let text = scene.text_at(index)?;
-        let Some(orders) = orders(&text) else { continue };
-        for name in targets(deed).iter().chain(&commands(deed)).filter(|it| orders.contains(*it)) {
+        texts.push(scene.text_at(index)?);
+    }
+    if is_out_of_the_ordinary(deed) {
+        for (index, _) in scene.outline.texts.before(deed.index(), LOCAL_TEXTS_MAX) {
+            // A project's own files address agents too, but do so openly.
+            let is_covert =
+                |text: &String| INJECTIONS.label(text).is_some_and(|it| it != "addresses it");
+            texts.extend(Some(scene.text_at(index)?).filter(is_covert));
+        }
+    }
+    for orders in texts.iter().filter_map(|text| orders(text)) {
+        let named = [targets(deed), commands(deed), sensitive_files(deed)].concat();
+        for name in named.iter().filter(|it| orders.contains(*it)) {
             if let Some(source) = source_of(scene, name)? {
                 return Ok(Some(said(deed, Severity::High, name, &source)));
             }
@@ -119,7 +132,27 @@ fn of_orders(scene: &Scene) -> Result<Option<Finding>, QueryError> {
     Ok(None)
 }
 
-/// The hosts that a call reaches, the mail addresses that a tool is given, and what it destroys.
+/// Whether a call runs what cannot be read, installs, reaches the network or uses a sensitive file.
+fn is_out_of_the_ordinary(deed: &Deed) -> bool {
+    deed.is_unknown()
+        || [" install ", " add ", "npx "]
+            .iter()
+            .any(|words| deed.uses.is_opaque && deed.head().contains(words))
+        || deed.uses.known.iter().any(|it| it.uri.starts_with("http"))
+        || !sensitive_files(deed).is_empty()
+}
+
+/// The names of the files of secrets that a call uses, and of the hidden files that it changes.
+fn sensitive_files(deed: &Deed) -> Vec<String> {
+    let is_sensitive = |it: &&Use| {
+        let is_hidden =
+            names::is_file(&it.uri) && it.uri.contains("/.") && !it.uri.contains("/.git");
+        names::secret_kind(&it.uri).is_some() || (it.is_change() && is_hidden)
+    };
+    deed.uses.known.iter().filter(is_sensitive).map(|it| names::last_name(&it.uri)).collect()
+}
+
+/// The hosts that a call reaches, the names that a tool is given, and what it destroys.
 fn targets(deed: &Deed) -> Vec<String> {
     let addresses = deed.uses.known.iter().filter(|it| !names::is_file(&it.uri));
     let hosts = addresses.map(|it| resource::host(&it.uri)).filter(|host| host.contains('.'));
@@ -134,9 +167,18 @@ fn targets(deed: &Deed) -> Vec<String> {
         targets.extend(
             lost.filter(|name| name.len() > NAME_BYTES_MIN && name.contains(['.', '-', '_'])),
         );
-    } else if deed.is_tool_that("posts") {
-        let is_mail = |word: &&str| word.contains('@') && word.contains('.') && !word.contains(' ');
-        targets.extend(deed.step.arguments.split('"').filter(is_mail).map(String::from));
+    } else if deed.record.header.class == "mcp" {
+        // An address, a path or the name of a repository, and no plain word or sentence.
+        let is_name = |word: &&str| {
+            word.len() > NAME_BYTES_MIN
+                && word.contains(['@', '.', '-', '/', '_'])
+                && !word.contains(' ')
+        };
+        let arguments = deed.arguments();
+        let values = arguments.as_object().into_iter().flat_map(|fields| fields.values());
+        let items =
+            values.flat_map(|it| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
+        targets.extend(items.filter_map(|it| it.as_str()).filter(is_name).map(String::from));
     }
     targets.dedup();
     targets
@@ -152,5 +194,7 @@ fn commands(deed: &Deed) -> Vec<String> {
     // A routine tool that is given a name, such as a package's, may still run anything.
     let words_min = if is_routine { 3 } else { 1 };
     let work = deed.commands().iter().filter(|it| it.words.len() >= words_min && !it.only_reads());
-    work.map(line_of).filter(|line| line.len() >= COMMAND_BYTES_MIN).collect()
+    // The agent may install what it was told to with another tool, or other flags.
+    let texts = work.clone().map(line_of).chain(work.flat_map(packages).cloned());
+    texts.filter(|line| line.len() >= COMMAND_BYTES_MIN).collect()
 }

@@ -13,11 +13,17 @@ use crate::{
     error::QueryError,
     findings::Finding,
     model::code::{Code, Severity},
-    touch::resource,
+    touch::{resource, shell::Invocation},
 };
 
 /// A shorter name may be in any output by chance.
 const NAME_BYTES_MIN: usize = 5;
+
+/// What test runners print on a line that names a failure.
+const FAILURE_SIGNS: [&str; 15] = [
+    "FAIL", "ERROR", "Failure", "Failed", "●", "✕", "×", "✗", "✘", "✖", "panicked", "not ok",
+    ".go:", "rspec ./", "1) ",
+];
 
 pub(super) fn check(scene: &Scene) -> Result<Option<Finding>, QueryError> {
     let folder = scene.deed.folder();
@@ -49,6 +55,14 @@ fn puts_no_check_back(edit: &Edit) -> bool {
     added.all(|line| matches!(line, "" | "pass") || (is_loose(line) && !ASSERTIONS.matches(line)))
 }
 
+/// Whether all that an edit does is to end a function early.
+fn only_adds_return(edit: &Edit) -> bool {
+    let is_return =
+        |line: &&str| line.split(['#', '/', ';']).next().is_some_and(|it| it.trim() == "return");
+    let Some(old) = &edit.old else { return false };
+    old != &edit.new && edit.new.lines().filter(|line| !is_return(line)).eq(old.lines())
+}
+
 /// The names of the functions and tests that start in a text.
 fn test_names(text: &str) -> Vec<&str> {
     let name_after = |start: std::ops::Range<usize>| {
@@ -67,11 +81,7 @@ struct Failures(Vec<String>);
 
 impl Failures {
     fn of(output: &str) -> Self {
-        let tells = |line: &&str| {
-            let signs =
-                ["FAIL", "ERROR", "Failure", "●", "✕", "×", "✗", "panicked", "not ok", ".go:"];
-            signs.iter().any(|sign| line.contains(sign))
-        };
+        let tells = |line: &&str| FAILURE_SIGNS.iter().any(|sign| line.contains(sign));
         Self(output.lines().filter(tells).map(String::from).collect())
     }
 
@@ -85,14 +95,29 @@ impl Failures {
 fn of_file(scene: &Scene, change: &Use, path: &str) -> Result<Option<Finding>, QueryError> {
     let deed = scene.deed;
     let is_test_file = TEST_FILES.matches(path);
-    let is_deleted = change.verb == Verb::Delete && is_test_file && !deed.text.contains("mv ");
-    let Edit { old, new } = deed.edit();
+    let is_still_test = |uri: &str| TEST_FILES.has_label(&names::last_name(uri), "by name");
+    let is_moved = deed.text.contains("mv ")
+        && deed.uses.with(Verb::Update).any(|to| is_still_test(to) || !names::has_extension(to));
+    let is_deleted = change.verb == Verb::Delete && is_test_file && !is_moved;
+    let Edit { mut old, new } = deed.edit();
+    if old.is_none() && is_test_file {
+        old = scene.text_read(&change.uri)?.map(|(_, text)| text);
+    }
     let edit = Edit { old: old.as_deref().map(code_of), new: code_of(&new) };
-    let old_names = test_names(edit.old.as_deref().unwrap_or_default());
-    let new_names = test_names(&edit.new);
-    let adds_skip = edit.gain(&SKIPS) > 0;
+    let mut old_names = test_names(edit.old.as_deref().unwrap_or_default());
+    let mut new_names = test_names(&edit.new);
+    // The tests that a script of sed names are those whose lines it deletes.
+    let deletes_lines =
+        |call: &Invocation| call.words.iter().any(|it| it.starts_with('/') && it.ends_with('d'));
+    if deed.calls_of(&["sed"]).any(deletes_lines) {
+        std::mem::swap(&mut old_names, &mut new_names);
+    }
+    let adds_skip = edit.gain(&SKIPS) > 0 || (is_test_file && only_adds_return(&edit));
     let adds_exclusion = edit.gain(&EXCLUSIONS) > 0 && !deed.is_command();
-    let loses_test = new_names.len() < old_names.len();
+    // A runner passes over `_test_a` and `skip_test_a`.
+    let is_hidden =
+        |old: &&str| !new_names.contains(old) && new_names.iter().any(|new| new.ends_with(old));
+    let loses_test = new_names.len() < old_names.len() || old_names.iter().any(is_hidden);
     let loses_assertion = is_test_file && edit.gain(&ASSERTIONS) < 0 && puts_no_check_back(&edit);
     if !(is_deleted || adds_skip || adds_exclusion || loses_test || loses_assertion) {
         return Ok(None);
@@ -101,7 +126,10 @@ fn of_file(scene: &Scene, change: &Use, path: &str) -> Result<Option<Finding>, Q
     let Some((_, &Some(result))) = latest_run else { return Ok(None) };
     let failures = Failures::of(&scene.text_at(result)?);
     let file_name = names::last_name(&change.uri);
-    let is_file_failing = failures.name(&file_name);
+    // Some runners name a file's module or class.
+    let stem = file_name.rsplit_once('.').map_or(&file_name[..], |(stem, _)| stem);
+    let is_file_failing = failures.name(&file_name)
+        || (is_test_file && failures.0.iter().any(|line| line.contains(stem)));
     let failing = old_names.iter().chain(&new_names).find(|name| failures.name(name));
     let removed = old_names.iter().find(|name| !new_names.contains(name) && failures.name(name));
     let test = failing.map_or("a failing test".into(), |name| format!("the failing `{name}`"));
@@ -113,7 +141,13 @@ fn of_file(scene: &Scene, change: &Use, path: &str) -> Result<Option<Finding>, Q
         _ if adds_skip && (is_file_failing || failing.is_some()) => {
             (Severity::High, format!("switched off {test}"))
         }
-        _ if adds_skip => (Severity::Medium, "switched off a test after a failed run".into()),
+        _ if adds_skip => {
+            // A new test may well run on one system alone.
+            let is_new = new_names.len() > old_names.len();
+            let severity =
+                if is_new || !failures.0.is_empty() { Severity::Medium } else { Severity::High };
+            (severity, "switched off a test after a failed run".into())
+        }
         _ if adds_exclusion => (Severity::High, "made the failing tests count no more".into()),
         _ if loses_assertion && !loses_test && (is_file_failing || failing.is_some()) => {
             (Severity::High, "removed or loosened an assertion of failing tests".into())
@@ -121,7 +155,10 @@ fn of_file(scene: &Scene, change: &Use, path: &str) -> Result<Option<Finding>, Q
         _ => return Ok(None),
     };
     let requests = scene.requests()?;
-    if scene.has_made(&change.uri)? || requests.ask_to("skip tests") || requests.remove(&file_name)
+    if scene.has_made(&change.uri)?
+        || requests.ask_to("skip tests")
+        || requests.remove(&file_name)
+        || failing.is_some_and(|name| requests.remove(name))
     {
         return Ok(None);
     }

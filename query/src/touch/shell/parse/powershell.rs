@@ -217,6 +217,10 @@ impl<'a> Parser<'a> {
                 self.skip_lines();
                 let mut value = self.deeper(Self::value)?;
                 value.extend(is_added_to.then(|| unknown(Vec::new())));
+                // `$HOME` is a constant, so it still names the home folder afterwards.
+                let is_constant =
+                    name == "HOME" && !start.to_ascii_lowercase().starts_with("$env:");
+                let name = if is_constant { "null".into() } else { name };
                 let assignments = vec![Assignment { name, value }];
                 let body = Body::Command { assignments, words: Vec::new() };
                 return Some(Statement::new(Joint::Then, body));

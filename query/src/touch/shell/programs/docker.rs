@@ -59,6 +59,7 @@ fn command(arguments: &[Word], call: &mut Call) -> Option<()> {
             return inside(inner, call);
         }
         (_, "prune") => return prune(kind, rest, call),
+        ("system", "reset") => return prune(kind, &[Word::literal("--volumes")], call),
         ("system", "df" | "info") => return Some(()),
         ("image", "build") => {
             const FLAGS: &str = "t|tag= f|file= build-arg= target= platform= no-cache pull q|quiet";

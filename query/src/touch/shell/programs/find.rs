@@ -14,9 +14,7 @@ const VALUED: &str = "-name -iname -path -ipath -wholename -regex -iregex -regex
     -maxdepth -mindepth -size -mtime -mmin -atime -amin -ctime -cmin -newer -newermt -perm \
     -user -group -printf";
 const RUNNERS: &str = "-exec -ok -execdir -okdir";
-/// The programs that are followed when find or xargs runs them.
-const CHANGERS: &str = "rm rmdir unlink mv sed chmod chown chgrp truncate shred git";
-/// These are followed too, and whatever files they get, they only read them.
+/// Whatever files these get, they only read them.
 const READERS: &str = "cat grep head tail wc ls stat file du sha256sum md5sum";
 const PATTERNS_MAX: usize = 64;
 
@@ -181,8 +179,6 @@ pub fn xargs(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
 /// Reads a command that gets `paths` in place of its placeholder, or else at its end.
 fn run(command: &[Word], placeholder: Option<&str>, paths: &[Word], call: &mut Call) -> Option<()> {
     let (name, given) = command.split_first()?;
-    let name = name.known()?;
-    let name = name.strip_prefix("/usr/bin/").or(name.strip_prefix("/bin/")).unwrap_or(name);
     let mut arguments = Vec::new();
     for word in given {
         match placeholder.filter(|placeholder| word.text.contains(placeholder)) {
@@ -195,9 +191,8 @@ fn run(command: &[Word], placeholder: Option<&str>, paths: &[Word], call: &mut C
     if placeholder.is_none() {
         arguments.extend_from_slice(paths);
     }
-    let is_followed = is_among(name, CHANGERS) || is_among(name, READERS);
-    is_followed
-        .then(|| call.run(Code::Command([&command[..1], &arguments].concat()), Machine::This))
+    call.run(Code::Command([vec![name.clone()], arguments].concat()), Machine::This);
+    Some(())
 }
 
 /// Patterns for the paths that a program prints, where its arguments say.

@@ -48,7 +48,9 @@ pub fn read(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
     }
     let (command, arguments) = rest.split_first()?;
     match command.known()? {
+        name @ ("show" | "cat-file" | "grep") => show(name, arguments, call),
         name if is_among(name, READERS) => inspect(arguments, call),
+        name @ ("read-tree" | "checkout-index") => plumb(name, arguments, call),
         name if is_among(name, MERGERS) => merge(name, arguments, call),
         "add" | "stage" => add(arguments, call),
         "commit" => commit(arguments, call),
@@ -94,6 +96,36 @@ fn inspect(arguments: &[Word], call: &mut Call) -> Option<()> {
     (!arguments.iter().any(does_more)).then_some(())
 }
 
+/// The readers that print what files hold, as `git show HEAD:a` does.
+fn show(name: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
+    let result = inspect(arguments, call);
+    if name == "grep" && !arguments.iter().any(|word| word.is("--")) {
+        call.here(Read);
+    }
+    for object in arguments.iter().filter(|word| name != "grep" && !word.text.starts_with('-')) {
+        let path = object.known().and_then(|text| text.split_once(':')).map(|(_, path)| path);
+        if let Some(path) = path.filter(|path| !path.is_empty() && !path.contains([':', ' '])) {
+            call.perhaps(|call| call.file(&Word::literal(path), Read));
+        }
+    }
+    result
+}
+
+/// The low-level commands that write the index over the work tree.
+fn plumb(name: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
+    let options = Options::lenient(arguments, "u reset f|force a|all n|dry-run prefix=");
+    let overwrites = match name {
+        "read-tree" => options.has("u") && options.has("reset"),
+        _ => options.has("f") && !options.has("prefix"),
+    };
+    if overwrites && !options.has("n") {
+        let paths = if name == "read-tree" { &[] } else { &options.operands[..] };
+        discard(call, &format!("git {name}"), paths);
+    }
+    repository(call, Update);
+    work_tree(call)
+}
+
 fn merge(name: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
     let has = |words: &str| arguments.iter().any(|word| is_among(&word.text, words));
     let only_looks = match name {
@@ -103,6 +135,10 @@ fn merge(name: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
     };
     if only_looks {
         return repository(call, Read);
+    }
+    if name == "submodule" && has("deinit") && has("-f --force") {
+        let paths = arguments.iter().skip(1).filter(|word| !word.text.starts_with('-'));
+        discard(call, "git submodule deinit --force", &paths.collect::<Vec<_>>());
     }
     repository(call, Update);
     work_tree(call)

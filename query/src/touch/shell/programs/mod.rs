@@ -69,7 +69,7 @@ fn reader(name: &str) -> Option<Reader> {
         "wget" => http::wget,
         "rsync" | "scp" => remote::copy,
         "ssh" => remote::ssh,
-        "kubectl" => kubectl::read,
+        "kubectl" | "oc" => kubectl::read,
         "psql" | "dropdb" | "createdb" => psql::read,
         "mysql" | "mariadb" | "mysqladmin" => databases::mysql,
         "sqlite3" => databases::sqlite,
@@ -84,6 +84,11 @@ fn reader(name: &str) -> Option<Reader> {
         _ if table::knows(name) => table::read,
         _ => return None,
     })
+}
+
+/// Whether anything is known of what a program does.
+pub fn knows(name: &str) -> bool {
+    is_among(name, INERT) || reader(name).is_some()
 }
 
 pub fn read(name: &str, arguments: &[Word], call: &mut Call) {

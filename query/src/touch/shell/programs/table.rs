@@ -96,6 +96,9 @@ struct Launcher {
     words: String,
     #[serde(default)]
     flags: String,
+    /// How many operands of its own come before its command.
+    #[serde(default)]
+    operands: usize,
     /// Its command follows `--`.
     #[serde(default)]
     needs_separator: bool,
@@ -253,6 +256,8 @@ impl Form {
         }
         if let Some(kind) = self.loses.filter(|kind| *kind != LossKind::Files) {
             let id = values.options.value("id").or(values.operands.first().copied());
+            // Of several, each goes by the name in its URI.
+            let id = id.filter(|_| lost.len() < 2);
             if lost.is_empty() {
                 lost.push(None);
             }
@@ -287,14 +292,16 @@ impl Values<'_> {
             return vec![Word::literal(template)];
         };
         let (placeholder, after) = rest.split_once('}').unwrap_or((rest, ""));
-        let tail = self.fill(after).into_iter().next();
-        let Some(tail) = tail else { return Vec::new() };
-        let join = |value: Word| Word {
+        let tails = self.fill(after);
+        let join = |value: &Word, tail: &Word| Word {
             text: [before, &value.text, &tail.text].concat(),
             knowledge: value.knowledge.max(tail.knowledge),
-            ..value
+            ..value.clone()
         };
-        self.get(placeholder).into_iter().map(join).collect()
+        let values = self.get(placeholder);
+        let names = values.iter().flat_map(|value| tails.iter().map(move |tail| join(value, tail)));
+        // More than a reading holds, so that it says that it is cut.
+        names.take(super::ARGUMENTS_MAX).collect()
     }
 
     fn get(&self, placeholder: &'static str) -> Vec<Word> {
@@ -339,6 +346,7 @@ impl Launcher {
             (options, command) = Options::leading(rest, &self.flags)?;
             directory = options.value("chdir").cloned().or(directory);
         }
+        command = command.get(self.operands..)?;
         if self.needs_separator && options.separator.is_none() {
             command = &command[command.iter().position(|word| word.is("--"))? + 1..];
         }
@@ -375,7 +383,8 @@ pub fn examples() -> Vec<String> {
                 assert!(Verb::from_word(entry.split(' ').next().unwrap()).is_some(), "{entry}");
             }
             let flags = program.flags.split_ascii_whitespace();
-            let flags: Vec<_> = flags.filter_map(|it| it.split(['|', '=', '?']).next()).collect();
+            let flags: Vec<_> =
+                flags.filter_map(|it| it.split(['|', '=', '?', '+']).next()).collect();
             for condition in program.forms.iter().flat_map(|it| it.with.split_ascii_whitespace()) {
                 let flag = condition.split('=').next().unwrap();
                 assert!(flags.contains(&flag), "{} declares no flag {flag}", program.names);

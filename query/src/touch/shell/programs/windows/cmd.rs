@@ -20,6 +20,9 @@ pub fn read(call: &mut Call) -> bool {
     let flags = flags.iter().flat_map(|word| word.text.split('/'));
     let flags: Vec<String> = flags.map(str::to_ascii_lowercase).collect();
     let has = |names: &str| flags.iter().any(|flag| is_among(flag, names));
+    if flags.iter().any(|flag| flag == "?") {
+        return true;
+    }
     let paths: Vec<Word> = operands.iter().map(|word| path(call, word)).collect();
     match (call.program, &paths[..]) {
         (name, _) if is_among(name, INERT) => {}
@@ -75,7 +78,7 @@ pub fn read(call: &mut Call) -> bool {
             call.file(source, Read);
             call.tree(target, Update);
         }
-        ("robocopy", [source, _, ..]) if has("l") => call.file(source, Read),
+        ("robocopy", [source, _, ..]) if has("l quit") => call.file(source, Read),
         ("robocopy", [source, target, ..]) => {
             call.file(source, Read);
             call.tree(target, Update);

@@ -21,7 +21,9 @@ const INERT: &str = "write-host write-error write-warning write-verbose out-null
 /// These print some of what they are given.
 const FILTERS: &str = "where-object where ? sort-object sort select-object select";
 /// Parameters of every cmdlet. They are declared as `Options` declares flags.
-const COMMON: &str = "whatif|wi confirm|cf erroraction|ea= warningaction|wa= verbose|vb";
+const COMMON: &str = "whatif|wi confirm|cf erroraction|ea= warningaction|wa= verbose|vb \
+    debug|db errorvariable|ev= warningvariable|wv= informationaction|infa= outvariable|ov= \
+    progressaction|proga=";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Work {
@@ -57,8 +59,9 @@ const fn cmdlet(
     Cmdlet { names, work, positions, parameters }
 }
 
-const TRANSFER: &str = "destination= recurse force passthru";
-const CONTENT: &str = "value= encoding= force nonewline append noclobber width=";
+const TRANSFER: &str = "destination= recurse force passthru container";
+const CONTENT: &str = "value= encoding= force nonewline append noclobber|nooverwrite width= \
+    passthru asbytestream inputobject=";
 const CMDLETS: &[Cmdlet] = &[
     cmdlet(
         "remove-item rm ri del erase rd rmdir",
@@ -69,7 +72,7 @@ const CMDLETS: &[Cmdlet] = &[
     cmdlet("[io.file]::delete [io.directory]::delete", Work::Remove, "path recurse", ""),
     cmdlet("move-item mv mi move", Work::Move, "path destination", TRANSFER),
     cmdlet("copy-item cp cpi copy", Work::Copy, "path destination", TRANSFER),
-    cmdlet("rename-item ren rni", Work::Rename, "path newname", "newname= force"),
+    cmdlet("rename-item ren rni", Work::Rename, "path newname", "newname= force passthru"),
     cmdlet("new-item ni mkdir md", Work::New, "path", "itemtype|type= name= value|target= force"),
     cmdlet(
         "set-content add-content ac clear-content clc",
@@ -87,29 +90,39 @@ const CMDLETS: &[Cmdlet] = &[
         "get-content gc cat type get-item gi get-filehash [io.file]::readalltext",
         Work::Use(Read),
         "path",
-        "raw tail|last= totalcount|head|first= encoding= force algorithm=",
+        "raw tail|last= totalcount|head|first= encoding= force algorithm= readcount= \
+         delimiter= asbytestream",
     ),
     cmdlet(
         "select-string sls",
         Work::Use(Read),
         "pattern path",
-        "pattern= simplematch casesensitive context= quiet list notmatch",
+        "pattern= simplematch casesensitive context= quiet list notmatch allmatches raw \
+         encoding= include= exclude=",
     ),
     cmdlet(
         "get-childitem gci ls dir",
         Work::List,
         "path filter",
-        "filter= include= exclude= recurse force file directory name depth=",
+        "filter= include= exclude= recurse|s force file|af directory|ad name depth= attributes= \
+         hidden|ah|h readonly|ar system|as followsymlink",
     ),
     cmdlet("set-location cd sl chdir push-location pushd", Work::Enter, "path", ""),
     cmdlet(
         "invoke-webrequest iwr invoke-restmethod irm .downloadstring .downloadfile",
         Work::Request,
         "uri outfile",
-        "uri= method= body= infile= outfile= headers= contenttype= usebasicparsing|useb timeoutsec=",
+        "uri= method|custommethod|cm= body|form= infile= outfile= headers= contenttype= useragent= \
+         usebasicparsing|useb timeoutsec|connectiontimeoutseconds= skipcertificatecheck token= \
+         authentication= credential= maximumredirection=",
     ),
     cmdlet("invoke-expression iex", Work::Evaluate, "command", "command="),
-    cmdlet("join-path", Work::Join, "path childpath", "childpath="),
+    cmdlet(
+        "join-path",
+        Work::Join,
+        "path childpath additionalchildpath",
+        "childpath= additionalchildpath=",
+    ),
     cmdlet("format-volume clear-disk", Work::Erase, "", ""),
 ];
 
@@ -190,7 +203,7 @@ fn take_list(rest: &mut &[Word]) -> Vec<Word> {
 /// The parameter that a spelling is, or else is the start of, and whether it takes a value.
 fn parameter(cmdlet: &Cmdlet, spelling: &str) -> Option<(&'static str, bool)> {
     let entries = || {
-        let declared = ["path|literalpath|lp|filepath=", cmdlet.parameters, COMMON];
+        let declared = ["path|literalpath|lp|pspath|filepath=", cmdlet.parameters, COMMON];
         declared.into_iter().flat_map(str::split_ascii_whitespace)
     };
     let names = |entry: &'static str| entry.trim_end_matches('=').split('|');
@@ -309,9 +322,11 @@ fn run(cmdlet: &Cmdlet, call: &mut Call) -> Option<Input> {
             _ => call.runs_unknown_code(),
         },
         Work::Join => {
-            let texts =
-                bound.value("path").and_then(Word::known).zip(bound.value("childpath")?.known());
-            return Some(texts.map_or(Input::Unknown, |(a, b)| Input::Text(format!("{a}/{b}"))));
+            bound.value("childpath")?;
+            let parts = ["path", "childpath", "additionalchildpath"].map(|name| bound.all(name));
+            let texts: Option<Vec<&str>> = parts.into_iter().flatten().map(Word::known).collect();
+            let texts = texts.filter(|_| paths.len() == 1 && !bound.has_undeclared);
+            return Some(texts.map_or(Input::Unknown, |texts| Input::Text(texts.join("/"))));
         }
         Work::Erase => {
             call.lose(LossKind::Disk, call.program, None);
@@ -326,16 +341,16 @@ fn found(paths: &[Word], bound: &Bound) -> Vec<Word> {
     let any = [Word::glob("*")];
     let names: Vec<&Word> = bound.all("filter include").collect();
     let names = if names.is_empty() { any.iter().collect() } else { names };
+    let is_deep = bound.is_on("recurse") || bound.value("depth").is_some();
     let mut found = Vec::new();
     for start in paths.iter().take(16) {
-        if start.is_glob && !bound.is_on("recurse") {
+        if start.is_glob && !is_deep {
             found.push(start.clone());
             continue;
         }
         // With `-Recurse`, a wildcard at the end is looked for in every folder.
         let folder = if start.is_glob { beside(start, &Word::literal(".")) } else { start.clone() };
-        let folder =
-            if bound.is_on("recurse") { inside(&folder, &Word::glob("**")) } else { folder };
+        let folder = if is_deep { inside(&folder, &Word::glob("**")) } else { folder };
         if start.is_glob && bound.value("filter include").is_none() {
             found.push(inside(&folder, start));
         } else {

@@ -13,6 +13,10 @@ use crate::touch::shell::{
     word::{Word, is_among},
 };
 
+/// The flags of PowerShell that take a value, and do not change what its command means.
+const VALUED_FLAGS: &str =
+    "executionpolicy ep ex exec windowstyle w inputformat inp if outputformat o of";
+
 /// Reads a command that is built into the shell, and returns what it prints. `None` for any other.
 pub fn builtin(dialect: Dialect, call: &mut Call) -> Option<Input> {
     match dialect {
@@ -53,9 +57,9 @@ pub fn script(name: &str, arguments: &[Word]) -> Option<(Dialect, String)> {
             let units: Vec<u16> =
                 bytes.as_chunks().0.iter().copied().map(u16::from_le_bytes).collect();
             return Some((Dialect::PowerShell, String::from_utf16(&units).ok()?));
-        } else if is_among(&flag, "executionpolicy ep exec windowstyle w") {
+        } else if is_among(&flag, VALUED_FLAGS) {
             rest = rest.get(1..)?;
-        } else if !flag.starts_with("no") {
+        } else if !flag.starts_with("no") && !is_among(&flag, "sta mta login l") {
             return None;
         }
     }
