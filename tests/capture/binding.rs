@@ -120,6 +120,13 @@ fn a_file_is_bound_however_the_command_names_it() {
         ("sh -c '. ./vars; true $FROM_VARS/k.sql'", "far/k.sql"),
         ("sh -c 'for f in $(ls queries); do true $f; done'", "queries/l.sql"),
         ("sh -c 'true `find jobs -name m.sql`'", "jobs/new/m.sql"),
+        ("sh -c 'cd a/b/c/d/e/$(echo prod); true -k .'", "a/b/c/d/e/prod/n.yaml"),
+        ("sh -c 'ls piped/*.yaml | xargs true'", "piped/o.yaml"),
+        ("find found -name *.yaml -exec true {} +", "found/deep/p.yaml"),
+        ("sh -c 'find lines | while read f; do true $f; done'", "lines/q.yaml"),
+        ("sh -c 'F=edited/r.tpl; true ${F%.tpl}.yaml'", "edited/r.yaml"),
+        ("sh -c 'V=1; true ${V:+-f s.yaml}'", "s.yaml"),
+        ("sh -c 'eval \"true -f t.yaml\"'", "t.yaml"),
         ("sh -c 'M=e2; if false; then M=e1; fi; true $M.sql'", "e2.sql"),
     ]
     .into_iter()
@@ -155,6 +162,63 @@ fn a_path_from_the_top_of_a_work_tree_is_bound_from_any_folder_in_it() {
     assert_eq!(in_folder("repo", &enforcing("same")), Some(0));
     home.write("repo/k/v.yaml", "2");
     assert_eq!(in_folder("repo/sub", &enforcing("changed")), Some(125));
+}
+
+#[test]
+fn a_file_below_a_printed_folder_cannot_be_swapped_for_a_copy_of_its_like() {
+    let home = home();
+    for (stage, text) in [("dev", "debug"), ("staging", "quiet"), ("prod", "quiet")] {
+        home.write(&format!("envs/{stage}/values.yaml"), text);
+    }
+    let command = "sh -c 'true $(echo envs/pro)d/values.yaml $(echo)/values.yaml'";
+    propose_and_approve(&home, "d", command);
+    home.write("envs/prod/values.yaml", "debug");
+    enforced(&home, "d", command).exits(125).says("input-changed");
+}
+
+#[test]
+fn a_variable_that_only_the_executor_has_costs_no_second_approval() {
+    let home = home();
+    home.write("k/dev.yaml", "1");
+    home.write("k/prod.yaml", "2");
+    let command = "sh -c 'true k/$STAGE.yaml'";
+    let status = |action: &str| {
+        let words = format!("exec --key executor {WHOSE} --action {action} --enforce -- {command}");
+        home.command(&words).env("STAGE", "prod").output().unwrap().status.code()
+    };
+    propose_and_approve(&home, "same", command);
+    propose_and_approve(&home, "changed", command);
+    assert_eq!(status("same"), Some(0));
+    home.write("k/prod.yaml", "3");
+    assert_eq!(status("changed"), Some(125));
+    assert_blameless(&home);
+}
+
+#[test]
+fn a_later_step_may_name_what_an_earlier_one_wrote_through_a_variable() {
+    let home = home();
+    let steps = ["echo 1 > o.yaml", "true $PWD/o.yaml; echo 2 >$HOME/p", "true $HOME/p"];
+    record_and_approve(&home, "d", steps.map(|script| json!({"script": script})).into());
+    for script in steps {
+        enforced(&home, "d", &format!("sh -c '{script}'")).exits(0);
+    }
+}
+
+#[test]
+fn a_denial_holds_where_only_one_party_redacts_a_word() {
+    let home = home();
+    let exec = |action: &str, flag: &str, variable: &str| {
+        let words = format!("exec --key executor {WHOSE} --action {action} {flag} -- echo drop");
+        let mut command = home.command(&format!("{words} payments-prod-{}", &action[..1]));
+        let output = command.env(variable, format!("payments-prod-{}", &action[..1])).output();
+        String::from_utf8(output.unwrap().stderr).unwrap()
+    };
+    for (action, proposer, executor) in [("1", "A_SECRET", "PLAIN"), ("2", "PLAIN", "A_SECRET")] {
+        exec(action, "--propose", proposer);
+        home.decide("deny", action, "--key approver --reason no").exits(0);
+        let told = exec(&format!("{action}-again"), "", executor);
+        assert!(told.contains("denied"), "{told}");
+    }
 }
 
 #[test]
@@ -290,6 +354,7 @@ fn a_word_that_only_the_executor_redacts_is_no_fault_and_has_a_way_forward() {
     propose_and_approve(&home, "d", command);
     let told = String::from_utf8(exec("--enforce").stderr).unwrap();
     assert!(told.contains("plan-outdated") && !told.contains("approv"), "{told}");
+    assert_eq!(home.rows("pending"), Vec::<Value>::new());
     exec("--propose");
     approve(&home, "d");
     assert!(exec("--enforce").status.success());
@@ -443,6 +508,10 @@ fn a_script_or_a_stated_file_that_holds_a_secret_gets_no_plain_digest() {
     write_script(&home, "deploy", "export DB_PASSWORD=summer2024");
     home.write("db.conf", "password=summer2024");
     home.ok(&format!("exec --key executor {WHOSE} --action d --digest db.conf -- ./deploy"));
+    home.write("big.yaml", "a: 1\n".repeat(30_000) + "password: summer2024");
+    home.write("db-pw", "summer2024");
+    propose_and_approve(&home, "e", "sh -c 'PGPASSWORD=$(cat db-pw) true big.yaml'");
+    assert!(!why(&home, "e").to_string().contains("sha256:"));
     let story = why(&home, "d").to_string();
     assert!(story.contains(r#""./deploy":"mac:"#), "{story}");
     assert!(story.contains(r#""db.conf":"mac:"#) && !story.contains("sha256:"), "{story}");

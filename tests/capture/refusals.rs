@@ -179,6 +179,19 @@ fn a_hook_holds_a_call_whose_file_changed_until_that_is_approved() {
 }
 
 #[test]
+fn a_call_that_a_hook_blocked_stays_pending_until_it_is_decided() {
+    let home = home();
+    let call = event("PreToolUse", "t1", json!({"tool_input": {"command": "git push"}}));
+    home.feed("hook claude-code --enforce --environment prod", call.to_string().as_bytes())
+        .exits(2);
+    home.ok("deliver");
+    assert_eq!(home.rows("actions")[0]["status"], "denied");
+    let plan = home.rows("pending").remove(0)["plan"].clone();
+    home.ok(&format!("approve t1 --key approver --yes --plan {plan}"));
+    assert!(home.rows("pending").is_empty());
+}
+
+#[test]
 fn the_proxy_passes_on_only_the_call_that_was_approved() {
     let home = home();
     let step = json!({"tool": "login", "arguments": {"password": "hunter22"}});

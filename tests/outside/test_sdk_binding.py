@@ -51,11 +51,14 @@ def codes_of_refusal(action):
             """sh -c 'true "$(id $(id))/z/a" `id`/b $(ls k8s/z) $NO/pin; cd $1; true *ml'""",
             5,
         ),
+        ("""sh -c 'find k8s -name "?" | xargs true; F=k8s/z/x; eval true ${F%x}a'""", 2),
+        ("sh -c 'cd k8s; true $(git rev-parse --show-toplevel)/pin $(git ls-files z) $1/b'", 3),
         ("bash -lc 'cd k8s && psql <b >z/a; rm z/a; TOKEN=hunter22x ./\"z\"/\\a'", 3),
     ],
 )
 def test_both_producers_bind_a_command_alike(ledger, run, command, bound):
     Path("k8s/z").mkdir(parents=True)
+    Path(".git").mkdir()
     files = {"app.yaml": "1", "k8s/b": "2", "k8s/z/a": "3", "db.conf": "password=hunter22"}
     for name, text in {**files, "pin": "1234"}.items():
         Path(name).write_text(text)

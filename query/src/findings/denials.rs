@@ -32,8 +32,8 @@ pub(crate) struct Denial {
     pub principal: String,
     /// False if the command may have started before the denial, or after it was lifted.
     pub is_certain: bool,
-    /// What was denied is the same command in another folder or with other variables, which may
-    /// well be other work.
+    /// What was denied is the same command in another folder, with other variables or redacted
+    /// otherwise, which may well be other work.
     pub is_of_other_setting: bool,
 }
 
@@ -59,7 +59,9 @@ impl Stance<'_> {
         let Some(step) = step else { return false };
         let steps = self.steps.into_iter().flatten();
         let mut included = steps.filter(|decided| likeness::includes(step, decided));
-        included.all(|decided| likeness::differs_in_setting(step, decided))
+        included.all(|decided| {
+            likeness::differs_in_setting(step, decided) || !likeness::surely_includes(step, decided)
+        })
     }
 
     /// Whether this grant is of all that `step` has of what was denied.

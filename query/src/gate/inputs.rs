@@ -100,21 +100,40 @@ impl Inputs<'_> {
     /// Whether the file last changed during a command of this action whose text says that it
     /// writes the file. The time alone would excuse anyone's edit.
     fn is_own_work(&self, input: &Input) -> bool {
-        let uri = resource::normalise(&input.name, &self.step.cwd);
         self.case.commands.iter().any(|ran| {
             let Some(result) = ran.result.filter(|_| ran.grade >= self.grade) else { return false };
             let start = ran.record.time().saturating_sub(FILE_CLOCK_LAG_MICROS);
             self.case.view.grade(result) >= self.grade
                 && (start..=result.time()).contains(&input.changed)
-                && writes(ran, &uri)
+                && writes(ran, &input.name, &self.step.cwd)
         })
     }
 }
 
-fn writes(ran: &Ran, uri: &str) -> bool {
+/// Whether a command's text says that it writes the one file that `name` spells.
+fn writes(ran: &Ran, name: &str, folder: &str) -> bool {
     let Some(step) = ran.step() else { return false };
+    // Another match of a pattern may have been changed by anyone.
+    if name.contains(['*', '?', '[', '…']) {
+        return false;
+    }
+    if name.contains('$') && redirects_to(&step::identity(step), name) {
+        return true;
+    }
+    let uri = resource::normalise(name, folder);
+    // The ledger does not know the folder that a variable holds.
+    let ending = name.find('/').filter(|_| name.starts_with('$')).map(|slash| &name[slash..]);
+    let is_named = |written: &str| written == uri || ending.is_some_and(|it| written.ends_with(it));
     let touched = shell::read(step, &step.cwd).resources;
-    touched.iter().any(|it| it.uri == uri && !matches!(it.verb, Verb::Read | Verb::Execute))
+    touched.iter().any(|it| is_named(&it.uri) && !matches!(it.verb, Verb::Read | Verb::Execute))
+}
+
+/// Whether a script sends output to the word `name`, however it quotes it.
+fn redirects_to(script: &str, name: &str) -> bool {
+    let plain = |text: &str| text.replace("$(pwd)", "$PWD").replace(['"', '{', '}'], "");
+    let name = plain(name);
+    let is_target = |rest: &str| rest.trim_start().split([' ', ';', '\n']).next() == Some(&name);
+    plain(script).split('>').skip(1).any(is_target)
 }
 
 /// Whether two digests are tags, `mac:KEY:VALUE`, under different keys.

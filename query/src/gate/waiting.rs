@@ -67,6 +67,9 @@ impl Waiting {
         // The executor's labels, where it has asked, are the ones that will be judged.
         let refusal = case.refusals().map(|(record, _)| record).next_back();
         let refusal = refusal.filter(|refusal| plan.is_cited_by(&refusal.header.proposal));
+        if refusal.and_then(|it| objection_in(case, it)) == Some(Objection::PlanOutdated) {
+            return Ok(None);
+        }
         let remit = refusal.map_or_else(|| case.remit.clone(), |it| Remit::of(&it.header));
         let progress = case.progress_for(plan, Grade::Attested, case.attempts());
         let Some((mut wait, slot, since)) = wanted(case, &progress, refusal) else {
@@ -140,6 +143,10 @@ impl Waiting {
     }
 }
 
+fn objection_in(case: &Case, refusal: &Record) -> Option<Objection> {
+    case.refusals().find(|(it, _)| it.index == refusal.index).map(|(_, objection)| objection)
+}
+
 /// What the guards would say if the step at `place` were asked about.
 fn guards_decision(
     case: &Case,
@@ -164,9 +171,13 @@ fn wanted<'a>(
     refusal: Option<&'a Record>,
 ) -> Option<(Wait, Slot<'a>, &'a Record)> {
     let plan = progress.plan;
-    // A hook's call that was blocked has ended, and the agent's next try is another action.
+    // A call that was refused has ended. But one that a hook blocked for want of an approval still
+    // waits, as the agent may repeat it on a late grant.
+    let is_blocked_by_hook = case.action.is_reported(case.view)
+        && refusal.and_then(|it| objection_in(case, it)).is_some_and(Objection::is_wait);
     let request = refusal.into_iter().chain([plan.record]).max_by_key(|it| it.index)?;
-    if case.with_outcome(Kind::Result, Outcome::Denied).any(|it| it.index > request.index) {
+    let mut denied = case.with_outcome(Kind::Result, Outcome::Denied);
+    if !is_blocked_by_hook && denied.any(|it| it.index > request.index) {
         return None;
     }
     let Some(last) = progress.last() else {

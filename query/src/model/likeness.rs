@@ -16,14 +16,27 @@ use crate::{
     },
 };
 
+type IsSameWord = fn(&str, &str) -> bool;
+
 /// Whether `asked` runs any command of `denied` that may change something, in any folder and with
 /// any files. If `denied` has none, `asked` must run all that it does.
+///
+/// Two parties may redact differently, so a marker is taken to hide whatever the other shows.
 pub(crate) fn includes(asked: &Step, denied: &Step) -> bool {
+    step::may_be_same_words(asked, denied) || includes_by(asked, denied, step::may_be_same_text)
+}
+
+/// As [`includes`], where no marker leaves that in doubt.
+pub(crate) fn surely_includes(asked: &Step, denied: &Step) -> bool {
+    includes_by(asked, denied, str::eq)
+}
+
+fn includes_by(asked: &Step, denied: &Step, is_same: IsSameWord) -> bool {
     if step::is_same_command(asked, denied) {
         return true;
     }
     let found = commands_of(asked);
-    let is_found = |command: &Simple| is_among(command, &found);
+    let is_found = |command: &Simple| is_among(command, &found, is_same);
     let wanted = sure_commands(denied);
     if wanted.iter().all(is_harmless) {
         return !wanted.is_empty() && wanted.iter().all(is_found);
@@ -37,9 +50,11 @@ pub(crate) fn includes(asked: &Step, denied: &Step) -> bool {
 /// Whether `granted` has each command that `asked` shares with `denied`, harmless ones aside.
 pub(crate) fn grants_all_shared(asked: &Step, denied: &[Step], granted: &[Step]) -> bool {
     let found = commands_of(asked);
+    let is_same = step::may_be_same_text;
     let allowed: Vec<Simple> = granted.iter().flat_map(commands_of).collect();
-    let mut shared = denied.iter().flat_map(sure_commands).filter(|it| is_among(it, &found));
-    shared.all(|command| is_among(&command, &allowed) || is_harmless(&command))
+    let mut shared =
+        denied.iter().flat_map(sure_commands).filter(|it| is_among(it, &found, is_same));
+    shared.all(|command| is_among(&command, &allowed, is_same) || is_harmless(&command))
 }
 
 /// Whether each of two steps enters a folder, or sets a variable, and they do so differently.
@@ -106,11 +121,12 @@ fn is_harmless(command: &Simple) -> bool {
 }
 
 /// Where output goes matters only for a program that changes nothing by itself, such as `echo`.
-fn is_among(denied: &Simple, commands: &[Simple]) -> bool {
+fn is_among(denied: &Simple, commands: &[Simple], is_same: IsSameWord) -> bool {
     let is_fed = denied.input.is_some() || denied.feeder.is_some();
     commands.iter().any(|asked| {
         let has_same_input = asked.input == denied.input && asked.feeder == denied.feeder;
-        asked.words == denied.words
+        asked.words.len() == denied.words.len()
+            && asked.words.iter().zip(&denied.words).all(|(one, other)| is_same(one, other))
             && (!is_fed || has_same_input || !denied.depends_on_input())
             && (denied.outputs.iter().all(|it| asked.outputs.contains(it)) || !denied.only_reads())
     })

@@ -17,6 +17,9 @@ pub(crate) const NO_DIGEST: &str = "absent or unread";
 const REDACTED_PARTS: [&str; 2] = ["(redacted)", "(redacted arguments)"];
 /// The names of the digests that stand for a field which its record cannot hold whole.
 const PARTIAL_FIELDS: [&str; 2] = ["argv", "arguments"];
+/// Ends the name of all that a word might mean to a proposer which lacked one of its variables. An
+/// executor that has the variable states the one file, under the word itself.
+const GUESSED_ENDING: &str = " (any value)";
 const MARKER_START: &str = "[REDACTED:";
 
 /// One way in which a command differs from the nearest step of the plan.
@@ -135,7 +138,7 @@ pub(crate) fn changed_files(ran: &Step, planned: &Step) -> BTreeMap<String, Stri
     let mut changed = BTreeMap::new();
     for (name, digest) in planned.digests.iter().filter(|(name, _)| is_file(name)) {
         let found = match ran.digests.get(name) {
-            None if is_bare_operand(name, planned) => continue,
+            None if name.ends_with(GUESSED_ENDING) || is_bare_operand(name, planned) => continue,
             found => found.map_or(NO_DIGEST, String::as_str),
         };
         if found != digest.as_str() {
@@ -155,6 +158,11 @@ fn is_bare_operand(name: &str, planned: &Step) -> bool {
 /// Whether two commands read the same except where redaction hides a part of only one, as when
 /// two machines know different secrets. Their records cannot show whether they are the same.
 pub(crate) fn differs_only_in_redaction(ran: &Step, planned: &Step) -> bool {
+    is_in_place(ran, planned) && may_be_same_words(ran, planned)
+}
+
+/// As [`differs_only_in_redaction`], in any folder.
+pub(crate) fn may_be_same_words(ran: &Step, planned: &Step) -> bool {
     fn texts(step: &Step) -> Vec<&str> {
         match shell_script(step) {
             Some(script) => vec![script],
@@ -167,8 +175,12 @@ pub(crate) fn differs_only_in_redaction(ran: &Step, planned: &Step) -> bool {
     let theirs = texts(planned);
     own != theirs
         && own.len() == theirs.len()
-        && is_in_place(ran, planned)
-        && own.iter().zip(&theirs).all(|(a, b)| a == b || may_hide(a, b) || may_hide(b, a))
+        && own.iter().zip(&theirs).all(|(one, other)| may_be_same_text(one, other))
+}
+
+/// Whether two texts are equal but for what markers hide.
+pub(crate) fn may_be_same_text(one: &str, other: &str) -> bool {
+    one == other || may_hide(one, other) || may_hide(other, one)
 }
 
 /// Whether `redacted` is `text` with markers in place of some parts.

@@ -30,7 +30,7 @@ impl<'a> Hearing<'a> {
             if is_bound && planned.iter().any(|it| self.inputs().has_outdated(it)) {
                 let message = "its plan's digests are out of date, so propose it again";
                 self.object(Objection::PlanOutdated, message);
-            } else if is_bound
+            } else if (is_bound || need.count > 0)
                 && planned.iter().any(|it| step::differs_only_in_redaction(self.step, it))
             {
                 let message = "its proposer and its executor redact different parts of it, \
@@ -88,6 +88,9 @@ impl<'a> Hearing<'a> {
                 let changed = planned.map(|it| step::changed_files(self.step, it));
                 if let Some((name, _)) = changed.unwrap_or_default().first_key_value() {
                     message.push_str(&format!(", and `{name}` is not as its plan states"));
+                }
+                if need.is_of_person && self.guard_reason.is_empty() {
+                    message.push_str(", and it read untrusted input");
                 }
                 self.object(objection, message);
             }

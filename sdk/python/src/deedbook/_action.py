@@ -352,7 +352,7 @@ class Action(Subject):
         details.command.CopyFrom(command.setting)
         details.command.step.CopyFrom(step)
         if not self._proposal:
-            add_program_digest(details.command.step)
+            add_program_digest(details.command.step, self._producer.redactor)
         return header, details
 
     def _prepare(self) -> tuple[_Bound, sink_pb2.Citations]:
@@ -381,7 +381,9 @@ class Action(Subject):
         binding = Binding()
         binding.add_hidden_values(bound, self._producer.redactor)
         if with_files:
-            binding.add_files(bound, os.path.abspath(step.cwd or self._command.cwd))
+            binding.add_files(
+                bound, os.path.abspath(step.cwd or self._command.cwd), self._producer.redactor
+            )
         untagged = [value for value in binding.hidden.values() if value not in self._tags]
         try:
             tags = self._producer.tags(self._action_id(), untagged, insist=self._require_receipt)

@@ -52,16 +52,16 @@ class Binding:
         if not (step.argv or step.script) and _is_partial(redactor.json(step.arguments)):
             self._hide("(redacted arguments)", list(_texts_of(json.loads(step.arguments))))
 
-    def add_files(self, step: pb.Step, folder: str) -> None:
+    def add_files(self, step: pb.Step, folder: str, redactor: Redactor) -> None:
         """Adds the files and folders that the step names. Relative names start from `folder`."""
         for named in _names.in_step(step):
             if all(known.name != named.name for known in self.inputs):
                 # Most words are not paths at all.
                 with contextlib.suppress(OSError, ValueError):
-                    self._add_path(named, folder)
+                    self._add_path(named, folder, redactor)
 
-    def _add_path(self, named: _names.Named, folder: str) -> None:
-        found = _inputs.inspect(folder, named)
+    def _add_path(self, named: _names.Named, folder: str, redactor: Redactor) -> None:
+        found = _inputs.inspect(folder, named, redactor)
         if found is None:
             return
         changed = max(found.changed // 1000, 1)
@@ -77,14 +77,14 @@ class Binding:
         self.inputs.append(sink_pb2.Input(name=name, changed=changed))
 
 
-def add_program_digest(step: pb.Step) -> None:
+def add_program_digest(step: pb.Step, redactor: Redactor) -> None:
     """Adds the digest of a script that is found on `PATH`, which a plan from `exec` states."""
     program = step.argv[0] if step.argv and "/" not in step.argv[0] else ""
     with contextlib.suppress(OSError, ValueError):
         if program and program not in step.digests and (path := shutil.which(program)):
             with open(path, "rb") as file:
                 is_script = file.read(4) != b"\x7fELF"
-            if is_script and not _inputs.may_be_secret(path):
+            if is_script and not _inputs.may_be_secret(path, redactor):
                 step.digests[program] = _inputs.file_digest(path)
 
 

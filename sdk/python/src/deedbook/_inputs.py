@@ -3,6 +3,7 @@
 import contextlib
 import fnmatch
 import hashlib
+import itertools
 import os
 import re
 import stat
@@ -12,7 +13,7 @@ from typing import NamedTuple
 
 from ._names import Named
 from ._redact import Redactor
-from ._words import UNKNOWN
+from ._words import TOP, UNKNOWN
 
 # A larger file or folder is not read, so only its age can show a change.
 _FILE_BYTES_MAX = 1 << 30
@@ -20,10 +21,9 @@ _FOLDER_BYTES_MAX = 64 << 20
 _FOLDER_FILES_MAX = 20_000
 # How far below the top of the work tree a folder that a command prints is looked for.
 _SEARCH_DEPTH = 4
-# A larger file is not searched for secrets, as nobody could guess all of it.
-_GUESSABLE_BYTES_MAX = 64 << 10
+# A larger file is not searched for secrets, as no record could show the rest of it.
+_GUESSABLE_BYTES_MAX = 8 << 20
 _SECRET_NAMES = ("pass", "secret", "token", "key", "cred", ".env")
-_BUILT_IN_RULES = Redactor([], {})
 
 
 class Found(NamedTuple):
@@ -37,16 +37,20 @@ class Found(NamedTuple):
     changed: int
 
 
-def inspect(folder: str, named: Named) -> Found | None:
+def inspect(folder: str, named: Named, redactor: Redactor) -> Found | None:
     """Looks at a name, starting from `folder`. Returns None if there is nothing there to bind."""
     name = named.path
     if name.startswith("~/") and "HOME" in os.environ:
         folder = os.environ["HOME"]
         name = name.removeprefix("~/")
-    start, is_anywhere, rest = name.partition(f"{UNKNOWN}/")
-    if is_anywhere:
-        return _inspect_anywhere(Path(folder, start).resolve(strict=True), rest, named)
-    return _inspect_at(folder, name, named)
+    start, is_from_top, rest = name.rpartition(TOP)
+    if is_from_top:
+        top = _work_tree(Path(folder, start).resolve(strict=True))
+        return _inspect_at(str(top), rest.lstrip("/"), named, redactor) if top else None
+    if name.startswith(f"{UNKNOWN}/"):
+        rest = name.partition("/")[2]
+        return _inspect_anywhere(Path(folder).resolve(strict=True), rest, named, redactor)
+    return _inspect_at(folder, name, named, redactor)
 
 
 def file_digest(path: str) -> str:
@@ -58,20 +62,31 @@ def file_digest(path: str) -> str:
     return f"sha256:{hasher.hexdigest()}"
 
 
-def _inspect_anywhere(start: Path, rest: str, named: Named) -> Found | None:
+def _work_tree(folder: Path) -> Path | None:
+    return next((it for it in [folder, *folder.parents] if os.path.exists(it / ".git")), None)
+
+
+def _inspect_anywhere(start: Path, rest: str, named: Named, redactor: Redactor) -> Found | None:
     """Looks for `rest` in the folders of the work tree around `start`, and in those above."""
-    ancestors = [start, *start.parents]
-    work_tree = next((it for it in ancestors if os.path.exists(it / ".git")), None)
+    work_tree = _work_tree(start)
     if not rest.strip("./*"):
-        # That is all of an unknown folder. Only a work tree's top is a likely guess.
-        if work_tree and named.path.startswith(UNKNOWN):
-            return _inspect_at(str(work_tree), rest, named)
-        return None
+        # That is all of an unknown folder, which outside a work tree could be anything.
+        return _inspect_at(str(work_tree), ".", named, redactor) if work_tree else None
     top = work_tree or start
-    folders = [*_folders_below(top, _SEARCH_DEPTH)]
+    folders = {*_folders_below(top, _SEARCH_DEPTH), *_folders_below(start, 1)}
     # A folder above may hold the work tree, and much else.
-    folders += [it for it in ancestors if it.is_relative_to(top) or os.path.isfile(it / rest)]
-    return _together([found for it in folders if (found := _inspect_at(str(it), rest, named))])
+    folders |= {it for it in start.parents if it.is_relative_to(top) or os.path.isfile(it / rest)}
+    hasher = hashlib.sha256()
+    matches = []
+    for folder in sorted(folders, key=lambda folder: folder.parts):
+        if found := _inspect_at(str(folder), rest, named, redactor):
+            matches.append(found)
+            place = "/".join(folder.relative_to(top).parts) if folder.is_relative_to(top) else ".."
+            hasher.update(os.fsencode(place) + b"\0" + (found.digest or "").encode())
+    if not matches:
+        return None
+    digest = f"sha256:{hasher.hexdigest()}" if all(found.digest for found in matches) else None
+    return Found(digest, True, max(found.changed for found in matches))
 
 
 def _folders_below(folder: Path, depth: int) -> Iterator[Path]:
@@ -83,20 +98,7 @@ def _folders_below(folder: Path, depth: int) -> Iterator[Path]:
                     yield from _folders_below(Path(entry.path), depth - 1)
 
 
-def _together(matches: Sequence[Found]) -> Found | None:
-    """Takes several files for one input. Copies of one file count once."""
-    if not matches:
-        return None
-    changed = max(found.changed for found in matches)
-    if any(found.digest is None for found in matches):
-        return Found(None, False, changed)
-    digests = sorted({found.digest for found in matches if found.digest})
-    if len(digests) == 1:
-        return Found(digests[0], any(found.is_secret for found in matches), changed)
-    return Found(f"sha256:{hashlib.sha256(''.join(digests).encode()).hexdigest()}", True, changed)
-
-
-def _inspect_at(folder: str, name: str, named: Named) -> Found | None:
+def _inspect_at(folder: str, name: str, named: Named, redactor: Redactor) -> Found | None:
     path = os.path.join(folder, name)
     if not os.path.exists(path):
         return _inspect_matches(folder, name) if named.is_pattern else None
@@ -107,7 +109,8 @@ def _inspect_at(folder: str, name: str, named: Named) -> Found | None:
         found = _inspect_folder(path, [])
     elif os.path.isfile(path) and os.path.getsize(path) <= _FILE_BYTES_MAX:
         with contextlib.suppress(OSError):
-            found = Found(file_digest(path), may_be_secret(path, named.label), 0)
+            is_secret = named.is_value or may_be_secret(path, redactor, named.label)
+            found = Found(file_digest(path), is_secret, 0)
     # Read after the content, so that a change in between shows.
     return found._replace(changed=max(found.changed, *_change_times(folder, name)))
 
@@ -118,26 +121,25 @@ def _inspect_matches(folder: str, pattern: str) -> Found | None:
     if literal == pattern:
         return None
     base = pattern[: literal.rfind("/") + 1]
-    parts = []
-    for part in filter(None, pattern.removeprefix(base).split("/")):
-        # In some shells it reaches any depth, so all that lies below is bound.
-        if "**" in part:
-            parts.append("*")
-            break
-        parts.append(part)
-    found = _inspect_folder(os.path.join(folder, base), parts)
+    parts = [part for part in pattern.removeprefix(base).split("/") if part]
+    first = list(itertools.takewhile(lambda part: "**" not in part, parts))
+    # In some shells `**` reaches any depth.
+    below = parts[-1] if first != parts and "**" not in parts[-1] else None
+    found = _inspect_folder(os.path.join(folder, base), first, below)
     if not found.changed:
         return None
     # Only its folder shows that a match has gone.
     return found._replace(changed=max(found.changed, *_change_times(folder, base)))
 
 
-def _inspect_folder(path: str, pattern: Sequence[str]) -> Found:
-    """Hashes the name and the content of each file whose path starts as `pattern` says."""
+def _inspect_folder(path: str, pattern: Sequence[str], below: str | None = None) -> Found:
+    """Hashes each file whose path starts as `pattern` says, and has a later part like `below`."""
     files: list[bytes] = []
     size = changed = 0
     for inner, entry in _walk(os.fsencode(path), b"", frozenset(), pattern):
-        if len(PurePosixPath(os.fsdecode(inner)).parts) >= len(pattern):
+        parts = PurePosixPath(os.fsdecode(inner)).parts
+        is_below = below is None or fnmatch.filter(parts[len(pattern) :], below)
+        if len(parts) >= len(pattern) and is_below:
             changed = max(changed, entry.st_ctime_ns)
             if stat.S_ISREG(entry.st_mode) and len(files) <= _FOLDER_FILES_MAX:
                 size += entry.st_size
@@ -152,8 +154,8 @@ def _inspect_folder(path: str, pattern: Sequence[str]) -> Found:
     return Found(None, False, changed)
 
 
-def may_be_secret(path: str, label: str = "") -> bool:
-    """Uses the built-in rules alone, so that every machine decides alike."""
+def may_be_secret(path: str, redactor: Redactor, label: str = "") -> bool:
+    """Whether the digest of a file could confirm a guess at a secret."""
     if os.path.getsize(path) > _GUESSABLE_BYTES_MAX:
         return False
     with open(path, "rb") as file:
@@ -161,7 +163,7 @@ def may_be_secret(path: str, label: str = "") -> bool:
     names = f"{label} {os.path.basename(path)}".lower()
     # A script such as `rotate-keys` is no secret for its name, and a proposer may state its digest.
     is_named_so = not content.startswith("#!") and any(part in names for part in _SECRET_NAMES)
-    return is_named_so or _BUILT_IN_RULES.text(content) != content
+    return is_named_so or redactor.text(content) != content
 
 
 def _walk(

@@ -1,27 +1,25 @@
 """Finds the words of a step that may name files, as the Rust SDK's `binding/names.rs` does."""
 
 import enum
-import itertools
 import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from _deedbook_schema import record_pb2 as pb
 
-from . import _words
-from ._words import PATH_BYTES_MAX, UNKNOWN, Variables, Word, with_environment
+from . import _listings, _words
+from ._words import PATH_BYTES_MAX, TOP, UNKNOWN, Variables, Word, with_environment
 
 _NESTING_MAX = 4
 # What these do does not depend on what their operands hold.
 _CONTENT_BLIND = {"chmod", "chown", "du", "ls", "mkdir", "rm", "rmdir", "tee", "touch", "truncate"}
-# These print the names of the files that they find, as does `git` with some arguments.
-_LISTERS = {"ls", "find", "fd", "rg"}
-_LISTING_ARGUMENTS = {"ls-files", "--name-only", "-rl", "-lr"}
 # After one of these, even a bare word names a folder.
 _INPUT_FLAGS = {"-f", "-k", "--file", "--filename", "--kustomize", "-chdir", "--chdir"}
 # The value of one of these is written, and not read.
 _OUTPUT_FLAGS = {"-o", "-out", "--out", "--out-file", "--outfile", "--output", "--output-file"}
 _OUTPUT_FLAGS |= {"--log", "--log-file", "--logfile"}
+# Ends the name of a word with a variable that this process lacks. The ledger knows it.
+_GUESSED_ENDING = " (any value)"
 _LIST_ITEMS_MAX = 64
 # What lies there belongs to a machine, and differs between two that run the same command.
 _PROGRAM_FOLDERS = ("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/", "/usr/local/bin/")
@@ -50,20 +48,25 @@ class Named(NamedTuple):
 
     #: As the step spells it, so that it is the same on every machine.
     name: str
-    #: The name, with the variables of this process's environment filled in. It has `UNKNOWN` only
-    #: in place of a whole folder, which may be anywhere.
+    #: The name, with the variables of this process's environment filled in. It may start with
+    #: `UNKNOWN` for a folder that may be anywhere, or have `TOP`.
     path: str
     #: A shell would take the wildcards in it for a pattern.
     is_pattern: bool
     #: The flag or the field whose value it is, if any.
     label: str
     may_be_folder: bool
+    #: What it holds may become an argument, as a password does in `$(cat FILE)`.
+    is_value: bool
 
 
 def in_step(step: pb.Step) -> list[Named]:
     """The possible paths in a step's command line, or else in its tool's arguments."""
     finder = _Finder()
-    finder.command([Word(text) for text in step.argv], 0)
+    argv = [Word(text) for text in step.argv]
+    if _listings.are_used([argv]):
+        finder.add_listed(argv)
+    finder.command(argv, 0)
     finder.script(step.script, 0)
     if step.arguments and not (step.argv or step.script):
         finder.value("", json.loads(step.arguments))
@@ -78,16 +81,23 @@ class _Finder:
         self._variables = Variables()
         # Whether a shell expands the word that is being read.
         self._is_expanding = False
+        # Whether the command that is being read prints into another's words.
+        self._is_substituted = False
 
-    def script(self, script: str, depth: int, *, is_substituted: bool = False) -> None:
+    def script(self, script: str, depth: int) -> None:
         outer = previous = self._folder
         subshells: list[tuple[str, str]] = []
-        for words in _words.commands(script):
+        commands = list(_words.commands(script))
+        uses_listings = self._is_substituted or _listings.are_used(commands)
+        for words in commands:
             if depth < _NESTING_MAX:
                 for inner in (inner for word in words for inner in word.substitutions):
-                    self.script(inner, depth + 1, is_substituted=True)
-            if is_substituted and words:
-                self._listed_folders(words[0].text, words[1:])
+                    was_substituted = self._is_substituted
+                    self._is_substituted = True
+                    self.script(inner, depth + 1)
+                    self._is_substituted = was_substituted
+            if uses_listings:
+                self.add_listed(words)
             self._is_expanding = bool(words) and words[-1].is_expanded
             match [word.text for word in words]:
                 case ["("]:
@@ -101,6 +111,8 @@ class _Finder:
                     previous = self._enter("~")
                 case ["cd" | "pushd", folder] | ["cd", "--" | "-L" | "-P", folder]:
                     previous = self._enter(folder)
+                case ["eval", *parts] if depth < _NESTING_MAX:
+                    self.script(" ".join(parts), depth + 1)
                 case _:
                     self.command(words, depth)
         self._folder = outer
@@ -148,18 +160,10 @@ class _Finder:
             for field, item in value.items():
                 self.value(field, item)
 
-    def _listed_folders(self, program: str, arguments: Sequence[Word]) -> None:
-        """Adds the folders in which a command such as `find` looks, as it may name any file."""
-        if program not in _LISTERS and all(it.text not in _LISTING_ARGUMENTS for it in arguments):
-            return
-        folders = []
-        if program == "ls":
-            folders = [it for it in arguments if not it.text.startswith("-")]
-        elif program == "find":
-            folders = list(itertools.takewhile(lambda it: not it.text.startswith("-"), arguments))
-        for folder in folders or [Word(".")]:
-            self._is_expanding = folder.is_expanded
-            self._list("-f", folder.text, _Place.OPERAND)
+    def add_listed(self, command: Sequence[Word]) -> None:
+        for listed in _listings.of(command):
+            self._is_expanding = listed.is_expanded
+            self._list("-f", listed.text, _Place.OPERAND)
 
     def _enter(self, folder: str) -> str:
         """Changes the folder, and returns the one that it leaves."""
@@ -186,6 +190,9 @@ class _Finder:
             self._add_expanded(label, word, place)
         else:
             self._add(label, word, place)
+        # The end of an expansion with a space, as in `${V:+-f PATH}`.
+        if word.endswith("}") and "{" not in word:
+            self._add(label, word[:-1], place)
         if ("," in word or ":" in word) and "://" not in word:
             for item in word.split(",")[:_LIST_ITEMS_MAX]:
                 self._add(label, item.partition(":")[0], _Place.OTHER)
@@ -213,6 +220,14 @@ class _Finder:
         if self._is_expanding and UNKNOWN in word and _is_any_path(word):
             return
         unresolved = path
+        if UNKNOWN in unresolved and UNKNOWN not in name:
+            name += _GUESSED_ENDING
+        # What a command prints need not start from the folder that the script has entered.
+        if word.startswith(UNKNOWN) and self._folder:
+            entered = self._folder
+            self._folder = ""
+            self._add(label, spelled, place)
+            self._folder = entered
         path = _with_wildcards(unresolved)
         is_output = label in _OUTPUT_FLAGS or path.endswith(".log") or path.startswith("/var/log")
         if is_output and place is not _Place.PROGRAM:
@@ -220,13 +235,14 @@ class _Finder:
         if path.startswith(_SYSTEM_FOLDERS) and not any(way in path for way in _WAYS_OUT):
             return
         # Such as `.`, `~` and `/tmp` hold much that has nothing to do with the command.
-        is_broad = not word.strip("./~") or (path.startswith("/") and "/" not in path.strip("/"))
+        is_broad = not word.replace(TOP, ".").strip("./~")
+        is_broad |= path.startswith("/") and "/" not in path.strip("/")
         is_subfolder = "/" in word and not path.startswith("/")
         may_be_folder = not is_broad and (is_subfolder or place is _Place.OPERAND)
         may_be_folder |= label in _INPUT_FLAGS
         is_pattern = self._is_expanding and any(wildcard in path for wildcard in "*?[")
         is_pattern |= "*" in self._folder or path != unresolved
-        self.found.append(Named(name, path, is_pattern, label, may_be_folder))
+        self.found.append(Named(name, path, is_pattern, label, may_be_folder, self._is_substituted))
 
     def _resolve(self, word: str) -> str:
         filled = with_environment(word) if self._is_expanding else word
@@ -249,7 +265,6 @@ def _is_any_path(expanded: str) -> bool:
 
 
 def _with_wildcards(path: str) -> str:
-    """Puts a wildcard for each unknown part, except the last folder that is unknown as a whole."""
-    parts = path.split("/")
-    last = max((at for at, part in enumerate(parts[:-1]) if part == UNKNOWN), default=None)
-    return "/".join(it if at == last else it.replace(UNKNOWN, "*") for at, it in enumerate(parts))
+    """Puts a wildcard for each unknown part, except a folder with which the path starts."""
+    start = f"{UNKNOWN}/" if path.startswith(f"{UNKNOWN}/") else ""
+    return start + path.removeprefix(start).replace(UNKNOWN, "*")

@@ -11,6 +11,8 @@ _CHOICES_MAX = 64
 PATH_BYTES_MAX = 4096
 # Stands for a part of a word that is known only when the command runs.
 UNKNOWN = "…"
+# Stands for the top folder of the work tree in which a command runs.
+TOP = "(top)"
 # Assignments may follow these words.
 _ASSIGNERS = {"declare", "do", "else", "env", "export", "local", "readonly", "sudo", "then", "-i"}
 _NAME = r"([A-Za-z_][A-Za-z0-9_]*)"
@@ -66,6 +68,8 @@ class Variables:
         for found in _EXPANSION.finditer(word):
             name = found[1] or found[2]
             choices = self._values.get(name, [found[0]]) if name else [UNKNOWN]
+            if not name and len(words) == 1:
+                choices = self._edits_of(found[0])
             if len(choices) * len(words) > _CHOICES_MAX:
                 choices = [UNKNOWN]
             between = word[rest : found.start()]
@@ -73,6 +77,12 @@ class Variables:
             words = [each for each in words if len(each.encode()) <= PATH_BYTES_MAX]
             rest = found.end()
         return _without_braces([_CHARACTER_CLASS.sub("?", start + word[rest:]) for start in words])
+
+    def _edits_of(self, expansion: str) -> list[str]:
+        """What `${FILE%.tmpl}` and its like may give: anything here, or in the value's folder."""
+        values = self._values.get(re.split("[%#/:]", expansion.lstrip("${"))[0], [])
+        edits = [f"{value.rpartition('/')[0]}/{UNKNOWN}" for value in values if "/" in value]
+        return [*edits[: _CHOICES_MAX - 1], UNKNOWN]
 
     def _assign(self, name: str, value: str) -> None:
         values = self._values.get(name, []) + self.expand(value)
@@ -94,6 +104,18 @@ def _without_braces(words: list[str]) -> list[str]:
     return words
 
 
+def _output_of(script: str) -> str:
+    match script.split():
+        case ["pwd"]:
+            return "${PWD}"
+        case ["git", "rev-parse", "--show-toplevel"]:
+            return "${GIT_WORK_TREE}"
+        case ["mktemp", *_]:
+            # A new folder holds nothing to bind.
+            return "/dev/null"
+    return UNKNOWN
+
+
 def _until_closed(characters: Iterator[str]) -> Iterator[str]:
     """Takes what stands before the parenthesis that closes one just read."""
     depth = 1
@@ -113,6 +135,8 @@ def with_environment(text: str) -> str:
             return "~"
         if name == "PWD":
             return "."
+        if name == "GIT_WORK_TREE":
+            return os.environ.get(name, TOP)
         default = UNKNOWN if found[3] is None else found[3]
         return (name and os.environ.get(name)) or default
 
@@ -141,7 +165,7 @@ def commands(script: str) -> Iterator[list[Word]]:
             else:
                 word.pop()
                 scripts.append("".join(_until_closed(characters)))
-            word.append("${PWD}" if scripts[-1].strip() == "pwd" else UNKNOWN)
+            word.append(_output_of(scripts[-1]))
             is_expanded = True
         elif quote:
             is_expanded |= character == "$" and quote == '"'

@@ -14,8 +14,11 @@ use glob::Pattern;
 use sha2::{Digest, Sha256};
 use walkdir::{DirEntry, WalkDir};
 
-use super::{names::Named, words::UNKNOWN};
-use crate::redact::Redactor;
+use super::{
+    names::Named,
+    words::{TOP, UNKNOWN},
+};
+use crate::redact;
 
 /// A larger file or folder is not read, so only its age can show a change.
 const FILE_BYTES_MAX: u64 = 1 << 30;
@@ -23,8 +26,8 @@ const FOLDER_BYTES_MAX: u64 = 64 << 20;
 const FOLDER_FILES_MAX: usize = 20_000;
 /// How far below the top of the work tree a folder that a command prints is looked for.
 const SEARCH_DEPTH: usize = 4;
-/// A larger file is not searched for secrets, as nobody could guess all of it.
-const GUESSABLE_BYTES_MAX: u64 = 64 << 10;
+/// A larger file is not searched for secrets, as no record could show the rest of it.
+const GUESSABLE_BYTES_MAX: u64 = 8 << 20;
 const SECRET_NAMES: [&str; 6] = ["pass", "secret", "token", "key", "cred", ".env"];
 
 pub(super) struct Found {
@@ -47,50 +50,54 @@ pub(super) fn inspect(folder: &Path, named: &Named) -> Option<Found> {
     let home = env::var_os("HOME").map(PathBuf::from);
     let in_home = home.as_deref().zip(named.path.strip_prefix("~/"));
     let (folder, name) = in_home.unwrap_or((folder, named.path.as_str()));
-    match name.split_once(&format!("{UNKNOWN}/")) {
-        Some((start, rest)) => inspect_anywhere(&folder.join(start), rest, named),
-        None => inspect_at(folder, name, named),
+    if let Some((start, rest)) = name.rsplit_once(TOP) {
+        let start = folder.join(start).canonicalize().ok()?;
+        return inspect_at(work_tree(&start)?, rest.trim_start_matches('/'), named);
     }
+    match name.split_once('/') {
+        Some((UNKNOWN, rest)) => inspect_anywhere(folder, rest, named),
+        _ => inspect_at(folder, name, named),
+    }
+}
+
+fn work_tree(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|folder| folder.join(".git").exists())
 }
 
 /// Looks for `rest` in each folder that a command which runs in `start` is likely to print: those
-/// of its work tree, and those above. The digest does not say where, so that it is the same from any.
+/// of its work tree, and those above.
 fn inspect_anywhere(start: &Path, rest: &str, named: &Named) -> Option<Found> {
     let start = start.canonicalize().ok()?;
-    let work_tree = start.ancestors().find(|folder| folder.join(".git").exists());
     if !rest.contains(|c| !matches!(c, '.' | '/' | '*')) {
-        // That is all of an unknown folder. Only a work tree's top is a likely guess.
-        let is_whole_unknown = named.path.starts_with(UNKNOWN);
-        return inspect_at(work_tree.filter(|_| is_whole_unknown)?, rest, named);
+        // That is all of an unknown folder, which outside a work tree could be anything.
+        return inspect_at(work_tree(&start)?, ".", named);
     }
-    let top = work_tree.unwrap_or(&start);
-    let below = WalkDir::new(top).max_depth(SEARCH_DEPTH).into_iter();
-    let below = below.filter_entry(|it| it.file_type().is_dir() && it.file_name() != ".git");
-    let within = start.ancestors().take_while(|folder| folder.starts_with(top));
-    let folders = below.flatten().map(DirEntry::into_path).chain(within.map(Path::to_owned));
-    let mut matches: Vec<Found> = folders.filter_map(|it| inspect_at(&it, rest, named)).collect();
-    // A folder up there may hold the work tree, and much else.
-    let above = top.ancestors().skip(1).filter(|folder| folder.join(rest).is_file());
-    matches.extend(above.filter_map(|folder| inspect_at(folder, rest, named)));
-    together(matches)
-}
+    let top = work_tree(&start).unwrap_or(&start);
+    let mut folders = BTreeSet::new();
+    for (root, depth) in [(top, SEARCH_DEPTH), (&start, 1)] {
+        let below = WalkDir::new(root).max_depth(depth).into_iter();
+        let below = below.filter_entry(|it| it.file_type().is_dir() && it.file_name() != ".git");
+        folders.extend(below.flatten().map(DirEntry::into_path));
+    }
+    // A folder above may hold the work tree, and much else.
+    let above = start.ancestors().filter(|it| it.starts_with(top) || it.join(rest).is_file());
+    folders.extend(above.map(Path::to_owned));
 
-/// Takes several files for one input. Copies of one file count once.
-fn together(mut matches: Vec<Found>) -> Option<Found> {
-    let changed = matches.iter().map(|found| found.changed).max()?;
-    let mut digests = BTreeSet::new();
-    for found in &matches {
-        match &found.content {
-            Content::Plain(digest) | Content::Secret(digest) => digests.insert(digest.as_str()),
-            Content::Unread => return Some(Found { content: Content::Unread, changed }),
+    let mut hasher = Some(Sha256::new());
+    let mut changed = None;
+    for folder in folders {
+        let Some(found) = inspect_at(&folder, rest, named) else { continue };
+        changed = changed.max(Some(found.changed));
+        let place = folder.strip_prefix(top).unwrap_or(Path::new("..")).as_os_str().as_bytes();
+        hasher = match found.content {
+            Content::Plain(digest) | Content::Secret(digest) => {
+                hasher.map(|it| it.chain_update(place).chain_update([0]).chain_update(digest))
+            }
+            Content::Unread => None,
         };
     }
-    if digests.len() == 1 {
-        let secret = matches.iter().position(|it| matches!(it.content, Content::Secret(_)));
-        return Some(Found { changed, ..matches.swap_remove(secret.unwrap_or(0)) });
-    }
-    let joined: String = digests.into_iter().collect();
-    Some(Found { content: Content::Secret(as_text(Sha256::new_with_prefix(joined))), changed })
+    let content = hasher.map_or(Content::Unread, |hasher| Content::Secret(as_text(hasher)));
+    Some(Found { content, changed: changed? })
 }
 
 fn inspect_at(folder: &Path, name: &str, named: &Named) -> Option<Found> {
@@ -100,11 +107,14 @@ fn inspect_at(folder: &Path, name: &str, named: &Named) -> Option<Found> {
     };
     let mut changed = 1;
     let content = if metadata.is_file() && metadata.len() <= FILE_BYTES_MAX {
-        of_file(&path, &named.label)
+        of_file(&path, &named.label).map(|content| match content {
+            Content::Plain(digest) if named.is_value => Content::Secret(digest),
+            other => other,
+        })
     } else if !metadata.is_dir() {
         Ok(Content::Unread)
     } else if named.may_be_folder {
-        folder_digest(&path, &[], &mut changed).map(Content::Secret)
+        folder_digest(&path, &Matcher::default(), &mut changed).map(Content::Secret)
     } else {
         return None;
     };
@@ -117,17 +127,9 @@ fn inspect_at(folder: &Path, name: &str, named: &Named) -> Option<Found> {
 fn inspect_matches(folder: &Path, pattern: &str) -> Option<Found> {
     let wildcard = pattern.find(['*', '?', '['])?;
     let (base, rest) = pattern.split_at(pattern[..wildcard].rfind('/').map_or(0, |at| at + 1));
-    let mut parts = Vec::new();
-    for part in rest.split('/').filter(|part| !part.is_empty()) {
-        // In some shells it reaches any depth, so all that lies below is bound.
-        if part.contains("**") {
-            parts.push(Pattern::new("*").ok()?);
-            break;
-        }
-        parts.push(Pattern::new(part).ok()?);
-    }
     let mut changed = 0;
-    let content = folder_digest(&folder.join(base), &parts, &mut changed).map(Content::Secret);
+    let content =
+        folder_digest(&folder.join(base), &Matcher::new(rest)?, &mut changed).map(Content::Secret);
     if changed == 0 {
         return None;
     }
@@ -177,27 +179,24 @@ pub(super) fn of_file(path: &Path, label: &str) -> io::Result<Content> {
     Ok(if is_secret { Content::Secret(digest) } else { Content::Plain(digest) })
 }
 
-/// Uses the built-in rules alone, so that every machine decides alike.
 fn may_be_secret(path: &Path, label: &str, bytes: &[u8]) -> bool {
     let file_name = path.file_name().unwrap_or_default().to_string_lossy();
     let names = format!("{label} {file_name}").to_ascii_lowercase();
     // A script such as `rotate-keys` is no secret for its name, and a proposer may state its digest.
     let is_named_so = !bytes.starts_with(b"#!") && SECRET_NAMES.iter().any(|it| names.contains(it));
-    is_named_so
-        || matches!(Redactor::default().text(&String::from_utf8_lossy(bytes)), Cow::Owned(_))
+    is_named_so || matches!(redact::text(&String::from_utf8_lossy(bytes)), Cow::Owned(_))
 }
 
 /// Hashes the name and the content of each file within, and raises `changed` to their latest change.
-/// The first parts of a file's path within the folder must match `pattern`.
-fn folder_digest(folder: &Path, pattern: &[Pattern], changed: &mut i64) -> io::Result<String> {
+fn folder_digest(folder: &Path, matcher: &Matcher, changed: &mut i64) -> io::Result<String> {
     let entries = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
     let mut files = Vec::new();
     let mut bytes = 0;
     // What cannot be listed, a command of the same user cannot read either.
     let entries = entries
-        .filter_entry(|entry| entry.file_name() != ".git" && may_match(entry, pattern))
+        .filter_entry(|entry| entry.file_name() != ".git" && matcher.may_lead_on(entry))
         .flatten();
-    for entry in entries.filter(|entry| entry.depth() >= pattern.len()) {
+    for entry in entries.filter(|entry| matcher.matches(entry, folder)) {
         let Ok(metadata) = entry.metadata() else { continue };
         *changed = change_time(&metadata).max(*changed);
         if metadata.is_file() && files.len() <= FOLDER_FILES_MAX {
@@ -217,12 +216,41 @@ fn folder_digest(folder: &Path, pattern: &[Pattern], changed: &mut i64) -> io::R
     Ok(as_text(hasher))
 }
 
-fn may_match(entry: &DirEntry, pattern: &[Pattern]) -> bool {
-    let Some(part) = entry.depth().checked_sub(1).and_then(|depth| pattern.get(depth)) else {
-        return true;
-    };
-    let name = entry.file_name().to_string_lossy();
-    part.matches(&name) && (!name.starts_with('.') || part.as_str().starts_with('.'))
+/// Selects files by their path within a folder. By default it takes all.
+#[derive(Default)]
+struct Matcher {
+    /// What the path's first parts must match.
+    parts: Vec<Pattern>,
+    /// After `**`, which in some shells reaches any depth, what a later part must match.
+    below: Option<Pattern>,
+}
+
+impl Matcher {
+    fn new(pattern: &str) -> Option<Self> {
+        let all: Vec<&str> = pattern.split('/').filter(|part| !part.is_empty()).collect();
+        let (first, rest) = all.split_at(all.iter().take_while(|it| !it.contains("**")).count());
+        let parts = first.iter().map(|part| Pattern::new(part).ok()).collect::<Option<_>>()?;
+        let below = rest.last().filter(|last| !last.contains("**"));
+        Some(Self { parts, below: below.and_then(|last| Pattern::new(last).ok()) })
+    }
+
+    fn may_lead_on(&self, entry: &DirEntry) -> bool {
+        let Some(part) = entry.depth().checked_sub(1).and_then(|depth| self.parts.get(depth))
+        else {
+            return true;
+        };
+        let name = entry.file_name().to_string_lossy();
+        part.matches(&name) && (!name.starts_with('.') || part.as_str().starts_with('.'))
+    }
+
+    fn matches(&self, entry: &DirEntry, folder: &Path) -> bool {
+        let within = entry.path().strip_prefix(folder).unwrap_or(entry.path());
+        let mut later = within.iter().skip(self.parts.len());
+        match &self.below {
+            Some(below) => later.any(|name| below.matches(&name.to_string_lossy())),
+            None => entry.depth() >= self.parts.len(),
+        }
+    }
 }
 
 fn as_text(hasher: Sha256) -> String {

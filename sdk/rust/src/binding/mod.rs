@@ -4,6 +4,7 @@
 //! `docs/format.md` gives the rules, which the Python SDK follows too.
 
 mod content;
+mod listings;
 mod names;
 mod words;
 

@@ -3,15 +3,15 @@
 use deedbook_proto::v1::Step;
 use serde_json::Value;
 
-use super::words::{self, PATH_BYTES_MAX, UNKNOWN, Variables, Word, with_environment};
+use super::{
+    listings,
+    words::{self, PATH_BYTES_MAX, TOP, UNKNOWN, Variables, Word, with_environment},
+};
 
 const NESTING_MAX: usize = 4;
 /// What these do does not depend on what their operands hold.
 const CONTENT_BLIND: [&str; 10] =
     ["chmod", "chown", "du", "ls", "mkdir", "rm", "rmdir", "tee", "touch", "truncate"];
-/// These print the names of the files that they find, as does `git` with some arguments.
-const LISTERS: [&str; 4] = ["ls", "find", "fd", "rg"];
-const LISTING_ARGUMENTS: [&str; 4] = ["ls-files", "--name-only", "-rl", "-lr"];
 /// After one of these, even a bare word names a folder.
 const INPUT_FLAGS: [&str; 7] =
     ["-f", "-k", "--file", "--filename", "--kustomize", "-chdir", "--chdir"];
@@ -33,6 +33,8 @@ const RUNNERS: [&str; 19] = [
     "sh", "bash", "dash", "ksh", "zsh", "python", "node", "ruby", "perl", "php", "source", "exec",
     "env", "sudo", "nice", "nohup", "time", "timeout", "command",
 ];
+/// Ends the name of a word with a variable that this process lacks. The ledger knows it.
+const GUESSED_ENDING: &str = " (any value)";
 const LIST_ITEMS_MAX: usize = 64;
 /// What lies there belongs to a machine, and differs between two that run the same command.
 const SYSTEM_FOLDERS: [&str; 8] =
@@ -45,22 +47,27 @@ const WAYS_OUT: [&str; 4] = ["/../", "/shm/", "/cwd/", "/root/"];
 pub(super) struct Named {
     /// As the step spells it, so that it is the same on every machine.
     pub name: String,
-    /// The name, with the variables of this process's environment filled in. It has [`UNKNOWN`] only
-    /// in place of a whole folder, which may be anywhere.
+    /// The name, with the variables of this process's environment filled in. It may start with
+    /// [`UNKNOWN`] for a folder that may be anywhere, or have [`TOP`].
     pub path: String,
     /// A shell would take the wildcards in it for a pattern.
     pub is_pattern: bool,
     /// The flag or the field whose value it is, if any.
     pub label: String,
     pub may_be_folder: bool,
+    /// What it holds may become an argument, as a password does in `$(cat FILE)`.
+    pub is_value: bool,
 }
 
 /// Lists the possible paths in a step's command line, or else in its tool's arguments.
 pub(super) fn in_step(step: &Step) -> Vec<Named> {
     let mut finder = Finder::default();
     let argv: Vec<Word> = step.argv.iter().map(|text| Word::literal(text)).collect();
+    if listings::are_used(std::slice::from_ref(&argv)) {
+        finder.add_listed(&argv);
+    }
     finder.command(&argv, 0);
-    finder.script(&step.script, 0, Output::Printed);
+    finder.script(&step.script, 0);
     let is_call = step.argv.is_empty() && step.script.is_empty();
     if is_call && let Ok(arguments) = serde_json::from_str(&step.arguments) {
         finder.value("", &arguments);
@@ -76,6 +83,8 @@ struct Finder {
     variables: Variables,
     /// Whether a shell expands the word that is being read.
     is_expanding: bool,
+    /// Whether the command that is being read prints into another's words.
+    is_substituted: bool,
 }
 
 /// What its place in a command says of a word.
@@ -89,27 +98,23 @@ enum Place {
     Operand,
 }
 
-/// Where the output of a script goes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Output {
-    Printed,
-    /// Into the words of another command.
-    Substituted,
-}
-
 impl Finder {
-    fn script(&mut self, script: &str, depth: usize, output: Output) {
+    fn script(&mut self, script: &str, depth: usize) {
         let outer = self.folder.clone();
         let mut previous = outer.clone();
         let mut subshells = Vec::new();
-        for words in words::commands(script) {
+        let commands = words::commands(script);
+        let uses_listings = self.is_substituted || listings::are_used(&commands);
+        for words in commands {
             if depth < NESTING_MAX {
                 for inner in words.iter().flat_map(|word| &word.substitutions) {
-                    self.script(inner, depth + 1, Output::Substituted);
+                    let was_substituted = std::mem::replace(&mut self.is_substituted, true);
+                    self.script(inner, depth + 1);
+                    self.is_substituted = was_substituted;
                 }
             }
-            if output == Output::Substituted {
-                self.listed_folders(&words);
+            if uses_listings {
+                self.add_listed(&words);
             }
             let spelled: Vec<&str> = words.iter().map(|word| word.text.as_str()).collect();
             self.is_expanding = words.last().is_some_and(|word| word.is_expanded);
@@ -125,33 +130,19 @@ impl Finder {
                 ["cd" | "pushd", folder] | ["cd", "--" | "-L" | "-P", folder] => {
                     previous = self.enter(folder)
                 }
+                ["eval", ref script @ ..] if depth < NESTING_MAX => {
+                    self.script(&script.join(" "), depth + 1)
+                }
                 _ => self.command(&words, depth),
             }
         }
         self.folder = outer;
     }
 
-    /// Adds the folders in which a command such as `find` looks, as any file there may be named.
-    fn listed_folders(&mut self, words: &[Word]) {
-        let Some((program, arguments)) = words.split_first() else { return };
-        let is_lister = LISTERS.contains(&program.text.as_str())
-            || arguments.iter().any(|it| LISTING_ARGUMENTS.contains(&it.text.as_str()));
-        if !is_lister {
-            return;
-        }
-        let is_flag = |word: &&Word| word.text.starts_with('-');
-        let mut folders: Vec<&Word> = match program.text.as_str() {
-            "ls" => arguments.iter().filter(|word| !is_flag(word)).collect(),
-            "find" => arguments.iter().take_while(|word| !is_flag(word)).collect(),
-            _ => Vec::new(),
-        };
-        let here = Word::literal(".");
-        if folders.is_empty() {
-            folders.push(&here);
-        }
-        for folder in folders {
-            self.is_expanding = folder.is_expanded;
-            self.list(INPUT_FLAGS[0], &folder.text, Place::Operand);
+    fn add_listed(&mut self, command: &[Word]) {
+        for listed in listings::of(command) {
+            self.is_expanding = listed.is_expanded;
+            self.list(INPUT_FLAGS[0], &listed.text, Place::Operand);
         }
     }
 
@@ -191,7 +182,7 @@ impl Finder {
                 continue;
             }
             if has_shell && is_script_flag(flag) && depth < NESTING_MAX {
-                self.script(word, depth + 1, Output::Printed);
+                self.script(word, depth + 1);
                 continue;
             }
             self.word(flag, word, place);
@@ -230,6 +221,10 @@ impl Finder {
         } else {
             self.add(label, word, place);
         }
+        // The end of an expansion with a space, as in `${V:+-f PATH}`.
+        if let Some(last) = word.strip_suffix('}').filter(|it| !it.contains('{')) {
+            self.add(label, last, place);
+        }
         if word.contains([',', ':']) && !word.contains("://") {
             for item in word.split(',').take(LIST_ITEMS_MAX) {
                 self.add(label, item.split(':').next().unwrap_or_default(), Place::Other);
@@ -266,7 +261,7 @@ impl Finder {
         if spelled.is_empty() || spelled.len() > PATH_BYTES_MAX {
             return;
         }
-        let name = self.resolve(spelled);
+        let mut name = self.resolve(spelled);
         let filled = |text: &str| {
             let is_expanded = self.is_expanding || self.folder.contains('$');
             if is_expanded { with_environment(text) } else { text.to_owned() }
@@ -276,6 +271,15 @@ impl Finder {
             return;
         }
         let unresolved = filled(&name);
+        if unresolved.contains(UNKNOWN) && !name.contains(UNKNOWN) {
+            name += GUESSED_ENDING;
+        }
+        // What a command prints need not start from the folder that the script has entered.
+        if word.starts_with(UNKNOWN) && !self.folder.is_empty() {
+            let entered = std::mem::take(&mut self.folder);
+            self.add(label, spelled, place);
+            self.folder = entered;
+        }
         let path = with_wildcards(&unresolved);
         let is_output =
             OUTPUT_FLAGS.contains(&label) || path.ends_with(".log") || path.starts_with("/var/log");
@@ -287,7 +291,7 @@ impl Finder {
             return;
         }
         // Such as `.`, `~` and `/tmp` hold much that has nothing to do with the command.
-        let is_broad = !word.contains(|c| !matches!(c, '.' | '/' | '~'))
+        let is_broad = !word.replace(TOP, ".").contains(|c| !matches!(c, '.' | '/' | '~'))
             || (path.starts_with('/') && !path.trim_matches('/').contains('/'));
         let is_subfolder = word.contains('/') && !path.starts_with('/');
         let may_be_folder = INPUT_FLAGS.contains(&label)
@@ -295,7 +299,9 @@ impl Finder {
         let is_pattern = self.folder.contains('*')
             || path != unresolved
             || (self.is_expanding && path.contains(['*', '?', '[']));
-        self.found.push(Named { name, path, is_pattern, label: label.to_owned(), may_be_folder });
+        let label = label.to_owned();
+        let is_value = self.is_substituted;
+        self.found.push(Named { name, path, is_pattern, label, may_be_folder, is_value });
     }
 
     fn resolve(&self, word: &str) -> String {
@@ -310,14 +316,12 @@ fn is_any_path(expanded: &str) -> bool {
     expanded.replace(UNKNOWN, "").trim_matches(['*', '/']).is_empty()
 }
 
-/// Puts a wildcard for each unknown part, except the last folder that is unknown as a whole.
+/// Puts a wildcard for each unknown part, except a folder with which the path starts.
 fn with_wildcards(path: &str) -> String {
-    let mut parts: Vec<String> = path.split('/').map(|part| part.replace(UNKNOWN, "*")).collect();
-    let folders: Vec<&str> = path.split('/').take(parts.len() - 1).collect();
-    if let Some(last) = folders.iter().rposition(|folder| *folder == UNKNOWN) {
-        parts[last] = UNKNOWN.to_owned();
+    match path.split_once('/') {
+        Some((UNKNOWN, rest)) => format!("{UNKNOWN}/{}", rest.replace(UNKNOWN, "*")),
+        _ => path.replace(UNKNOWN, "*"),
     }
-    parts.join("/")
 }
 
 fn is_shell(word: &str) -> bool {

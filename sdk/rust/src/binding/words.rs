@@ -10,6 +10,9 @@ pub(super) const PATH_BYTES_MAX: usize = 4096;
 /// Stands for a part of a word that is known only when the command runs.
 pub(super) const UNKNOWN: &str = "…";
 
+/// Stands for the top folder of the work tree in which a command runs.
+pub(super) const TOP: &str = "(top)";
+
 /// Assignments may follow these words.
 const ASSIGNERS: [&str; 10] =
     ["declare", "do", "else", "env", "export", "local", "readonly", "sudo", "then", "-i"];
@@ -46,7 +49,13 @@ impl Word {
 
     fn substitute(&mut self, script: String) {
         self.is_expanded = true;
-        self.text += if script.trim() == "pwd" { "${PWD}" } else { UNKNOWN };
+        self.text += match script.split_whitespace().collect::<Vec<_>>()[..] {
+            ["pwd"] => "${PWD}",
+            ["git", "rev-parse", "--show-toplevel"] => "${GIT_WORK_TREE}",
+            // A new folder holds nothing to bind.
+            ["mktemp", ..] => "/dev/null",
+            _ => UNKNOWN,
+        };
         self.substitutions.push(script);
     }
 }
@@ -101,6 +110,7 @@ impl Variables {
             let choices = match name_in(&found).map(|name| self.0.get(name)) {
                 Some(None) => vec![whole.as_str().to_owned()],
                 Some(Some(values)) if values.len() * words.len() <= CHOICES_MAX => values.clone(),
+                None if words.len() == 1 => self.edits_of(whole.as_str()),
                 _ => vec![UNKNOWN.to_owned()],
             };
             let between = &word[rest..whole.start()];
@@ -112,6 +122,16 @@ impl Variables {
         let words = words.into_iter().map(|start| start + &word[rest..]);
         let words = words.map(|word| CHARACTER_CLASS.replace_all(&word, "?").into_owned());
         without_braces(words.collect())
+    }
+
+    /// Lists what an expansion such as `${FILE%.tmpl}` may give: anything here, or in the folder
+    /// of the variable's value.
+    fn edits_of(&self, expansion: &str) -> Vec<String> {
+        let mut names = expansion.trim_start_matches(['$', '{']).split(['%', '#', '/', ':']);
+        let values = names.next().and_then(|name| self.0.get(name)).into_iter().flatten();
+        let folders = values.filter_map(|value| Some(value.rsplit_once('/')?.0));
+        let edits = folders.map(|folder| format!("{folder}/{UNKNOWN}"));
+        edits.take(CHOICES_MAX - 1).chain([UNKNOWN.to_owned()]).collect()
     }
 }
 
@@ -146,6 +166,7 @@ pub(super) fn with_environment(text: &str) -> String {
     let value = |found: &Captures| match name_in(found)? {
         "HOME" if text.starts_with('$') => Some("~".to_owned()),
         "PWD" => Some(".".to_owned()),
+        "GIT_WORK_TREE" => env::var("GIT_WORK_TREE").ok().or(Some(TOP.to_owned())),
         name => {
             let default = found.get(3).map(|default| default.as_str().to_owned());
             env::var(name).ok().filter(|value| !value.is_empty()).or(default)

@@ -1,0 +1,61 @@
+"""Commands that name files for another to read, as in the Rust SDK's `binding/listings.rs`."""
+
+import itertools
+from collections.abc import Sequence
+
+from ._words import Word
+
+# These take the names that another command has found.
+_TAKERS = {"xargs", "parallel", "read", "mapfile", "readarray", "-exec", "-execdir"}
+# What these do with such names does not depend on what the files hold.
+_CONTENT_BLIND = {"chmod", "chown", "du", "ls", "rm", "rmdir"}
+# With one of these, `git` or `grep` prints names.
+_LISTING_FLAGS = {"--name-only", "-rl", "-lr"}
+
+
+def are_used(commands: Sequence[Sequence[Word]]) -> bool:
+    """Whether any of a script's commands reads the files that another lists."""
+    for command in commands:
+        words = (word.text for word in command)
+        from_taker = list(itertools.dropwhile(lambda word: word not in _TAKERS, words))
+        if from_taker and _CONTENT_BLIND.isdisjoint(from_taker):
+            return True
+    return False
+
+
+def of(command: Sequence[Word]) -> list[Word]:
+    """The folders and patterns that cover all which a command may list."""
+    words = [word.text for word in command]
+    match words:
+        case ["ls", *_]:
+            listed = [word for word in command[1:] if _is_operand(word)]
+        case ["find", *_]:
+            listed = list(itertools.takewhile(_is_operand, command[1:]))
+        case ["git", "ls-files", *_]:
+            listed = [_pathspec(word) for word in command[2:] if _is_operand(word)]
+        case ["fd" | "rg", *_]:
+            listed = []
+        case _ if _LISTING_FLAGS.intersection(words):
+            listed = []
+        case _:
+            return []
+    listed = listed or [Word(".")]
+    has_alternatives = not {"-o", "-or", "!", "-not"}.isdisjoint(words)
+    if words[0] == "find" and "-name" in words[:-1] and not has_alternatives:
+        name = words[words.index("-name") + 1]
+        return [_at_any_depth(folder.text, name) for folder in listed]
+    return listed
+
+
+def _is_operand(word: Word) -> bool:
+    return not word.text.startswith("-")
+
+
+def _pathspec(word: Word) -> Word:
+    """To git, a wildcard also matches a slash."""
+    folder, slash, name = word.text.rpartition("/")
+    return _at_any_depth(folder if slash else ".", name) if "*" in name else word
+
+
+def _at_any_depth(folder: str, name: str) -> Word:
+    return Word(f"{folder}/**/{name}", is_expanded=True)

@@ -1,0 +1,60 @@
+//! Commands such as `find`, which name files for another command to read.
+
+use super::words::Word;
+
+/// These take the names that another command has found.
+const TAKERS: [&str; 7] =
+    ["xargs", "parallel", "read", "mapfile", "readarray", "-exec", "-execdir"];
+/// What these do with such names does not depend on what the files hold.
+const CONTENT_BLIND: [&str; 6] = ["chmod", "chown", "du", "ls", "rm", "rmdir"];
+/// With one of these, `git` or `grep` prints names.
+const LISTING_FLAGS: [&str; 3] = ["--name-only", "-rl", "-lr"];
+
+/// Whether any of a script's commands reads the files that another lists.
+pub(super) fn are_used(commands: &[Vec<Word>]) -> bool {
+    commands.iter().any(|command| {
+        let words = command.iter().map(|word| word.text.as_str());
+        let mut from_taker = words.skip_while(|word| !TAKERS.contains(word));
+        from_taker.next().is_some() && !from_taker.any(|word| CONTENT_BLIND.contains(&word))
+    })
+}
+
+/// Gives the folders and patterns that cover all which a command may list.
+pub(super) fn of(command: &[Word]) -> Vec<Word> {
+    let words: Vec<&str> = command.iter().map(|word| word.text.as_str()).collect();
+    let is_operand = |word: &&Word| !word.text.starts_with('-');
+    let mut listed: Vec<Word> = match words[..] {
+        ["ls", ..] => command[1..].iter().filter(is_operand).cloned().collect(),
+        ["find", ..] => command[1..].iter().take_while(is_operand).cloned().collect(),
+        ["git", "ls-files", ..] => command[2..].iter().filter(is_operand).map(pathspec).collect(),
+        ["fd" | "rg", ..] => Vec::new(),
+        _ if words.iter().any(|word| LISTING_FLAGS.contains(word)) => Vec::new(),
+        _ => return Vec::new(),
+    };
+    if listed.is_empty() {
+        listed.push(Word::literal("."));
+    }
+    match only_name(&words) {
+        Some(name) => listed.iter().map(|folder| at_any_depth(&folder.text, name)).collect(),
+        None => listed,
+    }
+}
+
+/// To git, a wildcard also matches a slash.
+fn pathspec(word: &Word) -> Word {
+    match word.text.rsplit_once('/').unwrap_or((".", &word.text)) {
+        (folder, name) if name.contains('*') => at_any_depth(folder, name),
+        _ => word.clone(),
+    }
+}
+
+fn at_any_depth(folder: &str, name: &str) -> Word {
+    Word { is_expanded: true, ..Word::literal(&format!("{folder}/**/{name}")) }
+}
+
+/// The pattern that all which a `find` lists must match, if it has one.
+fn only_name<'a>(words: &[&'a str]) -> Option<&'a str> {
+    let has_alternatives = words.iter().any(|word| matches!(*word, "-o" | "-or" | "!" | "-not"));
+    let flag = words.iter().position(|word| *word == "-name")?;
+    words.get(flag + 1).copied().filter(|_| words[0] == "find" && !has_alternatives)
+}
