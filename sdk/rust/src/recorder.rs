@@ -193,13 +193,18 @@ impl Recorder {
 
     /// Fails if a person's denial stands against a command. It needs no policy, and spends nothing.
     pub fn check_denials(&self, command: &Draft) -> Result<()> {
+        const DENIALS: [&str; 2] = ["denied", "like-denied"];
         let intent = Intent { purpose: Purpose::Denials.into(), ..Intent::default() };
         let Err(error) = self.ask(command.clone(), &Binding::default(), intent) else {
             return Ok(());
         };
         match Refusal::behind(&error) {
             // A server from before this question was added answers by its policy.
-            Some(refusal) if refusal.objections.iter().all(|it| it.code != "denied") => Ok(()),
+            Some(refusal)
+                if refusal.objections.iter().all(|it| !DENIALS.contains(&it.code.as_str())) =>
+            {
+                Ok(())
+            }
             _ => Err(error),
         }
     }

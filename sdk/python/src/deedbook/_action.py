@@ -428,7 +428,7 @@ class Action(Subject):
             # The command's own record meets the same, and then `require_receipt` decides.
             return
         # A server from before this question was added answers by its policy.
-        if any(each.code == "denied" for each in answer.objections):
+        if any(each.code in ("denied", "like-denied") for each in answer.objections):
             raise self._refusal(answer)
 
     def _refusal(self, answer: sink_pb2.Authorization) -> NotAllowed:

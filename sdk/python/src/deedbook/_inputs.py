@@ -121,7 +121,7 @@ def _inspect_matches(folder: str, pattern: str) -> Found | None:
     if literal == pattern:
         return None
     base = pattern[: literal.rfind("/") + 1]
-    parts = [part for part in pattern.removeprefix(base).split("/") if part]
+    parts = [part for part in pattern.removeprefix(base).split("/") if part not in ("", ".")]
     first = list(itertools.takewhile(lambda part: "**" not in part, parts))
     # In some shells `**` reaches any depth.
     below = parts[-1] if first != parts and "**" not in parts[-1] else None

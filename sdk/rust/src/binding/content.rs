@@ -227,7 +227,7 @@ struct Matcher {
 
 impl Matcher {
     fn new(pattern: &str) -> Option<Self> {
-        let all: Vec<&str> = pattern.split('/').filter(|part| !part.is_empty()).collect();
+        let all: Vec<&str> = pattern.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
         let (first, rest) = all.split_at(all.iter().take_while(|it| !it.contains("**")).count());
         let parts = first.iter().map(|part| Pattern::new(part).ok()).collect::<Option<_>>()?;
         let below = rest.last().filter(|last| !last.contains("**"));
