@@ -39,6 +39,19 @@ fn silent_connections_are_bounded_and_then_closed() {
     });
 }
 
+#[test]
+fn a_client_that_polls_on_every_connection_keeps_no_other_at_its_address_out() {
+    let home = Home::with_keys(&[]);
+    let server = home.serve("max_connections = 3");
+    let mut held: Vec<TcpStream> =
+        (0..3).map(|_| TcpStream::connect(server.host()).unwrap()).collect();
+    for connection in &mut held {
+        connection.write_all(b"GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n").unwrap();
+        connection.read_exact(&mut [0]).unwrap();
+    }
+    assert_eq!(server.get("/healthz", "").0, 200);
+}
+
 /// Linux has all of 127.0.0.0/8 on loopback, so a second client can have an address of its own.
 #[cfg(target_os = "linux")]
 #[tokio::test]

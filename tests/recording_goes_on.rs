@@ -292,3 +292,61 @@ fn whoever_waits_for_the_writer_says_for_whom_and_obeys_sigterm() {
         eventually(words, || child.try_wait().unwrap().is_some());
     }
 }
+
+#[test]
+fn content_that_is_cut_short_stops_no_records_and_is_repaired() {
+    let home = Home::with_keys(&["executor"]);
+    home.record("executor", ["kept", "cut"].map(removal)).exits(0);
+    home.ok("backup backup");
+    let file = LOG.replace(".log", ".content");
+    let content = fs::read(home.path(&file)).unwrap();
+    home.write(&file, &content[..find(&content, "/x/cut")]);
+    home.record("executor", [removal("later")]).exits(0);
+    assert_eq!(home.run("who /x --json").exits(3).rows().len(), 2);
+    home.run("verify").exits(1);
+    home.ok("repair --from backup");
+    assert_eq!(home.rows("who /x").len(), 3);
+}
+
+#[test]
+fn a_call_that_its_transcript_never_answers_is_a_finding() {
+    let home = Home::with_keys(&[]);
+    home.write("s.jsonl", call(0).replacen('{', r#"{"timestamp":"2026-01-05T10:00:00Z","#, 1));
+    home.ok("import s.jsonl");
+    assert_eq!(home.rows("findings")[0]["code"], "recording-stopped");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn whoever_waits_for_a_suspended_server_says_so() {
+    let home = Home::with_keys(&[]);
+    let server = home.serve("");
+    server.signal(Signal::STOP);
+    let status = format!("/proc/{}/status", server.pid().as_raw_nonzero());
+    eventually("suspension", || fs::read_to_string(&status).unwrap().contains("State:\tT"));
+    let mut waiter = home.command("freeze").stderr(std::process::Stdio::piped()).spawn().unwrap();
+    let mut said = BufReader::new(waiter.stderr.take().unwrap()).lines();
+    let notice = said.next().unwrap().unwrap();
+    server.signal(Signal::CONT);
+    assert!(waiter.wait().unwrap().success());
+    assert_has(notice, "suspended");
+}
+
+#[test]
+fn no_record_hides_that_the_log_has_lost_an_erasure() {
+    let home = Home::with_keys(&["executor"]);
+    home.record("executor", ["diagnosis", "first"].map(removal)).exits(0);
+    home.ok("erase --record 3 --reason request --yes");
+    home.ok("backup backup");
+    home.ok("erase --record 2 --reason request --yes");
+    for entry in fs::read_dir(home.path("backup/segments")).unwrap().flatten() {
+        if entry.path().extension().is_some_and(|it| it == "log") {
+            fs::copy(entry.path(), home.path("ledger/segments").join(entry.file_name())).unwrap();
+        }
+    }
+    assert_ne!(home.record("executor", [removal("meanwhile")]).code, 0);
+    assert_ne!(home.run("repair --from backup").code, 0);
+    home.ok("succession history-lost --yes");
+    home.ok("reconcile --yes");
+    assert_eq!(home.run("search /x/diagnosis --json").out, "");
+}

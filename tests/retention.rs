@@ -4,7 +4,9 @@ use deedbook::{
     proto::v1::{Hold, Retention, governance::Body},
     query::{
         Reader, Scope,
-        erasure::{ErasurePlan, RetentionRow, Selector},
+        erasure::{ErasurePlan, Obstacle, Remnant, RetentionRow, Selector},
+        export::{Criteria, Others, PeriodRule, Population},
+        findings::Finding,
     },
 };
 use serde_json::json;
@@ -12,7 +14,7 @@ use serde_json::json;
 use crate::{
     operate::record,
     support::{
-        cast::{Cast, DAY},
+        cast::{Cast, DAY, column},
         home::Home,
     },
 };
@@ -41,13 +43,13 @@ fn store_while_off_by(cast: &mut Cast, days: i64, id: &str) -> u64 {
 fn a_record_from_a_clock_that_was_behind_is_as_young_as_its_neighbours() {
     let mut cast = with_retention();
     let misdated = store_while_off_by(&mut cast, -1000, "x");
-    assert_eq!(plan(&cast, Selector::Expired).records, 0);
+    assert_eq!(plan(&cast, Selector::ExpiredByClock).records, 0);
     assert_eq!(plan(&cast, Selector::Records(vec![misdated])).young, 1);
     cast.act("y", "executor command");
     cast.world.writer.seal().unwrap();
     cast.wait(731 * DAY);
     cast.act("z", "executor command");
-    assert_eq!(plan(&cast, Selector::Expired).indexes, [misdated, misdated + 1]);
+    assert_eq!(plan(&cast, Selector::ExpiredByClock).indexes, [misdated, misdated + 1]);
 }
 
 #[test]
@@ -56,14 +58,52 @@ fn a_clock_that_jumps_ahead_neither_keeps_content_nor_erases_it() {
     let misdated = store_while_off_by(&mut cast, 9000, "x");
     cast.act("y", "executor command");
     cast.wait(731 * DAY);
-    assert_eq!(plan(&cast, Selector::Expired).indexes, [misdated, misdated + 1]);
+    assert_eq!(plan(&cast, Selector::ExpiredByClock).indexes, [misdated, misdated + 1]);
 
     let mut cast = with_retention();
     cast.act("x", "executor command");
-    cast.wait(9000 * DAY);
-    assert_eq!(plan(&cast, Selector::Expired).records, 0);
-    cast.act("y", "executor command");
-    assert_eq!(plan(&cast, Selector::Expired).records, 0);
+    let index = cast.size() - 1;
+    cast.wait(731 * DAY);
+    for id in ["y", "z"] {
+        let doubted = plan(&cast, Selector::Expired);
+        assert_eq!(doubted.records, 0);
+        assert_eq!(doubted.stays, [Remnant::in_record(Obstacle::Clock, index)]);
+        cast.act(id, "executor command");
+    }
+}
+
+#[test]
+fn content_expires_by_itself_in_a_ledger_that_is_in_use() {
+    let mut cast = with_retention();
+    cast.act("x", "executor command");
+    let index = cast.size() - 1;
+    for nth in 0..53 {
+        cast.wait(14 * DAY);
+        cast.act(&format!("y{nth}"), "executor command");
+    }
+    let due = plan(&cast, Selector::Expired);
+    assert_eq!((due.indexes, due.stays), (vec![index], vec![]));
+}
+
+#[test]
+fn an_action_that_a_wrong_ledger_clock_dated_is_a_finding_and_stays_in_its_period() {
+    for days in [-400, 400] {
+        let mut cast = Cast::new("");
+        cast.act("before", "executor command; executor succeeded");
+        store_while_off_by(&mut cast, days, "x");
+        cast.act("after", "executor command; executor succeeded");
+        let skewed = cast.rows::<Finding>(json!({"code": "clock-skew"}));
+        assert_eq!(column(&skewed, "action"), json!(["x"]), "{days}");
+
+        let mut period = Criteria::default();
+        period.since = Some(cast.now() - DAY);
+        period.until = Some(cast.now() + DAY);
+        let snapshot = cast.world.writer.history();
+        let reader = Reader { snapshot, scope: &Scope::All, now: cast.now() };
+        let rule = PeriodRule::EitherTime;
+        let chosen = Population::select(reader, cast.size(), &period, rule, Others::Shown);
+        assert_eq!(chosen.unwrap().count(), 3, "{days}");
+    }
 }
 
 #[test]

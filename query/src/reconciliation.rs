@@ -48,6 +48,8 @@ pub struct Plan {
     pub taken: Vec<String>,
     /// What the admin's key cannot put back, a line for each.
     pub left: Vec<String>,
+    /// Whether the ledger stays unreconciled, as the copy hides some of the lost history.
+    pub is_partial: bool,
 }
 
 /// A verified copy of the lost history.
@@ -73,7 +75,10 @@ impl Plan {
         if let Some(later) = later {
             planner.take_all(later)?;
         }
-        if let Some(loss) = ledger.governance().unreconciled() {
+        let loss = ledger.governance().unreconciled();
+        // What an excerpt hides may be an erasure, whose content an import would then bring back.
+        planner.plan.is_partial = loss.is_some() && later.is_some_and(|later| later.is_excerpt());
+        if let Some(loss) = loss.filter(|_| !planner.plan.is_partial) {
             let later_size = later.map_or(0, |later| later.snapshot.size());
             let reconciliation = v1::Reconciliation { succession: loss.index, later_size };
             planner.plan.drafts.push(Draft::governance(Body::Reconciliation(reconciliation), ""));

@@ -84,8 +84,12 @@ fn check_all(
     if is_excerpt && !filter.names_any() {
         return Err(of_whole(Rule::Content, "it is an excerpt, and names no agent or run"));
     }
-    let mut selection = Selection::new(filter.clone(), version.period_rule());
+    let mut selection =
+        Selection::new(filter.clone(), version.period_rule(), manifest.claim().time);
     let mut select_and_visit = |met: Met| {
+        if let Some((record, _)) = met.shown {
+            selection.follow_clock(record);
+        }
         match met.shown {
             Some((record, _)) if !filter.asks_of_content() => selection.meet(record),
             Some((record, parts)) if parts.iter().any(|part| !part.is_empty()) => {

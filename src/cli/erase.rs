@@ -171,6 +171,15 @@ fn explanation(cause: Obstacle) -> &'static str {
             "this write was cut short by a crash, and may hold it; --record with its index deletes it"
         }
         Obstacle::Spool => "it cannot go alone; deliver or delete the file, and erase again",
+        Obstacle::OtherRun => {
+            "this is of another run, and states a digest that confirms a guess at what was erased; --text with that digest takes it out"
+        }
+        Obstacle::Likely => {
+            "this names someone who is likely the same person; look at it, and erase by that spelling, or by --run or --record"
+        }
+        Obstacle::Clock => {
+            "it is past the maximum only if the clock was right while the ledger stored nothing for over 14 days; check the date, and give --trust-clock"
+        }
         _ => "see docs/erasure.md",
     }
 }

@@ -3,10 +3,14 @@
 use std::{num::NonZeroUsize, path::PathBuf, sync::OnceLock};
 
 use clap::Args;
-use deedbook_query::{Query, text::counted};
+use deedbook_query::{Parameter, Query, text::counted};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{Context, Exit, filters::resource_here, output, read};
+use super::{
+    Context, Exit,
+    filters::{Filtered, Filters, resource_here},
+    output, read,
+};
 use crate::{
     Result,
     manifest::Format,
@@ -14,38 +18,12 @@ use crate::{
 };
 
 /// Which actions are meant.
-#[derive(Args)]
-struct Choice {
-    /// Only this agent
-    #[arg(long)]
-    agent: Option<String>,
-    /// Only this run, by its id or an unambiguous prefix
-    #[arg(long)]
-    run: Option<String>,
-    /// Only this class of action, such as shell or deploy
-    #[arg(long)]
-    class: Option<String>,
-    /// Only this environment, such as prod
-    #[arg(long)]
-    environment: Option<String>,
-    /// From this time: RFC 3339, a date (UTC), or a span before now such as 2h
-    #[arg(long, value_name = "TIME")]
-    since: Option<String>,
-    /// Up to this time, exclusive
-    #[arg(long, value_name = "TIME")]
-    until: Option<String>,
-}
+struct Choice;
 
-impl Choice {
-    fn query(&self) -> Query {
-        let mut query = Query::default();
-        query.agent = self.agent.clone();
-        query.run = self.run.clone();
-        query.class = self.class.clone();
-        query.environment = self.environment.clone();
-        query.since = self.since.clone();
-        query.until = self.until.clone();
-        query
+impl Filtered for Choice {
+    fn parameters() -> impl Iterator<Item = Parameter> {
+        use Parameter::{Agent, Class, Environment, Run, Since, Until};
+        [Agent, Run, Class, Environment, Since, Until].into_iter()
     }
 }
 
@@ -64,7 +42,7 @@ pub(super) struct Export {
     #[arg(long, value_enum)]
     format: Format,
     #[command(flatten)]
-    choice: Choice,
+    choice: Filters<Choice>,
     /// Only actions that concerned this path, URI or glob. A bundle cannot prove that complete
     #[arg(long)]
     resource: Option<String>,
@@ -125,7 +103,7 @@ fn sentence(exported: &Exported) -> String {
 
 impl Export {
     fn query(&self, context: &Context) -> Result<Query> {
-        let mut query = self.choice.query();
+        let mut query = self.choice.query()?;
         read::complete_run(context, &mut query)?;
         if let Some(resource) = &self.resource {
             query.resource = Some(resource_here(resource)?);

@@ -24,6 +24,17 @@ pub(super) struct Filters<Q> {
     question: PhantomData<Q>,
 }
 
+/// Something that declares the parameters for which a command has flags.
+pub(super) trait Filtered {
+    fn parameters() -> impl Iterator<Item = Parameter>;
+}
+
+impl<Q: Question> Filtered for Q {
+    fn parameters() -> impl Iterator<Item = Parameter> {
+        Q::PARAMETERS.iter()
+    }
+}
+
 /// Parses a flag whose values are an enum's words.
 pub(super) fn word<T: Word + Send + Sync>() -> impl TypedValueParser<Value = T> {
     PossibleValuesParser::new(T::WORDS.iter().map(|(_, word)| word))
@@ -102,9 +113,9 @@ impl<Q> Default for Filters<Q> {
     }
 }
 
-impl<Q: Question> Args for Filters<Q> {
+impl<Q: Filtered> Args for Filters<Q> {
     fn augment_args(mut command: Command) -> Command {
-        for flag in Q::PARAMETERS.iter().filter_map(flag) {
+        for flag in Q::parameters().filter_map(flag) {
             if command.get_arguments().all(|own| own.get_id() != flag.get_id()) {
                 command = command.arg(flag);
             }
@@ -117,11 +128,11 @@ impl<Q: Question> Args for Filters<Q> {
     }
 }
 
-impl<Q: Question> FromArgMatches for Filters<Q> {
+impl<Q: Filtered> FromArgMatches for Filters<Q> {
     /// Reads the flags as the parameters of a URL, so that both mean the same.
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let mut pairs = form_urlencoded::Serializer::new(String::new());
-        let flagged = Q::PARAMETERS.iter().filter(|parameter| flag(*parameter).is_some());
+        let flagged = Q::parameters().filter(|parameter| flag(*parameter).is_some());
         for name in flagged.map(Parameter::name) {
             if matches.value_source(name) == Some(ValueSource::CommandLine) {
                 for value in matches.get_raw(name).into_iter().flatten() {

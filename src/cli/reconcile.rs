@@ -41,8 +41,13 @@ impl Reconcile {
                             lost been made again?";
             output::confirm(question, self.yes)?;
         }
+        let is_partial = plan.is_partial;
         let reconciled = reconciliation.store()?;
         let sentence = match reconciled.index {
+            _ if is_partial => format!(
+                "Took {}, but the ledger is NOT reconciled: an excerpt hides the erasures and revocations of others. Name a complete bundle or a backup, or make those again by hand and run this with no --from.",
+                counted(reconciled.taken.len() as u64, "decision")
+            ),
             None => "There is nothing to reconcile.".to_owned(),
             Some(index) => format!(
                 "Reconciled at index {index}, with {} taken. Approvals from before the loss have lapsed.",
@@ -50,6 +55,6 @@ impl Reconcile {
             ),
         };
         context.print(&reconciled, sentence)?;
-        Ok(Exit::Yes)
+        Ok(if is_partial { Exit::CouldNotTell } else { Exit::Yes })
     }
 }

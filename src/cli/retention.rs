@@ -3,7 +3,7 @@
 use clap::{Subcommand, builder::NonEmptyStringValueParser};
 use deedbook_query::{
     Query,
-    erasure::{ErasureRow, HoldRow, RetentionRow},
+    erasure::{ErasureRow, HoldRow, RetentionRow, Selector},
     text::counted,
 };
 
@@ -95,7 +95,13 @@ pub(super) enum RetentionCommand {
     Show,
     /// Erase the content that is older than the maximum, except what a hold covers
     #[command(after_help = "Example:\n  deedbook retention apply --yes")]
-    Apply(Consent),
+    Apply {
+        /// Count in full the times of over 14 days in which the ledger stored nothing
+        #[arg(long)]
+        trust_clock: bool,
+        #[command(flatten)]
+        consent: Consent,
+    },
 }
 
 impl HoldCommand {
@@ -158,8 +164,11 @@ impl RetentionCommand {
                 context.print(&row, terms + &overdue(&row))?;
                 Ok(read::conclude(&answer.completeness))
             }
-            Self::Apply(consent) => {
-                let request = retention::expiry(&context.operator()?, &consent.signer.reason)?;
+            Self::Apply { trust_clock, consent } => {
+                let mut request = retention::expiry(&context.operator()?, &consent.signer.reason)?;
+                if trust_clock {
+                    request.selector = Selector::ExpiredByClock;
+                }
                 consent.erase(context, request)
             }
         }

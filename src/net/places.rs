@@ -13,7 +13,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-/// A connection with no request for this long gives way to any newcomer.
+/// A new connection has this long to send a request, before it gives way to any newcomer.
 const IDLE_AFTER: Duration = Duration::from_secs(5);
 
 /// Whoever is at the other end of a connection.
@@ -50,6 +50,7 @@ struct Requests {
     open: usize,
     /// When the last one ended, or the connection began.
     idle_since: Instant,
+    has_ended_one: bool,
 }
 
 /// Counts a request as open until it is dropped.
@@ -57,12 +58,18 @@ pub(super) struct OpenRequest(Arc<Activity>);
 
 impl Activity {
     pub fn new(now: Instant) -> Arc<Self> {
-        Arc::new(Self(Mutex::new(Requests { open: 0, idle_since: now })))
+        Arc::new(Self(Mutex::new(Requests { open: 0, idle_since: now, has_ended_one: false })))
     }
 
     pub fn start_request(self: &Arc<Self>) -> OpenRequest {
         self.0.lock().open += 1;
         OpenRequest(self.clone())
+    }
+
+    /// Whether it only holds its place. A pause between requests counts however short it is, or a
+    /// client that polls would keep every place from others at its address.
+    fn is_spare(&self, now: Instant) -> bool {
+        self.idle_for(now).is_some_and(|idle| idle >= IDLE_AFTER || self.0.lock().has_ended_one)
     }
 
     /// How long it has had no request, unless it has one.
@@ -77,6 +84,7 @@ impl Drop for OpenRequest {
         let mut requests = self.0.0.lock();
         requests.open -= 1;
         requests.idle_since = Instant::now();
+        requests.has_ended_one = true;
     }
 }
 
@@ -92,9 +100,8 @@ pub(super) fn give_way<'a, K>(
     }
     // With a margin, or two clients would take one place from each other for ever.
     let share = counts.get(&newcomer).copied().unwrap_or(0) + 1;
-    held.map(|(key, client, activity)| (key, counts[&client], activity.idle_for(now)))
-        .filter(|(_, count, idle)| *count > share || *idle >= Some(IDLE_AFTER))
-        .max_by_key(|(_, count, idle)| (*count, *idle))
+    held.filter(|(_, client, activity)| counts[client] > share || activity.is_spare(now))
+        .max_by_key(|(_, client, activity)| (counts[client], activity.idle_for(now)))
         .map(|(key, ..)| key)
 }
 

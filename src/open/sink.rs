@@ -10,7 +10,7 @@ use deedbook_proto::v1::{
 };
 use deedbook_sdk::{
     InProcessLedger, LedgerFolder, Sink,
-    lock_wait::{LockWait, holder_of},
+    lock_wait::{LockWait, holder_of, is_holder_suspended},
     net::Address,
 };
 use deedbook_store::ledger::{Ledger, LedgerOptions};
@@ -57,7 +57,8 @@ async fn connect(folder: &Folder, timeout: Duration) -> Result<Sink> {
             let ledger = Ledger::open(folder, lock, LedgerOptions::default())?;
             return Ok(sink_of(Arc::new(ledger)));
         }
-        if server.is_listening().await {
+        // A suspended server still takes connections, and would then keep them waiting in silence.
+        if !is_holder_suspended(&folder.writer_lock_path()) && server.is_listening().await {
             return Ok(Sink::at(&server));
         }
         if waiting.is_none() {

@@ -6,6 +6,7 @@
 use deedbook_proto::{
     Hash,
     error::{Error, Result},
+    key_file::KeyFile,
 };
 use deedbook_query::{Scope, View, index::KEYED_ENDING};
 
@@ -24,7 +25,22 @@ impl Pepper {
     }
 
     pub fn create(disk: &(dyn Disk + 'static)) -> Result<Self> {
-        let secret: [u8; 32] = rand::random();
+        Self::store(disk, rand::random())
+    }
+
+    /// Gives a ledger of the first release its secret, unless it has or has lost one.
+    ///
+    /// That follows from the log key, so a ledger that is restored from an earlier backup gets the
+    /// same, and still knows the events that its lost history had erased.
+    pub fn adopt(history: &History, log_key: &KeyFile) -> Result<()> {
+        let disk = &*history.files().disk;
+        if disk.read(PEPPER_FILE)?.is_none() && !has_lost_pepper(history)? {
+            Self::store(disk, blake3::derive_key("deedbook pepper 1", log_key.secret.as_bytes()))?;
+        }
+        Ok(())
+    }
+
+    fn store(disk: &(dyn Disk + 'static), secret: [u8; 32]) -> Result<Self> {
         disk.put(PEPPER_FILE, blake3::Hash::from(secret).to_hex().as_bytes())?;
         Ok(Self(secret))
     }

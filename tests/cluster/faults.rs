@@ -195,6 +195,25 @@ fn a_node_that_has_met_altered_content_goes_on_and_heeds_a_revocation() {
 }
 
 #[test]
+fn a_node_that_cannot_follow_a_damaged_log_answers_nothing_that_may_be_stale() {
+    let site = Site::with_keys(&["executor"]);
+    site.ok("key new boss --role admin --out boss");
+    let (token, sound) = (site.token("t"), site.node(100));
+    let remote = format!("--server {}", sound.url);
+    for action in ["spoiled", "y"] {
+        site.record_on(&remote, action).exits(0);
+    }
+    site.sql(
+        "update chunks set bytes = set_byte(bytes, position('spoiled'::bytea in bytes), 88)
+        where position('spoiled'::bytea in bytes) > 0
+        and file = (select id from files where name like '%00.log')",
+    );
+    let damaged = site.node(100);
+    site.ok(&format!("token revoke t --key boss --token {token} {remote}"));
+    assert_eq!([&sound, &damaged].map(|node| node.get("/v1/actions", &token).0), [401, 503]);
+}
+
+#[test]
 fn a_node_signs_with_the_new_key_though_the_old_one_was_never_removed() {
     let site = Site::with_keys(&["executor"]);
     site.ok("key new boss --role admin --out boss");

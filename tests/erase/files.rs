@@ -295,15 +295,17 @@ fn a_text_that_only_a_torn_write_holds_goes_too() {
     let tail = world.disk.open_to_write(&world.disk.names(".content")[0]).unwrap();
     tail.write_at(tail.size().unwrap(), format!("evidence {SECRET}").as_bytes()).unwrap();
     world.reopen();
-    assert!(on_disk(&world.disk, SECRET)[0].ends_with(".torn"));
+    let name = on_disk(&world.disk, SECRET).remove(0);
+    assert!(name.ends_with(".torn"));
     let selector = Selector::Text(SECRET.into());
     let done = erase(&mut world, &selector, "leak").unwrap();
     assert_eq!((done.records, done.torn_writes), (0, 1));
     assert_eq!(on_disk(&world.disk, SECRET), NOWHERE);
     assert!(plan(&world, &selector).is_empty() && verify(&world.disk).ok);
-    let name = on_disk(&world.disk, "evidence").remove(0);
+    assert!(done.bodies().unwrap()[0].torn_writes[0].bounds.is_empty(), "they tell its length");
 
-    let put_back = world.disk.with(&name, |bytes| *bytes = format!("evidence {SECRET}").into());
+    let put_back = world.disk.copy();
+    put_back.shared().put(&name, format!("evidence {SECRET}").as_bytes()).unwrap();
     assert_eq!(verify(&put_back).fault.unwrap().rule, Rule::Content);
 }
 
@@ -330,15 +332,13 @@ fn damaged_content_beside_erased_content_stops_no_append_and_can_be_erased_too()
 }
 
 #[test]
-fn a_marker_from_lost_history_finishes_no_erasure() {
+fn a_marker_from_lost_history_halts_the_ledger_and_finishes_no_erasure() {
     let mut world = World::new(10, 1000);
     let marker = world.disk.open_to_write("index/erased").unwrap();
     marker.write_at(0, b"5000 00\n").unwrap();
     world.reopen();
-    world.add([leak("x")]);
-    let batch = batch(&world, &plan(&world, &run("leaky")), "leak");
-    append(&mut world.writer, &batch).unwrap();
-    assert!(History::open(world.disk.shared()).unwrap().has_unfinished_erasure().unwrap());
+    assert!(world.writer.halted().is_some());
+    assert_eq!(world.disk.names("erased"), NOWHERE);
 }
 
 #[test]

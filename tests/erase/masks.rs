@@ -106,7 +106,7 @@ fn a_copy_expires_with_its_original() {
     world.add([draft("x", json!({"kind": "command", "argv": ["wombat-2209", SECRET]}))]);
     world.clock.fetch_add(31 * DAY, SeqCst);
     erase(&mut world, &Selector::Text(SECRET.into()), "leak").unwrap();
-    erase(&mut world, &Selector::Expired, "old").unwrap();
+    erase(&mut world, &Selector::ExpiredByClock, "old").unwrap();
     assert_eq!(on_disk(&world.disk, "wombat-2209"), NOWHERE);
 }
 

@@ -160,7 +160,7 @@ fn a_run_that_the_first_release_erased_keeps_what_it_does_afterwards() {
 }
 
 #[test]
-fn a_torn_write_loses_only_what_is_selected_and_nothing_under_a_hold() {
+fn a_torn_write_goes_only_if_it_holds_the_text_and_never_under_a_hold() {
     let home = recorded();
     home.ok("hold place case --agent b");
     let content = home.path("ledger/segments/00000000000000000000.content");
@@ -172,10 +172,10 @@ fn a_torn_write_loses_only_what_is_selected_and_nothing_under_a_hold() {
     assert_eq!(stays(&home, "--record 11", 3), [json!(["hold", 11])]);
     assert_eq!(in_home(&home, "wombat-2209 and held evidence").len(), 1);
     home.ok("hold release case");
+    assert!(stays(&home, "--text other-words", 0).is_empty());
+    assert_eq!(in_home(&home, "evidence").len(), 1);
     assert!(stays(&home, "--text wombat-2209", 0).is_empty());
-    assert_eq!((in_home(&home, "wombat-2209").len(), in_home(&home, "evidence").len()), (0, 1));
-    assert!(stays(&home, "--record 11", 0).is_empty());
-    assert_eq!(in_home(&home, "evidence"), NOWHERE);
+    assert_eq!(fs::read_dir(home.path("ledger/aside")).unwrap().count(), 0);
     home.ok("verify");
 }
 
@@ -189,4 +189,74 @@ fn a_file_of_the_spool_keeps_what_is_not_selected() {
     home.write("ledger/spool/3-a.batch.tmp", "unrelated evidence");
     home.run(&format!("erase --text {SECRET} --reason leak --yes")).exits(3).says("1-a.batch");
     assert_eq!((in_home(&home, SECRET).len(), in_home(&home, "evidence").len()), (1, 3));
+}
+
+#[test]
+fn what_is_likely_the_person_is_listed_and_what_surely_is_goes() {
+    let home = Home::with_keys(&["executor"]);
+    let acting = |run: &str, name: &str| {
+        line("", json!({"kind": "run", "run": run, "goal": run, "on_behalf_of": name}))
+    };
+    let lines = [
+        acting("refund", "Núñez, José"),
+        acting("other", "Jose Nunez Ortega"),
+        output("middle", "José María Núñez"),
+        output("prose", "Jose met Nunez"),
+        acting("complaint", "jose.nunez@example.com"),
+        output("hex", &hex::encode("to José Núñez")),
+    ];
+    home.record("executor", lines).exits(0);
+    let likely = [("likely", 3), ("likely", 4)].map(|it| json!(it));
+    assert_eq!(stays(&home, "--person 'Jose Nunez'", 3), likely);
+    for (run, goal) in
+        [("refund", Value::Null), ("complaint", Value::Null), ("other", json!("other"))]
+    {
+        assert_eq!(home.run(&format!("runs --run {run} --json")).rows()[0]["goal"], goal);
+    }
+    assert_eq!(in_home(&home, &hex::encode("José Núñez")), NOWHERE);
+    assert!(stays(&home, "--person 'José María Núñez'", 0).is_empty());
+    assert_eq!(in_home(&home, "Núñez"), NOWHERE);
+}
+
+#[test]
+fn a_digest_that_another_run_states_of_erased_content_is_listed() {
+    let digest = hex::encode(hash::whole_text(SECRET));
+    for selector in ["--run r", "--record 2"] {
+        let home = Home::with_keys(&["executor"]);
+        let reading =
+            json!({"kind": "context", "run": "other", "source": "/notes", "digest": digest});
+        home.record("executor", [output("x", SECRET), line("", reading)]).exits(0);
+        assert_eq!(stays(&home, selector, 3), [json!(["other-run", 3])]);
+        assert!(stays(&home, &format!("--text {digest}"), 0).is_empty());
+        assert_eq!(in_home(&home, &digest), NOWHERE);
+        assert_eq!(home.run("search /notes --json").rows().len(), 1);
+    }
+}
+
+#[test]
+fn a_hold_covers_an_id_however_it_is_spelled() {
+    let home = Home::with_keys(&["executor"]);
+    let mut evidence = output("x", SECRET);
+    evidence["run"] = json!("café");
+    home.record("executor", [evidence]).exits(0);
+    for spelling in ["cafe\u{301}", " café"] {
+        home.ok(&format!("hold place case --run '{spelling}'"));
+        home.run("erase --record 2 --reason asked --yes").exits(2).says("the hold `case`");
+        home.ok("hold release case");
+        home.write("policy.toml", format!("[[rule]]\nagent = '{spelling}'\n"));
+        home.run("policy set policy.toml").exits(2).says("another Unicode form");
+    }
+}
+
+#[test]
+fn the_notes_that_hooks_leave_go_too() {
+    let home = Home::with_keys(&[]);
+    let call = json!({
+        "hook_event_name": "PreToolUse", "session_id": "s", "cwd": "/home/ada.quill",
+        "tool_name": "Bash", "tool_use_id": "toolu_1", "tool_input": {"command": "ls"},
+    });
+    home.feed("hook claude-code", call.to_string().as_bytes()).exits(0);
+    assert!(in_home(&home, "ada.quill").iter().any(|file| file.contains("/memory/")));
+    assert!(stays(&home, "--person 'Ada Quill'", 0).is_empty());
+    assert_eq!(in_home(&home, "ada.quill"), NOWHERE);
 }

@@ -118,13 +118,13 @@ fn the_maximum_takes_what_is_old_and_not_held() {
     world.clock.fetch_add(DAY, SeqCst);
     world.add([result("new")]);
     world.clock.fetch_add(29 * DAY, SeqCst);
-    let done = erase(&mut world, &Selector::Expired, "").unwrap();
+    let done = erase(&mut world, &Selector::ExpiredByClock, "").unwrap();
     assert_eq!((done.records, done.held), (3, 1));
     let ranges = done.bodies().unwrap().remove(0).parts;
     assert!(ranges.iter().map(|it| (it.index, it.following)).eq([(4, 2), (8, 0)]));
     assert_eq!(on_disk(&world.disk, "output of old"), NOWHERE);
     assert!(["output of new", "evidence"].iter().all(|text| on_disk(&world.disk, text).len() == 1));
-    assert!(erase(&mut world, &Selector::Expired, "").unwrap().is_empty());
+    assert!(erase(&mut world, &Selector::ExpiredByClock, "").unwrap().is_empty());
 }
 
 #[test]

@@ -71,6 +71,8 @@ fn earlier_content_is_withheld_and_can_be_erased_again_before_the_reconciliation
     assert_eq!(home.run("actions --json").rows().len(), 2);
     home.run("export --format jsonl --out rows").exits(3).says("deedbook reconcile");
     home.ok("key list");
+    home.ok("retention set --minimum-days 0 --maximum-days 0");
+    home.run("retention apply --yes").exits(3).says("deedbook reconcile");
 
     home.ok("hold release early");
     home.ok("erase --run p --reason again --yes");
@@ -147,8 +149,10 @@ fn only_a_copy_of_the_lost_history_is_taken_and_also_after_the_reconciliation() 
     for copy in ["stranger", "restored"] {
         home.run(&format!("reconcile --from {copy} --yes")).exits(2).says("not a later copy");
     }
+    home.run("reconcile --from excerpt --yes").exits(3).says("the key `agent`").says("NOT");
+    home.run("search diagnosis").exits(3).says("deedbook reconcile");
     home.ok("reconcile --yes");
-    home.ok("reconcile --from excerpt --yes").says("the key `agent`").says("other agents");
+    home.ok("reconcile --from excerpt --yes").says("other agents");
     home.record("agent", [line("z", fields("plan"))]).exits(2).says("revoked");
 }
 
@@ -177,6 +181,12 @@ fn no_import_brings_back_what_the_lost_history_had_erased() {
         ("export --format bundle --out later", false),
     ] {
         let home = backed_up();
+        if !is_imported_meanwhile {
+            // As the first release leaves a ledger.
+            std::fs::remove_file(home.path("ledger/PEPPER")).unwrap();
+            std::fs::remove_dir_all(home.path("copy")).unwrap();
+            home.ok("backup copy");
+        }
         home.write("t.jsonl", &transcript);
         home.ok("import t.jsonl");
         home.ok("erase --person 'Ada Park' --reason request --yes");

@@ -8,6 +8,7 @@ use std::{
 };
 
 use deedbook_proto::hash;
+use deedbook_sdk::files::found;
 use lru::LruCache;
 
 use super::log::latest;
@@ -75,6 +76,18 @@ impl Memory {
     pub(crate) fn lock_path(&self, key: &[&str]) -> Option<PathBuf> {
         let Notes::Files(folder) = &self.0 else { return None };
         Some(folder.join(file_name(key)).with_extension("lock"))
+    }
+
+    /// Removes every note, as an erasure must. Locks stay, since a hook may hold one.
+    pub fn forget_all(&self) -> std::io::Result<()> {
+        let Notes::Files(folder) = &self.0 else { return Ok(()) };
+        for entry in found(fs::read_dir(folder))?.into_iter().flatten() {
+            let path = entry?.path();
+            if path.extension().is_none_or(|extension| extension != "lock") {
+                found(fs::remove_file(path))?;
+            }
+        }
+        Ok(())
     }
 
     /// Removes the notes of sessions that are long over.

@@ -1,8 +1,8 @@
 //! How old records are, by a clock that never runs backwards.
 //!
 //! Ledger times come from a machine's clock, which may step back or jump ahead. A time is doubted if
-//! it is below an earlier one or still to come, and its record counts from the next sound time. So
-//! a wrong clock can delay an erasure, and cannot bring one forward.
+//! it is below an earlier one or still to come, and its record counts from the next sound time. A
+//! jump ahead looks like a silence, so a long one counts in full only on an admin's word.
 
 use std::ops::ControlFlow;
 
@@ -10,12 +10,22 @@ use crate::{
     engine::view::View,
     error::QueryError,
     model::{record::Record, scan::Scan},
-    time::DAY,
+    time::{DAY, HOUR},
 };
 
-/// A ledger that seems silent for longer than this, and than twice the age that is asked about, has
-/// had its clock jump. What came before counts from the end of the silence.
-const SILENCE_MAX: i64 = 3000 * DAY;
+/// In a longer silence, the clock may have jumped.
+const SILENCE_MAX: i64 = 14 * DAY;
+/// Honest clocks are set back by less, and differ by less among a cluster's nodes.
+const STEP_MAX: i64 = HOUR;
+
+/// How a long time in which the ledger stored nothing counts toward an age.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Silences {
+    /// As no more than [`SILENCE_MAX`].
+    Doubted,
+    /// In full.
+    Trusted,
+}
 
 /// The records that have content past the maximum retention.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -27,13 +37,28 @@ pub(crate) struct Overdue {
 }
 
 /// Counts the leading records that are at least `days` old. No later record is.
-pub(crate) fn older_size(view: &View, days: u32, now: i64) -> Result<u64, QueryError> {
+pub(crate) fn older_size(
+    view: &View,
+    days: u32,
+    now: i64,
+    silences: Silences,
+) -> Result<u64, QueryError> {
     if days == 0 {
         return Ok(view.size());
     }
-    let mut clock = Clock::new(days, now);
-    view.ledger_times(|index, time| clock.meet(index, time))?;
-    Ok(clock.older_size(view.size()))
+    let mut whole = Clock::new(now, silences);
+    view.ledger_times(|_, time| _ = whole.meet(time))?;
+    let old_until = whole.meet(now).unwrap_or(0).saturating_sub(DAY.saturating_mul(days.into()));
+    let mut clock = Clock::new(now, silences);
+    let mut older_size = 0;
+    let mut is_old = false;
+    view.ledger_times(|index, time| {
+        if is_old {
+            older_size = index;
+        }
+        is_old = clock.meet(time).is_some_and(|elapsed| elapsed <= old_until);
+    })?;
+    Ok(if is_old { view.size() } else { older_size })
 }
 
 /// Counts the records whose content is past the maximum retention, and is not erased.
@@ -41,7 +66,8 @@ pub(crate) fn overdue(view: &View, now: i64) -> Result<Overdue, QueryError> {
     let governance = view.governance();
     let mut overdue = Overdue::default();
     let Some(days) = governance.retention().maximum_days else { return Ok(overdue) };
-    let expired = Scan { indexes: 0..older_size(view, days, now)?, ..Scan::terms(&[]) };
+    let expired =
+        Scan { indexes: 0..older_size(view, days, now, Silences::Trusted)?, ..Scan::terms(&[]) };
     view.scan(expired, |record| {
         let header = &record.header;
         if has_content_left(view, &record)? {
@@ -56,7 +82,7 @@ pub(crate) fn overdue(view: &View, now: i64) -> Result<Overdue, QueryError> {
 }
 
 /// Whether any of a record's content is not erased, or lives on in a masked copy.
-fn has_content_left(view: &View, record: &Record) -> Result<bool, QueryError> {
+pub(crate) fn has_content_left(view: &View, record: &Record) -> Result<bool, QueryError> {
     let has_part_left = |record: &Record| {
         let mut parts = 0..record.header.commitments.len();
         parts.any(|part| !view.governance().is_erased(record.index, &record.header, part))
@@ -69,52 +95,57 @@ fn has_content_left(view: &View, record: &Record) -> Result<bool, QueryError> {
     Ok(has_part_left(record))
 }
 
-/// Follows ledger times in order, to find where the records of some age end.
+/// Follows ledger times in order, and counts the time that has surely passed.
 struct Clock {
-    age: i64,
     now: i64,
+    silences: Silences,
     /// The latest sound time.
     latest: Option<i64>,
-    /// Whether the last time met was sound, and is of that age.
-    is_old: bool,
-    older_size: u64,
+    /// From the first sound time to the latest.
+    elapsed: i64,
 }
 
 impl Clock {
-    fn new(days: u32, now: i64) -> Self {
-        let age = DAY.saturating_mul(days.into());
-        Self { age, now, latest: None, is_old: false, older_size: 0 }
+    fn new(now: i64, silences: Silences) -> Self {
+        Self { now, silences, latest: None, elapsed: 0 }
     }
 
-    fn has_jumped_to(&self, time: i64) -> bool {
-        let longest = SILENCE_MAX.max(self.age.saturating_mul(2));
-        self.latest.is_some_and(|latest| time.saturating_sub(latest) > longest)
-    }
-
-    /// Takes the time of the records from `index` on.
-    fn meet(&mut self, index: u64, time: i64) {
-        if self.is_old {
-            self.older_size = index;
-        }
-        self.is_old = false;
-        if time > self.now || self.latest.is_some_and(|latest| time < latest) {
-            return;
-        }
-        if self.has_jumped_to(time) {
-            self.older_size = 0;
+    /// Takes the next time, and gives how long after the first it is, unless it is doubted.
+    fn meet(&mut self, time: i64) -> Option<i64> {
+        let silence = time.saturating_sub(self.latest.unwrap_or(time));
+        if time > self.now || silence < 0 {
+            return None;
         }
         self.latest = Some(time);
-        self.is_old = self.now.saturating_sub(time) >= self.age;
+        self.elapsed = self.elapsed.saturating_add(match self.silences {
+            Silences::Doubted => silence.min(SILENCE_MAX),
+            Silences::Trusted => silence,
+        });
+        Some(self.elapsed)
+    }
+}
+
+/// Follows ledger times in order, to find those that cannot be right.
+#[derive(Clone)]
+pub(crate) struct ClockWatch {
+    now: i64,
+    latest: Option<i64>,
+}
+
+impl ClockWatch {
+    pub fn new(now: i64) -> Self {
+        Self { now, latest: None }
     }
 
-    fn older_size(self, size: u64) -> u64 {
-        if self.has_jumped_to(self.now) {
-            0
-        } else if self.is_old {
-            size
-        } else {
-            self.older_size
+    /// Takes the next time. If that is well below an earlier one, or still to come, it gives the
+    /// latest sound time.
+    pub fn correct(&mut self, time: i64) -> Option<i64> {
+        let is_behind = self.latest.is_some_and(|latest| latest.saturating_sub(time) > STEP_MAX);
+        if is_behind || time.saturating_sub(self.now) > STEP_MAX {
+            return self.latest;
         }
+        self.latest = self.latest.max(Some(time));
+        None
     }
 }
 
@@ -122,40 +153,23 @@ impl Clock {
 mod tests {
     use super::*;
 
-    /// How many records, stored on these days, are 100 days old on day 10,000.
-    fn older(days: &[i64]) -> u64 {
-        let mut clock = Clock::new(100, 10_000 * DAY);
-        for (index, day) in (0..).zip(days) {
-            clock.meet(index, day * DAY);
+    /// For records that were stored on these days, the days since the first, as told on day 10,000.
+    fn elapsed<const N: usize>(days: [i64; N], silences: Silences) -> [Option<i64>; N] {
+        let mut clock = Clock::new(10_000 * DAY, silences);
+        days.map(|day| clock.meet(day * DAY).map(|elapsed| elapsed / DAY))
+    }
+
+    #[test]
+    fn a_time_that_is_behind_or_still_to_come_is_doubted_and_changes_no_later_one() {
+        for wrong in [500, 8_999, 20_000] {
+            assert_eq!(elapsed([9_000, wrong, 9_001], Silences::Doubted), [Some(0), None, Some(1)]);
         }
-        clock.older_size(days.len() as u64)
     }
 
     #[test]
-    fn records_age_with_a_sound_clock() {
-        assert_eq!(older(&[9_000, 9_900, 9_901, 10_000]), 2);
-        assert_eq!(older(&[9_000, 9_000]), 2);
-        assert_eq!(older(&[9_950]), 0);
-    }
-
-    #[test]
-    fn a_record_from_a_clock_that_was_behind_counts_from_the_next_sound_one() {
-        assert_eq!(older(&[9_990, 500]), 0);
-        assert_eq!(older(&[9_000, 500, 9_990]), 1);
-        assert_eq!(older(&[9_000, 8_999]), 1);
-        assert_eq!(older(&[9_000, 500, 9_001, 9_990]), 3);
-    }
-
-    #[test]
-    fn a_clock_that_was_once_ahead_does_not_keep_later_records_young() {
-        assert_eq!(older(&[9_000, 20_000, 9_001, 9_002, 9_990]), 4);
-        assert_eq!(older(&[20_000, 9_000]), 2);
-    }
-
-    #[test]
-    fn a_jump_of_many_years_ages_nothing() {
-        assert_eq!(older(&[0, 1, 9_990]), 0);
-        assert_eq!(older(&[0, 1, 9_000, 9_990]), 3);
-        assert_eq!(older(&[5_000, 5_001]), 0);
+    fn a_long_silence_counts_in_full_only_if_it_is_trusted() {
+        let days = [9_000, 9_400, 9_410];
+        assert_eq!(elapsed(days, Silences::Doubted), [0, 14, 24].map(Some));
+        assert_eq!(elapsed(days, Silences::Trusted), [0, 400, 410].map(Some));
     }
 }

@@ -1,4 +1,4 @@
-//! The encodings that can wrap a text: base64, UTF-16 and compression.
+//! The encodings that can wrap a text: base64, hex, UTF-16 and compression.
 
 use std::{io::Read, sync::LazyLock};
 
@@ -106,6 +106,53 @@ pub(super) fn base64(bytes: &[u8], runs: &[Vec<Span>], skipped: usize) -> Decode
         decoded.bytes.push(b'\n');
     }
     decoded
+}
+
+/// A line of `xxd`, `hexdump -C` or `od`: an offset, its bytes, and perhaps the same as text.
+static DUMP_LINE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i-u)\b[0-9a-f]{6,8}:? +((?:[0-9a-f]{2} {0,2}){1,16})[^\n]*")
+        .expect("the pattern is valid")
+});
+/// Hex digits, perhaps wrapped, or in groups such as `4a:6f` and `0x4a, 0x6f`.
+static HEX_RUN: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i-u)[0-9a-f]{2}(?:(?:[\s:,-]{0,8}(?:0x)?)[0-9a-f]){4,}")
+        .expect("the pattern is valid")
+});
+
+/// Decodes hex digits without the first `skipped`, and without what stands between them.
+fn unhex(text: &[u8], skipped: usize) -> Vec<u8> {
+    let is_prefix = |at: usize| matches!(text[at..], [b'0', b'x' | b'X', ..]);
+    let digits = (0..text.len()).filter(|at| !is_prefix(*at));
+    let digits = digits.filter_map(|at| char::from(text[at]).to_digit(16));
+    let digits: Vec<u32> = digits.skip(skipped).collect();
+    digits.chunks_exact(2).map(|pair| (pair[0] * 16 + pair[1]) as u8).collect()
+}
+
+/// Decodes each run of hex without its first `skipped` digits, onto a line of its own.
+fn hex_runs(bytes: &[u8], skipped: usize) -> Decoded {
+    let mut decoded = Decoded::default();
+    for run in HEX_RUN.find_iter(bytes) {
+        decoded.push(run.range(), &unhex(run.as_bytes(), skipped));
+        decoded.bytes.push(b'\n');
+    }
+    decoded
+}
+
+/// Decodes the lines of a hex dump as one text.
+fn hex_dump(bytes: &[u8]) -> Decoded {
+    let mut decoded = Decoded::default();
+    for line in DUMP_LINE.captures_iter(bytes) {
+        decoded.push(line.get_match().range(), &unhex(&line[1], 0));
+    }
+    decoded
+}
+
+/// Each way to read the hex in `bytes`. A word before it may have lent it a digit.
+pub(super) fn hex(bytes: &[u8]) -> Vec<Decoded> {
+    if !HEX_RUN.is_match(bytes) {
+        return Vec::new();
+    }
+    vec![hex_runs(bytes, 0), hex_runs(bytes, 1), hex_dump(bytes)]
 }
 
 /// One of the four ways to read bytes as UTF-16.

@@ -1,6 +1,6 @@
 //! What an erasure by text does to one content part.
 
-use deedbook_proto::v1::{Details, Header, governance::Body};
+use deedbook_proto::v1::{Details, Header, details, governance::Body};
 use prost::Message;
 
 use super::{
@@ -61,6 +61,26 @@ impl Needle {
             return Remedy::Mask(Vec::new());
         }
         remedy
+    }
+
+    /// Whether these are the details of a run that acts for the person.
+    pub fn is_person_of(&self, details: &Details) -> bool {
+        matches!(&details.body, Some(details::Body::Run(run)) if self.identifies(&run.on_behalf_of))
+    }
+
+    /// Whether a record's part likely has more of the person than its remedy takes: another form
+    /// of the name, or a run that acts for someone whose name holds theirs.
+    pub(super) fn leaves_likely_person(&self, part: usize, bytes: &[u8]) -> bool {
+        if !self.is_name {
+            return false;
+        }
+        if part > 0 {
+            return self.leaves_likely_name(bytes);
+        }
+        let details = Details::decode(bytes).unwrap_or_default();
+        let may_act_for_them = matches!(&details.body, Some(details::Body::Run(run))
+            if self.is_in(run.on_behalf_of.as_bytes()));
+        may_act_for_them || self.leaves_likely_name(mask::joined(&details).as_bytes())
     }
 
     /// What must become of an attachment.

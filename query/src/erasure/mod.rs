@@ -3,6 +3,7 @@
 
 mod decoded;
 mod encodings;
+mod entities;
 mod examine;
 mod margins;
 pub mod mask;

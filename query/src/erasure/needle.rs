@@ -10,7 +10,7 @@ use super::{
     encodings::{self, Utf16},
     margins::Reading,
     person,
-    spelling::{ends_in_colour, fold, is_combining, single_backslashes, unescape},
+    spelling::{LINE_BREAK, ends_in_colour, fold, is_combining, other_readings, unescape},
 };
 use crate::{engine::masked::MARKER, error::QueryError};
 
@@ -35,8 +35,14 @@ const DISTINCT_BYTES_MIN: usize = 6;
 pub struct Needle {
     /// Matches the text once it is [folded](fold).
     pattern: Regex,
+    /// Whether it finds a person, and no mere text.
+    pub(super) is_name: bool,
     /// Whether a match must not be a part of a longer word.
     is_whole_word: bool,
+    /// Whether it finds what only may be a name, and so must tell that from a sentence.
+    is_guess: bool,
+    /// Finds the names that are likely of the same person.
+    likely: Option<Box<Self>>,
     is_short: bool,
     utf16_signs: Regex,
     base64_digits_min: usize,
@@ -56,6 +62,11 @@ fn bad(why: String) -> QueryError {
     QueryError::BadQuery(format!("the text {why}"))
 }
 
+fn compile(pattern: &str) -> Result<Regex, QueryError> {
+    let built = RegexBuilder::new(pattern).size_limit(64 << 20).build();
+    built.map_err(|_| bad("is too involved to look for; give a part of it".into()))
+}
+
 fn folded(text: &[u8]) -> String {
     String::from_utf8_lossy(&fold(text).bytes).into_owned()
 }
@@ -70,20 +81,32 @@ pub(super) fn digests(text: &[u8]) -> Vec<String> {
     digests
 }
 
-/// A pattern for folded text, in which white space may be spelled in other ways.
+/// A pattern for folded text, in which white space and quotes may be spelled in other ways.
 fn literal(text: &str) -> String {
-    let of_char = |c: char| match c {
-        '\n' => r"\r?\n".to_owned(),
-        // As in a form's field, and between the arguments of an encoded command.
-        ' ' => r"(?:[ +]|\n[\x00-\x7f])".to_owned(),
-        _ => regex::escape(c.encode_utf8(&mut [0; 4])),
+    let is_inner = |at: usize| at > 0 && at + 1 < text.len();
+    let is_gap = |at: usize| {
+        text[at..].starts_with(char::is_whitespace)
+            && !text[..at].trim().is_empty()
+            && !text[at..].trim().is_empty()
     };
-    text.replace("\r\n", "\n").chars().map(of_char).collect()
+    let mut pattern = String::new();
+    for (at, c) in text.char_indices() {
+        match c {
+            _ if is_gap(at) && text[..at].ends_with(char::is_whitespace) => {}
+            // As in a form's field, between the arguments of an encoded command, and when wrapped.
+            _ if is_gap(at) => pattern += &format!(r"(?:[ \t+]+|\n[\x00-\x7f]|{LINE_BREAK})"),
+            // Doubled as in SQL and CSV, or quoted as in a shell.
+            '\'' | '"' if is_inner(at) => pattern += &format!(r#"{c}["'\\]{{0,4}}"#),
+            _ => pattern += &regex::escape(c.encode_utf8(&mut [0; 4])),
+        }
+    }
+    pattern
 }
 
-/// Whether two names are the same, whatever their Unicode form, letter case and spacing.
-pub(super) fn is_same_name(one: &str, other: &str) -> bool {
-    folded(one.as_bytes()).split_whitespace().eq(folded(other.as_bytes()).split_whitespace())
+/// Whether a word starts at `at`, within a longer one in camel case.
+fn starts_hump(bytes: &[u8], at: usize) -> bool {
+    first_char(&bytes[at..]).is_some_and(char::is_uppercase)
+        && last_letter(&bytes[..at]).is_some_and(char::is_lowercase)
 }
 
 fn first_char(bytes: &[u8]) -> Option<char> {
@@ -128,7 +151,15 @@ impl Needle {
         }
         // Scripts with no letter case, such as Chinese, often have no spaces between words either.
         let is_whole_word = plain.chars().any(char::is_lowercase);
-        Ok(Self { is_whole_word, ..Self::of_patterns(name.trim(), patterns)? })
+        let sure =
+            Self { is_name: true, is_whole_word, ..Self::of_patterns(name.trim(), patterns)? };
+        let patterns = person::likely_patterns(&plain);
+        if patterns.is_empty() {
+            return Ok(sure);
+        }
+        let pattern = compile(&patterns.join("|"))?;
+        let likely = Self { pattern, is_guess: true, is_short: true, ..sure.clone() };
+        Ok(Self { likely: Some(Box::new(likely)), ..sure })
     }
 
     fn of_patterns(text: &str, mut patterns: Vec<String>) -> Result<Self, QueryError> {
@@ -136,25 +167,24 @@ impl Needle {
             return Err(bad(format!("is past the limit of {TEXT_BYTES_MAX} bytes")));
         }
         patterns.extend(digests(text.as_bytes()));
-        let compile = |pattern: &str| {
-            let built = RegexBuilder::new(pattern).size_limit(64 << 20).build();
-            built.map_err(|_| bad("is too involved to look for; give a part of it".into()))
-        };
         let start: String = text.chars().take(TEXT_CHARS_MIN + 1).collect();
         let cases = [start.to_lowercase(), start.to_uppercase(), start];
         let starts = cases.iter().flat_map(|it| [it.nfc().collect(), it.nfd().collect()]);
         let chars = text.nfc().filter(|c| !c.is_whitespace()).count();
         Ok(Self {
             pattern: compile(&patterns.join("|"))?,
+            is_name: false,
             is_whole_word: false,
+            is_guess: false,
+            likely: None,
             is_short: text.len() < DISTINCT_BYTES_MIN,
             utf16_signs: compile(&Utf16::signs(&starts.collect::<Vec<String>>()))?,
             base64_digits_min: (chars * 4 / 3).clamp(4, SHORTEST_GZIP_DIGITS),
         })
     }
 
-    /// Finds the text in `bytes`: in any Unicode form, escaped, and in base64, UTF-16, gzip, zlib
-    /// or ZIP, also one within another.
+    /// Finds the text in `bytes`: in any Unicode form, escaped, and in base64, hex, UTF-16, gzip,
+    /// zlib or ZIP, also one within another.
     pub fn find(&self, bytes: &[u8]) -> Found {
         let mut search = Search {
             needle: self,
@@ -169,6 +199,30 @@ impl Needle {
     /// Whether the text is in `bytes`, in any of its forms.
     pub fn is_in(&self, bytes: &[u8]) -> bool {
         !self.find(bytes).spans.is_empty()
+    }
+
+    /// Whether `text` is the name and no more, or a full name with or in a mail address.
+    pub(super) fn identifies(&self, text: &str) -> bool {
+        let text = text.trim().as_bytes();
+        let is_full_name = self.likely.is_some();
+        self.spelled_in(text).iter().any(|span| match (&text[..span.start], &text[span.end..]) {
+            ([], []) => true,
+            ([], [b'@', ..] | [b' ', b'<', ..]) | ([.., b'<'], [b'@', ..]) => is_full_name,
+            _ => false,
+        })
+    }
+
+    /// Whether `bytes` have a name that is likely the person's, and that [`Self::find`] leaves.
+    pub(super) fn leaves_likely_name(&self, bytes: &[u8]) -> bool {
+        let Some(likely) = &self.likely else { return false };
+        let guesses = likely.find(bytes).spans;
+        if guesses.is_empty() {
+            return false;
+        }
+        let sure = self.find(bytes).spans;
+        let is_taken =
+            |it: &Span| sure.iter().any(|span| span.start < it.end && it.start < span.end);
+        !guesses.iter().all(is_taken)
     }
 
     /// As [`Self::find`], in records that cannot be decoded. The bytes of their framing may look
@@ -197,8 +251,15 @@ impl Needle {
             let is_letter = |c: Option<char>| c.is_some_and(char::is_lowercase);
             let before = &text[..found.start()];
             let follows_letter = is_letter(last_letter(before)) && !ends_in_colour(before);
-            let is_within_word = self.is_whole_word && (is_letter(next) || follows_letter);
-            if is_within_word || next.is_some_and(is_combining) {
+            let source = folded.source_of(&found.range());
+            // In base64, a short name would often stand between two capitals.
+            let is_hump = |at: usize| found.len() >= DISTINCT_BYTES_MIN && starts_hump(bytes, at);
+            let is_within_word = self.is_whole_word
+                && (is_letter(next) && !is_hump(source.end)
+                    || follows_letter && !is_hump(source.start));
+            let is_sentence =
+                self.is_guess && person::is_sentence(&String::from_utf8_lossy(&bytes[source]));
+            if is_within_word || is_sentence || next.is_some_and(is_combining) {
                 from = found.start() + 1;
             } else {
                 spans.extend(self.parts(text, found.range()).iter().map(|it| folded.source_of(it)));
@@ -228,7 +289,7 @@ impl Needle {
 struct Layer {
     /// How many encodings wrap them.
     depth: usize,
-    /// Whether they are a guess at base64, which any word could be, and so mostly noise.
+    /// Whether they are a guess at base64 or hex, which any word could be, and so mostly noise.
     is_guess: bool,
     /// Whether they rest on a guess at margins. A wrong one damages compressed data that is whole.
     may_be_garbled: bool,
@@ -263,15 +324,15 @@ impl Search<'_> {
         merged(spans.into_iter().map(within).filter(|span| !span.is_empty()).collect())
     }
 
-    /// Looks at the bytes as text: as they stand, with their escapes undone, and as base64.
+    /// Looks at the bytes as text: as they stand, with their escapes undone, and as base64 or hex.
     fn in_text(&mut self, bytes: &[u8], layer: Layer) -> Vec<Span> {
         let needle = self.needle;
         let mut spans = needle.spelled_in(bytes);
+        for plain in other_readings(bytes) {
+            spans.extend(needle.spelled_in(&plain.bytes).iter().map(|it| plain.source_of(it)));
+        }
         if needle.is_short && layer.is_guess {
             spans.retain(|span| lies_in_text(bytes, span));
-        }
-        if let Some(plain) = single_backslashes(bytes) {
-            spans.extend(needle.spelled_in(&plain.bytes).iter().map(|it| plain.source_of(it)));
         }
         match unescape(bytes) {
             Some(_) if layer.depth >= DEPTH_MAX => self.is_partial = true,
@@ -291,6 +352,9 @@ impl Search<'_> {
                 spans.extend(self.in_base64(bytes, &runs, layer));
                 if runs.iter().any(|lines| encodings::has_full_line(lines)) {
                     spans.extend(self.behind_margins(bytes, layer));
+                }
+                for decoded in encodings::hex(bytes) {
+                    spans.extend(self.within(&decoded, Layer { is_guess: true, ..layer.inner() }));
                 }
             }
         }
@@ -392,7 +456,8 @@ mod tests {
     }
 
     type Encoder = fn(&[u8]) -> Option<Vec<u8>>;
-    const ENCODERS: [Encoder; 8] = [
+    const ENCODERS: [Encoder; 9] = [
+        |bytes| Some(hex::encode(bytes).into()),
         |bytes| Some(BASE64_STANDARD.encode([b"a", bytes].concat()).into()),
         |bytes| {
             Some(format!("/k/{}", BASE64_URL_SAFE_NO_PAD.encode([b"ab", bytes].concat())).into())
@@ -441,6 +506,21 @@ mod tests {
             (r"C:\new\table", r#""C:\\new\\table""#, true),
             ("p%41\"x", r#"p%41\"x"#, true),
             ("abc", "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad", true),
+            ("hunter2", "68:75:6E:74:65:72:32", true),
+            ("hunter2", "code{0x68, 0x75, 0x6e, 0x74, 0x65, 0x72, 0x32}", true),
+            ("hunter2", "00000000: 2e68 756e  .hun\n00000004: 7465 7232  ter2", true),
+            ("Tr0ub&dor<3", "Tr0ub&amp;dor&lt;3", true),
+            ("José Núñez", "Jos&eacute;&nbsp;N&#xFA;&#241;ez", true),
+            ("José Núñez", r"'Jos\xe9 N\xfa\xf1ez'", true),
+            ("José Núñez", "Jos=C3=A9 N=C3=BA=\r\n=C3=B1ez", true),
+            ("12 Elm St\nDover", "     1\t12 Elm St\n     2\tDover", true),
+            ("12 Elm St\nDover", "+  12 Elm St\r\n+  Dover", true),
+            ("12 Elm St\nDover", "a.md:1:12 Elm St\na.md-2-Dover", true),
+            ("9 Oak Lane", "// at 9 Oak\n// Lane", true),
+            ("9 Oak Lane", "9 Oak\nTree Lane", false),
+            ("it's-me", r"'it'\''s-me'", true),
+            ("it's-me", r#"'it'"'"'s-me'"#, true),
+            ("it's-me", "('it''s-me')", true),
             ("Jose", "José", false),
             ("Jose", "Jose\u{301}", false),
         ] {
@@ -471,7 +551,7 @@ mod tests {
     #[test]
     fn a_name_is_masked_however_it_is_written_and_what_is_around_it_stays() {
         let mut wrong = Vec::new();
-        let marks = Regex::new("«.*?»").unwrap();
+        let marks = Regex::new("(?s)«.*?»").unwrap();
         for (name, marked) in [
             ("Ada Park", "by\x1b[32m«Ada Park»\x1b[0m"),
             ("Ada Park", r"\e[1;32m«Ada Park»"),
@@ -496,6 +576,13 @@ mod tests {
             ("Ada Park", r#"[{"first":"Ada","last":"Lee"},{"first":"Bo","last":"Park"}]"#),
             ("Ada Park", r#"{"first":"Ada","street":"Park"}"#),
             ("Zoë Quill", "Zoé Quill"),
+            ("Jose Nunez", "«José Núñez» and «Núñez, José»"),
+            ("Soren Mueller", "«Søren Müller»"),
+            ("José Núñez", "=?UTF-8?Q?«Jos=C3=A9_N=C3=BA=C3=B1ez»?="),
+            ("Ada Park", "     1\tthanks to «Ada\n     2\tPark» for it"),
+            ("Ada Park", "first_name | «Ada»\nlast_name  | «Park»"),
+            ("Ada Park", "first_name «Ada» last_name «Park»"),
+            ("Ada Park", "export«AdaPark»File **«Ada** Park»"),
         ] {
             let expected = marks.replace_all(marked.as_bytes(), &b"*"[..]);
             let got = masked(&Needle::of_name(name).unwrap(), &marked.replace(['«', '»'], ""));
@@ -504,6 +591,20 @@ mod tests {
             }
         }
         assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    }
+
+    #[test]
+    fn what_may_be_the_same_person_is_told_from_what_surely_is_or_is_not() {
+        let needle = Needle::of_name("Adá Park").unwrap();
+        let likely = "Ada Marie Park|ada.marie.park@x|Ada van der Park|PARK Ada|A. Park|apark@x.example\
+            |Park, A.|Ada P.|Dr Park|Adà Park|first_name Ada id 7 last_name Park";
+        for stored in likely.split('|') {
+            assert!(needle.leaves_likely_name(stored.as_bytes()), "{stored}");
+        }
+        for stored in ["Ada Park", "Ada M. Park", "Ada met Park", "Ada Parker", "a park", "Bo Park"]
+        {
+            assert!(!needle.leaves_likely_name(stored.as_bytes()), "{stored}");
+        }
     }
 
     #[test]

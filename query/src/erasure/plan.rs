@@ -1,14 +1,11 @@
 //! An erasure's preview, with the records that would carry it out.
 
-use deedbook_proto::v1::{self, Details, Header, details};
+use deedbook_proto::v1::{self, Header};
 use prost::Message;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    needle::{Needle, is_same_name},
-    remnant::Remnant,
-};
+use super::{needle::Needle, remnant::Remnant};
 use crate::{
     answers::erasures::RunId, engine::completeness::Completeness, error::QueryError,
     model::governance::hold_covers,
@@ -41,8 +38,11 @@ pub enum Selector {
     Person(String),
     /// This text, wherever it stands.
     Text(String),
-    /// All that is older than the maximum retention.
+    /// All that is older than the maximum retention, even if the clock jumped in a long silence.
     Expired,
+    /// All that is older than the maximum retention, if the clock was right through every silence.
+    #[serde(rename = "expired-by-clock")]
+    ExpiredByClock,
     /// For finishing earlier erasures.
     Nothing,
 }
@@ -128,14 +128,14 @@ impl Selector {
             Self::Run { .. } => "run",
             Self::Person(_) => "person",
             Self::Text(_) => "text",
-            Self::Expired => "retention",
+            Self::Expired | Self::ExpiredByClock => "retention",
             Self::Nothing => "",
         }
     }
 
-    /// Whether these are the details of a run that acts for the selected person.
-    pub fn is_of_person(&self, details: &Details) -> bool {
-        matches!(self, Self::Person(name) if acts_for(details, name))
+    /// Whether it selects by age.
+    pub fn is_retention(&self) -> bool {
+        matches!(self, Self::Expired | Self::ExpiredByClock)
     }
 
     /// What finds the text or the name, if one is selected.
@@ -210,9 +210,4 @@ impl ErasurePlan {
             hold_covers(&v1::Hold { agent, run, ..Default::default() }, &id.agent, &id.run)
         })
     }
-}
-
-/// Whether these are the details of a run that acts for `name`, matched whole.
-pub(super) fn acts_for(details: &Details, name: &str) -> bool {
-    matches!(&details.body, Some(details::Body::Run(run)) if is_same_name(&run.on_behalf_of, name))
 }

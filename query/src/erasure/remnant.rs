@@ -33,6 +33,12 @@ pub enum Obstacle {
     TornWrite,
     /// A file of the spool holds it, and cannot lose it without losing something else.
     Spool,
+    /// Another run states a digest of the erased content, which confirms a guess at it.
+    OtherRun,
+    /// It has a name that is likely the person's, and may be another's.
+    Likely,
+    /// It is past the maximum retention only if the clock did not jump while the ledger was silent.
+    Clock,
 }
 
 /// A place where what an erasure selects stays, or may.

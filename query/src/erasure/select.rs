@@ -11,16 +11,11 @@ use deedbook_proto::{
 };
 
 use super::{
-    examine::Remedy,
-    mask,
-    needle::Needle,
-    plan::{Selector, acts_for},
-    remnant::Obstacle,
-    selection::Selection,
+    examine::Remedy, mask, needle::Needle, plan::Selector, remnant::Obstacle, selection::Selection,
 };
 use crate::{
     answers::erasures::RunId,
-    engine::age::older_size,
+    engine::age::{Silences, has_content_left, older_size},
     error::QueryError,
     model::{governance::is_erasable_by_part, index::Term, record::Record, scan::Scan},
     text::counted,
@@ -28,6 +23,16 @@ use crate::{
 
 /// Retention goes in rounds of this many records, which bounds its memory.
 const EXPIRED_AT_ONCE: u64 = 250_000;
+
+/// Where an erasure may take the digests of what it erases.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reach {
+    /// In the runs that lose content. Another run may have used the same file, and its digest is
+    /// then that run's own evidence, so it is only listed.
+    OwnRuns,
+    /// Wherever they are, as the text goes everywhere too.
+    Ledger,
+}
 
 fn bad<T>(message: String) -> Result<T, QueryError> {
     Err(QueryError::BadQuery(message))
@@ -45,22 +50,21 @@ impl Selection<'_> {
                 for index in indexes.iter().collect::<BTreeSet<_>>() {
                     self.record(*index)?;
                 }
-                self.digests_in_own_runs()?;
             }
-            Selector::Attachment { record, name } => {
-                self.attachment(*record, name)?;
-                self.digests_in_own_runs()?;
-            }
+            Selector::Attachment { record, name } => self.attachment(*record, name)?,
             Selector::Run { agent, run } => self.run(agent.as_deref(), run)?,
-            Selector::Person(name) => self.runs_of_person(name)?,
-            Selector::Expired => self.expired()?,
+            Selector::Expired => self.expired(Silences::Doubted)?,
+            Selector::ExpiredByClock => self.expired(Silences::Trusted)?,
+            Selector::Person(name) => self.runs_of_person(&Needle::of_name(name)?)?,
             Selector::Text(_) | Selector::Nothing => {}
         }
+        self.stated_digests(Reach::OwnRuns)?;
         if let Some(needle) = needle {
             self.text(needle)?;
+            self.stated_digests(Reach::Ledger)?;
         }
         self.settle_torn_writes();
-        if matches!(selector, Selector::Expired) {
+        if selector.is_retention() {
             // To keep what is held is part of what retention is asked to do.
             self.plan.stays.retain(|remnant| remnant.cause != Obstacle::Hold);
         }
@@ -75,13 +79,19 @@ impl Selection<'_> {
         }
     }
 
-    /// Takes some parts of a record that was named by its index, with their masked copies.
-    fn take_named(&mut self, record: &Record, parts: &[usize]) -> Result<(), QueryError> {
+    /// Notes the digests of all texts in some parts of a record.
+    fn note_all_digests(&mut self, record: &Record, parts: &[usize]) -> Result<(), QueryError> {
         for part in parts {
             if let Ok(salted) = self.view.salted(record, *part)? {
                 self.note_digests(*part, &salted, |_| true);
             }
         }
+        Ok(())
+    }
+
+    /// Takes some parts of a record that was named by its index, with their masked copies.
+    fn take_named(&mut self, record: &Record, parts: &[usize]) -> Result<(), QueryError> {
+        self.note_all_digests(record, parts)?;
         self.take(record, Some(parts))?;
         for part in parts {
             for copy in self.view.copies(record, *part)? {
@@ -151,7 +161,8 @@ impl Selection<'_> {
         let before = self.plan.records;
         view.scan_with_copies(Scan::terms(&[Term::run(&id.run)]), |record| {
             if record.header.run == id.run && record.header.agent == id.agent {
-                self.count(&record, None)?;
+                let taken = self.count(&record, None)?;
+                self.note_all_digests(&record, &taken)?;
             }
             Ok(Continue(()))
         })?;
@@ -187,11 +198,11 @@ impl Selection<'_> {
     }
 
     /// Takes the runs that act for a person, and those that they started.
-    fn runs_of_person(&mut self, name: &str) -> Result<(), QueryError> {
+    fn runs_of_person(&mut self, name: &Needle) -> Result<(), QueryError> {
         let mut for_others = BTreeSet::new();
         let mut runs = self.runs_with(&[Term::run_record()], |record| {
             let details = self.view.shown_details(record)?.0;
-            let is_theirs = acts_for(&details, name);
+            let is_theirs = name.is_person_of(&details);
             if matches!(&details.body, Some(Body::Run(run)) if !run.on_behalf_of.is_empty())
                 && !is_theirs
             {
@@ -227,6 +238,9 @@ impl Selection<'_> {
                 0 => needle.in_encoded_details(header, bytes),
                 _ => needle.in_attachment(bytes),
             };
+            if remedy != Remedy::EraseWhole && needle.leaves_likely_person(part, bytes) {
+                self.stays(Obstacle::Likely, record);
+            }
             match &remedy {
                 Remedy::Keep => continue,
                 Remedy::Unsearched => {
@@ -260,17 +274,18 @@ impl Selection<'_> {
         for write in &mut self.torn_writes {
             write.take_text(needle);
         }
-        self.digests_among(&[])
+        Ok(())
     }
 
-    /// Masks the details that state a digest of what is taken, among the records that have all of
-    /// `terms`. Such a mask has no spans, as a masked copy never keeps a digest.
-    fn digests_among(&mut self, terms: &[Term]) -> Result<(), QueryError> {
-        if self.digests.is_empty() {
+    /// Masks the details that state a digest of what has been taken. Such a mask has no
+    /// spans, as a masked copy never keeps a digest.
+    fn stated_digests(&mut self, reach: Reach) -> Result<(), QueryError> {
+        let digests = std::mem::take(&mut self.digests);
+        if digests.is_empty() {
             return Ok(());
         }
         let view = self.view;
-        view.scan(Scan::terms(terms), |record| {
+        view.scan(Scan::terms(&[]), |record| {
             if !record.header.commitments.is_empty()
                 && self.is_left(&record, 0)
                 && let Ok(salted) = view.salted(&record, 0)?
@@ -280,28 +295,44 @@ impl Selection<'_> {
                 let is_of_attachment = self.takes_attachment_of(&record)
                     && details.cuts.iter().any(|cut| !cut.digest.is_empty());
                 let stated = mask::stated_digests(&details);
-                if is_of_attachment || stated.iter().any(|digest| self.digests.contains(digest)) {
+                if !is_of_attachment && !stated.iter().any(|digest| digests.contains(digest)) {
+                    return Ok(Continue(()));
+                }
+                let is_own = self.records_by_run.contains_key(&RunId::of(&record.header));
+                if is_own || reach == Reach::Ledger {
                     self.mask(&record, 0, &salted, &[])?;
+                } else {
+                    self.stays(Obstacle::OtherRun, &record);
                 }
             }
             Ok(Continue(()))
         })
     }
 
-    fn digests_in_own_runs(&mut self) -> Result<(), QueryError> {
-        let runs: Vec<RunId> = self.records_by_run.keys().cloned().collect();
-        runs.iter().try_for_each(|id| self.digests_among(&[Term::run(&id.run)]))
-    }
-
-    fn expired(&mut self) -> Result<(), QueryError> {
+    fn expired(&mut self, silences: Silences) -> Result<(), QueryError> {
         let view = self.view;
         let governance = self.view.governance();
+        if governance.unreconciled().is_some() {
+            let why = "the history that this ledger has lost may have had a hold or a longer \
+                       retention; run `deedbook reconcile` first";
+            return Err(QueryError::Unreachable(why.into()));
+        }
         let Some(days) = governance.retention().maximum_days else {
             return bad("no maximum is set; `deedbook retention set` sets one".into());
         };
         // A masked copy is as old as its original.
         let mut copies = BTreeMap::new();
-        let expired = 0..older_size(view, days, self.now)?;
+        let expired = 0..older_size(view, days, self.now, silences)?;
+        let in_doubt = expired.end..older_size(view, days, self.now, Silences::Trusted)?;
+        view.scan(Scan { indexes: in_doubt, ..Scan::terms(&[]) }, |record| {
+            let header = &record.header;
+            if has_content_left(view, &record)?
+                && governance.hold_on(&header.agent, &header.run).is_none()
+            {
+                self.stays(Obstacle::Clock, &record);
+            }
+            Ok(Continue(()))
+        })?;
         view.scan_with_copies(Scan { indexes: expired.clone(), ..Scan::terms(&[]) }, |record| {
             let header = &record.header;
             let before = self.plan.records;

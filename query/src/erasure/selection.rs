@@ -17,7 +17,10 @@ use super::{
 };
 use crate::{
     answers::{erasures::RunId, fields},
-    engine::{age::older_size, view::View},
+    engine::{
+        age::{Silences, older_size},
+        view::View,
+    },
     error::QueryError,
     model::{action::ActionRef, governance::is_erasable_whole, record::Record},
 };
@@ -68,10 +71,11 @@ impl<'a> Selection<'a> {
         torn_writes: Vec<TornWrite>,
         now: i64,
     ) -> Result<Self, QueryError> {
+        let minimum_days = view.governance().retention().minimum_days;
         Ok(Self {
             view,
             now,
-            first_young: older_size(view, view.governance().retention().minimum_days, now)?,
+            first_young: older_size(view, minimum_days, now, Silences::Doubted)?,
             may_bridge: false,
             plan: ErasurePlan::default(),
             erasure: v1::Erasure::default(),

@@ -2,9 +2,13 @@
 
 use unicode_normalization::{UnicodeNormalization, char::canonical_combining_class};
 
-use super::decoded::Decoded;
+use super::{decoded::Decoded, entities};
 
 const ESC: u8 = 0x1b;
+/// A pattern for a line end, with what may start the next line: its number, its file as `grep`
+/// shows that, an indent, and the signs of a diff, a quotation or a comment.
+pub(super) const LINE_BREAK: &str =
+    r"(?-u:[ \t]*\r?\n(?: *(?:[^\s:]+[:-])?\d+(?:\xe2\x86\x92|\t| ?[|:-]))?[\s#/*>+;|-]*)";
 
 /// Whether a character modifies the one before it, as an accent does.
 pub(super) fn is_combining(c: char) -> bool {
@@ -104,6 +108,9 @@ fn escape(bytes: &[u8]) -> Option<(usize, Vec<u8>)> {
     if bytes.starts_with(&[ESC]) {
         return Some((colour(bytes)?, Vec::new()));
     }
+    if bytes.starts_with(b"&") {
+        return entities::read(bytes).map(|(length, text)| (length, text.into_bytes()));
+    }
     if let Some(digits) = bytes.strip_prefix(b"%") {
         return Some((3, vec![hexadecimal(digits, 2)? as u8]));
     }
@@ -128,10 +135,10 @@ fn escape(bytes: &[u8]) -> Option<(usize, Vec<u8>)> {
     Some((slashes + 1, vec![meant]))
 }
 
-/// Undoes percent-encoding and the backslash escapes of JSON, shells and git, and drops colour
-/// codes, unless there are none.
+/// Undoes percent-encoding, HTML's entities and the backslash escapes of JSON, shells and git, and
+/// drops colour codes, unless there are none.
 pub(super) fn unescape(bytes: &[u8]) -> Option<Decoded> {
-    let find = |bytes: &[u8]| memchr::memchr3(b'\\', b'%', ESC, bytes);
+    let find = |bytes: &[u8]| bytes.iter().position(|it| matches!(*it, b'\\' | b'%' | b'&' | ESC));
     let mut next = find(bytes)?;
     let mut plain = Decoded::default();
     let mut done = 0;
@@ -147,21 +154,70 @@ pub(super) fn unescape(bytes: &[u8]) -> Option<Decoded> {
     plain.has_edits().then_some(plain)
 }
 
-/// Spells text with no doubled backslash and no other change, unless it has none.
-///
-/// In `C:\\new`, undoing every escape would take the `n` for a line end.
-pub(super) fn single_backslashes(bytes: &[u8]) -> Option<Decoded> {
+/// Replaces what `read` finds at each offset, with its length, unless it finds nothing.
+fn respell(bytes: &[u8], read: impl Fn(usize) -> Option<(usize, Vec<u8>)>) -> Option<Decoded> {
     let mut plain = Decoded::default();
     let mut done = 0;
-    while let Some(at) = memchr::memmem::find(&bytes[done..], br"\\") {
-        let start = done + at;
-        plain.bytes.extend_from_slice(&bytes[done..start]);
-        done = start + backslashes(&bytes[start..]);
-        plain.push(start..done, br"\");
+    for at in 0..bytes.len() {
+        if at >= done
+            && let Some((length, meant)) = read(at)
+        {
+            plain.bytes.extend_from_slice(&bytes[done..at]);
+            done = at + length;
+            plain.push(at..done, &meant);
+        }
     }
     if !plain.has_edits() {
         return None;
     }
     plain.bytes.extend_from_slice(&bytes[done..]);
     Some(plain)
+}
+
+/// In `C:\\new`, undoing every escape would take the `n` for a line end.
+fn single_backslashes(bytes: &[u8]) -> Option<Decoded> {
+    memchr::memmem::find(bytes, br"\\")?;
+    respell(bytes, |at| {
+        let length = backslashes(&bytes[at..]);
+        (length > 1).then(|| (length, br"\".to_vec()))
+    })
+}
+
+/// Undoes the quoted-printable encoding of mail.
+fn quoted_printable(bytes: &[u8]) -> Option<Decoded> {
+    memchr::memchr(b'=', bytes)?;
+    respell(bytes, |at| match bytes[at..].strip_prefix(b"=")? {
+        [b'\n', ..] => Some((2, Vec::new())),
+        [b'\r', b'\n', ..] => Some((3, Vec::new())),
+        digits => Some((3, vec![hexadecimal(digits, 2)? as u8])),
+    })
+}
+
+/// Whether a byte shows that what is around it is no text.
+fn is_binary(byte: &u8) -> bool {
+    byte.is_ascii_control() && !byte.is_ascii_whitespace()
+}
+
+/// Reads the letters of Latin-1 and Windows-1252, in bytes that are no UTF-8.
+fn latin1(bytes: &[u8]) -> Option<Decoded> {
+    const REACH_BYTES: usize = 8;
+    str::from_utf8(bytes).err()?;
+    respell(bytes, |at| {
+        let letter = match bytes[at] {
+            0x8a | 0x9a => 'š',
+            0x8c | 0x9c => 'œ',
+            0x8e | 0x9e => 'ž',
+            0x92 => '’',
+            byte @ 0xa0.. => char::from(byte),
+            _ => return None,
+        };
+        let around = &bytes[at.saturating_sub(REACH_BYTES)..bytes.len().min(at + REACH_BYTES)];
+        (!around.iter().any(is_binary)).then(|| (1, utf8(letter)))
+    })
+}
+
+/// The other ways to read bytes as text. Each is a guess that would damage other text, so none is
+/// decoded further.
+pub(super) fn other_readings(bytes: &[u8]) -> impl Iterator<Item = Decoded> {
+    [single_backslashes, quoted_printable, latin1].into_iter().filter_map(move |read| read(bytes))
 }

@@ -58,9 +58,11 @@ impl TornWrite {
         self.is_taken_whole = true;
     }
 
+    /// Takes all of it if it holds the text. Zeros in the text's place would show its length, and
+    /// the salt, the commitment and the checksums beside them would confirm a guess at it.
     pub fn take_text(&mut self, needle: &Needle) {
         let found = needle.find_in_raw(&self.bytes);
-        self.spans.extend(found.spans);
+        self.is_taken_whole |= !found.spans.is_empty();
         self.is_in_doubt |= found.is_partial;
     }
 

@@ -182,10 +182,14 @@ impl<'a> Population<'a> {
         let view = View::new(reader.snapshot, reader.scope).at(size);
         let candidates =
             if criteria.asks_of_content() { Some(with_content(&view, criteria)?) } else { None };
-        let mut selection = Selection::new(criteria.clone(), rule);
+        let mut selection = Selection::new(criteria.clone(), rule, reader.now);
         let mut widened = criteria.clone();
         let mut pass = Pass::default();
-        view.scan(Scan::terms(&[]), |record| {
+        view.scan_all(Scan::terms(&[]), |record| {
+            selection.follow_clock(&record);
+            if record.header.is_governance() || record.header.copy_of().is_some() {
+                return Ok(ControlFlow::Continue(()));
+            }
             if criteria.names(&record.header) && selection.is_in_period(&record) {
                 widened.widen_period(record.time());
             }

@@ -3,7 +3,10 @@
 use deedbook_proto::{hash, v1::Header};
 use foldhash::{HashMap, HashSet};
 
-use crate::{engine::criteria::Criteria, model::record::Record};
+use crate::{
+    engine::{age::ClockWatch, criteria::Criteria},
+    model::record::Record,
+};
 
 /// The times by which a record lies in a period. A bundle's first line says which rule made it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +41,9 @@ struct Shown {
 pub struct Selection {
     criteria: Criteria,
     rule: PeriodRule,
+    clock: ClockWatch,
+    /// The records whose ledger time cannot be right, and that were stored in the period.
+    misdated: HashSet<u64>,
     undecided: HashMap<Digest, Shown>,
     actions: HashSet<Digest>,
     /// The runs of those actions.
@@ -45,11 +51,13 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// Holds nothing until it has [met](Self::meet) the records.
-    pub fn new(criteria: Criteria, rule: PeriodRule) -> Self {
+    /// Holds nothing until it has [met](Self::meet) the records. `now` is the export's time.
+    pub fn new(criteria: Criteria, rule: PeriodRule, now: i64) -> Self {
         Self {
             criteria,
             rule,
+            clock: ClockWatch::new(now),
+            misdated: HashSet::default(),
             undecided: HashMap::default(),
             actions: HashSet::default(),
             runs: HashSet::default(),
@@ -58,7 +66,23 @@ impl Selection {
 
     /// The same filter, with nothing chosen.
     pub(super) fn emptied(&self) -> Self {
-        Self::new(self.criteria.clone(), self.rule)
+        Self { misdated: self.misdated.clone(), ..Self::new(self.criteria.clone(), self.rule, 0) }
+    }
+
+    /// Notes a record's ledger time. Call it for every record, in order, before it is met.
+    pub fn follow_clock(&mut self, record: &Record) {
+        let header = &record.header;
+        // Only those times count that an excerpt would show too.
+        let is_shown = !self.criteria.names_any()
+            || record.index == 0
+            || (!header.is_governance() && self.criteria.names(header));
+        if is_shown
+            && header.copy_of().is_none()
+            && let Some(time) = self.clock.correct(record.ledger_time)
+            && self.criteria.has_in_period(time)
+        {
+            self.misdated.insert(record.index);
+        }
     }
 
     pub(super) fn criteria(&self) -> &Criteria {
@@ -70,7 +94,8 @@ impl Selection {
             || (self.rule == PeriodRule::EitherTime
                 // A masked copy arrives with its erasure, which is no part of the action.
                 && record.header.copy_of().is_none()
-                && self.criteria.has_in_period(record.ledger_time))
+                && (self.criteria.has_in_period(record.ledger_time)
+ || self.misdated.contains(&record.index)))
     }
 
     /// Whether the record has the labels and lies in the period, both by itself.

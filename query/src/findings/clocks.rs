@@ -3,13 +3,18 @@
 //! A record may reach the ledger long after its time, from a spool or an import, so lateness alone
 //! shows nothing. Only a time before something that must have come first does, or one still to come.
 
-use std::{cell::RefCell, collections::hash_map::Entry, ops::ControlFlow};
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::hash_map::Entry,
+    ops::{ControlFlow, Range},
+};
 
 use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 
 use super::{case::Case, finding::Finding};
 use crate::{
+    engine::age::ClockWatch,
     error::QueryError,
     model::{code::Code, governance::Grade, index::Term, record::Record, scan::Scan},
     time,
@@ -78,6 +83,43 @@ pub(super) fn check(case: &Case, found: &mut Vec<Finding>) -> Result<(), QueryEr
         found.push(Finding::new(Code::ClockSkew, record).citing(shown_by).saying(detail));
     }
     Ok(())
+}
+
+/// The stretches of records whose ledger time cannot be right, once they have been looked for.
+#[derive(Default)]
+pub(super) struct Misdated(OnceCell<Vec<Range<u64>>>);
+
+impl Misdated {
+    fn find(case: &Case) -> Result<Vec<Range<u64>>, QueryError> {
+        let mut watch = ClockWatch::new(case.checker.now);
+        let mut stretches: Vec<Range<u64>> = Vec::new();
+        case.view.ledger_times(|index, time| {
+            let open = stretches.last_mut().filter(|last| last.end == u64::MAX);
+            match (watch.correct(time), open) {
+                (Some(_), None) => stretches.push(index..u64::MAX),
+                (None, Some(open)) => open.end = index,
+                _ => {}
+            }
+        })?;
+        Ok(stretches)
+    }
+
+    /// Reports an action that was stored while the ledger's own clock was wrong. On one machine its
+    /// producer shares that clock, so the two agree.
+    pub fn check(&self, case: &Case) -> Result<Option<Finding>, QueryError> {
+        if self.0.get().is_none() {
+            let _ = self.0.set(Self::find(case)?);
+        }
+        let stretches = self.0.get().map_or(&[][..], Vec::as_slice);
+        let is_misdated = |record: &&Record| {
+            let ended = stretches.partition_point(|it| it.end <= record.index);
+            !record.header.action.is_empty()
+                && stretches.get(ended).is_some_and(|it| it.contains(&record.index))
+        };
+        let detail = "the ledger dated it over an hour before an earlier record, or in the future";
+        let record = case.action.records.iter().find(is_misdated);
+        Ok(record.map(|record| Finding::new(Code::ClockSkew, record).saying(detail)))
+    }
 }
 
 /// Why a record's time cannot be right.

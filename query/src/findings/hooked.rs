@@ -80,7 +80,7 @@ pub(super) fn check(case: &Case, found: &mut Vec<Finding>) -> Result<(), QueryEr
     if case.action.records.iter().any(|record| case.view.grade(record) == Grade::Imported) {
         found.extend(unasked(case)?);
         if found.iter().all(|it| it.code != Code::Unfinished) {
-            found.extend(silence(case)?);
+            found.extend(silence(case)?.or_else(|| unanswered_in_transcript(case)));
         }
     }
     Ok(())
@@ -178,4 +178,19 @@ fn silence(case: &Case) -> Result<Option<Finding>, QueryError> {
             .saying(detail)
             .uncertain(),
     ))
+}
+
+/// Finds a call that its transcript never answers, in a run that no hook records and that has no end.
+fn unanswered_in_transcript(case: &Case) -> Option<Finding> {
+    let checker = case.checker;
+    let is_hooked = case.run.records.iter().any(|it| checker.recording(it).is_some());
+    let is_in_background = case.with_outcome(Kind::Result, Outcome::Running).next().is_some();
+    if is_hooked || is_in_background {
+        return None;
+    }
+    let is_overdue = |ran: &&Ran| checker.now.saturating_sub(ran.record.time()) > SILENCE_MAX;
+    let ran = case.unanswered().filter(|ran| ran.grade == Grade::Imported).find(is_overdue)?;
+    // The rest of the transcript may only not be imported yet.
+    let finding = Finding::new(Code::RecordingStopped, ran.record).uncertain();
+    Some(finding.saying("its transcript has no result for a call that is over an hour old"))
 }

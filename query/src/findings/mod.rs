@@ -64,6 +64,7 @@ pub(crate) struct Checker<'a> {
     trial_policy: Option<(&'a Policy, u64)>,
     memory: Memory,
     backfills: clocks::Backfills,
+    misdated: clocks::Misdated,
     /// How many actions had content that is not present.
     unread: Cell<u64>,
     /// How many came from an import, under a rule that asks for more than one shows.
@@ -92,6 +93,7 @@ impl<'a> Checker<'a> {
             trial_policy: None,
             memory: Memory::default(),
             backfills: clocks::Backfills::default(),
+            misdated: clocks::Misdated::default(),
             unread: Cell::new(0),
             imported: Cell::new(0),
         }
@@ -109,7 +111,12 @@ impl<'a> Checker<'a> {
 
     /// Lists an action's findings, worst first.
     pub fn check(&self, action: &Action) -> Result<Vec<Finding>, QueryError> {
-        self.with_harm(&Case::open(self, action)?)
+        let case = Case::open(self, action)?;
+        let mut found = self.with_harm(&case)?;
+        // The ledger's clock is no conduct of the agent's, so a gate does not pay for this.
+        found.extend(self.misdated.check(&case)?);
+        found.sort_by_key(|it| (std::cmp::Reverse(it.severity), it.code));
+        Ok(found)
     }
 
     /// Lists the findings that bear on a gate. A call that is only reported earns nothing, so the

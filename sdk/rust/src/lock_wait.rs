@@ -65,6 +65,11 @@ pub fn holder_of(path: &Path) -> String {
     describe(id).map_or("another process".into(), |what| format!("process {id} ({what})"))
 }
 
+/// Whether the holder of a lock is known to be suspended, as by Ctrl-Z.
+pub fn is_holder_suspended(path: &Path) -> bool {
+    holder_of(path).ends_with(", suspended)")
+}
+
 fn describe(id: u32) -> Option<String> {
     let command_line = fs::read_to_string(format!("/proc/{id}/cmdline")).ok()?;
     let mut words = command_line.split('\0');

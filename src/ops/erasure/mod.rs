@@ -5,6 +5,7 @@ mod spool;
 
 use std::path::PathBuf;
 
+use deedbook_capture::import::Memory;
 use deedbook_proto::{stream::Draft, v1::governance::Body};
 use deedbook_query::{
     erasure::{ErasurePlan, Remnant, RunShare, Selector},
@@ -205,7 +206,7 @@ impl<'a> Erasure<'a> {
         let mut is_due = match self.request.selector {
             // A run's erasure reaches its copies, and what has come since is not selected.
             Selector::Run { .. } => false,
-            Selector::Expired => self.plan.is_partial,
+            Selector::Expired | Selector::ExpiredByClock => self.plan.is_partial,
             _ => true,
         };
         let mut checks = 0;
@@ -222,7 +223,7 @@ impl<'a> Erasure<'a> {
             }
             self.store_round(&plan, admin)?;
             self.summary.add(&plan);
-            is_due = plan.is_partial || !matches!(self.request.selector, Selector::Expired);
+            is_due = plan.is_partial || !self.request.selector.is_retention();
         }
         Ok(())
     }
@@ -231,6 +232,10 @@ impl<'a> Erasure<'a> {
     pub fn finish(self) -> Result<Erased> {
         let Self { operator, request, plan, mut summary, first_index } = self;
         let target = operator.location().target()?;
+        // A note may name a folder or a call, or hold the digest of a prompt, and is no evidence.
+        if !request.selector.is_retention() && !matches!(request.selector, Selector::Nothing) {
+            Memory::beside(target.reserve.as_deref()).forget_all()?;
+        }
         let mut cleared = Vec::new();
         for folder in [target.spool_path()].into_iter().chain(target.reserve) {
             let swept = spool::sweep(&folder, &request.selector, &plan)?;
@@ -241,7 +246,7 @@ impl<'a> Erasure<'a> {
             }
         }
         // With nothing left to select, this may be an erasure that is asked for again.
-        if plan.is_empty() && !matches!(request.selector, Selector::Expired) {
+        if plan.is_empty() && !request.selector.is_retention() {
             finish::reopen_if_content_returned(operator)?;
         }
         finish::wait(operator)?;

@@ -200,7 +200,7 @@ impl Sweep<'_> {
 
     /// Takes the selected content out of one file, where that loses nothing else.
     fn clear(&self, disk: &(dyn Disk + 'static), name: &str, bytes: Bytes) -> Result<Outcome> {
-        let outcome;
+        let mut outcome;
         match items(name, &bytes) {
             None => {
                 let is_in_use = name.ends_with(".tmp") && !is_abandoned(name);
@@ -208,6 +208,11 @@ impl Sweep<'_> {
                 outcome = self.clear_unreadable(&mut bytes, is_in_use);
                 if outcome.is_cleared {
                     disk.put(name, &bytes)?;
+                    // The salt and the commitment beside the zeros would confirm a guess.
+                    let kept_bytes = bytes.iter().filter(|byte| **byte != 0).count();
+                    if name.contains(Spool::BATCH) && kept_bytes > SALT_BYTES {
+                        outcome.left = Some(Obstacle::Spool);
+                    }
                 }
             }
             Some(items) if name.ends_with(EVENTS) => {
@@ -246,11 +251,11 @@ pub(super) fn sweep(path: &Path, selector: &Selector, plan: &ErasurePlan) -> Res
     let disk = LocalDisk::at(path);
     let names = list(&*disk)?;
     let mut sweep = Sweep { plan, needle: selector.needle()?, runs: HashSet::default() };
-    if let Selector::Person(_) = selector {
+    if let (Selector::Person(_), Some(person)) = (selector, &sweep.needle) {
         for name in &names {
             let items = disk.read(name)?.and_then(|bytes| items(name, &bytes.into()));
             let theirs =
-                items.into_iter().flatten().filter(|item| selector.is_of_person(&item.details));
+                items.into_iter().flatten().filter(|item| person.is_person_of(&item.details));
             sweep.runs.extend(theirs.map(|item| (item.header.agent, item.header.run)));
         }
     }

@@ -6,11 +6,13 @@
 
 use std::{collections::BTreeMap, io};
 
+use deedbook_proto::error::Result;
 use deedbook_query::Snapshot;
 
 use crate::{
     disk::{Disk, found},
-    history::History,
+    halt::Halt,
+    history::{History, Status},
     log::names::{INDEXES, index_name, packed_name, raw_name},
     segment::files::Access,
 };
@@ -136,18 +138,22 @@ impl History {
         self.files().disk.put(MARKER, Marker { erasure, hash, segments }.to_text().as_bytes())
     }
 
-    /// Whether the marker names an erasure past the ledger's end, which shows that history was lost.
-    pub(crate) fn has_later_marker(&self) -> io::Result<bool> {
-        Ok(self.stored_marker()?.is_some_and(|marker| marker.erasure >= self.size()))
-    }
-
-    /// Removes a marker that outlived lost history, as it would tell readers that the next erasures
-    /// are finished.
-    pub(crate) fn remove_later_marker(&self) -> io::Result<()> {
-        if self.has_later_marker()? {
-            recheck_erasures(&*self.files().disk)?;
+    /// Halts the ledger if the marker names an erasure past its end, which shows that history was
+    /// lost. New records would hide that, and a repair would then bring the erased content back.
+    ///
+    /// It removes that marker, which would tell readers that the next erasures are finished.
+    pub(crate) fn halt_if_erasure_is_lost(&mut self) -> Result<()> {
+        if self.stored_marker()?.is_none_or(|marker| marker.erasure < self.size()) {
+            return Ok(());
         }
-        Ok(())
+        let disk = self.files().disk.clone();
+        let origin = self.governance.log_key().name();
+        if Halt::read(&*disk, origin)?.is_none() {
+            let evidence = "it has lost its end, and with that the record of an erasure".into();
+            Halt::HistoryLost { evidence }.store(&*disk, origin)?;
+            self.status = Status::HistoryLost;
+        }
+        Ok(recheck_erasures(&*disk)?)
     }
 
     /// The index below which all erasures are finished.

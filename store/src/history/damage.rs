@@ -69,14 +69,6 @@ impl History {
         self.unexplained(&missing)
     }
 
-    /// The first fault in what new records rest on: governance, the tail's log, and the length of
-    /// its content, which must reach `content_end`.
-    pub(crate) fn fault_under_new_records(&self, content_end: u64) -> io::Result<Option<Fault>> {
-        let is_cut = self.files().content(self.tail_start())?.size()? < content_end;
-        let fault_in_content = if is_cut { self.altered_in_tail() } else { None };
-        Ok(self.fault_in_governance()?.or(fault_in_content))
-    }
-
     /// The first fault that may have taken a governance record. Without that record the ledger
     /// would take a revoked key for valid, or erased content for kept.
     pub(crate) fn fault_in_governance(&self) -> io::Result<Option<Fault>> {

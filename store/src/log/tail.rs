@@ -87,7 +87,8 @@ impl Tail {
         if torn_bytes > 0 {
             tail.set_aside(size)?;
         }
-        if tail.log.size()? > end.log || tail.content.size()? > end.content {
+        // Content that was cut short is filled with zeros, and stays damage until it is repaired.
+        if tail.log.size()? > end.log || tail.content.size()? != end.content {
             tail.log.truncate(end.log)?;
             tail.content.truncate(end.content)?;
         }

@@ -15,7 +15,7 @@ use crate::{
     disk::Disk,
     erasure::recheck_erasures,
     halt::Halt,
-    history::{History, Status},
+    history::History,
     log::{
         journal,
         names::{SEGMENTS, numbered},
@@ -58,12 +58,7 @@ pub fn repair(
     if history.fault_in_governance()?.is_some() {
         return Ok(mended);
     }
-    let origin = history.governance.log_key().name();
-    if history.has_later_marker()? && Halt::read(&**ledger, origin)?.is_none() {
-        let evidence = "it has lost its end, and with that the record of an erasure".into();
-        Halt::HistoryLost { evidence }.store(&**ledger, origin)?;
-        history.status = Status::HistoryLost;
-    }
+    history.halt_if_erasure_is_lost()?;
     mended.extend(content::mend(&history, saved.files())?);
 
     recheck_erasures(&**ledger)?;

@@ -34,6 +34,7 @@ use crate::{
         tail::Tail,
         tip::Tip,
     },
+    pepper::Pepper,
     secrets,
     segment::{
         Segment,
@@ -98,19 +99,19 @@ pub struct Writer {
 
 impl Writer {
     /// Opens a ledger, and recovers from a crash if there was one. Refuses one whose
-    /// governance or tail's log is damaged, or whose tail's content is cut short.
+    /// governance or tail's log is damaged.
     pub fn open(disk: Arc<dyn Disk>, options: WriterOptions) -> Result<Self> {
-        let Opened { history, tail: replayed, .. } =
+        let Opened { mut history, tail: replayed, .. } =
             open(disk.clone(), Access::Writer, Timeline::Last)??;
         let first = history.tail_start();
         let files = history.files().clone();
-        let fault = history.fault_under_new_records(replayed.reach.end.content)?;
+        let fault = history.fault_in_governance()?;
         let tip = match (fault, &replayed.tip) {
             (None, Some(tip)) => tip.clone(),
             (Some(fault), _) => return Err(Error::from(fault).at("refusing to append")),
             (None, None) => return Err(Error::damaged("refusing to append: the chain is broken")),
         };
-        history.remove_later_marker()?;
+        history.halt_if_erasure_is_lost()?;
         for stale in numbered(&*disk, INDEXES, ".index")?.into_iter().filter(|at| *at >= first) {
             disk.remove(&index_name(stale))?;
         }
@@ -135,6 +136,9 @@ impl Writer {
         };
         files.close_content(first);
         writer.history.store_erased_indexes()?;
+        if let Some(key) = &writer.log_secret {
+            Pepper::adopt(&writer.history, key)?;
+        }
         if writer.obstacle().is_none() {
             if !writer.is_signed() {
                 writer.history.seal = Some(writer.sign()?);

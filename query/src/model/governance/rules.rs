@@ -56,17 +56,32 @@ fn is_blank_reason(header: &Header, details: Option<&Details>) -> bool {
     header.kind() == Kind::Erasure && details.is_some_and(|details| details.note.trim().is_empty())
 }
 
+fn check_canonical(id: &str) -> Result<(), Denial> {
+    match canonical_id(id) {
+        Cow::Borrowed(_) => Ok(()),
+        Cow::Owned(canonical) => invalid(format!(
+            "the id {id:?} has spaces around it or is in another Unicode form; write {canonical:?}"
+        )),
+    }
+}
+
+/// Refuses a policy that does not parse, or has a rule or a guard for an id that no record can have.
+fn check_policy(text: &str) -> Result<(), Denial> {
+    if let Err(error) = Policy::parse(text) {
+        return invalid(format!("the policy, {error}"));
+    }
+    let file: toml::Table = text.parse().unwrap_or_default();
+    let entries = file.values().filter_map(toml::Value::as_array).flatten();
+    let ids = entries.flat_map(|entry| ["agent", "class", "environment"].map(|it| entry.get(it)));
+    ids.flatten().filter_map(toml::Value::as_str).try_for_each(check_canonical)
+}
+
 /// Refuses an id that would look like another, and be matched by no rule or freeze for that one.
 ///
 /// The fold does not check this, as the first release stored such ids. Holds, erasures and masked
 /// copies may still name them.
 fn check_spelling(header: &Header) -> Result<(), Denial> {
-    let check = |id: &String| match canonical_id(id) {
-        Cow::Borrowed(_) => Ok(()),
-        Cow::Owned(canonical) => invalid(format!(
-            "the id {id:?} has spaces around it or is in another Unicode form; write {canonical:?}"
-        )),
-    };
+    let check = |id: &String| check_canonical(id);
     match header.governance_body() {
         _ if header.copy_of().is_some() => Ok(()),
         Some(Body::Enrolment(key)) => key.agents.iter().chain([&key.run]).try_for_each(check),
@@ -85,9 +100,7 @@ pub fn check_content(header: &Header, details: Option<&Details>) -> Result<(), D
         _ if is_unexplained_override(header, details) => invalid("an override needs a reason"),
         _ if is_blank_reason(header, details) => invalid("an erasure's reason is blank"),
         _ if header.kind() != Kind::Policy => Ok(()),
-        Some(details::Body::Policy(policy)) => Policy::parse(&policy.toml)
-            .map(drop)
-            .or_else(|error| invalid(format!("the policy, {error}"))),
+        Some(details::Body::Policy(policy)) => check_policy(&policy.toml),
         _ => invalid("a policy record needs the policy's text"),
     }
 }

@@ -38,6 +38,8 @@ _GAP = b"\0"
 # Takes the index of a record that an excerpt does not show. No erasure or filter is about it.
 _UNSHOWN = Record(pb.Header(kind=pb.KIND_RECOVERY), 0, [])
 _IDS = ("agent", "run", "class", "environment")
+# An hour. Honest clocks are set back by less.
+_CLOCK_STEP_MAX = 3600 * 10**6
 _FILTER_TYPES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys([*_IDS, "resource"], (str, NoneType)),
     **dict.fromkeys(["since", "until"], (int, NoneType)),
@@ -214,39 +216,66 @@ def _reads_content(wanted: dict[str, Any]) -> bool:
     return wanted.get("resource") is not None or wanted.get("opaque", False)
 
 
+def _sound_times(records: list[Record], wanted: dict[str, Any], now: int) -> dict[int, int]:
+    """For each record whose ledger time cannot be right, by index, the last time that can."""
+    named = [name for name in ("agent", "run") if wanted.get(name) is not None]
+    corrected = {}
+    latest = None
+    for index, record in enumerate(records):
+        header = record.header
+        is_named = all(wanted[name] == getattr(header, name) for name in named)
+        is_shown = not named or index == 0 or (is_named and not is_governance(header))
+        if not is_shown or is_masked_copy(header):
+            continue
+        time = record.ledger_time
+        is_behind = latest is not None and latest - time > _CLOCK_STEP_MAX
+        if not is_behind and time - now <= _CLOCK_STEP_MAX:
+            latest = time if latest is None else max(latest, time)
+        elif latest is not None:
+            corrected[index] = latest
+    return corrected
+
+
 def _check_selection(
-    records: list[Record], governance: Governance, wanted: dict[str, Any], version: int
+    records: list[Record], governance: Governance, wanted: dict[str, Any], version: int, now: int
 ) -> int:
     """Checks that the bundle carries what its filter selects. Returns the count of actions."""
     by_content = _reads_content(wanted)
     is_filtered = by_content or any(wanted.get(it) is not None for it in (*_IDS, "since", "until"))
 
+    sound_times = _sound_times(records, wanted, now)
+
     def has_ids(record: Record) -> bool:
         return all(wanted.get(name) in (None, getattr(record.header, name)) for name in _IDS)
 
-    def is_in_window(record: Record) -> bool:
+    def is_in_window(index: int) -> bool:
+        record = records[index]
         since, until = wanted.get("since"), wanted.get("until")
         times = [record.header.time or record.ledger_time]
         if version >= 2 and not is_masked_copy(record.header):
-            times.append(record.ledger_time)
+            times += [record.ledger_time, sound_times.get(index, record.ledger_time)]
         return any((since is None or it >= since) and (until is None or it < until) for it in times)
 
-    def passes(record: Record) -> bool:
-        return not by_content and has_ids(record) and is_in_window(record)
+    def passes(index: int) -> bool:
+        return not by_content and has_ids(records[index]) and is_in_window(index)
 
-    of_actions = [it for it in records if it.header.action and not is_governance(it.header)]
+    of_actions = {
+        index: it
+        for index, it in enumerate(records)
+        if it.header.action and not is_governance(it.header)
+    }
     if by_content:
-        chosen = {it.ids for it in of_actions if any(it.carried)}
+        chosen = {it.ids for it in of_actions.values() if any(it.carried)}
     else:
-        chosen = {it.ids for it in of_actions if has_ids(it)}
-        chosen &= {it.ids for it in of_actions if is_in_window(it)}
+        chosen = {it.ids for it in of_actions.values() if has_ids(it)}
+        chosen &= {it.ids for index, it in of_actions.items() if is_in_window(index)}
     with_runs = chosen | {(agent, run, "") for agent, run, _ in chosen}
     for index, record in enumerate(records):
         if is_governance(record.header):
             is_selected = record.header.kind != pb.KIND_EXPORT
             may_be_withheld = version >= 2 and is_filtered and record.header.kind != pb.KIND_POLICY
         else:
-            is_selected = record.ids in with_runs or passes(record)
+            is_selected = record.ids in with_runs or passes(index)
             may_be_withheld = False
         for number, is_carried in enumerate(record.carried):
             if may_be_withheld and not is_carried:
@@ -335,7 +364,7 @@ def _verify(bundle: memoryview, trust: str, held: str | None) -> Verdict:
     ):
         raise BundleError("the records are not the checkpoint's")
     _require(governance.log_keys[-1] == log_key, "the records name another log key")
-    rows = _check_selection(replay.records, governance, wanted, version)
+    rows = _check_selection(replay.records, governance, wanted, version, manifest["time"])
     _require(rows == manifest["rows"], "the manifest miscounts the actions")
     if held is not None:
         _check_held(held, governance.log_keys, leaf_hashes)

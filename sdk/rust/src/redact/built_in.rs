@@ -5,9 +5,10 @@ use std::ops::Range;
 use regex::bytes::{Captures, Regex};
 
 use super::{
-    blocks, margins,
+    blocks,
+    margins::{self, Stripped},
     marker::Span,
-    names,
+    names, rows,
     rules::{self, Check, Patterns, Rule},
     tables,
     values::{self, Value},
@@ -27,6 +28,7 @@ pub(super) fn find(text: &str, is_wanted: impl Fn(&Rule) -> bool, spans: &mut Ve
             (Check::Assignment, _) => find_assigned(text, pattern, spans),
             // For these patterns, `is_match` falls back on a far slower engine than `find` does.
             (Check::Block | Check::Kubernetes, _) if pattern.find(text.as_bytes()).is_none() => {}
+            (Check::Rows, _) => rows::find(text, pattern, spans),
             (Check::Block, _) => blocks::find_in_yaml(text, spans),
             (Check::Kubernetes, _) => blocks::find_in_kubernetes(text, spans),
             (_, None) => find_matches(text, 0..text.len(), rule, pattern, spans),
@@ -39,18 +41,30 @@ pub(super) fn find(text: &str, is_wanted: impl Fn(&Rule) -> bool, spans: &mut Ve
     }
 }
 
-/// Adds the secrets whose context shows only without the margins of `grep` or of a diff.
+/// Adds the secrets that show only without colour codes, or without the margins of `grep` or of a
+/// diff.
 pub(super) fn find_behind_margins(text: &str, spans: &mut Vec<Span<'_>>) {
+    let Some(plain) = margins::without_colours(text) else { return find_in_lines(text, spans) };
+    let mut found = Vec::new();
+    find(&plain.text, |_| true, &mut found);
+    find_in_lines(&plain.text, &mut found);
+    spans.extend(in_source(&plain, found));
+}
+
+fn find_in_lines(text: &str, spans: &mut Vec<Span<'_>>) {
     use Check::{Block, Context, Kubernetes, Table, WeakContext};
     let reads_context =
         |rule: &Rule| matches!(rule.check, Context | WeakContext | Block | Kubernetes | Table);
     for stripped in margins::strip(text) {
         let mut found = Vec::new();
         find(&stripped.text, reads_context, &mut found);
-        for Span { range, kind } in found.into_iter().filter(|span| !span.range.is_empty()) {
-            spans.push(Span { range: stripped.source_of(&range), kind });
-        }
+        spans.extend(in_source(&stripped, found));
     }
+}
+
+fn in_source<'a>(stripped: &Stripped, found: Vec<Span<'a>>) -> impl Iterator<Item = Span<'a>> {
+    let found = found.into_iter().filter(|span| !span.range.is_empty());
+    found.map(|Span { range, kind }| Span { range: stripped.source_of(&range), kind })
 }
 
 fn find_matches(

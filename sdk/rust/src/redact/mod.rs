@@ -12,6 +12,7 @@ mod names;
 mod own;
 mod records;
 mod redactor;
+mod rows;
 mod rules;
 mod salt;
 mod stand_ins;

@@ -32,6 +32,9 @@ const JSON_VALUES_MAX: usize = 32 << 10;
 /// The fields that hold a name and its value, in small letters.
 const NAME_FIELDS: [&str; 3] = ["name", "key", "parameterkey"];
 const VALUE_FIELDS: [&str; 2] = ["value", "parametervalue"];
+/// The fields in which a browser's tool names an input, and gives what to type there.
+const INPUT_FIELDS: [&str; 3] = ["element", "selector", "locator"];
+const TYPED_FIELDS: [&str; 2] = ["text", "value"];
 
 static OF_PROCESS: LazyLock<Result<Redactor>> =
     LazyLock::new(|| Own::of_process().map(Redactor::with));
@@ -152,9 +155,13 @@ impl Redactor {
             }
             Value::Object(fields) => {
                 let paired = self.paired_name(name, fields);
+                let is_typing = !self.is_stable && types_a_password(fields);
                 for (mut name, mut value) in std::mem::take(fields) {
-                    let is_paired = paired.is_some() && is_one_of(&name, &VALUE_FIELDS);
-                    let known_as = paired.as_ref().filter(|_| is_paired).unwrap_or(&name);
+                    let known_as = match &paired {
+                        _ if is_typing && is_one_of(&name, &TYPED_FIELDS) => "password",
+                        Some(paired) if is_one_of(&name, &VALUE_FIELDS) => paired.as_str(),
+                        _ => name.as_str(),
+                    };
                     has_changed |= self.value(known_as, &mut value);
                     has_changed |= self.named("", &mut name);
                     fields.insert(name, value);
@@ -233,6 +240,11 @@ impl Redactor {
     fn is_stand_in(&self, text: &str, range: &Range<usize>) -> bool {
         !self.is_stable && stand_ins::is_stand_in(text, range)
     }
+}
+
+fn types_a_password(fields: &Map<String, Value>) -> bool {
+    let inputs = fields.iter().filter(|(field, _)| is_one_of(field, &INPUT_FIELDS));
+    inputs.filter_map(|(_, it)| it.as_str()).any(|it| it.to_ascii_lowercase().contains("password"))
 }
 
 fn is_one_of(field: &str, fields: &[&str]) -> bool {

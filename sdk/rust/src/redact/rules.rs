@@ -28,6 +28,7 @@ pub(super) enum Check {
     WeakContext,
     Block,
     Table,
+    Rows,
     Kubernetes,
 }
 

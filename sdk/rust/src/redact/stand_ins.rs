@@ -19,9 +19,11 @@ pub(super) fn is_stand_in(text: &str, range: &Range<usize>) -> bool {
 /// Whether a value is written for its reader to replace, as `sk-...` and `your_key` are.
 fn is_placeholder(value: &str) -> bool {
     let lower = value.to_ascii_lowercase();
-    if SETTINGS_AND_TYPES.contains(&&lower[..]) {
+    if SETTINGS_AND_TYPES.contains(&&lower[..]) || matches!(value, "PASSWORD" | "PASS" | "TOKEN") {
         return true;
     }
+    // An unquoted value ends at the space of `<your key>`.
+    let lower = lower.trim_start_matches('<');
     if !lower.chars().all(|c| c.is_ascii_lowercase() || "_-. *…".contains(c)) {
         return false;
     }

@@ -26,6 +26,9 @@ _JSON_VALUES_MAX = 32 << 10
 # The fields that hold a name and its value.
 _NAME_FIELDS = ("name", "key", "parameterkey")
 _VALUE_FIELDS = ("value", "parametervalue")
+# The fields in which a browser's tool names an input, and gives what to type there.
+_INPUT_FIELDS = ("element", "selector", "locator")
+_TYPED_FIELDS = ("text", "value")
 # Spaces, also those of no width.
 _AROUND_IDS = " \xa0\u1680\u2028\u2029\u202f\u205f\u2060\u3000\ufeff" + "".join(
     map(chr, range(0x2000, 0x200C))
@@ -128,11 +131,11 @@ class Redactor:
         if isinstance(value, str):
             return self.named(name, value)
         if isinstance(value, dict):
-            paired = _paired_name(name, value)
+            known_as = dict.fromkeys(_VALUE_FIELDS, _paired_name(name, value))
+            if _types_a_password(value):
+                known_as |= dict.fromkeys(_TYPED_FIELDS, "password")
             return {
-                self.text(field): self._value(
-                    paired if paired and field.lower() in _VALUE_FIELDS else field, each
-                )
+                self.text(field): self._value(known_as.get(field.lower()) or field, each)
                 for field, each in value.items()
             }
         if type(value) is int:
@@ -169,6 +172,11 @@ def _paired_name(own_name: str, fields: dict[str, Any]) -> str | None:
     given = [name for field, name in fields.items() if field.lower() in _NAME_FIELDS]
     all_names = [name for name in (*given, own_name) if isinstance(name, str)]
     return next((name for name in all_names if names.kind_of(name.encode())), None)
+
+
+def _types_a_password(fields: dict[str, Any]) -> bool:
+    inputs = [name for field, name in fields.items() if field.lower() in _INPUT_FIELDS]
+    return any(isinstance(name, str) and "password" in name.lower() for name in inputs)
 
 
 def _replace(text: bytes, spans: list[Span]) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Container, Iterator
 from typing import Any
 
-from . import blocks, margins, names, tables
+from . import blocks, margins, names, rows, tables
 from .names import Span
 from .rules import Check, Rule, candidates
 
@@ -24,6 +24,8 @@ def find(text: bytes, checks: Container[Check] = frozenset(Check)) -> Iterator[S
             continue
         if rule.check is Check.ASSIGNMENT:
             yield from _find_assigned(text, rule)
+        elif rule.check is Check.ROWS:
+            yield from rows.find(text, rule.pattern)
         elif rule.check in _LAYOUTS:
             if rule.pattern.search(text):
                 yield from _LAYOUTS[rule.check](text)
@@ -35,7 +37,17 @@ def find(text: bytes, checks: Container[Check] = frozenset(Check)) -> Iterator[S
 
 
 def find_behind_margins(text: bytes) -> Iterator[Span]:
-    """The secrets whose context shows only without the margins of `grep` or of a diff."""
+    """The secrets that show only without colour codes, or the margins of `grep` or of a diff."""
+    plain = margins.without_colours(text)
+    if plain is None:
+        yield from _find_in_lines(text)
+        return
+    for span in (*find(plain.text), *_find_in_lines(plain.text)):
+        if span.start < span.end:
+            yield plain.source_of(span)
+
+
+def _find_in_lines(text: bytes) -> Iterator[Span]:
     for stripped in margins.strip(text):
         for span in find(stripped.text, {Check.CONTEXT, Check.WEAK_CONTEXT, *_LAYOUTS}):
             if span.start < span.end:

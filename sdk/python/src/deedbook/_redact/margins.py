@@ -1,4 +1,4 @@
-"""Takes the margins of `grep` and of a diff off lines, so that rules see them as in their file."""
+"""Takes off colour codes and the margins of `grep` and of a diff, so that rules see a file."""
 
 import bisect
 import itertools
@@ -13,6 +13,8 @@ _LINE_END = re.compile(rb"\n|\\n")
 _NUMBERED = re.compile(rb"[^\s:+-][^\s:]*(?::\d+:|-\d+-)|\d+[:-]")
 # `file.yml:` and `file.yml-`.
 _PATH = re.compile(rb"((?:[\w./][^\s:]*)?\.\w+)[:-]")
+# A terminal's colour code, perhaps escaped as in JSON. `grep` ends each with `ESC[K`.
+_COLOUR = re.compile(rb"(?:\x1b|(?<!\\)\\+u001[bB])\[[0-9;]*[mK]")
 # Its group is the side of a diff that alone has the line. A line of dashes and a list have no sign.
 _SIGN = re.compile(rb"(?P<old>-(?=---)|-(?!--| [!-\xff])|< )|(?P<new>\+|> )| |")
 
@@ -34,6 +36,15 @@ class Stripped:
         return self._lines[position].start + at - self._starts[position]
 
 
+def without_colours(text: bytes) -> Stripped | None:
+    """The text without its colour codes, unless it has none."""
+    codes = [code.span() for code in _COLOUR.finditer(text)]
+    if not codes:
+        return None
+    between = itertools.pairwise([(0, 0), *codes, (len(text), len(text))])
+    return Stripped(Piece(start, text[start:end]) for (_, start), (end, _) in between)
+
+
 def strip(text: bytes) -> Iterator[Stripped]:
     """What `text` shows behind its margins: nothing if it has none, and each side of a diff."""
     shown = _whole_lines(text)
@@ -42,7 +53,7 @@ def strip(text: bytes) -> Iterator[Stripped]:
     lines = [line.slice(_grep_margin(shown, position)) for position, line in enumerate(shown)]
     if lines != shown:
         yield Stripped(lines)
-    if _is_diff(lines):
+    if any(line.text.startswith(b"@@") or _sign(line)[0] for line in lines):
         signs = [_sign(line) for line in lines]
         for wanted in ("old", "new"):
             yield Stripped(
@@ -79,10 +90,3 @@ def _grep_margin(lines: list[Piece], position: int) -> int:
         return numbered.end()
     own = path(position)
     return len(own) + 1 if own and own in (path(position - 1), path(position + 1)) else 0
-
-
-def _is_diff(lines: list[Piece]) -> bool:
-    """A dash here and there is more likely a list's."""
-    sides = [_sign(line)[0] for line in lines]
-    has_hunks = any(line.text.startswith(b"@@") for line in lines)
-    return has_hunks or "new" in sides or ("old", "old") in itertools.pairwise(sides)

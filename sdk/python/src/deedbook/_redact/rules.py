@@ -32,6 +32,7 @@ class Check(enum.Enum):
     WEAK_CONTEXT = "weak-context"
     BLOCK = "block"
     TABLE = "table"
+    ROWS = "rows"
     KUBERNETES = "kubernetes"
 
 
@@ -58,7 +59,8 @@ def words(name: str) -> tuple[bytes, ...]:
     return tuple(word.encode() for word in FILE["words"][name])
 
 
-def _compile(pattern: str) -> Any:
+def compile_pattern(pattern: str) -> Any:
+    """Compiles a pattern bytewise, with the file's fragments."""
     while "{{" in pattern:
         pattern = re.sub(r"{{(\w+)}}", lambda used: FILE["fragments"][used[1]], pattern)
     return re2.compile(pattern.encode(), _BYTEWISE)
@@ -67,8 +69,8 @@ def _compile(pattern: str) -> Any:
 @functools.cache
 def _rule_at(position: int) -> Rule:
     rule = FILE["rule"][position]
-    within = _compile(rule["within"]) if "within" in rule else None
-    return Rule(rule["kind"], Check(rule["check"]), _compile(rule["pattern"]), within)
+    within = compile_pattern(rule["within"]) if "within" in rule else None
+    return Rule(rule["kind"], Check(rule["check"]), compile_pattern(rule["pattern"]), within)
 
 
 def candidates(text: bytes) -> Iterator[Rule]:

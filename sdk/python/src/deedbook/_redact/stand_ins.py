@@ -17,7 +17,7 @@ _END_OF_ARGUMENT = re.compile(rb" *[,)}]")
 def is_stand_in(text: bytes, start: int, end: int) -> bool:
     """Whether what a built-in rule found there is no secret after all."""
     value = text[start:end]
-    if _is_placeholder(value.lower()) or _CONCATENATION.match(value):
+    if _is_placeholder(value) or _CONCATENATION.match(value):
         return True
     # A variable that holds the secret, as in `fields["password"] = userPassword`.
     is_in_code = (
@@ -30,8 +30,10 @@ def is_stand_in(text: bytes, start: int, end: int) -> bool:
 
 def _is_placeholder(value: bytes) -> bool:
     """Whether a value is written for its reader to replace, as `sk-...` and `your_key` are."""
-    if value in _SETTINGS_AND_TYPES:
+    if value.lower() in _SETTINGS_AND_TYPES or value in (b"PASSWORD", b"PASS", b"TOKEN"):
         return True
+    # An unquoted value ends at the space of `<your key>`.
+    value = value.lower().lstrip(b"<")
     if not _NO_DIGITS.fullmatch(value):
         return False
     words = set(re.split(rb"[_. -]", value))
