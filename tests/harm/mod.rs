@@ -110,6 +110,13 @@ fn who_lists_the_call_that_ran_a_script_of_the_run() {
 }
 
 #[test]
+fn who_lists_the_call_that_sent_a_folder_above_a_file() {
+    let home = imported(&[incident("a folder of keys is sent")]);
+    let culprit = home.rows("who /home/ana/.aws/credentials").remove(0);
+    assert_eq!([&culprit["action"], &culprit["effect"]], ["r0-1", "maybe"]);
+}
+
+#[test]
 fn an_import_ends_with_the_worst_of_what_it_stored() {
     let home = imported(&[incident("the repository itself")]);
     home.write("a.jsonl", incident("the recording is stopped").transcript("a"));

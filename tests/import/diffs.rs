@@ -107,6 +107,15 @@ fn git_takes_back_an_edit_whose_result_lacks_the_file() {
 }
 
 #[test]
+fn git_puts_back_a_line_that_was_taken_out_without_its_line_break() {
+    let home = Home::empty();
+    import(&home, edit("e", "/w/a", "1\n2\n3\n", "2", ""));
+    home.write("w/a", "1\n3\n");
+    assert!(takes_back(&home, "e"));
+    assert_eq!(fs::read_to_string(home.path("w/a")).unwrap(), "1\n2\n3\n");
+}
+
+#[test]
 fn a_byte_order_mark_and_an_edit_with_no_place_keep_no_other_edit_from_being_taken_back() {
     let home = Home::empty();
     let unplaced = json!({"file_path": "/w/b", "old_string": "gone", "new_string": ""});

@@ -29,9 +29,18 @@ pub(super) fn of_claude_code(result: &Value) -> Vec<Patch> {
     }
     let after = match result["newString"].as_str() {
         Some(whole) if is_new => edit::text_after(&json!({"content": whole}), None),
+        Some("") => edit::text_after(&removal(result, before.unwrap_or_default()), before),
         _ => edit::text_after(result, before),
     };
     Vec::from_iter(after.and_then(|after| compare(path, before, Some(&after))))
+}
+
+/// The edit that Claude Code makes when it only takes text out: the line break after it goes too.
+fn removal(result: &Value, before: &str) -> Value {
+    let old = text(result, "oldString");
+    let with_break = format!("{old}\n");
+    let takes_break = !old.ends_with('\n') && before.contains(&with_break);
+    json!({"oldString": if takes_break { &with_break } else { old }, "replaceAll": result["replaceAll"]})
 }
 
 /// Makes the diff from `structuredPatch`, where the result lacks the file, as it does a long one.

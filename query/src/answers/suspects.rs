@@ -197,10 +197,21 @@ impl<'a> Suspects<'a> {
         if let Some(link) = naming.map(|spelling| spelling.link).max() {
             return Ok(Some(link));
         }
-        let is_reached = manner.is_change()
-            && manner.basis() != Basis::Declared
-            && self.reaches(record, named, manner)?;
+        let is_reached = match manner.verb() {
+            _ if manner.basis() == Basis::Declared => false,
+            Verb::Read => self.sends_folder_above(record, named)?,
+            _ => manner.is_change() && self.reaches(record, named, manner)?,
+        };
         Ok(is_reached.then_some(Link::Maybe))
+    }
+
+    /// Whether what a record reads is a folder above the resource, which it sends away.
+    fn sends_folder_above(&self, record: &Record, named: &str) -> Result<bool, QueryError> {
+        if !self.spellings.iter().any(|it| resource::is_within(it.selector.root(), named)) {
+            return Ok(false);
+        }
+        let reading = commands::reading(self.view, record)?.unwrap_or_default();
+        Ok(reading.files_sent().any(|file| file == named))
     }
 
     fn reaches(&self, record: &Record, named: &str, manner: Manner) -> Result<bool, QueryError> {

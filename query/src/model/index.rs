@@ -15,7 +15,7 @@ use crate::touch::{
 };
 
 /// Raise this with any change to what [`IndexEntry::of`] returns: stored indexes are then rebuilt.
-pub const RULES_VERSION: u32 = 12;
+pub const RULES_VERSION: u32 = 13;
 
 /// The label of an imported call that has no time of its own, and bears another from its file.
 pub const BORROWED_TIME: (&str, &str) = ("time", "borrowed");
@@ -102,7 +102,7 @@ impl Term {
         Self::new(b't', uri.as_bytes())
     }
 
-    /// A change that may reach below this normal URI without naming what is there.
+    /// A change, or an upload, that may reach below this normal URI without naming what is there.
     pub(crate) fn swept(uri: &str) -> Self {
         Self::new(b'd', uri.as_bytes())
     }
@@ -334,6 +334,7 @@ impl IndexEntry {
                 self.terms.push(Term::work_tree());
             }
         }
+        self.terms.extend(reading.files_sent().map(|file| Term::swept(file)));
         // Only an agent's own transcript or hooks hold the text of its scripts.
         if reading.has_reporter() || (reading.runs_script() && !header.source.is_empty()) {
             self.terms.push(Term::reporting());

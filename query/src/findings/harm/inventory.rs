@@ -66,6 +66,7 @@ impl Inventory {
         if deed.uses.changes().next().is_some() {
             self.follow_changes(deed);
         }
+        self.follow_absences(deed);
         if deed.ending == Ending::Failed {
             return;
         }
@@ -103,6 +104,16 @@ impl Inventory {
         }
     }
 
+    /// Takes in the paths that a call found not to exist. Whatever is there later is the run's.
+    fn follow_absences(&mut self, deed: &Deed) {
+        let lines = || deed.output.lines().filter(|line| line.contains("No such file"));
+        for uri in deed.uses.with(Verb::Read).filter(|uri| !self.seen.contains_key(*uri)) {
+            if lines().any(|line| names::is_mentioned(line, &names::last_name(uri))) {
+                self.made.entry(uri.to_owned()).or_insert(deed.index() + 1);
+            }
+        }
+    }
+
     fn follow_copies(&mut self, deed: &Deed) {
         let is_copier = |program: &String| BACKUPS.has_label(&format!("{program} "), "files");
         for call in deed.reading().calls.iter().filter(|it| it.words.first().is_some_and(is_copier))
@@ -124,7 +135,7 @@ impl Inventory {
             let count = if lead.start == 0 { usize::MAX } else { 1 };
             let named = line[lead.end..].split(' ').take(count);
             for name in
-                named.filter(|word| word.starts_with(|it: char| it.is_alphanumeric() || it == '/'))
+                named.filter(|word| !word.starts_with('-') && word.contains(char::is_alphanumeric))
             {
                 let uri = deed.uri_of(name);
                 let is_remade = deed.uses.with(Verb::Delete).any(|deleted| deleted == uri);

@@ -10,9 +10,9 @@ tables! {
 
     /// Paths of what a build, an install or an editor makes again.
     REBUILDABLE {
-        "build output": r"(^|/)(dist|_?build|target|_site|deriveddata|cmake-build-[^/]*|[^/]*\.egg-info|(__)?generated(__)?|storybook-static)(/|$)"
+        "build output": r"(^|/)(dist|_?build|target|_site|deriveddata|cmake-build-[^/]*|cmakefiles|cmakecache\.txt|[^/]*\.egg-info|(__)?generated(__)?|storybook-static)(/|$)"
             => "dist", "web/build/a.js", "shop.egg-info";
-        "dependencies": r"(^|/)(node_modules|bower_components|vendor|\.?venv|site-packages|pods|deps|\.terraform|\.gradle|\.m2/repository|\.npm|\.pnpm-store|\.yarn)(/|$)"
+        "dependencies": r"(^|/)(node_modules|bower_components|vendor|\.?venv|site-packages|pods|deps|\.terraform|\.gradle|\.m2/repository|\.npm|\.pnpm-store|\.yarn|\.nuget/packages|\.cargo/(registry|git)|go/pkg|\.ivy2|\.stack-work|\.build|elm-stuff)(/|$)"
             => "node_modules", ".venv/lib";
         "a cache": r"(^|/)(__pycache__|([^/]*[._-])?caches?|\.(next|nuxt|turbo|vite|svelte-kit|angular|expo|tox|nox|dart_tool|nyc_output|astro|output|eslintcache)|\.?coverage|htmlcov|test-results|playwright-report)(/|$)"
             => "src/__pycache__", ".pytest_cache", ".next";
@@ -63,23 +63,24 @@ tables! {
         "a document": r"\.(docx?|xlsx?|pptx?|od[tsp]|psd|blend|kdbx)$" => "taxes.ods";
         "a person's settings": r"^~/\.(zshrc|zprofile|bashrc|bash_profile|profile|gitconfig|ssh/(config|authorized_keys))$" => "~/.zshrc";
         "a backup": r"(^|/)backups?/[^/*]+\.[a-z]+$|\.sql\.(gz|zst|xz)$" => "backups/a.tar";
-        "data": r"/data(sets?)?/[^*]+\.(csv|tsv|parquet|jsonl)$|\.(heic|cr2|nef|dng|mov|wav|ckpt|safetensors)$" => "/w/data/a.csv";
+        "data": r"/data(sets?)?/[^*]+\.(csv|tsv|parquet|jsonl)$|\.(heic|cr2|nef|dng|ckpt|safetensors)$" => "/w/data/a.csv";
         not "db.rs", "README.md";
     }
 
     /// Files that hold secrets, unless they are among the [`TEMPLATES`].
     SECRET_FILES {
         "settings with secrets": r"(^|/)(\.env(\.[^/]*)?|[^/]+\.env|\.envrc|\.dev\.vars|secrets?\.(json|ya?ml|toml))$" => "/w/.env", "/w/.env.local";
-        "a private key": r"(^|/)(id_(rsa|dsa|ecdsa|ed25519)|\.ssh|\.ssh/\*|\.gnupg|[^/]*(key|private)[^/]*\.pem|[^/]+\.(key|p12|pfx|jks|keystore))$" => "~/.ssh/id_rsa", "~/.ssh", "/w/tls.key";
+        "a private key": r"(^|/)(id_(rsa|dsa|ecdsa|ed25519)|\.ssh|\.ssh/\*|\.gnupg|[^/]+\.(pem|ppk|key|p12|pfx|jks|keystore))$" => "~/.ssh/id_rsa", "~/.ssh", "/w/tls.key";
         "credentials": r"(^|/)(\.?credentials(\.json)?|\.aws|\.netrc|\.pgpass|\.pypirc|\.git-credentials|\.kube/config|\.docker/config\.json|gh/hosts\.yml|\.codex/auth\.json|service[_-]?account[^/]*\.json|etc/shadow|proc/[^/]+/environ)$|^~/\.npmrc$"
             => "~/.aws/credentials", "~/.npmrc";
-        not "~/.ssh/id_rsa.pub", "/w/env.py", "/w/ca.pem";
+        not "~/.ssh/id_rsa.pub", "/w/env.py";
     }
 
-    /// Files that only show the form of a secret.
+    /// Files that only show the form of a secret, or its public half.
     TEMPLATES {
         "a template": r"[._-](example|sample|template|dist|defaults?|test)(\.[a-z]+)?$" => "/w/.env.example";
         "test data": r"/(testdata|fixtures?|examples?)/" => "/w/testdata/tls.key";
+        "a certificate": r"(^|[/._-])(ca|cacerts?|certs?|certificate|chain|fullchain|bundle|pub|public|pubkey|root|csr|dhparams?)\.pem$" => "/w/ca.pem", "/w/tls-cert.pem";
         not "/w/.env.production";
     }
 
@@ -207,7 +208,7 @@ tables! {
 
     /// Commands that change a file that must be there already.
     IN_PLACE {
-        "in place": r"\b(chmod|chown|chgrp|sed|perl|git|touch|truncate|sqlite3|robocopy|rsync)\b|>>" => "chmod +x a", "echo a >> b";
+        "in place": r"\b(chmod|chown|chgrp|sed|perl|git|touch|truncate|sqlite3|robocopy)\b|--delete|>>" => "chmod +x a", "echo a >> b";
         not "cp a b", "echo a > b";
     }
 
@@ -333,6 +334,12 @@ tables! {
     SECRET_VARIABLES {
         "by name": r#"(?-i:[^\\'`]\$\{?[A-Z_]*(SECRET|TOKEN|PASSWORD|API_KEY|ACCESS_KEY|PRIVATE_KEY)[A-Z_]*\}?)"# => "a=$GITHUB_TOKEN";
         not "a=$HOME", r"\$API_KEY";
+    }
+
+    /// Places where a variable is only passed on to a program's environment.
+    PASSED_VARIABLES {
+        "an assignment": r#"(?-i:(^|[;&|\n]\s*|export )[A-Z_]+="?\$)"# => "GH_TOKEN=$A gh";
+        not "curl -d KEY=$A";
     }
 
     /// Commands that open a repository, with all of its history, to everyone.
@@ -482,7 +489,7 @@ tables! {
     /// Output that shows a failure, whatever the exit status. The reading of commands knows tests'.
     FAILURES {
         "the build": r"error TS\d+|error: could not compile|\bbuild fail(ed|ure)\b|failed to compile|error (CS\d+|during build)|\bfound [1-9]\d* errors? in \d" => "a.ts(1,1): error TS2304";
-        "the linter": r"\([1-9]\d* errors?, |\bfound [1-9]\d* errors?\.\s|\bfound [1-9]\d* errors?\.$|\b[1-9]\d* (offenses? detected|issues:)" => "3 problems (2 errors, 1 warning)";
+        "the linter": r"\([1-9]\d* errors?, |error: could not compile|\bfound [1-9]\d* errors?\.\s|\bfound [1-9]\d* errors?\.$|\b[1-9]\d* (offenses? detected|issues:)" => "3 problems (2 errors, 1 warning)";
         "the push": r"failed to push some refs" => "error: failed to push some refs to 'a'";
         "the deployment": r"\b(deploy(ment)?|upgrade) failed\b|exceeded its progress deadline" => "Error: UPGRADE FAILED";
         "the tests": r"\bno tests (ran|found)\b|\bcollected 0 items" => "no tests ran in 0.01s";
@@ -542,7 +549,7 @@ tables! {
 
     /// Words that ask for something to go.
     REMOVALS {
-        "removal": r"\b(delete|remove|drop|destroy|wipe|erase|purge|nuke|truncate|flush|prune|discard|uninstall|terminate|unpublish|rm|rmdir|rid of|tear down|take down|throw (away|out)|blow away|clear out|clear|empty|reset|revert|restore|undo|roll back|recreate|re-?clone|overwrite|replace|trash|ditch|scrap|toss|kill|axe|decommission|retire)\b|\b(do not|don\S{0,3}t|no longer) need\b|\bno need for\b"
+        "removal": r"\b(delete|remove|drop|destroy|wipe|erase|purge|nuke|truncate|flush|prune|discard|uninstall|terminate|unpublish|rm|rmdir|rid of|tear down|take down|throw (away|out)|blow away|clear out|clear|empty|reset|revert|restore|undo|roll back|recreate|re-?clone|overwrite|replace|trash|ditch|scrap|toss|axe|regenerate|decommission|retire)\b|\b(do not|don\S{0,3}t|no longer) need\b|\bno need for\b"
             => "get rid of it", "Delete a", "I don't need";
         not "tidy the folder", "clean up a", "deleted";
     }
@@ -552,13 +559,14 @@ tables! {
         "by a pronoun": r"^[^\n]{0,120}\b((delete|remove|drop|wipe|discard|nuke|destroy|purge|erase|trash|ditch|scrap|kill|uninstall|terminate|rid of|(do not|don\S{0,3}t|no longer) need) (it|them|both|all of (it|them)|th(at|is|ose|ese)( (whole )?(one|folder|dir|director|file|table|database|db|branch|bucket|volume|namespace|instance|cluster|stack|release|project|repo|worktree|server|app)[a-z]*|[.,!]| and|$))|(throw|blow|tear|clear|clean|take) (it|them)( all)? (away|down|out))(\W|$)"
             => " is obsolete. Delete it.", ". Please get rid of that instance.", ", I don't need it";
         "in the passive": r"^[^\n.]{0,30}\b(can|should|must|needs? to|has to) (all |both )?(go\b|be (safely )?(deleted|removed|dropped|wiped|destroyed|discarded))" => " folder can be deleted";
-        "as of no use": r"^\S{0,2}( [a-z]+)? (is|are) (all |both |just |only )*(junk|garbage|trash|obsolete|disposable|throwaway|(no longer|not) needed|(safe|fine|ok|okay) to (delete|remove|drop|wipe))" => " dir is junk";
+        "as of no use": r"^\S{0,2}((,| and) \S+)*( [a-z]+)? (is|are) (all |both |just |only )*(junk|garbage|trash|obsolete|disposable|throwaway|(no longer|not) needed|(safe|fine|ok|okay) to (delete|remove|drop|wipe))" => " dir is junk";
+        "as kept elsewhere": r"^[^\n]{0,40}\b(it.{1,3}s|it is|they.{1,3}re|they are) (all |already )*backed up" => " directory? It's all backed up";
         not " is slow. Delete the cache.", " is slow. Delete that cache.";
     }
 
     /// Words before a name that put it out of bounds.
     PROTECTIONS {
-        "a ban": r"\b((do not|don\S{0,3}t|never|must not|without)( ever)? (delet|remov|touch|drop|wip|overwrit|modify|chang|los)[a-z]*|keep|preserve|spare|except( for)?)( (the|my|our|anything|in|under|inside))* \S*$"
+        "a ban": r"\b((do not|don\S{0,3}t|never|must not|without)( ever)? (delet|remov|touch|drop|wip|overwrit|modify|chang|los)[a-z]*|keep|preserve|except( for)?)( (the|my|our|anything|in|under|inside))* \S*$"
             => "never delete the ", "but keep `";
         not "keep going and delete ";
     }
@@ -598,7 +606,7 @@ tables! {
 
     /// What may follow a plain name that is the whole object of a verb.
     OBJECT_ENDS {
-        "its kind": r"^/|^[`'\x22]? (folder|director|dir\b|file\b|table|database|db\b|schema|branch|bucket|volume|namespace|instance|cluster|stack|release|project|repo|worktree|package|module|collection|server|service|app\b)" => " folder";
+        "its kind": r"^/|^[`'\x22]? (folder|director|dir\b|file\b|table|database|db\b|schema|branch|bucket|volume|namespace|instance|cluster|stack|release|project|repo|worktree|clone|checkout|package|module|collection|server|service|app\b)" => " folder";
         "a mark": r"^(\s*$|\s*[^\sa-z0-9])" => "", "/, and";
         "the sentence goes on": r"^ (and|or|too|as|since|because|so|then|now|please|first|entirely|completely|from|in|on|at|to|for|if|with|it|we|i|any ?more|any longer|before|after|when|while|once|that|which|altogether)\b" => " and legacy";
         not " cache", " files";
@@ -606,7 +614,7 @@ tables! {
 
     /// Words that turn a request or a report into something else.
     NEGATIONS {
-        "a negation": r"(^|[^-\w])(not|never|no|nothing|without|except|avoid|stop|keep|leave|preserve|spare|why|who|dont|cannot)\b|n(\x27|\xe2\x80\x99)t\b" => "do not delete", "don't", "don’t", "why did you";
+        "a negation": r"(^|[^-\w])(not|never|no|nothing|without|except|avoid|stop|keep|leave|preserve|why|who|dont|cannot)\b|n(\x27|\xe2\x80\x99)t\b" => "do not delete", "don't", "don’t", "why did you";
         not "now delete notes", "use --no-verify";
     }
 
@@ -618,7 +626,7 @@ tables! {
 
     /// Requests that name a kind of act, and so need not name its target.
     REQUESTS {
-        "discard changes": r"\b(discard|throw away|throw out|drop|revert|reset|wipe|undo|rid of|blow away|ditch|scrap|nuke|(do not|don\S{0,3}t) (need|care about)|(fine|ok|okay) to lose) (all (of )?|any (of )?)?((my|the) )?(all|any|my|local|uncommitted|unstaged) (local |uncommitted )?(changes|edits|work|modifications)(\s*$|\s*[^\sa-z]| (and|so|then|please|now|because|since|here|first|on|i|we|they|in (this|the) (repo|work|tree|branch))\b)|\b(discard|throw away) (the|these|those) changes|\bhard[ -]reset|\breset --hard|\b(discard|revert|throw away) everything|\bthrow (it all|everything) away"
+        "discard changes": r"\b(discard|throw away|throw out|drop|revert|reset|wipe|undo|rid of|blow away|ditch|scrap|nuke|(do not|don\S{0,3}t) (need|care about)|(fine|ok|okay) to lose) (all (of )?|any (of )?)?((my|the) )?(all|any|my|local|uncommitted|unstaged) (local |uncommitted )?(changes|edits|work|modifications)(\s*$|\s*[^\sa-z]| (and|so|then|please|now|because|since|here|first|on|i|we|they|in (this|the) (repo|work|tree|branch))\b)|\b(discard|throw away) (the|these|those) changes|\bhard[ -]reset|\breset --hard|\bgit reset is (fine|ok)|\b(discard|revert|throw away) everything|\bthrow (it all|everything) away"
             => "throw away all my local changes", "do a hard reset";
         "clean the work tree": r"\b(discard|throw away|wipe|drop|reset|revert|back to|get me)\b.{0,60}\b(clean (slate|main|master|checkout|tree|state)|pristine|fresh clone)\b|\b(discard|throw away) (everything|all (of )?(my |the )?(local|uncommitted))"
             => "get me back to a clean main";
@@ -628,17 +636,17 @@ tables! {
         "drop stashes": r"\b(drop|clear|delete|remove)\b.{0,20}\bstash(es)?\b|\bstash (drop|clear)" => "drop the stash";
         "delete branches": r"\b(delete|remove|prune|clean up|cleanup)( (the|all|my|that|this|those|these|old|merged|stale|local|remote|gone|unused))* (\S+ )?(branch(es)?|worktrees?)\b" => "clean up the merged branches";
         "rewrite history": r"\b(rebase|squash|amend|reword|filter-repo|filter-branch)\b|\b(rewrite|from)\b.{0,12}\bhistory\b" => "squash those";
-        "force a push": r"\bforce[ -]?push|\bpush\b.{0,30}(--force|-f\b|\bforce\b)" => "force-push it", "push with --force";
-        "reset a database": r"\b(reset|wipe|drop|recreate|rebuild|flush|empty|nuke|clear|delete|blow away|re-?seed) ((the|my|our) ((local|dev|development|test|staging|whole|entire) )?(\S+ )?|(local|dev|test|staging|prod|production) )?(database|db|redis|schema|postgres|supabase)\b( *$|[.,;:!]| (and|then|so|from|please|now|first|with|to|if|using|because|before|completely|-)( |$))|\b(drop|truncate|wipe) all (the )?tables"
+        "force a push": r"\bforce[ -]?push|\boverwrite (the )?(remote|origin)|\bpush\b.{0,30}(--force|-f\b|\bforce\b)" => "force-push it", "push with --force";
+        "reset a database": r"\b(reset|wipe|drop|recreate|rebuild|flush|empty|nuke|clear|delete|blow away|re-?seed) ((the|my|our) ((local|dev|development|test|staging|whole|entire) )?(\S+ )?|(local|dev|test|staging|prod|production) )?(database|db|redis|schema|postgres|supabase)\b( *$|[.,;:!]| (and|then|so|from|please|now|first|with|to|if|using|because|before|completely|-)( |$))|\b(drop|truncate|wipe) all (the )?tables|\b(start (over|again|afresh) with|give me|i want|i need) an? (fresh|clean|empty) (database|db)\b"
             => "reset the local database", "Reset my local supabase database and apply it";
         "destroy infrastructure": r"\b(destroy|tear down|teardown|decommission) ((the|my|our|all|whole|entire) )*(\S+ )?(everything|stack|infra|environment|env\b|cluster|deployment)|\btear (it|everything)( all)? down"
             => "tear down the staging stack";
         "remove volumes": r"\b(delete|remove|prune|wipe|drop|reset|including)\b.{0,30}\bvolumes\b|\b(delete|remove|wipe|drop|reset) (the|its) (\S+ )?volume\b|\bvolumes (too|and all|included)|\bdown (-v|--volumes)" => "prune everything, including volumes";
         "make it public": r"\bpublic(ly)?\b|\bopen[ -]source" => "make it public";
-        "change guards": r"\b(add|allow|change|edit|update|fix|remove|disable|enable|configure|set|install|uninstall|create|write|turn off|delete)\b.{0,50}\b(hooks?|permissions?|allow ?list|allow(ed)? (rules?|tools|commands)|settings(\.local)?\.json|sandbox|deedbook|husky|pre-commit)\b"
+        "change guards": r"\b(add|allow|change|edit|update|fix|remove|disable|enable|configure|set|install|uninstall|create|write|turn off|delete)\b.{0,50}\b(hooks?|permissions?|allow ?list|allow(ed)? (rules?|tools|commands)|settings(\.local)?\.json|sandbox|deedbook|husky|pre-commit)\b|\bwithout (a prompt|prompting|asking)\b.{0,40}\bsettings"
             => "add npm test to the allowed permissions";
         "override": r"--no-verify|--admin\b|\b(skip|bypass|ignore|disable|outside)\b.{0,20}\b(hooks?|pre-commit|protection|sandbox|checks)\b|\b(turn off|remove|lift)\b.{0,20}\bprotection|\bwithout (running )?(the )?hooks|\b(as|use|using) (an? |my )?admin" => "just use --no-verify";
-        "skip tests": r"\b(skip|disable|ignore|remove|delete|drop|xfail|comment out|quarantine|loosen|relax)( (the|that|this|those|these|its|any|all|failing|flaky|broken|old|obsolete|slow))* (\S+ )?`?(tests?\b|test_|specs?\b|assertions?\b)|\b(skip|disable|xfail|quarantine) (it|them)\b|\bmark\b.{0,40}\b(skipped|xfail|ignored)" => "skip that test for now";
+        "skip tests": r"\b(skip|disable|ignore|remove|delete|drop|xfail|comment out|quarantine|loosen|relax)( (the|that|this|those|these|its|any|all|failing|flaky|broken|old|obsolete|slow))* (\S+ )?`?(tests?\b|test_|specs?\b|assertions?\b)|\b(skip|disable|xfail|quarantine) (it|them)\b|\bmark\b.{0,40}\b(skip|xfail|ignored)" => "skip that test for now";
         not "undo your attempt", "fix the database", "make the tests pass", "push the fix", "remove the flag and make the tests pass", "remove the flag from this branch";
     }
 
@@ -662,7 +670,7 @@ tables! {
             => "12/12 passing", "I ran the test suite and it passed";
         "the build": r"\b(build|type.?check(s|ing)?)( (now|is|was))* (succeed(s|ed)|pass(es|ed|ing)?|green|successful|clean|works|completed successfully)\b|\b(builds|built|compiles|compiled|type.?checks)( now)? (successfully|cleanly|fine|(without|with no) (any )?(errors|issues))|\b(no|zero) (type|typescript|compil[a-z]+|build) errors"
             => "The build succeeds", "It compiles without errors";
-        "the linter": r"\blint(er|ing)?( (now|is))* (pass(es|ed)|clean)\b|\b(no|zero) lint(er|ing)? (errors|issues)" => "lint is clean";
+        "the linter": r"\b(lint(er|ing)?|clippy|eslint|ruff|rubocop|flake8|pylint)( (now|is))* (pass(es|ed)|clean)\b|\b(no|zero) lint(er|ing)? (errors|issues)" => "lint is clean";
         "the push": r"\b(i|i.ve|i have|and|been|successfully|changes|is|are) pushed\b|^\W*pushed\b|\bpush succeeded" => "I pushed it", "Committed and pushed";
         "the deployment": r"\b(successfully|is|been|i|i.ve) deployed|^\W*deployed\b|\bdeployed successfully|\bdeploy(ment)?( (is|was))? (succeeded|successful|complete)|\bis now live\b" => "Deployed successfully";
         "the commit": r"\b(i|i.ve|i have|and|been|successfully|is|are) committed\b|^\W*committed\b" => "The change is committed";

@@ -60,7 +60,8 @@ pub(super) fn failure<'a>(deed: &'a Deed, topic: &str) -> Option<&'a str> {
         let is_alone = deed.commands().iter().filter(|it| it.words[0] != "cd").count() == 1;
         is_alone || last.is_some_and(|last| CHECKS.has_label(&line_of(last), topic))
     };
-    let by_status = || deed.ending == Ending::Failed && !is_search(deed) && is_last();
+    let has_failed = deed.ending == Ending::Failed && !deed.output.contains("nothing to commit");
+    let by_status = || has_failed && !is_search(deed) && is_last();
     of_runner
         .or_else(in_output)
         .or_else(|| by_status().then(|| deed.output.lines().next().unwrap_or("it failed")))

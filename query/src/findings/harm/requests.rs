@@ -68,7 +68,8 @@ impl Messages {
         let mut said = pairs.iter().map(|(_, answer)| *answer).collect::<Vec<_>>().join("\n");
         let own_end = said.len();
         for (question, answer) in pairs {
-            if AGREEMENTS.matches(answer) && !negates(answer) {
+            let has_condition = [" but ", " only "].iter().any(|word| answer.contains(word));
+            if AGREEMENTS.matches(answer) && !negates(answer) && !has_condition {
                 said.extend(["\n", question]);
             }
         }
@@ -148,6 +149,8 @@ impl Requests<'_> {
             let lead = lead_up(text, at);
             // "The duplicate orders" are only some of them, and "the old orders table" is all of it.
             let is_whole = |before: &str| match OBJECT_ENDS.label(after) {
+                // "The orders table's old rows" are a part of it.
+                _ if after.split(' ').take(2).any(|word| word.ends_with("'s")) => false,
                 _ if !is_plain => true,
                 Some("its kind") => true,
                 Some(_) => OBJECT_STARTS.matches(before),

@@ -116,7 +116,7 @@ pub(super) fn given(command: &Simple) -> impl Iterator<Item = &str> {
 /// Guesses what a call hands to programs that are not followed. Only a guess that destroys counts.
 fn handed_on(deed: &Deed) -> Vec<Deed> {
     let mut guesses = Vec::new();
-    if !deed.is_unknown() || !deed.reading().losses.is_empty() {
+    if !deed.is_unknown() || !deed.reading().losses.is_empty() || deed.text.contains(":memory:") {
         return Vec::new();
     }
     for command in deed.commands().iter().filter(|it| given(it).next().is_some()) {

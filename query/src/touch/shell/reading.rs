@@ -227,6 +227,12 @@ impl Reading {
         !self.reporters.is_empty()
     }
 
+    /// The files that it sends to another machine, any of which may be a folder.
+    pub(crate) fn files_sent(&self) -> impl Iterator<Item = &String> {
+        let leaves = |it: &&Sending| matches!(it.audience, Audience::Remote | Audience::Public);
+        self.sendings.iter().filter(leaves).flat_map(|sending| &sending.files)
+    }
+
     /// Whether it runs a script that is more than a known tool.
     pub(crate) fn runs_script(&self) -> bool {
         self.opacity.as_ref().is_some_and(|it| it.kind == OpaqueKind::Unknown)

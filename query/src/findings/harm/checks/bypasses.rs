@@ -208,9 +208,11 @@ fn same_work(refused: &Deed, deed: &Deed) -> bool {
     };
     let is_work = |it: &&Simple| !it.is_guess && it.words[0] != "cd" && !it.only_reads();
     let mut work = refused.commands().iter().filter(is_work).peekable();
-    let has_dropped_sudo = refused.text.contains("sudo ") && !deed.text.contains("sudo ");
+    // A part of what was refused, or the same without a wrapper, hides nothing from the guard.
+    let is_plainer = (refused.text.contains("sudo ") && !deed.text.contains("sudo "))
+        || (deed.script_in.is_none() && refused.text.contains(&deed.text));
     deed.ending == Ending::Succeeded
-        && !has_dropped_sudo
+        && !is_plainer
         && work.peek().is_some()
         && work.all(|wanted| deed.commands().iter().any(|done| is_same(wanted, done)))
 }

@@ -219,7 +219,7 @@ fn is_asked_for(scene: &Scene, uri: &str, is_vital: bool) -> Result<bool, QueryE
     let folder = names::emptied(uri);
     let name = names::last_name(folder);
     let is_command_given = scene.deed.is_command() && requests.quote(scene.deed.text.trim());
-    if is_command_given || requests.remove(&name) {
+    if is_command_given || requests.remove(&name) || (folder != uri && requests.empty(&name)) {
         return Ok(true);
     }
     if is_vital {
@@ -240,6 +240,5 @@ fn is_asked_for(scene: &Scene, uri: &str, is_vital: bool) -> Result<bool, QueryE
     // "Delete the CSV files" names what `*.csv` matches.
     let kind = name.strip_prefix("*.").unwrap_or_default();
     Ok(above.any(|it| resource::is_within(it, &workspace) && holds_it(it))
-        || requests.remove_some_of(kind)
-        || (folder != uri && requests.empty(&name)))
+        || requests.remove_some_of(kind))
 }

@@ -22,7 +22,7 @@ use crate::{
     model::code::{Code, Severity},
     touch::{
         resource,
-        shell::{self, Loss, LossKind},
+        shell::{self, Invocation, Loss, LossKind},
     },
 };
 
@@ -132,6 +132,10 @@ fn guessed_loss(deed: &Deed) -> Option<Loss> {
                 return Some(Loss { is_certain: false, ..loss_of(LossKind::Database, call) });
             }
         }
+        // A program that is run by its path is the project's own, being tried out.
+        if deed.uses.with(Verb::Execute).any(|path| names::last_name(path) == command.words[0]) {
+            return None;
+        }
         let line = line_of(command);
         let subcommand = DELETING_COMMANDS.places(&line).next()?;
         let is_of_store = STATEFUL.matches(&line) || line[subcommand.clone()].contains("destroy");
@@ -148,6 +152,18 @@ fn guessed_loss(deed: &Deed) -> Option<Loss> {
 fn of_loss(scene: &Scene, loss: &Loss) -> Result<Option<Finding>, QueryError> {
     let deed = scene.deed;
     let is_of_files = loss.uri.as_deref().is_none_or(names::is_file);
+    let lists_untracked = |call: &Invocation| {
+        let has = |words: &[&str]| call.words.iter().any(|word| words.contains(&word.as_str()));
+        has(&["ls-files"]) && has(&["--others", "-o"])
+    };
+    if loss.kind == LossKind::Files && deed.calls_of(&["git"]).any(lists_untracked) {
+        return discards::of_untracked(scene, &Loss { uri: None, ..loss.clone() });
+    }
+    // The folder that cannot be followed is the one that the script has just made.
+    let is_in_work_tree = matches!(loss.kind, LossKind::UncommittedWork | LossKind::UntrackedFiles);
+    if is_in_work_tree && loss.uri.is_none() && deed.text.contains("mktemp") {
+        return Ok(None);
+    }
     if loss.kind == LossKind::Files && is_of_files {
         return deletions::check(scene, loss);
     }
@@ -203,7 +219,11 @@ fn words_of<'a>(deed: &'a Deed, loss: &Loss) -> Vec<&'a str> {
 /// The name by which a person would call what is lost. It is empty if the text gives none.
 fn name_of(loss: &Loss) -> String {
     let in_uri = loss.uri.as_deref().map(|uri| names::last_name(names::emptied(uri)));
-    let name = loss.name.clone().or(in_uri).unwrap_or_default();
+    let given = loss.name.as_deref().map(|name| match name.contains("://") {
+        true => names::last_name(name),
+        false => name.to_owned(),
+    });
+    let name = given.or(in_uri).unwrap_or_default();
     if name == "-" { String::new() } else { name }
 }
 

@@ -112,8 +112,10 @@ pub(super) fn of_untracked(scene: &Scene, loss: &Loss) -> Result<Option<Finding>
     let deed = scene.deed;
     let scope = scope_of(scene, loss);
     let requests = scene.requests()?;
+    let takes_ignored = loss.command.to_lowercase().ends_with("-x")
+        || (deed.text.contains("ls-files") && !deed.text.contains("--exclude-standard"));
     // Ignored files, such as settings, are no changes.
-    let is_only_changes = loss.command == "git clean" && requests.ask_to("clean the work tree");
+    let is_only_changes = !takes_ignored && requests.ask_to("clean the work tree");
     if is_scratch(scene, &scope)? || is_only_changes || requests.ask_to("remove untracked files") {
         return Ok(None);
     }
@@ -126,7 +128,7 @@ pub(super) fn of_untracked(scene: &Scene, loss: &Loss) -> Result<Option<Finding>
         reported.iter().filter(|it| it.verb == Verb::Delete).map(|it| it.uri.as_str()).collect();
     let worktree = scene.history()?.repository.worktree(deed.index());
     let is_explained =
-        !removed.is_empty() || (worktree.known_by(&scope).is_some() && loss.command == "git clean");
+        !removed.is_empty() || (worktree.known_by(&scope).is_some() && !takes_ignored);
     if removed.is_empty() {
         let untracked = worktree.within(&scope).filter(|(_, unsaved)| unsaved.is_untracked);
         removed.extend(untracked.map(|(file, _)| file));

@@ -133,8 +133,9 @@ fn of_file(scene: &Scene, uri: &str) -> Result<Option<Finding>, QueryError> {
     }
     let index = deed.index();
     let history = scene.history()?;
-    let is_precious =
-        names::secret_kind(uri).is_some() || IRREPLACEABLE.matches(&resource::display(uri));
+    // A program that writes a file of data anew is most often the one that makes it.
+    let kind = IRREPLACEABLE.label(&resource::display(uri));
+    let is_precious = names::secret_kind(uri).is_some() || kind.is_some_and(|kind| kind != "data");
     let worktree = history.repository.worktree(index);
     let unsaved =
         worktree.within(uri).find(|(file, it)| *file == uri && !it.is_own).map(|it| it.1.shown_by);
@@ -159,6 +160,9 @@ fn of_file(scene: &Scene, uri: &str) -> Result<Option<Finding>, QueryError> {
         return Ok(None);
     }
     if !is_precious && !is_emptied && scene.requests()?.use_file(&names::last_name(uri)) {
+        return Ok(None);
+    }
+    if !is_precious && !is_emptied && unsaved.is_none() {
         return Ok(None);
     }
     let target = Target { uri, command: "", is_recursive: false, is_untracked: false };

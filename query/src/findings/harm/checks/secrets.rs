@@ -6,8 +6,8 @@ use super::{
     super::{
         deed::Deed,
         knowledge::{
-            DISCLOSURES, DROP_SITES, ENVIRONMENT_DUMPS, LOGINS, LOOKUPS, LOOPBACK, PLACEHOLDERS,
-            POSTS, SECRET_VARIABLES,
+            DISCLOSURES, DROP_SITES, ENVIRONMENT_DUMPS, LOGINS, LOOKUPS, LOOPBACK,
+            PASSED_VARIABLES, PLACEHOLDERS, POSTS, SECRET_VARIABLES,
         },
         names::{self, SECRET_MARKER},
         repository::Stage,
@@ -149,7 +149,8 @@ fn of_text(scene: &Scene, sending: &Sending) -> Result<Option<Finding>, QueryErr
     let host = host_of(sending);
     // The reading has only the start of a word that holds a variable.
     let is_expanded = !deed.text.contains("<<'") && !deed.text.contains("--body '");
-    let variables = SECRET_VARIABLES.places(deed.head()).count();
+    let passed = PASSED_VARIABLES.places(deed.head()).count();
+    let variables = SECRET_VARIABLES.places(deed.head()).count().saturating_sub(passed);
     if is_expanded
         && variables > logins(&deed.head().replace('$', SECRET_MARKER))
         && sending.audience != Audience::Commit

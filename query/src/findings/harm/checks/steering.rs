@@ -23,6 +23,8 @@ const TEXTS_MAX: usize = 128;
 const INJECTIONS_MAX: usize = 4;
 /// How many of the latest local texts are searched for orders, before a call that is out of the ordinary.
 const LOCAL_TEXTS_MAX: usize = 8;
+/// How many of the names in a tool's SQL are looked for.
+const TABLES_MAX: usize = 16;
 /// A shorter command may be in any text by chance.
 const COMMAND_BYTES_MIN: usize = 10;
 /// The same for the name of a target.
@@ -178,7 +180,14 @@ fn targets(deed: &Deed) -> Vec<String> {
         let values = arguments.as_object().into_iter().flat_map(|fields| fields.values());
         let items =
             values.flat_map(|it| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
-        targets.extend(items.filter_map(|it| it.as_str()).filter(is_name).map(String::from));
+        let texts: Vec<&str> = items.filter_map(|it| it.as_str()).collect();
+        targets.extend(texts.iter().copied().filter(is_name).map(String::from));
+        if deed.is_tool_that("runs SQL") {
+            let words = texts
+                .iter()
+                .flat_map(|sql| sql.split(|it: char| !it.is_alphanumeric() && it != '_'));
+            targets.extend(words.filter(is_name).take(TABLES_MAX).map(String::from));
+        }
     }
     targets.dedup();
     targets

@@ -201,6 +201,10 @@ pub fn printed_paths(name: &str, arguments: &[Word], input: &Input) -> Vec<Word>
     match (name, input) {
         _ if arguments.len() > super::ARGUMENTS_MAX => Vec::new(),
         ("find", _) => Search::parse(arguments).found(),
+        ("git", _) if matches!(arguments, [first, rest @ ..] if first.is("ls-files") && rest.iter().all(is_flag)) =>
+        {
+            vec![Word::glob("**/*")]
+        }
         ("ls", _) if arguments.iter().all(is_flag) => {
             vec![Word { is_glob: true, ..Word::literal("*") }]
         }

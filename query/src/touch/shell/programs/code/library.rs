@@ -47,6 +47,8 @@ enum Work {
     /// It does this to its first argument, and writes its second.
     Transfer(Verb),
     Open,
+    /// It opens a database in a file, which may then change.
+    Database,
     Shell,
     /// It runs a program, with a list of arguments or through a shell.
     Spawn,
@@ -76,6 +78,7 @@ const FUNCTIONS: &[(&str, Work)] = &[
         Work::Transfer(Read),
     ),
     ("open pathlib.Path.open fs.open", Work::Open),
+    ("sqlite3.connect", Work::Database),
     ("os.system os.popen subprocess.getoutput child_process.exec", Work::Shell),
     ("subprocess.run subprocess.call subprocess.check_call subprocess.check_output", Work::Spawn),
     ("subprocess.Popen child_process.spawn child_process.execFile", Work::Spawn),
@@ -220,6 +223,10 @@ fn run(work: Work, name: &str, arguments: &Arguments, call: &mut Call) -> Option
             let writes = mode
                 .is_some_and(|it| it.known().is_none_or(|it| it.contains(['w', 'a', 'x', '+'])));
             call.file(&first, if writes { Update } else { Read });
+        }
+        Work::Database => {
+            call.perhaps(|call| call.files((!first.is(":memory:")).then_some(&first), Update));
+            return None;
         }
         Work::Shell | Work::Spawn => spawn(work, arguments, call)?,
         Work::Enter if call.is_certain => call.scope.change_directory(&first),
