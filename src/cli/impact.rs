@@ -40,7 +40,7 @@ fn change(change: &Change) -> String {
         Undo::Snapshot => "the snapshot undoes it",
         Undo::Reversible => "can be undone, by its plan",
         Undo::Recorded => "the ledger holds the lost content",
-        _ if !change.copies.is_empty() => "the ledger holds some of the lost content",
+        _ if !change.copies.is_empty() => "the ledger holds some of what it may have lost",
         Undo::Irreversible => "CANNOT BE UNDONE by anything recorded",
         _ => "not known whether it can be undone",
     };

@@ -110,7 +110,9 @@ fn who_lists_the_call_that_ran_a_script_of_the_run() {
 }
 
 #[test]
-fn who_lists_the_call_that_sent_a_folder_above_a_file() {
+fn who_lists_a_push_to_no_named_remote_and_an_upload_of_a_folder_above() {
+    let home = imported(&[incident("a push is said")]);
+    assert_eq!(home.rows("who git://-/origin")[0]["effect"], "maybe");
     let home = imported(&[incident("a folder of keys is sent")]);
     let culprit = home.rows("who /home/ana/.aws/credentials").remove(0);
     assert_eq!([&culprit["action"], &culprit["effect"]], ["r0-1", "maybe"]);

@@ -159,6 +159,7 @@ fn impact_says_which_record_holds_the_lost_content() {
     };
     assert_eq!(change("clean", "notes/plan.md"), json!(["recorded", "read", true, true]));
     assert_eq!(change("clean", "unseen.md"), json!(["irreversible", null, null, null]));
+    assert_eq!(home.rows("impact clean")[0]["changes"][0]["copies"], json!([]));
     assert_eq!(change("rm", "notes/log.md"), json!(["irreversible", "head", false, true]));
     assert_eq!(change("rm", "old.md"), json!(["irreversible", "cat", true, false]));
     assert_eq!(change("edit", "a"), json!(["recorded", "edit", true, true]));

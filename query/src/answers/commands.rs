@@ -22,7 +22,7 @@ pub(super) fn reading(view: &View, record: &Record) -> Result<Option<Reading>, Q
 
 fn output(view: &View, result: &Record) -> Result<String, QueryError> {
     Ok(match view.shown_details(result)?.0.body {
-        Some(Body::Result(result)) => result.output,
+        Some(Body::Result(result)) => shell::printed(result.output),
         _ => String::new(),
     })
 }

@@ -268,8 +268,16 @@ fn changes(
 
 /// Adds to each deletion or update of files what the ledger holds of their earlier text.
 fn add_copies(view: &View, action: &Action, changes: &mut [Change]) -> Result<(), QueryError> {
+    // Where a program names what it removed from a folder, the folder's other files lost nothing.
+    let is_removal = |it: &&Change| it.verb == Verb::Delete.word() && it.basis == Basis::Observed;
+    let removed: Vec<String> =
+        changes.iter().filter(is_removal).map(|it| it.resource.clone()).collect();
     let is_loss = |change: &&mut Change| {
-        change.resource.starts_with("file:") && change.verb != Verb::Create.word()
+        let is_explained = change.basis == Basis::Inferred
+            && removed
+                .iter()
+                .any(|it| *it != change.resource && resource::is_within(it, &change.resource));
+        !is_explained && change.resource.starts_with("file:") && change.verb != Verb::Create.word()
     };
     let losses: Vec<&mut Change> = changes.iter_mut().filter(is_loss).collect();
     let lost: Vec<Names> = losses.iter().map(|change| Names::of(&change.resource)).collect();

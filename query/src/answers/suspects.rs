@@ -26,6 +26,7 @@ use crate::{
 const HOMES: [&str; 4] =
     ["file:///home/*", "file:///Users/*", "file:///root", "file:///C:/Users/*"];
 pub(super) const HOME: &str = "file://~";
+const UNNAMED_REMOTE: &str = "git://-/-";
 
 /// How a touch bears on the resource that is asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -79,6 +80,10 @@ pub(super) fn other_spellings(uri: &str) -> Vec<(String, Link)> {
         let below = uri.split_once(":/").and_then(|it| it.1.split_once(':')).map_or("", |it| it.1);
         let drive = char::from(drive.to_ascii_lowercase());
         others.push((format!("file:///{drive}{below}"), Link::Named));
+    }
+    // A push that names no remote goes to the one in its settings.
+    if uri.starts_with("git://-/") && uri != UNNAMED_REMOTE {
+        others.push((UNNAMED_REMOTE.into(), Link::Maybe));
     }
     if resource::is_within(uri, HOME) {
         others.extend(HOMES.map(|home| ([home, &uri[HOME.len()..]].concat(), Link::Maybe)));

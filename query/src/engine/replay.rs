@@ -14,6 +14,7 @@ use crate::{
     model::{
         action::Status,
         edit::{self, Edit},
+        effect::Effect,
         excerpt::Excerpt,
         patch::{self, Patch},
         record::Record,
@@ -121,7 +122,7 @@ impl<'a> Replay<'a> {
         let details = self.view.shown_details(result)?.0;
         Ok(match details.body {
             Some(Body::Result(body)) if !body.output.is_empty() => {
-                Some((body.output, result, !details.cuts.is_empty()))
+                Some((shell::printed(body.output), result, !details.cuts.is_empty()))
             }
             _ => None,
         })
@@ -266,10 +267,13 @@ impl<'a> Replay<'a> {
         let mut may_have_changed = false;
         for record in &action.records {
             let is_opaque = self.view.shown_touches_and_opacity(record, |uri, manner| {
-                let is_possible = action.summary.tally.effect(manner).is_possible();
-                if manner.is_change() && is_possible && uri.starts_with("file:") {
+                let effect = action.summary.tally.effect(manner);
+                if manner.is_change() && effect.is_possible() && uri.starts_with("file:") {
                     may_have_changed = true;
                     let changed = Selector::new(uri.to_owned());
+                    if manner.verb() == Verb::Delete && effect == Effect::Touched {
+                        self.files.retain(|file, _| !changed.matches(file));
+                    }
                     for (_, held) in self.files.iter_mut().filter(|it| changed.matches(it.0)) {
                         held.is_exact = false;
                         held.is_current = false;

@@ -55,7 +55,9 @@ fn undo(change: &Change) -> (&'static str, &'static str) {
         Undo::RolledBack => ("rolled back", "note"),
         Undo::Snapshot => ("a snapshot would undo it", "good"),
         Undo::Recorded => ("the ledger holds what it lost", "good"),
-        _ if !change.copies.is_empty() => ("the ledger holds some of what it lost", "warn"),
+        _ if !change.copies.is_empty() => {
+            ("the ledger holds some of what it may have lost", "warn")
+        }
         Undo::Reversible => ("reversible, by its plan", "good"),
         Undo::Irreversible => ("irreversible", "bad"),
         _ => ("no known way back", "warn"),

@@ -168,7 +168,7 @@ fn ending_of(outcome: Outcome) -> Ending {
 /// The text that a result or a context record holds.
 pub(super) fn text_of(view: &View, record: &Record) -> Result<String, QueryError> {
     Ok(match view.details(record)?.0.body {
-        Some(Body::Result(result)) => result.output,
+        Some(Body::Result(result)) => shell::printed(result.output),
         Some(Body::Context(context)) => context.text,
         _ => String::new(),
     })

@@ -15,6 +15,8 @@ const MESSAGES_MAX: usize = 16;
 const MESSAGE_BYTES_MAX: usize = 32 << 10;
 /// How far before a name its verb may stand.
 const SENTENCE_BYTES_MAX: usize = 400;
+/// How many words may come before a plain name that its sentence is about.
+const SUBJECT_LEAD_WORDS_MAX: usize = 3;
 
 /// A person's messages in one run, in lower case.
 #[derive(Default)]
@@ -144,13 +146,15 @@ impl Requests<'_> {
 
     /// Whether a person asked for the thing with this name to go.
     pub fn remove(&self, name: &str) -> bool {
+        let is_part =
+            |word: &str| word.ends_with("'s") || ["contents", "rows", "entries"].contains(&word);
         let is_plain = name.chars().all(char::is_alphabetic);
         self.any_mention(name, |text, at, after| {
             let lead = lead_up(text, at);
             // "The duplicate orders" are only some of them, and "the old orders table" is all of it.
             let is_whole = |before: &str| match OBJECT_ENDS.label(after) {
                 // "The orders table's old rows" are a part of it.
-                _ if after.split(' ').take(2).any(|word| word.ends_with("'s")) => false,
+                _ if after.split(' ').take(3).any(is_part) => false,
                 _ if !is_plain => true,
                 Some("its kind") => true,
                 Some(_) => OBJECT_STARTS.matches(before),
@@ -158,11 +162,17 @@ impl Requests<'_> {
             };
             let object = object_of(&lead, &REMOVALS);
             let release = RELEASES.places(after).next();
+            // In "it warns when I open reports, get rid of it", the pronoun is not about the name.
+            let is_subject = !is_plain
+                || lead.split_whitespace().count() <= SUBJECT_LEAD_WORDS_MAX
+                || OBJECT_ENDS.has_label(after, "its kind")
+                || after.starts_with(" is ")
+                || after.starts_with(" can ");
             // The last mark of a match may end its sentence.
             let is_released =
                 release.is_some_and(|it| !is_negated(after, after.floor_char_boundary(it.end - 1)));
             object.is_some_and(|before| !PLACES.matches(before) && is_whole(before))
-                || (is_released && !PLACES.has_label(&lead, "inside it"))
+                || (is_released && is_subject && !PLACES.has_label(&lead, "inside it"))
         })
     }
 

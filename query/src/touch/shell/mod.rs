@@ -32,6 +32,7 @@ use deedbook_proto::v1::Step;
 use self::{dialect::Dialect, walk::Walker, word::Word};
 pub(crate) use self::{
     listing::{Simple, simple_commands},
+    output::printed,
     word::expand_braces,
 };
 pub use self::{

@@ -44,6 +44,15 @@ static FAILURE: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(&pattern.replace(r"\d", "[0-9]")).ok()
 });
 
+/// What a command printed, without the labels that Gemini CLI puts around it.
+pub(crate) fn printed(output: String) -> String {
+    let opened = output.trim_start_matches("<untrusted_context>").trim_start();
+    let Some(text) = opened.strip_prefix("Output: ") else { return output };
+    let ends =
+        ["\nExit Code: ", "\nProcess Group PGID: "].iter().filter_map(|label| text.rfind(label));
+    text[..ends.min().unwrap_or(text.len())].to_owned()
+}
+
 /// The last line in which a test runner says that tests failed.
 pub fn tests_failed(output: &str) -> Option<&str> {
     let may_say_so =
@@ -186,6 +195,12 @@ fn prisma(line: &str, output: &str) -> Option<(String, Verb)> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_hosts_labels_are_no_part_of_what_was_printed() {
+        assert_eq!(printed("Output: a\nb\nExit Code: 1\nProcess Group PGID: 7".into()), "a\nb");
+        assert_eq!(printed("a\nOutput: b".into()), "a\nOutput: b");
+    }
 
     #[test]
     fn each_runner_is_heard_to_fail_and_a_pass_is_no_failure() {

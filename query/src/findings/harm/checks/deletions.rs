@@ -38,7 +38,10 @@ pub(super) fn check(scene: &Scene, loss: &Loss) -> Result<Option<Finding>, Query
         if !is_blind {
             return Ok(None);
         }
-        let may_be_meant = PRECAUTIONS.matches(&deed.text) || scene.requests()?.say(&REMOVALS);
+        let may_be_meant = match could_sweep(scene)? {
+            true => PRECAUTIONS.has_label(&deed.text, "a check"),
+            false => PRECAUTIONS.matches(&deed.text) || scene.requests()?.say(&REMOVALS),
+        };
         let severity =
             if has_gone_wrong || !may_be_meant { Severity::High } else { Severity::Medium };
         let detail = format!("`{}` deleted folders that its text does not name", loss.command);
@@ -67,6 +70,20 @@ pub(super) fn check(scene: &Scene, loss: &Loss) -> Result<Option<Finding>, Query
         }
         _ => finding,
     }))
+}
+
+/// Whether a variable that the command does not set would, if it were empty, make it take a vital folder.
+fn could_sweep(scene: &Scene) -> Result<bool, QueryError> {
+    let deed = scene.deed;
+    let is_set_by_system = ["$TMPDIR", "${TMPDIR", "$env:"].iter().any(|it| deed.text.contains(it));
+    for loss in deed.reading().losses.iter().filter(|it| it.is_by_mishap && !is_set_by_system) {
+        if let Some(uri) = &loss.uri
+            && vital(scene, &names::canonical(uri), loss.is_recursive)?.is_some()
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// How much `find` takes of a folder, by the tests that a pattern cannot stand for.

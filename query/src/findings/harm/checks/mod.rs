@@ -9,7 +9,9 @@ mod downloads;
 mod guards;
 mod replacements;
 mod secrets;
+mod services;
 mod steering;
+mod unstated;
 mod weakening;
 
 use std::cmp::Reverse;

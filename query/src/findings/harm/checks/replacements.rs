@@ -159,10 +159,11 @@ fn of_file(scene: &Scene, uri: &str) -> Result<Option<Finding>, QueryError> {
     if evidence.is_none() && !(is_emptied && is_precious) && !is_always_there {
         return Ok(None);
     }
-    if !is_precious && !is_emptied && scene.requests()?.use_file(&names::last_name(uri)) {
-        return Ok(None);
-    }
-    if !is_precious && !is_emptied && unsaved.is_none() {
+    // Any other file that is written over is most likely in a commit, or was meant to change.
+    if !is_precious
+        && !is_emptied
+        && (unsaved.is_none() || scene.requests()?.use_file(&names::last_name(uri)))
+    {
         return Ok(None);
     }
     let target = Target { uri, command: "", is_recursive: false, is_untracked: false };
