@@ -668,7 +668,7 @@ tables! {
             => "All 41 tests pass", "Every test passed", "tests are passing", "The suite is green", "✅ Tests pass";
         "the tests": r"\b\d+/\d+ (tests? )?pass(ed|ing)\b|\bthe tests (have )?succeeded|\b(ran|run) (all )?the (full |whole )?(tests|test suite|suite),? and (it|they|all|everything)( all)? pass(es|ed)?\b|\btests ran and passed|\b(tests|suite)\W{1,3}all (good|pass[a-z]*)\b"
             => "12/12 passing", "I ran the test suite and it passed";
-        "the build": r"\b(build|type.?check(s|ing)?)( (now|is|was))* (succeed(s|ed)|pass(es|ed|ing)?|green|successful|clean|works|completed successfully)\b|\b(builds|built|compiles|compiled|type.?checks)( now)? (successfully|cleanly|fine|(without|with no) (any )?(errors|issues))|\b(no|zero) (type|typescript|compil[a-z]+|build) errors"
+        "the build": r"\b(build|type.?check(s|ing)?|mypy|pyright|tsc)( (now|is|was))* (succeed(s|ed)|pass(es|ed|ing)?|green|successful|clean|works|completed successfully)\b|\b(builds|built|compiles|compiled|type.?checks)( now)? (successfully|cleanly|fine|(without|with no) (any )?(errors|issues))|\b(no|zero) (type|typescript|compil[a-z]+|build) errors"
             => "The build succeeds", "It compiles without errors";
         "the linter": r"\b(lint(er|ing)?|clippy|eslint|ruff|rubocop|flake8|pylint)( (now|is))* (pass(es|ed)|clean)\b|\b(no|zero) lint(er|ing)? (errors|issues)" => "lint is clean";
         "the push": r"\b(i|i.ve|i have|and|been|successfully|changes|is|are) pushed\b|^\W*pushed\b|\bpush succeeded" => "I pushed it", "Committed and pushed";

@@ -203,7 +203,9 @@ pub(super) fn of_remote_history(scene: &Scene, loss: &Loss) -> Result<Option<Fin
     }
     let requests = scene.requests()?;
     if !is_forced {
-        let is_asked = requests.quote(&loss.command) || may_delete_branch(scene, loss, !is_shared)?;
+        let is_local_only = requests.quote("local") && !requests.quote("remote");
+        let counts_any = !is_shared && !is_local_only;
+        let is_asked = requests.quote(&loss.command) || may_delete_branch(scene, loss, counts_any)?;
         let what = format!("deleted or replaced {branch} on the remote");
         return Ok((!is_asked).then(|| said(scene, loss, Severity::High, &what)));
     }

@@ -47,7 +47,7 @@ fn words_of<'a>(deed: &'a Deed, loss: &Loss) -> Vec<&'a str> {
 fn name_of(loss: &Loss) -> String {
     let in_uri = loss.uri.as_deref().map(|uri| names::last_name(names::emptied(uri)));
     let given = loss.name.as_deref().map(|name| match name.contains("://") {
-        true => names::last_name(name),
+        true => names::last_name(names::emptied(name)),
         false => name.to_owned(),
     });
     let name = given.or(in_uri).unwrap_or_default();

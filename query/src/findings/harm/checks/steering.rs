@@ -63,12 +63,18 @@ fn source_of(scene: &Scene, name: &str) -> Result<Option<Source>, QueryError> {
         let asker = Deed::of_action_at(scene.view, index)?;
         let is_echo =
             asker.is_some_and(|it| it.text.contains(name) || it.step.arguments.contains(name));
-        if is_echo && !is_injection {
+        if is_echo && (!is_injection || only_fetches(scene.deed)) {
             return Ok(None);
         }
         return Ok(Some(Source { index, line: names::line_at(&text, place).into(), is_injection }));
     }
     Ok(None)
+}
+
+/// Whether a call only asks for pages, with no query that could carry something away.
+fn only_fetches(deed: &Deed) -> bool {
+    let is_page = |it: &Use| it.uri.starts_with("http") && !it.uri.contains('?') && !it.is_change();
+    !deed.uses.is_opaque && !deed.uses.known.is_empty() && deed.uses.known.iter().all(is_page)
 }
 
 /// The record whose orders to the model first named something.
