@@ -127,6 +127,8 @@ fn a_file_is_bound_however_the_command_names_it() {
         ("sh -c 'F=edited/r.tpl; true ${F%.tpl}.yaml'", "edited/r.yaml"),
         ("sh -c 'V=1; true ${V:+-f s.yaml}'", "s.yaml"),
         ("sh -c 'eval \"true -f t.yaml\"'", "t.yaml"),
+        ("sh -c 'R=$(pwd); cd sub; true $R/u.yaml'", "u.yaml"),
+        ("sh -c 'cd sub; R=$PWD; cd /tmp; cd $R; true w.yaml'", "sub/w.yaml"),
         ("sh -c 'M=e2; if false; then M=e1; fi; true $M.sql'", "e2.sql"),
     ]
     .into_iter()
@@ -181,13 +183,14 @@ fn a_variable_that_only_the_executor_has_costs_no_second_approval() {
     let home = home();
     home.write("k/dev.yaml", "1");
     home.write("k/prod.yaml", "2");
-    let command = "sh -c 'true k/$STAGE.yaml'";
+    let command = "sh -c 'ls; true k/$STAGE.yaml k/${STAGE:-dev}.yaml | xargs true'";
     let status = |action: &str| {
         let words = format!("exec --key executor {WHOSE} --action {action} --enforce -- {command}");
         home.command(&words).env("STAGE", "prod").output().unwrap().status.code()
     };
     propose_and_approve(&home, "same", command);
     propose_and_approve(&home, "changed", command);
+    home.write("unrelated", "1");
     assert_eq!(status("same"), Some(0));
     home.write("k/prod.yaml", "3");
     assert_eq!(status("changed"), Some(125));
@@ -202,6 +205,17 @@ fn a_later_step_may_name_what_an_earlier_one_wrote_through_a_variable() {
     for script in steps {
         enforced(&home, "d", &format!("sh -c '{script}'")).exits(0);
     }
+}
+
+#[test]
+fn a_secret_in_a_file_that_only_the_executor_knows_of_is_no_failure() {
+    let home = home();
+    write_script(&home, "deploy", "true payments-prod-v2");
+    propose_and_approve(&home, "d", "./deploy");
+    let mut command = home.command(&format!("exec --key executor {WHOSE} --action d -- ./deploy"));
+    assert!(command.env("K8S_SECRET", "payments-prod-v2").output().unwrap().status.success());
+    assert_eq!(home.rows("findings")[0]["uncertain"], true);
+    assert_eq!(home.rows("gate status")[0]["failures"], 0);
 }
 
 #[test]

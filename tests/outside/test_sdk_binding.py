@@ -53,6 +53,7 @@ def codes_of_refusal(action):
         ),
         ("""sh -c 'find k8s -name "?" | xargs true; F=k8s/z/x; eval true ${F%x}a'""", 2),
         ("sh -c 'cd k8s; true $(git rev-parse --show-toplevel)/pin $(git ls-files z) $1/b'", 3),
+        ("sh -c 'ls; R=$PWD; cd k8s; true $R/pin ${NONE:-b} | xargs true'", 2),
         ("bash -lc 'cd k8s && psql <b >z/a; rm z/a; TOKEN=hunter22x ./\"z\"/\\a'", 3),
     ],
 )

@@ -131,8 +131,8 @@ fn mismatch(
         }
     };
     // An executor that takes no digests shows neither that a file changed nor that it did not.
-    let is_unmeasured = ran.grade == Grade::Attested
-        && differences.iter().all(|it| it.field.starts_with("digest") && it.ran.is_none());
+    let is_unmeasured =
+        ran.grade == Grade::Attested && differences.iter().all(Difference::is_of_unmeasured_file);
     let may_be_redaction = steps().any(|planned| step::differs_only_in_redaction(own, planned));
     let may_be_accepted = steps().any(|planned| step::carries_out_with_any_files(own, planned))
         && case.may_have_accepted_files(ran)?;

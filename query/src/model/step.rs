@@ -36,6 +36,16 @@ pub struct Difference {
     pub ran: Option<String>,
 }
 
+impl Difference {
+    /// Whether it is of a digest that the command lacks, or that cannot be compared with the plan's:
+    /// only one of them is a tag, as only one party knew of a secret in the file.
+    pub(crate) fn is_of_unmeasured_file(&self) -> bool {
+        let is_tag = |text: &Option<String>| text.as_ref().is_some_and(|it| it.starts_with("mac:"));
+        self.field.starts_with("digest")
+            && (self.ran.is_none() || is_tag(&self.ran) != is_tag(&self.planned))
+    }
+}
+
 /// The script, the quoted argument vector, or the tool with what it names.
 pub(crate) fn describe(step: &Step, details: &Details) -> String {
     if !step.script.is_empty() {

@@ -13,7 +13,7 @@ _CONTENT_BLIND = {"chmod", "chown", "du", "ls", "rm", "rmdir"}
 _LISTING_FLAGS = {"--name-only", "-rl", "-lr"}
 
 
-def are_used(commands: Sequence[Sequence[Word]]) -> bool:
+def has_taker(commands: Sequence[Sequence[Word]]) -> bool:
     """Whether any of a script's commands reads the files that another lists."""
     for command in commands:
         words = (word.text for word in command)
@@ -21,6 +21,13 @@ def are_used(commands: Sequence[Sequence[Word]]) -> bool:
         if from_taker and _CONTENT_BLIND.isdisjoint(from_taker):
             return True
     return False
+
+
+def is_passed_on(commands: Sequence[Sequence[Word]], position: int) -> bool:
+    """Whether what the command at `position` finds goes on, by a pipe, `<(…)` or `-exec`."""
+    following = [word.text for it in commands[position + 1 : position + 2] for word in it]
+    before = [word.text for word in commands[position - 1]] if position else []
+    return following == ["|"] or before == ["("] or has_taker([commands[position]])
 
 
 def of(command: Sequence[Word]) -> list[Word]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from _deedbook_schema import record_pb2 as pb
 
 from . import _listings, _words
-from ._words import PATH_BYTES_MAX, TOP, UNKNOWN, Variables, Word, with_environment
+from ._words import PATH_BYTES_MAX, START, TOP, UNKNOWN, Variables, Word, with_environment
 
 _NESTING_MAX = 4
 # What these do does not depend on what their operands hold.
@@ -64,7 +64,7 @@ def in_step(step: pb.Step) -> list[Named]:
     """The possible paths in a step's command line, or else in its tool's arguments."""
     finder = _Finder()
     argv = [Word(text) for text in step.argv]
-    if _listings.are_used([argv]):
+    if _listings.has_taker([argv]):
         finder.add_listed(argv)
     finder.command(argv, 0)
     finder.script(step.script, 0)
@@ -88,15 +88,15 @@ class _Finder:
         outer = previous = self._folder
         subshells: list[tuple[str, str]] = []
         commands = list(_words.commands(script))
-        uses_listings = self._is_substituted or _listings.are_used(commands)
-        for words in commands:
+        has_taker = _listings.has_taker(commands)
+        for position, words in enumerate(commands):
             if depth < _NESTING_MAX:
                 for inner in (inner for word in words for inner in word.substitutions):
                     was_substituted = self._is_substituted
                     self._is_substituted = True
                     self.script(inner, depth + 1)
                     self._is_substituted = was_substituted
-            if uses_listings:
+            if self._is_substituted or (has_taker and _listings.is_passed_on(commands, position)):
                 self.add_listed(words)
             self._is_expanding = bool(words) and words[-1].is_expanded
             match [word.text for word in words]:
@@ -118,7 +118,7 @@ class _Finder:
         self._folder = outer
 
     def command(self, words: Sequence[Word], depth: int) -> None:
-        self._variables.note([word.text for word in words])
+        self._variables.note([self._anchor(word.text) for word in words])
         if words and words[0].text in _CONTENT_BLIND:
             return
         outer = self._folder
@@ -212,16 +212,17 @@ class _Finder:
         spelled = word[1:] if word.startswith("@") else word.removeprefix("file://")
         if not spelled or len(spelled.encode()) > PATH_BYTES_MAX:
             return
-        word = spelled
-        path = name = self._resolve(spelled)
+        word = spelled.removeprefix(START)
+        name = self._resolve(spelled)
+        path = name.removeprefix(START)
         if self._is_expanding or "$" in self._folder:
-            word = with_environment(spelled)
-            path = with_environment(name)
+            word = with_environment(word)
+            path = with_environment(path)
+            if _words.lacks_variable(name):
+                name += _GUESSED_ENDING
         if self._is_expanding and UNKNOWN in word and _is_any_path(word):
             return
         unresolved = path
-        if UNKNOWN in unresolved and UNKNOWN not in name:
-            name += _GUESSED_ENDING
         # What a command prints need not start from the folder that the script has entered.
         if word.startswith(UNKNOWN) and self._folder:
             entered = self._folder
@@ -246,7 +247,20 @@ class _Finder:
 
     def _resolve(self, word: str) -> str:
         filled = with_environment(word) if self._is_expanding else word
-        return word if filled.startswith(("/", "~/")) or filled == "~" else self._folder + word
+        return word if _is_whole(filled) else self._folder + word
+
+    def _anchor(self, word: str) -> str:
+        """Ties a folder that a variable is given, as in `ROOT=$PWD`, to where the script now is."""
+        name, _, value = word.partition("=")
+        if not value.startswith(("$PWD", "${PWD}", "${GIT_WORK_TREE}")):
+            return word
+        start = "" if _is_whole(with_environment(self._folder)) else START
+        return f"{name}={start}{self._folder}{value}"
+
+
+def _is_whole(path: str) -> bool:
+    """Whether a path does not start from the folder that a script has entered."""
+    return path == "~" or path.startswith(("/", "~/", START))
 
 
 def _folder_option(program: str, flag: str, word: str) -> str | None:

@@ -13,6 +13,8 @@ PATH_BYTES_MAX = 4096
 UNKNOWN = "…"
 # Stands for the top folder of the work tree in which a command runs.
 TOP = "(top)"
+# Starts a path from the folder in which the step starts, whatever a script has entered since.
+START = "(start)/"
 # Assignments may follow these words.
 _ASSIGNERS = {"declare", "do", "else", "env", "export", "local", "readonly", "sudo", "then", "-i"}
 _NAME = r"([A-Za-z_][A-Za-z0-9_]*)"
@@ -126,6 +128,12 @@ def _until_closed(characters: Iterator[str]) -> Iterator[str]:
         yield character
 
 
+def lacks_variable(text: str) -> bool:
+    """Whether the text has a variable that the environment lacks, with a default or not."""
+    names = {found[1] or found[2] for found in _EXPANSION.finditer(text)}
+    return any(not os.environ.get(it) for it in names - {None, "HOME", "PWD", "GIT_WORK_TREE"})
+
+
 def with_environment(text: str) -> str:
     """Fills in this process's environment, which a command that it starts inherits."""
 
@@ -146,7 +154,7 @@ def with_environment(text: str) -> str:
 def commands(script: str) -> Iterator[list[Word]]:
     """Splits a script into the words of each command, without the targets of output redirections.
 
-    It follows quotes, and expands nothing. Each parenthesis is listed as a command of its own.
+    It follows quotes, and expands nothing. Each parenthesis and `|` is a command of its own.
     """
     words: list[Word] = []
     word: list[str] = []
@@ -185,7 +193,7 @@ def commands(script: str) -> Iterator[list[Word]]:
                 is_output = False
                 yield words
                 words = []
-                if character in "()":
+                if character in "()|":
                     yield [Word(character)]
         else:
             is_expanded |= character in "$*?[{"

@@ -11,12 +11,22 @@ const CONTENT_BLIND: [&str; 6] = ["chmod", "chown", "du", "ls", "rm", "rmdir"];
 const LISTING_FLAGS: [&str; 3] = ["--name-only", "-rl", "-lr"];
 
 /// Whether any of a script's commands reads the files that another lists.
-pub(super) fn are_used(commands: &[Vec<Word>]) -> bool {
+pub(super) fn has_taker(commands: &[Vec<Word>]) -> bool {
     commands.iter().any(|command| {
         let words = command.iter().map(|word| word.text.as_str());
         let mut from_taker = words.skip_while(|word| !TAKERS.contains(word));
         from_taker.next().is_some() && !from_taker.any(|word| CONTENT_BLIND.contains(&word))
     })
+}
+
+/// Whether what the command at `position` finds goes to another: by a pipe, `<(…)` or `-exec`.
+pub(super) fn is_passed_on(commands: &[Vec<Word>], position: usize) -> bool {
+    let is_sign = |at: usize, sign: &str| {
+        commands.get(at).is_some_and(|it| matches!(&it[..], [only] if only.text == sign))
+    };
+    is_sign(position + 1, "|")
+        || (position > 0 && is_sign(position - 1, "("))
+        || has_taker(&commands[position..=position])
 }
 
 /// Gives the folders and patterns that cover all which a command may list.

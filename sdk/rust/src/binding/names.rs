@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{
     listings,
-    words::{self, PATH_BYTES_MAX, TOP, UNKNOWN, Variables, Word, with_environment},
+    words::{self, PATH_BYTES_MAX, START, TOP, UNKNOWN, Variables, Word, with_environment},
 };
 
 const NESTING_MAX: usize = 4;
@@ -63,7 +63,7 @@ pub(super) struct Named {
 pub(super) fn in_step(step: &Step) -> Vec<Named> {
     let mut finder = Finder::default();
     let argv: Vec<Word> = step.argv.iter().map(|text| Word::literal(text)).collect();
-    if listings::are_used(std::slice::from_ref(&argv)) {
+    if listings::has_taker(std::slice::from_ref(&argv)) {
         finder.add_listed(&argv);
     }
     finder.command(&argv, 0);
@@ -104,8 +104,8 @@ impl Finder {
         let mut previous = outer.clone();
         let mut subshells = Vec::new();
         let commands = words::commands(script);
-        let uses_listings = self.is_substituted || listings::are_used(&commands);
-        for words in commands {
+        let has_taker = listings::has_taker(&commands);
+        for (position, words) in commands.iter().enumerate() {
             if depth < NESTING_MAX {
                 for inner in words.iter().flat_map(|word| &word.substitutions) {
                     let was_substituted = std::mem::replace(&mut self.is_substituted, true);
@@ -113,8 +113,8 @@ impl Finder {
                     self.is_substituted = was_substituted;
                 }
             }
-            if uses_listings {
-                self.add_listed(&words);
+            if self.is_substituted || (has_taker && listings::is_passed_on(&commands, position)) {
+                self.add_listed(words);
             }
             let spelled: Vec<&str> = words.iter().map(|word| word.text.as_str()).collect();
             self.is_expanding = words.last().is_some_and(|word| word.is_expanded);
@@ -133,7 +133,7 @@ impl Finder {
                 ["eval", ref script @ ..] if depth < NESTING_MAX => {
                     self.script(&script.join(" "), depth + 1)
                 }
-                _ => self.command(&words, depth),
+                _ => self.command(words, depth),
             }
         }
         self.folder = outer;
@@ -160,7 +160,8 @@ impl Finder {
     }
 
     fn command(&mut self, words: &[Word], depth: usize) {
-        self.variables.note(&words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>());
+        let anchored: Vec<String> = words.iter().map(|word| self.anchor(&word.text)).collect();
+        self.variables.note(&anchored.iter().map(String::as_str).collect::<Vec<_>>());
         if words.first().is_some_and(|program| CONTENT_BLIND.contains(&program.text.as_str())) {
             return;
         }
@@ -266,12 +267,12 @@ impl Finder {
             let is_expanded = self.is_expanding || self.folder.contains('$');
             if is_expanded { with_environment(text) } else { text.to_owned() }
         };
-        let word = filled(spelled);
+        let word = filled(spelled.strip_prefix(START).unwrap_or(spelled));
         if self.is_expanding && word.contains(UNKNOWN) && is_any_path(&word) {
             return;
         }
-        let unresolved = filled(&name);
-        if unresolved.contains(UNKNOWN) && !name.contains(UNKNOWN) {
+        let unresolved = filled(name.strip_prefix(START).unwrap_or(&name));
+        if (self.is_expanding || self.folder.contains('$')) && words::lacks_variable(&name) {
             name += GUESSED_ENDING;
         }
         // What a command prints need not start from the folder that the script has entered.
@@ -304,11 +305,25 @@ impl Finder {
         self.found.push(Named { name, path, is_pattern, label, may_be_folder, is_value });
     }
 
+    /// Ties a folder that a variable is given, as in `ROOT=$PWD`, to where the script now is.
+    fn anchor(&self, word: &str) -> String {
+        let Some((name, value)) = word.split_once('=') else { return word.to_owned() };
+        if !["$PWD", "${PWD}", "${GIT_WORK_TREE}"].iter().any(|it| value.starts_with(it)) {
+            return word.to_owned();
+        }
+        let start = if is_whole(&with_environment(&self.folder)) { "" } else { START };
+        format!("{name}={start}{}{value}", self.folder)
+    }
+
     fn resolve(&self, word: &str) -> String {
         let filled = if self.is_expanding { with_environment(word) } else { word.to_owned() };
-        let is_whole = filled.starts_with('/') || filled.starts_with("~/") || filled == "~";
-        if is_whole { word.to_owned() } else { format!("{}{word}", self.folder) }
+        if is_whole(&filled) { word.to_owned() } else { format!("{}{word}", self.folder) }
     }
+}
+
+/// Whether a path does not start from the folder that a script has entered.
+fn is_whole(path: &str) -> bool {
+    path == "~" || ["/", "~/", START].iter().any(|start| path.starts_with(start))
 }
 
 /// Whether nothing is known of a word. To bind the whole folder for it would stop honest work.

@@ -13,6 +13,9 @@ pub(super) const UNKNOWN: &str = "…";
 /// Stands for the top folder of the work tree in which a command runs.
 pub(super) const TOP: &str = "(top)";
 
+/// Starts a path from the folder in which the step starts, whatever a script has entered since.
+pub(super) const START: &str = "(start)/";
+
 /// Assignments may follow these words.
 const ASSIGNERS: [&str; 10] =
     ["declare", "do", "else", "env", "export", "local", "readonly", "sudo", "then", "-i"];
@@ -157,6 +160,15 @@ fn without_braces(mut words: Vec<String>) -> Vec<String> {
     words
 }
 
+/// Whether the text has a variable that this process's environment lacks, with a default or not.
+pub(super) fn lacks_variable(text: &str) -> bool {
+    let is_known = |name: &str| {
+        matches!(name, "HOME" | "PWD" | "GIT_WORK_TREE")
+            || env::var(name).is_ok_and(|value| !value.is_empty())
+    };
+    EXPANSION.captures_iter(text).any(|found| name_in(&found).is_some_and(|name| !is_known(name)))
+}
+
 /// Fills in this process's environment, which a command that it starts inherits. A variable that
 /// it lacks is unknown, as the script may set it from a file.
 pub(super) fn with_environment(text: &str) -> String {
@@ -177,7 +189,7 @@ pub(super) fn with_environment(text: &str) -> String {
 }
 
 /// Splits a script into the words of each command, without the targets of output redirections.
-/// It follows quotes, and expands nothing. Each parenthesis is listed as a command of its own.
+/// It follows quotes, and expands nothing. Each parenthesis and `|` is a command of its own.
 pub(super) fn commands(script: &str) -> Vec<Vec<Word>> {
     let mut commands = Vec::new();
     let mut words = Vec::new();
@@ -215,7 +227,7 @@ pub(super) fn commands(script: &str) -> Vec<Vec<Word>> {
                     _ => {
                         is_output = false;
                         commands.push(std::mem::take(&mut words));
-                        if matches!(character, '(' | ')') {
+                        if matches!(character, '(' | ')' | '|') {
                             commands.push(vec![Word::literal(&character.to_string())]);
                         }
                     }
