@@ -38,7 +38,7 @@ use crate::{
     actor::{Actor, check_ids, check_may_write, stated},
     child::{Supervisor, Tap, exit_code, write_all},
     deliver::Target,
-    import::{Memory, Tools},
+    import::{Memory, Tools, mark_of_proxy},
     mcp::{self, Conversation, HostCalls, Request, ToolCall},
     origin,
 };
@@ -245,8 +245,9 @@ impl Shared {
         }
     }
 
-    /// Records whose a call's run is, before the first call in it. So no run is without a call.
-    fn introduce_run(&self, call: &ToolCall) {
+    /// Records whose a call's run is, before the first call in it, so that no run is without a call.
+    /// Unless a hook has recorded the call, it also leaves a mark for a later import.
+    fn introduce(&self, call: &ToolCall) {
         let ids = &call.command.header;
         let is_own = run_of(ids) == run_of(&self.base);
         let is_hooked = !is_own && call.of_host.as_ref().is_some_and(|action| action.is_hooked);
@@ -256,6 +257,14 @@ impl Shared {
             let mut record = origin::of_run_here(ids, outcome);
             record.details.labels.insert("mcp_server".into(), self.server.clone());
             self.keep_or_warn(record);
+        }
+        // The mark needs an importer's key, which only a ledger on this machine makes for itself.
+        if !is_own
+            && !is_hooked
+            && self.target.is_local()
+            && let Err(error) = self.target.spool_events(None, vec![mark_of_proxy(ids, &call.step)])
+        {
+            (self.warn)(&format!("an import may record a call again: {error}"));
         }
     }
 
@@ -279,7 +288,7 @@ impl Shared {
     /// Returns the command of a call that is not enforced. One that names its action cites that
     /// action's plan and approvals, and fails if a person has denied it.
     fn cited(&self, call: ToolCall) -> Result<Draft> {
-        self.introduce_run(&call);
+        self.introduce(&call);
         if !call.names_action {
             return Ok(call.command);
         }
@@ -308,7 +317,7 @@ impl Shared {
         turn: &mut Option<Sender<()>>,
     ) -> Result<Draft> {
         self.join_host(&mut call);
-        self.introduce_run(&call);
+        self.introduce(&call);
         let ids = &call.command.header;
         let has_room = self.held.lock().len() < HELD_CALLS_MAX;
         self.held.lock().insert(ids.action.clone());

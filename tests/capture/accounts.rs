@@ -298,12 +298,13 @@ fn any_mix_of_sources_in_any_order_gives_the_same_actions() {
         let mut sources = vec![Source::Hooks, Source::Transcript, Source::Telemetry, Source::Proxy];
         sources.shuffle(&mut random);
         sources.truncate(random.random_range(2..=4));
-        if seed % 2 == 0 {
-            sources.retain(|source| *source != Source::Proxy);
-        }
-        if host != Host::ClaudeCode && !sources.contains(&Source::Proxy) {
-            sources.extend([Source::Stream(0), Source::Stream(1)]);
-            sources.shuffle(&mut random);
+        if host != Host::ClaudeCode {
+            // The proxy has a call before the stream can tell of it.
+            let proxy = sources.iter().position(|source| *source == Source::Proxy);
+            for turn in 0..2 {
+                let position = random.random_range(proxy.map_or(0, |it| it + 1)..=sources.len());
+                sources.insert(position, Source::Stream(turn));
+            }
         }
         let home = Home::with_keys(&["executor"]);
         home.write("p.toml", "[[rule]]\nstart_level = 'autonomous'\n");

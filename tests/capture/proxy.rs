@@ -323,6 +323,11 @@ fn the_runs_of_exec_and_the_proxy_say_whose_they_are() {
     assert_eq!(column(&runs, "agent"), ["exec", "exec", "mcp-proxy", "codex"]);
     assert_eq!(home.rows("runs"), runs);
     assert!(runs.iter().all(|run| run["machine"].is_string()));
+
+    // A run that has begun is not started again, and so one that has ended stays so.
+    let own = runs[2]["run"].as_str().unwrap();
+    home.ok(&format!("exec --agent mcp-proxy --run {own} -- true"));
+    assert_eq!(home.rows(&format!("runs --run {own}"))[0]["ended"], true);
 }
 
 #[test]
@@ -341,4 +346,21 @@ fn a_hook_tells_the_proxy_of_the_calls_that_its_host_does_not_name() {
     wire.end();
     assert_eq!(column(&home.rows("actions --agent opencode"), "status"), ["succeeded"; 2]);
     assert_eq!(column(&home.rows("actions --agent mcp-proxy"), "tool"), ["other"]);
+}
+
+#[test]
+fn with_no_hook_a_subagents_transcript_finds_the_call_that_the_proxy_has() {
+    let home = Home::empty();
+    let request = call(json!(1), "close", json!({"_meta": {"claudecode/toolUseId": "t1"}}));
+    home.write("request", format!("{request}\n"));
+    let mut proxy = home.command("mcp-proxy -- cat");
+    proxy.env("CLAUDE_CODE_SESSION_ID", "s").stdin(File::open(home.path("request")).unwrap());
+    assert!(proxy.output().unwrap().status.success());
+    let mut line = super::hooks::asking("", "it is done", "t1").remove(1);
+    line["message"]["content"][1]["name"] = "mcp__shop__close".into();
+    line["isSidechain"] = true.into();
+    home.write("sub.jsonl", format!("{line}\n"));
+    home.ok("import sub.jsonl");
+    assert_eq!(home.rows("actions").len(), 1);
+    assert_eq!(why(&home, "t1")["rationale"], "it is done");
 }

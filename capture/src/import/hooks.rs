@@ -148,7 +148,13 @@ impl Listener {
         let mut log = Log::default();
         let path = path?;
         let mut transcript = Transcript::new(self.host, &at.run, path);
-        let extent = transcript.read_ends(path, Ends::OF_OWN_RUN, &at.run, &mut log, |_, _| ())?;
+        // Each line of Claude Code's says where it belongs. Other hosts say that only at the start.
+        let ends = match self.host {
+            Host::ClaudeCode if self.open_call(call, at).is_some() => Ends::AFTER_CALL,
+            Host::ClaudeCode if self.latest_prompt(at).is_some() => Ends::BEFORE_CALL,
+            _ => Ends::OF_OWN_RUN,
+        };
+        let extent = transcript.read_ends(path, ends, &at.run, &mut log, |_, _| ())?;
         // A cap should meet this very call. Tokens are counted from the start of the transcript.
         let usage = log.events.iter().rfind(|Event(it)| it.header.check == marks::USAGE);
         let usage = usage.filter(|_| extent == Extent::Whole).cloned();

@@ -4,6 +4,7 @@
 mod call_names;
 mod calls;
 mod pairing;
+mod proxied;
 mod turns;
 
 use std::{collections::VecDeque, num::NonZeroUsize};
@@ -18,6 +19,7 @@ use deedbook_query::{
 };
 use lru::LruCache;
 
+pub(crate) use self::proxied::mark_of_proxy;
 use self::{calls::KnownCall, turns::Turn};
 use super::{
     ending::Ending,

@@ -116,9 +116,11 @@ impl Ledger {
             count_damaged_as_imported(&history, &keyed_sources, &mut sources)?;
             count_damaged_as_imported(&history, &lookup.sources, &mut sources)?;
         }
+        let may_start_runs =
+            is_importer || matches!(key.role(), Role::Executor | Role::Sandbox | Role::Agent);
         let mut has_runs = Vec::new();
         for ActionId { agent, run, .. } in &lookup.runs {
-            has_runs.push(is_importer && view.has_run(agent, run)?);
+            has_runs.push(may_start_runs && key.covers_run(run) && view.has_run(agent, run)?);
         }
         let (checkpoint, consistency) =
             provable_checkpoint(&history, lookup.known_checkpoint.parse().ok())?;

@@ -28,6 +28,10 @@ pub(super) struct Ends {
 impl Ends {
     /// The start for the goal, and the end for what led to a call.
     pub const OF_OWN_RUN: Self = Self { head: 64 << 10, tail: 192 << 10 };
+    /// For a run whose start a hook has told of.
+    pub const BEFORE_CALL: Self = Self { head: 0, ..Self::OF_OWN_RUN };
+    /// For a call whose start a hook has told of, so that only its reasoning may be new.
+    pub const AFTER_CALL: Self = Self { head: 0, tail: 64 << 10 };
     /// Enough for the call at which a subagent was stopped.
     pub const OF_SUBAGENT: Self = Self { head: 0, tail: 24 << 10 };
 }

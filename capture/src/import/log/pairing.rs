@@ -48,9 +48,16 @@ fn deed(call: &Call) -> String {
     match call.class {
         "shell" => call.command(),
         "edit" | "read" => files,
-        "mcp" => format!("{}\n{}", call.tool, call.gist()),
+        // The proxy does not know what the host calls its server.
+        "mcp" => format!("{}\n{}", call.tool.rsplit("__").next().unwrap_or_default(), call.gist()),
         _ => call.tool.trim_end_matches("_agent").to_owned(),
     }
+}
+
+/// The first release had no series, so one has a single name.
+fn series(of: Name, parts: &[&str]) -> Name {
+    let current = of.derived(parts).current;
+    Name { current, former: current }
 }
 
 impl Pairing {
@@ -69,15 +76,17 @@ impl Pairing {
         })
     }
 
+    /// Lists a call of Codex whose action is settled, so that it looks for no other account.
+    pub fn list_only(&self, record: &mut Source) {
+        record.add(Relation::ListedIn, series(self.deed, &[WITH_IDS, UNKNOWN]));
+    }
+
     /// Adds the call's series to its command, in the order in which they are searched.
     pub fn relate(&self, command: &mut Source, outcome: Outcome) {
         if let Teller::CodexStream { previous: Some(previous) } = self.teller {
             command.add(Relation::Follows, previous);
         }
-        let mut add = |relation, of: Name, parts: &[&str]| {
-            let current = of.derived(parts).current;
-            command.add(relation, Name { current, former: current });
-        };
+        let mut add = |relation, of, parts: &[&str]| command.add(relation, series(of, parts));
         let Self { deed, tool, .. } = *self;
         match &self.teller {
             Teller::Codex | Teller::CodexStream { .. } => {

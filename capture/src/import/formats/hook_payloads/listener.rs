@@ -85,7 +85,8 @@ impl Listener {
         }
     }
 
-    fn open_call(&self, call: &Call, at: &Place) -> Option<OpenCall> {
+    /// What a hook noted of a call at its start.
+    pub(in crate::import) fn open_call(&self, call: &Call, at: &Place) -> Option<OpenCall> {
         OpenCall::find(&self.memory, &at.agent, &call.id).filter(|open| open.run == at.run)
     }
 
