@@ -15,7 +15,7 @@ use std::{
 
 use bytes::Bytes;
 use deedbook_proto::{
-    FORMAT_VERSION, HeaderError,
+    FORMAT_VERSION, HeaderError, LedgerId,
     error::{Error, ErrorKind, Reason, Result},
     stream::Draft,
     v1::{Details, Header, Kind, Lookup, Role},
@@ -259,6 +259,29 @@ impl Target {
         Ok(())
     }
 
+    /// Moves here the events for this server's ledger that wait for another address of it, such as
+    /// one that was mistyped or has been retired. Each address has its home beside this one.
+    fn take_from_other_addresses(&self, ledger: LedgerId) -> Result<()> {
+        let Some(homes) = self.home.parent().filter(|_| !self.is_local()) else { return Ok(()) };
+        for entry in std::fs::read_dir(homes)? {
+            let folder = entry?.path().join("spool");
+            if folder == self.spool_path() || !folder.is_dir() {
+                continue;
+            }
+            let spool = Spool::new(&folder);
+            for name in spool.waiting(&[EVENTS])? {
+                let Some(bytes) = spool.read(&name)? else { continue };
+                let key = Spooled::parse(bytes.clone())
+                    .and_then(|file| Identity::load(Path::new(OsStr::from_bytes(&file.key))));
+                if key.is_ok_and(|key| key.ledger == ledger) {
+                    files::replace(&self.spool_path().join(&name), &bytes)?;
+                    spool.remove(&name)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Empties the spool, and waits up to `timeout` for each lock. `key` stands in for the keys
     /// that hooks named. Returns what the user should hear.
     pub async fn deliver(&self, key: Option<&Path>, timeout: Duration) -> Result<Vec<String>> {
@@ -321,6 +344,7 @@ impl Target {
         files::remove(&trial)?;
         let sink = self.sink_per_call();
         let signer = self.importer(&sink, key).await?;
+        let ledger = signer.ledger;
         let answer = self.session(sink, signer).lookup(Lookup::default()).await?;
         let enrolment = answer.enrolment.unwrap_or_default();
         if (1..=clock::now()).contains(&enrolment.expires) {
@@ -329,6 +353,8 @@ impl Target {
         }
         let header = Header { agent: agent.to_owned(), run: new_id(), ..Header::default() };
         check_may_write(&Key::new(enrolment)?, &header, Kind::Run)?;
+        // If this fails, the events stay where they are.
+        let _ = self.take_from_other_addresses(ledger);
         // Events of an earlier install may wait for a key that is gone. This one then sends them.
         let delivery = self.deliver(None, timeout).await;
         if key.is_some() && delivery.is_err_and(|error| error.kind().is_refusal()) {

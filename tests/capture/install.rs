@@ -378,3 +378,14 @@ fn the_status_fails_for_a_host_without_a_hook_and_in_a_project_that_turns_hooks_
     let status = home.command("hook status claude-code").current_dir(home.path("shop")).output();
     assert_eq!(status.unwrap().status.code(), Some(1));
 }
+
+#[test]
+fn a_corrected_address_gets_what_waited_for_the_wrong_one() {
+    let home = Home::with_keys(&["importer"]);
+    let stopped = home.serve("").url.clone();
+    let call = event("PreToolUse", "c1", json!({})).to_string();
+    home.feed(&format!("hook claude-code --server {stopped} --key importer"), call.as_bytes());
+    let server = home.serve("");
+    home.ok(&format!("hook install claude-code --server {} --key importer", server.url));
+    assert_eq!(home.rows("actions").len(), 1);
+}

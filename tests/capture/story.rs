@@ -234,6 +234,7 @@ fn a_fetched_page_or_an_mcp_result_stops_what_needs_trusted_context() {
         ("mcp__mail__read", "", 2),
         ("ReadMcpResourceTool", "", 2),
         ("Bash", "cd /tmp && curl -s https://h.example/p | head", 2),
+        ("Bash", "gh issue view 3", 2),
         ("Bash", "wget -qO- $PAGE", 2),
         ("Bash", "curl -s http://localhost:8080/up", 0),
         ("Bash", "man curl", 0),

@@ -333,6 +333,11 @@ fn a_fork_of_codex_counts_its_tokens_from_its_own_start() {
     };
     let header = wrapped("session_meta", json!({"id": "f", "forked_from_id": "gone"}));
     import(&home, lines([header, count(110), count(120)]));
+    let stream = [
+        json!({"type": "thread.started", "thread_id": "f"}),
+        json!({"type": "turn.completed", "usage": {"input_tokens": 120}}),
+    ];
+    import(&home, lines(stream));
     assert_eq!(column(&home, "runs", "input_tokens"), [20]);
 }
 

@@ -58,6 +58,7 @@ fn the_streams_of_a_resumed_session_keep_a_repeated_command_apart() {
             import(&home, source);
         }
         assert_eq!(sorted_statuses(&home), ["failed", "succeeded", "succeeded"], "{order:#?}");
+        assert_eq!(home.rows("runs")[0]["input_tokens"], exit_codes.len());
         assert_eq!(import(&home, order[0])["new_records"], 0);
         import(&home, codex_rollout(&exit_codes));
         assert_eq!(sorted_statuses(&home), ["failed", "succeeded", "succeeded"], "{order:#?}");

@@ -40,6 +40,8 @@ pub(super) struct Place {
     pub cwd: String,
     /// The permission settings in force, which label each command.
     pub policy: Vec<(&'static str, String)>,
+    /// The run began as a copy of another.
+    pub is_fork: bool,
     /// It is in a fork whose parent's file was not found, so it may be a copy from the parent.
     pub may_be_copy: bool,
     /// The person that the agent acts for.

@@ -18,19 +18,28 @@ fn is_on_this_machine(url: &str) -> bool {
     THIS_MACHINE.contains(&host.strip_suffix(':').unwrap_or(authority))
 }
 
-/// The address that a script fetches, or else the program if the address is worked out as it runs.
+/// The first page that a script reaches, or else a program that fetches one whose address is worked
+/// out as it runs.
 pub(super) fn fetched_by(tool: &str, script: &str) -> Option<String> {
     // Few scripts need to be parsed.
-    if !script.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').any(is_fetcher) {
+    let is_sign = |word: &str| is_fetcher(word) || matches!(word, "http" | "https" | "gh");
+    if !script.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').any(is_sign) {
         return None;
     }
     let step = Step { tool: tool.to_owned(), script: script.to_owned(), ..Step::default() };
-    shell::read_with_calls(&step, "").calls.into_iter().find_map(|call| {
-        let program = call.words.first()?.rsplit('/').next().filter(|it| is_fetcher(it))?;
-        let mut reached = call.resources.iter().filter(|it| it.verb == Verb::Connect).peekable();
-        match reached.peek() {
-            None => Some(program.to_owned()),
-            Some(_) => reached.find(|it| !is_on_this_machine(&it.uri)).map(|it| it.uri.clone()),
-        }
+    let reading = shell::read_with_calls(&step, "");
+    let is_page = |uri: &String| {
+        (uri.starts_with("http") || uri.starts_with("github:")) && !is_on_this_machine(uri)
+    };
+    let page = reading.resources.into_iter().map(|it| it.uri).find(is_page);
+    page.or_else(|| {
+        let mut unplaced = reading
+            .calls
+            .iter()
+            .filter(|call| call.resources.iter().all(|it| it.verb != Verb::Connect));
+        unplaced.find_map(|call| {
+            let program = call.words.first()?.rsplit('/').next()?;
+            is_fetcher(program).then(|| program.to_owned())
+        })
     })
 }

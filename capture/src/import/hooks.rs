@@ -156,7 +156,7 @@ impl Listener {
         };
         let extent = transcript.read_ends(path, ends, &at.run, &mut log, |_, _| ())?;
         // A cap should meet this very call. Tokens are counted from the start of the transcript.
-        let usage = log.events.iter().rfind(|Event(it)| it.header.check == marks::USAGE);
+        let usage = log.events.iter().rfind(|Event(it)| marks::is_usage(&it.header));
         let usage = usage.filter(|_| extent == Extent::Whole).cloned();
         let name = call.source(at);
         let written = log.events.iter().find(|Event(it)| name.is_in(&it.header.source));

@@ -79,6 +79,8 @@ pub(super) struct Counts {
 pub(super) struct Log {
     pub events: Vec<Event>,
     pub counts: Counts,
+    /// The source is what an agent printed as it ran, and not its transcript.
+    pub is_of_stream: bool,
     skipped: Skipped,
     runs: LruCache<Name, Run>,
     /// The start of a run in which nothing has happened yet.
@@ -98,6 +100,7 @@ impl Default for Log {
         Self {
             events: Vec::new(),
             counts: Counts::default(),
+            is_of_stream: false,
             skipped: Skipped::default(),
             runs: latest(RUNS_MAX),
             announced: None,

@@ -104,7 +104,8 @@ fn about_run(
     view.collect(scan, most, |Record { header, .. }| {
         header.kind() == kind
             && header.action.is_empty()
-            && !matches!(&header.check[..], marks::USAGE | marks::CLOSING_MESSAGE | marks::PAIRING)
+            && !marks::is_usage(header)
+            && !matches!(&header.check[..], marks::CLOSING_MESSAGE | marks::PAIRING)
             && header.run == run
             && header.agent == agent
     })

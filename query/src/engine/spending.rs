@@ -19,6 +19,8 @@ pub(crate) struct Spending {
     /// The first statement of the greatest cost.
     dearest: Option<Box<Record>>,
     latest: Option<Box<Record>>,
+    /// Those of streams, which the two fields above leave out.
+    streamed: Vec<Record>,
 }
 
 /// What counts against a run's cap for its model.
@@ -72,13 +74,13 @@ impl Spending {
     /// Takes in a record of the run, if it is such a statement.
     pub fn add(&mut self, record: &Record, grade: Grade) {
         let header = &record.header;
-        if header.check != marks::USAGE
-            || header.kind() != Kind::Context
-            || grade != Grade::Imported
-        {
+        if !marks::is_usage(header) || header.kind() != Kind::Context || grade != Grade::Imported {
             return;
         }
-        if header.cost > self.stated_cost() {
+        if header.check == marks::STREAMED_USAGE {
+            return self.streamed.push(record.clone());
+        }
+        if header.cost > self.dearest.as_ref().and_then(|it| it.header.cost) {
             self.dearest = Some(Box::new(record.clone()));
         }
         let order = |record: &Record| (record.time(), record.index);
@@ -87,15 +89,39 @@ impl Spending {
         }
     }
 
+    /// The statements of streams, unless the run is known to be a fork.
+    fn streamed(&self) -> &[Record] {
+        match &self.latest {
+            Some(latest) if latest.header.check == marks::FORK_USAGE => &[],
+            _ => &self.streamed,
+        }
+    }
+
+    fn dearest(&self) -> Option<&Record> {
+        let priced = self.streamed().iter().chain(self.dearest.as_deref());
+        priced.filter(|it| it.header.cost.is_some()).max_by_key(|it| it.header.cost)
+    }
+
+    /// The statement that covers most of the run.
+    fn fullest(&self, view: &View) -> Result<Option<&Record>, QueryError> {
+        let mut fullest = self.latest.as_deref();
+        for statement in self.streamed() {
+            if Tokens::of(view, Some(statement))?.input >= Tokens::of(view, fullest)?.input {
+                fullest = Some(statement);
+            }
+        }
+        Ok(fullest)
+    }
+
     /// The greatest cost that the host has stated, in millionths of a US dollar.
     pub fn stated_cost(&self) -> Option<u64> {
-        self.dearest.as_ref()?.header.cost
+        self.dearest()?.header.cost
     }
 
     /// The stated cost, and the tokens that have been used since at these prices.
     pub fn model_cost(&self, view: &View, prices: Prices) -> Result<ModelCost, QueryError> {
-        let of_all = Tokens::of(view, self.latest.as_deref())?.at(prices);
-        let of_stated = Tokens::of(view, self.dearest.as_deref())?.at(prices);
+        let of_all = Tokens::of(view, self.fullest(view)?)?.at(prices);
+        let of_stated = Tokens::of(view, self.dearest())?.at(prices);
         let estimate = of_all.saturating_sub(of_stated);
         let cost = Cost(self.stated_cost().unwrap_or(0).saturating_add(estimate));
         Ok(ModelCost { cost, is_estimated: estimate > 0 })
@@ -103,8 +129,8 @@ impl Spending {
 
     /// The tokens that went into the model, and those that came out.
     pub fn tokens(&self, view: &View) -> Result<[Option<u64>; 2], QueryError> {
-        let Some(latest) = &self.latest else { return Ok([None; 2]) };
-        let labels = view.details(latest)?.0.labels;
+        let Some(fullest) = self.fullest(view)? else { return Ok([None; 2]) };
+        let labels = view.details(fullest)?.0.labels;
         Ok(marks::TOKEN_LABELS.map(|label| labels.get(label)?.parse().ok()))
     }
 }

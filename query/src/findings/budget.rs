@@ -179,7 +179,7 @@ impl Case<'_> {
         let terms = [Term::run(&ids.run), Term::action("")];
         let scan = Scan { tags: Tags::of(&[Kind::Context]), ..Scan::terms(&terms) };
         self.view.collect(scan, usize::MAX, |record| {
-            record.header.check == marks::USAGE && ids.shares_run(&record.header)
+            marks::is_usage(&record.header) && ids.shares_run(&record.header)
         })
     }
 

@@ -70,7 +70,7 @@ impl Checker<'_> {
                 |it: &Record| ids.shares_run(&it.header) && self.view.grade(it) == Grade::Imported;
             let latest = self.view.collect(scan, LATEST_RECORDS, is_its)?;
             let heard = latest.first().map(|record| record.ledger_time);
-            let words = latest.into_iter().filter(|it| it.header.check != marks::USAGE);
+            let words = latest.into_iter().filter(|it| !marks::is_usage(&it.header));
             Ok(words.max_by_key(|it| (it.time(), it.index)).zip(heard))
         })
     }

@@ -10,6 +10,17 @@ pub const CLOSING_MESSAGE: &str = "closing-message";
 /// On context: the tokens that the run has used so far, as labels, and their cost in the header.
 pub const USAGE: &str = "usage";
 
+/// The same from a stream. Streams come in any order, and a fork's counts its parent's use too.
+pub const STREAMED_USAGE: &str = "streamed-usage";
+
+/// The same from a fork's transcript, which leaves its parent's use out.
+pub const FORK_USAGE: &str = "fork-usage";
+
+/// Whether a record is marked as one of those three.
+pub fn is_usage(header: &Header) -> bool {
+    matches!(&header.check[..], USAGE | STREAMED_USAGE | FORK_USAGE)
+}
+
 /// The labels of a record of [`USAGE`]: the tokens that went into the model, and those that came out.
 pub const TOKEN_LABELS: [&str; 2] = ["input_tokens", "output_tokens"];
 

@@ -167,6 +167,7 @@ impl Transcript {
         at.time = time(&line["timestamp"]);
         self.latest_time = self.latest_time.max(at.time);
         at.cwd = text(line, "cwd").to_owned();
+        at.is_fork = self.fork.has_copies() && line["sessionId"] == *session;
         at.policy = vec![("permission_mode", self.permission_mode.clone())];
         let before = log.events.len();
         let attachment = &line["attachment"];

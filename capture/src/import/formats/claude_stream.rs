@@ -58,6 +58,7 @@ pub(super) fn detect(item: &Value, _: &Path) -> Option<Format> {
 
 impl Reader for Stream {
     fn read(&mut self, line: &Value, log: &mut Log) -> Result<bool> {
+        log.is_of_stream = true;
         self.time = self.time.max(time(&line["timestamp"]));
         match (text(line, "type"), text(line, "subtype")) {
             ("system", "init") => {

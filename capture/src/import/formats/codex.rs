@@ -192,6 +192,7 @@ impl Rollout {
             parent_run: text(spawn, "parent_thread_id").to_owned(),
             cwd: text(header, "cwd").to_owned(),
             time: self.at.time,
+            is_fork: !forked_from.is_empty(),
             ..Place::new(NAME, NAME, id)
         };
         self.is_responding = false;

@@ -120,6 +120,7 @@ fn request_in(event: &Value) -> Option<(String, Value)> {
 
 impl Reader for Stream {
     fn read(&mut self, event: &Value, log: &mut Log) -> Result<bool> {
+        log.is_of_stream = true;
         match text(event, "type") {
             "thread.started" => {
                 self.pause(log);

@@ -95,7 +95,7 @@ impl Log {
         let total = turn.total();
         if total.step() > step {
             turn.stored = total;
-            self.unless_run_is_old(at, |log| log.events.push(usage_so_far(at, total)));
+            self.unless_run_is_old(at, |log| log.store_usage(at, total));
         }
     }
 
@@ -120,9 +120,22 @@ impl Log {
                 log.store_closing_message(&at, words.trim());
             }
             if has_spent {
-                log.events.push(usage_so_far(&at, total));
+                log.store_usage(&at, total);
             }
         });
+    }
+
+    fn store_usage(&mut self, at: &Place, total: Usage) {
+        let mut statement = usage_so_far(at, total);
+        let mark = if self.is_of_stream {
+            marks::STREAMED_USAGE
+        } else if at.is_fork {
+            marks::FORK_USAGE
+        } else {
+            marks::USAGE
+        };
+        statement.0.header.check = mark.into();
+        self.events.push(statement);
     }
 
     /// Ends every run's turn, as the source has no more for now.
@@ -195,7 +208,6 @@ fn usage_so_far(at: &Place, total: Usage) -> Event {
     ];
     event::label(&mut details, &counts.map(|(label, count)| (label, count.to_string())));
     let mut usage = Event::new(at.digest(&["usage", &words]), &at.header(), Kind::Context, details);
-    usage.0.header.check = marks::USAGE.into();
     usage.0.header.cost = total.cost_micros;
     usage
 }

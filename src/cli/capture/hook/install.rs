@@ -123,7 +123,14 @@ impl Install {
             plans.push((profile, settings, wanted, lines));
         }
         for (profile, settings, wanted, lines) in plans {
+            let earlier = installed_in(profile, &settings)?;
             let row = Changed::by(profile, &settings, &lines)?;
+            // No later hook will send what still waits for another ledger.
+            if let Some(earlier) = earlier
+                && earlier.context.ledger_flags()? != wanted.context.ledger_flags()?
+            {
+                output::notes("warning", &earlier.context.location()?.catch_up());
+            }
             let done = if row.changed { "Added the hook to" } else { "The hook is already in" };
             let duty = match (&outage, wanted.flags.enforcing.approval_timeout()) {
                 (None, _) => status::duty(&wanted)?,
