@@ -10,7 +10,10 @@ use deedbook_proto::{
     stream::Draft,
     v1::{Details, Header, Kind, Outcome, RunDetails, details::Body},
 };
-use deedbook_query::origin::{BRANCH_LABEL, MACHINE_LABEL, REPOSITORY_LABEL, repository_name};
+use deedbook_query::{
+    marks,
+    origin::{BRANCH_LABEL, MACHINE_LABEL, REPOSITORY_LABEL, repository_name},
+};
 use deedbook_sdk::drafts::draft;
 
 use crate::{
@@ -126,6 +129,10 @@ impl Origin {
         let labels = &mut draft.details.labels;
         let mut person = stated(self.person.clone());
         let mut machine = stated(self.machine.clone());
+        // What the operator says outranks a login name that an exporter found.
+        if draft.header.check == marks::TELEMETRY && person.is_some() {
+            run.on_behalf_of.clear();
+        }
         let mut repository = labels.remove(REPOSITORY_LABEL);
         let mut branch = labels.remove(BRANCH_LABEL);
         if presence != Presence::Elsewhere {

@@ -283,22 +283,28 @@ fn a_session_of_hermes_follows_its_terminal() {
 
 #[test]
 fn a_fork_of_claude_code_has_only_its_own_calls_tokens_and_goal() {
-    let exchange = |prompt: &str, id: &str| {
+    let exchange = |uuid: &str, prompt: &str, id: &str| {
         let mut response: Value =
             serde_json::from_str(&call(id, "Bash", json!({"command": "ls"}))).unwrap();
         response["message"]["usage"] = json!({"input_tokens": 10, "output_tokens": 1});
-        [turn("user", prompt, json!(prompt)), lines([response]), answer(id, "", false)]
+        [turn("user", uuid, json!(prompt)), lines([response]), answer(id, "", false)]
     };
     let cost =
         |session| lines([json!({"type": "cost-state", "sessionId": session, "totalCostUSD": 0.5})]);
-    let parent = exchange("first", ID);
+    let parent = exchange("p", "first", ID);
     let copies =
         parent.iter().map(|line| with(line, json!({"sessionId": "f", "requestSessionId": "s"})));
-    let own = exchange("second", "own").map(|line| with(&line, json!({"sessionId": "f"})));
+    let own = exchange("7c1d2b70-5d3e-4c1a-b2f4-7a6e5d4c3b2a", "second", "own")
+        .map(|line| with(&line, json!({"sessionId": "f"})));
     let mut files =
         [parent.concat() + &cost("s"), copies.chain(own).collect::<String>() + &cost("f")];
     for _ in 0..2 {
         let home = Home::empty();
+        let sum = json!({"type": "result", "session_id": "f", "total_cost_usd": 0.5, "usage": {"input_tokens": 10, "output_tokens": 1}, "modelUsage": {"m": {"inputTokens": 20}}});
+        let message = json!({"role": "assistant", "usage": sum["usage"]});
+        let response = json!({"type": "assistant", "session_id": "f", "message": message});
+        let opening = json!({"type": "system", "subtype": "init", "session_id": "f", "tools": [], "model": "m"});
+        import(&home, lines([opening, response, sum]));
         for file in &files {
             import(&home, file);
         }
@@ -307,7 +313,9 @@ fn a_fork_of_claude_code_has_only_its_own_calls_tokens_and_goal() {
                 ["run", "goal", "actions", "input_tokens", "cost_micros"].map(|field| &run[field])
             )
         };
-        let runs = Value::from_iter(home.rows("runs").iter().map(summary));
+        let runs = Value::from_iter(
+            ["s", "f"].map(|run| summary(&home.rows(&format!("runs --run {run}"))[0])),
+        );
         assert_eq!(runs, json!([["s", "first", 1, 10, 500_000], ["f", "second", 1, 10, null]]));
         files.reverse();
     }

@@ -202,3 +202,17 @@ fn a_run_is_whose_its_sender_says() {
     let origin = ["person", "machine", "repository", "branch"].map(|field| &run[field]);
     assert_eq!(origin, ["ada@example.com", "laptop", "git.example/acme/shop", "main"]);
 }
+
+#[test]
+fn a_runs_goal_and_person_do_not_depend_on_which_source_came_first() {
+    let call =
+        json!({"session.id": "s", "tool_use_id": ID, "tool_name": "Bash", "process.owner": "root"});
+    let home = Home::empty();
+    import(&home, export(&[named_span("claude_code.tool", 1, call)]).to_string());
+    import(&home, log_export([claude("user_prompt", "", json!({"prompt": "tidy"}))]).to_string());
+    let run = home.rows("runs").remove(0);
+    assert_eq!([&run["goal"], &run["person"]], ["tidy", "root"]);
+    home.write("s.jsonl", super::call(ID, "Bash", json!({"command": "ls"})));
+    home.ok("import s.jsonl --person ada");
+    assert_eq!(home.rows("runs")[0]["person"], "ada");
+}

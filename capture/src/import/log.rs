@@ -20,7 +20,7 @@ use deedbook_query::{
 use lru::LruCache;
 
 pub(crate) use self::proxied::mark_of_proxy;
-use self::{calls::KnownCall, turns::Turn};
+use self::{call_names::TELEMETRY, calls::KnownCall, turns::Turn};
 use super::{
     ending::Ending,
     event::{self, Event, Place, TEXT_BYTES_MAX},
@@ -149,6 +149,9 @@ fn start_of(at: &Place, labels: &[(&str, &str)]) -> Event {
     let mut started = Event::new(at.start_name(), &at.header(), Kind::Run, details);
     started.relate(Relation::Alias, at.run_name());
     started.0.header.set_outcome(Outcome::Started);
+    if at.format == TELEMETRY {
+        started.0.header.check = marks::TELEMETRY.into();
+    }
     started
 }
 
@@ -236,8 +239,11 @@ impl Log {
         self.events.push(event);
     }
 
-    /// Notes that a run's start is about to be told by a source that has no prompts.
+    /// Notes that a run may be about to start with no prompt. A later source then adds its goal.
     pub fn start_without_goal(&mut self, at: &Place) {
+        if self.runs.contains(&at.run_name()) {
+            return;
+        }
         let mut mark = mark(at, at.digest(&[STARTED_WITHOUT_GOAL]));
         mark.relate(Relation::Alias, at.start_name());
         mark.relate(Relation::Alias, at.run_name());
@@ -334,7 +340,7 @@ impl Log {
         } else {
             self.events[position] = start.clone();
         }
-        if turn.is_some() && !is_weak(words) {
+        if (turn.is_some() || at.format == TELEMETRY) && !is_weak(words) {
             start.0.header.source = at.digest(&["run", "goal"]).to_bytes();
             start.0.header.set_outcome(Outcome::Unspecified);
             start.relate(Relation::Needs, at.digest(&[STARTED_WITHOUT_GOAL]));

@@ -12,6 +12,7 @@ use crate::{
     model::{
         governance::Grade,
         index::Term,
+        marks,
         origin::{Origin, Recording},
         record::Record,
         scan::Scan,
@@ -28,15 +29,17 @@ fn is_masked(Origin { person, machine, repository, branch }: &Origin) -> bool {
 }
 
 impl View<'_> {
-    /// Finds which of a run's own records began it: the first, unless the ledger's own key stored
-    /// that, as for telemetry, before the run's hook was heard.
+    /// Finds which of a run's own records began it. That is the first, unless the ledger's own key
+    /// imported that: it then gives way to a hook's, and if it is from telemetry, to a transcript's.
     pub(crate) fn position_of_beginning(&self, records: &[Record]) -> Option<usize> {
-        let is_local = self.signer(records.first()?).is_some_and(|key| key.enrolment().local);
-        let is_hooks = |it: &Record| {
-            Recording::stated_by(&it.header).is_some() && self.grade(it) == Grade::Imported
-        };
-        let is_received = is_local && self.grade(&records[0]) == Grade::Imported;
-        records.iter().position(is_hooks).filter(|_| is_received).or(Some(0))
+        let first = records.first()?;
+        let is_imported = |it: &Record| self.grade(it) == Grade::Imported;
+        if !is_imported(first) || !self.signer(first).is_some_and(|key| key.enrolment().local) {
+            return Some(0);
+        }
+        let is_hooks = |it: &Record| is_imported(it) && Recording::stated_by(&it.header).is_some();
+        let is_fuller = |it: &Record| is_imported(it) && it.header.check != marks::TELEMETRY;
+        records.iter().position(is_hooks).or_else(|| records.iter().position(is_fuller)).or(Some(0))
     }
 
     /// Reads a run's origin. The earliest record that states a part of it decides that part, and a
@@ -50,6 +53,7 @@ impl View<'_> {
                 header.kind() == Kind::Run && header.run == run && header.agent == agent
             };
             let mut records = self.collect(Scan::terms(&terms), RUN_RECORDS_MAX, is_of_run)?;
+            let earliest = records.first().map(|record| record.index);
             if let Some(position) = self.position_of_beginning(&records) {
                 records[..=position].rotate_right(1);
             }
@@ -58,7 +62,8 @@ impl View<'_> {
                 let (details, state) = self.shown_details(record)?;
                 let stated = Origin::stated_by(details);
                 if found.origin.person.is_none() && stated.person.is_some() {
-                    found.is_person_first_hand = self.principal(record) == self.principal(first);
+                    found.is_person_first_hand = Some(record.index) == earliest
+                        || self.principal(record) == self.principal(first);
                 }
                 found.is_partial |= match state {
                     ContentState::Present => false,

@@ -31,6 +31,9 @@ pub const CACHED_TOKENS_LABEL: &str = "cached_tokens";
 /// under another id.
 pub const PAIRING: &str = "pairing";
 
+/// On a run's start: it is from telemetry, which knows least of whose the run is.
+pub const TELEMETRY: &str = "telemetry";
+
 /// On a command: the person ran it in the agent's session, and the agent did not.
 pub const BY_PERSON: &str = "by-person";
 

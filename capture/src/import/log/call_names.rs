@@ -12,7 +12,7 @@ use crate::import::{
 };
 
 /// The format under which a host's telemetry names its calls.
-const TELEMETRY: &str = "otlp";
+pub(super) const TELEMETRY: &str = "otlp";
 
 /// What a call is known by, in this account and in others.
 #[derive(Clone)]

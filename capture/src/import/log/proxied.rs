@@ -7,9 +7,11 @@ use super::{call_names::in_proxy, context, pairing::Pairing};
 use crate::import::{
     call::{Call, Teller},
     event::{Event, Place},
-    formats::codex,
     source::Source,
 };
+
+/// The one agent whose calls the proxy can name and whose stream cannot.
+const CODEX: &str = "codex";
 
 /// Makes the record for the call `step`, whose command has this header.
 ///
@@ -17,7 +19,7 @@ use crate::import::{
 pub(crate) fn mark_of_proxy(command: &Header, step: &Step) -> Event {
     let at = Place { time: command.time, ..Place::new("", &command.agent, &command.run) };
     let mut call = Call::of_class(&command.action, &step.tool, "mcp", &step.arguments[..].into());
-    call.teller = Some(Teller::Codex).filter(|_| at.agent == codex::NAME);
+    call.teller = Some(Teller::Codex).filter(|_| at.agent == CODEX);
     let mut source = Source::from(in_proxy(&at.agent, &call.id));
     if let Some(pairing) = Pairing::of(&call, &at) {
         pairing.list_only(&mut source);

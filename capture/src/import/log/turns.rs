@@ -126,7 +126,6 @@ impl Log {
     }
 
     fn store_usage(&mut self, at: &Place, total: Usage) {
-        let mut statement = usage_so_far(at, total);
         let mark = if self.is_of_stream {
             marks::STREAMED_USAGE
         } else if at.is_fork {
@@ -134,8 +133,7 @@ impl Log {
         } else {
             marks::USAGE
         };
-        statement.0.header.check = mark.into();
-        self.events.push(statement);
+        self.events.push(usage_so_far(at, total, mark));
     }
 
     /// Ends every run's turn, as the source has no more for now.
@@ -197,7 +195,7 @@ fn run_record(at: &Place, outcome: Outcome, resumption: &str) -> Event {
     record
 }
 
-fn usage_so_far(at: &Place, total: Usage) -> Event {
+fn usage_so_far(at: &Place, total: Usage, mark: &str) -> Event {
     let words = total.to_string();
     let mut details = context("used so far", &words);
     let [input, output] = marks::TOKEN_LABELS;
@@ -207,7 +205,10 @@ fn usage_so_far(at: &Place, total: Usage) -> Event {
         (marks::CACHED_TOKENS_LABEL, total.cached_tokens),
     ];
     event::label(&mut details, &counts.map(|(label, count)| (label, count.to_string())));
-    let mut usage = Event::new(at.digest(&["usage", &words]), &at.header(), Kind::Context, details);
+    // A fork's statement overrules a stream's, so a stream's of the same figures must not keep it out.
+    let kind = if mark == marks::FORK_USAGE { mark } else { marks::USAGE };
+    let mut usage = Event::new(at.digest(&[kind, &words]), &at.header(), Kind::Context, details);
+    usage.0.header.check = mark.into();
     usage.0.header.cost = total.cost_micros;
     usage
 }

@@ -150,6 +150,10 @@ impl Report<'_> {
 
     fn finished_call(&self, call: &Call, ending: Ending, log: &mut Log) {
         let started = Place { time: self.started(), ..self.at.clone() };
+        // Spans and log records are exported apart, and the prompt may be in the other.
+        if !self.signal.is_log {
+            log.start_without_goal(&started);
+        }
         log.finished_call(&started, call, self.at.time.max(self.signal.end), ending);
     }
 
