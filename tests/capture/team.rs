@@ -216,7 +216,10 @@ fn a_run_that_goes_silent_in_the_middle_of_a_turn_has_stopped_recording() {
             hook(&home, "claude-code", &event).exits(0);
         }
     }
-    home.write("old.jsonl", lines(&asking("tidy up", "it is stale", "t1")));
+    home.write(
+        "old.jsonl",
+        lines(&asking("tidy up", "it is stale", "t1")) + &lines(&[answer("t1", "", false)]),
+    );
     home.ok("import old.jsonl");
     // The person breaks a turn off, and no hook hears of that.
     hook(&home, "claude-code", &event("PostToolUse", "broken", done)).exits(0);

@@ -46,10 +46,7 @@ enum TimeLimit {
 
 pub(super) fn check(case: &Case, found: &mut Vec<Finding>) -> Result<(), QueryError> {
     found.extend(contradictions(case));
-    // No host writes down how a command of the person's own ended.
-    let is_persons =
-        |ran: &&Ran| ran.grade == Grade::Imported && ran.record.header.check == marks::BY_PERSON;
-    for ran in case.unanswered().filter(|ran| !is_persons(ran)) {
+    for ran in case.unanswered() {
         let Some(finding) = unfinished(case, ran)? else { continue };
         found.push(if case.action.summary.tally.is_answered_at(Grade::Imported) {
             finding.saying("only the agent says how it ended").uncertain()
@@ -76,7 +73,12 @@ impl<'a> Case<'a> {
     /// The commands that still wait for a result.
     pub fn unanswered(&self) -> impl Iterator<Item = &Ran<'a>> {
         let is_answered = self.action.summary.tally.is_answered();
-        self.commands.iter().filter(move |ran| !is_answered && ran.result.is_none())
+        // No host writes down how a command of the person's own ended.
+        let is_persons =
+            |ran: &Ran| ran.grade == Grade::Imported && ran.record.header.check == marks::BY_PERSON;
+        self.commands
+            .iter()
+            .filter(move |ran| !is_answered && ran.result.is_none() && !is_persons(ran))
     }
 
     /// Whether the time for a command's result has surely passed. The agent's word on how the
