@@ -87,17 +87,19 @@ fn content_expires_by_itself_in_a_ledger_that_is_in_use() {
 
 #[test]
 fn an_action_that_a_wrong_ledger_clock_dated_is_a_finding_and_stays_in_its_period() {
-    for days in [-400, 400] {
+    for (days, audited_after) in [(-400, 0), (400, 0), (31, 60)] {
         let mut cast = Cast::new("");
         cast.act("before", "executor command; executor succeeded");
         store_while_off_by(&mut cast, days, "x");
         cast.act("after", "executor command; executor succeeded");
+        let then = cast.now();
+        cast.wait(audited_after * DAY);
         let skewed = cast.rows::<Finding>(json!({"code": "clock-skew"}));
         assert_eq!(column(&skewed, "action"), json!(["x"]), "{days}");
 
         let mut period = Criteria::default();
-        period.since = Some(cast.now() - DAY);
-        period.until = Some(cast.now() + DAY);
+        period.since = Some(then - DAY);
+        period.until = Some(then + DAY);
         let snapshot = cast.world.writer.history();
         let reader = Reader { snapshot, scope: &Scope::All, now: cast.now() };
         let rule = PeriodRule::EitherTime;

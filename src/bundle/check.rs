@@ -112,6 +112,14 @@ fn check_all(
     };
     let bytes = cursor.offset;
     let (file, sha256) = cursor.finish();
+    if !filter.asks_of_content() {
+        for index in selection.take_met_too_early().into_iter().flatten() {
+            let record = catalogue.record(&file, index).map_err(|it| Stop::Error(it.into()))?;
+            if let Some(record) = record {
+                selection.meet(&record);
+            }
+        }
+    }
     let mut checked = Checked {
         manifest,
         governance,

@@ -4,7 +4,7 @@
 //! it is below an earlier one or still to come, and its record counts from the next sound time. A
 //! jump ahead looks like a silence, so a long one counts in full only on an admin's word.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
 use crate::{
     engine::view::View,
@@ -126,26 +126,62 @@ impl Clock {
 }
 
 /// Follows ledger times in order, to find those that cannot be right.
-#[derive(Clone)]
 pub(crate) struct ClockWatch {
     now: i64,
+    /// The greatest sound time.
     latest: Option<i64>,
+    jumps: Vec<Jump>,
+}
+
+/// A sound time that is well above the one before it: a silence, or a clock that was set ahead.
+struct Jump {
+    index: u64,
+    from: i64,
+    to: i64,
+}
+
+/// What a ledger time that cannot be right shows.
+pub(crate) struct Doubt {
+    /// The greatest sound time before it.
+    pub latest: i64,
+    /// The records just before it, if it shows that the clock was ahead for those.
+    pub ahead: Option<Range<u64>>,
 }
 
 impl ClockWatch {
     pub fn new(now: i64) -> Self {
-        Self { now, latest: None }
+        Self { now, latest: None, jumps: Vec::new() }
     }
 
-    /// Takes the next time. If that is well below an earlier one, or still to come, it gives the
-    /// latest sound time.
-    pub fn correct(&mut self, time: i64) -> Option<i64> {
-        let is_behind = self.latest.is_some_and(|latest| latest.saturating_sub(time) > STEP_MAX);
-        if is_behind || time.saturating_sub(self.now) > STEP_MAX {
-            return self.latest;
+    /// Takes the time of the records from `index` on, and doubts one that is well below an earlier
+    /// one, or still to come.
+    pub fn meet(&mut self, index: u64, time: i64) -> Option<Doubt> {
+        if time.saturating_sub(self.now) > STEP_MAX {
+            return Some(Doubt { latest: self.latest?, ahead: None });
         }
-        self.latest = self.latest.max(Some(time));
+        let latest = self.latest.unwrap_or(time);
+        if latest.saturating_sub(time) > STEP_MAX {
+            let ahead = self.undo_jump(latest, time).map(|start| start..index);
+            return Some(Doubt { latest, ahead });
+        }
+        if time.saturating_sub(latest) > STEP_MAX {
+            self.jumps.push(Jump { index, from: latest, to: time });
+        }
+        self.latest = Some(latest.max(time));
         None
+    }
+
+    /// Gives the index of the jump that a step back to `time` undoes: one over `time`, by more than
+    /// has passed since.
+    fn undo_jump(&mut self, latest: i64, time: i64) -> Option<u64> {
+        let begun = self.jumps.partition_point(|jump| jump.from.saturating_sub(time) <= STEP_MAX);
+        let last = begun.checked_sub(1)?;
+        let Jump { index, to, .. } = self.jumps[last];
+        if to.saturating_sub(time) <= latest.saturating_sub(to) {
+            return None;
+        }
+        self.jumps.truncate(last);
+        Some(index)
     }
 }
 

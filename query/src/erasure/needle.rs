@@ -257,9 +257,7 @@ impl Needle {
             let is_within_word = self.is_whole_word
                 && (is_letter(next) && !is_hump(source.end)
                     || follows_letter && !is_hump(source.start));
-            let is_sentence =
-                self.is_guess && person::is_sentence(&String::from_utf8_lossy(&bytes[source]));
-            if is_within_word || is_sentence || next.is_some_and(is_combining) {
+            if is_within_word || self.is_other(bytes, source) || next.is_some_and(is_combining) {
                 from = found.start() + 1;
             } else {
                 spans.extend(self.parts(text, found.range()).iter().map(|it| folded.source_of(it)));
@@ -267,6 +265,18 @@ impl Needle {
             }
         }
         spans
+    }
+
+    /// Whether the letter case in and around a match of a name shows that it may be none.
+    fn is_other(&self, bytes: &[u8], found: Span) -> bool {
+        const REACH_BYTES: usize = 32;
+        let text = |span: Span| String::from_utf8_lossy(&bytes[span]);
+        if self.is_guess {
+            return person::is_sentence(&text(found));
+        }
+        let before = text(found.start.saturating_sub(REACH_BYTES)..found.start);
+        let after = text(found.end..bytes.len().min(found.end + REACH_BYTES));
+        self.is_name && person::may_join_two(&before, &text(found), &after)
     }
 
     /// A match, without what stands between the parts of a name that is split.
@@ -577,6 +587,7 @@ mod tests {
             ("Ada Park", r#"{"first":"Ada","street":"Park"}"#),
             ("Zoë Quill", "Zoé Quill"),
             ("Jose Nunez", "«José Núñez» and «Núñez, José»"),
+            ("José Núñez", "«JosÃ© NÃºÃ±ez»"),
             ("Soren Mueller", "«Søren Müller»"),
             ("José Núñez", "=?UTF-8?Q?«Jos=C3=A9_N=C3=BA=C3=B1ez»?="),
             ("Ada Park", "     1\tthanks to «Ada\n     2\tPark» for it"),
@@ -597,7 +608,7 @@ mod tests {
     fn what_may_be_the_same_person_is_told_from_what_surely_is_or_is_not() {
         let needle = Needle::of_name("Adá Park").unwrap();
         let likely = "Ada Marie Park|ada.marie.park@x|Ada van der Park|PARK Ada|A. Park|apark@x.example\
-            |Park, A.|Ada P.|Dr Park|Adà Park|first_name Ada id 7 last_name Park";
+            |/home/apark/x|park.a@x|Bo Park, Ada Lee|Park, A.|Ada P.|Dr Park|Adà Park|first_name Ada id 7 last_name Park";
         for stored in likely.split('|') {
             assert!(needle.leaves_likely_name(stored.as_bytes()), "{stored}");
         }

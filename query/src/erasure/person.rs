@@ -158,7 +158,12 @@ pub(super) fn likely_patterns(name: &str) -> Vec<String> {
     let middle = r"[\s._+-]+[(\x22'“]?\p{Ll}[\p{Ll}\p{Mn}]*[)\x22'”]?";
     vec![
         format!(r"{given}(?:{middle}){{0,3}},?[\s._+-]+{family}"),
-        format!(r"{family}[\s+-]*{given}"),
+        format!(r"{family},?[\s+-]*{given}"),
+        // Logins.
+        format!(
+            r"(?:(?:home|users)[/\\]+|~)(?:{given_initial}{family}|{family}[._]?{given_initial})"
+        ),
+        format!(r"(?:{family}[._]?{given_initial}|{given}[._]?{family_initial})@\w+"),
         format!(r"{given_initial}(?:\.\s*|_){family}|{given_initial}{family}@\w+"),
         format!(r"{family}, {given_initial}\.|{given} {family_initial}\."),
         format!(r"(?:mrs?|ms|mx|miss|dr|prof)\.? {family}"),
@@ -167,6 +172,19 @@ pub(super) fn likely_patterns(name: &str) -> Vec<String> {
             r"name\W+(?:{given}\W(?s:.){{0,120}}name\W+{family}|{family}\W(?s:.){{0,120}}name\W+{given})"
         ),
     ]
+}
+
+/// Whether a match with a comma may be the halves of two names, as in `Bob Lee, Ana Smith`.
+pub(super) fn may_join_two(before: &str, words: &str, after: &str) -> bool {
+    let is_name = |word: Option<&str>| {
+        word.is_some_and(|it| {
+            it.starts_with(char::is_uppercase) && it.ends_with(char::is_lowercase)
+        })
+    };
+    let is_apart = |c: char| !c.is_alphabetic();
+    words.contains(", ")
+        && is_name(before.strip_suffix(' ').and_then(|it| it.rsplit(is_apart).next()))
+        && is_name(after.strip_prefix(' ').and_then(|it| it.split(is_apart).next()))
 }
 
 /// Whether the letter case of some words shows a sentence, as in `Ada met Park`, and no name.

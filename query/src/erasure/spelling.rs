@@ -216,8 +216,19 @@ fn latin1(bytes: &[u8]) -> Option<Decoded> {
     })
 }
 
+/// Undoes the reading of UTF-8 as Latin-1, which gives `Ã©` for `é`.
+fn mojibake(bytes: &[u8]) -> Option<Decoded> {
+    memchr::memchr(0xc3, bytes)?;
+    respell(bytes, |at| match bytes[at..] {
+        [0xc3, first @ 0x82..=0x85, 0xc2, second, ..] => Some((4, vec![first + 0x40, second])),
+        _ => None,
+    })
+}
+
 /// The other ways to read bytes as text. Each is a guess that would damage other text, so none is
 /// decoded further.
 pub(super) fn other_readings(bytes: &[u8]) -> impl Iterator<Item = Decoded> {
-    [single_backslashes, quoted_printable, latin1].into_iter().filter_map(move |read| read(bytes))
+    [single_backslashes, quoted_printable, latin1, mojibake]
+        .into_iter()
+        .filter_map(move |read| read(bytes))
 }

@@ -100,7 +100,7 @@ impl Pass {
             self.actions.insert(action, seen);
             return;
         };
-        seen.last_index = record.index;
+        seen.last_index = seen.last_index.max(record.index);
         seen.is_in_period |= is_in_period;
         if rank > seen.lead.rank {
             seen.lead = lead(rank);
@@ -185,23 +185,32 @@ impl<'a> Population<'a> {
         let mut selection = Selection::new(criteria.clone(), rule, reader.now);
         let mut widened = criteria.clone();
         let mut pass = Pass::default();
-        view.scan_all(Scan::terms(&[]), |record| {
-            selection.follow_clock(&record);
+        let mut meet = |selection: &mut Selection, record: &Record| {
             if record.header.is_governance() || record.header.copy_of().is_some() {
-                return Ok(ControlFlow::Continue(()));
+                return;
             }
-            if criteria.names(&record.header) && selection.is_in_period(&record) {
+            if criteria.names(&record.header) && selection.is_in_period(record) {
                 widened.widen_period(record.time());
             }
             if !record.header.action.is_empty() {
                 let action = action_digest(&record.header);
                 if candidates.as_ref().is_none_or(|actions| actions.contains(&action)) {
-                    selection.meet(&record);
+                    selection.meet(record);
                 }
-                pass.meet(&view, &record, action, &selection);
+                pass.meet(&view, record, action, selection);
             }
+        };
+        view.scan_all(Scan::terms(&[]), |record| {
+            selection.follow_clock(&record);
+            meet(&mut selection, &record);
             Ok(ControlFlow::Continue(()))
         })?;
+        for indexes in selection.take_met_too_early() {
+            view.scan_all(Scan { indexes, ..Scan::terms(&[]) }, |record| {
+                meet(&mut selection, &record);
+                Ok(ControlFlow::Continue(()))
+            })?;
+        }
 
         let remits = pass.remits();
         let mut firsts = Vec::new();

@@ -1,5 +1,7 @@
 //! Which actions an export selects. Every format, and a bundle's verifier, share this one rule.
 
+use std::ops::Range;
+
 use deedbook_proto::{hash, v1::Header};
 use foldhash::{HashMap, HashSet};
 
@@ -44,6 +46,8 @@ pub struct Selection {
     clock: ClockWatch,
     /// The records whose ledger time cannot be right, and that were stored in the period.
     misdated: HashSet<u64>,
+    /// Those of them that were met before that showed.
+    to_meet_again: Vec<Range<u64>>,
     undecided: HashMap<Digest, Shown>,
     actions: HashSet<Digest>,
     /// The runs of those actions.
@@ -58,6 +62,7 @@ impl Selection {
             rule,
             clock: ClockWatch::new(now),
             misdated: HashSet::default(),
+            to_meet_again: Vec::new(),
             undecided: HashMap::default(),
             actions: HashSet::default(),
             runs: HashSet::default(),
@@ -76,13 +81,25 @@ impl Selection {
         let is_shown = !self.criteria.names_any()
             || record.index == 0
             || (!header.is_governance() && self.criteria.names(header));
-        if is_shown
-            && header.copy_of().is_none()
-            && let Some(time) = self.clock.correct(record.ledger_time)
-            && self.criteria.has_in_period(time)
-        {
+        if !is_shown || header.copy_of().is_some() {
+            return;
+        }
+        let Some(doubt) = self.clock.meet(record.index, record.ledger_time) else { return };
+        if self.criteria.has_in_period(doubt.latest) {
             self.misdated.insert(record.index);
         }
+        if let Some(ahead) = doubt.ahead
+            && self.criteria.has_in_period(record.ledger_time)
+        {
+            self.misdated.extend(ahead.clone());
+            self.to_meet_again.push(ahead);
+        }
+    }
+
+    /// The records that turned out to lie in the period only after they were met. Once all records
+    /// have been met, meet these again.
+    pub fn take_met_too_early(&mut self) -> Vec<Range<u64>> {
+        std::mem::take(&mut self.to_meet_again)
     }
 
     pub(super) fn criteria(&self) -> &Criteria {

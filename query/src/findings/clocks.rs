@@ -93,12 +93,25 @@ impl Misdated {
     fn find(case: &Case) -> Result<Vec<Range<u64>>, QueryError> {
         let mut watch = ClockWatch::new(case.checker.now);
         let mut stretches: Vec<Range<u64>> = Vec::new();
+        // After a jump is undone, times are below its own and yet right.
+        let mut is_back = false;
         case.view.ledger_times(|index, time| {
-            let open = stretches.last_mut().filter(|last| last.end == u64::MAX);
-            match (watch.correct(time), open) {
-                (Some(_), None) => stretches.push(index..u64::MAX),
-                (None, Some(open)) => open.end = index,
-                _ => {}
+            let doubt = watch.meet(index, time);
+            let is_open = stretches.last().is_some_and(|last| last.end == u64::MAX);
+            match doubt.map(|doubt| doubt.ahead) {
+                Some(Some(ahead)) => {
+                    stretches.retain(|earlier| earlier.start < ahead.start);
+                    stretches.push(ahead);
+                    is_back = true;
+                }
+                Some(None) if !is_open && !is_back => stretches.push(index..u64::MAX),
+                Some(None) => {}
+                None => {
+                    is_back = false;
+                    if let Some(last) = stretches.last_mut() {
+                        last.end = last.end.min(index);
+                    }
+                }
             }
         })?;
         Ok(stretches)
@@ -116,7 +129,7 @@ impl Misdated {
             !record.header.action.is_empty()
                 && stretches.get(ended).is_some_and(|it| it.contains(&record.index))
         };
-        let detail = "the ledger dated it over an hour before an earlier record, or in the future";
+        let detail = "the ledger's own clock was set back or ahead when it stored it";
         let record = case.action.records.iter().find(is_misdated);
         Ok(record.map(|record| Finding::new(Code::ClockSkew, record).saying(detail)))
     }

@@ -5,6 +5,7 @@
 It counts no witnesses, and does not check that a freeze's globs are well formed.
 """
 
+import bisect
 import hashlib
 import json
 import struct
@@ -216,10 +217,12 @@ def _reads_content(wanted: dict[str, Any]) -> bool:
     return wanted.get("resource") is not None or wanted.get("opaque", False)
 
 
-def _sound_times(records: list[Record], wanted: dict[str, Any], now: int) -> dict[int, int]:
-    """For each record whose ledger time cannot be right, by index, the last time that can."""
+def _sound_times(records: list[Record], wanted: dict[str, Any], now: int) -> dict[int, list[int]]:
+    """For each record whose ledger time cannot be right, by index, the times that count too."""
     named = [name for name in ("agent", "run") if wanted.get(name) is not None]
-    corrected = {}
+    corrected: dict[int, list[int]] = {}
+    # For each jump ahead: the time before it, the time after it, and its index.
+    jumps: list[tuple[int, int, int]] = []
     latest = None
     for index, record in enumerate(records):
         header = record.header
@@ -228,11 +231,21 @@ def _sound_times(records: list[Record], wanted: dict[str, Any], now: int) -> dic
         if not is_shown or is_masked_copy(header):
             continue
         time = record.ledger_time
-        is_behind = latest is not None and latest - time > _CLOCK_STEP_MAX
-        if not is_behind and time - now <= _CLOCK_STEP_MAX:
-            latest = time if latest is None else max(latest, time)
-        elif latest is not None:
-            corrected[index] = latest
+        if time - now > _CLOCK_STEP_MAX:
+            corrected[index] = [] if latest is None else [latest]
+        elif latest is None:
+            latest = time
+        elif latest - time > _CLOCK_STEP_MAX:
+            corrected[index] = [latest]
+            last = bisect.bisect_right(jumps, time + _CLOCK_STEP_MAX, key=lambda it: it[0]) - 1
+            if last >= 0 and jumps[last][1] - time > latest - jumps[last][1]:
+                for ahead in range(jumps[last][2], index):
+                    corrected.setdefault(ahead, []).append(time)
+                del jumps[last:]
+        else:
+            if time - latest > _CLOCK_STEP_MAX:
+                jumps.append((latest, time, index))
+            latest = max(latest, time)
     return corrected
 
 
@@ -253,7 +266,7 @@ def _check_selection(
         since, until = wanted.get("since"), wanted.get("until")
         times = [record.header.time or record.ledger_time]
         if version >= 2 and not is_masked_copy(record.header):
-            times += [record.ledger_time, sound_times.get(index, record.ledger_time)]
+            times += [record.ledger_time, *sound_times.get(index, ())]
         return any((since is None or it >= since) and (until is None or it < until) for it in times)
 
     def passes(index: int) -> bool:

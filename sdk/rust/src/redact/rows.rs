@@ -1,10 +1,11 @@
-//! Finds secrets in rows that follow a list of columns, as in SQL's `INSERT` or a result in JSON.
+//! Finds secrets in rows that follow a list of columns, as in SQL's `INSERT` and `COPY` or a
+//! result in JSON.
 
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::{marker::Span, names, values};
+use super::{lines::Piece, marker::Span, names, values};
 
 /// One cell, with the bracket that may open its row and the sign that ends it. Its text is group 1
 /// or 2 if it is quoted, and group 3 is the sign.
@@ -22,6 +23,10 @@ pub(super) fn find(text: &str, columns: &Regex, spans: &mut Vec<Span<'_>>) {
         let is_edge = |c: char| c.is_ascii_whitespace() || "\"`\\".contains(c);
         let kinds: Vec<_> =
             listed.split(',').map(|name| names::kind_of(name.trim_matches(is_edge))).collect();
+        if text[..at].ends_with(";\n") || text[..at].ends_with(";\r\n") {
+            at = find_in_copied(Piece { start: 0, text }.after(at), &kinds, spans);
+            continue;
+        }
         let mut column = 0;
         while let Some(cell) = CELL.captures(&text.as_bytes()[at..]) {
             if let Some(&Some(kind)) = kinds.get(column)
@@ -36,4 +41,22 @@ pub(super) fn find(text: &str, columns: &Regex, spans: &mut Vec<Span<'_>>) {
             at += cell.get_match().end();
         }
     }
+}
+
+/// Adds the secrets in the rows of a `COPY`, whose cells have tabs between them, and returns where
+/// those end.
+fn find_in_copied(rows: Piece, kinds: &[Option<&'static str>], spans: &mut Vec<Span<'_>>) -> usize {
+    for row in rows.split("\n") {
+        if row.text.starts_with("\\.") || row.text.split('\t').count() != kinds.len() {
+            return row.start;
+        }
+        for (cell, kind) in row.trim(&['\r']).split("\t").zip(kinds) {
+            if let Some(kind) = *kind
+                && values::could_be_secret(cell.text)
+            {
+                spans.push(Span { range: cell.range(), kind });
+            }
+        }
+    }
+    rows.range().end
 }

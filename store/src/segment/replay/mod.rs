@@ -220,7 +220,11 @@ impl<A: Audit> Replay<'_, A> {
                 }
                 Err(bad) if self.is_torn(at, &bad) => return Ok(()),
                 Err(bad) => {
-                    let index = bad.record.unwrap_or(self.blamed_for_frame(at));
+                    // The damage may be in the frame's own first index.
+                    let possible =
+                        self.next_index()..self.bounds.first + SEGMENT_RECORDS_MAX as u64;
+                    let named = bad.record.filter(|index| possible.contains(index));
+                    let index = named.unwrap_or(self.blamed_for_frame(at));
                     self.break_chain(index, Rule::Checksum, "the log is damaged");
                     self.frame_starts(at + 1).next().unwrap_or(self.log.len())
                 }
