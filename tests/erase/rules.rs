@@ -42,13 +42,7 @@ fn send(world: &mut World, erasure: Erasure, reason: &str) -> Result<Stored> {
 }
 
 fn hold(agent: &str, run: &str, held: bool) -> Body {
-    Body::Hold(Hold {
-        name: "case".into(),
-        agent: agent.into(),
-        run: run.into(),
-        held,
-        ..Hold::default()
-    })
+    Body::Hold(Hold { name: "case".into(), agent: agent.into(), run: run.into(), held })
 }
 
 #[test]

@@ -188,7 +188,11 @@ fn unanswered_in_transcript(case: &Case) -> Option<Finding> {
     if is_hooked || is_in_background {
         return None;
     }
-    let is_overdue = |ran: &&Ran| checker.now.saturating_sub(ran.record.time()) > SILENCE_MAX;
+    // A transcript with no times, such as Cursor's, has no results either.
+    let is_overdue = |ran: &&Ran| {
+        let time = ran.record.header.time;
+        time != 0 && checker.now.saturating_sub(time) > SILENCE_MAX
+    };
     let ran = case.unanswered().filter(|ran| ran.grade == Grade::Imported).find(is_overdue)?;
     // The rest of the transcript may only not be imported yet.
     let finding = Finding::new(Code::RecordingStopped, ran.record).uncertain();
