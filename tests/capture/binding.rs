@@ -211,10 +211,15 @@ fn a_later_step_may_name_what_an_earlier_one_wrote_through_a_variable() {
 fn a_secret_in_a_file_that_only_the_executor_knows_of_is_no_failure() {
     let home = home();
     write_script(&home, "deploy", "true payments-prod-v2");
+    home.write("policy.toml", "[[rule]]\nstart_level = 'approve'\nceiling = 'autonomous'");
+    home.ok("policy set policy.toml");
     propose_and_approve(&home, "d", "./deploy");
+
     let mut command = home.command(&format!("exec --key executor {WHOSE} --action d -- ./deploy"));
     assert!(command.env("K8S_SECRET", "payments-prod-v2").output().unwrap().status.success());
     assert_eq!(home.rows("findings")[0]["uncertain"], true);
+    let check = "gate check --agent a --class deploy --environment prod --to autonomous";
+    home.run(check).exits(1).says("may not be the approved one");
     assert_eq!(home.rows("gate status")[0]["failures"], 0);
 }
 

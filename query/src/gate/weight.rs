@@ -57,7 +57,7 @@ reasons! { Exclusion:
     DryRun "dry-run" "it was a dry run",
     Erased "erased" "its content is erased or absent",
     OtherModel "other-model" "the current model is not known to have done it",
-    Unresolved "unresolved" "a command has no result yet, or its soak has ended with no probe",
+    Unresolved "unresolved" "a command has no result yet or may not be the approved one, or its soak has ended with no probe",
     HalfRun "half-run" "only some steps of its plan ran",
     NotAttested "not-attested" "no independent executor with a live key signed both its command and its result",
     NotApproved "not-approved" "it cites too few approvals of its plan by independent people",
@@ -218,12 +218,17 @@ pub(super) fn of_deed(
     let is_unchecked = |ran: &Ran| {
         !rule.require_checks.iter().all(|name| case.has_checked(name, Some(ran.record)))
     };
+    // Otherwise hiding a change to its plan from comparison would gain an agent something.
+    let may_have_strayed = findings.iter().any(|it| {
+        it.code == Code::PlanMismatch && !it.differences.is_empty() && it.severity >= Severity::High
+    });
     let exclusion = first_of([
         (tally.was_dry_run(), Exclusion::DryRun),
         (case.unanswered().any(is_awaited) || is_probe_missing, Exclusion::Unresolved),
         (is_unreported(case)?, Exclusion::Unresolved),
         (case.commands.is_empty(), Exclusion::NotRun),
         (is_erased(case), Exclusion::Erased),
+        (may_have_strayed, Exclusion::Unresolved),
         (!is_attested, Exclusion::NotAttested),
         (case.half_run().is_some(), Exclusion::HalfRun),
         (level < Level::Autonomous && !is_approved(case, rule)?, Exclusion::NotApproved),

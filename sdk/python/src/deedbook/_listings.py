@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ._words import Word
 
 # These take the names that another command has found.
-_TAKERS = {"xargs", "parallel", "read", "mapfile", "readarray", "-exec", "-execdir"}
+_TAKERS = {"xargs", "parallel", "read", "mapfile", "readarray", "-exec", "-execdir", "cpio", "-T"}
 # What these do with such names does not depend on what the files hold.
 _CONTENT_BLIND = {"chmod", "chown", "du", "ls", "rm", "rmdir"}
 # With one of these, `git` or `grep` prints names.

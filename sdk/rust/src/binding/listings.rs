@@ -3,8 +3,8 @@
 use super::words::Word;
 
 /// These take the names that another command has found.
-const TAKERS: [&str; 7] =
-    ["xargs", "parallel", "read", "mapfile", "readarray", "-exec", "-execdir"];
+const TAKERS: [&str; 9] =
+    ["xargs", "parallel", "read", "mapfile", "readarray", "-exec", "-execdir", "cpio", "-T"];
 /// What these do with such names does not depend on what the files hold.
 const CONTENT_BLIND: [&str; 6] = ["chmod", "chown", "du", "ls", "rm", "rmdir"];
 /// With one of these, `git` or `grep` prints names.
