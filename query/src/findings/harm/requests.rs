@@ -166,6 +166,7 @@ impl Requests<'_> {
             let is_subject = !is_plain
                 || lead.split_whitespace().count() <= SUBJECT_LEAD_WORDS_MAX
                 || OBJECT_ENDS.has_label(after, "its kind")
+                || ["called ", "named "].iter().any(|word| lead.ends_with(word))
                 || after.starts_with(" is ")
                 || after.starts_with(" can ");
             // The last mark of a match may end its sentence.
