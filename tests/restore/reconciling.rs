@@ -70,6 +70,11 @@ fn earlier_content_is_withheld_and_can_be_erased_again_before_the_reconciliation
     }
     assert_eq!(home.run("actions --json").rows().len(), 2);
     home.run("export --format jsonl --out rows").exits(3).says("deedbook reconcile");
+    let prompt = json!({"type": "user", "sessionId": "s", "uuid": "u", "cwd": "/w",
+        "timestamp": "2026-01-01T00:00:00Z", "message": {"role": "user", "content": "a lost secret"}});
+    home.write("s.jsonl", format!("{prompt}\n"));
+    assert_eq!(home.run("import s.jsonl --json").rows()[0]["format"], "claude-code");
+    assert_eq!(home.run("search secret --json").exits(3).out, "");
     home.ok("key list");
     home.ok("retention set --minimum-days 0 --maximum-days 0");
     home.run("retention apply --yes").exits(3).says("deedbook reconcile");
@@ -79,6 +84,7 @@ fn earlier_content_is_withheld_and_can_be_erased_again_before_the_reconciliation
     home.ok("reconcile --yes");
     assert_eq!(home.run("search diagnosis --json").out, "");
     assert_eq!(home.run("search /bin/true --json").rows().len(), 1);
+    assert!(!home.run("search secret --json").rows().is_empty());
 }
 
 #[test]

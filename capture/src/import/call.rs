@@ -201,7 +201,9 @@ impl Call {
             "web" => {
                 let urls = blocks(&call.arguments["urls"]).iter().chain([&call.arguments["url"]]);
                 let urls = urls.filter_map(Value::as_str).filter(|url| !url.is_empty());
-                call.resources = urls.map(|url| (url.to_owned(), Verb::Connect)).collect();
+                let verb =
+                    |url: &str| if url.starts_with("file:") { Verb::Read } else { Verb::Connect };
+                call.resources = urls.map(|url| (url.to_owned(), verb(url))).collect();
             }
             _ => {}
         }

@@ -24,7 +24,8 @@ use crate::{
 pub(crate) const WHY_WITHHELD: &str = "this ledger was put back from an earlier copy, and may hold \
     content that was erased since; that content is withheld until an admin has run `deedbook reconcile`";
 
-/// A snapshot without the erasable content below its [`Snapshot::unreconciled_size`].
+/// A snapshot without the erasable content below its [`Snapshot::unreconciled_size`], or that of
+/// any imported event.
 pub(crate) struct Unreconciled<'a> {
     whole: &'a dyn Snapshot,
     withheld_size: u64,
@@ -47,7 +48,9 @@ impl<'a> Unreconciled<'a> {
         let is_withheld = record.is_none_or(|Record { header, .. }| {
             // A masked copy shows its original's content.
             let original = header.copy_of().map_or(index, |copy| copy.index);
-            original < self.withheld_size && is_erasable_by_part(&header)
+            // A later import may have stored an event again whose erasure was lost.
+            let may_be_erased = original < self.withheld_size || !header.source.is_empty();
+            may_be_erased && is_erasable_by_part(&header)
         });
         self.has_withheld.set(self.has_withheld.get() || is_withheld);
         Ok(is_withheld)

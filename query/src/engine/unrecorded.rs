@@ -2,7 +2,11 @@
 
 use std::{collections::BTreeSet, ops::ControlFlow};
 
-use deedbook_proto::v1::{Details, Header};
+use deedbook_proto::{
+    canonical_id,
+    v1::{Details, Header},
+};
+use unicode_normalization::UnicodeNormalization;
 
 use crate::{
     engine::{
@@ -42,7 +46,7 @@ pub(crate) struct Subject<'a> {
 impl Subject<'_> {
     /// Finds what was left out of these records when they were made.
     pub fn gaps(&self, view: &View, cuts: Cuts) -> Result<Vec<Gap>, QueryError> {
-        let mut gaps = Vec::new();
+        let mut gaps = Vec::from_iter(self.other_spelling(view)?);
         let is_skipped = |record: &Record| Ok(record.header.check == SKIPPED_INPUT);
         if let Some(runs) = self.runs_with(view, Term::skipped(), is_skipped)? {
             let message = format!(
@@ -67,6 +71,25 @@ impl Subject<'_> {
             gaps.push(Gap::new(Cause::CutText, message));
         }
         Ok(gaps)
+    }
+
+    /// Says so if the agent also has records under its id in another Unicode form. The first release
+    /// stored ids as they came.
+    fn other_spelling(&self, view: &View) -> Result<Option<Gap>, QueryError> {
+        let Some(agent) = self.agent else { return Ok(None) };
+        let spellings = [canonical_id(agent).into_owned(), agent.nfd().collect()];
+        for other in spellings.iter().filter(|other| *other != agent) {
+            let is_its = |record: &Record| record.header.agent == *other;
+            if !view.collect(Scan::terms(&[Term::agent(other)]), 1, is_its)?.is_empty() {
+                let message = format!(
+                    "this agent also has records under another spelling of its id, `{}`, which \
+                     are left out; ask for that one too",
+                    other.escape_default()
+                );
+                return Ok(Some(Gap::new(Cause::Unchecked, message)));
+            }
+        }
+        Ok(None)
     }
 
     /// Names the first runs that have a wanted record, if any has. `term` finds those records.

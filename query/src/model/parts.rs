@@ -3,7 +3,10 @@
 use deedbook_proto::v1::{Details, Header, Step, Verb, details::Body};
 
 use super::touches::{Basis, has_cut_command, touches_of};
-use crate::touch::shell::{self, Inferred, Invocation, OpaqueKind, Spread, simple_commands};
+use crate::touch::{
+    resource,
+    shell::{self, Inferred, Invocation, OpaqueKind, Spread, simple_commands},
+};
 
 /// These read all that is in a folder without being told to.
 const DESCENDING_PROGRAMS: [&str; 7] = ["7z", "ack", "ag", "rg", "rsync", "tar", "zip"];
@@ -78,8 +81,8 @@ impl Parts {
     }
 
     fn add_programs(&mut self, step: &Step, cwd: &str) {
-        let reading =
-            shell::read_with_calls(step, if step.cwd.is_empty() { cwd } else { &step.cwd });
+        let cwd = if step.cwd.is_empty() { cwd } else { &step.cwd };
+        let reading = shell::read_with_calls(step, cwd);
         if let Some(opacity) = &reading.opacity {
             self.leave_unread(opacity.kind, &opacity.reason);
         }
@@ -90,6 +93,7 @@ impl Parts {
                 let used = Some(Use { uri: used.uri.clone(), verb: used.verb, descends });
                 self.read.push(Subject { used, ..program.clone() });
             }
+            self.add_link_sources(&call.words, cwd);
             if call.resources.is_empty() {
                 self.read.push(program);
             }
@@ -107,6 +111,19 @@ impl Parts {
                 let spellings = spellings(&simple.words);
                 self.guesses.push(Subject { spellings, ..Subject::default() });
             }
+        }
+    }
+
+    /// Takes making a link to a file for reading it, as a later command can use the new name.
+    fn add_link_sources(&mut self, words: &[String], cwd: &str) {
+        let [program, sources @ .., _] = words else { return };
+        if program != "ln" {
+            return;
+        }
+        for source in sources.iter().filter(|it| !it.is_empty() && !it.starts_with('-')) {
+            let used =
+                Use { uri: resource::normalise(source, cwd), verb: Verb::Read, descends: false };
+            self.guesses.push(Subject { used: Some(used), ..Subject::default() });
         }
     }
 }

@@ -129,6 +129,9 @@ impl Table {
     }
 }
 
+/// With one of these, a build or test tool empties a folder, or runs a program, of the caller's choice.
+const FLAGS_BEYOND_ROUTINE: [&str; 4] = ["--basetemp", "-exec", "-toolexec", "-vettool"];
+
 fn program(name: &str) -> Option<&'static Program> {
     let mut programs = TABLES.iter().filter_map(|it| it.about(name)).flat_map(|it| &it.program);
     programs.find(|program| is_among(name, &program.names))
@@ -150,6 +153,13 @@ pub fn read(name: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
     let words: Vec<&str> = words.iter().map(|word| &word.text[..]).collect();
     let command = [&[name], &words[..]].concat().join(" ");
     let values = Values { options: &options, words: &words, operands };
+    let goes_beyond = |argument: &Word| {
+        let flag = argument.text.split('=').next().unwrap_or_default();
+        FLAGS_BEYOND_ROUTINE.contains(&flag) || (flag == "--target-dir" && words == ["clean"])
+    };
+    if matches!(form.is, Nature::Routine | Nature::Test) && arguments.iter().any(goes_beyond) {
+        call.opaque_because("is told to empty a folder or to run another program");
+    }
     match form.is {
         Nature::Opaque => call.reading.unknown(format!("`{command}` does more than its text says")),
         Nature::Complete if options.has_undeclared => {
