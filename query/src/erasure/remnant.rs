@@ -27,7 +27,7 @@ pub enum Obstacle {
     Hold,
     /// The header has a digest of the erased words that release 0.1 did not key.
     Digest,
-    /// The content could not be decoded within the limits, and may hold it.
+    /// The content could not be read, or decoded within the limits, and may hold it.
     Unsearched,
     /// A torn write may hold it.
     TornWrite,

@@ -5,6 +5,7 @@ use std::{
     ops::ControlFlow::{Break, Continue},
 };
 
+use bytes::Bytes;
 use deedbook_proto::{
     hash::SALT_BYTES,
     v1::{self, Details, Kind, details::Body},
@@ -79,10 +80,26 @@ impl Selection<'_> {
         }
     }
 
+    /// Reads a part, or lists it as unsearched. One segment that cannot be read must not keep the
+    /// content in all others from being erased.
+    fn read_for_digests(
+        &mut self,
+        record: &Record,
+        part: usize,
+    ) -> Result<Option<Bytes>, QueryError> {
+        match self.view.salted(record, part) {
+            Err(QueryError::Unreadable(_) | QueryError::Unreachable(_)) => {
+                self.stays(Obstacle::Unsearched, record);
+                Ok(None)
+            }
+            read => Ok(read?.ok()),
+        }
+    }
+
     /// Notes the digests of all texts in some parts of a record.
     fn note_all_digests(&mut self, record: &Record, parts: &[usize]) -> Result<(), QueryError> {
         for part in parts {
-            if let Ok(salted) = self.view.salted(record, *part)? {
+            if let Some(salted) = self.read_for_digests(record, *part)? {
                 self.note_digests(*part, &salted, |_| true);
             }
         }
@@ -288,7 +305,7 @@ impl Selection<'_> {
         view.scan(Scan::terms(&[]), |record| {
             if !record.header.commitments.is_empty()
                 && self.is_left(&record, 0)
-                && let Ok(salted) = view.salted(&record, 0)?
+                && let Some(salted) = self.read_for_digests(&record, 0)?
                 && let Ok(details) = Details::from_salted(&salted)
             {
                 // An attachment may hold a part of a cut text, whose digest is of all of it.
