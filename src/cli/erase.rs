@@ -165,7 +165,7 @@ fn explanation(cause: Obstacle) -> &'static str {
             "release 0.1 put a digest of the words in the header, which can confirm a guess at them"
         }
         Obstacle::Unsearched => {
-            "this may hold it, and is in a form that cannot be searched; --record erases a record whole"
+            "this may hold it, and cannot be read or searched; --record erases a record whole"
         }
         Obstacle::TornWrite => {
             "this write was cut short by a crash, and may hold it; --record with its index deletes it"
