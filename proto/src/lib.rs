@@ -22,6 +22,7 @@ pub mod checkpoint;
 #[cfg(feature = "grpc")]
 mod codec;
 pub mod cosigner;
+pub mod digests;
 pub mod error;
 pub mod hash;
 mod header;

@@ -254,6 +254,7 @@ impl Session {
                 action: Some(action_id(ids)),
                 digest: digest.to_vec().into(),
                 name: deedbook_proto::hash::source(&[name.as_str()]).to_vec().into(),
+                may_be_shown: false,
             });
             let answer =
                 self.lookup(Lookup { hidden: asked.collect(), ..Lookup::default() }).await?;

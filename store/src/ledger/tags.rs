@@ -93,7 +93,8 @@ mod tests {
     fn hidden(action: &str, value: u8) -> Hidden {
         let action = ActionId { agent: "a".into(), run: "r".into(), action: action.into() };
         let name = vec![0; DIGEST_BYTES].into();
-        Hidden { action: Some(action), name, digest: vec![value; DIGEST_BYTES].into() }
+        let digest = vec![value; DIGEST_BYTES].into();
+        Hidden { action: Some(action), name, digest, may_be_shown: false }
     }
 
     #[test]
