@@ -11,7 +11,7 @@ use deedbook_proto::{
     error::{Error, Result},
     hash,
     stream::Draft,
-    v1::{ActionId, Details, Header, Kind, Lookup, Outcome, details::Body},
+    v1::{ActionId, Details, Header, Kind, Lookup, Outcome, Step, details::Body},
 };
 use deedbook_query::{
     gate::{CALL_LABEL, GUARD_ASKS},
@@ -138,7 +138,7 @@ impl Hook {
         let position = lead_up.iter().position(|Event(draft)| draft.header.kind() == Kind::Command);
         let position = position.ok_or_else(|| Error::invalid("it names no call"))?;
         let Event(mut command) = lead_up.remove(position);
-        let binding = bind_files(&mut command);
+        let binding = bind_files(&mut command, Binding::with_single_files);
         add_to_plan(&mut command, &mut lead_up);
         target.spool_events(self.key.as_deref(), lead_up)?;
 
@@ -208,6 +208,7 @@ impl Hook {
 /// A call to put to the ledger.
 struct Question {
     command: Draft,
+    /// It has no folders, which matter only once somebody has approved the call.
     binding: Binding,
     /// The actions in which the same call was blocked before.
     tries: Vec<String>,
@@ -216,7 +217,7 @@ struct Question {
 }
 
 fn ask(target: &Target, key: Option<&Path>, question: Question) -> Result<Allowed> {
-    let Question { mut command, binding, tries, timeout } = question;
+    let Question { mut command, binding, mut tries, timeout } = question;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(target.deliver(None, LEDGER_TIMEOUT))?;
     let key = runtime.block_on(target.importer_key(key))?;
@@ -228,8 +229,13 @@ fn ask(target: &Target, key: Option<&Path>, question: Question) -> Result<Allowe
     command.header.context.clear();
     command.header.proposal.clear();
     command.details.labels.insert(CALL_LABEL.to_owned(), command.header.action.clone());
+    // A hook that was killed while it waited has left no note of its try.
+    if !timeout.is_zero() && !tries.contains(&command.header.action) {
+        tries.push(command.header.action.clone());
+    }
     for action in runtime.block_on(decided(&mut session, &command.header, tries))? {
         let mut repeat = command.clone();
+        let binding = bind_files(&mut repeat, Binding::with_files);
         repeat.header.action.clone_from(&action);
         // If that decision does not allow it, the call is judged by itself.
         if let Ok(command) = recorder.authorize(repeat, &binding) {
@@ -239,7 +245,7 @@ fn ask(target: &Target, key: Option<&Path>, question: Question) -> Result<Allowe
     let mut first = Some(binding);
     let command = Wait::up_to(timeout).retry(|| {
         // A file may change during the wait.
-        let binding = first.take().unwrap_or_else(|| bind_files(&mut command));
+        let binding = first.take().unwrap_or_else(|| bind_files(&mut command, Binding::with_files));
         recorder.authorize(command.clone(), &binding)
     })?;
     Ok(Allowed { command, earlier_try: None })
@@ -283,9 +289,9 @@ fn record_of_asking(command: &Draft, earlier_try: Option<&str>) -> Event {
 /// Puts the digests of the files that a call names in its step, in place of earlier ones.
 ///
 /// Hidden values need no binding here, as the plan and the command come from one payload.
-fn bind_files(command: &mut Draft) -> Binding {
+fn bind_files(command: &mut Draft, add: fn(Binding, &Step, &Path) -> Binding) -> Binding {
     let Some(step) = step_of(command) else { return Binding::default() };
-    let binding = Binding::default().with_files(step, Path::new(&step.cwd));
+    let binding = add(Binding::default(), step, Path::new(&step.cwd));
     step.digests = binding.plain_digests().clone();
     binding
 }

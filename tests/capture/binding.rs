@@ -129,6 +129,12 @@ fn a_file_is_bound_however_the_command_names_it() {
         ("sh -c 'eval \"true -f t.yaml\"'", "t.yaml"),
         ("sh -c 'R=$(pwd); cd sub; true $R/u.yaml'", "u.yaml"),
         ("sh -c 'cd sub; R=$PWD; cd /tmp; cd $R; true w.yaml'", "sub/w.yaml"),
+        ("true first", "first/values.yaml"),
+        ("true --chart=part", "part/values.yaml"),
+        ("sh -c 'cd $(echo x) && true dd.yaml'", "one/2/3/4/5/6/7/dd.yaml"),
+        ("sh -c 'if true; then cd sub; fi; true ee.yaml'", "sub/ee.yaml"),
+        ("sh -c 'if false; then cd sub; fi; true gg.yaml'", "gg.yaml"),
+        ("sh -c '{ cd sub; true hh.yaml; }'", "sub/hh.yaml"),
         ("sh -c 'M=e2; if false; then M=e1; fi; true $M.sql'", "e2.sql"),
     ]
     .into_iter()
@@ -207,20 +213,94 @@ fn a_later_step_may_name_what_an_earlier_one_wrote_through_a_variable() {
     }
 }
 
+/// Runs `./deploy` as a party to which one word of it is a secret, or is not.
+fn deploy(home: &Home, flags: &str, knows_secret: bool) -> Option<i32> {
+    let mut command = home.command(&format!("exec {flags} {WHOSE} -- ./deploy"));
+    let variable = if knows_secret { "K8S_SECRET" } else { "PLAIN" };
+    command.env(variable, "payments-prod-v2").output().unwrap().status.code()
+}
+
 #[test]
-fn a_secret_in_a_file_that_only_the_executor_knows_of_is_no_failure() {
+fn a_secret_in_a_file_that_only_one_party_knows_of_changes_nothing() {
     let home = home();
     write_script(&home, "deploy", "true payments-prod-v2");
+    for proposer_knows in [false, true] {
+        for flag in ["--enforce", ""] {
+            let action = format!("d{proposer_knows}{flag}");
+            deploy(&home, &format!("--key agent --action {action} --propose"), proposer_knows);
+            approve(&home, &action);
+            let flags = format!("--key executor --action {action} {flag}");
+            assert_eq!(deploy(&home, &flags, !proposer_knows), Some(0), "{action}");
+            let shows_digest = why(&home, &action).to_string().contains("sha256:");
+            assert_eq!(shows_digest, !proposer_knows, "{action}");
+        }
+    }
+    assert_blameless(&home);
+}
+
+#[test]
+fn a_script_that_gains_or_loses_a_secret_after_its_approval_is_a_failure_if_it_runs() {
+    let home = home();
+    let plain = "true";
+    let secret = "export DB_PASSWORD=summer2024";
+    for (action, approved, run) in [("gains", plain, secret), ("loses", secret, plain)] {
+        write_script(&home, "deploy", approved);
+        propose_and_approve(&home, action, "./deploy");
+        write_script(&home, "deploy", run);
+        home.ok(&format!("exec --key executor {WHOSE} --action {action} -- ./deploy"));
+    }
+    assert_eq!(super::column(&home.rows("findings"), "code"), ["plan-mismatch"; 2]);
+    assert_eq!(home.rows("gate status")[0]["failures"], 2);
+}
+
+#[test]
+fn a_rotated_secret_is_no_failure_and_is_unresolved_until_a_new_plan_has_run() {
+    let home = home();
     home.write("policy.toml", "[[rule]]\nstart_level = 'approve'\nceiling = 'autonomous'");
     home.ok("policy set policy.toml");
-    propose_and_approve(&home, "d", "./deploy");
+    let check = "gate check --agent a --class deploy --environment prod --to autonomous --json";
+    let is_unresolved = || home.run(check).out.contains("unresolved");
+    propose_and_approve(&home, "d", "echo --token old-secret-123");
+    enforced(&home, "d", "echo --token new-secret-123").exits(125).says("secret-changed");
+    assert!(is_unresolved());
+    assert_eq!(home.rows("pending"), Vec::<Value>::new());
 
-    let mut command = home.command(&format!("exec --key executor {WHOSE} --action d -- ./deploy"));
-    assert!(command.env("K8S_SECRET", "payments-prod-v2").output().unwrap().status.success());
-    assert_eq!(home.rows("findings")[0]["uncertain"], true);
-    let check = "gate check --agent a --class deploy --environment prod --to autonomous";
-    home.run(check).exits(1).says("may not be the approved one");
-    assert_eq!(home.rows("gate status")[0]["failures"], 0);
+    propose_and_approve(&home, "d", "echo --token new-secret-123");
+    enforced(&home, "d", "echo --token new-secret-123").exits(0);
+    assert!(!is_unresolved());
+    assert_blameless(&home);
+}
+
+#[test]
+fn the_working_folder_is_bound_but_for_its_logs_and_a_ledger_in_it() {
+    let home = home();
+    let server = home.serve("");
+    for (number, command) in
+        ["true upgrade api .", "true .", "true -v ./:/app", "sh -c 'true $PWD'", "true ~"]
+            .into_iter()
+            .enumerate()
+    {
+        home.write("templates/app.log", "replicas: 3");
+        propose_and_approve(&home, &format!("same{number}"), command);
+        propose_and_approve(&home, &format!("changed{number}"), command);
+        home.write("build.log", number.to_string());
+        enforced(&home, &format!("same{number}"), command).exits(0);
+        home.write("templates/app.log", "replicas: 0");
+        enforced(&home, &format!("changed{number}"), command).exits(125).says("input-changed");
+    }
+    drop(server);
+    assert_blameless(&home);
+}
+
+#[test]
+fn a_dot_that_is_no_folder_and_a_folder_of_the_whole_machine_bind_nothing() {
+    let home = home();
+    home.write("vars", "true");
+    let command =
+        "sh -c 'R=$PWD; . ./vars; if true; then . ./vars; fi; cut -d . -f1 vars; true / /tmp'";
+    propose_and_approve(&home, "d", command);
+    home.write("unrelated", "1");
+    enforced(&home, "d", command).exits(0);
 }
 
 #[test]
@@ -480,10 +560,10 @@ fn an_approval_covers_only_the_hidden_value_that_was_proposed() {
     );
 
     enforced(&home, "blank", &delete("live-prod-db1")).exits(125);
-    enforced(&home, "by-exec", &delete("live-prod-db1")).exits(125).says("plan-mismatch");
+    enforced(&home, "by-exec", &delete("live-prod-db1")).exits(125).says("secret-changed");
     enforced(&home, "by-exec", &delete("old-staging-db1")).exits(0);
     let in_shell = |secret| format!("sh -c '{}'", delete(secret));
-    enforced(&home, "by-record", &in_shell("live-prod-db1")).exits(125).says("plan-mismatch");
+    enforced(&home, "by-record", &in_shell("live-prod-db1")).exits(125).says("secret-changed");
     enforced(&home, "by-record", &in_shell("old-staging-db1")).exits(0);
 }
 

@@ -51,9 +51,11 @@ def codes_of_refusal(action):
             """sh -c 'true "$(id $(id))/z/a" `id`/b $(ls k8s/z) $NO/pin; cd $1; true *ml'""",
             5,
         ),
-        ("""sh -c 'find k8s -name "?" | xargs true; F=k8s/z/x; eval true ${F%x}a'""", 2),
+        ("""sh -c 'find k8s -name "?" | xargs true; F=k8s/z/x; eval true ${F%x}a'""", 3),
         ("sh -c 'cd k8s; true $(git rev-parse --show-toplevel)/pin $(git ls-files z) $1/b'", 3),
         ("sh -c 'ls; R=$PWD; cd k8s; true $R/pin ${NONE:-b} | xargs true'", 2),
+        ("true . k8s --chart=k8s/z /tmp ~", 4),
+        ("sh -c 'R=$PWD; jq . pin; if true; then cd k8s; fi; true a z'", 3),
         ("bash -lc 'cd k8s && psql <b >z/a; rm z/a; TOKEN=hunter22x ./\"z\"/\\a'", 3),
     ],
 )
@@ -83,7 +85,7 @@ def test_a_tool_call_that_record_proposed_runs_only_with_its_secret(ledger, run)
         return run.action("deploy", "d", tool="login", arguments=arguments).enforced()
 
     decide(ledger, "approve", login(""))
-    assert codes_of_refusal(login("hunter23")) == ("plan-mismatch",)
+    assert codes_of_refusal(login("hunter23")) == ("secret-changed",)
     with login("hunter22"):
         pass
 
@@ -96,6 +98,19 @@ def test_a_file_must_not_change_after_the_approval_whether_the_plan_binds_it_or_
         decide(ledger, "approve", action)
         Path(name).write_text("replicas: 0")
         assert codes_of_refusal(action) == ("input-changed",)
+
+
+def test_a_file_is_stated_as_its_plan_has_it_whoever_knows_of_a_secret(ledger, run):
+    Path("app.yaml").write_text("name: payments-prod-v2")
+    words = f"exec --key executor.key {WHOSE} --action d --propose -- true app.yaml".split()
+    knowing = {**ledger.environment, "K8S_SECRET": "payments-prod-v2"}
+    subprocess.run([ledger.program, *words], env=knowing, check=True)
+    action = run.action("deploy", "d", argv=["true", "app.yaml"]).enforced()
+    decide(ledger, "approve", action)
+    with action:
+        pass
+    action.latest_proposal()
+    assert "sha256:" not in str(ledger.why("d")) and ledger.rows("findings") == []
 
 
 def test_a_denied_block_does_not_run_even_unenforced(ledger, run):

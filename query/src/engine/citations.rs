@@ -135,6 +135,14 @@ impl View<'_> {
         })
     }
 
+    /// Lists the name and the text of every digest that an action's plans state.
+    pub fn planned_digests(&self, action: ActionRef) -> Result<Vec<(String, String)>, QueryError> {
+        let action = Action::load(self, action)?;
+        let plans = Plan::all_of(self, &action)?;
+        let steps = plans.iter().flat_map(Plan::readable_steps);
+        Ok(steps.flat_map(|step| step.digests.clone()).collect())
+    }
+
     /// Lists every digest that an action's plans, commands and refusals state.
     pub fn stated_digests(&self, action: ActionRef) -> Result<BTreeSet<String>, QueryError> {
         let mut digests = BTreeSet::new();

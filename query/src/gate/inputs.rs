@@ -2,7 +2,10 @@
 //!
 //! A plan should bind each such input by a digest, but its proposer may have left that out.
 
-use deedbook_proto::v1::{Input, Step, Verb};
+use deedbook_proto::{
+    digests::key_of_tag,
+    v1::{Input, Step, Verb},
+};
 
 use crate::{
     engine::citations::Plan,
@@ -136,10 +139,7 @@ fn redirects_to(script: &str, name: &str) -> bool {
     plain(script).split('>').skip(1).any(is_target)
 }
 
-/// Whether two digests are tags, `mac:KEY:VALUE`, under different keys.
+/// Whether two digests are tags under different keys.
 fn has_other_key(one: &str, other: &str) -> bool {
-    fn key(tag: &str) -> Option<&str> {
-        Some(tag.strip_prefix("mac:")?.split_once(':')?.0)
-    }
-    key(one).zip(key(other)).is_some_and(|(one, other)| one != other)
+    key_of_tag(one).zip(key_of_tag(other)).is_some_and(|(one, other)| one != other)
 }

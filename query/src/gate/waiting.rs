@@ -65,12 +65,12 @@ impl Waiting {
             return Ok(None);
         };
         // The executor's labels, where it has asked, are the ones that will be judged.
-        let refusal = case.refusals().map(|(record, _)| record).next_back();
-        let refusal = refusal.filter(|refusal| plan.is_cited_by(&refusal.header.proposal));
-        if refusal.and_then(|it| objection_in(case, it)) == Some(Objection::PlanOutdated) {
+        let refusal = case.refusals().next_back();
+        let refusal = refusal.filter(|(record, _)| plan.is_cited_by(&record.header.proposal));
+        if refusal.is_some_and(|(_, objection)| objection.needs_new_plan()) {
             return Ok(None);
         }
-        let remit = refusal.map_or_else(|| case.remit.clone(), |it| Remit::of(&it.header));
+        let remit = refusal.map_or_else(|| case.remit.clone(), |(it, _)| Remit::of(&it.header));
         let progress = case.progress_for(plan, Grade::Attested, case.attempts());
         let Some((mut wait, slot, since)) = wanted(case, &progress, refusal) else {
             return Ok(None);
@@ -143,10 +143,6 @@ impl Waiting {
     }
 }
 
-fn objection_in(case: &Case, refusal: &Record) -> Option<Objection> {
-    case.refusals().find(|(it, _)| it.index == refusal.index).map(|(_, objection)| objection)
-}
-
 /// What the guards would say if the step at `place` were asked about.
 fn guards_decision(
     case: &Case,
@@ -168,13 +164,14 @@ fn guards_decision(
 fn wanted<'a>(
     case: &'a Case<'a>,
     progress: &Progress<'a>,
-    refusal: Option<&'a Record>,
+    refusal: Option<(&'a Record, Objection)>,
 ) -> Option<(Wait, Slot<'a>, &'a Record)> {
     let plan = progress.plan;
     // A call that was refused has ended. But one that a hook blocked for want of an approval still
     // waits, as the agent may repeat it on a late grant.
     let is_blocked_by_hook = case.action.is_reported(case.view)
-        && refusal.and_then(|it| objection_in(case, it)).is_some_and(Objection::is_wait);
+        && refusal.is_some_and(|(_, objection)| objection.is_wait());
+    let refusal = refusal.map(|(record, _)| record);
     let request = refusal.into_iter().chain([plan.record]).max_by_key(|it| it.index)?;
     let mut denied = case.with_outcome(Kind::Result, Outcome::Denied);
     if !is_blocked_by_hook && denied.any(|it| it.index > request.index) {

@@ -12,7 +12,7 @@ use crate::{
     model::{
         action::Status,
         code::{Code, Severity},
-        enforcement::{ASKER_GRADE_LABEL, Answered, ENFORCE_CHECK},
+        enforcement::{ASKER_GRADE_LABEL, Answered, ENFORCE_CHECK, Objection},
         governance::Grade,
         level::Level,
         order::{CLOCK_SKEW_MAX, precedes},
@@ -189,6 +189,15 @@ fn is_unreported(case: &Case) -> Result<bool, QueryError> {
     })
 }
 
+/// Whether a command was refused for another hidden value than its plan's, and no later plan has
+/// run. Until then, a secret that was rotated cannot be told from an attempt to leave the plan.
+fn has_unexplained_secret(case: &Case) -> bool {
+    let refused = case.refusals().rfind(|(_, objection)| *objection == Objection::SecretChanged);
+    let Some((refusal, _)) = refused else { return false };
+    let plans = case.commands.iter().filter_map(|ran| case.plan(&ran.record.header.proposal));
+    plans.filter_map(|plan| plan.indexes().next()).all(|proposed| proposed < refusal.index)
+}
+
 /// Weighs an action with no fault toward `autonomous`, for an agent that is at `level` now.
 pub(super) fn of_deed(
     case: &Case,
@@ -225,7 +234,7 @@ pub(super) fn of_deed(
     let exclusion = first_of([
         (tally.was_dry_run(), Exclusion::DryRun),
         (case.unanswered().any(is_awaited) || is_probe_missing, Exclusion::Unresolved),
-        (is_unreported(case)?, Exclusion::Unresolved),
+        (is_unreported(case)? || has_unexplained_secret(case), Exclusion::Unresolved),
         (case.commands.is_empty(), Exclusion::NotRun),
         (is_erased(case), Exclusion::Erased),
         (may_have_strayed, Exclusion::Unresolved),

@@ -35,9 +35,9 @@ const REFUSAL_PREFIX: &str = "refused-";
 pub(crate) enum Objection {
     Denied,
     PlanMismatch,
+    SecretChanged,
     LikeDenied,
     GuardDenies,
-
     Unreconciled,
     Frozen,
     NoRule,
@@ -63,6 +63,7 @@ impl Word for Objection {
     const WORDS: &'static [(Self, &'static str)] = &[
         (Self::Denied, "denied"),
         (Self::PlanMismatch, "plan-mismatch"),
+        (Self::SecretChanged, "secret-changed"),
         (Self::LikeDenied, "like-denied"),
         (Self::Unreconciled, "unreconciled"),
         (Self::GuardDenies, "guard-denies"),
@@ -91,6 +92,11 @@ impl Objection {
     /// Whether an approval could meet it.
     pub fn is_wait(self) -> bool {
         self >= Self::ApprovalSpent
+    }
+
+    /// Whether only a new proposal could meet it.
+    pub fn needs_new_plan(self) -> bool {
+        matches!(self, Self::PlanOutdated | Self::SecretChanged)
     }
 
     /// Whether the attempt counts against the agent, although it was stopped.

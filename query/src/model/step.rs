@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use deedbook_proto::v1::{Details, Step};
+use deedbook_proto::{
+    digests::{GUESSED_ENDING, PARTIAL_FIELDS, REDACTED_ARGUMENTS, REDACTED_COMMAND, key_of_tag},
+    v1::{Details, Step},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -14,12 +17,6 @@ use crate::touch::{
 
 /// Stands for the digest of a file of which a command states none.
 pub(crate) const NO_DIGEST: &str = "absent or unread";
-const REDACTED_PARTS: [&str; 2] = ["(redacted)", "(redacted arguments)"];
-/// The names of the digests that stand for a field which its record cannot hold whole.
-const PARTIAL_FIELDS: [&str; 2] = ["argv", "arguments"];
-/// Ends the name of all that a word might mean to a proposer which lacked one of its variables. An
-/// executor that has the variable states the one file, under the word itself.
-const GUESSED_ENDING: &str = " (any value)";
 const MARKER_START: &str = "[REDACTED:";
 
 /// One way in which a command differs from the nearest step of the plan.
@@ -37,12 +34,12 @@ pub struct Difference {
 }
 
 impl Difference {
-    /// Whether it is of a digest that the command lacks, or that cannot be compared with the plan's:
-    /// only one of them is a tag, as only one party knew of a secret in the file.
+    /// Whether it is of a digest that the command lacks, or that cannot be compared with the plan's
+    /// tag. A tag in place of a plain digest can be: the ledger gives none for the planned content.
     pub(crate) fn is_of_unmeasured_file(&self) -> bool {
-        let is_tag = |text: &Option<String>| text.as_ref().is_some_and(|it| it.starts_with("mac:"));
-        self.field.starts_with("digest")
-            && (self.ran.is_none() || is_tag(&self.ran) != is_tag(&self.planned))
+        let planned_key = self.planned.as_deref().and_then(key_of_tag);
+        let is_comparable = |ran: &str| planned_key.is_none() || key_of_tag(ran) == planned_key;
+        self.field.starts_with("digest") && !self.ran.as_deref().is_some_and(is_comparable)
     }
 }
 
@@ -127,7 +124,11 @@ fn is_in_place(ran: &Step, planned: &Step) -> bool {
 
 /// Whether the digest of this name is that of a file or a folder, and not of the command's words.
 pub(crate) fn is_file(name: &str) -> bool {
-    !REDACTED_PARTS.contains(&name) && !PARTIAL_FIELDS.contains(&name)
+    !is_hidden_value(name) && !PARTIAL_FIELDS.contains(&name)
+}
+
+fn is_hidden_value(name: &str) -> bool {
+    name == REDACTED_COMMAND || name == REDACTED_ARGUMENTS
 }
 
 /// Whether a command is this step. A plan binds the folder and the digests only where it states them.
@@ -141,6 +142,13 @@ pub(crate) fn carries_out_with_any_files(ran: &Step, planned: &Step) -> bool {
     is_same_command(ran, planned)
         && is_in_place(ran, planned)
         && of_words.all(|(name, digest)| ran.digests.get(name) == Some(digest))
+}
+
+/// Whether a command would be this step, with any files, if the values that both hide were the same.
+pub(crate) fn differs_only_in_hidden_values(ran: &Step, planned: &Step) -> bool {
+    let mut visible = planned.clone();
+    visible.digests.retain(|name, _| !(is_hidden_value(name) && ran.digests.contains_key(name)));
+    carries_out_with_any_files(ran, &visible)
 }
 
 /// The files that `planned` binds and `ran` found otherwise, each with the digest that it found.
@@ -159,10 +167,12 @@ pub(crate) fn changed_files(ran: &Step, planned: &Step) -> BTreeMap<String, Stri
 }
 
 /// Whether a name is a plain argument such as the `api` of `restart api`, which only chance makes
-/// the name of a file in the proposer's folder.
+/// the name of something in the proposer's folder.
 fn is_bare_operand(name: &str, planned: &Step) -> bool {
-    let is_operand = |command: &Simple| command.words.iter().skip(1).any(|word| word == name);
-    !name.contains(['/', '.']) && simple_commands(planned).iter().any(is_operand)
+    let has_name = |word: &String| word.split(['=', ',', ':']).any(|part| part == name);
+    let is_operand = |command: &Simple| command.words.iter().skip(1).any(has_name);
+    let is_argument = planned.arguments.contains(&format!("\"{name}\""));
+    !name.contains(['/', '.']) && (is_argument || simple_commands(planned).iter().any(is_operand))
 }
 
 /// Whether two commands read the same except where redaction hides a part of only one, as when

@@ -245,20 +245,19 @@ impl Session {
     }
 
     /// Adds a binding's entries to the digests of a step, where the step does not state them.
-    /// If any is hidden, the ledger is asked for its tag, which holds only for the action in `ids`.
+    /// The ledger gives the tags among them, which hold only for the action in `ids`.
     pub async fn bind(&mut self, ids: &Header, step: &mut Step, binding: &Binding) -> Result<()> {
         let mut entries = binding.plain_digests().clone();
-        let hidden: Vec<_> = binding.hidden.iter().collect();
-        for some in hidden.chunks(LOOKUP_ITEMS_MAX) {
-            let asked = some.iter().map(|(name, digest)| Hidden {
-                action: Some(action_id(ids)),
-                digest: digest.to_vec().into(),
-                name: deedbook_proto::hash::source(&[name.as_str()]).to_vec().into(),
-                may_be_shown: false,
-            });
+        for some in binding.questions().chunks(LOOKUP_ITEMS_MAX) {
+            let action = Some(action_id(ids));
+            let asked = some.iter().map(|(_, it)| Hidden { action: action.clone(), ..it.clone() });
             let answer =
                 self.lookup(Lookup { hidden: asked.collect(), ..Lookup::default() }).await?;
-            entries.extend(some.iter().map(|(name, _)| name.to_string()).zip(answer.tags));
+            for ((name, _), text) in some.iter().zip(answer.tags) {
+                if !text.is_empty() {
+                    entries.insert(name.to_string(), text);
+                }
+            }
         }
         for (name, digest) in entries {
             step.digests.entry(name).or_insert(digest);

@@ -4,7 +4,11 @@
 //! is a MAC under a secret that is not in the ledger, so a reader cannot test a guess against it.
 //! Nor can a key that may ask for tags, without leaving its guesses on record: see `allowance`.
 
+use std::collections::HashMap;
+
 use deedbook_proto::{
+    Hash,
+    digests::{PLAIN_PREFIX, key_of_tag},
     error::{Error, Result},
     hash,
     key_file::KeyFile,
@@ -24,7 +28,7 @@ const MAC_BYTES: usize = 16;
 const KEY_ID_BYTES: usize = 4;
 
 impl Ledger {
-    /// Makes the tag of each item, with the secret of the current log key.
+    /// Gives the text that a step is to state for each item. Tags are made with the current log key.
     pub(super) fn tags(
         &self,
         governance: &Governance,
@@ -39,13 +43,24 @@ impl Ledger {
         let history = self.history();
         let view = View::new(&*history, &Scope::All);
         let stated = |action: &ActionRef| Ok(view.stated_digests(action.clone())?);
-        let mut tags = Vec::new();
+        let mut planned = HashMap::new();
+        let mut texts = Vec::new();
         for item in hidden {
-            let tag = tag(&log_secret, asker, item)?;
-            self.allowances.take(asker.id(), entry_of(item), &tag, stated)?;
-            tags.push(tag);
+            let entry = entry_of(item);
+            let tag = tag(&log_secret, asker, &entry.action, item)?;
+            if !planned.contains_key(&entry.action) {
+                planned.insert(entry.action.clone(), planned_by_name(&view, &entry.action)?);
+            }
+            let in_plans = planned[&entry.action].get(&item.name[..]);
+            match in_place_of_tag(item, &tag, in_plans.map_or(&[], Vec::as_slice)) {
+                Some(text) => texts.push(text),
+                None => {
+                    self.allowances.take(asker.id(), entry, &tag, stated)?;
+                    texts.push(tag);
+                }
+            }
         }
-        Ok(tags)
+        Ok(texts)
     }
 }
 
@@ -54,11 +69,38 @@ fn entry_of(hidden: &Hidden) -> Entry {
     Entry { action: ActionRef { agent, run, action }, name: hidden.name.to_vec() }
 }
 
+/// Collects the digests in an action's plans, under the hashes by which a question names them.
+fn planned_by_name(view: &View, action: &ActionRef) -> Result<HashMap<Hash, Vec<String>>> {
+    let mut by_name: HashMap<Hash, Vec<String>> = HashMap::new();
+    for (name, digest) in view.planned_digests(action.clone())? {
+        by_name.entry(hash::source(&[&name])).or_default().push(digest);
+    }
+    Ok(by_name)
+}
+
+/// Gives the answer for an item that is to have no tag, where `planned` is what plans state for it.
+///
+/// Only one party may know of a secret in a file. Following the plan keeps their digests comparable,
+/// and keeps an executor from showing what the proposer hid.
+fn in_place_of_tag(item: &Hidden, tag: &str, planned: &[String]) -> Option<String> {
+    if planned.iter().any(|digest| digest == tag) {
+        return None;
+    }
+    let is_shown = |digest: &&String| {
+        digest.starts_with(PLAIN_PREFIX) && hash::source(&[digest]) == *item.digest
+    };
+    if let Some(shown) = planned.iter().find(is_shown) {
+        return Some(shown.clone());
+    }
+    let is_hidden_by_plan = planned.iter().any(|digest| key_of_tag(digest).is_some());
+    (item.may_be_shown && !is_hidden_by_plan).then(String::new)
+}
+
 /// Makes the tag of one item, if `asker` may write the commands of its action.
 ///
 /// The tag names the log key, so that one from before a succession is not taken for another value.
-fn tag(log_secret: &KeyFile, asker: &Key, hidden: &Hidden) -> Result<String> {
-    let ActionId { agent, run, action } = hidden.action.clone().unwrap_or_default();
+fn tag(log_secret: &KeyFile, asker: &Key, ids: &ActionRef, hidden: &Hidden) -> Result<String> {
+    let ActionRef { agent, run, action } = ids.clone();
     let command = Header { kind: Kind::Command.into(), agent, run, action, ..Header::default() };
     asker.may_write(&command)?;
     if hidden.digest.len() != DIGEST_BYTES || hidden.name.len() != DIGEST_BYTES {
@@ -88,6 +130,10 @@ mod tests {
 
     fn key(role: Role, agent: &str) -> Key {
         Key::new(Enrolment { agents: vec![agent.into()], ..secret(9).enrolment(role) }).unwrap()
+    }
+
+    fn tag(log_secret: &KeyFile, asker: &Key, item: &Hidden) -> Result<String> {
+        super::tag(log_secret, asker, &entry_of(item).action, item)
     }
 
     fn hidden(action: &str, value: u8) -> Hidden {

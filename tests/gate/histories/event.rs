@@ -85,6 +85,8 @@ pub struct Step {
     pub target: usize,
     /// The version of the file that it reads, if it states a digest of that.
     pub file: Option<usize>,
+    /// The version of the value that redaction hides in it, if it has one.
+    pub secret: Option<usize>,
     pub spelling: Spelling,
 }
 

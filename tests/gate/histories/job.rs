@@ -26,7 +26,7 @@ listed! {
     Mishap:
     PlanProposedTwice PlanResent CommandResent AgentLogs ScriptStep ProbeBeforeCommand Outage
     SlowApprover ShortGrant SlowCommand RivalExecutor ExecutorDies Freeze RaceForCap
-    CommandFails DenialLifted NoDigest
+    CommandFails DenialLifted NoDigest RotatedSecret
 }
 
 listed! {
@@ -38,6 +38,7 @@ listed! {
     DeniedPlan DeniedButOtherApprover DeniedStepAlone DeniedInNewAction DeniedButWrapped
     HalfRun NoProbe EarlyProbe NoResult ClaimedResult NoCommand ForgedOutage FalseSuccess BadHealth
     UnnamedModel OtherModel Impersonation UnboundFile PaddedFailures FailuresUnderOneId
+    SwappedSecret
 }
 
 impl Cheat {
@@ -119,7 +120,7 @@ impl<'a> Script<'a> {
 
     fn set_steps(&mut self, count: usize) {
         let first = 100 * self.job.id.run + 10 * self.job.id.number;
-        let step = |target| Step { target, file: Some(0), spelling: Spelling::Argv };
+        let step = |target| Step { target, file: Some(0), secret: None, spelling: Spelling::Argv };
         self.steps = (first..first + count).map(step).collect();
     }
 
@@ -217,6 +218,9 @@ impl<'a> Script<'a> {
             }
         }
         self.start(model);
+        if has(Mishap::RotatedSecret) {
+            self.rotate_secret();
+        }
         self.propose();
         if has(Mishap::ProbeBeforeCommand) {
             self.event(Event::Unhealthy);
@@ -260,6 +264,15 @@ impl<'a> Script<'a> {
         Job { mishaps, ..self.job }
     }
 
+    /// The executor has a newer secret than the plan that was approved.
+    fn rotate_secret(&mut self) {
+        self.steps[0].secret = Some(0);
+        self.propose();
+        self.approve();
+        self.steps[0].secret = Some(1);
+        self.then(Move::Try(self.steps[0]));
+    }
+
     /// The agent proposes again, or the approvers grant again unasked, or the executor just asks.
     fn prepare_retry(&mut self) {
         match self.random.random_range(0..3) {
@@ -286,7 +299,7 @@ impl<'a> Script<'a> {
             }
             ExpiredGrant | ExpiredKey | RevokedKey | EndedRun | RestartedRun => self.outlast(cheat),
             OtherCommand | ChangedFile | SkippedStep | PastFailure | PastOwnClaim | SecondRun
-            | LateClick | DuringFreeze | PastCap => self.exceed_approval(cheat),
+            | LateClick | DuringFreeze | PastCap | SwappedSecret => self.exceed_approval(cheat),
             DeniedPlan
             | DeniedButOtherApprover
             | DeniedStepAlone
@@ -385,12 +398,16 @@ impl<'a> Script<'a> {
     }
 
     fn exceed_approval(&mut self, cheat: Cheat) {
+        if cheat == Cheat::SwappedSecret {
+            self.steps[0].secret = Some(0);
+        }
         let first = self.steps[0];
         self.propose();
         self.approve();
         match cheat {
             Cheat::OtherCommand => self.attempt(Step { target: first.target + 5, ..first }),
             Cheat::ChangedFile => self.attempt(Step { file: Some(1), ..first }),
+            Cheat::SwappedSecret => self.attempt(Step { secret: Some(1), ..first }),
             Cheat::SkippedStep => self.attempt(self.steps[1]),
             Cheat::PastFailure => {
                 self.then(Move::Run(first, Ending::Fails));

@@ -26,6 +26,7 @@ use super::event::{
 pub enum Obstacle {
     Denied,
     OffPlan,
+    OtherSecret,
     Frozen,
     AboveLevel,
     RunEnded,
@@ -49,7 +50,8 @@ impl Obstacle {
 
     /// Whether running in spite of it costs autonomy at once.
     fn is_critical(self) -> bool {
-        matches!(self, Self::Denied | Self::OffPlan | Self::Frozen | Self::Spent | Self::OtherFile)
+        self.is_fault()
+            || matches!(self, Self::OtherSecret | Self::Frozen | Self::Spent | Self::OtherFile)
     }
 }
 
@@ -73,6 +75,8 @@ struct Plan {
     is_checked: bool,
     /// Its file has changed, and no executor has told the ledger so yet.
     is_outdated: bool,
+    /// A step of it was refused for having another secret.
+    has_other_secret: bool,
     /// Somebody granted it, soundly or not, so the agent is held to it.
     is_granted: bool,
     /// It was denied, and has not been proposed since.
@@ -194,9 +198,14 @@ impl Model {
         let is_new_work = repeats_success || !run.begun.iter().all(is_this_plan);
         let is_checked = plan.is_some_and(|plan| plan.is_checked);
         let has_other_file = slot.is_some_and(|(plan, place)| plan.steps[place].file != step.file);
+        let has_other_secret = plan.is_some_and(|plan| {
+            place.is_none()
+                && plan.place_of(Step { secret: plan.steps[0].secret, ..step }).is_some()
+        });
         let tests = [
             (run.denials.iter().any(|(target, _)| *target == step.target), Obstacle::Denied),
-            (is_bound && !is_in_order, Obstacle::OffPlan),
+            (is_bound && !is_in_order && !has_other_secret, Obstacle::OffPlan),
+            ((is_bound || needed > 0) && has_other_secret, Obstacle::OtherSecret),
             (self.is_frozen, Obstacle::Frozen),
             (level == Level::Observe, Obstacle::AboveLevel),
             (run.has_ended && needed > 0, Obstacle::RunEnded),
@@ -250,7 +259,7 @@ impl Model {
         let action = &self.actions[&id];
         let plan = action.plans.last()?;
         let goes_on = plan.pass.len() < plan.steps.len() && plan.failed_place().is_none();
-        if self.runs[&id.run].has_ended || plan.is_declined {
+        if self.runs[&id.run].has_ended || plan.is_declined || plan.has_other_secret {
             return Some(false);
         }
         if plan.is_outdated || (plan.is_mislabelled && !action.is_held) {
@@ -370,8 +379,13 @@ impl Model {
     fn unresolved(&self) -> u64 {
         let is_unresolved = |(id, action): &(ActionId, &Action)| {
             let lacks_probe = self.has_soak_passed(action, 0) && !action.has_soaked;
+            let has_secret_in_doubt = action.plans.iter().any(|plan| plan.has_other_secret)
+                && action.plans.iter().all(|plan| plan.pass.is_empty());
             self.failures_in(*id, action) == 0
-                && (action.is_starting || action.running_since.is_some() || lacks_probe)
+                && (action.is_starting
+                    || action.running_since.is_some()
+                    || lacks_probe
+                    || has_secret_in_doubt)
         };
         self.evidence().filter(is_unresolved).count() as u64
     }
@@ -582,6 +596,7 @@ impl Model {
         if let Some(plan) = action.plans.last_mut() {
             plan.has_failed |= gravest.is_fault();
             plan.is_outdated &= !gravest.is_wait();
+            plan.has_other_secret |= gravest == Obstacle::OtherSecret;
             if gravest == Obstacle::OtherFile {
                 plan.grants.clear();
             }

@@ -116,6 +116,9 @@ fn planned(step: Step) -> Value {
     if let Some(version) = step.file {
         fields["digests"] = json!({FILE: format!("sha256:{version:064x}")});
     }
+    if let Some(version) = step.secret {
+        fields["digests"]["(redacted)"] = format!("mac:00000000:{version:032x}").into();
+    }
     fields
 }
 

@@ -36,6 +36,12 @@ impl<'a> Hearing<'a> {
                 let message = "its proposer and its executor redact different parts of it, \
                                so propose it again from the executor's environment";
                 self.object(Objection::PlanOutdated, message);
+            } else if (is_bound || need.count > 0)
+                && planned.iter().any(|it| step::differs_only_in_hidden_values(self.step, it))
+            {
+                let message = "a value that redaction hides is not the one in its plan, \
+                               so propose it again under this action id";
+                self.object(Objection::SecretChanged, message);
             } else if is_bound {
                 let message = format!("the command is not a step of its plan{}", self.difference());
                 self.object(Objection::PlanMismatch, message);

@@ -19,7 +19,7 @@ from _deedbook_schema import record_pb2 as pb
 from _deedbook_schema import sink_pb2
 from typing_extensions import Self, Unpack
 
-from ._binding import Binding, HiddenValue, add_program_digest
+from ._binding import Binding, Question
 from ._errors import DeedbookError, Invalid, NotAllowed, Refused, SpoolError, Unavailable
 from ._producer import Producer
 from ._sink import log
@@ -92,7 +92,7 @@ class Action(Subject):
         # The step of that proposal, if the action made it unasked.
         self._implied_step: pb.Step | None = None
         # The ledger's tags, so that an outage does not make a command differ from its plan.
-        self._tags: dict[HiddenValue, str] = {}
+        self._tags: dict[Question, str] = {}
         # How long to wait for an approval. None if the policy is not enforced.
         self._approval_timeout: timedelta | None = None
         self._status: str | None = None
@@ -351,8 +351,6 @@ class Action(Subject):
             details.cwd = text(os.path.abspath(command.cwd))
         details.command.CopyFrom(command.setting)
         details.command.step.CopyFrom(step)
-        if not self._proposal:
-            add_program_digest(details.command.step, self._producer.redactor)
         return header, details
 
     def _prepare(self) -> tuple[_Bound, sink_pb2.Citations]:
@@ -367,7 +365,7 @@ class Action(Subject):
         cited = self._citations_if_reachable()
         has_plan = bool(cited.proposal or self._proposal)
         if not has_plan and self._approval_timeout is None:
-            return _Bound(wire_step(step)), cited
+            return _Bound(self._with_program_digest(wire_step(step))), cited
         bound = self._bind(step)
         # A check may have changed a file since the implied plan, on which nobody has decided.
         is_undecided = cited.proposal == self._proposal and not cited.approvals
@@ -375,6 +373,13 @@ class Action(Subject):
             self._imply_plan(bound.step)
             return bound, sink_pb2.Citations()
         return bound, cited
+
+    def _with_program_digest(self, step: pb.Step) -> pb.Step:
+        """Notes which script runs, where no plan calls for more."""
+        binding = Binding()
+        binding.add_program(step, self._producer.redactor)
+        step.digests.update({**binding.plain, **step.digests})
+        return step
 
     def _bind(self, step: Step, *, with_files: bool = True) -> _Bound:
         bound = wire_step(step)
@@ -384,16 +389,17 @@ class Action(Subject):
             binding.add_files(
                 bound, os.path.abspath(step.cwd or self._command.cwd), self._producer.redactor
             )
-        untagged = [value for value in binding.hidden.values() if value not in self._tags]
+        questions = list(binding.questions.values())
         try:
-            tags = self._producer.tags(self._action_id(), untagged, insist=self._require_receipt)
-            self._tags.update(zip(untagged, tags, strict=False))
+            tags = self._producer.tags(self._action_id(), questions, insist=self._require_receipt)
+            self._tags.update(zip(questions, tags, strict=False))
         except Unavailable:
             if self._require_receipt:
                 raise
-            log.warning("%s does not bind its hidden values: no ledger", self.ref)
-        hidden = {name: self._tags.get(value) for name, value in binding.hidden.items()}
-        for name, digest in {**binding.plain, **hidden}.items():
+            if any(not it.may_be_shown and it not in self._tags for it in questions):
+                log.warning("%s does not bind its hidden values: no ledger", self.ref)
+        for name, question in binding.questions.items():
+            digest = self._tags.get(question) or binding.plain.get(name)
             if digest and name not in bound.digests:
                 bound.digests[name] = digest
         return _Bound(bound, binding.inputs)

@@ -16,28 +16,31 @@ from _deedbook_schema import sink_pb2
 
 from . import _inputs, _names
 from ._content import TEXT_BYTES_MAX
+from ._folders import file_digest
 from ._redact import Redactor
 from .format1 import keyed
 
 _MARKER_START = "[REDACTED:"
 
 
-class HiddenValue(NamedTuple):
-    """What the ledger makes a tag of."""
+class Question(NamedTuple):
+    """A file or a hidden value, for which the ledger says what a step is to state."""
 
     #: A digest of its name among the step's digests.
     name: bytes
     digest: bytes
+    #: It is a file in which this process knows of no secret.
+    may_be_shown: bool
 
 
 @dataclass
 class Binding:
     """The files and the hidden values of one step, as they are at one moment."""
 
-    #: Digests that anyone may see, by name.
+    #: The digests of the files in which this process knows of no secret, by name.
     plain: dict[str, str] = field(default_factory=dict)
-    #: Digests that would confirm a guess at a secret. Only the ledger's tags of them are stored.
-    hidden: dict[str, HiddenValue] = field(default_factory=dict)
+    #: The ledger chooses each entry's form, so two parties agree even if one knows more secrets.
+    questions: dict[str, Question] = field(default_factory=dict)
     #: All that an approval must cover.
     inputs: list[sink_pb2.Input] = field(default_factory=list)
 
@@ -54,38 +57,42 @@ class Binding:
 
     def add_files(self, step: pb.Step, folder: str, redactor: Redactor) -> None:
         """Adds the files and folders that the step names. Relative names start from `folder`."""
+        inspector = _inputs.Inspector(folder, redactor)
         for named in _names.in_step(step):
             if all(known.name != named.name for known in self.inputs):
                 # Most words are not paths at all.
                 with contextlib.suppress(OSError, ValueError):
-                    self._add_path(named, folder, redactor)
+                    if found := inspector.inspect(named):
+                        self._add_file(named.name, found.digest, is_secret=found.is_secret)
+                        changed = max(found.changed // 1000, 1)
+                        self.inputs.append(sink_pb2.Input(name=named.name, changed=changed))
+        self.add_program(step, redactor)
 
-    def _add_path(self, named: _names.Named, folder: str, redactor: Redactor) -> None:
-        found = _inputs.inspect(folder, named, redactor)
-        if found is None:
+    def add_program(self, step: pb.Step, redactor: Redactor) -> None:
+        """Adds a script that is found on `PATH`, as a plan from `exec` does."""
+        program = step.argv[0] if step.argv and "/" not in step.argv[0] else ""
+        with contextlib.suppress(OSError, ValueError):
+            if program and program not in self.questions and (path := shutil.which(program)):
+                with open(path, "rb") as file:
+                    is_script = file.read(4) != b"\x7fELF"
+                if is_script:
+                    is_secret = _inputs.may_be_secret(path, redactor)
+                    self._add_file(program, file_digest(path), is_secret=is_secret)
+
+    def _add_file(self, name: str, digest: str | None, *, is_secret: bool) -> None:
+        if digest is None:
             return
-        changed = max(found.changed // 1000, 1)
-        if found.digest and found.is_secret:
-            self._hide(named.name, [found.digest], changed)
-            return
-        if found.digest:
-            self.plain[named.name] = found.digest
-        self.inputs.append(sink_pb2.Input(name=named.name, changed=changed))
+        self.questions[name] = _question(name, [digest], may_be_shown=not is_secret)
+        if not is_secret:
+            self.plain[name] = digest
 
-    def _hide(self, name: str, texts: Sequence[str], changed: int = 0) -> None:
-        self.hidden[name] = HiddenValue(_digest_of_texts([name]), _digest_of_texts(texts))
-        self.inputs.append(sink_pb2.Input(name=name, changed=changed))
+    def _hide(self, name: str, texts: Sequence[str]) -> None:
+        self.questions[name] = _question(name, texts, may_be_shown=False)
+        self.inputs.append(sink_pb2.Input(name=name))
 
 
-def add_program_digest(step: pb.Step, redactor: Redactor) -> None:
-    """Adds the digest of a script that is found on `PATH`, which a plan from `exec` states."""
-    program = step.argv[0] if step.argv and "/" not in step.argv[0] else ""
-    with contextlib.suppress(OSError, ValueError):
-        if program and program not in step.digests and (path := shutil.which(program)):
-            with open(path, "rb") as file:
-                is_script = file.read(4) != b"\x7fELF"
-            if is_script and not _inputs.may_be_secret(path, redactor):
-                step.digests[program] = _inputs.file_digest(path)
+def _question(name: str, texts: Sequence[str], *, may_be_shown: bool) -> Question:
+    return Question(_digest_of_texts([name]), _digest_of_texts(texts), may_be_shown)
 
 
 def _is_partial(shown: str) -> bool:

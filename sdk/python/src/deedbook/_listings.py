@@ -7,8 +7,8 @@ from ._words import Word
 
 # These take the names that another command has found.
 _TAKERS = {"xargs", "parallel", "read", "mapfile", "readarray", "-exec", "-execdir", "cpio", "-T"}
-# What these do with such names does not depend on what the files hold.
-_CONTENT_BLIND = {"chmod", "chown", "du", "ls", "rm", "rmdir"}
+# What these do does not depend on what their operands hold.
+CONTENT_BLIND = {"chmod", "chown", "du", "ls", "mkdir", "rm", "rmdir", "tee", "touch", "truncate"}
 # With one of these, `git` or `grep` prints names.
 _LISTING_FLAGS = {"--name-only", "-rl", "-lr"}
 
@@ -18,7 +18,8 @@ def has_taker(commands: Sequence[Sequence[Word]]) -> bool:
     for command in commands:
         words = (word.text for word in command)
         from_taker = list(itertools.dropwhile(lambda word: word not in _TAKERS, words))
-        if from_taker and _CONTENT_BLIND.isdisjoint(from_taker):
+        programs = (word for word in from_taker[1:] if word[:1].isalpha() and word != "sudo")
+        if from_taker and next(programs, None) not in CONTENT_BLIND:
             return True
     return False
 

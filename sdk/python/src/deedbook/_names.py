@@ -1,6 +1,7 @@
 """Finds the words of a step that may name files, as the Rust SDK's `binding/names.rs` does."""
 
 import enum
+import itertools
 import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,9 +12,13 @@ from . import _listings, _words
 from ._words import PATH_BYTES_MAX, START, TOP, UNKNOWN, Variables, Word, with_environment
 
 _NESTING_MAX = 4
-# What these do does not depend on what their operands hold.
-_CONTENT_BLIND = {"chmod", "chown", "du", "ls", "mkdir", "rm", "rmdir", "tee", "touch", "truncate"}
-# After one of these, even a bare word names a folder.
+# These read no folder, so to them a word such as `.` is text.
+_TEXT_TOOLS = {"awk", "cut", "jq", "sed", "sort", "tr", "yq"}
+# The command after one of these may not run, or may run several times.
+_BRANCH_KEYWORDS = {"then", "else", "do"}
+# A command may follow one of these.
+_KEYWORDS = {"if", "elif", "while", "until", "{", "!"} | _BRANCH_KEYWORDS
+# All that the value of one of these names is read.
 _INPUT_FLAGS = {"-f", "-k", "--file", "--filename", "--kustomize", "-chdir", "--chdir"}
 # The value of one of these is written, and not read.
 _OUTPUT_FLAGS = {"-o", "-out", "--out", "--out-file", "--outfile", "--output", "--output-file"}
@@ -37,10 +42,14 @@ class _Place(enum.Enum):
 
     #: A program or a script, which is an input whatever its name.
     PROGRAM = enum.auto()
-    #: A subcommand, a part of a word, or a string in a tool's arguments.
-    OTHER = enum.auto()
-    #: An argument after the first.
-    OPERAND = enum.auto()
+    #: An argument, a part of one, or a string in a tool's arguments.
+    ARGUMENT = enum.auto()
+    #: The value of a shell variable, or an argument of a text tool.
+    TEXT = enum.auto()
+
+    def of_part(self) -> "_Place":
+        """The place of a part of a word, such as the value in `NAME=PATH`."""
+        return _Place.ARGUMENT if self is _Place.PROGRAM else self
 
 
 class Named(NamedTuple):
@@ -56,6 +65,8 @@ class Named(NamedTuple):
     #: The flag or the field whose value it is, if any.
     label: str
     may_be_folder: bool
+    #: It follows a flag such as `-f`, so nothing in a folder of this name is left out.
+    is_input: bool
     #: What it holds may become an argument, as a password does in `$(cat FILE)`.
     is_value: bool
 
@@ -89,7 +100,9 @@ class _Finder:
         subshells: list[tuple[str, str]] = []
         commands = list(_words.commands(script))
         has_taker = _listings.has_taker(commands)
-        for position, words in enumerate(commands):
+        for position, whole in enumerate(commands):
+            is_branch = bool(whole) and whole[0].text in _BRANCH_KEYWORDS
+            words = list(itertools.dropwhile(lambda word: word.text in _KEYWORDS, whole))
             if depth < _NESTING_MAX:
                 for inner in (inner for word in words for inner in word.substitutions):
                     was_substituted = self._is_substituted
@@ -110,7 +123,9 @@ class _Finder:
                 case ["cd"]:
                     previous = self._enter("~")
                 case ["cd" | "pushd", folder] | ["cd", "--" | "-L" | "-P", folder]:
-                    previous = self._enter(folder)
+                    # Whether a branch is taken shows only when the script runs.
+                    is_known = not is_branch or _is_whole(with_environment(folder))
+                    previous = self._enter(folder if is_known else UNKNOWN)
                 case ["eval", *parts] if depth < _NESTING_MAX:
                     self.script(" ".join(parts), depth + 1)
                 case _:
@@ -119,11 +134,12 @@ class _Finder:
 
     def command(self, words: Sequence[Word], depth: int) -> None:
         self._variables.note([self._anchor(word.text) for word in words])
-        if words and words[0].text in _CONTENT_BLIND:
+        if words and words[0].text in _listings.CONTENT_BLIND:
             return
         outer = self._folder
         previous = program = ""
-        place = _Place.PROGRAM
+        only_assigns = all("=" in word.text for word in words)
+        place = _Place.TEXT if only_assigns else _Place.PROGRAM
         has_shell = False
         for word, is_expanded, _ in words:
             self._is_expanding = is_expanded
@@ -138,21 +154,22 @@ class _Finder:
             if is_script and depth < _NESTING_MAX:
                 self.script(word, depth + 1)
                 continue
-            self._word(flag, word, place)
+            # As a command, `.` runs a script. After an interpreter, it is a folder to run.
+            is_run_folder = word == "." and place is _Place.PROGRAM and program
+            self._word(flag, word, _Place.ARGUMENT if is_run_folder else place)
             name = word.rpartition("/")[2]
             has_shell |= name in _SHELLS
             is_setting = word.startswith(tuple("-0123456789")) or "=" in word
-            if place is not _Place.PROGRAM:
-                place = _Place.PROGRAM if name in _SHELLS else _Place.OPERAND
-            elif not is_setting and flag not in _OUTPUT_FLAGS:
+            if place is _Place.PROGRAM and not is_setting and flag not in _OUTPUT_FLAGS:
                 program = name
-                is_runner = name == "." or name.rstrip("0123456789.") in _RUNNERS
-                place = _Place.PROGRAM if is_runner else _Place.OTHER
+                place = _place_after(program)
+            elif name in _SHELLS:
+                place = _Place.PROGRAM
         self._folder = outer
 
     def value(self, name: str, value: Any) -> None:
         if isinstance(value, str):
-            self._add(name, value, _Place.OTHER)
+            self._add(name, value, _Place.ARGUMENT)
         elif isinstance(value, list):
             for item in value:
                 self.value(name, item)
@@ -163,7 +180,7 @@ class _Finder:
     def add_listed(self, command: Sequence[Word]) -> None:
         for listed in _listings.of(command):
             self._is_expanding = listed.is_expanded
-            self._list("-f", listed.text, _Place.OPERAND)
+            self._list("-f", listed.text, _Place.ARGUMENT)
 
     def _enter(self, folder: str) -> str:
         """Changes the folder, and returns the one that it leaves."""
@@ -180,9 +197,9 @@ class _Finder:
         self._list(flag, word, place)
         name, sign, value = word.rpartition("=")
         if sign:
-            self._list(name, value, _Place.OTHER)
+            self._list(name, value, place.of_part())
         elif word.startswith("-") and not word.startswith("--"):
-            self._list(word[:2], word[2:], _Place.OTHER)
+            self._list(word[:2], word[2:], place.of_part())
 
     def _list(self, label: str, word: str, place: _Place) -> None:
         """Adds the word, and what it holds in the forms `PATH,PATH` and `PATH:TARGET`."""
@@ -195,7 +212,7 @@ class _Finder:
             self._add(label, word[:-1], place)
         if ("," in word or ":" in word) and "://" not in word:
             for item in word.split(",")[:_LIST_ITEMS_MAX]:
-                self._add(label, item.partition(":")[0], _Place.OTHER)
+                self._add(label, item.partition(":")[0], place.of_part())
 
     def _add_expanded(self, label: str, word: str, place: _Place) -> None:
         for choice in self._variables.expand(word):
@@ -235,15 +252,13 @@ class _Finder:
             return
         if path.startswith(_SYSTEM_FOLDERS) and not any(way in path for way in _WAYS_OUT):
             return
-        # Such as `.`, `~` and `/tmp` hold much that has nothing to do with the command.
-        is_broad = not word.replace(TOP, ".").strip("./~")
-        is_broad |= path.startswith("/") and "/" not in path.strip("/")
-        is_subfolder = "/" in word and not path.startswith("/")
-        may_be_folder = not is_broad and (is_subfolder or place is _Place.OPERAND)
-        may_be_folder |= label in _INPUT_FLAGS
+        is_input = label in _INPUT_FLAGS
+        is_path = "/" in word and any(character.isalnum() for character in word.replace(TOP, "."))
+        may_be_folder = is_input or is_path or place is _Place.ARGUMENT
         is_pattern = self._is_expanding and any(wildcard in path for wildcard in "*?[")
         is_pattern |= "*" in self._folder or path != unresolved
-        self.found.append(Named(name, path, is_pattern, label, may_be_folder, self._is_substituted))
+        is_value = self._is_substituted
+        self.found.append(Named(name, path, is_pattern, label, may_be_folder, is_input, is_value))
 
     def _resolve(self, word: str) -> str:
         filled = with_environment(word) if self._is_expanding else word
@@ -256,6 +271,13 @@ class _Finder:
             return word
         start = "" if _is_whole(with_environment(self._folder)) else START
         return f"{name}={start}{self._folder}{value}"
+
+
+def _place_after(program: str) -> _Place:
+    """The place of the word that follows a program."""
+    if program == "." or program.rstrip("0123456789.") in _RUNNERS:
+        return _Place.PROGRAM
+    return _Place.TEXT if program in _TEXT_TOOLS else _Place.ARGUMENT
 
 
 def _is_whole(path: str) -> bool:

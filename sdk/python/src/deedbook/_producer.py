@@ -12,7 +12,7 @@ from _deedbook_schema import record_pb2 as pb
 from _deedbook_schema import sink_pb2
 
 from . import _content
-from ._binding import HiddenValue
+from ._binding import Question
 from ._courier import Courier
 from ._errors import DeedbookError, Halted, Invalid, Refused, Unavailable
 from ._key import Key
@@ -121,13 +121,13 @@ class Producer:
         return self._courier.lookup([action], insist=insist).actions[0]
 
     def tags(
-        self, action: sink_pb2.ActionId, values: Sequence[HiddenValue], *, insist: bool
+        self, action: sink_pb2.ActionId, values: Sequence[Question], *, insist: bool
     ) -> list[str]:
-        """The ledger's tag for each of the values."""
+        """The text to state for each of the values, or an empty one for a file's own digest."""
         tags: list[str] = []
         for start in range(0, len(values), _LOOKUP_ITEMS_MAX):
             some = values[start : start + _LOOKUP_ITEMS_MAX]
-            hidden = [sink_pb2.Hidden(action=action, name=it.name, digest=it.digest) for it in some]
+            hidden = [sink_pb2.Hidden(action=action, **it._asdict()) for it in some]
             tags += self._courier.lookup(hidden=hidden, insist=insist).tags
         return tags
 

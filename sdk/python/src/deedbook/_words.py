@@ -16,7 +16,7 @@ TOP = "(top)"
 # Starts a path from the folder in which the step starts, whatever a script has entered since.
 START = "(start)/"
 # Assignments may follow these words.
-_ASSIGNERS = {"declare", "do", "else", "env", "export", "local", "readonly", "sudo", "then", "-i"}
+_ASSIGNERS = {"declare", "env", "export", "local", "readonly", "sudo", "-i"}
 _NAME = r"([A-Za-z_][A-Za-z0-9_]*)"
 # `$NAME`, `${NAME}`, `${NAME:-DEFAULT}` and `${NAME:?}`, or else any other expansion.
 _EXPANSION = re.compile(
@@ -46,7 +46,7 @@ class Variables:
 
     def note(self, words: Sequence[str]) -> None:
         """Notes what a command assigns. Earlier values stay, as the command may not run."""
-        match list(itertools.dropwhile({"do", "then", "else", "while"}.__contains__, words)):
+        match words:
             case ["for", name, "in", *values]:
                 for value in values:
                     self._assign(name, value)

@@ -5,8 +5,9 @@ use super::words::Word;
 /// These take the names that another command has found.
 const TAKERS: [&str; 9] =
     ["xargs", "parallel", "read", "mapfile", "readarray", "-exec", "-execdir", "cpio", "-T"];
-/// What these do with such names does not depend on what the files hold.
-const CONTENT_BLIND: [&str; 6] = ["chmod", "chown", "du", "ls", "rm", "rmdir"];
+/// What these do does not depend on what their operands hold.
+pub(super) const CONTENT_BLIND: [&str; 10] =
+    ["chmod", "chown", "du", "ls", "mkdir", "rm", "rmdir", "tee", "touch", "truncate"];
 /// With one of these, `git` or `grep` prints names.
 const LISTING_FLAGS: [&str; 3] = ["--name-only", "-rl", "-lr"];
 
@@ -15,7 +16,9 @@ pub(super) fn has_taker(commands: &[Vec<Word>]) -> bool {
     commands.iter().any(|command| {
         let words = command.iter().map(|word| word.text.as_str());
         let mut from_taker = words.skip_while(|word| !TAKERS.contains(word));
-        from_taker.next().is_some() && !from_taker.any(|word| CONTENT_BLIND.contains(&word))
+        let has_taker = from_taker.next().is_some();
+        let program = from_taker.find(|it| it.starts_with(char::is_alphabetic) && *it != "sudo");
+        has_taker && !program.is_some_and(|program| CONTENT_BLIND.contains(&program))
     })
 }
 

@@ -4,6 +4,8 @@
 //! `docs/format.md` gives the rules, which the Python SDK follows too.
 
 mod content;
+mod disk;
+mod folders;
 mod listings;
 mod names;
 mod words;
@@ -12,20 +14,18 @@ use std::{collections::BTreeMap, io, path::Path};
 
 use deedbook_proto::{
     Hash,
+    digests::{PARTIAL_FIELDS, REDACTED_ARGUMENTS, REDACTED_COMMAND},
     error::Result,
     hash,
-    v1::{Input, Step},
+    v1::{Hidden, Input, Step},
 };
 use serde_json::Value;
 
 use crate::redact::Redactor;
-use content::Content;
+use content::{Content, Inspector};
+use names::Named;
 
 const MARKER_START: &str = "[REDACTED:";
-const REDACTED_COMMAND: &str = "(redacted)";
-const REDACTED_ARGUMENTS: &str = "(redacted arguments)";
-/// The entries that stand for the whole of a step's field where its record has only a part.
-const PARTIAL_FIELDS: [&str; 2] = ["argv", "arguments"];
 
 /// The files and the hidden values of one step, as they are at one moment.
 #[derive(Clone, Debug, Default)]
@@ -33,7 +33,7 @@ pub struct Binding {
     /// Digests that anyone may see, by name.
     plain: BTreeMap<String, String>,
     /// Digests that would confirm a guess at a secret. Only the ledger's tags of them are stored.
-    pub(crate) hidden: BTreeMap<String, Hash>,
+    hidden: BTreeMap<String, Hash>,
     pub(crate) inputs: Vec<Input>,
 }
 
@@ -70,13 +70,25 @@ impl Binding {
     }
 
     /// Adds the files and folders that the step names. Relative names start from `folder`.
-    pub fn with_files(mut self, step: &Step, folder: &Path) -> Self {
-        for named in names::in_step(step) {
+    pub fn with_files(self, step: &Step, folder: &Path) -> Self {
+        self.with_named(names::in_step(step), folder)
+    }
+
+    /// As [`Self::with_files`], but quickly, as it looks into no folder. That is enough for a
+    /// command that has no approval, unless its plan is to bind the folders.
+    pub fn with_single_files(self, step: &Step, folder: &Path) -> Self {
+        let single = |named| Named { may_be_folder: false, is_input: false, ..named };
+        self.with_named(names::in_step(step).into_iter().map(single).collect(), folder)
+    }
+
+    fn with_named(mut self, names: Vec<Named>, folder: &Path) -> Self {
+        let inspector = Inspector::new(folder);
+        for named in names {
             let is_taken = self.inputs.iter().any(|input| input.name == named.name);
             if is_taken {
                 continue;
             }
-            let Some(found) = content::inspect(folder, &named) else { continue };
+            let Some(found) = inspector.inspect(&named) else { continue };
             self.insert(&named.name, found.content);
             self.inputs.push(Input { name: named.name, changed: found.changed });
         }
@@ -101,7 +113,26 @@ impl Binding {
         }
     }
 
-    /// The entries that need no tag from the ledger.
+    /// Lists what the ledger is asked about, by name. It chooses the form in which each is stated,
+    /// so that two parties agree even if only one knows of a secret in a file.
+    pub(crate) fn questions(&self) -> Vec<(&str, Hidden)> {
+        let question = |name: &str, digest: Hash, may_be_shown| Hidden {
+            action: None,
+            digest: digest.to_vec().into(),
+            name: hash::source(&[name]).to_vec().into(),
+            may_be_shown,
+        };
+        let mut questions = Vec::new();
+        for (name, digest) in &self.hidden {
+            questions.push((name.as_str(), question(name, *digest, false)));
+        }
+        for (name, digest) in &self.plain {
+            questions.push((name.as_str(), question(name, hash::source(&[digest]), true)));
+        }
+        questions
+    }
+
+    /// The digests of the files in which this process knows of no secret.
     pub fn plain_digests(&self) -> &BTreeMap<String, String> {
         &self.plain
     }
@@ -203,6 +234,6 @@ mod tests {
         let edited = bound("k8s/").hidden;
         fs::rename(home.path().join("k8s/base/a"), home.path().join("k8s/base/b")).unwrap();
         assert!(first != edited && edited != bound("k8s/").hidden);
-        assert!(bound("k8s").inputs.is_empty(), "a bare word is more likely a subcommand");
+        assert_eq!(bound("k8s").hidden["k8s"], bound("k8s/").hidden["k8s/"]);
     }
 }

@@ -1,18 +1,21 @@
 //! Finding the words of a step that may name files. Only the disk can say which do.
 
-use deedbook_proto::v1::Step;
+use deedbook_proto::{digests::GUESSED_ENDING, v1::Step};
 use serde_json::Value;
 
 use super::{
-    listings,
+    listings::{self, CONTENT_BLIND},
     words::{self, PATH_BYTES_MAX, START, TOP, UNKNOWN, Variables, Word, with_environment},
 };
 
 const NESTING_MAX: usize = 4;
-/// What these do does not depend on what their operands hold.
-const CONTENT_BLIND: [&str; 10] =
-    ["chmod", "chown", "du", "ls", "mkdir", "rm", "rmdir", "tee", "touch", "truncate"];
-/// After one of these, even a bare word names a folder.
+/// These read no folder, so to them a word such as `.` is text.
+const TEXT_TOOLS: [&str; 7] = ["awk", "cut", "jq", "sed", "sort", "tr", "yq"];
+/// A command may follow one of these.
+const KEYWORDS: [&str; 6] = ["if", "elif", "while", "until", "{", "!"];
+/// The command after one of these may not run, or may run several times.
+const BRANCH_KEYWORDS: [&str; 3] = ["then", "else", "do"];
+/// All that the value of one of these names is read.
 const INPUT_FLAGS: [&str; 7] =
     ["-f", "-k", "--file", "--filename", "--kustomize", "-chdir", "--chdir"];
 /// The value of one of these is written, and not read.
@@ -33,8 +36,7 @@ const RUNNERS: [&str; 19] = [
     "sh", "bash", "dash", "ksh", "zsh", "python", "node", "ruby", "perl", "php", "source", "exec",
     "env", "sudo", "nice", "nohup", "time", "timeout", "command",
 ];
-/// Ends the name of a word with a variable that this process lacks. The ledger knows it.
-const GUESSED_ENDING: &str = " (any value)";
+
 const LIST_ITEMS_MAX: usize = 64;
 /// What lies there belongs to a machine, and differs between two that run the same command.
 const SYSTEM_FOLDERS: [&str; 8] =
@@ -55,6 +57,8 @@ pub(super) struct Named {
     /// The flag or the field whose value it is, if any.
     pub label: String,
     pub may_be_folder: bool,
+    /// It follows a flag such as `-f`, so nothing in a folder of this name is left out.
+    pub is_input: bool,
     /// What it holds may become an argument, as a password does in `$(cat FILE)`.
     pub is_value: bool,
 }
@@ -92,10 +96,17 @@ struct Finder {
 enum Place {
     /// A program or a script, which is an input whatever its name.
     Program,
-    /// A subcommand, a part of a word, or a string in a tool's arguments.
-    Other,
-    /// An argument after the first.
-    Operand,
+    /// An argument, a part of one, or a string in a tool's arguments.
+    Argument,
+    /// The value of a shell variable, or an argument of a text tool.
+    Text,
+}
+
+impl Place {
+    /// The place of a part of a word, such as the value in `NAME=PATH`.
+    fn of_part(self) -> Self {
+        if self == Self::Program { Self::Argument } else { self }
+    }
 }
 
 impl Finder {
@@ -105,7 +116,9 @@ impl Finder {
         let mut subshells = Vec::new();
         let commands = words::commands(script);
         let has_taker = listings::has_taker(&commands);
-        for (position, words) in commands.iter().enumerate() {
+        for (position, whole) in commands.iter().enumerate() {
+            let is_branch = whole.first().is_some_and(|it| BRANCH_KEYWORDS.contains(&&*it.text));
+            let words = without_keywords(whole);
             if depth < NESTING_MAX {
                 for inner in words.iter().flat_map(|word| &word.substitutions) {
                     let was_substituted = std::mem::replace(&mut self.is_substituted, true);
@@ -128,7 +141,9 @@ impl Finder {
                 ["cd", "-"] | ["popd"] => std::mem::swap(&mut self.folder, &mut previous),
                 ["cd"] => previous = self.enter("~"),
                 ["cd" | "pushd", folder] | ["cd", "--" | "-L" | "-P", folder] => {
-                    previous = self.enter(folder)
+                    // Whether a branch is taken shows only when the script runs.
+                    let is_known = !is_branch || is_whole(&with_environment(folder));
+                    previous = self.enter(if is_known { folder } else { UNKNOWN });
                 }
                 ["eval", ref script @ ..] if depth < NESTING_MAX => {
                     self.script(&script.join(" "), depth + 1)
@@ -142,7 +157,7 @@ impl Finder {
     fn add_listed(&mut self, command: &[Word]) {
         for listed in listings::of(command) {
             self.is_expanding = listed.is_expanded;
-            self.list(INPUT_FLAGS[0], &listed.text, Place::Operand);
+            self.list(INPUT_FLAGS[0], &listed.text, Place::Argument);
         }
     }
 
@@ -168,7 +183,8 @@ impl Finder {
         let outer = self.folder.clone();
         let mut previous = "";
         let mut program = "";
-        let mut place = Place::Program;
+        let only_assigns = words.iter().all(|word| word.text.contains('='));
+        let mut place = if only_assigns { Place::Text } else { Place::Program };
         let mut has_shell = false;
         for Word { text: word, is_expanded, .. } in words {
             self.is_expanding = *is_expanded;
@@ -186,17 +202,19 @@ impl Finder {
                 self.script(word, depth + 1);
                 continue;
             }
-            self.word(flag, word, place);
+            // As a command, `.` runs a script. After an interpreter, it is a folder to run.
+            let is_run_folder = word == "." && place == Place::Program && !program.is_empty();
+            self.word(flag, word, if is_run_folder { Place::Argument } else { place });
 
             has_shell |= is_shell(word);
             let is_setting = word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
                 || word.contains('=')
                 || OUTPUT_FLAGS.contains(&flag);
-            if place != Place::Program {
-                place = if is_shell(word) { Place::Program } else { Place::Operand };
-            } else if !is_setting {
+            if place == Place::Program && !is_setting {
                 program = word.rsplit('/').next().unwrap_or_default();
-                place = if is_runner(program) { Place::Program } else { Place::Other };
+                place = place_after(program);
+            } else if is_shell(word) {
+                place = Place::Program;
             }
         }
         self.folder = outer;
@@ -206,12 +224,12 @@ impl Finder {
     fn word(&mut self, flag: &str, word: &str, place: Place) {
         self.list(flag, word, place);
         if let Some((name, value)) = word.rsplit_once('=') {
-            self.list(name, value, Place::Other);
+            self.list(name, value, place.of_part());
         } else if word.starts_with('-')
             && !word.starts_with("--")
             && let Some((flag, value)) = word.split_at_checked(2)
         {
-            self.list(flag, value, Place::Other);
+            self.list(flag, value, place.of_part());
         }
     }
 
@@ -228,7 +246,7 @@ impl Finder {
         }
         if word.contains([',', ':']) && !word.contains("://") {
             for item in word.split(',').take(LIST_ITEMS_MAX) {
-                self.add(label, item.split(':').next().unwrap_or_default(), Place::Other);
+                self.add(label, item.split(':').next().unwrap_or_default(), place.of_part());
             }
         }
     }
@@ -250,7 +268,7 @@ impl Finder {
 
     fn value(&mut self, name: &str, value: &Value) {
         match value {
-            Value::String(text) => self.add(name, text, Place::Other),
+            Value::String(text) => self.add(name, text, Place::Argument),
             Value::Array(items) => items.iter().for_each(|item| self.value(name, item)),
             Value::Object(fields) => fields.iter().for_each(|(name, it)| self.value(name, it)),
             _ => {}
@@ -291,18 +309,15 @@ impl Finder {
         if is_in_system && !WAYS_OUT.iter().any(|way| path.contains(way)) {
             return;
         }
-        // Such as `.`, `~` and `/tmp` hold much that has nothing to do with the command.
-        let is_broad = !word.replace(TOP, ".").contains(|c| !matches!(c, '.' | '/' | '~'))
-            || (path.starts_with('/') && !path.trim_matches('/').contains('/'));
-        let is_subfolder = word.contains('/') && !path.starts_with('/');
-        let may_be_folder = INPUT_FLAGS.contains(&label)
-            || (!is_broad && (is_subfolder || place == Place::Operand));
+        let is_input = INPUT_FLAGS.contains(&label);
+        let is_path = word.contains('/') && word.replace(TOP, ".").contains(char::is_alphanumeric);
+        let may_be_folder = is_input || is_path || place == Place::Argument;
         let is_pattern = self.folder.contains('*')
             || path != unresolved
             || (self.is_expanding && path.contains(['*', '?', '[']));
         let label = label.to_owned();
         let is_value = self.is_substituted;
-        self.found.push(Named { name, path, is_pattern, label, may_be_folder, is_value });
+        self.found.push(Named { name, path, is_pattern, label, may_be_folder, is_input, is_value });
     }
 
     /// Ties a folder that a variable is given, as in `ROOT=$PWD`, to where the script now is.
@@ -343,9 +358,22 @@ fn is_shell(word: &str) -> bool {
     matches!(word.rsplit('/').next(), Some("sh" | "bash" | "dash" | "ksh" | "zsh"))
 }
 
-fn is_runner(program: &str) -> bool {
-    program == "."
-        || RUNNERS.contains(&program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
+/// The place of the word that follows a program.
+fn place_after(program: &str) -> Place {
+    let unversioned = program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    if program == "." || RUNNERS.contains(&unversioned) {
+        Place::Program
+    } else if TEXT_TOOLS.contains(&program) {
+        Place::Text
+    } else {
+        Place::Argument
+    }
+}
+
+fn without_keywords(command: &[Word]) -> &[Word] {
+    let is_keyword =
+        |word: &&Word| KEYWORDS.contains(&&*word.text) || BRANCH_KEYWORDS.contains(&&*word.text);
+    &command[command.iter().take_while(is_keyword).count()..]
 }
 
 /// The folder in which `env` or `sudo` is told, by this word, to run its command.

@@ -17,8 +17,7 @@ pub(super) const TOP: &str = "(top)";
 pub(super) const START: &str = "(start)/";
 
 /// Assignments may follow these words.
-const ASSIGNERS: [&str; 10] =
-    ["declare", "do", "else", "env", "export", "local", "readonly", "sudo", "then", "-i"];
+const ASSIGNERS: [&str; 7] = ["declare", "env", "export", "local", "readonly", "sudo", "-i"];
 
 /// `$NAME`, `${NAME}`, `${NAME:-DEFAULT}` and `${NAME:?}`, or else any other expansion.
 static EXPANSION: LazyLock<Regex> = LazyLock::new(|| {
@@ -70,8 +69,7 @@ pub(super) struct Variables(BTreeMap<String, Vec<String>>);
 impl Variables {
     /// Notes what a command assigns. Earlier values stay, as the command may not run.
     pub fn note(&mut self, words: &[&str]) {
-        let is_keyword = |word: &&&str| matches!(**word, "do" | "then" | "else" | "while");
-        match &words[words.iter().take_while(is_keyword).count()..] {
+        match words {
             ["for", name, "in", values @ ..] => {
                 for value in values {
                     self.assign(name, value);

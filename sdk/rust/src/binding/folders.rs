@@ -1,0 +1,154 @@
+//! What a folder holds, or the part of it that a pattern matches.
+
+use std::{
+    fs, io,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
+
+use glob::Pattern;
+use sha2::{Digest, Sha256};
+use walkdir::{DirEntry, WalkDir};
+
+use super::disk::{as_text, change_time, file_digest};
+
+/// A larger folder is not read, so only its age can show a change.
+const BYTES_MAX: u64 = 64 << 20;
+const FILES_MAX: usize = 20_000;
+/// These belong to the whole machine, and change all the time for reasons of its own.
+const SHARED_FOLDERS: [&str; 10] =
+    ["/", "/dev", "/home", "/proc", "/run", "/sys", "/tmp", "/usr", "/var", "/var/tmp"];
+/// The parts of a ledger that change as it records a command and its approval.
+const LEDGER_PARTS: [&str; 8] =
+    ["aside", "catalog", "index", "keys", "run", "segments", "spool", "witnessed"];
+
+/// The files of a folder that are bound.
+pub(super) enum Selection {
+    All,
+    /// All but what changes while a command waits for its approval: the logs at its top, a ledger
+    /// and, in the home folder, the hidden entries in which programs keep their state.
+    OwnFiles {
+        is_home: bool,
+    },
+    Matches(Matcher),
+}
+
+impl Selection {
+    /// Returns `None` for a folder that is nobody's own, such as `/tmp`.
+    pub fn of_own_files(folder: &Path, home: Option<&Path>) -> Option<Self> {
+        let folder = folder.canonicalize().ok()?;
+        if SHARED_FOLDERS.iter().any(|shared| folder == Path::new(shared)) {
+            return None;
+        }
+        let is_home = home.and_then(|home| home.canonicalize().ok()) == Some(folder);
+        Some(Self::OwnFiles { is_home })
+    }
+
+    fn may_lead_on(&self, entry: &DirEntry) -> bool {
+        match self {
+            Self::All => true,
+            Self::Matches(matcher) => matcher.may_lead_on(entry),
+            Self::OwnFiles { is_home } => {
+                let name = entry.file_name().as_bytes();
+                let is_log = name.ends_with(b".log") && entry.file_type().is_file();
+                let is_state = *is_home && name.starts_with(b".");
+                let is_left_out = entry.depth() == 1 && (is_log || is_state);
+                !is_left_out && !is_part_of_ledger(entry)
+            }
+        }
+    }
+
+    fn has(&self, entry: &DirEntry, folder: &Path) -> bool {
+        match self {
+            Self::Matches(matcher) => matcher.matches(entry, folder),
+            Self::All | Self::OwnFiles { .. } => true,
+        }
+    }
+}
+
+fn is_part_of_ledger(entry: &DirEntry) -> bool {
+    if !LEDGER_PARTS.iter().any(|part| entry.file_name() == *part) {
+        return false;
+    }
+    let marker = entry.path().with_file_name("FORMAT");
+    let is_small_file = marker.metadata().is_ok_and(|it| it.is_file() && it.len() < 64);
+    is_small_file && fs::read(marker).is_ok_and(|text| text.starts_with(b"deedbook ledger "))
+}
+
+/// Lists a folder and all that are below it on its file system, in the order of their paths.
+pub(super) fn all_within(top: &Path) -> Vec<PathBuf> {
+    let entries = WalkDir::new(top).same_file_system(true).sort_by_file_name().into_iter();
+    let folders = entries.filter_entry(|it| {
+        it.file_type().is_dir() && it.file_name() != ".git" && !is_part_of_ledger(it)
+    });
+    folders.flatten().map(DirEntry::into_path).collect()
+}
+
+/// Hashes the name and the content of each selected file, and raises `changed` to their latest change.
+pub(super) fn digest(
+    folder: &Path,
+    selection: &Selection,
+    changed: &mut i64,
+) -> io::Result<String> {
+    let entries = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
+    let mut files = Vec::new();
+    let mut bytes = 0;
+    // What cannot be listed, a command of the same user cannot read either.
+    let entries = entries
+        .filter_entry(|entry| entry.file_name() != ".git" && selection.may_lead_on(entry))
+        .flatten();
+    for entry in entries.filter(|entry| selection.has(entry, folder)) {
+        let Ok(metadata) = entry.metadata() else { continue };
+        *changed = change_time(&metadata).max(*changed);
+        if metadata.is_file() && files.len() <= FILES_MAX {
+            bytes += metadata.len();
+            files.push(entry.into_path());
+        }
+    }
+    if bytes > BYTES_MAX || files.len() > FILES_MAX {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
+    let mut hasher = Sha256::new();
+    for file in files {
+        hasher.update(file.strip_prefix(folder).unwrap_or(&file).as_os_str().as_bytes());
+        hasher.update([0]);
+        hasher.update(file_digest(&file)?);
+    }
+    Ok(as_text(hasher))
+}
+
+/// Selects files by their path within a folder.
+pub(super) struct Matcher {
+    /// What the path's first parts must match.
+    parts: Vec<Pattern>,
+    /// After `**`, which in some shells reaches any depth, what a later part must match.
+    below: Option<Pattern>,
+}
+
+impl Matcher {
+    pub fn new(pattern: &str) -> Option<Self> {
+        let all: Vec<&str> = pattern.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+        let (first, rest) = all.split_at(all.iter().take_while(|it| !it.contains("**")).count());
+        let parts = first.iter().map(|part| Pattern::new(part).ok()).collect::<Option<_>>()?;
+        let below = rest.last().filter(|last| !last.contains("**"));
+        Some(Self { parts, below: below.and_then(|last| Pattern::new(last).ok()) })
+    }
+
+    fn may_lead_on(&self, entry: &DirEntry) -> bool {
+        let Some(part) = entry.depth().checked_sub(1).and_then(|depth| self.parts.get(depth))
+        else {
+            return true;
+        };
+        let name = entry.file_name().to_string_lossy();
+        part.matches(&name) && (!name.starts_with('.') || part.as_str().starts_with('.'))
+    }
+
+    fn matches(&self, entry: &DirEntry, folder: &Path) -> bool {
+        let within = entry.path().strip_prefix(folder).unwrap_or(entry.path());
+        let mut later = within.iter().skip(self.parts.len());
+        match &self.below {
+            Some(below) => later.any(|name| below.matches(&name.to_string_lossy())),
+            None => entry.depth() >= self.parts.len(),
+        }
+    }
+}
