@@ -1,6 +1,7 @@
 //! Working out an erasure before it is signed, and telling of it afterwards.
 //! `docs/erasure.md` describes both.
 
+mod byte_dumps;
 mod decoded;
 mod encodings;
 mod entities;
@@ -12,6 +13,7 @@ mod person;
 mod plan;
 mod planning;
 mod remnant;
+mod search;
 mod select;
 mod selection;
 mod spelling;
@@ -23,9 +25,11 @@ pub use crate::{
     engine::erased::Erased,
 };
 
+pub(crate) use self::remnant::names_its_words;
 pub use self::{
     examine::Remedy,
-    needle::{Found, Needle, TEXT_BYTES_MAX},
+    needle::{Needle, TEXT_BYTES_MAX},
     plan::{ErasurePlan, ErasureRequest, RunShare, Selector},
     remnant::{Obstacle, Remnant},
+    search::Found,
 };

@@ -1,4 +1,4 @@
-//! A text or a name to erase, and the search for it through every encoding that may wrap it.
+//! A text or a name to erase, and the ways in which it may be spelled.
 
 use deedbook_proto::hash;
 use regex::bytes::{Regex, RegexBuilder};
@@ -6,11 +6,11 @@ use sha2::{Digest, Sha256};
 use unicode_normalization::UnicodeNormalization;
 
 use super::{
-    decoded::{Decoded, Span, merged},
-    encodings::{self, Utf16},
-    margins::Reading,
+    decoded::Span,
+    encodings::Utf16,
     person,
-    spelling::{LINE_BREAK, ends_in_colour, fold, is_combining, other_readings, unescape},
+    search::{Found, Sought},
+    spelling::{LINE_BREAK, ends_in_colour, fold, is_combining, unescape},
 };
 use crate::{engine::masked::MARKER, error::QueryError};
 
@@ -20,11 +20,6 @@ pub const TEXT_BYTES_MAX: usize = 4096;
 const TEXT_CHARS_MIN: usize = 3;
 /// A search stops once it has more spans than this, which is as many as a mask holds.
 pub(super) const SPANS_MAX: usize = 512;
-/// How many encodings deep a search goes.
-const DEPTH_MAX: usize = 12;
-/// How much one search decompresses, and how much it looks through in all.
-const INFLATED_BYTES_MAX: usize = 64 << 20;
-const SEARCHED_BYTES_MAX: usize = 1 << 30;
 /// The base64 of the shortest gzip, which may hold a text of any length.
 const SHORTEST_GZIP_DIGITS: usize = 24;
 /// A text with fewer bytes turns up by chance in what a wrong guess at an encoding gives.
@@ -46,16 +41,6 @@ pub struct Needle {
     is_short: bool,
     utf16_signs: Regex,
     base64_digits_min: usize,
-}
-
-/// Where a search found the text.
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct Found {
-    /// In order, and apart. Where the text is encoded, each covers the lines of base64 or the
-    /// compressed data that hold it.
-    pub spans: Vec<Span>,
-    /// Whether some of the bytes could not be decoded, or not within the limits, and so may hold it.
-    pub is_partial: bool,
 }
 
 fn bad(why: String) -> QueryError {
@@ -119,14 +104,6 @@ fn last_letter(bytes: &[u8]) -> Option<char> {
     end.chars().rfind(|c| !is_combining(*c))
 }
 
-/// Whether the bytes around a span read as text. One character may be cut at each end.
-fn lies_in_text(bytes: &[u8], span: &Span) -> bool {
-    let around = &bytes[span.start.saturating_sub(8)..bytes.len().min(span.end + 8)];
-    let is_odd =
-        |c: char| c == char::REPLACEMENT_CHARACTER || (c.is_control() && !c.is_whitespace());
-    !String::from_utf8_lossy(around).trim_matches(char::REPLACEMENT_CHARACTER).chars().any(is_odd)
-}
-
 impl Needle {
     /// Prepares to look for `text`, in any letter case as `search` does, and for its digests.
     pub fn new(text: &str) -> Result<Self, QueryError> {
@@ -186,14 +163,13 @@ impl Needle {
     /// Finds the text in `bytes`: in any Unicode form, escaped, and in base64, hex, UTF-16, gzip,
     /// zlib or ZIP, also one within another.
     pub fn find(&self, bytes: &[u8]) -> Found {
-        let mut search = Search {
-            needle: self,
-            inflated_left: INFLATED_BYTES_MAX,
-            searched_left: SEARCHED_BYTES_MAX,
-            is_partial: false,
+        let sought = Sought {
+            spelled_in: &|plain| self.spelled_in(plain),
+            is_short: self.is_short,
+            utf16_signs: &self.utf16_signs,
+            base64_digits_min: self.base64_digits_min,
         };
-        let spans = search.spans(bytes, Layer::default());
-        Found { spans, is_partial: search.is_partial }
+        sought.find(bytes)
     }
 
     /// Whether the text is in `bytes`, in any of its forms.
@@ -294,149 +270,6 @@ impl Needle {
     }
 }
 
-/// Where some bytes lie within those that a search began with.
-#[derive(Clone, Copy, Default)]
-struct Layer {
-    /// How many encodings wrap them.
-    depth: usize,
-    /// Whether they are a guess at base64 or hex, which any word could be, and so mostly noise.
-    is_guess: bool,
-    /// Whether they rest on a guess at margins. A wrong one damages compressed data that is whole.
-    may_be_garbled: bool,
-}
-
-impl Layer {
-    fn inner(self) -> Self {
-        Self { depth: self.depth + 1, is_guess: false, ..self }
-    }
-}
-
-/// One search, with what is left of its limits.
-struct Search<'a> {
-    needle: &'a Needle,
-    inflated_left: usize,
-    searched_left: usize,
-    is_partial: bool,
-}
-
-impl Search<'_> {
-    fn spans(&mut self, bytes: &[u8], layer: Layer) -> Vec<Span> {
-        if layer.depth > DEPTH_MAX || bytes.len() > self.searched_left {
-            self.is_partial = true;
-            return Vec::new();
-        }
-        self.searched_left -= bytes.len();
-        let mut spans = self.in_text(bytes, layer);
-        spans.extend(self.in_utf16(bytes, layer));
-        spans.extend(self.in_compressed(bytes, layer));
-        // A span may have been widened to a whole line of base64 that ends the bytes.
-        let within = |span: Span| span.start.min(bytes.len())..span.end.min(bytes.len());
-        merged(spans.into_iter().map(within).filter(|span| !span.is_empty()).collect())
-    }
-
-    /// Looks at the bytes as text: as they stand, with their escapes undone, and as base64 or hex.
-    fn in_text(&mut self, bytes: &[u8], layer: Layer) -> Vec<Span> {
-        let needle = self.needle;
-        let mut spans = needle.spelled_in(bytes);
-        for plain in other_readings(bytes) {
-            spans.extend(needle.spelled_in(&plain.bytes).iter().map(|it| plain.source_of(it)));
-        }
-        if needle.is_short && layer.is_guess {
-            spans.retain(|span| lies_in_text(bytes, span));
-        }
-        match unescape(bytes) {
-            Some(_) if layer.depth >= DEPTH_MAX => self.is_partial = true,
-            Some(plain) => {
-                let inner = Layer { depth: layer.depth + 1, ..layer };
-                let mut found = self.in_text(&plain.bytes, inner);
-                found.extend(self.in_utf16(&plain.bytes, inner));
-                // In binary data, what only looked like an escape has just been damaged.
-                if str::from_utf8(bytes).is_ok() {
-                    found.extend(self.in_compressed(&plain.bytes, inner));
-                }
-                spans.extend(found.iter().map(|span| plain.source_of(span)));
-            }
-            // Only now, as an escaped line end would break up wrapped base64.
-            None => {
-                let runs = encodings::base64_runs(bytes, needle.base64_digits_min);
-                spans.extend(self.in_base64(bytes, &runs, layer));
-                if runs.iter().any(|lines| encodings::has_full_line(lines)) {
-                    spans.extend(self.behind_margins(bytes, layer));
-                }
-                for decoded in encodings::hex(bytes) {
-                    spans.extend(self.within(&decoded, Layer { is_guess: true, ..layer.inner() }));
-                }
-            }
-        }
-        spans
-    }
-
-    fn in_base64(&mut self, bytes: &[u8], runs: &[Vec<Span>], layer: Layer) -> Vec<Span> {
-        let mut spans = Vec::new();
-        let guess = Layer { is_guess: true, ..layer.inner() };
-        for skipped in (0..4).filter(|_| !runs.is_empty()) {
-            spans.extend(self.within(&encodings::base64(bytes, runs, skipped), guess));
-        }
-        spans
-    }
-
-    /// Looks for wrapped base64 whose lines a tool has numbered, or shown as a diff.
-    fn behind_margins(&mut self, bytes: &[u8], layer: Layer) -> Vec<Span> {
-        let mut spans = Vec::new();
-        for plain in Reading::ALL.into_iter().filter_map(|reading| reading.strip(bytes)) {
-            let mut runs = encodings::base64_runs(&plain.bytes, self.needle.base64_digits_min);
-            runs.retain(|lines| lines.len() > 1 && encodings::has_full_line(lines));
-            let found =
-                self.in_base64(&plain.bytes, &runs, Layer { may_be_garbled: true, ..layer });
-            spans.extend(found.iter().map(|span| plain.source_of(span)));
-        }
-        spans
-    }
-
-    fn within(&mut self, decoded: &Decoded, layer: Layer) -> Vec<Span> {
-        self.spans(&decoded.bytes, layer).iter().map(|span| decoded.source_of(span)).collect()
-    }
-
-    fn in_utf16(&mut self, bytes: &[u8], layer: Layer) -> Vec<Span> {
-        let mut spans = Vec::new();
-        if self.needle.utf16_signs.is_match(bytes) {
-            for reading in Utf16::ALL {
-                let text = reading.decode(bytes);
-                let found = self.spans(text.as_bytes(), layer.inner());
-                spans.extend(found.iter().map(|span| reading.source_of(&text, span)));
-            }
-        }
-        spans
-    }
-
-    fn in_compressed(&mut self, bytes: &[u8], layer: Layer) -> Vec<Span> {
-        let mut spans = Vec::new();
-        // The members of a gzip file are one text, which may be cut anywhere.
-        let mut joined = Decoded::default();
-        let mut from = 0;
-        while let Some(inflated) = encodings::inflate(bytes, from, self.inflated_left.max(1)) {
-            self.inflated_left = self.inflated_left.saturating_sub(inflated.bytes.len());
-            // Data that is really damaged is so with its margins too, and has been noted there.
-            let may_be_whole = layer.may_be_garbled && self.inflated_left > 0;
-            self.is_partial |= inflated.is_partial && !may_be_whole;
-            from = if inflated.bytes.is_empty() {
-                inflated.source.start + 1
-            } else {
-                inflated.source.end
-            };
-            if !inflated.bytes.is_empty() {
-                let start = joined.bytes.len();
-                joined.note(inflated.source, start..start + inflated.bytes.len());
-                joined.bytes.extend(inflated.bytes);
-            }
-        }
-        if joined.has_edits() {
-            spans.extend(self.within(&joined, layer.inner()));
-        }
-        spans
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::io::Write;
@@ -447,7 +280,7 @@ mod tests {
     };
     use flate2::{Compression, write::GzEncoder};
 
-    use super::*;
+    use super::{super::search::DEPTH_MAX, *};
 
     const TEXT: &str = "José Núñez?>~";
 
@@ -535,6 +368,36 @@ mod tests {
             ("Jose", "Jose\u{301}", false),
         ] {
             assert_eq!(Needle::new(text).unwrap().is_in(stored.as_bytes()), is_found, "{stored}");
+        }
+    }
+
+    #[test]
+    fn a_text_is_masked_in_dumps_and_lists_of_its_bytes() {
+        let needle = Needle::new("Zoë Quill").unwrap();
+        for shown in [
+            "0000000   t   o  \\t   t   h   e       D   r       Z   o 303 253       Q\n\
+             0000020   u   i   l   l  \\n\n\
+             0000025\n",
+            "0000000 164 157 011 164 150 145 040 104 162 040 132 157 303 253 040 121\n\
+             0000020 165 151 154 154 012\n\
+             0000025\n",
+            "0000000 067564 072011 062550 042040 020162 067532 125703 050440\n\
+             0000020 064565 066154 000012\n\
+             0000025\n",
+            "0000000 6f74 7409 6568 4420 2072 6f5a abc3 5120\n\
+             0000020 6975 6c6c 000a\n\
+             0000025\n",
+            "0000000 116 111   9 116 104 101  32  68 114  32  90 111 195 171  32  81\n\
+             0000020 117 105 108 108  10\n\
+             0000025\n",
+            "[90, 111, 195, 171, 32, 81, 117, 105, 108, 108]",
+            "[\n  90,\n  111,\n  -61,\n  -85,\n  32,\n  81,\n  117,\n  105,\n  108,\n  108\n]",
+        ] {
+            for stored in [shown.to_owned(), serde_json::to_string(shown).unwrap()] {
+                let left = masked(&needle, &format!("keep.\n{stored}\nthis."));
+                assert!(left.starts_with("keep.") && left.ends_with("this."), "{left}");
+                assert!(left.contains('*') && !needle.is_in(left.as_bytes()), "{left}");
+            }
         }
     }
 
@@ -658,12 +521,5 @@ mod tests {
         for bytes in [&deep[..], &whole[..whole.len() - 9], b"\x28\xb5\x2f\xfd\x00"] {
             assert!(needle.find(bytes).is_partial);
         }
-        let mut search = Search {
-            needle: &needle,
-            inflated_left: 100,
-            searched_left: 1 << 20,
-            is_partial: false,
-        };
-        assert!(search.spans(&whole, Layer::default()).is_empty() && search.is_partial);
     }
 }

@@ -79,7 +79,7 @@ impl Remnant {
 /// Whether an importer's header may hold an unkeyed digest of the record's words.
 ///
 /// Release 0.1 named context by its words, and so it did a call unless that had a random id.
-pub(super) fn names_its_words(header: &Header) -> bool {
+pub(crate) fn names_its_words(header: &Header) -> bool {
     if header.source.is_empty() || header.source.ends_with(KEYED_ENDING) {
         return false;
     }
