@@ -77,12 +77,30 @@ fn content_expires_by_itself_in_a_ledger_that_is_in_use() {
     let mut cast = with_retention();
     cast.act("x", "executor command");
     let index = cast.size() - 1;
-    for nth in 0..53 {
-        cast.wait(14 * DAY);
+    for nth in 0..367 {
+        cast.wait(2 * DAY - 1);
         cast.act(&format!("y{nth}"), "executor command");
     }
     let due = plan(&cast, Selector::Expired);
     assert_eq!((due.indexes, due.stays), (vec![index], vec![]));
+    assert!(due.notes.iter().any(|note| note.contains("a later run will erase 1 more record")));
+}
+
+#[test]
+fn a_short_jump_of_the_clock_erases_nothing_early() {
+    let mut cast = Cast::new("");
+    let retention = Retention { minimum_days: 0, maximum_days: Some(30) };
+    cast.world.govern(Body::Retention(retention)).unwrap();
+    for day in 0..25 {
+        cast.act(&format!("x{day}"), "executor command");
+        cast.wait(DAY);
+    }
+    cast.wait(12 * DAY);
+    for id in ["y", "z"] {
+        let doubted = plan(&cast, Selector::Expired);
+        assert_eq!((doubted.records, doubted.stays.len()), (0, 8));
+        cast.act(id, "executor command");
+    }
 }
 
 #[test]

@@ -178,7 +178,7 @@ fn explanation(cause: Obstacle) -> &'static str {
             "this names someone who is likely the same person; look at it, and erase by that spelling, or by --run or --record"
         }
         Obstacle::Clock => {
-            "it is past the maximum only if the clock was right while the ledger stored nothing for over 14 days; check the date, and give --trust-clock"
+            "it is past the maximum only if the clock was right while the ledger stored nothing; check the date, and give --trust-clock"
         }
         _ => "see docs/erasure.md",
     }

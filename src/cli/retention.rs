@@ -96,7 +96,7 @@ pub(super) enum RetentionCommand {
     /// Erase the content that is older than the maximum, except what a hold covers
     #[command(after_help = "Example:\n  deedbook retention apply --yes")]
     Apply {
-        /// Count in full the times of over 14 days in which the ledger stored nothing
+        /// Count in full the times in which the ledger stored nothing, as the clock made no jump
         #[arg(long)]
         trust_clock: bool,
         #[command(flatten)]

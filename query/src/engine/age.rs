@@ -2,7 +2,8 @@
 //!
 //! Ledger times come from a machine's clock, which may step back or jump ahead. A time is doubted if
 //! it is below an earlier one or still to come, and its record counts from the next sound time. A
-//! jump ahead looks like a silence, so a long one counts in full only on an admin's word.
+//! jump ahead looks like a silence, so the longest one since a record, and every long one, count
+//! toward its age only on an admin's word.
 
 use std::ops::{ControlFlow, Range};
 
@@ -13,15 +14,15 @@ use crate::{
     time::{DAY, HOUR},
 };
 
-/// In a longer silence, the clock may have jumped.
+/// A longer silence is doubted even if it is not the longest.
 const SILENCE_MAX: i64 = 14 * DAY;
 /// Honest clocks are set back by less, and differ by less among a cluster's nodes.
 const STEP_MAX: i64 = HOUR;
 
-/// How a long time in which the ledger stored nothing counts toward an age.
+/// How the times in which the ledger stored nothing count toward an age.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Silences {
-    /// As no more than [`SILENCE_MAX`].
+    /// Without those over [`SILENCE_MAX`], and without the longest of the others.
     Doubted,
     /// In full.
     Trusted,
@@ -46,9 +47,10 @@ pub(crate) fn older_size(
     if days == 0 {
         return Ok(view.size());
     }
-    let mut whole = Clock::new(now, silences);
-    view.ledger_times(|_, time| _ = whole.meet(time))?;
-    let old_until = whole.meet(now).unwrap_or(0).saturating_sub(DAY.saturating_mul(days.into()));
+    let mut ages = Ages::new(now, silences);
+    view.ledger_times(|_, time| ages.meet(time))?;
+    ages.meet(now);
+    let age_min = DAY.saturating_mul(days.into());
     let mut clock = Clock::new(now, silences);
     let mut older_size = 0;
     let mut is_old = false;
@@ -56,7 +58,7 @@ pub(crate) fn older_size(
         if is_old {
             older_size = index;
         }
-        is_old = clock.meet(time).is_some_and(|elapsed| elapsed <= old_until);
+        is_old = clock.meet(time).is_some_and(|elapsed| ages.at(elapsed) >= age_min);
     })?;
     Ok(if is_old { view.size() } else { older_size })
 }
@@ -118,10 +120,40 @@ impl Clock {
         }
         self.latest = Some(time);
         self.elapsed = self.elapsed.saturating_add(match self.silences {
-            Silences::Doubted => silence.min(SILENCE_MAX),
-            Silences::Trusted => silence,
+            Silences::Doubted if silence > SILENCE_MAX => 0,
+            _ => silence,
         });
         Some(self.elapsed)
+    }
+}
+
+/// Follows all ledger times in order, to tell afterwards how long ago each surely was.
+struct Ages {
+    clock: Clock,
+    /// Each silence that is longer than all later ones: the time elapsed at its end, and its length.
+    longest: Vec<(i64, i64)>,
+}
+
+impl Ages {
+    fn new(now: i64, silences: Silences) -> Self {
+        Self { clock: Clock::new(now, silences), longest: Vec::new() }
+    }
+
+    fn meet(&mut self, time: i64) {
+        let start = self.clock.elapsed;
+        if let Some(end) = self.clock.meet(time)
+            && self.clock.silences == Silences::Doubted
+        {
+            while self.longest.pop_if(|(_, length)| *length <= end - start).is_some() {}
+            self.longest.push((end, end - start));
+        }
+    }
+
+    /// The age of what was stored when `elapsed` had passed.
+    fn at(&self, elapsed: i64) -> i64 {
+        let earlier = self.longest.partition_point(|(end, _)| *end <= elapsed);
+        let doubted = self.longest.get(earlier).map_or(0, |(_, length)| *length);
+        self.clock.elapsed - elapsed - doubted
     }
 }
 
@@ -203,9 +235,22 @@ mod tests {
     }
 
     #[test]
+    fn no_jump_of_the_clock_makes_a_record_older_than_it_is() {
+        for jump in [1, 5, 13, 14, 400] {
+            for jumped_on in 1..20 {
+                let mut ages = Ages::new(10_000 * DAY, Silences::Doubted);
+                for day in 0..=20 {
+                    ages.meet((day + if day < jumped_on { 0 } else { jump }) * DAY);
+                }
+                assert!((18 * DAY..=20 * DAY).contains(&ages.at(0)), "{jump} on {jumped_on}");
+            }
+        }
+    }
+
+    #[test]
     fn a_long_silence_counts_in_full_only_if_it_is_trusted() {
         let days = [9_000, 9_400, 9_410];
-        assert_eq!(elapsed(days, Silences::Doubted), [0, 14, 24].map(Some));
+        assert_eq!(elapsed(days, Silences::Doubted), [0, 0, 10].map(Some));
         assert_eq!(elapsed(days, Silences::Trusted), [0, 400, 410].map(Some));
     }
 }

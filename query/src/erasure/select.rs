@@ -25,6 +25,9 @@ use crate::{
 /// Retention goes in rounds of this many records, which bounds its memory.
 const EXPIRED_AT_ONCE: u64 = 250_000;
 
+/// Any ledger may be silent over a long weekend, so content that this delays is no remnant.
+const USUAL_DELAY_DAYS: u32 = 4;
+
 /// Where an erasure may take the digests of what it erases.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Reach {
@@ -326,6 +329,37 @@ impl Selection<'_> {
         })
     }
 
+    /// Tells of the content from `start` on that is `days` old only if the clock made no jump.
+    fn note_doubted(&mut self, days: u32, start: u64) -> Result<(), QueryError> {
+        let view = self.view;
+        let now = self.now;
+        let older = |days, silences| older_size(view, days, now, silences);
+        let in_doubt = start..older(days, Silences::Trusted)?;
+        let due_soon = older(days.saturating_add(USUAL_DELAY_DAYS), Silences::Trusted)?
+            ..older(days.saturating_sub(USUAL_DELAY_DAYS), Silences::Doubted)?;
+        let mut delayed = 0;
+        view.scan(Scan { indexes: in_doubt, ..Scan::terms(&[]) }, |record| {
+            let header = &record.header;
+            let is_held = view.governance().hold_on(&header.agent, &header.run).is_some();
+            if is_held || !has_content_left(view, &record)? {
+                return Ok(Continue(()));
+            }
+            if due_soon.contains(&record.index) {
+                delayed += 1;
+            } else {
+                self.stays(Obstacle::Clock, &record);
+            }
+            Ok(Continue(()))
+        })?;
+        if delayed > 0 {
+            self.plan.notes.push(format!(
+                "a later run will erase {}, past the maximum by less than a jump of the clock could explain",
+                counted(delayed, "more record")
+            ));
+        }
+        Ok(())
+    }
+
     fn expired(&mut self, silences: Silences) -> Result<(), QueryError> {
         let view = self.view;
         let governance = self.view.governance();
@@ -340,16 +374,7 @@ impl Selection<'_> {
         // A masked copy is as old as its original.
         let mut copies = BTreeMap::new();
         let expired = 0..older_size(view, days, self.now, silences)?;
-        let in_doubt = expired.end..older_size(view, days, self.now, Silences::Trusted)?;
-        view.scan(Scan { indexes: in_doubt, ..Scan::terms(&[]) }, |record| {
-            let header = &record.header;
-            if has_content_left(view, &record)?
-                && governance.hold_on(&header.agent, &header.run).is_none()
-            {
-                self.stays(Obstacle::Clock, &record);
-            }
-            Ok(Continue(()))
-        })?;
+        self.note_doubted(days, expired.end)?;
         view.scan_with_copies(Scan { indexes: expired.clone(), ..Scan::terms(&[]) }, |record| {
             let header = &record.header;
             let before = self.plan.records;
