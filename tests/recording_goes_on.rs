@@ -130,6 +130,66 @@ fn an_import_beside_damage_adds_what_is_new_and_doubles_nothing() {
 }
 
 #[test]
+fn a_log_that_is_damaged_with_its_index_stops_no_records_and_grants_nothing() {
+    let damages: [fn(&Home); 3] = [
+        |home| {
+            flip(home, LOG, |log| find(log, "leaked"));
+            flip(home, &format!("ledger/{INDEX}"), |index| index.len() - 9);
+        },
+        |home| {
+            flip(home, LOG, |log| log.len() - 400);
+            fs::remove_dir_all(home.path("ledger/index")).unwrap();
+        },
+        |home| {
+            fs::remove_file(home.path(LOG)).unwrap();
+            fs::remove_file(home.path("ledger").join(INDEX)).unwrap();
+        },
+    ];
+    for damage in damages {
+        let home = with_old_segment(|home| {
+            home.write("policy.toml", "[[rule]]\nstart_level = 'autonomous'\n");
+            home.ok("policy set policy.toml");
+            home.ok("key new leaked --role executor --out leaked");
+            home.ok("key revoke leaked");
+        });
+        home.ok("backup backup");
+        damage(&home);
+        home.record("executor", [removal("later")]).exits(0);
+        home.ok("exec -- true");
+        home.write("s.jsonl", call(0));
+        home.ok("import s.jsonl");
+        home.record("leaked", [removal("forged")]).exits(2).says("revoked");
+        home.run("exec --key executor --enforce -- true").exits(125);
+        home.run("who /x/later").exits(3);
+        let server = home.serve("");
+        assert_eq!(server.get("/readyz", "").0, 200);
+        server.stop();
+        home.ok("repair --from backup");
+        assert_eq!(home.rows("who /x/later").len(), 1);
+        home.ok("exec --key executor --enforce -- true");
+    }
+}
+
+#[test]
+fn an_import_beside_a_lost_index_doubles_nothing_and_brings_nothing_erased_back() {
+    let home = with_old_segment(|home| {
+        home.write("s.jsonl", (0..9).map(call).collect::<String>().replace("ls", "rm secret"));
+        home.ok("import s.jsonl");
+    });
+    let sound = fs::read(home.path(LOG)).unwrap();
+    flip(&home, LOG, |log| find(log, "claude-code"));
+    fs::remove_file(home.path("ledger").join(INDEX)).unwrap();
+    assert_eq!(home.rows("import s.jsonl")[0]["new_records"], 0);
+
+    home.write(LOG, sound);
+    home.ok("erase --text secret --reason request --yes");
+    fs::remove_file(home.path(LOG)).unwrap();
+    fs::remove_file(home.path("ledger").join(INDEX)).unwrap();
+    home.run("import s.jsonl").exits(2).says("damage hides which events were erased");
+    assert!(home.run("search secret --json").rows().is_empty());
+}
+
+#[test]
 fn no_agent_is_promoted_while_its_history_is_damaged() {
     let home = with_old_removals();
     home.write("policy.toml", "[[rule]]\nclass = 'deploy'\nstart_level = 'approve'\n");

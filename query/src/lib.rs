@@ -17,7 +17,7 @@
 #![warn(missing_docs)]
 
 // Each layer imports only from those before it: `error`, `text` and `time`; `touch`; `model`;
-// `engine`; `findings`; `gate`; `answers`; `erasure`, `export` and `reconciliation`.
+// `engine`; `findings`; `gate`; `answers`; `erasure`, `export` and `reconciliation`; `precedents`.
 pub mod answers;
 mod engine;
 pub mod erasure;
@@ -27,6 +27,7 @@ pub mod export;
 pub mod findings;
 pub mod gate;
 mod model;
+pub mod precedents;
 pub mod reconciliation;
 #[cfg(test)]
 mod testing;

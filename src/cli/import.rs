@@ -17,7 +17,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use super::{Context, Exit, import_findings, output};
 use crate::{
     Error, Result,
-    ops::import::{self, Event, FileReport, Origin, Request, Totals},
+    ops::import::{self, Doubt, Event, FileReport, OnDoubt, Origin, Request, Totals, Withheld},
 };
 
 const FOREIGN_FILES_LISTED: u64 = 10;
@@ -43,6 +43,9 @@ pub(super) struct Import {
     /// The machine that they ran on [default: this one, for such a file]
     #[arg(long, value_name = "NAME")]
     machine: Option<String>,
+    /// Store also the records that were withheld, as they may repeat erased or stored content
+    #[arg(long, requires = "paths")]
+    store_withheld: bool,
 }
 
 /// Tells the user what an import does.
@@ -81,6 +84,7 @@ impl Import {
             paths: &self.paths,
             key: self.key.as_deref(),
             origin: &Origin { person: self.person, machine: self.machine },
+            on_doubt: if self.store_withheld { OnDoubt::Store } else { OnDoubt::Withhold },
             follow_until: stop.as_deref(),
         };
         let start = import_findings::next_index(context);
@@ -108,6 +112,24 @@ fn note_what_was_found(totals: &Totals) {
     }
 }
 
+fn note_withheld(path: &str, withheld: Withheld) {
+    let why = match withheld.cause {
+        Doubt::ErasedLine => {
+            "a line of it was erased while it was damaged, and they may bring that back; \
+             to have them, give --store-withheld and then erase again"
+        }
+        Doubt::Damage => {
+            "damage hides which events were erased; run `deedbook repair`, \
+             or give --store-withheld and then erase again"
+        }
+        Doubt::FormerRun => {
+            "release 0.1 may have stored their run under other redaction rules; \
+             import with those rules, or give --store-withheld if the run is new"
+        }
+    };
+    output::note(&format!("withheld: {} of {path}: {why}", counted(withheld.records, "record")));
+}
+
 /// Prints the totals of an import that has read all of its files, and returns its exit status.
 /// `start` is the size that the ledger had before it.
 fn conclude(context: &Context, totals: &Totals, start: u64) -> Result<Exit> {
@@ -128,7 +150,8 @@ fn conclude(context: &Context, totals: &Totals, start: u64) -> Result<Exit> {
         }
         import_findings::print(context, start)?;
     }
-    let is_whole = totals.refused_files == 0 && totals.skipped_lines == 0;
+    let is_whole =
+        totals.refused_files == 0 && totals.skipped_lines == 0 && totals.withheld_records == 0;
     Ok(if is_whole { Exit::Yes } else { Exit::BadInput })
 }
 
@@ -182,6 +205,9 @@ impl Reporter<'_> {
         }
         if let more @ 1.. = report.skipped_lines - report.problems.len() as u64 {
             output::note(&format!("skipped: {path}, {more} more damaged lines"));
+        }
+        if let Some(withheld) = report.withheld {
+            note_withheld(path, withheld);
         }
         if report.unfinished && self.stop.is_none() {
             output::note(&format!(

@@ -12,7 +12,10 @@ use std::{
 use deedbook_capture::import::{
     Bookmarks, Cache, Importer, ReadAhead, Stamp, histories, is_being_written, transcripts_in,
 };
-pub use deedbook_capture::{Origin, import::FileReport};
+pub use deedbook_capture::{
+    Origin,
+    import::{Doubt, FileReport, OnDoubt, Withheld},
+};
 use deedbook_proto::{Limits, v1::Role};
 use deedbook_sdk::Session;
 use foldhash::{HashMap, HashSet};
@@ -46,6 +49,8 @@ pub struct Request<'a> {
     pub key: Option<&'a Path>,
     /// Whose the runs are, where their files do not say.
     pub origin: &'a Origin,
+    /// What to do with events that may repeat erased or stored content.
+    pub on_doubt: OnDoubt,
     /// If given, what is added to the files is imported too, until this becomes true.
     pub follow_until: Option<&'a AtomicBool>,
 }
@@ -96,6 +101,8 @@ pub struct Totals {
     pub refused_files: u64,
     /// How many lines were damaged, and skipped.
     pub skipped_lines: u64,
+    /// How many records were left out, as they may repeat erased or stored content.
+    pub withheld_records: u64,
     /// How many tool calls the transcripts hold.
     pub calls: u64,
     /// How many of them have no time.
@@ -301,7 +308,10 @@ impl Import<'_> {
                 ControlFlow::Continue(())
             }
         };
-        let mut importer = Importer::new(session).await?.with_origin(request.origin.clone());
+        let mut importer = Importer::new(session)
+            .await?
+            .with_origin(request.origin.clone())
+            .on_doubt(request.on_doubt);
         let mut cache = self.open_cache(importer.session()).await?;
         let mut flow = ControlFlow::Continue(());
         let mut in_hand = VecDeque::new();
@@ -370,6 +380,7 @@ impl Import<'_> {
             self.totals.unchanged += u64::from(report.unchanged);
             *self.totals.formats.entry(report.format.clone()).or_default() += 1;
             self.totals.skipped_lines += report.skipped_lines;
+            self.totals.withheld_records += report.withheld.map_or(0, |it| it.records);
             self.totals.calls += report.tool_calls;
             self.totals.undated_calls += report.undated_calls;
             self.totals.records += report.new_records;

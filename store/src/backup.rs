@@ -12,8 +12,8 @@ use crate::{
         open::{Timeline, exists, open},
     },
     log::names::{
-        ASIDE, FORMAT_FILE, FORMAT_LINE, INDEXES, SEGMENTS, index_name, log_name, packed_name,
-        raw_name,
+        ASIDE, CARRYOVER_FILE, FORMAT_FILE, FORMAT_LINE, INDEXES, SEGMENTS, index_name, log_name,
+        packed_name, raw_name,
     },
     segment::files::Access,
 };
@@ -111,7 +111,7 @@ pub fn remove_copy(copy: &(dyn Disk + 'static)) -> io::Result<()> {
             copy.remove(&format!("{folder}/{name}"))?;
         }
     }
-    for name in [COPIED_FROM_FILE, Halt::FILE, UNFINISHED_FILE] {
+    for name in [CARRYOVER_FILE, COPIED_FROM_FILE, Halt::FILE, UNFINISHED_FILE] {
         found(copy.remove(name))?;
     }
     Ok(())

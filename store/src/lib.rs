@@ -21,6 +21,7 @@
 
 mod audit;
 mod backup;
+mod carryover;
 mod clock;
 mod coordinator;
 mod disk;

@@ -260,13 +260,3 @@ fn the_notes_that_hooks_leave_go_too() {
     assert!(stays(&home, "--person 'Ada Quill'", 0).is_empty());
     assert_eq!(in_home(&home, "ada.quill"), NOWHERE);
 }
-
-#[test]
-fn erasing_a_skipped_line_warns_that_its_mended_file_would_be_new() {
-    let home = Home::with_keys(&[]);
-    let message = json!({"role": "user", "content": "hello"});
-    let prompt = json!({"type": "user", "uuid": "u", "sessionId": "s", "message": message});
-    home.write("s.jsonl", format!("{prompt}\n{{\"type\": \"{SECRET}\n"));
-    home.run("import s.jsonl").exits(2);
-    home.ok(&format!("erase --text {SECRET} --reason leak --yes")).says("mended");
-}

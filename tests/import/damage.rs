@@ -60,6 +60,38 @@ fn a_torn_last_line_is_skipped_once_its_file_rests_and_is_read_if_that_grows() {
 }
 
 #[test]
+fn what_was_erased_of_a_skipped_line_does_not_return_with_the_mended_file() {
+    let prompt = turn("user", "p", json!("tidy"));
+    let deletion = call("rm", "Bash", json!({"command": "rm /hr/Pebbleworth.pdf"}));
+    let torn = format!("{}\n", &deletion[..deletion.len() - 3]);
+    let later = call("later", "Bash", json!({"command": "ls"})).replace("2026-01", "2126-01");
+    let is_shown = |home: &Home| !home.run("search Pebbleworth --json").rows().is_empty();
+    for erasure in ["--text Pebbleworth", "--run s"] {
+        let home = Home::empty();
+        home.write("t.jsonl", format!("{prompt}{torn}"));
+        home.run("import t.jsonl").exits(2);
+        home.ok(&format!("erase {erasure} --reason request --yes"));
+
+        // While the line stays as it was, the file may grow.
+        home.write("t.jsonl", format!("{prompt}{torn}{}", session()[1]));
+        home.run("import t.jsonl").exits(2);
+        assert_eq!(home.run("actions --json").rows().len(), 1);
+
+        let torn_otherwise = torn.replace("\n", "{\n");
+        for line in [&torn_otherwise, &deletion] {
+            home.write("copy.jsonl", format!("{prompt}{line}{later}"));
+            home.run("import copy.jsonl").exits(2).says("--store-withheld");
+            assert!(!is_shown(&home));
+        }
+        assert_eq!(home.run("actions --json").rows().len(), 2);
+
+        home.ok("import copy.jsonl --store-withheld");
+        assert_eq!(home.run("actions --json").rows().len(), 3);
+        home.ok("import copy.jsonl");
+    }
+}
+
+#[test]
 fn a_skipped_line_counts_against_every_run_of_its_file() {
     let home = Home::empty();
     let [first, second, third] = ["a", "b", "c"].map(|run| PLAIN.codex(run, false));

@@ -148,6 +148,30 @@ fn importing_into_a_ledger_of_the_first_release_doubles_nothing() {
     assert_eq!(home.rows("runs").len(), runs);
 }
 
+#[test]
+fn a_ledger_of_the_first_release_takes_nothing_again_once_a_pattern_is_gone() {
+    for is_erased in [false, true] {
+        let home = Home::empty();
+        copy_folder(&in_repository("tests/golden/imported-by-0.1"), &home.path(""));
+        if is_erased {
+            home.run("erase --text swordfish --reason request --yes");
+        }
+        let reports = home.run("import transcripts --json").exits(2).rows();
+        assert_eq!(new_records(&reports), 0, "{reports:#?}");
+        for report in reports {
+            let has_made_up_id = ["atif", "hermes", "openhands", "swe-agent"]
+                .iter()
+                .any(|it| report["format"] == *it);
+            assert_eq!(report["withheld"]["cause"] == "former-run", has_made_up_id, "{report}");
+        }
+
+        let file = "transcripts/claude-code.jsonl";
+        let more = turn("user", "next", json!("and now TCK-13"));
+        home.write(file, std::fs::read_to_string(home.path(file)).unwrap() + &more);
+        assert_eq!(new_records(&home.rows(&format!("import {file}"))), 1);
+    }
+}
+
 /// The first release stored a script as one action, and no closing message or untrusted context.
 #[test]
 fn what_is_now_stored_in_another_form_is_not_added_to_a_ledger_of_the_first_release() {
@@ -195,4 +219,14 @@ fn an_id_with_spaces_or_in_another_unicode_form_is_the_same_agent() {
     assert_eq!(home.rows("actions --agent cafe\u{301}").len(), 4);
     home.run("freeze --agent cafe\u{301} --reason stop").exits(2).says("Unicode");
     home.run("key new k --role agent --agent cafe\u{301} --out k").exits(2).says("Unicode");
+}
+
+#[test]
+fn an_answer_says_so_if_the_first_release_stored_its_agent_in_another_unicode_form() {
+    let home = Home::empty();
+    copy_folder(&in_repository("tests/golden/decomposed-by-0.1"), &home.path(""));
+    for question in ["actions", "runs", "touched", "findings", "who /x"] {
+        home.ok(&format!("{question} --agent café")).says("another spelling of its id");
+    }
+    assert_eq!(home.rows("actions").len(), 2);
 }

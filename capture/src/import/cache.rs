@@ -120,7 +120,7 @@ impl Cache {
     pub fn remember(&mut self, transcript: &Path, stamp: Stamp, report: &FileReport) {
         let is_foreign = report.format == FileReport::UNKNOWN;
         let is_whole = report.skipped_lines == 0 && report.stray_results == 0 && !report.unfinished;
-        if is_foreign || is_whole {
+        if is_foreign || is_whole && report.withheld.is_none() {
             let report = FileReport {
                 path: String::new(),
                 new_records: 0,

@@ -13,7 +13,7 @@ use super::{
     read_ahead::{Part, ReadAhead},
     reading::{Bookmarks, FileEnd, FileReader},
     report::FileReport,
-    store::store,
+    store::{OnDoubt, Precedents, store_with},
     tools::Tools,
 };
 use crate::origin::{Origin, Presence};
@@ -22,6 +22,7 @@ use crate::origin::{Origin, Presence};
 pub struct Importer<'a> {
     session: &'a mut Session,
     origin: Origin,
+    on_doubt: OnDoubt,
 }
 
 impl<'a> Importer<'a> {
@@ -37,12 +38,17 @@ impl<'a> Importer<'a> {
             )
             .because(Reason::NeedsImporterKey));
         }
-        Ok(Self { session, origin: Origin::default() })
+        Ok(Self { session, origin: Origin::default(), on_doubt: OnDoubt::default() })
     }
 
     /// Says whose the runs are, where their files do not.
     pub fn with_origin(self, origin: Origin) -> Self {
         Self { origin, ..self }
+    }
+
+    /// Says what to do with events that may repeat erased or stored content.
+    pub fn on_doubt(self, on_doubt: OnDoubt) -> Self {
+        Self { on_doubt, ..self }
     }
 
     /// The session that it stores through.
@@ -60,11 +66,12 @@ impl<'a> Importer<'a> {
         progress: impl Fn(u64) -> ControlFlow<()>,
     ) -> Result<FileReport> {
         let mut reader = FileReader::open(path, bookmarks.as_deref_mut())?;
+        let mut precedents = Precedents::new(self.on_doubt);
         let mut stored = 0;
         while let Some(events) = reader.next_batch(&progress) {
-            stored += self.send(events, path).await?;
+            stored += self.send(events, path, &mut precedents).await?;
         }
-        outcome(reader.finish(bookmarks), stored)
+        outcome(reader.finish(bookmarks), stored, &precedents)
     }
 
     /// Does the same for a file whose reading has begun.
@@ -74,30 +81,38 @@ impl<'a> Importer<'a> {
         reading: ReadAhead,
         progress: impl Fn(u64),
     ) -> Result<FileReport> {
+        let mut precedents = Precedents::new(self.on_doubt);
         let mut stored = 0;
         loop {
             match reading.next_part()? {
                 Part::Batch(events, bytes) => {
                     progress(bytes);
-                    stored += self.send(events, path).await?;
+                    stored += self.send(events, path, &mut precedents).await?;
                 }
-                Part::End(end) => return outcome(end, stored),
+                Part::End(end) => return outcome(end, stored, &precedents),
             }
         }
     }
 
-    async fn send(&mut self, mut events: Vec<Event>, path: &Path) -> Result<u64> {
+    async fn send(
+        &mut self,
+        mut events: Vec<Event>,
+        path: &Path,
+        precedents: &mut Precedents,
+    ) -> Result<u64> {
         let presence = Presence::of_file(path);
         for event in &mut events {
             self.origin.stamp(&mut event.0, presence);
         }
-        store(self.session, events).await
+        store_with(self.session, events, Some(precedents)).await
     }
 }
 
-fn outcome(end: FileEnd, stored: u64) -> Result<FileReport> {
+fn outcome(end: FileEnd, stored: u64, precedents: &Precedents) -> Result<FileReport> {
     match end.fault {
-        None => Ok(FileReport { new_records: stored, ..end.report }),
+        None => {
+            Ok(FileReport { new_records: stored, withheld: precedents.withheld(), ..end.report })
+        }
         Some(fault) if stored == 0 => Err(fault),
         Some(fault) => Err(fault.then(format!(
             "the {stored} records before that are stored; import it again when it is whole"

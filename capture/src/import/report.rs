@@ -34,6 +34,30 @@ pub struct FileReport {
     pub unchanged: bool,
     /// The first damaged lines, each with its number and cause.
     pub problems: Vec<String>,
+    /// The records that seem new, and were not stored as they may not be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub withheld: Option<Withheld>,
+}
+
+/// Records that an import left out.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Withheld {
+    /// How many they are.
+    pub records: u64,
+    /// Why the first was left out.
+    pub cause: Doubt,
+}
+
+/// Why an event that seems new may repeat erased or stored content.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Doubt {
+    /// It may come from a line that an earlier import skipped, and that was then erased.
+    ErasedLine,
+    /// Damage has taken records that were erased, and the index that knew their events.
+    Damage,
+    /// Release 0.1 may have stored its run under an id that other redaction rules gave.
+    FormerRun,
 }
 
 impl FileReport {

@@ -67,15 +67,26 @@ impl Skipped {
         }
     }
 
+    /// Records the lines of a file that has shown no run, without their text. Nothing ties them to
+    /// the mended file, so that would bring back what was erased of them.
     pub fn store_without_run(&mut self, format: &'static str, events: &mut Vec<Event>) {
         let at = Place::new(format, format, "");
-        events.extend(self.waiting.drain(..).map(|(cause, text)| of_line(&at, &cause, &text)));
+        for (cause, text) in self.waiting.drain(..) {
+            events.push(record(name_of(&at, &text), &at.header(), &describe(&cause), ""));
+        }
     }
 }
 
+fn name_of(at: &Place, text: &str) -> Name {
+    at.name(&[Id("skipped"), Words(text)])
+}
+
+fn describe(cause: &str) -> String {
+    format!("input that could not be imported, {cause}")
+}
+
 fn of_line(at: &Place, cause: &str, text: &str) -> Event {
-    let name = at.name(&[Id("skipped"), Words(text)]);
-    record(name, &at.header(), &format!("input that could not be imported, {cause}"), text)
+    record(name_of(at, text), &at.header(), &describe(cause), text)
 }
 
 fn of_file(at: &Place) -> Event {

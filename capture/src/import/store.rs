@@ -1,6 +1,7 @@
 //! Stores events, and none of them twice.
 
 mod known;
+mod precedents;
 mod series;
 
 use bytes::Bytes;
@@ -16,6 +17,8 @@ use foldhash::HashMap;
 use itertools::Itertools;
 
 use self::known::{Known, Stored};
+pub use self::precedents::OnDoubt;
+pub(super) use self::precedents::Precedents;
 use super::{
     event::Event,
     name::{Scheme, has_fingerprint, with_fingerprint},
@@ -24,9 +27,21 @@ use super::{
 
 /// Stores the events that the ledger lacks, and counts them. The session's key must be an
 /// importer's.
-pub async fn store(session: &mut Session, mut events: Vec<Event>) -> Result<u64> {
+pub async fn store(session: &mut Session, events: Vec<Event>) -> Result<u64> {
+    store_with(session, events, None).await
+}
+
+/// Does the same, and for the events of a file also heeds their `precedents`.
+pub(super) async fn store_with(
+    session: &mut Session,
+    mut events: Vec<Event>,
+    mut precedents: Option<&mut Precedents>,
+) -> Result<u64> {
     key_ids(session, events.iter_mut().map(|Event(draft)| &mut draft.header).collect()).await?;
     let mut known = look_up(session, &events).await?;
+    if let Some(precedents) = &mut precedents {
+        precedents.sift(session, &mut events, &mut known).await?;
+    }
     let mut stored = 0;
     loop {
         let pushed = session.all_or_none(|session| push_new(session, &events, &mut known))?;
@@ -38,6 +53,9 @@ pub async fn store(session: &mut Session, mut events: Vec<Event>) -> Result<u64>
         // The ledger refuses a second record of an event, which another importer may have stored
         // since the lookup. Each round of this loop thus leaves fewer events to store.
         known = look_up(session, &events).await?;
+        if let Some(precedents) = &precedents {
+            precedents.complete(&mut known);
+        }
         known.ask(session, pushed.iter().map(|(digest, _)| *digest)).await?;
         let is_ours =
             |(digest, hash): &(Hash, Bytes)| Some(known.records.get(digest)?.hash == hash);

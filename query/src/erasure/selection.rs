@@ -22,9 +22,7 @@ use crate::{
         view::View,
     },
     error::QueryError,
-    model::{
-        action::ActionRef, governance::is_erasable_whole, index::SKIPPED_INPUT, record::Record,
-    },
+    model::{action::ActionRef, governance::is_erasable_whole, record::Record},
 };
 
 /// A larger part is erased with no copy, as its copy must fit a commit.
@@ -149,11 +147,6 @@ impl<'a> Selection<'a> {
         self.plan.records += 1;
         self.plan.young += u64::from(index >= self.first_young);
         self.plan.list(index);
-        if record.header.check == SKIPPED_INPUT {
-            self.plan.notes.push(format!(
-                "record {index} is a line that an import could not read; if its file is mended and imported, that line is new, so erase again then"
-            ));
-        }
         if record.header.is_governance() {
             self.plan.notes.push(format!("the manifest of the export in record {index} goes too"));
         } else {

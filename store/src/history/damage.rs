@@ -1,8 +1,13 @@
 //! What damage a history has met, and whether the ledger may take new records in spite of it.
 
-use std::{io, ops::ControlFlow};
+use std::{
+    io,
+    ops::{ControlFlow, Range},
+};
 
+use bytes::Bytes;
 use deedbook_proto::{
+    Hash,
     error::Result,
     v1::{Kind, Outcome},
 };
@@ -10,6 +15,7 @@ use deedbook_query::{
     Scan,
     index::{Tags, Term},
 };
+use foldhash::HashSet;
 
 use super::History;
 use crate::{
@@ -19,6 +25,7 @@ use crate::{
         sealed::Sealed,
         table::{SEGMENT_RECORDS_MAX, Table},
     },
+    log::names::log_name,
     segment::Segment,
 };
 
@@ -75,7 +82,12 @@ impl History {
         for segment in self.records.segments.iter() {
             let Some(fault) = segment.flaws.lock().fault.clone() else { continue };
             let is_sealed = segment.first < self.tail_start();
-            if fault.rule == Rule::Governance || !is_sealed || !self.has_all_governance(segment)? {
+            if fault.rule == Rule::Governance || !is_sealed {
+                return Ok(Some(fault));
+            }
+            let is_carried_over =
+                || self.records.carryover().is_some_and(|it| segment.first < it.end);
+            if !self.has_all_governance(segment)? && !is_carried_over() {
                 return Ok(Some(fault));
             }
         }
@@ -121,15 +133,54 @@ impl History {
         Ok(indexes)
     }
 
-    /// For each term, whether a record that has it is stored but damaged, as far as has been met.
-    pub(crate) fn find_damaged(&self, terms: &[Term]) -> io::Result<Vec<bool>> {
-        let mut are_damaged = vec![false; terms.len()];
-        if terms.is_empty() {
+    /// The indexes of each sealed segment whose log is damaged, and whose index is lost too.
+    fn damaged_without_index(&self) -> io::Result<Vec<Range<u64>>> {
+        let indexes = self.indexes_of_damaged()?;
+        let has_index = |held: &Range<u64>| {
+            indexes.iter().any(|index| (index.summary.first..index.summary.end) == *held)
+        };
+        let damaged = self.records.damaged_sealed().map(|(_, held)| held);
+        Ok(damaged.filter(|held| !has_index(held)).collect())
+    }
+
+    /// The ledger time of the last erasure that may cover a record which is lost with its index.
+    /// Nothing then tells that record's event from a new one.
+    pub(crate) fn last_erasure_of_unindexed_loss(&self) -> io::Result<Option<i64>> {
+        let mut last = None;
+        for held in self.damaged_without_index()? {
+            for erasure in self.governance.erasures().filter(|it| it.index > held.start) {
+                let mut covers_loss = !erasure.body.runs.is_empty();
+                for erased in &erasure.body.parts {
+                    let end = held.end.min(erased.index + erased.following + 1);
+                    for index in held.start.max(erased.index)..end {
+                        covers_loss = covers_loss || self.records.header(index)?.is_none();
+                    }
+                }
+                if covers_loss {
+                    last = last.max(Some(erasure.time));
+                }
+            }
+        }
+        Ok(last)
+    }
+
+    /// For each source, whether a record that has it is stored but damaged, as far as has been met.
+    pub(crate) fn find_damaged(&self, sources: &[Bytes]) -> io::Result<Vec<bool>> {
+        let mut are_damaged = vec![false; sources.len()];
+        if sources.is_empty() {
             return Ok(are_damaged);
         }
+        for held in self.damaged_without_index()? {
+            let log = self.files().disk.read(&log_name(held.start))?.unwrap_or_default();
+            let legible = legible_sources(&log);
+            for (source, is_damaged) in sources.iter().zip(&mut are_damaged) {
+                *is_damaged |= legible.contains(&source[..]);
+            }
+        }
         for stored in self.indexes_of_damaged()? {
-            for (term, is_damaged) in terms.iter().zip(&mut are_damaged) {
-                *is_damaged |= self.has_unreadable(&stored, &Scan::terms(&[*term]))?;
+            for (source, is_damaged) in sources.iter().zip(&mut are_damaged) {
+                *is_damaged |=
+                    self.has_unreadable(&stored, &Scan::terms(&[Term::source(source)]))?;
             }
         }
         Ok(are_damaged)
@@ -151,6 +202,14 @@ impl History {
         }
         if is_in_doubt { Err(damage) } else { Ok(()) }
     }
+}
+
+/// The source digests in a log's bytes, whether or not the frames around them can be read.
+fn legible_sources(log: &[u8]) -> HashSet<&[u8]> {
+    /// The tag and the length of a header's field `source`.
+    const FIELD_START: [u8; 3] = [0xca, 0x01, 32];
+    let fields = log.windows(FIELD_START.len() + size_of::<Hash>());
+    fields.filter_map(|field| field.strip_prefix(&FIELD_START)).collect()
 }
 
 /// The fault of a content part that does not match its commitment.

@@ -2,6 +2,7 @@
 
 pub(crate) mod batches;
 mod damage;
+mod governance;
 pub(crate) mod log_view;
 pub(crate) mod open;
 mod packing;

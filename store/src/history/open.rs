@@ -1,11 +1,12 @@
 //! Opening a ledger: a summary for each sealed segment, and a replay of the tail.
 
-use std::{collections::BTreeMap, io, ops::ControlFlow, sync::Arc};
+use std::{io, sync::Arc};
 
 use deedbook_proto::error::{Error, ErrorKind, Result};
-use deedbook_query::{Record, Scan, governance::Governance, index::Term};
+use deedbook_query::{Record, governance::Governance};
 
 use crate::{
+    carryover::Carryover,
     disk::{Disk, found},
     fault::{Fault, Rule},
     halt::{Halt, is_where_copied_from},
@@ -77,6 +78,12 @@ pub(crate) fn open(
         let segment;
         (segment, tip, seal) = open_sealed(files, pair[0], pair[1], tip)?;
         segments.push(segment);
+        if tip.is_none()
+            && let Some(carryover) = Carryover::read(&*files.disk).filter(|it| it.end == pair[1])
+        {
+            tip = carryover.tip();
+            seal = carryover.seal();
+        }
     }
     let mut tail = replay_tail(files, last, &tip)?;
     let size = last + tail.table.rows.len() as u64;
@@ -139,6 +146,9 @@ fn segment_list(files: &Files) -> Result<Vec<u64>> {
         {
             firsts.insert(place, first);
         }
+    }
+    if firsts.first().is_some_and(|first| *first > 0) && Carryover::read(disk).is_some() {
+        firsts.insert(0, 0);
     }
     Ok(firsts)
 }
@@ -213,39 +223,15 @@ impl Fold {
     }
 }
 
-fn scan_governance(records: &Records, mut visit: impl FnMut(Record)) -> Result<()> {
-    records.scan(&Scan::terms(&[Term::governance()]), &mut |record| {
-        if record.header.is_governance() {
-            visit(record);
-        }
-        Ok(ControlFlow::Continue(()))
-    })?;
-    Ok(())
-}
-
-/// The governance records of the sealed segments whose logs are damaged, from their indexes.
-fn copies_of_damaged(records: &Records) -> io::Result<BTreeMap<u64, Record>> {
-    let mut copies = BTreeMap::new();
-    for pair in records.segments.windows(2) {
-        let is_damaged = pair[0].flaws.lock().fault.is_some();
-        if is_damaged && let Some(of_segment) = pair[0].governance_copies(pair[1].first)? {
-            copies.extend(of_segment.into_iter().map(|record| (record.index, record)));
-        }
-    }
-    Ok(copies)
-}
-
 /// The state after each governance record, or only after the last.
 fn fold_governance(records: &Records, kept: Timeline) -> Result<Vec<(u64, Governance)>> {
     let mut fold = Fold::new(kept);
-    scan_governance(records, |record| fold.apply(&record))?;
+    records.scan_governance(0..u64::MAX, |record| fold.apply(&record))?;
     // Only that scan shows which segments are damaged.
-    let mut all = copies_of_damaged(records)?;
-    if !all.is_empty() {
-        scan_governance(records, |record| drop(all.insert(record.index, record)))?;
+    if records.damaged_sealed().next().is_some() {
         fold = Fold::new(kept);
-        for record in all.values() {
-            fold.apply(record);
+        for record in records.governance_despite_damage(0..u64::MAX)? {
+            fold.apply(&record);
         }
     }
     for fault in fold.faults {

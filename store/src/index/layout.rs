@@ -6,7 +6,6 @@
 use std::ops::Range;
 
 use bytes::{Buf, BufMut};
-use deedbook_proto::tree::Frontier;
 use deedbook_query::{
     index::{RULES_VERSION, Term},
     resource,
@@ -111,19 +110,11 @@ impl Summary {
     }
 
     pub fn tip(&self) -> Option<Tip> {
-        let roots = self.frontier.as_chunks().0.to_vec();
-        Some(Tip {
-            frontier: Frontier::from_parts(self.end, roots)?,
-            chain: self.chain[..].try_into().ok()?,
-        })
+        Tip::from_parts(self.end, &self.frontier, &self.chain)
     }
 
     pub fn seal(&self) -> Option<Seal> {
-        Some(Seal {
-            size: self.end,
-            root: self.tip()?.frontier.root(),
-            signature: self.signature[..].try_into().ok()?,
-        })
+        self.tip()?.seal(&self.signature)
     }
 }
 

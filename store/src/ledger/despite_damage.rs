@@ -7,7 +7,7 @@ use deedbook_proto::{
     error::{ErrorKind, Result},
     hash,
 };
-use deedbook_query::{Snapshot, index::Term};
+use deedbook_query::Snapshot;
 
 use crate::history::History;
 
@@ -40,8 +40,7 @@ pub(super) fn count_damaged_as_imported(
     sources: &[Bytes],
     answers: &mut [Bytes],
 ) -> Result<()> {
-    let terms: Vec<Term> = sources.iter().map(|source| Term::source(source)).collect();
-    for (answer, is_damaged) in answers.iter_mut().zip(history.find_damaged(&terms)?) {
+    for (answer, is_damaged) in answers.iter_mut().zip(history.find_damaged(sources)?) {
         if is_damaged && answer.is_empty() {
             *answer = Bytes::from_static(&hash::ZERO);
         }

@@ -5,12 +5,16 @@ use deedbook_proto::{
     Hash, KeyId,
     error::{Error, ErrorKind, Result},
     lookup::LOOKUP_ITEMS_MAX,
-    v1::{ActionId, Citations, Header, Lookup, LookupRequest, LookupResponse, Role},
+    v1::{
+        ActionId, Citations, ErasedInput, Header, Lookup, LookupRequest, LookupResponse,
+        Precedents, Role,
+    },
 };
 use deedbook_query::{
     ActionRef, Scope, Snapshot, View,
     governance::{Denial, Governance, Key},
     index::KEYED_ENDING,
+    precedents,
 };
 use parking_lot::Mutex;
 use prost::Message;
@@ -21,6 +25,7 @@ use super::{
 };
 use crate::{
     clock,
+    history::History,
     pepper::{self, Pepper},
 };
 
@@ -52,8 +57,19 @@ fn citations(view: &View, key: &Key, id: ActionId) -> Result<Citations> {
     })
 }
 
+fn find_precedents(history: &History, key: &Key, mut runs: Vec<ActionId>) -> Result<Precedents> {
+    runs.retain(|ids| key.covers_run(&ids.run));
+    let mut found = precedents::of_runs(&View::new(history, key.scope()), &runs)?;
+    if let Some(until) = history.last_erasure_of_unindexed_loss()? {
+        found.erased_inputs.push(ErasedInput { record: Bytes::new(), until });
+    }
+    Ok(found)
+}
+
 fn longest_list(lookup: &Lookup) -> usize {
-    lookup.actions.len().max(lookup.sources.len()).max(lookup.hidden.len()).max(lookup.runs.len())
+    let Lookup { actions, sources, hidden, runs, imported_runs, .. } = lookup;
+    let lengths = [actions.len(), sources.len(), hidden.len(), runs.len(), imported_runs.len()];
+    lengths.into_iter().fold(0, usize::max)
 }
 
 fn open(request: LookupRequest, key: &Key) -> Result<Lookup> {
@@ -122,6 +138,10 @@ impl Ledger {
         for ActionId { agent, run, .. } in &lookup.runs {
             has_runs.push(may_start_runs && key.covers_run(run) && view.has_run(agent, run)?);
         }
+        let mut precedents = None;
+        if is_importer && !lookup.imported_runs.is_empty() {
+            precedents = Some(find_precedents(&history, key, lookup.imported_runs)?);
+        }
         let (checkpoint, consistency) =
             provable_checkpoint(&history, lookup.known_checkpoint.parse().ok())?;
         let size = checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.claim().size);
@@ -141,6 +161,7 @@ impl Ledger {
             keyed_sources,
             has_runs,
             source_actions,
+            precedents,
             tags: self.tags(governance, key, &lookup.hidden)?,
         })
     }

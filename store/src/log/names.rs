@@ -11,6 +11,7 @@ pub(crate) const INDEXES: &str = "index";
 /// The folder to which recovery moves torn writes.
 pub(crate) const ASIDE: &str = "aside";
 pub(crate) const ASIDE_SUFFIX: &str = ".torn";
+pub(crate) const CARRYOVER_FILE: &str = "CARRYOVER";
 pub(crate) const FORMAT_FILE: &str = "FORMAT";
 pub(crate) const FORMAT_LINE: &str = "deedbook ledger 1\n";
 

@@ -6,6 +6,8 @@ use deedbook_proto::{
     tree::Frontier,
 };
 
+use super::frame::Seal;
+
 /// A tile is a full subtree of this height. Indexes keep tile roots, and leaves are recomputed.
 pub(crate) const TILE_HEIGHT: u32 = 8;
 pub(crate) const TILE_LEAVES: u64 = 1 << TILE_HEIGHT;
@@ -19,6 +21,18 @@ pub(crate) struct Tip {
 impl Tip {
     pub fn empty() -> Self {
         Self { frontier: Frontier::default(), chain: hash::ZERO }
+    }
+
+    /// Reads a tip from its stored form. `roots` are those of the frontier, end to end.
+    pub fn from_parts(size: u64, roots: &[u8], chain: &[u8]) -> Option<Self> {
+        let frontier = Frontier::from_parts(size, roots.as_chunks().0.to_vec())?;
+        Some(Self { frontier, chain: chain.try_into().ok()? })
+    }
+
+    /// The checkpoint at this tip, given its stored signature.
+    pub fn seal(&self, signature: &[u8]) -> Option<Seal> {
+        let signature = signature.try_into().ok()?;
+        Some(Seal { size: self.size(), root: self.frontier.root(), signature })
     }
 
     pub fn size(&self) -> u64 {

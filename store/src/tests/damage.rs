@@ -69,7 +69,29 @@ fn a_revoked_key_does_not_write_because_its_revocation_is_damaged() {
     });
     assert_eq!(sample.add().unwrap_err().kind(), ErrorKind::Forbidden);
     fs::remove_file(sample.path(&segment_file(14, "index"))).unwrap();
+    assert_eq!(sample.add().unwrap_err().kind(), ErrorKind::Forbidden);
+    sample.flip_middle("CARRYOVER");
     assert_eq!(sample.add().unwrap_err().kind(), ErrorKind::Damaged);
+}
+
+#[test]
+fn a_log_that_is_damaged_or_gone_with_its_index_stops_no_records() {
+    for first in [0, 6, 10] {
+        let sample = Sample::new();
+        let log = segment_file(first, "log");
+        let backup = sample.back_up("backup");
+        sample.flip_middle(&log);
+        sample.flip_middle(&segment_file(first, "index"));
+        sample.add().unwrap();
+        fs::remove_file(sample.path(&segment_file(first, "index"))).unwrap();
+        sample.add().unwrap();
+        sample.writer().unwrap().seal().unwrap();
+        fs::remove_file(sample.path(&log)).unwrap();
+        assert_eq!(sample.add().unwrap().indexes, [20, 21]);
+        assert!(sample.fault().is_some());
+        sample.put_back(&backup, &log);
+        assert_eq!(sample.fault(), None, "{first}");
+    }
 }
 
 #[test]

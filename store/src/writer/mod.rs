@@ -136,6 +136,7 @@ impl Writer {
         };
         files.close_content(first);
         writer.history.store_erased_indexes()?;
+        writer.carry_over();
         if let Some(key) = &writer.log_secret {
             Pepper::adopt(&writer.history, key)?;
         }
@@ -441,6 +442,14 @@ impl Writer {
         let next = Segment::growing(&files, first, Some(ending.tip), Growing::default());
         let sealed = self.history.records.segments.iter().cloned();
         self.history.records.segments = sealed.chain([next]).collect();
+        self.carry_over();
         Ok(())
+    }
+
+    /// Copies what new records need of the sealed segments. It is derived, so a failure stops nothing.
+    fn carry_over(&self) {
+        if let Err(error) = self.history.update_carryover() {
+            tracing::warn!(%error, "could not store the carryover");
+        }
     }
 }
