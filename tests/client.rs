@@ -7,6 +7,7 @@ use deedbook::{
     client::{Invocation, Producer, Recorder, Refusal, Report, Sink, Trust, Wait},
     net::{Address, ClientTls},
 };
+use deedbook_sdk::origin;
 use serde_json::json;
 
 use crate::support::{
@@ -46,6 +47,10 @@ fn a_program_takes_an_action_from_its_proposal_to_its_rollback() {
     assert!(Refusal::behind(&spent).unwrap().needs_approval);
     run.end().unwrap();
 
+    let run = home.rows("runs").remove(0);
+    assert!(run["machine"].is_string());
+    let checkout = origin::Checkout::around(&std::env::current_dir().unwrap());
+    assert_eq!(run["person"], json!(origin::person(checkout.as_ref())));
     let story = home.rows("why d").remove(0);
     assert_eq!([&story["goal"], &story["rationale"]], ["ship 1.4", "1.4 fixes the leak"]);
     assert_eq!(story["context"][0]["source"], "https://wiki.example/runbook");

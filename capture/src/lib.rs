@@ -4,7 +4,6 @@
 
 mod actor;
 mod blocked;
-mod checkout;
 mod child;
 pub mod courier;
 pub mod deliver;

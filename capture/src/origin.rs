@@ -1,9 +1,8 @@
 //! Stating on a run's records whose it is and where it ran.
 
 use std::{
-    env, fs,
+    env,
     path::{self, Path},
-    process::Command,
 };
 
 use deedbook_proto::{
@@ -14,15 +13,12 @@ use deedbook_query::{
     marks,
     origin::{BRANCH_LABEL, MACHINE_LABEL, REPOSITORY_LABEL, repository_name},
 };
-use deedbook_sdk::drafts::draft;
-
-use crate::{
-    actor::stated,
-    checkout::{self, Checkout},
+use deedbook_sdk::{
+    drafts::draft,
+    origin::{self, Checkout, fitted},
 };
 
-/// A longer name is cut, so that no file on the machine can make a record too large.
-const NAME_BYTES_MAX: usize = 1024;
+use crate::actor::stated;
 
 /// The variables that move agents' folders, each with that folder within the one that it names.
 const HOME_VARIABLES: [(&str, &str); 8] = [
@@ -82,34 +78,13 @@ fn variable(name: &str) -> Option<String> {
     stated(env::var(name).ok())
 }
 
-fn host_name() -> Option<String> {
-    let name = match fs::read_to_string("/proc/sys/kernel/hostname") {
-        Ok(name) => name,
-        Err(_) => String::from_utf8(Command::new("/bin/hostname").output().ok()?.stdout).ok()?,
-    };
-    stated(Some(name.trim().to_owned()))
-}
-
-/// The user's own address comes before a repository's, so that one person has one name.
-fn person_here(checkout: Option<&Checkout>) -> Option<String> {
-    variable("DEEDBOOK_PERSON")
-        .or_else(checkout::users_email)
-        .or_else(|| checkout?.email())
-        .or_else(|| variable("USER"))
-        .or_else(|| variable("LOGNAME"))
-}
-
-fn fitted(mut name: String) -> String {
-    name.truncate(name.floor_char_boundary(NAME_BYTES_MAX));
-    name
-}
-
 /// Makes a record that the run in `ids` goes on here, in this process's working folder.
 pub(crate) fn of_run_here(ids: &Header, outcome: Outcome) -> Draft {
     let header = Header {
         outcome: outcome.into(),
         action: String::new(),
         class: String::new(),
+        check: String::new(),
         ..ids.clone()
     };
     let mut details = Details::default();
@@ -137,8 +112,8 @@ impl Origin {
         let mut branch = labels.remove(BRANCH_LABEL);
         if presence != Presence::Elsewhere {
             let checkout = labels.get("cwd").and_then(|cwd| Checkout::around(Path::new(cwd)));
-            person = person.or_else(|| person_here(checkout.as_ref()));
-            machine = machine.or_else(|| variable("DEEDBOOK_MACHINE")).or_else(host_name);
+            person = person.or_else(|| origin::person(checkout.as_ref()));
+            machine = machine.or_else(origin::machine);
             repository = repository.or_else(|| checkout.as_ref()?.repository());
             if presence == Presence::Live {
                 branch = branch.or_else(|| checkout?.branch());

@@ -1,5 +1,6 @@
 """What the SDK records, as the command reads it back."""
 
+import socket
 import subprocess
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
@@ -15,6 +16,23 @@ from deedbook import Attachment, Invalid, Key, Recorder, Refused, Resource, Step
 def recorder(ledger):
     with Recorder(ledger.key("executor", "--agent a"), ledger.url) as recorder:
         yield recorder
+
+
+def test_a_run_is_of_this_person_and_machine_unless_it_says(ledger, recorder, monkeypatch):
+    monkeypatch.setenv("USER", "ada")
+    recorder.run("a", "login")
+    Path(".gitconfig").write_text("[core]\nemail = no\n[user]\nemail = ada@example.com # work\n")
+    recorder.run("a", "git")
+    recorder.run("a", "stated", on_behalf_of="bo", labels={"machine": "ci"})
+    recorder.run("a", "child", parent_run="stated")
+    recorder.flush()
+    here = socket.gethostname()
+    assert {run["run"]: (run["person"], run["machine"]) for run in ledger.rows("runs")} == {
+        "login": ("ada", here),
+        "git": ("ada@example.com", here),
+        "stated": ("bo", "ci"),
+        "child": ("bo", here),
+    }
 
 
 def test_three_parties_tell_one_story(ledger, recorder):

@@ -11,6 +11,7 @@ mod invocation;
 pub mod keys;
 pub mod lock_wait;
 pub mod net;
+pub mod origin;
 mod producer;
 mod recorder;
 pub mod redact;

@@ -1,5 +1,7 @@
 //! One run of an agent.
 
+use std::env;
+
 use bytes::Bytes;
 use deedbook_proto::{
     error::{Error, ErrorKind, Result},
@@ -10,6 +12,7 @@ use crate::{
     action::Action,
     excerpt::Excerpt,
     invocation::Invocation,
+    origin::{self, Checkout, MACHINE_LABEL, fitted},
     recorder::{Recorder, draft},
 };
 
@@ -54,10 +57,16 @@ impl Run {
         self
     }
 
-    /// Records the run's start, and what it is for.
+    /// Records the run's start, what it is for, and this [person](origin::person) and
+    /// [machine](origin::machine).
     pub fn start(&self, goal: &str) -> Result<()> {
         let mut details = Details::default();
+        if let Some(machine) = origin::machine() {
+            details.labels.insert(MACHINE_LABEL.to_owned(), fitted(machine));
+        }
+        let checkout = env::current_dir().ok().and_then(|folder| Checkout::around(&folder));
         let run = RunDetails {
+            on_behalf_of: fitted(origin::person(checkout.as_ref()).unwrap_or_default()),
             goal: Excerpt::of(goal).into_text(&mut details, "goal"),
             model: self.ids.model_epoch.clone(),
             ..RunDetails::default()

@@ -19,6 +19,7 @@ from ._errors import DeedbookError, Invalid
 from ._key import Key
 from ._nodes import Nodes
 from ._note import LogKey
+from ._origin import MACHINE_LABEL, machine, person
 from ._producer import Producer, delaying_forks
 from ._redact import Redactor
 from ._redact.own import users_patterns
@@ -110,7 +111,10 @@ class Recorder:
         action_cap: int | None = None,
         **extras: Unpack[Extras],
     ) -> Run:
-        """Records the start of a run. Leaving its `with` block records the end."""
+        """Records the start of a run. Leaving its `with` block records the end.
+
+        Unless stated, its machine is this one, and its person is its parent run's or this user.
+        """
         id = str(uuid.uuid4()) if id is None else id
         # A gate ties a level to the epoch, so a named model must not go without one.
         model_epoch = model_epoch or "@".join(part for part in (model, model_version) if part)
@@ -125,12 +129,13 @@ class Recorder:
         details = pb.RunDetails(
             goal=text(goal),
             owner=text(owner),
-            on_behalf_of=text(on_behalf_of),
+            on_behalf_of=text(on_behalf_of or ("" if parent_run else person())),
             model=text(model),
             model_version=text(model_version),
             loop_location=text(loop_location),
         )
-        run._start(header, pb.Details(run=details), extras)
+        labels = {MACHINE_LABEL: text(machine())}
+        run._start(header, pb.Details(run=details, labels=labels), extras)
         return run
 
     arun = opening_in_thread(run)

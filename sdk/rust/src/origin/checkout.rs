@@ -5,12 +5,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use deedbook_sdk::input;
+use crate::input;
 
 const FILE_BYTES_MAX: u64 = 1 << 20;
 
 /// A working tree.
-pub(crate) struct Checkout {
+pub struct Checkout {
     /// Holds its `HEAD`.
     own_folder: PathBuf,
     /// Holds the `config` that all working trees of the repository share.
@@ -52,7 +52,7 @@ fn email_in(config: &Path) -> Option<String> {
 }
 
 /// The `user.email` of the user's own configuration.
-pub(crate) fn users_email() -> Option<String> {
+pub(super) fn users_email() -> Option<String> {
     let home = dirs::home_dir()?;
     let settings = env::var_os("XDG_CONFIG_HOME").map_or(home.join(".config"), PathBuf::from);
     email_in(&home.join(".gitconfig")).or_else(|| email_in(&settings.join("git/config")))
@@ -94,7 +94,7 @@ impl Checkout {
     }
 
     /// The `user.email` of the repository's own configuration.
-    pub fn email(&self) -> Option<String> {
+    pub(super) fn email(&self) -> Option<String> {
         email_in(&self.common_folder.join("config"))
     }
 }
