@@ -15,6 +15,7 @@ use deedbook_proto::{
         details::Body,
     },
 };
+use deedbook_query::marks;
 use deedbook_sdk::{
     drafts::draft,
     excerpt::{Excerpt, short},
@@ -235,7 +236,9 @@ impl Conversation {
         let named = text(&params["_meta"][ACTION]);
         let is_enforced = self.host_calls.as_ref().is_some_and(HostCalls::is_enforcing);
         let host_calls = self.host_calls.as_mut().filter(|_| named.is_empty());
-        let of_host = match host_calls.map(|it| it.place(params, &self.base)) {
+        let (host_action, placement) =
+            host_calls.and_then(|it| it.place(params, &self.base)).unzip();
+        let of_host = match placement {
             Some(Placement::Hosts(action)) => Some(*action),
             Some(Placement::Answer(header)) => {
                 let call = Call { header: *header, tool: short(tool), digest };
@@ -252,8 +255,12 @@ impl Conversation {
         let names_action = header.action == named;
         let labels = self.hints.get(tool).cloned().unwrap_or_default();
         let mut details = Details { labels, ..Details::default() };
-        let more =
-            [("client", &self.client[..]), ("traceparent", text(&params["_meta"]["traceparent"]))];
+        let host_action = host_action.map(|it| it.to_string()).unwrap_or_default();
+        let more = [
+            ("client", &self.client[..]),
+            ("traceparent", text(&params["_meta"]["traceparent"])),
+            (marks::HOST_ACTION_LABEL, &host_action),
+        ];
         let more = more.into_iter().filter(|(_, value)| !value.is_empty());
         details.labels.extend(more.map(|(name, value)| (name.to_owned(), short(value))));
         let mut step = Step { tool: short(tool), ..Step::default() };
@@ -329,7 +336,8 @@ impl Conversation {
 
 fn command(header: &Header, step: Step, details: Details) -> Draft {
     let body = Body::Command(CommandDetails { step: Some(step), ..CommandDetails::default() });
-    draft(header, Kind::Command, Some(body), details)
+    let header = Header { check: marks::MCP_PROXY.into(), ..header.clone() };
+    draft(&header, Kind::Command, Some(body), details)
 }
 
 fn result(header: &Header, outcome: Outcome, output: &str) -> Draft {

@@ -20,7 +20,7 @@ use deedbook_proto::{
     stream::Draft,
     v1::{Details, Enrolment, Flag, Header, Kind, Outcome, RunDetails, details::Body},
 };
-use deedbook_query::governance::Key;
+use deedbook_query::{governance::Key, marks};
 use deedbook_sdk::{
     Recorder, Refusal, Wait,
     drafts::{Binding, draft, proposal_of},
@@ -38,7 +38,7 @@ use crate::{
     actor::{Actor, check_ids, check_may_write, stated},
     child::{Supervisor, Tap, exit_code, write_all},
     deliver::Target,
-    import::{Memory, Tools, mark_of_proxy},
+    import::{Memory, Tools},
     mcp::{self, Conversation, HostCalls, Request, ToolCall},
     origin,
 };
@@ -112,7 +112,8 @@ impl Proxy<'_> {
         let host_calls = key.map(|key| HostCalls::new(key, memory));
         let host_calls = match self.approval_timeout {
             // The caps of a stated run count only the actions that are in it.
-            Some(_) => host_calls.filter(|_| owns_run).map(HostCalls::enforcing),
+            Some(_) if !owns_run => host_calls.map(HostCalls::never_joining),
+            Some(_) => host_calls.map(HostCalls::enforcing),
             None => host_calls,
         };
         let server = self.server_in_words()?;
@@ -246,7 +247,6 @@ impl Shared {
     }
 
     /// Records whose a call's run is, before the first call in it, so that no run is without a call.
-    /// Unless a hook has recorded the call, it also leaves a mark for a later import.
     fn introduce(&self, call: &ToolCall) {
         let ids = &call.command.header;
         let is_own = run_of(ids) == run_of(&self.base);
@@ -257,14 +257,6 @@ impl Shared {
             let mut record = origin::of_run_here(ids, outcome);
             record.details.labels.insert("mcp_server".into(), self.server.clone());
             self.keep_or_warn(record);
-        }
-        // The mark needs an importer's key, which only a ledger on this machine makes for itself.
-        if !is_own
-            && !is_hooked
-            && self.target.is_local()
-            && let Err(error) = self.target.spool_events(None, vec![mark_of_proxy(ids, &call.step)])
-        {
-            (self.warn)(&format!("an import may record a call again: {error}"));
         }
     }
 
@@ -346,7 +338,14 @@ impl Shared {
         let (command, binding) = self.bound(call)?;
         // A host's own proposal holds only reasoning, or spells the call as the host does.
         if !call.names_action || self.recorder.citations(&command.header)?.proposal.is_empty() {
-            self.keep(proposal_of(&command))?;
+            let mut proposal = proposal_of(&command);
+            // If the call is refused, only this record tells of it.
+            let host_action = command.details.labels.get_key_value(marks::HOST_ACTION_LABEL);
+            proposal
+                .details
+                .labels
+                .extend(host_action.map(|(name, it)| (name.clone(), it.clone())));
+            self.keep(proposal)?;
         }
         let mut first = Some((command, binding));
         wait.retry(|| {

@@ -202,8 +202,13 @@ pub(super) fn what(action: &ActionRow) -> String {
     };
     let tests = if action.failed_tests.is_some() { "(tests failed) " } else { "" };
     let by_person = if action.by_person { "(by the person) " } else { "" };
+    let echo = match (&action.echo_of, &action.may_echo) {
+        (Some(_), _) => "(echo) ",
+        (None, Some(_)) => "(may be an echo) ",
+        (None, None) => "",
+    };
     format!(
-        "{undated}{by_person}{tests}{opaque}{}",
+        "{echo}{undated}{by_person}{tests}{opaque}{}",
         summary_or_state(&action.summary, action.content)
     )
 }

@@ -8,8 +8,16 @@ use crate::support::{home::Home, rounds};
 
 const SESSION: &str = "7f3c1a52-0b6e-4d19-9c44-52e8a1d0b7aa";
 const TIME: &str = "2026-01-02T03:04:05Z";
-const PROXY_FLAGS: [&str; 4] =
-    ["--agent helper", "--run r", "--key executor", "--agent helper --enforce"];
+/// The last three keep the proxy from writing in the host's action.
+const PROXY_FLAGS: [&str; 7] = [
+    "--agent helper",
+    "--run r",
+    "--key executor",
+    "--agent helper --enforce",
+    "--run r --enforce",
+    "--key of-helper",
+    "--key of-helper --enforce",
+];
 const MCP_TOOL: &str = "mcp__tracker__close";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,6 +35,8 @@ enum Source {
     Proxy,
     /// What `codex exec --json` prints of the first turn, or of the resumed second.
     Stream(usize),
+    /// A copy of that at another path, which breaks off after so many lines.
+    PartOfStream(usize, usize),
 }
 
 /// One call: a removal of a file, or else an MCP call.
@@ -74,7 +84,7 @@ impl Act {
 }
 
 impl Session {
-    fn random(host: Host, random: &mut StdRng) -> Self {
+    fn random(host: Host, proxy_flags: &'static str, random: &mut StdRng) -> Self {
         let act = |number: usize| {
             let is_shell = number > 0 && random.random_bool(0.8);
             let prefix = if host == Host::CodexScripts { "exec-" } else { "call_" };
@@ -86,7 +96,7 @@ impl Session {
             }
         };
         let acts = (0..4).map(act).collect();
-        Self { host, acts, proxy_flags: PROXY_FLAGS[random.random_range(0..PROXY_FLAGS.len())] }
+        Self { host, acts, proxy_flags }
     }
 
     fn claude_lines(&self, act: &Act) -> Vec<Value> {
@@ -193,7 +203,7 @@ impl Session {
     }
 
     /// Each turn has two of the calls.
-    fn stream(&self, turn: usize) -> String {
+    fn stream(&self, turn: usize) -> Vec<Value> {
         let item = |(number, act): (usize, &Act)| {
             let mut item = match act.command() {
                 Some(command) => {
@@ -204,12 +214,17 @@ impl Session {
                 }
             };
             item["id"] = format!("item_{number}").into();
-            json!({"type": "item.completed", "item": item})
+            let started = json!({"id": item["id"], "type": item["type"], "command": item["command"],
+                "server": item["server"], "tool": item["tool"], "arguments": item["arguments"]});
+            [
+                json!({"type": "item.started", "item": started}),
+                json!({"type": "item.completed", "item": item}),
+            ]
         };
         let mut events = vec![json!({"type": "thread.started", "thread_id": SESSION})];
-        events.extend(self.acts[2 * turn..][..2].iter().enumerate().map(item));
+        events.extend(self.acts[2 * turn..][..2].iter().enumerate().flat_map(item));
         events.push(json!({"type": "turn.completed", "usage": {"input_tokens": turn + 1}}));
-        lines(&events)
+        events
     }
 
     fn run_proxy(&self, home: &Home) {
@@ -239,7 +254,12 @@ impl Session {
             Source::Proxy => return self.run_proxy(home),
             Source::Transcript => home.write("input.jsonl", self.transcript()),
             Source::Telemetry => home.write("input.jsonl", self.telemetry()),
-            Source::Stream(turn) => home.write("input.jsonl", self.stream(turn)),
+            Source::Stream(turn) => home.write("input.jsonl", lines(&self.stream(turn))),
+            Source::PartOfStream(turn, length) => {
+                home.write("part.jsonl", lines(&self.stream(turn)[..length]));
+                home.ok("import part.jsonl");
+                return;
+            }
         }
         home.ok("import input.jsonl");
     }
@@ -292,21 +312,22 @@ impl Session {
 #[test]
 fn any_mix_of_sources_in_any_order_gives_the_same_actions() {
     let hosts = [Host::ClaudeCode, Host::Codex, Host::CodexScripts];
-    for (seed, host) in (0..rounds("DEEDBOOK_MIXES", 18)).zip(hosts.into_iter().cycle()) {
+    for (seed, host) in (0..rounds("DEEDBOOK_MIXES", 21)).zip(hosts.into_iter().cycle()) {
         let mut random = StdRng::seed_from_u64(seed);
-        let session = Session::random(host, &mut random);
-        let mut sources = vec![Source::Hooks, Source::Transcript, Source::Telemetry, Source::Proxy];
+        let proxy_flags = PROXY_FLAGS[seed as usize % PROXY_FLAGS.len()];
+        let session = Session::random(host, proxy_flags, &mut random);
+        let mut sources = vec![Source::Hooks, Source::Transcript, Source::Telemetry];
         sources.shuffle(&mut random);
-        sources.truncate(random.random_range(2..=4));
+        // The streams of Codex tell of every call by themselves.
+        sources.truncate(random.random_range(usize::from(host == Host::ClaudeCode)..=3));
+        sources.push(Source::Proxy);
         if host != Host::ClaudeCode {
-            // The proxy has a call before the stream can tell of it.
-            let proxy = sources.iter().position(|source| *source == Source::Proxy);
-            for turn in 0..2 {
-                let position = random.random_range(proxy.map_or(0, |it| it + 1)..=sources.len());
-                sources.insert(position, Source::Stream(turn));
-            }
+            let part = Source::PartOfStream(random.random_range(0..2), random.random_range(2..=5));
+            sources.extend([Source::Stream(0), Source::Stream(1), part]);
         }
+        sources.shuffle(&mut random);
         let home = Home::with_keys(&["executor"]);
+        home.ok("key new of-helper --role executor --agent helper --out of-helper");
         home.write("p.toml", "[[rule]]\nstart_level = 'autonomous'\n");
         home.ok("policy set p.toml");
         for source in &sources {

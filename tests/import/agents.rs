@@ -465,7 +465,7 @@ fn the_stream_of_claude_code_ends_background_work_and_leaves_the_goal_to_the_tra
     let run = home.rows("runs").remove(0);
     assert_eq!(
         json!([run["goal"], run["input_tokens"], run["ended"]]),
-        json!(["build it", 45, true])
+        json!(["build it", 5, true])
     );
 }
 

@@ -4,6 +4,7 @@ mod agents;
 mod damage;
 mod deletions;
 mod diffs;
+mod echoes;
 mod follow;
 mod formats;
 mod histories;

@@ -89,6 +89,87 @@ fn a_stream_that_grows_and_is_then_copied_adds_each_call_once() {
     assert_eq!(home.rows("why item_0")[0]["context"], json!([]));
 }
 
+const MAY_BE_ONE: &str = "two turns that begin alike may count as one";
+
+#[test]
+fn a_stream_that_breaks_off_and_its_whole_copy_at_another_path_are_one() {
+    let stream = codex_stream(0, 1);
+    for length in [2, 3] {
+        let files = [("part", length), ("whole", 4), ("shortest", 2)];
+        for order in files.iter().permutations(files.len()) {
+            let home = Home::empty();
+            for (file, length) in &order {
+                home.write(file, lines(stream[..*length].to_vec()));
+                home.ok(&format!("import {file}"));
+            }
+            assert_eq!(statuses(&home), ["failed"], "{order:?}");
+            // A turn that was killed looks the same as the start of a copy.
+            home.ok("actions").says(MAY_BE_ONE);
+            import(&home, lines(codex_stream(1, 0)));
+            assert_eq!(sorted_statuses(&home), ["failed", "succeeded"], "{order:?}");
+        }
+    }
+}
+
+#[test]
+fn turns_that_begin_alike_stay_apart_while_their_streams_grow() {
+    let home = Home::empty();
+    for turn in 0..2 {
+        for length in [2, 3, 4] {
+            home.write(&format!("turn{turn}"), lines(codex_stream(turn, 0)[..length].to_vec()));
+            home.ok(&format!("import turn{turn}"));
+        }
+        assert_eq!(statuses(&home), vec!["succeeded"; turn + 1]);
+        if turn == 0 {
+            assert_eq!(home.ok("actions").err, "");
+        }
+    }
+}
+
+#[test]
+fn answers_say_when_a_paired_stream_may_be_of_a_turn_that_the_rollout_lacks() {
+    let rollout = |turns: usize| {
+        let info = json!({"total_token_usage": {"input_tokens": turns}});
+        let count = wrapped("event_msg", json!({"type": "token_count", "info": info}));
+        codex_rollout(&vec![0; turns]) + &lines([count])
+    };
+    for order in [rollout(1), lines(codex_stream(1, 0))].iter().permutations(2) {
+        let home = Home::empty();
+        for source in order {
+            import(&home, source);
+        }
+        home.ok("actions").says(MAY_BE_ONE);
+        import(&home, rollout(2));
+        assert_eq!(statuses(&home), ["succeeded"; 2]);
+        assert_eq!(home.ok("actions").err, "");
+    }
+}
+
+#[test]
+fn a_stream_counts_no_tokens_of_a_forks_parent_unless_it_says_that_it_may() {
+    const IN_DOUBT: &str = "known only from streams";
+    let claude_stream = |session: &str, own: u64, in_all: u64| {
+        lines([
+            json!({"type": "system", "subtype": "init", "session_id": session, "tools": [], "model": "m"}),
+            json!({"type": "result", "session_id": session, "total_cost_usd": in_all,
+                "usage": {"input_tokens": own}, "modelUsage": {"m": {"inputTokens": in_all}}}),
+        ])
+    };
+    let home = Home::empty();
+    import(&home, claude_stream("resumed", 3, 10));
+    import(&home, claude_stream("resumed", 7, 7));
+    import(&home, claude_stream("fork", 2, 12));
+    import(&home, lines(codex_stream(0, 0)));
+    for (run, tokens, cost, is_in_doubt) in
+        [("resumed", 10, Some(10_000_000), false), ("fork", 2, None, true), ("t", 1, None, true)]
+    {
+        let answer = home.ok(&format!("runs --json --run {run}"));
+        let row = &answer.rows()[0];
+        assert_eq!([&row["input_tokens"], &row["cost_micros"]], [&json!(tokens), &json!(cost)]);
+        assert_eq!(answer.err.contains(IN_DOUBT), is_in_doubt, "{run}");
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 enum Gemini {
     Logs,

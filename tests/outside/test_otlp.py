@@ -51,7 +51,8 @@ def said(role, text):
 
 def run_agent(destination, output="3 files"):
     """Each span is exported as it ends, so children come before their parent."""
-    provider = TracerProvider(resource=Resource({"service.name": "janitor"}))
+    resource = Resource({"service.name": "janitor", "host.name": "laptop", "process.owner": "ada"})
+    provider = TracerProvider(resource=resource)
     provider.add_span_processor(SimpleSpanProcessor(destination))
     tracer = provider.get_tracer("test")
 
@@ -103,6 +104,7 @@ def test_a_trace_becomes_imported_actions(ledger, protocol, gzip):
     assert "read-only file system" in ledger.why("write")["results"][0]["output"]
     touched = [(row["resource"], row["succeeded"]) for row in ledger.rows("touched")]
     assert ("file:///etc/motd", False) in touched
+    assert [(run["person"], run["machine"]) for run in ledger.rows("runs")] == [("ada", "laptop")]
     assert ledger.rows("verify")[0]["ok"]
 
 

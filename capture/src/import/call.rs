@@ -62,8 +62,10 @@ pub(super) enum Teller {
     /// A rollout, a hook or a log record.
     Codex,
     /// A stream. Other sources tell of a turn from its start, so they lack a call if they lack the
-    /// shell command before it.
-    CodexStream { previous: Option<Name> },
+    /// shell command before it. `prefix` stands for all that the stream says up to the call, which is
+    /// the same in each copy of it. Once its turn has ended, `in_open_turn` is the name that the call
+    /// had in this file until then.
+    CodexStream { previous: Option<Name>, prefix: Name, in_open_turn: Option<Name> },
     /// A transcript, or a hook or a log record that has found the call's id.
     Gemini,
     /// A hook that has not.
@@ -110,6 +112,8 @@ pub(super) struct Call {
     pub caller: Option<Caller>,
     /// The person ran it in the agent's session.
     pub is_persons: bool,
+    /// The mark of its command, if an MCP client or server told of it, and not its caller.
+    pub relay_mark: Option<&'static str>,
     /// Stands for the call in its name, where reading the arguments would change that name.
     pub fixed_gist: Option<String>,
 }

@@ -4,7 +4,6 @@
 mod call_names;
 mod calls;
 mod pairing;
-mod proxied;
 mod turns;
 
 use std::{collections::VecDeque, num::NonZeroUsize};
@@ -19,7 +18,6 @@ use deedbook_query::{
 };
 use lru::LruCache;
 
-pub(crate) use self::proxied::mark_of_proxy;
 use self::{call_names::TELEMETRY, calls::KnownCall, turns::Turn};
 use super::{
     ending::Ending,

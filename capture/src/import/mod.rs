@@ -51,7 +51,6 @@ pub use formats::otlp;
 pub use histories::histories;
 pub use importer::Importer;
 pub use json::parse as parse_json;
-pub(crate) use log::mark_of_proxy;
 pub use memory::Memory;
 pub use read_ahead::ReadAhead;
 pub use reading::{Bookmarks, is_being_written};

@@ -36,7 +36,22 @@ pub(super) enum Relation {
     Follows = 11,
     /// The other marks this event's turn. If that is in another run, this is a copy, and not stored.
     InTurn = 12,
+    /// The other is a series that may list this call from another copy of its stream, with its result.
+    Copies = 13,
+    /// The same for a copy that broke off before the result, which this one adds.
+    Completes = 14,
+    /// The other is a series of calls that are known to be of whole turns. No other series may offer
+    /// those as copies.
+    Excludes = 15,
+    /// The other names the record that says, if this command is paired, that its run holds a guess.
+    Guesses = 16,
+    /// The other is this command, as its own file gave it before it grew. To pair those is no guess.
+    GrownFrom = 17,
 }
+
+/// Derives from a command's name that of the record which is stored in its place, if it
+/// [completes](Relation::Completes) another.
+pub(super) const COMPLETION: [&str; 1] = ["completes"];
 
 /// An event's own digest, and those of the events that it is related to.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,7 +61,7 @@ pub(super) struct Source {
 }
 
 impl Relation {
-    const ALL: [Self; 12] = [
+    const ALL: [Self; 17] = [
         Self::Alias,
         Self::Replaces,
         Self::Joins,
@@ -59,10 +74,25 @@ impl Relation {
         Self::Disowns,
         Self::Follows,
         Self::InTurn,
+        Self::Copies,
+        Self::Completes,
+        Self::Excludes,
+        Self::Guesses,
+        Self::GrownFrom,
+    ];
+
+    pub const TO_SERIES: [Self; 7] = [
+        Self::ListedIn,
+        Self::ListedIfPaired,
+        Self::Seeks,
+        Self::Improves,
+        Self::Copies,
+        Self::Completes,
+        Self::Excludes,
     ];
 
     fn is_to_series(self) -> bool {
-        matches!(self, Self::ListedIn | Self::ListedIfPaired | Self::Seeks | Self::Improves)
+        Self::TO_SERIES.contains(&self)
     }
 }
 

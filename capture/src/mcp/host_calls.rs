@@ -4,7 +4,7 @@
 use std::env;
 
 use deedbook_proto::v1::{Header, Kind};
-use deedbook_query::governance::Key;
+use deedbook_query::{ActionRef, governance::Key};
 use serde_json::Value;
 
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
 
 /// Where a call's records go.
 pub(super) enum Placement {
-    /// In an action of the proxy's own.
+    /// In an action of the proxy's own, which answers take for an echo of the host's.
     Own,
     /// In the host's action.
     Hosts(Box<HostAction>),
@@ -43,6 +43,7 @@ pub struct HostCalls {
     /// The session that Claude Code was in when it started the proxy.
     claude_session: Option<String>,
     is_enforcing: bool,
+    may_join: bool,
     /// The agent and the run of the first call that no hook had heard of.
     unhooked_run: Option<(String, String)>,
 }
@@ -51,12 +52,24 @@ impl HostCalls {
     /// `key` is the proxy's own, which must be able to write in the host's action.
     pub fn new(key: Key, memory: Memory) -> Self {
         let claude_session = stated(env::var("CLAUDE_CODE_SESSION_ID").ok());
-        Self { key, memory, claude_session, is_enforcing: false, unhooked_run: None }
+        Self {
+            key,
+            memory,
+            claude_session,
+            is_enforcing: false,
+            may_join: true,
+            unhooked_run: None,
+        }
     }
 
     /// The same for a proxy that puts each call to the ledger.
     pub fn enforcing(self) -> Self {
         Self { is_enforcing: true, ..self }
+    }
+
+    /// The same for a proxy whose calls must all be actions of its own.
+    pub fn never_joining(self) -> Self {
+        Self { may_join: false, ..self }
     }
 
     /// Whether a call goes in the host's action only once [`super::Conversation::move_call`] says so.
@@ -79,9 +92,14 @@ impl HostCalls {
         Some((call.agent, String::new(), call.id))
     }
 
-    /// Places the call that has these `params`. `base` has the proxy's own ids.
-    pub(super) fn place(&mut self, params: &Value, base: &Header) -> Placement {
-        let Some((agent, run, action)) = self.identify(params) else { return Placement::Own };
+    /// Places the call that has these `params`, and returns the host's ids for it if they are known.
+    /// `base` has the proxy's own ids.
+    pub(super) fn place(
+        &mut self,
+        params: &Value,
+        base: &Header,
+    ) -> Option<(ActionRef, Placement)> {
+        let (agent, run, action) = self.identify(params)?;
         let mut ids = Header { agent, run, action, ..base.clone() };
         // Only a hook knows of a subagent of Claude Code's, or of a session that began later.
         let open = OpenCall::find(&self.memory, &ids.agent, &ids.action);
@@ -93,7 +111,10 @@ impl HostCalls {
             }
         }
         let is_ruled_on = !self.is_enforcing && open.as_ref().is_some_and(|open| open.is_enforced);
-        if is_ruled_on && self.key.enrolment().local {
+        let reference = ActionRef::of(&ids);
+        let placement = if !self.may_join {
+            Placement::Own
+        } else if is_ruled_on && self.key.enrolment().local {
             Placement::Recorded
         } else if check_may_write(&self.key, &ids, Kind::Command).is_err() {
             Placement::Own
@@ -104,7 +125,8 @@ impl HostCalls {
             Placement::Own
         } else {
             Placement::Hosts(Box::new(HostAction { ids, is_hooked: open.is_some() }))
-        }
+        };
+        Some((reference, placement))
     }
 
     fn is_first_unhooked_run(&mut self, ids: &Header) -> bool {

@@ -9,13 +9,19 @@ use super::{blind_spots, commands::Unread};
 use crate::{
     engine::{
         action::Action,
+        echoes::Echoes,
         page::{Answer, Page, Question},
         parameters::Parameters,
         query::Query,
         view::{ContentState, View},
     },
     error::QueryError,
-    model::{action::Status, governance::Grade, index::is_undated, marks, step},
+    model::{
+        action::{ActionRef, Status},
+        governance::Grade,
+        index::is_undated,
+        marks, step,
+    },
     text::{non_empty, shorten},
     time,
     touch::shell::OpaqueKind,
@@ -69,6 +75,15 @@ pub struct ActionRow {
     /// The person ran it in the agent's session, and the agent did not.
     #[serde(default)]
     pub by_person: bool,
+    /// The actions in which a proxy, an MCP client or a server recorded the same call.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub echoes: Vec<String>,
+    /// The action whose call this one records again. A list that has that action leaves this one out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub echo_of: Option<String>,
+    /// An action that may be the same call, though the records do not show it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub may_echo: Option<String>,
 }
 
 impl ActionRow {
@@ -96,6 +111,9 @@ impl ActionRow {
             opaque_reason: opacity.map(|opacity| opacity.reason),
             failed_tests,
             by_person: lead.header.check == marks::BY_PERSON && view.grade(lead) == Grade::Imported,
+            echoes: action.links.echoes.iter().map(ActionRef::to_string).collect(),
+            echo_of: action.links.echo_of.as_ref().map(ActionRef::to_string),
+            may_echo: action.links.may_echo.as_ref().map(ActionRef::to_string),
             reference: action.reference.to_string(),
             agent: action.reference.agent.clone(),
             run: action.reference.run.clone(),
@@ -121,18 +139,6 @@ impl ActionRow {
     }
 }
 
-/// Answers with one row for each action that passes the page's filter.
-pub(super) fn page_of_actions<Row>(
-    page: Page,
-    mut row: impl FnMut(&Page, &Action) -> Result<Row, QueryError>,
-) -> Result<Answer<Row>, QueryError> {
-    let mut rows = page.rows();
-    page.filter.walk_in_time(&page.view, page.first_moment(), |moment, action| {
-        Ok(rows.offer_at(moment, [row(&page, &action)?]))
-    })?;
-    Ok(page.finish_rows(rows))
-}
-
 impl Question for ActionRow {
     const NAME: &'static str = "actions";
     const SUMMARY: &'static str = "The actions and how they ended";
@@ -140,6 +146,14 @@ impl Question for ActionRow {
 
     fn compute(mut page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {
         page.completeness.extend(blind_spots::undated_if_filtered(&page)?);
-        page_of_actions(page, |page, action| Self::of(&page.view, action))
+        let Page { view, filter, .. } = &page;
+        let echoes = Echoes::new(view);
+        let mut rows = page.rows();
+        filter.walk_in_time(view, page.first_moment(), |moment, action| {
+            let action = echoes.fold(action, |other| filter.lists(view, other))?;
+            Ok(rows.offer_at(moment, action.map(|it| Self::of(view, &it)).transpose()?))
+        })?;
+        page.completeness.extend(echoes.gap());
+        Ok(page.finish_rows(rows))
     }
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     engine::{
+        echoes::Echoes,
         page::{Answer, Page, Question},
         parameters::Parameters,
         query::Query,
@@ -85,14 +86,20 @@ impl Question for ActivityRow {
     const PARAMETERS: Parameters = Parameters::CONTENT_FILTERS;
     const IS_AGGREGATE: bool = true;
 
-    fn compute(page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {
+    fn compute(mut page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {
         let mut actions = Vec::new();
-        page.filter.walk(&page.view, 0, |_, action| {
+        let Page { view, filter, .. } = &page;
+        let echoes = Echoes::new(view);
+        filter.walk(view, 0, |_, action| {
+            let Some(action) = echoes.fold(action, |other| filter.lists(view, other))? else {
+                return Ok(ControlFlow::Continue(()));
+            };
             // Within the calendar's range, no sum of two times overflows.
             let time = time::timestamp(action.summary.time()).as_microsecond();
-            actions.push((time, action.status(&page.view)?));
+            actions.push((time, action.status(view)?));
             Ok(ControlFlow::Continue(()))
         })?;
+        page.completeness.extend(echoes.gap());
         Ok(page.finish_all(stretches(&actions)))
     }
 }

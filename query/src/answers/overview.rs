@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::{blind_spots, story::run_facts};
 use crate::{
     engine::{
+        completeness::Cause,
+        echoes::{Echoes, take_outcome},
         page::{Answer, Page, Question},
         parameters::Parameters,
         query::Query,
@@ -17,10 +19,19 @@ use crate::{
     },
     error::QueryError,
     findings::Checker,
-    model::{action::Status, index::Term, origin::Origin, record::Record, tally::Tally},
+    model::{
+        action::{ActionRef, Status},
+        index::Term,
+        origin::Origin,
+        record::Record,
+        tally::Tally,
+    },
     text::{non_empty, shorten},
     time,
 };
+
+const STREAMED_TOTALS: &str = "some tokens or costs are known only from streams, which may miss \
+    earlier turns, or count those of a fork's parent; import the transcripts to be sure";
 
 /// One run, with counts of the actions that pass the filters.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -97,9 +108,9 @@ struct RunCounts {
 }
 
 impl RunCounts {
-    fn cost_micros(&self) -> Option<u64> {
+    fn cost_micros(&self, stated: Option<u64>) -> Option<u64> {
         let of_actions = self.actions.values().map(Tally::cost).fold(0, u64::saturating_add);
-        self.spending.stated_cost().max(Some(of_actions).filter(|cost| *cost > 0))
+        stated.max(Some(of_actions).filter(|cost| *cost > 0))
     }
 
     fn count(&self, status: Status) -> u64 {
@@ -110,8 +121,39 @@ impl RunCounts {
 /// An agent, a run, and what is counted of it.
 type Run = (String, String, RunCounts);
 
+/// Takes out each echo whose original is counted, and each run that has nothing else to it.
+fn drop_echoes(
+    page: &mut Page,
+    runs: &mut HashMap<(String, String), RunCounts>,
+) -> Result<(), QueryError> {
+    let echoes = Echoes::new(&page.view);
+    let run_of = |action: &ActionRef| (action.agent.clone(), action.run.clone());
+    let mut counted = Vec::new();
+    for (echo, original) in echoes.among(&page.filter)? {
+        let tally = runs.get(&run_of(&echo)).and_then(|run| run.actions.get(&echo.action)).copied();
+        let run = runs.get_mut(&run_of(&original));
+        if let Some((own, tally)) =
+            run.and_then(|it| it.actions.get_mut(&original.action)).zip(tally)
+        {
+            take_outcome(own, tally);
+            counted.push(echo);
+        }
+    }
+    for echo in counted {
+        let Some(run) = runs.get_mut(&run_of(&echo)) else { continue };
+        run.actions.remove(&echo.action);
+        if run.actions.is_empty()
+            && run_facts(&page.view, &echo.agent, &echo.run)?.iter().all(|it| it.goal.is_none())
+        {
+            runs.remove(&run_of(&echo));
+        }
+    }
+    page.completeness.extend(echoes.gap());
+    Ok(())
+}
+
 /// The runs with a record or an action that passes, oldest first.
-fn gather(page: &Page) -> Result<Vec<Run>, QueryError> {
+fn gather(page: &mut Page) -> Result<Vec<Run>, QueryError> {
     let view = &page.view;
     let filter = &page.filter;
     let mut runs: HashMap<(String, String), RunCounts> = HashMap::default();
@@ -161,6 +203,7 @@ fn gather(page: &Page) -> Result<Vec<Run>, QueryError> {
     for counts in runs.values_mut() {
         counts.actions.retain(|_, tally| !tally.is_copy());
     }
+    drop_echoes(page, &mut runs)?;
     let mut runs: Vec<Run> =
         runs.into_iter().map(|((agent, run), counts)| (agent, run, counts)).collect();
     runs.sort_unstable_by_key(|(.., counts)| (counts.first, counts.first_index));
@@ -175,14 +218,19 @@ impl Question for RunRow {
 
     fn compute(mut page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {
         page.completeness.extend(blind_spots::undated(&page)?);
-        let (runs, next) = page.slice(gather(&page)?);
+        let runs = gather(&mut page)?;
+        let (runs, next) = page.slice(runs);
         let checker = Checker::new(&page.view, page.now);
         let mut rows = Vec::with_capacity(runs.len());
         for (agent, run, counts) in runs {
             let facts = run_facts(&page.view, &agent, &run)?;
-            let [input_tokens, output_tokens] = counts.spending.tokens(&page.view)?;
+            let totals = counts.spending.totals(&page.view)?;
+            let [input_tokens, output_tokens] = totals.tokens;
+            if totals.is_in_doubt {
+                page.completeness.add(Cause::Unchecked, STREAMED_TOTALS);
+            }
             rows.push(Self {
-                cost_micros: counts.cost_micros(),
+                cost_micros: counts.cost_micros(totals.cost),
                 input_tokens,
                 output_tokens,
                 goal: facts.iter().find_map(|run| run.goal.clone()).map(shorten),
@@ -214,7 +262,7 @@ impl Question for AgentRow {
     fn compute(mut page: Page, _: &Query) -> Result<Answer<Self>, QueryError> {
         page.completeness.extend(blind_spots::undated(&page)?);
         let mut agents: BTreeMap<String, Vec<(String, RunCounts)>> = BTreeMap::new();
-        for (agent, run, counts) in gather(&page)? {
+        for (agent, run, counts) in gather(&mut page)? {
             agents.entry(agent).or_default().push((run, counts));
         }
         let (agents, next) = page.slice(agents.into_iter().collect());

@@ -9,6 +9,7 @@ use crate::{
     engine::{
         action::Action,
         completeness::{Cause, Completeness},
+        echoes::Echoes,
         page::{Answer, Page, Question},
         parameters::{Parameter, Parameters},
         query::Query,
@@ -105,7 +106,8 @@ fn about_run(
         header.kind() == kind
             && header.action.is_empty()
             && !marks::is_usage(header)
-            && !matches!(&header.check[..], marks::CLOSING_MESSAGE | marks::PAIRING)
+            && !marks::is_pairing(header)
+            && header.check != marks::CLOSING_MESSAGE
             && header.run == run
             && header.agent == agent
     })
@@ -188,12 +190,19 @@ impl Question for Story {
     ]);
 
     fn compute(mut page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
-        let action = page.action(query)?;
+        let mut action = page.action(query)?;
+        action.links = Echoes::new(&page.view).links(&action)?;
         let checker = Checker::new(&page.view, page.now);
         let breaks = Breaks::beside(&page.view, &action.records)?;
         let mut story = Self::tell(&checker, &action, breaks, &mut page.completeness)?;
         story.origins = origins(&page.view, &action)?;
         page.completeness.add_all(Cause::Unchecked, checker.notes());
+        for other in action.links.echo_of.iter().chain(&action.links.echoes) {
+            page.completeness.hint(format!("`{other}` is another record of this call"));
+        }
+        if let Some(other) = &action.links.may_echo {
+            page.completeness.hint(format!("`{other}` may be another record of this call"));
+        }
         if story.has_cut_text() {
             page.completeness.add(Cause::CutText, "some of its text was too long, and was cut");
         }

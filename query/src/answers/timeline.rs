@@ -12,6 +12,7 @@ use crate::{
         action::Action,
         chronology::Moment,
         completeness::Cause,
+        echoes::Echoes,
         filter::Filter,
         page::{Answer, Page, Question},
         parameters::Parameters,
@@ -63,14 +64,53 @@ struct Walker<'a> {
     view: &'a View<'a>,
     checker: Checker<'a>,
     breaks: Breaks,
+    echoes: Echoes<'a>,
     /// The runs that are being walked, outermost first. Parents are only claimed, and may form a ring.
     path: RefCell<Vec<(Option<String>, String)>>,
     is_too_deep: std::cell::Cell<bool>,
 }
 
+/// Takes from an echo's findings the harm that those of its original tell of as well. A broken rule
+/// stays, as the two may be judged by different rules.
+pub(super) fn drop_repeated_harm(of_echo: &mut Vec<Finding>, of_original: &[Finding]) {
+    of_echo.retain(|own| {
+        let is_same = |other: &Finding| other.code == own.code && other.severity >= own.severity;
+        !own.code.is_harm() || !of_original.iter().any(is_same)
+    });
+}
+
 type Emit<'a> = dyn FnMut(Moment, TimelineRow) -> ControlFlow<()> + 'a;
 
 impl Walker<'_> {
+    /// Makes an action's row, unless it is an echo that adds nothing to another row.
+    fn row_unless_echo(
+        &self,
+        filter: &Filter,
+        action: Action,
+        depth: u32,
+    ) -> Result<Option<TimelineRow>, QueryError> {
+        let Some(mut row) = self.row(&action, depth)? else { return Ok(None) };
+        let is_listed = |other: &Action| {
+            let mut filter = filter.clone();
+            // The runs that this one started are listed with it.
+            filter.run.take_if(|run| other.records.iter().any(|it| it.header.parent_run == *run));
+            filter.lists(self.view, other)
+        };
+        if let Some(original) = self.echoes.original(&action)?
+            && is_listed(&original)?
+        {
+            drop_repeated_harm(&mut row.findings, &self.checker.check(&original)?);
+        }
+        match self.echoes.fold(action, is_listed)? {
+            None if row.findings.is_empty() => return Ok(None),
+            Some(action) if !action.links.echoes.is_empty() => {
+                row.status = Some(action.status(self.view)?);
+            }
+            _ => {}
+        }
+        Ok(Some(row))
+    }
+
     fn row(&self, action: &Action, depth: u32) -> Result<Option<TimelineRow>, QueryError> {
         let Some(lead) = action.lead() else { return Ok(None) };
         if action.reference.action.is_empty() && marks::is_pairing(&lead.header) {
@@ -156,7 +196,8 @@ impl Walker<'_> {
                 flow = self.walk_child(filter, child, depth, emit)?;
             }
             if let Some(action) = action.filter(|_| flow.is_continue()) {
-                flow = self.row(&action, depth)?.map_or(flow, |row| emit(moment, row));
+                let row = self.row_unless_echo(filter, action, depth)?;
+                flow = row.map_or(flow, |row| emit(moment, row));
             }
             Ok(flow)
         };
@@ -178,8 +219,14 @@ impl Question for TimelineRow {
         let mut rows = page.rows();
         let checker = Checker::new(view, page.now);
         let breaks = Breaks::find(view)?;
-        let walker =
-            Walker { view, checker, breaks, path: Default::default(), is_too_deep: false.into() };
+        let walker = Walker {
+            view,
+            checker,
+            breaks,
+            echoes: Echoes::new(view),
+            path: Default::default(),
+            is_too_deep: false.into(),
+        };
         let mut emit = |moment, row| rows.offer_at(moment, [row]);
         let _ = walker.walk_run(&page.filter.with_loose(), page.first_moment(), 0, &mut emit)?;
         page.completeness.add_all(Cause::Unchecked, walker.checker.notes());
@@ -188,6 +235,7 @@ impl Question for TimelineRow {
                 format!("subagents more than {DEPTH_MAX} deep are left out; ask for their runs");
             page.completeness.add(Cause::Limit, message);
         }
+        page.completeness.extend(walker.echoes.gap());
         page.completeness.extend(blind_spots::undated(&page)?);
         Ok(page.finish_rows(rows))
     }

@@ -14,6 +14,7 @@ use super::{blind_spots, commands};
 use crate::{
     engine::{
         action::Action,
+        echoes::Echoes,
         hidden,
         page::{Answer, Page, Question},
         parameters::{Parameter, Parameters},
@@ -88,6 +89,8 @@ struct ActionState {
     is_opaque: bool,
     /// The time of its earliest record.
     began: Option<i64>,
+    /// The number of the action that it is an echo of.
+    echo_of: Option<usize>,
 }
 
 /// One action's use of one resource. Both are given by their numbers.
@@ -154,7 +157,7 @@ impl Gathered {
     }
 }
 
-fn gather(page: &Page) -> Result<Gathered, QueryError> {
+fn gather(page: &Page, echoes: &Echoes) -> Result<Gathered, QueryError> {
     let Page { view, filter, .. } = page;
     let mut gathered = Gathered::default();
     let terms = filter.terms();
@@ -183,6 +186,12 @@ fn gather(page: &Page) -> Result<Gathered, QueryError> {
         Ok(ControlFlow::Continue(()))
     })?;
     gathered.uses.retain(|one| !gathered.actions[one.action].tally.is_copy());
+    for (echo, original) in echoes.among(filter)? {
+        let number = |action: ActionRef| gathered.references.0.get(&action.to_string()).copied();
+        if let Some(echo) = number(echo) {
+            gathered.actions[echo].echo_of = number(original);
+        }
+    }
     Ok(gathered)
 }
 
@@ -200,6 +209,8 @@ impl TouchedRow {
         }
         let (_, verb, basis) = uses[0].row_key();
         let mut by_action = Vec::from_iter(uses.chunk_by(|a, b| a.action == b.action));
+        let is_in_row = |action| uses.binary_search_by_key(&action, |one| one.action).is_ok();
+        by_action.retain(|same| !actions[same[0].action].echo_of.is_some_and(is_in_row));
         by_action.sort_by_key(|same| actions[same[0].action].began);
         Self {
             resource: resource.to_owned(),
@@ -227,8 +238,11 @@ impl Question for TouchedRow {
     fn compute(mut page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
         page.filter.narrow_to_verb(query)?;
         page.completeness.extend(blind_spots::undated(&page)?);
-        let Gathered { references, actions, resources, mut uses, .. } = gather(&page)?;
-        let opaque = actions.iter().filter(|action| action.is_opaque).count();
+        let echoes = Echoes::new(&page.view);
+        let Gathered { references, actions, resources, mut uses, .. } = gather(&page, &echoes)?;
+        page.completeness.extend(echoes.gap());
+        let is_counted = |it: &ActionState| it.echo_of.is_some_and(|at| actions[at].is_opaque);
+        let opaque = actions.iter().filter(|it| it.is_opaque && !is_counted(it)).count();
         page.completeness.extend(blind_spots::opaque(opaque as u64));
         page.completeness.extend(hidden::from_filter(&page.view, &page.filter)?);
 

@@ -18,6 +18,7 @@ use crate::{
     engine::{
         action::Action,
         chronology::Moment,
+        echoes::Echoes,
         filter::{Filter, action_of},
         page::{Answer, Page, Question, Rows},
         parameters::{Parameter, Parameters},
@@ -91,6 +92,7 @@ impl Sum {
 struct Search<'a> {
     page: &'a Page<'a>,
     suspects: Suspects<'a>,
+    echoes: Echoes<'a>,
     candidates: BTreeMap<Moment, bool>,
     /// It leaves out what names the resource.
     is_indirect_only: bool,
@@ -142,8 +144,16 @@ impl Search<'_> {
     }
 
     /// Adds an action's row, if it has one. Breaks once the page is full.
-    fn offer(&mut self, moment: Moment, action: &Action) -> Visit {
-        let row = self.row(action)?;
+    fn offer(&mut self, moment: Moment, action: Action) -> Visit {
+        let mut anywhere = self.page.filter.clone();
+        anywhere.within = None;
+        let is_listed = |other: &Action| {
+            Ok(anywhere.lists(&self.page.view, other)? && self.row(other)?.is_some())
+        };
+        let Some(action) = self.echoes.fold(action, is_listed)? else {
+            return Ok(ControlFlow::Continue(()));
+        };
+        let row = self.row(&action)?;
         Ok(self.rows.offer_at(moment, row))
     }
 
@@ -166,7 +176,7 @@ impl Search<'_> {
                 is_opaque |= filter.is_opaque_only && view.is_shown_opaque(other)?;
             }
             let is_listed = !is_met_elsewhere && is_opaque == filter.is_opaque_only;
-            if is_listed && self.offer(moment, &action)?.is_break() {
+            if is_listed && self.offer(moment, action)?.is_break() {
                 return Ok(ControlFlow::Break(()));
             }
         }
@@ -183,7 +193,7 @@ impl Search<'_> {
                 flow = self.offer_suspects(reached..moment)?;
                 reached = moment;
                 if flow.is_continue() {
-                    flow = self.offer(moment, &action)?;
+                    flow = self.offer(moment, action)?;
                 }
                 Ok(flow)
             })?;
@@ -231,11 +241,14 @@ impl Question for WhoRow {
             page: &page,
             candidates: suspects.candidates()?,
             suspects,
+            echoes: Echoes::new(&page.view),
             is_indirect_only: query.indirect == Some(true),
             rows: page.rows(),
         };
         search.fill()?;
         let rows = search.rows;
+        let gap = search.echoes.gap();
+        page.completeness.extend(gap);
         Ok(page.finish_rows(rows))
     }
 }

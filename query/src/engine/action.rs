@@ -63,12 +63,25 @@ impl LeadRank {
     }
 }
 
+/// How an action stands to others that tell of its call from another vantage.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Links {
+    /// The action whose call this one records again.
+    pub echo_of: Option<ActionRef>,
+    /// The same, where the records do not show that it is one call.
+    pub may_echo: Option<ActionRef>,
+    /// The actions that record this one's call again.
+    pub echoes: Vec<ActionRef>,
+}
+
 /// The records of one action.
 pub(crate) struct Action {
     pub reference: ActionRef,
     /// In ledger order.
     pub records: Vec<Record>,
     pub summary: Summary,
+    /// Empty unless an answer has looked for them.
+    pub links: Links,
     lead: Option<usize>,
 }
 
@@ -98,7 +111,7 @@ impl Action {
             summary.environment.clone_from(&record.header.environment);
             summary.time = record.time();
         }
-        Self { reference, records, summary, lead }
+        Self { reference, records, summary, links: Links::default(), lead }
     }
 
     /// Finds the one action that a written reference, a bare action id or `run/action` names.

@@ -325,6 +325,11 @@ impl Filter {
         Ok(moments.into_iter().min())
     }
 
+    /// Whether a walk visits this action.
+    pub fn lists(&self, view: &View, action: &Action) -> Result<bool, QueryError> {
+        Ok(self.moment_of(view, action)?.is_some() && self.passes_action(action))
+    }
+
     /// Visits each action that passes, once, in the order of time, from `start` on.
     pub fn walk_in_time(
         &self,

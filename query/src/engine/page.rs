@@ -12,6 +12,7 @@ use crate::{
         chronology::Moment,
         commit,
         completeness::{Cause, Completeness, Gap},
+        echoes::Echoes,
         filter::Filter,
         hidden,
         parameters::{Parameter, Parameters},
@@ -313,14 +314,20 @@ impl<'a> Page<'a> {
         let reference =
             required(&query.reference, "this needs a ref: an action's reference or id")?;
         let in_filter = |record: &Record| self.filter.passes_ids(record);
-        match Action::resolve(&self.view, reference, in_filter) {
+        let found = match Action::resolve(&self.view, reference, in_filter) {
             Err(QueryError::UnknownAction(_)) if query.takes_prefixes() => {
                 let terms = self.filter.of_any_label().terms();
                 let found = prefix::actions(&self.view, reference, &terms, in_filter)?;
                 Action::only_of(&self.view, reference, &found)
             }
             exact => exact,
+        };
+        if let Err(QueryError::Ambiguous { candidates, .. }) = &found
+            && let Some(original) = Echoes::new(&self.view).only_original(candidates)?
+        {
+            return Ok(original);
         }
+        found
     }
 
     /// Finds what was left out when the records that the query is about were made.

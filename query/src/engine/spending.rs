@@ -21,6 +21,18 @@ pub(crate) struct Spending {
     latest: Option<Box<Record>>,
     /// Those of streams, which the two fields above leave out.
     streamed: Vec<Record>,
+    /// What single turns of streams have used.
+    turns: Vec<Record>,
+}
+
+/// What a run has used, as far as its host says.
+pub(crate) struct Totals {
+    /// The tokens that went into the model, and those that came out.
+    pub tokens: [Option<u64>; 2],
+    /// In millionths of a US dollar.
+    pub cost: Option<u64>,
+    /// They rest on streams, and nothing shows that those cover just this run.
+    pub is_in_doubt: bool,
 }
 
 /// What counts against a run's cap for its model.
@@ -58,6 +70,14 @@ impl Tokens {
         Ok(Self { input, cached: count(marks::CACHED_TOKENS_LABEL), output })
     }
 
+    fn plus(self, other: Self) -> Self {
+        Self {
+            input: self.input.saturating_add(other.input),
+            cached: self.cached.saturating_add(other.cached),
+            output: self.output.saturating_add(other.output),
+        }
+    }
+
     fn at(&self, prices: Prices) -> u64 {
         let priced = [
             (self.input.saturating_sub(self.cached), prices.input),
@@ -80,6 +100,9 @@ impl Spending {
         if header.check == marks::STREAMED_USAGE {
             return self.streamed.push(record.clone());
         }
+        if header.check == marks::TURN_USAGE {
+            return self.turns.push(record.clone());
+        }
         if header.cost > self.dearest.as_ref().and_then(|it| it.header.cost) {
             self.dearest = Some(Box::new(record.clone()));
         }
@@ -97,40 +120,75 @@ impl Spending {
         }
     }
 
-    fn dearest(&self) -> Option<&Record> {
-        let priced = self.streamed().iter().chain(self.dearest.as_deref());
-        priced.filter(|it| it.header.cost.is_some()).max_by_key(|it| it.header.cost)
-    }
-
     /// The statement that covers most of the run.
     fn fullest(&self, view: &View) -> Result<Option<&Record>, QueryError> {
         let mut fullest = self.latest.as_deref();
         for statement in self.streamed() {
-            if Tokens::of(view, Some(statement))?.input >= Tokens::of(view, fullest)?.input {
+            let tokens = Tokens::of(view, Some(statement))?;
+            if fullest.is_none() || tokens.input > Tokens::of(view, fullest)?.input {
                 fullest = Some(statement);
             }
         }
         Ok(fullest)
     }
 
-    /// The greatest cost that the host has stated, in millionths of a US dollar.
-    pub fn stated_cost(&self) -> Option<u64> {
-        self.dearest()?.header.cost
+    /// Whether a transcript or a hook has counted all that the run's streams have.
+    pub fn covers_streams(&self, view: &View) -> Result<bool, QueryError> {
+        let is_fork = self.latest.as_ref().is_some_and(|it| it.header.check == marks::FORK_USAGE);
+        let is_streamed = |it: &Record| it.header.check == marks::STREAMED_USAGE;
+        let has_both = self.latest.is_some() && !self.streamed.is_empty();
+        Ok(is_fork || has_both && !self.fullest(view)?.is_some_and(is_streamed))
+    }
+
+    /// The sum of the turns that are on record, if a stream states more than that. The rest was used
+    /// by a fork's parent, or in turns that the ledger lacks.
+    fn own_tokens(&self, view: &View) -> Result<Option<Tokens>, QueryError> {
+        if self.turns.is_empty() || self.covers_streams(view)? {
+            return Ok(None);
+        }
+        let mut own = Tokens::default();
+        for turn in &self.turns {
+            own = own.plus(Tokens::of(view, Some(turn))?);
+        }
+        let of_transcript = Tokens::of(view, self.latest.as_deref())?;
+        if of_transcript.input > own.input {
+            own = of_transcript;
+        }
+        let stated = Tokens::of(view, self.fullest(view)?)?;
+        Ok(Some(own).filter(|own| own.input < stated.input))
+    }
+
+    /// The run's tokens, and the statement of its greatest cost.
+    fn settled(&self, view: &View) -> Result<(Tokens, Option<&Record>), QueryError> {
+        if let Some(own) = self.own_tokens(view)? {
+            return Ok((own, self.dearest.as_deref()));
+        }
+        let priced = self.streamed().iter().chain(self.dearest.as_deref());
+        let dearest = priced.filter(|it| it.header.cost.is_some()).max_by_key(|it| it.header.cost);
+        Ok((Tokens::of(view, self.fullest(view)?)?, dearest))
     }
 
     /// The stated cost, and the tokens that have been used since at these prices.
     pub fn model_cost(&self, view: &View, prices: Prices) -> Result<ModelCost, QueryError> {
-        let of_all = Tokens::of(view, self.fullest(view)?)?.at(prices);
-        let of_stated = Tokens::of(view, self.dearest())?.at(prices);
-        let estimate = of_all.saturating_sub(of_stated);
-        let cost = Cost(self.stated_cost().unwrap_or(0).saturating_add(estimate));
-        Ok(ModelCost { cost, is_estimated: estimate > 0 })
+        let (tokens, dearest) = self.settled(view)?;
+        let estimate = tokens.at(prices).saturating_sub(Tokens::of(view, dearest)?.at(prices));
+        let stated = dearest.and_then(|it| it.header.cost).unwrap_or(0);
+        Ok(ModelCost { cost: Cost(stated.saturating_add(estimate)), is_estimated: estimate > 0 })
     }
 
-    /// The tokens that went into the model, and those that came out.
-    pub fn tokens(&self, view: &View) -> Result<[Option<u64>; 2], QueryError> {
-        let Some(fullest) = self.fullest(view)? else { return Ok([None; 2]) };
-        let labels = view.details(fullest)?.0.labels;
-        Ok(marks::TOKEN_LABELS.map(|label| labels.get(label)?.parse().ok()))
+    pub fn totals(&self, view: &View) -> Result<Totals, QueryError> {
+        let (tokens, dearest) = self.settled(view)?;
+        let is_stated = match self.fullest(view)? {
+            Some(fullest) => view.details(fullest)?.0.labels.contains_key(marks::TOKEN_LABELS[0]),
+            None => false,
+        };
+        let do_turns_add_up = !self.turns.is_empty() && self.own_tokens(view)?.is_none();
+        Ok(Totals {
+            tokens: [tokens.input, tokens.output].map(|count| is_stated.then_some(count)),
+            cost: dearest.and_then(|it| it.header.cost),
+            is_in_doubt: !self.streamed.is_empty()
+                && !self.covers_streams(view)?
+                && !do_turns_add_up,
+        })
     }
 }

@@ -1,4 +1,4 @@
-//! The gaps that were left when records were made: skipped input, and text that was cut.
+//! The gaps that were left when records were made: skipped input, guesses, and text that was cut.
 
 use std::{collections::BTreeSet, ops::ControlFlow};
 
@@ -11,11 +11,13 @@ use unicode_normalization::UnicodeNormalization;
 use crate::{
     engine::{
         completeness::{Cause, Gap},
+        spending::Spending,
         view::View,
     },
     error::QueryError,
     model::{
         index::{SKIPPED_INPUT, Term},
+        marks,
         record::Record,
         scan::Scan,
         touches::has_cut_command,
@@ -43,6 +45,19 @@ pub(crate) struct Subject<'a> {
     pub run: Option<&'a str>,
 }
 
+/// Whether the ledger has the transcript of a record's run as far as the run's streams go.
+fn covers_streams(view: &View, ids: &Header) -> Result<bool, QueryError> {
+    let mut spending = Spending::default();
+    let terms = [Term::run(&ids.run), Term::action("")];
+    view.scan(Scan::terms(&terms), |record| {
+        if record.header.run == ids.run && record.header.agent == ids.agent {
+            spending.add(&record, view.grade(&record));
+        }
+        Ok(ControlFlow::Continue(()))
+    })?;
+    spending.covers_streams(view)
+}
+
 impl Subject<'_> {
     /// Finds what was left out of these records when they were made.
     pub fn gaps(&self, view: &View, cuts: Cuts) -> Result<Vec<Gap>, QueryError> {
@@ -54,6 +69,17 @@ impl Subject<'_> {
                  missing; `timeline` shows what is left of it"
             );
             gaps.push(Gap::new(Cause::SkippedInput, message));
+        }
+        let is_in_doubt = |record: &Record| {
+            Ok(record.header.check == marks::PAIRED_STREAM
+                && !covers_streams(view, &record.header)?)
+        };
+        if let Some(runs) = self.runs_with(view, Term::paired_stream(), is_in_doubt)? {
+            let message = format!(
+                "in {runs}, calls of a stream were paired by what they do, so two turns that begin \
+                 alike may count as one; import the session's whole transcript to be sure"
+            );
+            gaps.push(Gap::new(Cause::Unchecked, message));
         }
         let (term, what) = match cuts {
             Cuts::None => return Ok(gaps),

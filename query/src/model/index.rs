@@ -8,14 +8,18 @@ use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub use super::touches::{Basis, Manner, Touch};
-use super::touches::{has_cut_command, read_command, sweep, touches_of};
+use super::{
+    marks,
+    touches::{has_cut_command, read_command, sweep, touches_of},
+    vantage::{Vantage, call_in, last_word},
+};
 use crate::touch::{
     resource,
     shell::{Reading, Spread},
 };
 
 /// Raise this with any change to what [`IndexEntry::of`] returns: stored indexes are then rebuilt.
-pub const RULES_VERSION: u32 = 14;
+pub const RULES_VERSION: u32 = 15;
 
 /// The label of an imported call that has no time of its own, and bears another from its file.
 pub const BORROWED_TIME: (&str, &str) = ("time", "borrowed");
@@ -129,6 +133,21 @@ impl Term {
     /// A record that stands for input which could not be recorded.
     pub(crate) fn skipped() -> Self {
         Self::new(b'k', b"skipped")
+    }
+
+    /// A call that was recorded on its way, and not by its caller.
+    pub(crate) fn relayed() -> Self {
+        Self::new(b'k', b"relayed")
+    }
+
+    /// A call, from this vantage, of a tool whose name ends in this word.
+    pub(crate) fn call(vantage: Vantage, word: &str) -> Self {
+        Self::new(b'0' + vantage as u8, word.as_bytes())
+    }
+
+    /// A record of [`marks::PAIRED_STREAM`].
+    pub(crate) fn paired_stream() -> Self {
+        Self::new(b'k', b"paired stream")
     }
 
     /// A record of which a text was cut.
@@ -282,6 +301,9 @@ impl IndexEntry {
         if header.check == SKIPPED_INPUT {
             entry.terms.push(Term::skipped());
         }
+        if header.check == marks::PAIRED_STREAM {
+            entry.terms.push(Term::paired_stream());
+        }
         if let Some(details) = details {
             entry.add_content(header, details);
         }
@@ -298,6 +320,12 @@ impl IndexEntry {
         self.touches = touches_of(header, details, reading.as_ref());
         if let Some(reading) = &reading {
             self.add_reading(header, reading);
+        }
+        if let Some((vantage, step)) = Vantage::of(header).zip(call_in(details))
+            && !step.tool.is_empty()
+        {
+            self.terms.push(Term::call(vantage, last_word(&step.tool)));
+            self.terms.extend((vantage != Vantage::Caller).then(Term::relayed));
         }
         if !details.cuts.is_empty() {
             self.terms.push(Term::cut());

@@ -16,9 +16,12 @@ pub const STREAMED_USAGE: &str = "streamed-usage";
 /// The same from a fork's transcript, which leaves its parent's use out.
 pub const FORK_USAGE: &str = "fork-usage";
 
-/// Whether a record is marked as one of those three.
+/// On context: the tokens of one turn in a stream, without those of earlier turns or of a parent.
+pub const TURN_USAGE: &str = "turn-usage";
+
+/// Whether a record is marked as one of those four.
 pub fn is_usage(header: &Header) -> bool {
-    matches!(&header.check[..], USAGE | STREAMED_USAGE | FORK_USAGE)
+    matches!(&header.check[..], USAGE | STREAMED_USAGE | FORK_USAGE | TURN_USAGE)
 }
 
 /// The labels of a record of [`USAGE`]: the tokens that went into the model, and those that came out.
@@ -30,6 +33,24 @@ pub const CACHED_TOKENS_LABEL: &str = "cached_tokens";
 /// On context that has no content: it lets an importer find a call that another source told of
 /// under another id.
 pub const PAIRING: &str = "pairing";
+
+/// The same, and a call of a stream in this run was paired by what it does.
+pub const PAIRED_STREAM: &str = "paired-stream";
+
+/// On a command or its proposal: the MCP proxy recorded the call on its way.
+pub const MCP_PROXY: &str = "mcp-proxy";
+
+/// On a command: an MCP client's span told of it.
+pub const MCP_CLIENT: &str = "mcp-client";
+
+/// On a command: an MCP server's span, or a gateway's log, told of it.
+pub const MCP_SERVER: &str = "mcp-server";
+
+/// The label of a record of [`MCP_PROXY`] that holds the host's own `agent/run/action` for the call.
+pub const HOST_ACTION_LABEL: &str = "host_action";
+
+/// An argument that Gemini CLI adds to every tool, and does not pass on to a server.
+pub const HOSTS_OWN_ARGUMENT: &str = "wait_for_previous";
 
 /// On a run's start: it is from telemetry, which knows least of whose the run is.
 pub const TELEMETRY: &str = "telemetry";
@@ -50,9 +71,11 @@ pub const NONZERO_EXIT: &str = "nonzero-exit";
 /// On a result: its action is a fork's copy of a call, and the run that made the call has it too.
 pub const COPY: &str = "copy";
 
-/// Whether a record is one of [`PAIRING`], and so tells a reader nothing.
+/// Whether a record is one of [`PAIRING`] or [`PAIRED_STREAM`], and so tells a reader nothing.
 pub(crate) fn is_pairing(header: &Header) -> bool {
-    header.check == PAIRING && header.kind() == Kind::Context && !header.source.is_empty()
+    matches!(&header.check[..], PAIRING | PAIRED_STREAM)
+        && header.kind() == Kind::Context
+        && !header.source.is_empty()
 }
 
 /// Whether a record is an imported command that replaces the others of its action.

@@ -23,3 +23,4 @@ pub(crate) mod scope;
 pub(crate) mod step;
 pub(crate) mod tally;
 pub(crate) mod touches;
+pub(crate) mod vantage;

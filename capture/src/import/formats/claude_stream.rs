@@ -27,7 +27,8 @@ struct Stream {
     /// What the opening line says, and a transcript says on every line.
     settings: Value,
     model: String,
-    has_subagents: bool,
+    /// A subagent, a compaction or a search has used tokens that the turns' own counts leave out.
+    has_side_requests: bool,
     /// The id of the subagent that each call started.
     subagents: LruCache<String, String>,
     /// The commands that are running, by the ids of their calls.
@@ -47,7 +48,7 @@ pub(super) fn detect(item: &Value, _: &Path) -> Option<Format> {
             transcript: Transcript::default(),
             settings: json!({}),
             model: String::new(),
-            has_subagents: false,
+            has_side_requests: false,
             subagents: latest(CALLS_MAX),
             scripts: latest(CALLS_MAX),
             time: 0,
@@ -84,6 +85,7 @@ impl Reader for Stream {
                 }
             }
             ("user" | "assistant", _) | ("system", "compact_boundary") => {
+                self.has_side_requests |= line["subtype"] == "compact_boundary";
                 let renamed = self.renamed_for_transcript(line);
                 if line["parent_tool_use_id"].is_null() {
                     self.follow_shell(&line["message"]);
@@ -123,7 +125,7 @@ impl Stream {
         if let Some(call) = line["parent_tool_use_id"].as_str() {
             let started = self.subagents.get(call).map_or(call, String::as_str);
             renamed["isSidechain"] = true.into();
-            self.has_subagents = true;
+            self.has_side_requests = true;
             renamed["agentId"] = line["agent_id"].as_str().unwrap_or(started).into();
         }
         renamed
@@ -154,14 +156,16 @@ impl Stream {
     fn result(&self, line: &Value, log: &mut Log) {
         let at = Place { time: self.time, ..claude_code::place(text(line, "session_id"), None) };
         let inputs = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
-        log.spent_in_all(&at, Usage::of(&line["usage"], &inputs).costing(&line["total_cost_usd"]));
-        // Only this count covers the earlier runs of a resumed session, but it has subagents' too.
-        if !self.has_subagents {
+        let of_turn = Usage::of(&line["usage"], &inputs);
+        log.spent_in_all(&at, of_turn.costing(&line["total_cost_usd"]));
+        // This count and the cost also cover earlier runs of the session, and a fork's parent.
+        let of_session = &line["modelUsage"][&self.model];
+        let has_searched = of_session["webSearchRequests"].as_u64().is_some_and(|count| count > 0);
+        if of_session.is_object() && !self.has_side_requests && !has_searched {
             let inputs = ["inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens"];
-            log.spent_in_all(
-                &at,
-                Usage::summed(&line["modelUsage"][&self.model], &inputs, &["outputTokens"]),
-            );
+            let of_session = Usage::summed(of_session, &inputs, &["outputTokens"]);
+            log.spent_in_all(&at, of_session);
+            log.spent_in_turn(&at, of_turn, of_session);
         }
         log.close(&at, text(line, "result"));
         log.end_run(&at);

@@ -1,7 +1,8 @@
 //! What `codex exec --json` prints. It holds no prompt, model, times or folder.
 //!
 //! Each run of a resumed session counts its items from 0 again, and may repeat a command. So a call
-//! is named by all that its stream says up to the end of its turn, and is held back until then.
+//! is named by all that its stream says up to the end of its turn, and is held back until then. If the
+//! file breaks off first, the call is told under a name of that file, and paired once its turn is whole.
 
 use std::path::Path;
 
@@ -25,6 +26,7 @@ use crate::import::{
         fingerprint,
     },
     reader::{Format, Reader, file_stem},
+    source::COMPLETION,
     usage::Usage,
 };
 
@@ -44,6 +46,8 @@ struct Stream {
     /// The items that wait for it, each with the digest up to itself.
     held: Vec<(Value, String)>,
     held_bytes: usize,
+    /// How many of those have been told already, as the file broke off.
+    told: usize,
     /// The ids of the calls that have started and not completed, by their items' ids.
     running: HashMap<String, String>,
     /// The name of the turn's latest shell command.
@@ -137,8 +141,7 @@ impl Reader for Stream {
             }
             "turn.completed" | "turn.failed" => {
                 self.add_to_digest(event);
-                let turn = self.turn.get_or_insert_with(|| self.digest.clone()).clone();
-                self.pause(log);
+                let turn = self.name_turn(log);
                 log.mark(&self.at, self.name_of_turn(&turn));
                 self.turn = None;
                 self.previous = None;
@@ -151,10 +154,16 @@ impl Reader for Stream {
     }
 
     fn pause(&mut self, log: &mut Log) {
-        self.held_bytes = 0;
-        for (event, digest) in std::mem::take(&mut self.held) {
-            self.tell(&event, &digest, log);
+        let held = std::mem::take(&mut self.held);
+        for (event, digest) in &held[self.told..] {
+            self.tell(event, digest, log);
         }
+        if self.turn.is_none() {
+            self.held = held;
+        } else {
+            self.held_bytes = 0;
+        }
+        self.told = self.held.len();
     }
 }
 
@@ -167,6 +176,7 @@ impl Stream {
             turn: None,
             held: Vec::new(),
             held_bytes: 0,
+            told: 0,
             running: HashMap::default(),
             previous: None,
             has_acted: false,
@@ -188,9 +198,20 @@ impl Stream {
         self.held_bytes += self.add_to_digest(event);
         self.held.push((event.clone(), self.digest.clone()));
         if self.held_bytes > HELD_BYTES_MAX {
-            self.turn.get_or_insert_with(|| self.digest.clone());
-            self.pause(log);
+            self.name_turn(log);
         }
+    }
+
+    /// Settles the digest that names the turn, and tells all of its items under that.
+    fn name_turn(&mut self, log: &mut Log) -> String {
+        if std::mem::take(&mut self.told) > 0 {
+            self.running.clear();
+            self.previous = None;
+            log.respond(&self.at);
+        }
+        let turn = self.turn.get_or_insert_with(|| self.digest.clone()).clone();
+        self.pause(log);
+        turn
     }
 
     /// `digest` is that of the events up to this one.
@@ -223,15 +244,20 @@ impl Stream {
     /// Names a call by its turn. While that has not ended, its place in this file has to do.
     fn named(&mut self, mut call: Call, digest: &str) -> Call {
         let mut name = self.at.digest(&["call in file", &self.file, digest]);
+        let in_open_turn = self.turn.is_some().then_some(name);
         if let Some(turn) = &self.turn {
-            call.twins.push(name);
             call.superseded_by.push(self.name_of_turn(turn));
             name = self.at.digest(&["call in turn", turn, digest]);
         }
+        call.twins.push(name.derived(&COMPLETION));
         call.id = format!("{}.{}", call.id, fingerprint(&[Id(&hex::encode(name.current))]));
         call.naming = Naming::Given(name);
         call.account = Account::Stream;
-        call.teller = Some(Teller::CodexStream { previous: self.previous });
+        call.teller = Some(Teller::CodexStream {
+            previous: self.previous,
+            prefix: self.at.digest(&["call after", digest]),
+            in_open_turn,
+        });
         if call.class == "shell" {
             self.previous = Some(name);
         }

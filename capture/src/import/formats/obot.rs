@@ -6,6 +6,7 @@ use deedbook_proto::{
     error::{Error, Result},
     v1::{Outcome, Verb},
 };
+use deedbook_query::marks;
 use serde_json::Value;
 
 use crate::import::{
@@ -95,6 +96,7 @@ impl Reader for AuditLog {
                 id: id.into(),
                 tool: tool.into(),
                 class: "mcp",
+                relay_mark: Some(marks::MCP_SERVER),
                 arguments: input.clone(),
                 ..Call::default()
             },

@@ -84,6 +84,7 @@ impl Log {
             Kind::Command,
             command_details(at, call),
         );
+        command.0.header.check = call.relay_mark.unwrap_or_default().into();
         if call.is_persons {
             self.run(at);
             command.0.header.check = marks::BY_PERSON.into();

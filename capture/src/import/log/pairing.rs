@@ -20,6 +20,9 @@ use crate::import::{
 /// The kinds of source.
 const WITH_IDS: &str = "with ids";
 const STREAM: &str = "stream";
+/// The parts of a stream, of which there may be several copies.
+const WHOLE_TURN: &str = "whole turn";
+const OPEN_TURN: &str = "open turn";
 const HOOK: &str = "hook";
 const LOG: &str = "log";
 const SPAN: &str = "span";
@@ -35,6 +38,8 @@ pub(super) struct Pairing {
     deed: Name,
     /// Stands for the run and the call's tool.
     tool: Name,
+    /// Names the record that the run has a paired stream.
+    paired_stream: Name,
     has_input: bool,
     /// A guess at a folder replaces no other account, as it could not be replaced in its turn.
     is_guess: bool,
@@ -60,6 +65,27 @@ fn series(of: Name, parts: &[&str]) -> Name {
     Name { current, former: current }
 }
 
+/// Lets a call of a stream find itself in another copy of that stream, if one of the two breaks off
+/// within the turn. Whole turns are told apart by their names.
+fn relate_to_copies(command: &mut Source, prefix: Name, ending: &str, in_open_turn: Option<Name>) {
+    if let Some(name) = in_open_turn {
+        command.add(Relation::GrownFrom, name);
+    }
+    let has_turn_ended = in_open_turn.is_some();
+    let mut add = |relation, parts: [&str; 2]| command.add(relation, series(prefix, &parts));
+    add(Relation::ListedIn, [if has_turn_ended { WHOLE_TURN } else { OPEN_TURN }, ending]);
+    for other in ENDINGS {
+        add(Relation::Excludes, [WHOLE_TURN, other]);
+        if other == ending || ending == UNKNOWN {
+            if !has_turn_ended {
+                add(Relation::Copies, [WHOLE_TURN, other]);
+            }
+            add(Relation::Copies, [OPEN_TURN, other]);
+        }
+    }
+    add(Relation::Completes, [OPEN_TURN, UNKNOWN]);
+}
+
 impl Pairing {
     /// `None` if every source of the call's agent has its id.
     pub fn of(call: &Call, at: &Place) -> Option<Self> {
@@ -71,20 +97,25 @@ impl Pairing {
             teller,
             deed: in_run(&[Id(call.class), Words(&deed(call))]),
             tool: in_run(&[Id(&call.tool)]),
+            paired_stream: in_run(&[Id("paired stream")]),
             has_input: !call.arguments.is_null(),
             is_guess: call.account == Account::FolderGuessed,
         })
     }
 
-    /// Lists a call of Codex whose action is settled, so that it looks for no other account.
-    pub fn list_only(&self, record: &mut Source) {
-        record.add(Relation::ListedIn, series(self.deed, &[WITH_IDS, UNKNOWN]));
-    }
-
     /// Adds the call's series to its command, in the order in which they are searched.
     pub fn relate(&self, command: &mut Source, outcome: Outcome) {
-        if let Teller::CodexStream { previous: Some(previous) } = self.teller {
-            command.add(Relation::Follows, previous);
+        // The streams of a resumed session come in any order, and may repeat a command.
+        let ending = match outcome {
+            Outcome::Succeeded => ENDINGS[0],
+            Outcome::Failed | Outcome::Denied => ENDINGS[1],
+            _ => UNKNOWN,
+        };
+        if let Teller::CodexStream { previous, prefix, in_open_turn } = self.teller {
+            relate_to_copies(command, prefix, ending, in_open_turn);
+            if let Some(previous) = previous {
+                command.add(Relation::Follows, previous);
+            }
         }
         let mut add = |relation, of, parts: &[&str]| command.add(relation, series(of, parts));
         let Self { deed, tool, .. } = *self;
@@ -95,12 +126,7 @@ impl Pairing {
                     _ if self.is_guess => (WITH_IDS, STREAM, Relation::Seeks),
                     _ => (WITH_IDS, STREAM, Relation::Improves),
                 };
-                // The streams of a resumed session come in any order, and may repeat a command.
-                let ending = match outcome {
-                    Outcome::Succeeded => ENDINGS[0],
-                    Outcome::Failed | Outcome::Denied => ENDINGS[1],
-                    _ => UNKNOWN,
-                };
+                add(Relation::Guesses, self.paired_stream, &[]);
                 add(Relation::ListedIn, deed, &[own, ending]);
                 add(relation, deed, &[other, ending]);
                 for another in ENDINGS.into_iter().filter(|it| *it != ending) {

@@ -7,7 +7,10 @@ use serde_json::Value;
 use super::{Log, context};
 use crate::import::{
     event::{self, Event, Place, TEXT_BYTES_MAX},
-    name::Piece::{Id, Words},
+    name::{
+        Name,
+        Piece::{Id, Words},
+    },
     source::Relation,
     usage::Usage,
 };
@@ -89,6 +92,13 @@ impl Log {
         self.store_usage_past(at, step);
     }
 
+    /// Stores what one turn of a stream has used. `in_all` is the total that the stream states then.
+    pub fn spent_in_turn(&mut self, at: &Place, usage: Usage, in_all: Usage) {
+        let name = at.digest(&[marks::TURN_USAGE, &in_all.to_string()]);
+        let event = usage_record(at, name, "used in this turn", usage, marks::TURN_USAGE);
+        self.unless_run_is_old(at, |log| log.events.push(event));
+    }
+
     /// Stores the run's totals if they have left a step behind, so that a cap holds within a turn.
     fn store_usage_past(&mut self, at: &Place, step: usize) {
         let turn = &mut self.run(at).turn;
@@ -133,7 +143,8 @@ impl Log {
         } else {
             marks::USAGE
         };
-        self.events.push(usage_so_far(at, total, mark));
+        let name = at.digest(&[mark, &total.to_string()]);
+        self.events.push(usage_record(at, name, "used so far", total, mark));
     }
 
     /// Ends every run's turn, as the source has no more for now.
@@ -195,9 +206,8 @@ fn run_record(at: &Place, outcome: Outcome, resumption: &str) -> Event {
     record
 }
 
-fn usage_so_far(at: &Place, total: Usage, mark: &str) -> Event {
-    let words = total.to_string();
-    let mut details = context("used so far", &words);
+fn usage_record(at: &Place, name: Name, from: &str, total: Usage, mark: &str) -> Event {
+    let mut details = context(from, &total.to_string());
     let [input, output] = marks::TOKEN_LABELS;
     let counts = [
         (input, total.input_tokens),
@@ -205,9 +215,7 @@ fn usage_so_far(at: &Place, total: Usage, mark: &str) -> Event {
         (marks::CACHED_TOKENS_LABEL, total.cached_tokens),
     ];
     event::label(&mut details, &counts.map(|(label, count)| (label, count.to_string())));
-    // A fork's statement overrules a stream's, so a stream's of the same figures must not keep it out.
-    let kind = if mark == marks::FORK_USAGE { mark } else { marks::USAGE };
-    let mut usage = Event::new(at.digest(&[kind, &words]), &at.header(), Kind::Context, details);
+    let mut usage = Event::new(name, &at.header(), Kind::Context, details);
     usage.0.header.check = mark.into();
     usage.0.header.cost = total.cost_micros;
     usage

@@ -16,7 +16,7 @@ use super::known::{Known, Stored};
 use crate::import::{
     event::Event,
     name::{self, Name},
-    source::{Relation, Source},
+    source::{COMPLETION, Relation, Source},
 };
 
 const OWN_SERIES: [Relation; 2] = [Relation::ListedIn, Relation::ListedIfPaired];
@@ -37,10 +37,8 @@ pub(super) fn is_to_be_listed(known: &Known, source: &Source) -> bool {
 
 /// Reads the series of these commands, with as many free places as they may take.
 pub(super) async fn read(known: &mut Known, session: &mut Session, calls: &[Source]) -> Result<()> {
-    let series = calls.iter().flat_map(|call| {
-        call.related_by(&OWN_SERIES).chain(call.related_by(&OTHERS_SERIES)).map(|(_, it)| *it)
-    });
-    let rooms = series.counts();
+    let series = calls.iter().flat_map(|call| call.related_by(&Relation::TO_SERIES));
+    let rooms = series.map(|(_, series)| *series).counts();
     loop {
         let mut unasked = Vec::new();
         for (series, room) in &rooms {
@@ -54,6 +52,19 @@ pub(super) async fn read(known: &mut Known, session: &mut Session, calls: &[Sour
         }
         known.ask(session, unasked.into_iter()).await?;
     }
+}
+
+/// The action that another copy of the call's stream has given it.
+fn copy(known: &Known, call: &Source) -> Option<(Relation, ActionId)> {
+    let excluded = Vec::from_iter(call.related(Relation::Excludes));
+    let is_excluded = |ids: &ActionId| {
+        excluded.iter().any(|series| listed(known, series).any(|it| it.ids == *ids))
+    };
+    call.related_by(&[Relation::Copies, Relation::Completes]).find_map(|(how, series)| {
+        let mut all = listed(known, series).map(|it| &it.ids).filter(|ids| !ids.action.is_empty());
+        let ids = all.find(|ids| excluded.contains(&series) || !is_excluded(ids))?;
+        Some((how, ids.clone()))
+    })
 }
 
 /// The first action in the series of other sources that the call's own source has not listed.
@@ -77,13 +88,19 @@ fn partner(known: &Known, call: &Source) -> Option<(Relation, ActionId)> {
 pub(super) fn list(known: &mut Known, call: &Source, command: &Header) -> Vec<Event> {
     let mut header = command.clone();
     let mut names = Vec::new();
+    let mut guess = None;
     let mut series = Vec::from_iter(call.related(Relation::ListedIn));
     let action = match known.related(call, Relation::Replaces) {
         Some(same_id) => Some(same_id.ids.clone()),
-        None => partner(known, call).map(|(how, ids)| {
+        None => copy(known, call).or_else(|| partner(known, call)).map(|(how, ids)| {
+            if known.related(call, Relation::GrownFrom).is_none_or(|it| it.ids != ids) {
+                guess = call.related(Relation::Guesses).next().copied();
+            }
             series.extend(call.related(Relation::ListedIfPaired));
             if how == Relation::Improves {
                 known.improved.insert(call.own, ids.clone());
+            } else if how == Relation::Completes {
+                names.push(name::derived(&call.own, &COMPLETION));
             } else {
                 // With this in the ledger, the command itself is never stored.
                 names.push(*call.related(Relation::StandIn).next().unwrap_or(&call.own));
@@ -108,13 +125,11 @@ pub(super) fn list(known: &mut Known, call: &Source, command: &Header) -> Vec<Ev
     header.model_epoch.clear();
     let body = Some(Body::Context(ContextDetails::default()));
     let details = Details { body, ..Details::default() };
-    let record = |digest| {
-        Event::new(
-            Name { current: digest, former: digest },
-            &header,
-            Kind::Context,
-            details.clone(),
-        )
+    let record = |digest, header: &Header| {
+        Event::new(Name { current: digest, former: digest }, header, Kind::Context, details.clone())
     };
-    names.into_iter().map(record).collect()
+    let mut records = Vec::from_iter(names.into_iter().map(|name| record(name, &header)));
+    header.check = marks::PAIRED_STREAM.into();
+    records.extend(guess.map(|name| record(name, &header)));
+    records
 }

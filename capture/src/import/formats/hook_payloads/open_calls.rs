@@ -1,5 +1,6 @@
 //! What hooks remember of the calls that have started, for each other and for the MCP proxy.
 
+use deedbook_query::marks::HOSTS_OWN_ARGUMENT;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -7,8 +8,6 @@ use crate::import::{call::Call, event, memory::Memory};
 
 /// How many calls with the same arguments can be told apart while they run.
 const ALIKE_MAX: usize = 16;
-/// An argument that Gemini CLI adds to every tool, and does not pass on to a server.
-const HOSTS_OWN_ARGUMENT: &str = "wait_for_previous";
 
 /// What is remembered of a call from its start to its end.
 #[derive(Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! What a span's attributes say, in the GenAI conventions, OpenInference and their dialects.
 
 use deedbook_proto::v1::Outcome;
+use deedbook_query::marks;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
@@ -128,6 +129,10 @@ impl Signal {
         let mut call = Call::new(id.unwrap_or(&self.id), self.tool(), input);
         if self.is_mcp() && call.class == "tool" {
             call.class = "mcp";
+        }
+        if self.is_mcp() {
+            call.relay_mark =
+                Some(if self.is_server { marks::MCP_SERVER } else { marks::MCP_CLIENT });
         }
         call.naming = Naming::Given(Name::of_ids(&[NAME, &self.trace, &self.id, &call.tool]));
         call.labels = vec![

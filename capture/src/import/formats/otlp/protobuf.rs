@@ -9,7 +9,7 @@ use prost::{Message, encoding::decode_varint};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::signal::map_of;
+use super::signal::used_attributes;
 
 /// The field numbers that exports of traces and of logs share.
 const GROUPS: u64 = 1;
@@ -52,7 +52,7 @@ pub(in crate::import) fn decode_either(export: Bytes) -> Result<Pieces> {
 fn pieces<S: Message + Default + Serialize>(export: Bytes, list: &'static str) -> Result<Pieces> {
     for group in fields(export.clone(), GROUPS) {
         let group = group?;
-        service_of(&group)?;
+        resource_of(&group)?;
         for signal in signals(group) {
             match decode::<S>(signal?) {
                 Err(error) if error.kind() != ErrorKind::TooLarge => return Err(error),
@@ -61,19 +61,19 @@ fn pieces<S: Message + Default + Serialize>(export: Bytes, list: &'static str) -
         }
     }
     Ok(Box::new(fields(export, GROUPS).flatten().flat_map(move |group| {
-        let service = service_of(&group).unwrap_or_default();
+        let attributes = resource_of(&group).unwrap_or_default();
         signals(group).map(move |signal| {
-            let resource = json!({"attributes": {"service.name": service}});
+            let resource = json!({"attributes": attributes});
             Ok(json!({"resource": resource, list: [decode::<S>(signal?)?]}))
         })
     })))
 }
 
-/// The name of a group's service, which is all that is used of its resource.
-fn service_of(group: &Bytes) -> Result<Value> {
+/// What is used of a group's resource.
+fn resource_of(group: &Bytes) -> Result<Value> {
     let Some(resource) = fields(group.clone(), RESOURCE).last() else { return Ok(Value::Null) };
     let resource = json!(decode::<Resource>(resource?)?);
-    Ok(map_of(&resource["attributes"])["service.name"].clone())
+    Ok(used_attributes(&resource))
 }
 
 fn signals(group: Bytes) -> impl Iterator<Item = Result<Bytes>> {

@@ -38,6 +38,8 @@ const NESTS: [&str; 11] = [
 
 pub(super) struct Signal {
     pub is_log: bool,
+    /// It is a span of the kind that a server makes for a request.
+    pub is_server: bool,
     /// Ids are in hex.
     pub trace: String,
     pub id: String,
@@ -89,6 +91,18 @@ fn value_of(any: &Value) -> Value {
         "kvlistValue" | "kvlist_value" => map_of(&value["values"]),
         _ => value.clone(),
     }
+}
+
+/// Those of a resource's attributes that are read.
+pub(super) fn used_attributes(resource: &Value) -> Value {
+    let all = map_of(&resource["attributes"]);
+    let of_origin = ORIGIN.iter().flat_map(|(_, names)| names.iter().copied());
+    let cut = |name| {
+        let value = text(&all, name);
+        (name, &value[..value.floor_char_boundary(ORIGIN_BYTES_MAX)])
+    };
+    let stated = PERSON.into_iter().chain(of_origin).map(cut).filter(|(_, it)| !it.is_empty());
+    stated.chain([("service.name", text(&all, "service.name"))]).collect()
 }
 
 pub(super) fn map_of(attributes: &Value) -> Value {
@@ -155,6 +169,8 @@ impl Signal {
         };
         Self {
             is_log,
+            is_server: integer(&item["kind"]) == Some(2)
+                || text(item, "kind").to_uppercase().ends_with("SERVER"),
             trace: id_of(first(ids, &["traceId", "trace_id"])),
             id: id_of(first(ids, &["spanId", "span_id"])),
             parent: id_of(first(item, &["parentSpanId", "parent_span_id", "parent_id"])),

@@ -1,0 +1,193 @@
+//! What one action says of a tool call, and whether another tells of the same.
+
+use deedbook_proto::v1::{Details, Kind, Step};
+use serde_json::Value;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::{
+    engine::{action::Action, replay::REDACTION_MARKER, view::View},
+    error::QueryError,
+    model::{
+        action::{ActionRef, Status},
+        index::is_undated,
+        marks,
+        record::Record,
+        vantage::{Vantage, call_in, words_from_end},
+    },
+};
+
+/// Two actions that are this near in time ran together, but for the error of their clocks.
+const TOGETHER_MICROS: i64 = 2_000_000;
+/// Some hosts date a call by the end of its batch.
+const NEAR_MICROS: i64 = 30_000_000;
+/// Clocks that differ by more are taken to tell of two calls.
+const POSSIBLE_MICROS: i64 = 15 * 60_000_000;
+
+/// Why two actions are taken for one call, the best reason first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Evidence {
+    /// The host gave the proxy the call's id.
+    Id,
+    /// They ran at the same time, with the same input or in one trace.
+    Time,
+    /// They have the same input in one run, whose stream has no ids and no times.
+    Run,
+    /// They may be one call, and may be two.
+    Weak,
+}
+
+pub(super) struct Account {
+    pub reference: ActionRef,
+    /// Those from which the action was recorded, in their order. There is at least one.
+    pub vantages: Vec<Vantage>,
+    tool: String,
+    /// A digest of the arguments, if they were recorded whole.
+    input: Option<u64>,
+    /// Another producer may have hidden other parts of the input.
+    is_redacted: bool,
+    /// The times of its first and last record, if its source gives any.
+    span: Option<(i64, i64)>,
+    /// When it was stored, if one of its sources gives it no time.
+    stored_undated: Option<i64>,
+    status: Status,
+    /// A client can put several calls in an action that it names.
+    has_several_calls: bool,
+    host_action: Option<ActionRef>,
+    trace: Option<String>,
+    machine: Option<String>,
+}
+
+/// A digest of a call's arguments, however its producer has laid them out.
+fn input_of(step: &Step, details: &Details, vantage: Vantage) -> Option<u64> {
+    // The proxy sees all arguments, while other sources may leave them out.
+    let is_left_out =
+        step.arguments.is_empty() && step.script.is_empty() && vantage != Vantage::Proxy;
+    if is_left_out || !details.cuts.is_empty() {
+        return None;
+    }
+    let text = if step.arguments.is_empty() { "{}" } else { &step.arguments };
+    let mut arguments = serde_json::from_str(text).unwrap_or_else(|_| Value::from(text));
+    if let Some(fields) = arguments.as_object_mut() {
+        // Only an importer moves a tool's script out of its arguments.
+        let is_script = |value: &Value| !step.script.is_empty() && *value == step.script[..];
+        fields.retain(|name, value| name != marks::HOSTS_OWN_ARGUMENT && !is_script(value));
+    }
+    arguments.sort_all_objects();
+    Some(xxh3_64(format!("{arguments}{}", step.script).as_bytes()))
+}
+
+impl Account {
+    /// `None` if the action's call cannot be read.
+    pub fn of(view: &View, action: &Action) -> Result<Option<Self>, QueryError> {
+        let mut vantages = Vec::new();
+        let mut stored_undated = None;
+        let mut fullest = None;
+        for record in &action.records {
+            let Some(vantage) = Vantage::of(&record.header) else { continue };
+            let (details, _) = view.shown_details(record)?;
+            let is_dated = !is_undated(&record.header, Some(&details));
+            if !is_dated {
+                stored_undated = Some(record.ledger_time);
+            }
+            let is_first = fullest.is_none() || marks::is_as_run(&record.header);
+            if call_in(&details).is_some() && (is_first || vantages.iter().all(|it| vantage < *it))
+            {
+                fullest = Some((vantage, is_dated, details));
+            }
+            vantages.push(vantage);
+        }
+        vantages.sort();
+        vantages.dedup();
+        let Some((vantage, is_dated, details)) = fullest else { return Ok(None) };
+        let Some(step) = call_in(&details) else { return Ok(None) };
+
+        let is_timed = |it: &&Record| it.header.time != 0 && it.header.kind() != Kind::Context;
+        let times = || action.records.iter().filter(is_timed).map(Record::time);
+        let label = |name: &str| details.labels.get(name).map(String::as_str);
+        let trace = label("trace").or_else(|| label("traceparent")?.split('-').nth(1));
+        let ActionRef { agent, run, .. } = &action.reference;
+        Ok(Some(Self {
+            reference: action.reference.clone(),
+            vantages,
+            tool: step.tool.clone(),
+            input: input_of(step, &details, vantage),
+            is_redacted: step.arguments.contains(REDACTION_MARKER),
+            span: times().min().zip(times().max()).filter(|_| is_dated),
+            stored_undated,
+            status: action.summary.tally.status(),
+            has_several_calls: action.of_kind(Kind::Command).count() > 1,
+            host_action: label(marks::HOST_ACTION_LABEL).and_then(ActionRef::parse),
+            trace: trace.map(String::from),
+            machine: view.origin(agent, run)?.origin.machine,
+        }))
+    }
+
+    pub fn vantage(&self) -> Vantage {
+        self.vantages[0]
+    }
+
+    /// The time between the end of one action and the start of the other, or 0 if they overlap.
+    pub fn distance(&self, other: &Self) -> Option<i64> {
+        let ((start, end), (other_start, other_end)) = self.span.zip(other.span)?;
+        Some(start.max(other_start).saturating_sub(end.min(other_end)).max(0))
+    }
+
+    /// Why this action may tell of the same call as `earlier`, which has an earlier vantage.
+    pub fn evidence(&self, earlier: &Self) -> Option<Evidence> {
+        let evidence = self.evidence_of_call(earlier)?;
+        let mut words = words_from_end(&self.tool).zip(words_from_end(&earlier.tool));
+        if !words.all(|(own, other)| own == other) {
+            return None;
+        }
+        let do_outcomes_agree = match (earlier.status, self.status) {
+            (Status::Unknown, _) | (_, Status::Unknown) => true,
+            // To its host, the proxy's refusal is an error like any other.
+            (Status::Failed, Status::Denied) => true,
+            (other, own) => other == own,
+        };
+        Some(if do_outcomes_agree && !self.has_several_calls { evidence } else { Evidence::Weak })
+    }
+
+    fn evidence_of_call(&self, earlier: &Self) -> Option<Evidence> {
+        let mut is_in_named_run = false;
+        if let Some(named) = &self.host_action {
+            if named.agent != earlier.reference.agent {
+                return None;
+            }
+            // The proxy may know only a subagent's parent, or a session from before `/clear`.
+            is_in_named_run = earlier.reference.run.starts_with(&named.run);
+            let is_id_unique = is_in_named_run || named.action.len() >= 16;
+            if named.action == earlier.reference.action && is_id_unique {
+                return Some(Evidence::Id);
+            }
+        }
+        // A call that its host refused never went on its way.
+        if earlier.status == Status::Denied && self.status != Status::Denied {
+            return None;
+        }
+        let is_within = |most| self.distance(earlier).is_some_and(|distance| distance <= most);
+        let is_in_one_trace = self.trace.is_some() && self.trace == earlier.trace;
+        let machines = self.machine.as_ref().zip(earlier.machine.as_ref());
+        let is_elsewhere = machines.is_some_and(|(own, other)| own != other)
+            && self.vantage() != Vantage::McpServer
+            && !is_in_one_trace;
+        match self.input.zip(earlier.input) {
+            Some((own, other)) if own == other => {}
+            Some(_) if !self.is_redacted && !earlier.is_redacted => return None,
+            _ if is_elsewhere || !is_within(TOGETHER_MICROS) => return None,
+            _ if is_in_one_trace => return Some(Evidence::Time),
+            _ => return Some(Evidence::Weak),
+        }
+        let start = self.span.map(|(start, _)| start);
+        if is_within(NEAR_MICROS) {
+            // A container has a host name of its own.
+            Some(if is_elsewhere { Evidence::Weak } else { Evidence::Time })
+        } else if is_in_named_run && earlier.stored_undated.is_some() {
+            Some(Evidence::Run)
+        } else {
+            let may_be_then = earlier.span.is_none() && earlier.stored_undated >= start;
+            let is_possible = may_be_then || is_within(POSSIBLE_MICROS);
+            (is_possible && !is_elsewhere).then_some(Evidence::Weak)
+        }
+    }
+}

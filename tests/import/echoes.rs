@@ -1,0 +1,183 @@
+//! A call that a proxy, an MCP client or a server records under ids of its own is listed once.
+
+use std::fs::File;
+
+use itertools::Itertools;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use super::{
+    agents::{gemini_header, gemini_response},
+    import,
+    sources::{export, lines, span},
+    statuses,
+};
+use crate::support::home::Home;
+
+const MAY_BE_ECHO: &str = "may be the same call";
+
+/// Passes a call of `close` through a proxy for each ticket, and returns the time of the first.
+fn proxy(home: &Home, flags: &str, tickets: &[u32]) -> Timestamp {
+    let request = |(id, ticket): (usize, &u32)| {
+        let arguments = json!({"ticket": ticket, "path": "/srv/tickets"});
+        json!({"id": id, "method": "tools/call", "params": {"name": "close", "arguments": arguments}})
+    };
+    home.write("requests", lines(tickets.iter().enumerate().map(request)));
+    let answer = |id| json!({"id": id, "result": {"content": []}});
+    home.write("answers", lines((0..tickets.len()).map(answer)));
+    let server = "sh -c 'cat > heard; cat answers'";
+    let mut proxy = home.command(&format!("mcp-proxy --agent helper {flags} -- {server}"));
+    proxy.stdin(File::open(home.path("requests")).unwrap());
+    assert!(proxy.output().unwrap().status.success());
+    home.rows("actions --agent helper")[0]["time"].as_str().unwrap().parse().unwrap()
+}
+
+/// A session of Gemini CLI, which tells a server no call's id. Each call is a ticket and a status.
+fn session(time: Timestamp, calls: &[(u32, &str)]) -> String {
+    let call = |(number, (ticket, status)): (usize, &(u32, &str))| {
+        let arguments =
+            json!({"path": "/srv/tickets", "wait_for_previous": true, "ticket": ticket});
+        json!({"id": format!("c{number}"), "name": "mcp_tracker_close", "args": arguments,
+            "status": status, "timestamp": time})
+    };
+    let mut response = gemini_response("r", "done", calls.iter().enumerate().map(call).collect());
+    response["timestamp"] = json!(time);
+    let mut session = gemini_header();
+    session["messages"] = json!([response]);
+    format!("{session:#}")
+}
+
+fn agents(rows: &[Value]) -> Vec<&str> {
+    rows.iter().map(|row| row["agent"].as_str().unwrap()).sorted().collect()
+}
+
+#[test]
+fn every_list_has_a_call_once_that_the_proxy_and_a_later_import_have() {
+    let home = Home::empty();
+    home.write(
+        ".config/deedbook/tools.toml",
+        "[close]\nupdate = 'path'\n[mcp_tracker_close]\nupdate = 'path'\n",
+    );
+    let time = proxy(&home, "", &[7, 7]);
+    import(&home, session(time, &[(7, "success"); 2]));
+    for question in ["actions", "actions --class mcp --since 1h", "who /srv/tickets"] {
+        let rows = home.rows(question);
+        assert_eq!(agents(&rows), ["gemini-cli"; 2], "{question}");
+        assert_ne!(rows[0]["echoes"], rows[1]["echoes"], "{question}");
+    }
+    assert_eq!(agents(&home.rows("runs")), ["gemini-cli"]);
+    assert_eq!(home.rows("agents")[0]["actions"], 2);
+    assert_eq!(home.rows("touched")[0]["refs"].as_array().unwrap().len(), 2);
+    let mut steps = home.rows("timeline");
+    steps.retain(|row| row["kind"] == "action");
+    assert_eq!(agents(&steps), ["gemini-cli"; 2]);
+
+    // A filter or a scope that leaves the host out must not hide the call.
+    let echoes = home.rows("actions --agent helper");
+    assert_eq!(home.rows("runs --agent helper")[0]["actions"], 2);
+    let original = echoes[0]["echo_of"].as_str().unwrap();
+    home.ok(&format!("why {original}")).says(echoes[0]["ref"].as_str().unwrap());
+    let token = home.token("reader --agent helper");
+    let page = home.serve("").json("/v1/actions", &token);
+    assert_eq!(agents(page["rows"].as_array().unwrap()), ["helper"; 2]);
+    assert!(!page.to_string().contains("gemini"));
+}
+
+#[test]
+fn only_the_same_call_is_an_echo_and_doubt_is_told() {
+    let cases = [
+        // The host's calls, how much later it dates them, the actions, and whether there is doubt.
+        (&[(7, "success")][..], 0, 2, false),
+        (&[(7, "success"); 3], 0, 3, false),
+        (&[(8, "success")], 0, 3, false),
+        (&[(7, "success")], 3600, 3, false),
+        (&[(7, "success")], 300, 3, true),
+        (&[(7, "error")], 0, 3, true),
+    ];
+    for (calls, delay, count, is_in_doubt) in cases {
+        let home = Home::empty();
+        let time = proxy(&home, "", &[7, 7]);
+        import(&home, session(time + SignedDuration::from_secs(delay), calls));
+        let answer = home.ok("actions --json");
+        let rows = answer.rows();
+        assert_eq!(rows.len(), count, "{calls:?} {delay}");
+        let marked = rows.iter().filter(|row| row["may_echo"].is_string()).count();
+        assert_eq!(marked, usize::from(is_in_doubt), "{calls:?} {delay}");
+        assert_eq!(answer.err.contains(MAY_BE_ECHO), is_in_doubt, "{calls:?} {delay}");
+        assert_eq!(home.ok("runs").err.contains(MAY_BE_ECHO), is_in_doubt, "{calls:?} {delay}");
+    }
+}
+
+#[test]
+fn the_same_call_on_another_machine_is_not_taken_for_an_echo() {
+    let home = Home::empty();
+    let time = proxy(&home, "", &[7]);
+    home.write("session.json", session(time, &[(7, "success")]));
+    home.ok("import session.json --machine another-laptop");
+    assert_eq!(
+        agents(&home.ok("actions --json").says(MAY_BE_ECHO).rows()),
+        ["gemini-cli", "helper"]
+    );
+}
+
+#[test]
+fn a_call_that_the_proxy_refused_for_its_own_agent_is_one_denied_action() {
+    let home = Home::with_keys(&[]);
+    home.write("p.toml", "[[rule]]\nstart_level = 'autonomous'\n");
+    home.ok("policy set p.toml");
+    home.ok("freeze --agent helper --reason stop");
+    let time = proxy(&home, "--enforce --run r", &[7]);
+    import(&home, session(time, &[(7, "error")]));
+    assert_eq!(statuses(&home), ["denied"]);
+    assert_eq!(home.rows("runs")[0]["denied"], 1);
+}
+
+#[test]
+fn the_spans_of_an_agent_its_mcp_client_and_the_server_are_one_call_in_any_exports() {
+    let of_agent = |call: u8| {
+        let attributes = json!({"gen_ai.operation.name": "execute_tool", "gen_ai.agent.name": "planner",
+            "gen_ai.tool.name": "tracker_close"});
+        span(1, 10 * call, attributes)
+    };
+    let of_mcp = |call: u8, hop: u8, kind: &str| {
+        let attributes = json!({"mcp.method.name": "tools/call", "gen_ai.tool.name": "close"});
+        let mut span = span(1, 10 * call + hop, attributes);
+        span["parentSpanId"] = format!("{:016x}", 10 * call + hop - 1).into();
+        span["kind"] = kind.into();
+        span
+    };
+    let exports = [
+        [1, 2].map(of_agent),
+        [1, 2].map(|call| of_mcp(call, 1, "SPAN_KIND_CLIENT")),
+        [1, 2].map(|call| of_mcp(call, 2, "SPAN_KIND_SERVER")),
+    ];
+    for order in exports.iter().permutations(exports.len()) {
+        let home = Home::empty();
+        for spans in order {
+            import(&home, export(spans).to_string());
+            assert_eq!(statuses(&home), ["succeeded"; 2]);
+        }
+        assert_eq!(agents(&home.rows("actions")), ["planner"; 2]);
+    }
+}
+
+#[test]
+fn calls_are_paired_one_to_one_across_blocks() {
+    const CALLS: u64 = 700;
+    let spans = |offset: u64, attributes: Value| {
+        let timed = |number: u64| {
+            let mut span = span(1, 2, attributes.clone());
+            span["spanId"] = format!("{:016x}", 2 * number + offset).into();
+            span["startTimeUnixNano"] = format!("{}000000000", 1_767_323_000 + number).into();
+            span["endTimeUnixNano"] = span["startTimeUnixNano"].clone();
+            span
+        };
+        export(&Vec::from_iter((1..=CALLS).map(timed))).to_string()
+    };
+    let home = Home::empty();
+    import(&home, spans(0, json!({"gen_ai.operation.name": "execute_tool", "tool.name": "poll"})));
+    import(&home, spans(1, json!({"mcp.method.name": "tools/call", "tool.name": "poll"})));
+    let rows = home.rows("actions");
+    assert_eq!(rows.len() as u64, CALLS);
+    assert!(rows.iter().map(|row| row["echoes"][0].as_str().unwrap()).all_unique());
+}
