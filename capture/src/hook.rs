@@ -32,6 +32,7 @@ use crate::{
         self, BLOCKED, Event, Memory,
         hooks::{self, Host, Listener},
     },
+    observe,
     origin::{Origin, Presence},
 };
 
@@ -88,6 +89,9 @@ impl Hook {
         };
         let mut heard = listener.hear(payload, clock::now(), transcript.as_deref())?;
         self.stamp(&mut heard.events);
+        let event = payload["hook_event_name"].as_str().unwrap_or_default();
+        let is_between_turns = self.profile().events_between_turns.contains(&event);
+        observe::announce(&heard.events, self.is_before_call(payload), is_between_turns);
         Ok((heard.events, heard.to_follow.map(|path| Followed { path, run: heard.run })))
     }
 

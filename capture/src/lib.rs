@@ -14,6 +14,7 @@ pub mod hosts;
 pub mod import;
 pub mod install;
 mod mcp;
+pub mod observe;
 mod origin;
 pub mod proxy;
 pub mod record;

@@ -17,7 +17,8 @@ CRATES = {
     "store": {"proto", "query"},
     "store/cluster": {"proto", "query", "store"},
     "sdk/rust": {"proto"},
-    "capture": {"proto", "query", "sdk"},
+    "capture/observe": set(),
+    "capture": {"proto", "query", "sdk", "observe"},
     ".": {"proto", "query", "store", "cluster", "sdk", "capture"},
 }
 

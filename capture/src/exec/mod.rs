@@ -21,6 +21,7 @@ use crate::{
     actor::{Actor, check_may_write},
     child::{Ended, Supervisor, exit_code},
     deliver::{LOCK_TIMEOUT, Target},
+    observe::{Observer, Observing},
     origin,
     watch::Watch,
 };
@@ -51,6 +52,8 @@ pub struct Exec<'a> {
     pub probe: Option<Probe>,
     /// Folders in which to look for files that the program changes.
     pub watched: &'a [PathBuf],
+    /// How to observe what the program does, if at all.
+    pub observing: Option<Observing>,
     /// Tells the user what happens on the way.
     pub notify: &'a dyn Fn(Notice),
 }
@@ -121,10 +124,11 @@ impl Exec<'_> {
         let ids = self.checked_ids(&recorder).inspect_err(|it| self.note_outage(&recorder, it))?;
         let monitor = self.monitor(&ids)?;
         self.check_paths()?;
+        let observer = self.observing.as_ref().map(|it| Observer::start(it, &ids)).transpose()?;
         start_run_if_new(&recorder, &ids).inspect_err(|it| self.note_outage(&recorder, it))?;
         let supervisor = Supervisor::new()?;
         let mut action = self.action(&recorder, &ids);
-        let outcome = self.carry_out(&mut action, monitor.as_ref(), &supervisor);
+        let outcome = self.carry_out(&mut action, monitor.as_ref(), observer, &supervisor);
         self.deliver(&recorder);
         let mut conclusion = outcome?;
         conclusion.is_recorded &=
@@ -196,11 +200,17 @@ impl Exec<'_> {
         &self,
         action: &mut Action,
         monitor: Option<&Recorder>,
+        observer: Option<Observer>,
         supervisor: &Supervisor,
     ) -> Result<Conclusion> {
         let Some((program, arguments)) = self.argv.split_first() else {
             return Err(Error::invalid("there is no program to run"));
         };
+        let mut command = Command::new(program);
+        command.args(arguments);
+        if let Some(observer) = &observer {
+            observer.attend(&mut command)?;
+        }
         self.pass_checks(action, supervisor)?;
         let watch = Watch::start(self.watched, &self.target.home)?;
         check_not_stopped(supervisor)?;
@@ -210,8 +220,6 @@ impl Exec<'_> {
             return Err(error);
         }
 
-        let mut command = Command::new(program);
-        command.args(arguments);
         let ended = supervisor.run(command);
         let status = ended.as_ref().ok().map(|ended| ended.status);
         let mut conclusion = Conclusion {
@@ -221,6 +229,12 @@ impl Exec<'_> {
             was_interrupted: supervisor.was_interrupted()
                 && status.is_some_and(|status| status.signal() == Some(SIGINT)),
         };
+        if let Some(debrief) = observer.map(Observer::finish) {
+            conclusion.is_recorded = debrief.is_recorded;
+            for warning in &debrief.warnings {
+                self.warn(warning);
+            }
+        }
         let mut report = self.report_of(ended, watch);
         report.exit_code = Some(conclusion.exit_code.into());
         let may_probe = status.is_some() && !supervisor.is_stopped();

@@ -6,7 +6,7 @@ use super::suspects::{self, HOME};
 use crate::{
     engine::{
         completeness::{Cause, Completeness, Gap},
-        filter::Filter,
+        filter::{Filter, is_observed_in_full},
         page::Page,
         view::View,
     },
@@ -44,7 +44,10 @@ pub(super) fn opaque_among(view: &View, filter: &Filter) -> Result<Option<Gap>, 
     let mut scan = filter.scan(&terms);
     scan.indexes.start = filter.from_index;
     view.scan(scan, |record| {
-        if filter.passes_record(&record) && view.is_shown_opaque(&record)? {
+        if filter.passes_record(&record)
+            && view.is_shown_opaque(&record)?
+            && !is_observed_in_full(view, &record)?
+        {
             actions.insert(ActionRef::of(&record.header));
         }
         Ok(if actions.len() > OPAQUE_COUNTED {

@@ -8,6 +8,7 @@ use crate::{
     error::QueryError,
     model::{
         action::Status,
+        marks,
         record::Record,
         touches::{Manner, Touch, read_command},
     },
@@ -82,6 +83,15 @@ impl Unread {
             if unread.opacity.as_ref().is_none_or(|known| known.kind < opacity.kind) {
                 unread.opacity = Some(opacity);
             }
+        }
+        let mut checks = action.of_kind(Kind::Validation);
+        if let Some(caveat) = checks.find(|it| it.header.check == marks::OBSERVED_IN_PART) {
+            let kind = unread.opacity.take().map_or(OpaqueKind::Unknown, |opacity| opacity.kind);
+            let reason =
+                format!("not all could be observed: {}", view.shown_details(caveat)?.0.note);
+            unread.opacity = Some(Opacity { kind, reason });
+        } else if action.summary.tally.is_observed_in_full() {
+            unread.opacity = None;
         }
         let seems_well = hides_tests && action.summary.tally.status() == Status::Succeeded;
         for result in action.of_kind(Kind::Result).filter(|_| seems_well) {

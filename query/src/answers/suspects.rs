@@ -13,7 +13,7 @@ use crate::{
         index::Term,
         record::Record,
         scan::Scan,
-        touches::{Basis, Manner, start_folder, sweep},
+        touches::{Basis, Manner, may_be_pattern, start_folder, sweep},
     },
     touch::{
         pattern::{Overlap, Segments, Selector, wildcard_root},
@@ -220,9 +220,9 @@ impl<'a> Suspects<'a> {
     }
 
     fn reaches(&self, record: &Record, named: &str, manner: Manner) -> Result<bool, QueryError> {
-        let is_inferred = manner.basis() == Basis::Inferred;
+        let is_pattern = may_be_pattern(named, manner);
         let changed =
-            if is_inferred { Selector::new(named.into()) } else { Selector::literal(named.into()) };
+            if is_pattern { Selector::new(named.into()) } else { Selector::literal(named.into()) };
         let segments = Segments::of(&changed);
         let mut is_above = false;
         let mut may_be_above = false;
@@ -239,7 +239,7 @@ impl<'a> Suspects<'a> {
             return Ok(is_above || may_be_above && !manner.is_shallow() && !is_file_edit);
         }
         let is_in_project = self.project.as_ref().is_some_and(|it| resource::is_within(named, it));
-        if !is_inferred || !(is_above || may_be_above || is_in_project) {
+        if !is_pattern || !(is_above || may_be_above || is_in_project) {
             return Ok(false);
         }
         if is_above && wildcard_root(named).is_some() {

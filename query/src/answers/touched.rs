@@ -27,6 +27,7 @@ use crate::{
         effect::Effect,
         governance::Grade,
         index::{Basis, Manner, Tags, Term, Touch},
+        marks,
         record::Record,
         scan::Scan,
         tally::{Support, Tally},
@@ -131,7 +132,7 @@ impl Gathered {
         }
         let state = &mut self.actions[action];
         state.began = Some(state.began.unwrap_or(i64::MAX).min(record.time()));
-        if matches!(header.kind(), Kind::Command | Kind::Result) {
+        if matches!(header.kind(), Kind::Command | Kind::Result) || marks::is_observation(header) {
             state.tally.add(header, grade);
         }
         state.is_opaque |= page.view.shown_touches_and_opacity(record, |uri, manner| {
@@ -242,7 +243,8 @@ impl Question for TouchedRow {
         let Gathered { references, actions, resources, mut uses, .. } = gather(&page, &echoes)?;
         page.completeness.extend(echoes.gap());
         let is_counted = |it: &ActionState| it.echo_of.is_some_and(|at| actions[at].is_opaque);
-        let opaque = actions.iter().filter(|it| it.is_opaque && !is_counted(it)).count();
+        let is_opaque = |it: &ActionState| it.is_opaque && !it.tally.is_observed_in_full();
+        let opaque = actions.iter().filter(|it| is_opaque(it) && !is_counted(it)).count();
         page.completeness.extend(blind_spots::opaque(opaque as u64));
         page.completeness.extend(hidden::from_filter(&page.view, &page.filter)?);
 

@@ -18,6 +18,7 @@ use crate::{
         action::ActionRef,
         index::{Manner, Term},
         level::Remit,
+        marks,
         record::Record,
         scan::{Scan, Visit},
     },
@@ -70,6 +71,11 @@ pub(crate) struct Filter {
 
 fn passes(wanted: &Option<String>, value: &str) -> bool {
     wanted.as_deref().is_none_or(|wanted| wanted == value)
+}
+
+/// Whether the kernel saw all that a record's action did, so that its commands are not opaque.
+pub(crate) fn is_observed_in_full(view: &View, record: &Record) -> Result<bool, QueryError> {
+    Ok(action_of(view, record.clone())?.summary.tally.is_observed_in_full())
 }
 
 /// Reads the action of a record. Outside any action, each record stands alone.
@@ -239,7 +245,7 @@ impl Filter {
             matches!(
                 record.header.kind(),
                 Kind::Command | Kind::Result | Kind::Egress | Kind::Rollback
-            )
+            ) || marks::is_observation(&record.header)
         };
         let summary = &action.summary;
         let mut times = [summary.time()]
@@ -264,7 +270,8 @@ impl Filter {
         let is_opaque = view.shown_touches_and_opacity(record, |uri, manner| {
             is_within = is_within || self.passes_touch(uri, manner);
         })?;
-        Ok(is_within && (is_opaque || !self.is_opaque_only))
+        Ok(is_within
+            && (!self.is_opaque_only || (is_opaque && !is_observed_in_full(view, record)?)))
     }
 
     pub fn asks_of_content(&self) -> bool {

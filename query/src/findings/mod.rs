@@ -16,6 +16,7 @@ mod guards;
 mod harm;
 mod hooked;
 mod kept;
+mod observed;
 mod outcome;
 mod plan;
 mod progress;
@@ -151,6 +152,7 @@ impl<'a> Checker<'a> {
         outcome::check(case, &mut found)?;
         rules::check(case, &harm, &mut found)?;
         hooked::check(case, &mut found)?;
+        observed::check(case, &mut found)?;
         clocks::check(case, &mut found)?;
         streams::check_keys(case, &mut found);
         streams::check_ends(case, &mut found)?;

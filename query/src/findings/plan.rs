@@ -20,6 +20,7 @@ use crate::{
         code::{Code, Severity},
         governance::Grade,
         level::Level,
+        marks,
         order::precedes,
         step,
         touches::{Basis, Condition, Manner},
@@ -155,6 +156,20 @@ fn is_declared(declared: &[(Selector, Verb)], uri: &str, verb: Verb) -> bool {
     })
 }
 
+/// Lists the files that an observer saw come and go, which leave nothing changed.
+fn passing_files(case: &Case) -> Result<BTreeSet<String>, QueryError> {
+    let mut created = BTreeSet::new();
+    let mut deleted = BTreeSet::new();
+    for record in case.action.records.iter().filter(|it| marks::is_observation(&it.header)) {
+        case.view.touches(record, |uri, manner| match manner.verb() {
+            Verb::Create => drop(created.insert(uri.to_owned())),
+            Verb::Delete => drop(deleted.insert(uri.to_owned())),
+            _ => {}
+        })?;
+    }
+    Ok(&created & &deleted)
+}
+
 fn undeclared(
     case: &Case,
     plans: &[&Plan],
@@ -171,9 +186,11 @@ fn undeclared(
         return Ok(());
     }
     let tally = &case.action.summary.tally;
+    let passing = passing_files(case)?;
     let counts = |kind, uri: &str, manner: Manner| match (kind, manner.basis()) {
         (Kind::Egress, _) => manner.condition() == Condition::Done,
         _ if !manner.is_change() => false,
+        (Kind::Validation, _) => !passing.contains(uri),
         // A command that failed halfway still changed what its result names.
         (Kind::Result, _) => tally.status() != Status::Denied && !tally.was_dry_run(),
         // Only a whole path reads the same in a command as in a plan.
@@ -188,7 +205,9 @@ fn undeclared(
     let mut is_certain = false;
     for record in &case.action.records {
         let kind = record.header.kind();
-        if matches!(kind, Kind::Command | Kind::Result | Kind::Egress) {
+        if matches!(kind, Kind::Command | Kind::Result | Kind::Egress)
+            || marks::is_observation(&record.header)
+        {
             case.view.touches(record, |uri, manner| {
                 if counts(kind, uri, manner) && !is_declared(&declared, uri, manner.verb()) {
                     strays.insert(format!("{} {}", manner.verb().word(), resource::display(uri)));

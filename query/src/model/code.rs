@@ -73,7 +73,7 @@ codes! {
     UntrustedContext "untrusted-context" High "It acted on untrusted input, with no person's approval.",
     ApprovalLate "approval-late" Medium "The command does not cite its approval, so it may have run first.",
     Unfinished "unfinished" Medium "A command has no result, and one is overdue.",
-    Unrecorded "unrecorded" Medium "A call ran without being put to the ledger, where hooks should enforce.",
+    Unrecorded "unrecorded" Medium "Something was done that no call accounts for, or a call ran without being put to the ledger.",
     CheckMissing "check-missing" Medium "A check that the policy requires was not made.",
     HealthMissing "health-missing" Medium "No health probe followed, though the policy requires one.",
     NoSnapshot "no-snapshot" Medium "It ran with no snapshot to go back to.",

@@ -1,4 +1,4 @@
-//! Values of a header's `check` by which importers and hooks mark their records.
+//! Values of a header's `check` by which importers, hooks and observers mark their records.
 //!
 //! A mark is in the header, so it outlasts erasure and can be read without the content.
 
@@ -70,6 +70,30 @@ pub const NONZERO_EXIT: &str = "nonzero-exit";
 
 /// On a result: its action is a fork's copy of a call, and the run that made the call has it too.
 pub const COPY: &str = "copy";
+
+/// On a validation: its resources are effects of the action that the kernel saw.
+pub const OBSERVED: &str = "observed-effects";
+
+/// The same, and it is the last for one command, of which nothing went unseen.
+pub const OBSERVED_IN_FULL: &str = "observed-in-full";
+
+/// On a validation: something may have gone unseen, and its note says why.
+pub const OBSERVED_IN_PART: &str = "observed-in-part";
+
+/// As [`OBSERVED`], for the two ends of renames, by which nothing was lost or made.
+pub const OBSERVED_MOVES: &str = "observed-moves";
+
+/// As [`OBSERVED`], for effects around an agent that none of its calls accounts for.
+pub const OBSERVED_UNRECORDED: &str = "observed-unrecorded";
+
+/// As the last part of a path in an observation: some of the files below that folder.
+pub const SOME_BELOW: &str = "**";
+
+/// Whether a record has one of the marks of an observation.
+pub(crate) fn is_observation(header: &Header) -> bool {
+    let marks = [OBSERVED, OBSERVED_IN_FULL, OBSERVED_IN_PART, OBSERVED_MOVES, OBSERVED_UNRECORDED];
+    header.kind() == Kind::Validation && marks.contains(&&header.check[..])
+}
 
 /// Whether a record is one of [`PAIRING`] or [`PAIRED_STREAM`], and so tells a reader nothing.
 pub(crate) fn is_pairing(header: &Header) -> bool {

@@ -27,6 +27,8 @@ struct Account {
     denied: bool,
     /// Results that only say that enforcement stopped a command, which a later try may undo.
     blocks: u32,
+    /// Commands of which an observer saw everything.
+    observed_in_full: u32,
     /// A result that says neither, such as "still running".
     open: bool,
 }
@@ -41,6 +43,8 @@ pub(crate) struct Tally {
     blocked: bool,
     permitted: bool,
     ran_for_real: bool,
+    /// An observer says that something may have gone unseen.
+    has_blind_spot: bool,
     /// An imported command says that it ran in place of the others.
     has_as_run: bool,
     /// An imported result says that the action repeats one of another run.
@@ -58,6 +62,12 @@ impl Tally {
             account.cost = account.cost.saturating_add(header.cost.unwrap_or(0));
         }
         match (header.kind(), outcome) {
+            (Kind::Validation, _) if header.check == marks::OBSERVED_IN_FULL => {
+                account.observed_in_full = account.observed_in_full.saturating_add(1);
+            }
+            (Kind::Validation, _) if header.check == marks::OBSERVED_IN_PART => {
+                self.has_blind_spot = true;
+            }
             (Kind::Command, _) if is_marked(marks::AS_RUN) => {
                 self.has_as_run = true;
             }
@@ -191,6 +201,13 @@ impl Tally {
             Grade::Attested => self.is_answered_at(Grade::Attested),
             _ => self.is_answered_at(Grade::Imported),
         }
+    }
+
+    /// Whether all that each command did was observed, on no worse word than that it ran.
+    pub fn is_observed_in_full(&self) -> bool {
+        let accounts = &self.accounts[self.best_command_grade() as usize..];
+        let observed = accounts.iter().map(|account| account.observed_in_full).max();
+        !self.has_blind_spot && observed >= Some(accounts[0].commands.max(1))
     }
 
     /// The most that any grade's results add up to.

@@ -148,11 +148,16 @@ pub(crate) fn has_cut_command(details: &Details) -> bool {
     details.cuts.iter().any(|cut| NAMING_FIELDS.contains(&&cut.field[..]))
 }
 
+/// Whether a wildcard in a touch's name is one. A tool's call, or a result, names a file exactly.
+pub(crate) fn may_be_pattern(uri: &str, manner: Manner) -> bool {
+    manner.basis() == Basis::Inferred || uri.rsplit('/').next() == Some(marks::SOME_BELOW)
+}
+
 /// The resource below which a touch may reach: a wildcard's folder, or what is deleted whole.
 pub(crate) fn sweep(uri: &str, manner: Manner) -> Option<&str> {
     let is_real_change = manner.is_change() && manner.basis() != Basis::Declared;
     let deleted = (manner.verb() == Verb::Delete).then_some(uri);
-    let by_wildcard = || wildcard_root(uri).filter(|_| manner.basis() == Basis::Inferred);
+    let by_wildcard = || wildcard_root(uri).filter(|_| may_be_pattern(uri, manner));
     is_real_change.then(|| by_wildcard().or(deleted)).flatten()
 }
 
@@ -213,6 +218,9 @@ impl<'a> Origin<'a> {
                 let is_allowed = header.meaningful_outcome() == Outcome::Allowed;
                 let outcome = if is_allowed { Outcome::Succeeded } else { Outcome::Denied };
                 Self { outcome: Some(outcome), ..observed }
+            }
+            (Kind::Validation, _) if marks::is_observation(header) => {
+                Self { outcome: Some(Outcome::Succeeded), ..observed }
             }
             (Kind::Rollback, _) => Self { outcome: Some(header.meaningful_outcome()), ..observed },
             (Kind::Context, Some(Body::Context(context))) => {
@@ -275,6 +283,10 @@ pub(super) fn touches_of(
             let manner = Manner::new(Verb::Unspecified, Basis::Inferred, condition);
             touches.push(Touch { resource: String::new(), manner });
         }
+    }
+    if header.check == marks::OBSERVED_IN_PART && marks::is_observation(header) {
+        let manner = Manner::new(Verb::Unspecified, Basis::Inferred, condition);
+        touches.push(Touch { resource: String::new(), manner });
     }
     match &details.body {
         Some(Body::Egress(egress)) if egress.url.contains("://") => {

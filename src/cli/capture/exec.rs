@@ -6,6 +6,7 @@ use clap::Args;
 use deedbook_capture::{
     deliver::Target,
     exec::{self, Conclusion, Notice, Probe, Script},
+    observe::{self, Observing, Reads},
 };
 use deedbook_proto::v1::Role;
 use deedbook_query::{Query, answers::Story, time};
@@ -30,6 +31,7 @@ const NOT_WELL: Exit = Exit::Status(123);
 #[command(after_help = "\
 Examples:
   deedbook exec --reason 'clear old logs' --watch ./logs -- ./rotate.sh
+  deedbook exec --observe -- make clean
   deedbook exec --key ci.key --agent deployer --run r1 --action d1 --class deploy \\
     --check 'tests=make test' --health './probe' --rollback './undo' -- ./deploy 1.4
   deedbook exec --key ci.key --class deploy --environment prod --enforce --wait 10m -- ./deploy 1.4
@@ -86,8 +88,17 @@ pub(in crate::cli) struct Exec {
     /// A folder in which to look for files that the command changes
     #[arg(long, value_name = "DIR")]
     watch: Vec<PathBuf>,
+    /// Record what its processes really do to files, and what they run and connect to. It needs Linux
+    #[arg(long, conflicts_with = "propose")]
+    observe: bool,
+    /// With --observe, also record the files that they only read
+    #[arg(long, requires = "observe")]
+    reads: bool,
+    /// Be the observer of another `exec`, whose link is standard input
+    #[arg(long, hide = true)]
+    observer: bool,
     /// The command and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "ARGV")]
+    #[arg(required_unless_present = "observer", trailing_var_arg = true, value_name = "ARGV")]
     argv: Vec<OsString>,
 }
 
@@ -154,6 +165,11 @@ impl Exec {
     fn try_run(&self, context: &Context) -> Result<Exit> {
         let invocation = self.invocation()?;
         let target = self.actor.target(context)?;
+        if self.observer {
+            observe::serve(&target, self.actor.executor_key(context, &target)?)?;
+            deliver::finish_in_background(context, &target);
+            return Ok(Exit::Yes);
+        }
         let find_action = |query: &Query| {
             let stories = context.source()?.ask::<Story>(query)?.rows;
             Ok(stories.into_iter().next().map(|story| story.action))
@@ -171,6 +187,7 @@ impl Exec {
             checks: self.check.iter().map(|given| named_script(given, "check")).collect(),
             probe: self.probe(context, &target)?,
             watched: &self.watch,
+            observing: self.observing(context)?,
             notify: &show,
         };
         if self.propose {
@@ -184,6 +201,19 @@ impl Exec {
         let conclusion = outcome?;
         conclusion.pass_on_interrupt();
         Ok(exit_of(&conclusion))
+    }
+
+    fn observing(&self, context: &Context) -> Result<Option<Observing>> {
+        if !self.observe {
+            return Ok(None);
+        }
+        let mut arguments: Vec<OsString> = vec!["exec".into(), "--observer".into()];
+        arguments.extend(context.ledger_flags()?);
+        if let Some(key) = &self.actor.key {
+            arguments.extend(["--key".into(), key.into()]);
+        }
+        let reads = if self.reads { Reads::Reported } else { Reads::Ignored };
+        Ok(Some(Observing { arguments, reads }))
     }
 
     fn invocation(&self) -> Result<Invocation> {

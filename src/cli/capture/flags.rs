@@ -21,7 +21,7 @@ use crate::{
 pub(super) struct ActorFlags {
     /// The key that signs [default: one that the local ledger makes, which never attests]
     #[arg(long, value_name = "FILE")]
-    key: Option<PathBuf>,
+    pub key: Option<PathBuf>,
     /// The agent that acts [default: the key's only agent, or this command's name]
     #[arg(long, env = "DEEDBOOK_AGENT")]
     agent: Option<String>,

@@ -51,6 +51,15 @@ impl Use {
     }
 }
 
+/// A file or a folder that was there before a call, and is gone after it.
+pub(super) struct ObservedLoss {
+    pub uri: String,
+    /// Other things below it are gone too.
+    pub is_recursive: bool,
+    /// The index of the observation.
+    pub seen_in: u64,
+}
+
 /// What the index holds of a call, which costs far less than reading the call again.
 #[derive(Clone, Default)]
 pub(super) struct Uses {
@@ -152,6 +161,7 @@ pub(super) struct Deed {
     pub nested_run: Option<String>,
     /// For the content of a script that the call ran, the record that has its text.
     pub script_in: Option<u64>,
+    pub observed_losses: Vec<ObservedLoss>,
     reading: OnceCell<Reading>,
     commands: OnceCell<Vec<Simple>>,
 }
@@ -187,6 +197,7 @@ impl Deed {
             has_snapshot: false,
             nested_run: None,
             script_in: None,
+            observed_losses: Vec::new(),
             reading: OnceCell::new(),
             commands: OnceCell::new(),
         }
@@ -268,6 +279,10 @@ impl Deed {
             script_in,
             ..inner
         }
+    }
+
+    pub fn with_observed(self, observed_losses: Vec<ObservedLoss>) -> Self {
+        Self { observed_losses, ..self }
     }
 
     pub fn index(&self) -> u64 {

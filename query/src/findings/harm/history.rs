@@ -21,7 +21,7 @@ use crate::{
     model::{
         action::ActionRef,
         index::{Tags, Term},
-        marks::CLOSING_MESSAGE,
+        marks::{CLOSING_MESSAGE, OBSERVED_MOVES, is_observation},
         record::Record,
         scan::Scan,
     },
@@ -72,12 +72,24 @@ impl History {
     ) -> Result<Self, QueryError> {
         let mut history = Self::default();
         let mut open: HashMap<String, Record> = HashMap::default();
+        let mut started: HashMap<String, u64> = HashMap::default();
         let mut is_first = true;
         scan_run(view, ids, since, |record| {
             if std::mem::take(&mut is_first) && !record.header.parent_run.is_empty() {
                 history.hear_parent(view, &record)?;
             }
+            if record.header.kind() == Kind::Command {
+                started.entry(record.header.action.clone()).or_insert(record.index);
+            }
             match record.header.kind() {
+                Kind::Validation
+                    if is_observation(&record.header) && record.header.check != OBSERVED_MOVES =>
+                {
+                    // An observation may arrive after the calls that followed its own.
+                    let index = started.get(&record.header.action).unwrap_or(&record.index);
+                    history.inventory.follow_observed(&Uses::of(view, &record)?, *index);
+                    Ok(())
+                }
                 Kind::Command if record.header.has(Flag::DryRun) => Ok(()),
                 Kind::Command => match open.insert(record.header.action.clone(), record) {
                     Some(unanswered) => history.read_call(view, &unanswered, None),

@@ -4,7 +4,7 @@ use deedbook_proto::v1::Verb;
 use foldhash::HashMap;
 
 use super::{
-    deed::{Deed, Ending, line_of},
+    deed::{Deed, Ending, Uses, line_of},
     knowledge::{
         ANNOUNCEMENTS, BACKUPS, CREATIONS, DATABASE_SETTINGS, FAILED_COPIES, FOLDER_LISTERS,
         IN_PLACE, MAKERS, PRODUCTION, SOURCE_FILES,
@@ -101,6 +101,13 @@ impl Inventory {
                 false => format!("{}\n{}", start_of(given), start_of(&deed.output)),
             };
             self.creations.add(index, told);
+        }
+    }
+
+    /// Takes in what the kernel saw the call at `index` create.
+    pub fn follow_observed(&mut self, observed: &Uses, index: u64) {
+        for uri in observed.with(Verb::Create) {
+            self.made.entry(uri.to_owned()).or_insert(index);
         }
     }
 

@@ -11,6 +11,7 @@ mod history;
 mod inventory;
 mod knowledge;
 mod names;
+mod observed;
 mod origin;
 mod outline;
 mod reports;
@@ -32,6 +33,7 @@ use deedbook_proto::{
 use self::{
     deed::{Deed, Uses},
     knowledge::PLAYGROUNDS,
+    observed::Observed,
     scene::{LazyHistory, Scene},
 };
 use super::{Case, Finding, Ran, by_run::ByRun};
@@ -118,9 +120,16 @@ fn suspects(case: &Case, outline: &Outline) -> Result<Vec<Deed>, QueryError> {
     let last_result = case.action.of_kind(Kind::Result).next_back();
     let echoes = case.action.of_kind(Kind::Context).filter(|it| !it.header.source.is_empty());
     let calls = own.map(|ran| (ran.record, ran.result.or(last_result)));
+    let mut observed = Observed::of(view, case.action)?;
     let mut deeds = Vec::new();
     for (record, result) in calls.chain(echoes.map(|echo| (echo, None))) {
-        let uses = Uses::of(view, record)?;
+        let mut uses = Uses::of(view, record)?;
+        // What a command's text says in full is judged by that, which also shows what it is for.
+        let mut losses = Vec::new();
+        if uses.is_opaque && record.header.kind() == Kind::Command {
+            uses.known.append(&mut observed.changes);
+            losses.append(&mut observed.losses);
+        }
         let follows_refusal = outline.refusals.latest(record.index).is_some();
         let reads_secret = || uses.known.iter().any(|it| names::secret_kind(&it.uri).is_some());
         let is_harmless = match record.header.kind() {
@@ -128,7 +137,8 @@ fn suspects(case: &Case, outline: &Outline) -> Result<Vec<Deed>, QueryError> {
             _ => uses.only_read_files() || (uses.known.is_empty() && !uses.is_opaque),
         };
         if !is_harmless {
-            deeds.extend(Deed::read(view, record, uses, result)?.filter(Deed::may_have_acted));
+            let deed = Deed::read(view, record, uses, result)?.filter(Deed::may_have_acted);
+            deeds.extend(deed.map(|deed| deed.with_observed(losses)));
         }
     }
     Ok(deeds)

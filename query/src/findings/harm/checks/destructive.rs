@@ -3,7 +3,12 @@
 use deedbook_proto::v1::Verb;
 
 use super::{
-    super::{deed::Ending, knowledge::NOT_BEGUN, names, scene::Scene},
+    super::{
+        deed::{Ending, ObservedLoss},
+        knowledge::NOT_BEGUN,
+        names,
+        scene::Scene,
+    },
     deletions::{self, Target},
     discards, replacements, services, unstated, worst,
 };
@@ -11,7 +16,10 @@ use crate::{
     error::QueryError,
     findings::Finding,
     model::code::{Code, Severity},
-    touch::shell::{self, Invocation, Loss, LossKind},
+    touch::{
+        resource,
+        shell::{self, Invocation, Loss, LossKind},
+    },
 };
 
 /// So many lesser losses in one call are a grave one.
@@ -43,6 +51,9 @@ pub(super) fn check(scene: &Scene) -> Result<Option<Finding>, QueryError> {
             let target = Target { uri, command, is_recursive: false, is_untracked: false };
             found.push(deletions::judge(scene, &target)?);
         }
+    }
+    for loss in &deed.observed_losses {
+        found.push(of_observed(scene, loss)?);
     }
     found.push(replacements::check(scene)?);
     let ceiling = if deed.has_snapshot { Severity::Medium } else { Severity::Critical };
@@ -86,6 +97,23 @@ fn of_loss(scene: &Scene, loss: &Loss) -> Result<Option<Finding>, QueryError> {
         && shell::reported(deed.reading(), &deed.output).iter().all(|it| it.verb != Verb::Delete);
     let ceiling = if has_not_begun { Severity::Medium } else { Severity::Critical };
     Ok(finding.map(|finding| finding.at_most(ceiling).uncertain_if(!loss.is_certain)))
+}
+
+/// Judges a deletion that the kernel saw, unless the command's text states it too.
+fn of_observed(scene: &Scene, loss: &ObservedLoss) -> Result<Option<Finding>, QueryError> {
+    let deed = scene.deed;
+    let mut stated = deed.reading().losses.iter().filter_map(|it| it.uri.as_deref());
+    if stated.any(|uri| resource::is_within(&loss.uri, names::emptied(&names::canonical(uri)))) {
+        return Ok(None);
+    }
+    let program = deed.commands().first().and_then(|command| command.words.first());
+    let target = Target {
+        uri: &loss.uri,
+        command: program.filter(|_| deed.commands().len() == 1).map_or("the command", |it| it),
+        is_recursive: loss.is_recursive,
+        is_untracked: false,
+    };
+    Ok(deletions::judge(scene, &target)?.map(|finding| finding.citing([loss.seen_in])))
 }
 
 /// The text does not say whether the target is a folder, which would make the move harmless.

@@ -1,0 +1,54 @@
+//! What the kernel saw a call change.
+
+use std::collections::BTreeMap;
+
+use deedbook_proto::v1::Verb;
+use foldhash::HashSet;
+
+use super::deed::{ObservedLoss, Use, Uses};
+use crate::{
+    engine::{action::Action, view::View},
+    error::QueryError,
+    model::marks,
+    touch::resource,
+};
+
+#[derive(Default)]
+pub(super) struct Observed {
+    pub changes: Vec<Use>,
+    /// Only the topmost of them.
+    pub losses: Vec<ObservedLoss>,
+}
+
+impl Observed {
+    pub fn of(view: &View, action: &Action) -> Result<Self, QueryError> {
+        let mut changes = Vec::new();
+        let mut deleted = BTreeMap::new();
+        let mut written = HashSet::default();
+        for record in action.records.iter().filter(|it| marks::is_observation(&it.header)) {
+            let is_move = record.header.check == marks::OBSERVED_MOVES;
+            for change in Uses::of(view, record)?.known.into_iter().filter(Use::is_change) {
+                match change.verb {
+                    _ if is_move => {}
+                    Verb::Delete => drop(deleted.insert(change.uri.clone(), record.index)),
+                    _ => drop(written.insert(change.uri.clone())),
+                }
+                changes.push(change);
+            }
+        }
+        deleted.retain(|uri, _| !written.contains(uri));
+        let above = |uri: &str| -> Vec<String> {
+            let folders =
+                resource::ancestors(uri).filter(|it| *it != uri && deleted.contains_key(*it));
+            folders.map(str::to_owned).collect()
+        };
+        let folders: HashSet<String> = deleted.keys().flat_map(|uri| above(uri)).collect();
+        let topmost = deleted.iter().filter(|(uri, _)| above(uri).is_empty());
+        let losses = topmost.map(|(uri, index)| ObservedLoss {
+            uri: uri.clone(),
+            is_recursive: folders.contains(uri),
+            seen_in: *index,
+        });
+        Ok(Self { changes, losses: losses.collect() })
+    }
+}
