@@ -23,7 +23,7 @@ use deedbook_proto::{
 use deedbook_query::{governance::Key, marks};
 use deedbook_sdk::{
     Recorder, Refusal, Wait,
-    drafts::{Binding, draft, proposal_of},
+    drafts::{Binding, draft, proposal_of, step_of},
     excerpt::short,
     keys::Identity,
     redact::Redactor,
@@ -271,8 +271,13 @@ impl Shared {
 
     /// Returns a call's command with its hidden values and the files that it names, as they are now.
     fn bound(&self, call: &ToolCall) -> Result<(Draft, Binding)> {
-        let binding = Binding::of_hidden_values(&call.step)?.with_files(&call.step, Path::new("."));
+        let mut binding =
+            Binding::of_hidden_values(&call.step)?.with_files(&call.step, Path::new("."));
         let mut command = call.command.clone();
+        // The user's settings may say that an argument is a command.
+        if let Some(step) = step_of(&mut command).filter(|step| !step.script.is_empty()) {
+            binding = binding.with_files(step, &Path::new(".").join(&step.cwd));
+        }
         self.recorder.bind(&mut command, &binding)?;
         Ok((command, binding))
     }

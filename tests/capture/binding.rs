@@ -135,6 +135,9 @@ fn a_file_is_bound_however_the_command_names_it() {
         ("sh -c 'if true; then cd sub; fi; true ee.yaml'", "sub/ee.yaml"),
         ("sh -c 'if false; then cd sub; fi; true gg.yaml'", "gg.yaml"),
         ("sh -c '{ cd sub; true hh.yaml; }'", "sub/hh.yaml"),
+        ("sh -c 'case a in b) cd far;; a) cd sub;; esac; true ii.yaml'", "sub/ii.yaml"),
+        ("sh -c 'false && cd sub; true jj.yaml'", "jj.yaml"),
+        ("true --mount type=bind,source=mounted,target=/src", "mounted/kk.yaml"),
         ("sh -c 'M=e2; if false; then M=e1; fi; true $M.sql'", "e2.sql"),
     ]
     .into_iter()
@@ -293,11 +296,35 @@ fn the_working_folder_is_bound_but_for_its_logs_and_a_ledger_in_it() {
 }
 
 #[test]
+fn what_git_ignores_may_differ_from_the_plan_and_must_not_change_after_the_approval() {
+    let home = home();
+    home.write("repo/.gitignore", "cache/\n*.xml");
+    home.write("repo/cache/of-the-proposer", "1");
+    let mut git = std::process::Command::new("git");
+    assert!(git.arg("init").arg(home.path("repo")).env_clear().output().unwrap().status.success());
+    let command = "true build repo";
+    for action in ["unenforced", "changed"] {
+        propose_and_approve(&home, action, command);
+    }
+    home.ok(&format!("exec --key agent {WHOSE} --action checked --propose -- {command}"));
+    home.write("repo/cache/of-the-proposer", "2");
+    std::thread::sleep(std::time::Duration::from_millis(20));
+    approve(&home, "checked");
+
+    let flags = format!("--key executor {WHOSE} --check 'date +%N > repo/report.xml'");
+    home.ok(&format!("exec {flags} --action checked --enforce -- {command}"));
+    home.ok(&format!("exec {flags} --action unenforced -- {command}"));
+    enforced(&home, "changed", command).exits(125).says("`repo (ignored by git)` is not as it was");
+    approve(&home, "changed");
+    enforced(&home, "changed", command).exits(0);
+    assert_blameless(&home);
+}
+
+#[test]
 fn a_dot_that_is_no_folder_and_a_folder_of_the_whole_machine_bind_nothing() {
     let home = home();
     home.write("vars", "true");
-    let command =
-        "sh -c 'R=$PWD; . ./vars; if true; then . ./vars; fi; cut -d . -f1 vars; true / /tmp'";
+    let command = "sh -c 'R=$PWD; . ./vars; if true; then . ./vars; fi; cut -d . -f1 vars; echo $PWD \"in $PWD\"; true / /tmp'";
     propose_and_approve(&home, "d", command);
     home.write("unrelated", "1");
     enforced(&home, "d", command).exits(0);

@@ -56,6 +56,7 @@ def codes_of_refusal(action):
         ("sh -c 'ls; R=$PWD; cd k8s; true $R/pin ${NONE:-b} | xargs true'", 2),
         ("true . k8s --chart=k8s/z /tmp ~", 4),
         ("sh -c 'R=$PWD; jq . pin; if true; then cd k8s; fi; true a z'", 3),
+        ("sh -c 'case a in a) cd k8s;; esac; true || cd z; true a b k=pin,l=x; echo $PWD'", 3),
         ("bash -lc 'cd k8s && psql <b >z/a; rm z/a; TOKEN=hunter22x ./\"z\"/\\a'", 3),
     ],
 )
@@ -111,6 +112,23 @@ def test_a_file_is_stated_as_its_plan_has_it_whoever_knows_of_a_secret(ledger, r
         pass
     action.latest_proposal()
     assert "sha256:" not in str(ledger.why("d")) and ledger.rows("findings") == []
+
+
+def test_both_producers_leave_what_git_ignores_out_of_a_plan(ledger, run):
+    subprocess.run(["git", "init", "-q", "repo"], check=True)
+    Path("repo/.gitignore").write_text("*.xml")
+    Path("repo/old.xml").write_text("1")
+    words = f"exec --key executor.key {WHOSE} --action d --propose -- true repo".split()
+    subprocess.run([ledger.program, *words], env=ledger.environment, check=True)
+    action = run.action("deploy", "d", argv=["true", "repo"]).enforced()
+    action.propose()
+    decide(ledger, "approve", action)
+    theirs, ours = (plan["steps"][0]["digests"] for plan in ledger.why("d")["proposals"])
+    assert ours == theirs and list(ours) == ["repo"]
+    action.authorize(["tests"])
+    Path("repo/report.xml").write_text("1")
+    with action:
+        pass
 
 
 def test_a_denied_block_does_not_run_even_unenforced(ledger, run):

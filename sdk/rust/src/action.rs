@@ -11,7 +11,7 @@ use deedbook_proto::{
 };
 
 use crate::{
-    binding::Binding,
+    binding::{Binding, as_planned},
     excerpt::Excerpt,
     invocation::Invocation,
     recorder::{Recorder, draft, reference, step_of, unstarted},
@@ -32,6 +32,9 @@ pub struct Action {
     is_enforced: bool,
     /// The plan that this action proposed because it had none: its hash, and its step.
     implied_plan: Option<(Bytes, Step)>,
+    /// The files as they were when the ledger let the checks run. What git ignores is taken from
+    /// here, as checks leave reports and caches there, and would void every approval.
+    before_checks: Option<Binding>,
 }
 
 /// A plan that is in the ledger.
@@ -69,6 +72,7 @@ impl Action {
             rationale: None,
             is_enforced: true,
             implied_plan: None,
+            before_checks: None,
         }
     }
 
@@ -112,11 +116,16 @@ impl Action {
                 ..Intent::default()
             };
             let mut first = Some(prepared);
-            wait.retry(|| {
+            let allowed = wait.retry(|| {
                 // A file may change during the wait.
-                let described = first.take().map_or_else(|| self.describe(), Ok)?;
-                self.recorder.ask(described.command, &described.binding, intent.clone()).map(drop)
-            })
+                let Described { command, binding } =
+                    first.take().map_or_else(|| self.describe(), Ok)?;
+                self.recorder.ask(command, &binding, intent.clone()).map(|_| binding)
+            })?;
+            if !checks.is_empty() {
+                self.before_checks = Some(allowed);
+            }
+            Ok(())
         });
         self.noting_outage(outcome)
     }
@@ -149,6 +158,7 @@ impl Action {
             }
             self.recorder.check_denials(&command).map(|()| command)
         });
+        self.before_checks = None;
         self.recorder.send_command(self.noting_outage(allowed)?)?;
         Ok(Running(self))
     }
@@ -192,7 +202,7 @@ impl Action {
         } else {
             self.describe_with(Binding::default())?
         };
-        let step = step_of(&mut described.command).cloned().unwrap_or_default();
+        let step = as_planned(step_of(&mut described.command).cloned().unwrap_or_default());
         // Any other new proposal would take the place of one that may have been approved.
         if (needs_plan && cited.proposal.is_empty()) || self.has_outgrown_plan(&cited, &step) {
             let stored = self.recorder.send(self.proposal_of(described.command.clone()))?;
@@ -214,7 +224,11 @@ impl Action {
     fn describe(&self) -> Result<Described> {
         let step = self.invocation.step()?;
         let binding = Binding::of_hidden_values(&step)?;
-        self.describe_with(binding.with_files(&step, &self.invocation.folder()?))
+        let binding = binding.with_files(&step, &self.invocation.folder()?);
+        self.describe_with(match &self.before_checks {
+            Some(earlier) => binding.with_ignored_files_of(earlier),
+            None => binding,
+        })
     }
 
     fn describe_with(&self, mut binding: Binding) -> Result<Described> {
@@ -232,7 +246,7 @@ impl Action {
     }
 
     fn proposal_of(&self, mut command: Draft) -> Draft {
-        let mut step = step_of(&mut command).cloned().unwrap_or_default();
+        let mut step = as_planned(step_of(&mut command).cloned().unwrap_or_default());
         if !self.invocation.binds_cwd {
             step.cwd.clear();
         }

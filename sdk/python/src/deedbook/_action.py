@@ -19,7 +19,7 @@ from _deedbook_schema import record_pb2 as pb
 from _deedbook_schema import sink_pb2
 from typing_extensions import Self, Unpack
 
-from ._binding import Binding, Question
+from ._binding import Binding, Question, as_planned
 from ._errors import DeedbookError, Invalid, NotAllowed, Refused, SpoolError, Unavailable
 from ._producer import Producer
 from ._sink import log
@@ -59,7 +59,7 @@ class _Bound:
     """A step with the digests of its files and hidden values, as they were at one moment."""
 
     step: pb.Step
-    inputs: Sequence[sink_pb2.Input] = ()
+    binding: Binding
 
 
 class Action(Subject):
@@ -92,6 +92,9 @@ class Action(Subject):
         # The step of that proposal, if the action made it unasked.
         self._implied_step: pb.Step | None = None
         # The ledger's tags, so that an outage does not make a command differ from its plan.
+        # The files as they were when the ledger let the checks run. What git ignores is taken
+        # from here, as checks leave reports and caches there, and would void every approval.
+        self._before_checks: Binding | None = None
         self._tags: dict[Question, str] = {}
         # How long to wait for an approval. None if the policy is not enforced.
         self._approval_timeout: timedelta | None = None
@@ -136,7 +139,8 @@ class Action(Subject):
         )
         plan = pb.ProposalDetails(
             steps=[
-                self._bind(step, with_files=place == 0).step for place, step in enumerate(steps)
+                as_planned(self._bind(step, with_files=place == 0).step)
+                for place, step in enumerate(steps)
             ],
             rationale=text((self._command.rationale or "") if rationale is None else rationale),
             alternatives=[text(each) for each in alternatives],
@@ -251,7 +255,9 @@ class Action(Subject):
         self.enforced(self._approval_timeout or timedelta())
         question = sink_pb2.Intent(purpose=sink_pb2.PURPOSE_PREVIEW, checks=list(checks))
         with self._noting_outage():
-            self._await_permission(question, self._prepare()[0], wait)
+            bound, _ = self._await_permission(question, self._prepare()[0], wait)
+        if question.checks:
+            self._before_checks = bound.binding
 
     def __enter__(self) -> Self:
         command = self._command
@@ -265,6 +271,7 @@ class Action(Subject):
                 else:
                     question = sink_pb2.Intent(purpose=sink_pb2.PURPOSE_RUN)
                     bound, cited = self._await_permission(question, bound, self._approval_timeout)
+            self._before_checks = None
             header, details = self._command_record(bound.step)
             header.proposal = cited.proposal or self._proposal
             header.approvals.extend(cited.approvals)
@@ -365,11 +372,13 @@ class Action(Subject):
         cited = self._citations_if_reachable()
         has_plan = bool(cited.proposal or self._proposal)
         if not has_plan and self._approval_timeout is None:
-            return _Bound(self._with_program_digest(wire_step(step))), cited
+            return _Bound(self._with_program_digest(wire_step(step)), Binding()), cited
         bound = self._bind(step)
         # A check may have changed a file since the implied plan, on which nobody has decided.
         is_undecided = cited.proposal == self._proposal and not cited.approvals
-        if not has_plan or (is_undecided and self._implied_step not in (None, bound.step)):
+        if not has_plan or (
+            is_undecided and self._implied_step not in (None, as_planned(bound.step))
+        ):
             self._imply_plan(bound.step)
             return bound, sink_pb2.Citations()
         return bound, cited
@@ -389,6 +398,8 @@ class Action(Subject):
             binding.add_files(
                 bound, os.path.abspath(step.cwd or self._command.cwd), self._producer.redactor
             )
+        if with_files and self._before_checks:
+            binding.take_ignored_files_of(self._before_checks)
         questions = list(binding.questions.values())
         try:
             tags = self._producer.tags(self._action_id(), questions, insist=self._require_receipt)
@@ -402,11 +413,11 @@ class Action(Subject):
             digest = self._tags.get(question) or binding.plain.get(name)
             if digest and name not in bound.digests:
                 bound.digests[name] = digest
-        return _Bound(bound, binding.inputs)
+        return _Bound(bound, binding)
 
     def _ask(self, question: sink_pb2.Intent, bound: _Bound) -> sink_pb2.Authorization:
         header, details = self._command_record(bound.step)
-        intent = sink_pb2.Intent(header=header, details=details, inputs=bound.inputs)
+        intent = sink_pb2.Intent(header=header, details=details, inputs=bound.binding.inputs)
         intent.MergeFrom(question)
         return self._producer.authorize(intent, insist=self._require_receipt)
 
@@ -479,6 +490,7 @@ class Action(Subject):
         return self._command.rationale is not None and not self._proposal
 
     def _imply_plan(self, step: pb.Step | None) -> None:
+        step = as_planned(step) if step else None
         header = pb.Header(kind=pb.KIND_PROPOSAL, context=self._known_context())
         details = self._details(self._command.resources)
         details.proposal.rationale = text(self._command.rationale or "")

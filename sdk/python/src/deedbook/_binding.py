@@ -21,6 +21,9 @@ from ._redact import Redactor
 from .format1 import keyed
 
 _MARKER_START = "[REDACTED:"
+# Ends the name for what git ignores in a folder. That differs between checkouts, so no plan binds
+# it. A command states it, and it must not have changed since the approval.
+_IGNORED_ENDING = " (ignored by git)"
 
 
 class Question(NamedTuple):
@@ -57,15 +60,16 @@ class Binding:
 
     def add_files(self, step: pb.Step, folder: str, redactor: Redactor) -> None:
         """Adds the files and folders that the step names. Relative names start from `folder`."""
-        inspector = _inputs.Inspector(folder, redactor)
-        for named in _names.in_step(step):
+        shared = _inputs.Inspector(folder, redactor, takes_ignored=False)
+        ignored = _inputs.Inspector(folder, redactor, takes_ignored=True)
+        for named in dict.fromkeys(_names.in_step(step)):
             if all(known.name != named.name for known in self.inputs):
                 # Most words are not paths at all.
                 with contextlib.suppress(OSError, ValueError):
-                    if found := inspector.inspect(named):
-                        self._add_file(named.name, found.digest, is_secret=found.is_secret)
-                        changed = max(found.changed // 1000, 1)
-                        self.inputs.append(sink_pb2.Input(name=named.name, changed=changed))
+                    if found := shared.inspect(named):
+                        self._add_found(named.name, found)
+                        if found := ignored.inspect(named):
+                            self._add_found(named.name + _IGNORED_ENDING, found)
         self.add_program(step, redactor)
 
     def add_program(self, step: pb.Step, redactor: Redactor) -> None:
@@ -79,6 +83,17 @@ class Binding:
                     is_secret = _inputs.may_be_secret(path, redactor)
                     self._add_file(program, file_digest(path), is_secret=is_secret)
 
+    def take_ignored_files_of(self, earlier: "Binding") -> None:
+        """Takes the files that git ignores as they were in an earlier binding of the same step."""
+        self.questions = {name: it for name, it in self.questions.items() if not _is_ignored(name)}
+        self.questions |= {name: it for name, it in earlier.questions.items() if _is_ignored(name)}
+        self.inputs = [it for it in self.inputs if not _is_ignored(it.name)]
+        self.inputs += [it for it in earlier.inputs if _is_ignored(it.name)]
+
+    def _add_found(self, name: str, found: _inputs.Found) -> None:
+        self._add_file(name, found.digest, is_secret=found.is_secret)
+        self.inputs.append(sink_pb2.Input(name=name, changed=max(found.changed // 1000, 1)))
+
     def _add_file(self, name: str, digest: str | None, *, is_secret: bool) -> None:
         if digest is None:
             return
@@ -89,6 +104,19 @@ class Binding:
     def _hide(self, name: str, texts: Sequence[str]) -> None:
         self.questions[name] = _question(name, texts, may_be_shown=False)
         self.inputs.append(sink_pb2.Input(name=name))
+
+
+def as_planned(step: pb.Step) -> pb.Step:
+    """A command's step, as a plan states it."""
+    planned = pb.Step()
+    planned.CopyFrom(step)
+    for name in filter(_is_ignored, step.digests):
+        del planned.digests[name]
+    return planned
+
+
+def _is_ignored(name: str) -> bool:
+    return name.endswith(_IGNORED_ENDING)
 
 
 def _question(name: str, texts: Sequence[str], *, may_be_shown: bool) -> Question:

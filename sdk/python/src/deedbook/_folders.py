@@ -5,6 +5,7 @@ import fnmatch
 import hashlib
 import os
 import stat
+import subprocess
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -30,6 +31,9 @@ class Selection(NamedTuple):
     is_own_files: bool = False
     #: Leaves out the hidden entries, in which programs keep their state.
     is_home: bool = False
+    #: What git ignores in the folder, and whether that is taken, or the rest.
+    ignored: frozenset[Path] = frozenset()
+    takes_ignored: bool = False
 
     def may_lead_on(self, path: str, depth: int) -> bool:
         name = os.path.basename(path)
@@ -39,24 +43,53 @@ class Selection(NamedTuple):
             return is_visible and fnmatch.fnmatchcase(name, part)
         if not self.is_own_files:
             return True
+        if not self.takes_ignored and Path(path) in self.ignored:
+            return False
         is_log = name.endswith(".log") and os.path.isfile(path)
         is_state = self.is_home and name.startswith(".")
         return not (depth == 1 and (is_log or is_state)) and not _is_part_of_ledger(path)
 
-    def has(self, inner: str) -> bool:
+    def has(self, folder: str, inner: str) -> bool:
+        if self.takes_ignored:
+            path = Path(folder, inner)
+            return not self.ignored.isdisjoint([path, *path.parents])
         parts = PurePosixPath(inner).parts
         if self.below is None:
             return len(parts) >= len(self.pattern)
         return bool(fnmatch.filter(parts[len(self.pattern) :], self.below))
 
 
-def own_files(folder: str) -> Selection | None:
-    """Returns None for a folder that is nobody's own, such as `/tmp`."""
+def own_files(folder: str, *, takes_ignored: bool) -> Selection | None:
+    """Returns None for a folder that is nobody's own, such as `/tmp`, or has no such part."""
     real = os.path.realpath(folder)
     if real in _SHARED_FOLDERS:
         return None
-    home = os.environ.get("HOME")
-    return Selection(is_own_files=True, is_home=home is not None and os.path.realpath(home) == real)
+    ignored = _ignored_in(folder) if work_tree(Path(real)) else frozenset()
+    if takes_ignored and not ignored:
+        return None
+    is_home = "HOME" in os.environ and os.path.realpath(os.environ["HOME"]) == real
+    return Selection(
+        is_own_files=True, is_home=is_home, ignored=ignored, takes_ignored=takes_ignored
+    )
+
+
+def work_tree(folder: Path) -> Path | None:
+    return next((it for it in [folder, *folder.parents] if os.path.exists(it / ".git")), None)
+
+
+def _ignored_in(folder: str) -> frozenset[Path]:
+    """Asks git what it ignores. If git cannot say, or ignores the folder whole, that is nothing."""
+    # The repository's settings could otherwise name a program for git to run.
+    git = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z", "--others", "--ignored"]
+    git += ["--exclude-standard", "--directory"]
+    try:
+        done = subprocess.run(
+            git, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, check=False
+        )
+    except OSError:
+        return frozenset()
+    names = (Path(os.fsdecode(name)) for name in done.stdout.split(b"\0"))
+    return frozenset(folder / name for name in names if name.name not in ("", ".."))
 
 
 def all_within(top: Path) -> list[Path]:
@@ -77,7 +110,7 @@ def digest(folder: str, selection: Selection) -> tuple[str | None, int]:
     files: list[str] = []
     size = changed = 0
     for inner, entry in _walk(folder, "", frozenset(), selection):
-        if selection.has(inner):
+        if selection.has(folder, inner):
             changed = max(changed, entry.st_ctime_ns)
             if stat.S_ISREG(entry.st_mode) and len(files) <= _FILES_MAX:
                 size += entry.st_size

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from . import _folders
-from ._folders import Selection, file_digest
+from ._folders import Selection, file_digest, work_tree
 from ._names import Named
 from ._redact import Redactor
 from ._words import TOP, UNKNOWN
@@ -35,10 +35,11 @@ class Found(NamedTuple):
 
 
 class Inspector:
-    """Looks at names that start from one folder."""
+    """Looks at names that start from one folder: at what git ignores there, or at the rest."""
 
-    def __init__(self, folder: str, redactor: Redactor) -> None:
+    def __init__(self, folder: str, redactor: Redactor, *, takes_ignored: bool) -> None:
         self._folder = folder
+        self._takes_ignored = takes_ignored
         self._redactor = redactor
         # The folders in which a name with an unknown start is looked for.
         self._searched: list[Path] = []
@@ -52,26 +53,26 @@ class Inspector:
             name = name[2:] or "."
         start, is_from_top, rest = name.rpartition(TOP)
         if is_from_top:
-            top = _work_tree(Path(folder, start).resolve(strict=True))
-            return _inspect_at(str(top), rest.lstrip("/"), named, self._redactor) if top else None
+            top = work_tree(Path(folder, start).resolve(strict=True))
+            return self._inspect_at(str(top), rest.lstrip("/"), named) if top else None
         if name.startswith(f"{UNKNOWN}/"):
             return self._inspect_anywhere(name.partition("/")[2], named)
-        return _inspect_at(folder, name, named, self._redactor)
+        return self._inspect_at(folder, name, named)
 
     def _inspect_anywhere(self, rest: str, named: Named) -> Found | None:
         """Looks for `rest` in the work tree's folders, or else below this one, and above."""
         start = Path(self._folder).resolve(strict=True)
-        top = _work_tree(start) or start
+        top = work_tree(start) or start
         if not rest.strip("./*"):
             # That is all of an unknown folder.
-            return _inspect_at(str(top), ".", named, self._redactor)
+            return self._inspect_at(str(top), ".", named)
         # A folder above may hold the work tree, and much else.
         above = [folder for folder in top.parents if os.path.isfile(folder / rest)]
         self._searched = self._searched or _folders.all_within(top)
         hasher = hashlib.sha256()
         matches = []
         for folder in above + self._searched:
-            if found := _inspect_at(str(folder), rest, named, self._redactor):
+            if found := self._inspect_at(str(folder), rest, named):
                 matches.append(found)
                 place = ".." if folder in above else "/".join(folder.relative_to(top).parts)
                 hasher.update(os.fsencode(place) + b"\0" + (found.digest or "").encode())
@@ -80,27 +81,28 @@ class Inspector:
         digest = f"sha256:{hasher.hexdigest()}" if all(found.digest for found in matches) else None
         return Found(digest, True, max(found.changed for found in matches))
 
-
-def _work_tree(folder: Path) -> Path | None:
-    return next((it for it in [folder, *folder.parents] if os.path.exists(it / ".git")), None)
-
-
-def _inspect_at(folder: str, name: str, named: Named, redactor: Redactor) -> Found | None:
-    path = os.path.join(folder, name)
-    if not os.path.exists(path):
-        return _inspect_matches(folder, name) if named.is_pattern else None
-    found = Found(None, False, 0)
-    if os.path.isdir(path):
-        selection = Selection() if named.is_input else _folders.own_files(path)
-        if selection is None or not named.may_be_folder:
+    def _inspect_at(self, folder: str, name: str, named: Named) -> Found | None:
+        path = os.path.join(folder, name)
+        if self._takes_ignored and (named.is_input or not os.path.isdir(path)):
             return None
-        found = _inspect_folder(path, selection)
-    elif os.path.isfile(path) and os.path.getsize(path) <= _FILE_BYTES_MAX:
-        with contextlib.suppress(OSError):
-            is_secret = named.is_value or may_be_secret(path, redactor, named.label)
-            found = Found(file_digest(path), is_secret, 0)
-    # Read after the content, so that a change in between shows.
-    return found._replace(changed=max(found.changed, *_change_times(folder, name)))
+        if not os.path.exists(path):
+            return _inspect_matches(folder, name) if named.is_pattern else None
+        found = Found(None, False, 0)
+        if os.path.isdir(path):
+            selection = (
+                Selection()
+                if named.is_input
+                else _folders.own_files(path, takes_ignored=self._takes_ignored)
+            )
+            if selection is None or not named.may_be_folder:
+                return None
+            found = _inspect_folder(path, selection)
+        elif os.path.isfile(path) and os.path.getsize(path) <= _FILE_BYTES_MAX:
+            with contextlib.suppress(OSError):
+                is_secret = named.is_value or may_be_secret(path, self._redactor, named.label)
+                found = Found(file_digest(path), is_secret, 0)
+        # Read after the content, so that a change in between shows.
+        return found._replace(changed=max(found.changed, *_change_times(folder, name)))
 
 
 def _inspect_matches(folder: str, pattern: str) -> Found | None:

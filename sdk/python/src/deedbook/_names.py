@@ -14,10 +14,17 @@ from ._words import PATH_BYTES_MAX, START, TOP, UNKNOWN, Variables, Word, with_e
 _NESTING_MAX = 4
 # These read no folder, so to them a word such as `.` is text.
 _TEXT_TOOLS = {"awk", "cut", "jq", "sed", "sort", "tr", "yq"}
-# The command after one of these may not run, or may run several times.
-_BRANCH_KEYWORDS = {"then", "else", "do"}
+# The same goes for these, unless another command takes what they print.
+_PRINTERS = {"echo", "printf"}
 # A command may follow one of these.
-_KEYWORDS = {"if", "elif", "while", "until", "{", "!"} | _BRANCH_KEYWORDS
+_KEYWORDS = {"if", "then", "elif", "else", "while", "until", "do", "{", "!"}
+# Between one of these and its end, a command may not run.
+_BLOCK_STARTS = {"if", "case", "for", "while", "until"}
+_BLOCK_ENDS = {"fi", "esac", "done"}
+# A script is read once for each choice of which of its first so many doubtful `cd`s happen.
+_BRANCHES_MAX = 6
+# In a tool's arguments, these hold a command line.
+_COMMAND_FIELDS = {"cmd", "command", "command_line", "commandLine", "script"}
 # All that the value of one of these names is read.
 _INPUT_FLAGS = {"-f", "-k", "--file", "--filename", "--kustomize", "-chdir", "--chdir"}
 # The value of one of these is written, and not read.
@@ -73,7 +80,13 @@ class Named(NamedTuple):
 
 def in_step(step: pb.Step) -> list[Named]:
     """The possible paths in a step's command line, or else in its tool's arguments."""
-    finder = _Finder()
+    first = _read(step, 0)
+    others = range(1, 1 << min(first.branches_met, _BRANCHES_MAX))
+    return first.found + [named for skipped in others for named in _read(step, skipped).found]
+
+
+def _read(step: pb.Step, branches_skipped: int) -> "_Finder":
+    finder = _Finder(branches_skipped)
     argv = [Word(text) for text in step.argv]
     if _listings.has_taker([argv]):
         finder.add_listed(argv)
@@ -81,11 +94,11 @@ def in_step(step: pb.Step) -> list[Named]:
     finder.script(step.script, 0)
     if step.arguments and not (step.argv or step.script):
         finder.value("", json.loads(step.arguments))
-    return finder.found
+    return finder
 
 
 class _Finder:
-    def __init__(self) -> None:
+    def __init__(self, branches_skipped: int) -> None:
         self.found: list[Named] = []
         # Where a script's `cd` has led: empty, or ending in a slash.
         self._folder = ""
@@ -94,15 +107,29 @@ class _Finder:
         self._is_expanding = False
         # Whether the command that is being read prints into another's words.
         self._is_substituted = False
+        # Whether the script that is being read has a command such as `xargs`.
+        self._has_taker = False
+        # How many `cd`s have been met that may not happen, and a bit for each that is taken not to.
+        self.branches_met = 0
+        self._branches_skipped = branches_skipped
 
     def script(self, script: str, depth: int) -> None:
         outer = previous = self._folder
         subshells: list[tuple[str, str]] = []
         commands = list(_words.commands(script))
         has_taker = _listings.has_taker(commands)
+        self._has_taker |= has_taker
+        open_blocks = 0
+        follows_and_or = False
         for position, whole in enumerate(commands):
-            is_branch = bool(whole) and whole[0].text in _BRANCH_KEYWORDS
+            if not whole:
+                continue
             words = list(itertools.dropwhile(lambda word: word.text in _KEYWORDS, whole))
+            # The keywords, and the word that follows them.
+            for word in whole[: len(whole) - len(words) + 1]:
+                open_blocks += (word.text in _BLOCK_STARTS) - (word.text in _BLOCK_ENDS)
+            is_in_doubt = open_blocks > 0 or follows_and_or
+            follows_and_or = whole[0].text == _words.AND_OR
             if depth < _NESTING_MAX:
                 for inner in (inner for word in words for inner in word.substitutions):
                     was_substituted = self._is_substituted
@@ -118,14 +145,14 @@ class _Finder:
                 case [")"]:
                     if subshells:
                         self._folder, previous = subshells.pop()
+                case ["cd" | "pushd", *_] if is_in_doubt and self._skips_branch():
+                    pass
                 case ["cd", "-"] | ["popd"]:
                     self._folder, previous = previous, self._folder
                 case ["cd"]:
                     previous = self._enter("~")
                 case ["cd" | "pushd", folder] | ["cd", "--" | "-L" | "-P", folder]:
-                    # Whether a branch is taken shows only when the script runs.
-                    is_known = not is_branch or _is_whole(with_environment(folder))
-                    previous = self._enter(folder if is_known else UNKNOWN)
+                    previous = self._enter(folder)
                 case ["eval", *parts] if depth < _NESTING_MAX:
                     self.script(" ".join(parts), depth + 1)
                 case _:
@@ -162,13 +189,16 @@ class _Finder:
             is_setting = word.startswith(tuple("-0123456789")) or "=" in word
             if place is _Place.PROGRAM and not is_setting and flag not in _OUTPUT_FLAGS:
                 program = name
-                place = _place_after(program)
+                place = _place_after(program, self._is_substituted or self._has_taker)
             elif name in _SHELLS:
                 place = _Place.PROGRAM
         self._folder = outer
 
     def value(self, name: str, value: Any) -> None:
-        if isinstance(value, str):
+        if isinstance(value, str) and name in _COMMAND_FIELDS and " " in value:
+            self.script(value, 0)
+        elif isinstance(value, str):
+            self._is_expanding = False
             self._add(name, value, _Place.ARGUMENT)
         elif isinstance(value, list):
             for item in value:
@@ -181,6 +211,11 @@ class _Finder:
         for listed in _listings.of(command):
             self._is_expanding = listed.is_expanded
             self._list("-f", listed.text, _Place.ARGUMENT)
+
+    def _skips_branch(self) -> bool:
+        """Whether the next `cd` that may not happen is taken not to, in this reading."""
+        self.branches_met += 1
+        return bool(self._branches_skipped >> ((self.branches_met - 1) % _BRANCHES_MAX) & 1)
 
     def _enter(self, folder: str) -> str:
         """Changes the folder, and returns the one that it leaves."""
@@ -198,6 +233,12 @@ class _Finder:
         name, sign, value = word.rpartition("=")
         if sign:
             self._list(name, value, place.of_part())
+            # As in `type=bind,source=PATH,target=/src`.
+            for name, sign, value in (
+                it.rpartition("=") for it in word.split(",")[:_LIST_ITEMS_MAX]
+            ):
+                if sign:
+                    self._list(name, value, place.of_part())
         elif word.startswith("-") and not word.startswith("--"):
             self._list(word[:2], word[2:], place.of_part())
 
@@ -223,7 +264,8 @@ class _Finder:
             if value != word and " " in value:
                 pieces = [piece for piece in value.split(" ") if not _is_any_path(piece)]
                 for piece in pieces[:_LIST_ITEMS_MAX]:
-                    self._add(label, piece, place)
+                    # A space of the word's own makes it a sentence, and no list of names.
+                    self._add(label, piece, _Place.TEXT if " " in word else place)
 
     def _add(self, label: str, word: str, place: _Place) -> None:
         spelled = word[1:] if word.startswith("@") else word.removeprefix("file://")
@@ -273,11 +315,12 @@ class _Finder:
         return f"{name}={start}{self._folder}{value}"
 
 
-def _place_after(program: str) -> _Place:
+def _place_after(program: str, is_output_taken: bool) -> _Place:
     """The place of the word that follows a program."""
     if program == "." or program.rstrip("0123456789.") in _RUNNERS:
         return _Place.PROGRAM
-    return _Place.TEXT if program in _TEXT_TOOLS else _Place.ARGUMENT
+    is_text = program in _TEXT_TOOLS or (program in _PRINTERS and not is_output_taken)
+    return _Place.TEXT if is_text else _Place.ARGUMENT
 
 
 def _is_whole(path: str) -> bool:

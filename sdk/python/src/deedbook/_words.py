@@ -4,6 +4,7 @@ import itertools
 import os
 import re
 from collections.abc import Iterator, Sequence
+from operator import length_hint
 from typing import NamedTuple
 
 # A word stands for no more words than this. Past it, a wildcard stands for the choices.
@@ -15,6 +16,8 @@ UNKNOWN = "…"
 TOP = "(top)"
 # Starts a path from the folder in which the step starts, whatever a script has entered since.
 START = "(start)/"
+#: Stands for `&&` and for `||`, after which a command may not run.
+AND_OR = "&&"
 # Assignments may follow these words.
 _ASSIGNERS = {"declare", "env", "export", "local", "readonly", "sudo", "-i"}
 _NAME = r"([A-Za-z_][A-Za-z0-9_]*)"
@@ -154,7 +157,7 @@ def with_environment(text: str) -> str:
 def commands(script: str) -> Iterator[list[Word]]:
     """Splits a script into the words of each command, without the targets of output redirections.
 
-    It follows quotes, and expands nothing. Each parenthesis and `|` is a command of its own.
+    It follows quotes, and expands nothing. Each parenthesis, `|` and `AND_OR` is a command.
     """
     words: list[Word] = []
     word: list[str] = []
@@ -193,7 +196,12 @@ def commands(script: str) -> Iterator[list[Word]]:
                 is_output = False
                 yield words
                 words = []
-                if character in "()|":
+                if character in "&|" and script.startswith(
+                    character, len(script) - length_hint(characters)
+                ):
+                    next(characters)
+                    yield [Word(AND_OR)]
+                elif character in "()|":
                     yield [Word(character)]
         else:
             is_expanded |= character in "$*?[{"

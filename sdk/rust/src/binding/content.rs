@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::{
     disk::{as_text, change_time, file_digest},
-    folders::{self, Matcher, Selection},
+    folders::{self, Matcher, Part, Selection, work_tree},
     names::Named,
     words::{TOP, UNKNOWN},
 };
@@ -53,28 +53,28 @@ impl<'a> Inspector<'a> {
     }
 
     /// Returns `None` if there is nothing to bind at this name.
-    pub fn inspect(&self, named: &Named) -> Option<Found> {
+    pub fn inspect(&self, named: &Named, part: Part) -> Option<Found> {
         let from_home = if named.path == "~" { Some(".") } else { named.path.strip_prefix("~/") };
         let in_home = self.home.as_deref().zip(from_home);
         let (folder, name) = in_home.unwrap_or((self.folder, named.path.as_str()));
         if let Some((start, rest)) = name.rsplit_once(TOP) {
             let start = folder.join(start).canonicalize().ok()?;
-            return self.inspect_at(work_tree(&start)?, rest.trim_start_matches('/'), named);
+            return self.inspect_at(work_tree(&start)?, rest.trim_start_matches('/'), named, part);
         }
         match name.split_once('/') {
-            Some((UNKNOWN, rest)) => self.inspect_anywhere(rest, named),
-            _ => self.inspect_at(folder, name, named),
+            Some((UNKNOWN, rest)) => self.inspect_anywhere(rest, named, part),
+            _ => self.inspect_at(folder, name, named, part),
         }
     }
 
     /// Looks for `rest` in each folder that a command is likely to print: those of its work tree,
     /// or else those below its own, and those above.
-    fn inspect_anywhere(&self, rest: &str, named: &Named) -> Option<Found> {
+    fn inspect_anywhere(&self, rest: &str, named: &Named, part: Part) -> Option<Found> {
         let start = self.folder.canonicalize().ok()?;
         let top = work_tree(&start).unwrap_or(&start);
         if !rest.contains(|c| !matches!(c, '.' | '/' | '*')) {
             // That is all of an unknown folder.
-            return self.inspect_at(top, ".", named);
+            return self.inspect_at(top, ".", named, part);
         }
         // A folder above may hold the work tree, and much else.
         let above = top.ancestors().skip(1).filter(|folder| folder.join(rest).is_file());
@@ -83,7 +83,7 @@ impl<'a> Inspector<'a> {
         let mut hasher = Some(Sha256::new());
         let mut changed = None;
         for folder in above.chain(below.iter().map(PathBuf::as_path)) {
-            let Some(found) = self.inspect_at(folder, rest, named) else { continue };
+            let Some(found) = self.inspect_at(folder, rest, named, part) else { continue };
             changed = changed.max(Some(found.changed));
             let place = folder.strip_prefix(top).unwrap_or(Path::new("..")).as_os_str().as_bytes();
             hasher = match found.content {
@@ -97,8 +97,11 @@ impl<'a> Inspector<'a> {
         Some(Found { content, changed: changed? })
     }
 
-    fn inspect_at(&self, folder: &Path, name: &str, named: &Named) -> Option<Found> {
+    fn inspect_at(&self, folder: &Path, name: &str, named: &Named, part: Part) -> Option<Found> {
         let path = folder.join(name);
+        if part == Part::Ignored && (named.is_input || !path.is_dir()) {
+            return None;
+        }
         let Ok(metadata) = path.metadata() else {
             return if named.is_pattern { inspect_matches(folder, name) } else { None };
         };
@@ -113,7 +116,7 @@ impl<'a> Inspector<'a> {
         } else if named.is_input {
             folders::digest(&path, &Selection::All, &mut changed).map(Content::Secret)
         } else if named.may_be_folder {
-            let selection = Selection::of_own_files(&path, self.home.as_deref())?;
+            let selection = Selection::of_own_files(&path, self.home.as_deref(), part)?;
             folders::digest(&path, &selection, &mut changed).map(Content::Secret)
         } else {
             return None;
@@ -122,10 +125,6 @@ impl<'a> Inspector<'a> {
         changed = changed.max(last_change(folder, Path::new(name)));
         Some(Found { content: content.unwrap_or(Content::Unread), changed })
     }
-}
-
-fn work_tree(folder: &Path) -> Option<&Path> {
-    folder.ancestors().find(|folder| folder.join(".git").exists())
 }
 
 /// Looks at what a pattern matches, as at a folder that holds only that.

@@ -1,9 +1,12 @@
 //! What a folder holds, or the part of it that a pattern matches.
 
 use std::{
+    collections::BTreeSet,
+    ffi::OsStr,
     fs, io,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
+    process::{Command, Stdio},
 };
 
 use glob::Pattern;
@@ -29,31 +32,48 @@ pub(super) enum Selection {
     /// and, in the home folder, the hidden entries in which programs keep their state.
     OwnFiles {
         is_home: bool,
+        /// What git ignores in the folder, and whether that is taken, or the rest.
+        ignored: BTreeSet<PathBuf>,
+        part: Part,
     },
     Matches(Matcher),
 }
 
+/// One of the two parts of a folder in a work tree.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Part {
+    /// What any checkout of it has.
+    Shared,
+    /// What git ignores, which differs between checkouts.
+    Ignored,
+}
+
 impl Selection {
-    /// Returns `None` for a folder that is nobody's own, such as `/tmp`.
-    pub fn of_own_files(folder: &Path, home: Option<&Path>) -> Option<Self> {
-        let folder = folder.canonicalize().ok()?;
-        if SHARED_FOLDERS.iter().any(|shared| folder == Path::new(shared)) {
+    /// Returns `None` for a folder that is nobody's own, such as `/tmp`, or has no such part.
+    pub fn of_own_files(folder: &Path, home: Option<&Path>, part: Part) -> Option<Self> {
+        let real = folder.canonicalize().ok()?;
+        if SHARED_FOLDERS.iter().any(|shared| real == Path::new(shared)) {
             return None;
         }
-        let is_home = home.and_then(|home| home.canonicalize().ok()) == Some(folder);
-        Some(Self::OwnFiles { is_home })
+        let ignored = if work_tree(&real).is_some() { ignored_in(folder) } else { BTreeSet::new() };
+        if part == Part::Ignored && ignored.is_empty() {
+            return None;
+        }
+        let is_home = home.and_then(|home| home.canonicalize().ok()) == Some(real);
+        Some(Self::OwnFiles { is_home, ignored, part })
     }
 
     fn may_lead_on(&self, entry: &DirEntry) -> bool {
         match self {
             Self::All => true,
             Self::Matches(matcher) => matcher.may_lead_on(entry),
-            Self::OwnFiles { is_home } => {
+            Self::OwnFiles { is_home, ignored, part } => {
                 let name = entry.file_name().as_bytes();
                 let is_log = name.ends_with(b".log") && entry.file_type().is_file();
                 let is_state = *is_home && name.starts_with(b".");
                 let is_left_out = entry.depth() == 1 && (is_log || is_state);
-                !is_left_out && !is_part_of_ledger(entry)
+                let is_of_other_part = *part == Part::Shared && ignored.contains(entry.path());
+                !is_left_out && !is_of_other_part && !is_part_of_ledger(entry)
             }
         }
     }
@@ -61,9 +81,28 @@ impl Selection {
     fn has(&self, entry: &DirEntry, folder: &Path) -> bool {
         match self {
             Self::Matches(matcher) => matcher.matches(entry, folder),
+            Self::OwnFiles { ignored, part: Part::Ignored, .. } => {
+                entry.path().ancestors().any(|it| ignored.contains(it))
+            }
             Self::All | Self::OwnFiles { .. } => true,
         }
     }
+}
+
+pub(super) fn work_tree(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|folder| folder.join(".git").exists())
+}
+
+/// Asks git what it ignores within a folder. If git cannot say, or ignores the folder whole, that is nothing.
+fn ignored_in(folder: &Path) -> BTreeSet<PathBuf> {
+    // The repository's settings could otherwise name a program for git to run.
+    let arguments =
+        "-c core.fsmonitor=false ls-files -z --others --ignored --exclude-standard --directory";
+    let mut git = Command::new("git");
+    git.args(arguments.split(' ')).current_dir(folder).stdin(Stdio::null());
+    let listing = git.output().map(|output| output.stdout).unwrap_or_default();
+    let names = listing.split(|byte| *byte == 0).map(|name| Path::new(OsStr::from_bytes(name)));
+    names.filter(|name| name.file_name().is_some()).map(|name| folder.join(name)).collect()
 }
 
 fn is_part_of_ledger(entry: &DirEntry) -> bool {

@@ -10,7 +10,11 @@ mod listings;
 mod names;
 mod words;
 
-use std::{collections::BTreeMap, io, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+    path::Path,
+};
 
 use deedbook_proto::{
     Hash,
@@ -23,9 +27,13 @@ use serde_json::Value;
 
 use crate::redact::Redactor;
 use content::{Content, Inspector};
+use folders::Part;
 use names::Named;
 
 const MARKER_START: &str = "[REDACTED:";
+/// Ends the name for what git ignores in a folder. That differs between checkouts, so no plan binds
+/// it. A command states it, and it must not have changed since the approval.
+const IGNORED_ENDING: &str = " (ignored by git)";
 
 /// The files and the hidden values of one step, as they are at one moment.
 #[derive(Clone, Debug, Default)]
@@ -83,15 +91,28 @@ impl Binding {
 
     fn with_named(mut self, names: Vec<Named>, folder: &Path) -> Self {
         let inspector = Inspector::new(folder);
+        let mut seen = BTreeSet::new();
         for named in names {
             let is_taken = self.inputs.iter().any(|input| input.name == named.name);
-            if is_taken {
+            if is_taken || !seen.insert((named.name.clone(), named.may_be_folder, named.is_input)) {
                 continue;
             }
-            let Some(found) = inspector.inspect(&named) else { continue };
-            self.insert(&named.name, found.content);
-            self.inputs.push(Input { name: named.name, changed: found.changed });
+            let ignored = format!("{}{IGNORED_ENDING}", named.name);
+            for (name, part) in [(named.name.clone(), Part::Shared), (ignored, Part::Ignored)] {
+                let Some(found) = inspector.inspect(&named, part) else { break };
+                self.insert(&name, found.content);
+                self.inputs.push(Input { name, changed: found.changed });
+            }
         }
+        self
+    }
+
+    /// Takes the files that git ignores as they were in an earlier binding of the same step.
+    pub(crate) fn with_ignored_files_of(mut self, earlier: &Self) -> Self {
+        self.hidden.retain(|name, _| !is_ignored(name));
+        self.inputs.retain(|input| !is_ignored(&input.name));
+        self.hidden.extend(earlier.hidden.clone().into_iter().filter(|(name, _)| is_ignored(name)));
+        self.inputs.extend(earlier.inputs.iter().filter(|input| is_ignored(&input.name)).cloned());
         self
     }
 
@@ -144,6 +165,16 @@ impl Binding {
         let partial = partial.map(|name| Input { name: name.to_owned(), changed: 0 });
         self.inputs.iter().cloned().chain(partial).collect()
     }
+}
+
+fn is_ignored(name: &str) -> bool {
+    name.ends_with(IGNORED_ENDING)
+}
+
+/// A command's step, as a plan states it.
+pub(crate) fn as_planned(mut step: Step) -> Step {
+    step.digests.retain(|name, _| !is_ignored(name));
+    step
 }
 
 /// Lists the keys, strings and whole numbers of a JSON text, in an order that no writer changes.

@@ -5,16 +5,23 @@ use serde_json::Value;
 
 use super::{
     listings::{self, CONTENT_BLIND},
-    words::{self, PATH_BYTES_MAX, START, TOP, UNKNOWN, Variables, Word, with_environment},
+    words::{self, AND_OR, PATH_BYTES_MAX, START, TOP, UNKNOWN, Variables, Word, with_environment},
 };
 
 const NESTING_MAX: usize = 4;
 /// These read no folder, so to them a word such as `.` is text.
 const TEXT_TOOLS: [&str; 7] = ["awk", "cut", "jq", "sed", "sort", "tr", "yq"];
+/// The same goes for these, unless another command takes what they print.
+const PRINTERS: [&str; 2] = ["echo", "printf"];
 /// A command may follow one of these.
-const KEYWORDS: [&str; 6] = ["if", "elif", "while", "until", "{", "!"];
-/// The command after one of these may not run, or may run several times.
-const BRANCH_KEYWORDS: [&str; 3] = ["then", "else", "do"];
+const KEYWORDS: [&str; 9] = ["if", "then", "elif", "else", "while", "until", "do", "{", "!"];
+/// Between one of these and its end, a command may not run.
+const BLOCK_STARTS: [&str; 5] = ["if", "case", "for", "while", "until"];
+const BLOCK_ENDS: [&str; 3] = ["fi", "esac", "done"];
+/// A script is read once for each choice of which of its first so many doubtful `cd`s happen.
+const BRANCHES_MAX: u32 = 6;
+/// In a tool's arguments, these hold a command line.
+const COMMAND_FIELDS: [&str; 5] = ["cmd", "command", "command_line", "commandLine", "script"];
 /// All that the value of one of these names is read.
 const INPUT_FLAGS: [&str; 7] =
     ["-f", "-k", "--file", "--filename", "--kustomize", "-chdir", "--chdir"];
@@ -65,18 +72,11 @@ pub(super) struct Named {
 
 /// Lists the possible paths in a step's command line, or else in its tool's arguments.
 pub(super) fn in_step(step: &Step) -> Vec<Named> {
-    let mut finder = Finder::default();
-    let argv: Vec<Word> = step.argv.iter().map(|text| Word::literal(text)).collect();
-    if listings::has_taker(std::slice::from_ref(&argv)) {
-        finder.add_listed(&argv);
+    let Finder { mut found, branches_met, .. } = Finder::read(step, 0);
+    for skipped in 1..1 << branches_met.min(BRANCHES_MAX) {
+        found.extend(Finder::read(step, skipped).found);
     }
-    finder.command(&argv, 0);
-    finder.script(&step.script, 0);
-    let is_call = step.argv.is_empty() && step.script.is_empty();
-    if is_call && let Ok(arguments) = serde_json::from_str(&step.arguments) {
-        finder.value("", &arguments);
-    }
-    finder.found
+    found
 }
 
 #[derive(Default)]
@@ -89,6 +89,11 @@ struct Finder {
     is_expanding: bool,
     /// Whether the command that is being read prints into another's words.
     is_substituted: bool,
+    /// Whether the script that is being read has a command such as `xargs`.
+    has_taker: bool,
+    /// How many `cd`s have been met that may not happen, and a bit for each that is taken not to.
+    branches_met: u32,
+    branches_skipped: u32,
 }
 
 /// What its place in a command says of a word.
@@ -110,15 +115,45 @@ impl Place {
 }
 
 impl Finder {
+    fn read(step: &Step, branches_skipped: u32) -> Self {
+        let mut finder = Self { branches_skipped, ..Self::default() };
+        let argv: Vec<Word> = step.argv.iter().map(|text| Word::literal(text)).collect();
+        if listings::has_taker(std::slice::from_ref(&argv)) {
+            finder.add_listed(&argv);
+        }
+        finder.command(&argv, 0);
+        finder.script(&step.script, 0);
+        let is_call = step.argv.is_empty() && step.script.is_empty();
+        if is_call && let Ok(arguments) = serde_json::from_str(&step.arguments) {
+            finder.value("", &arguments);
+        }
+        finder
+    }
+
+    /// Says whether the next `cd` that may not happen is taken not to, in this reading.
+    fn skips_branch(&mut self) -> bool {
+        self.branches_met += 1;
+        self.branches_skipped >> ((self.branches_met - 1) % BRANCHES_MAX) & 1 == 1
+    }
+
     fn script(&mut self, script: &str, depth: usize) {
         let outer = self.folder.clone();
         let mut previous = outer.clone();
         let mut subshells = Vec::new();
         let commands = words::commands(script);
         let has_taker = listings::has_taker(&commands);
-        for (position, whole) in commands.iter().enumerate() {
-            let is_branch = whole.first().is_some_and(|it| BRANCH_KEYWORDS.contains(&&*it.text));
+        self.has_taker |= has_taker;
+        let mut open_blocks = 0;
+        let mut follows_and_or = false;
+        for (position, whole) in commands.iter().enumerate().filter(|(_, it)| !it.is_empty()) {
             let words = without_keywords(whole);
+            // The keywords, and the word that follows them.
+            for word in whole.iter().take(whole.len() - words.len() + 1) {
+                open_blocks += i64::from(BLOCK_STARTS.contains(&&*word.text));
+                open_blocks -= i64::from(BLOCK_ENDS.contains(&&*word.text));
+            }
+            let is_in_doubt = open_blocks > 0 || follows_and_or;
+            follows_and_or = whole[0].text == AND_OR;
             if depth < NESTING_MAX {
                 for inner in words.iter().flat_map(|word| &word.substitutions) {
                     let was_substituted = std::mem::replace(&mut self.is_substituted, true);
@@ -138,12 +173,11 @@ impl Finder {
                         (self.folder, previous) = before;
                     }
                 }
+                ["cd" | "pushd", ..] if is_in_doubt && self.skips_branch() => {}
                 ["cd", "-"] | ["popd"] => std::mem::swap(&mut self.folder, &mut previous),
                 ["cd"] => previous = self.enter("~"),
                 ["cd" | "pushd", folder] | ["cd", "--" | "-L" | "-P", folder] => {
-                    // Whether a branch is taken shows only when the script runs.
-                    let is_known = !is_branch || is_whole(&with_environment(folder));
-                    previous = self.enter(if is_known { folder } else { UNKNOWN });
+                    previous = self.enter(folder)
                 }
                 ["eval", ref script @ ..] if depth < NESTING_MAX => {
                     self.script(&script.join(" "), depth + 1)
@@ -212,7 +246,7 @@ impl Finder {
                 || OUTPUT_FLAGS.contains(&flag);
             if place == Place::Program && !is_setting {
                 program = word.rsplit('/').next().unwrap_or_default();
-                place = place_after(program);
+                place = place_after(program, self.is_substituted || self.has_taker);
             } else if is_shell(word) {
                 place = Place::Program;
             }
@@ -225,6 +259,12 @@ impl Finder {
         self.list(flag, word, place);
         if let Some((name, value)) = word.rsplit_once('=') {
             self.list(name, value, place.of_part());
+            // As in `type=bind,source=PATH,target=/src`.
+            for (name, value) in
+                word.split(',').take(LIST_ITEMS_MAX).filter_map(|it| it.rsplit_once('='))
+            {
+                self.list(name, value, place.of_part());
+            }
         } else if word.starts_with('-')
             && !word.starts_with("--")
             && let Some((flag, value)) = word.split_at_checked(2)
@@ -260,7 +300,8 @@ impl Finder {
             let value = with_environment(&choice);
             if value != word && value.contains(' ') {
                 for piece in value.split(' ').filter(|it| !is_any_path(it)).take(LIST_ITEMS_MAX) {
-                    self.add(label, piece, place);
+                    // A space of the word's own makes it a sentence, and no list of names.
+                    self.add(label, piece, if word.contains(' ') { Place::Text } else { place });
                 }
             }
         }
@@ -268,7 +309,13 @@ impl Finder {
 
     fn value(&mut self, name: &str, value: &Value) {
         match value {
-            Value::String(text) => self.add(name, text, Place::Argument),
+            Value::String(text) if COMMAND_FIELDS.contains(&name) && text.contains(' ') => {
+                self.script(text, 0)
+            }
+            Value::String(text) => {
+                self.is_expanding = false;
+                self.add(name, text, Place::Argument);
+            }
             Value::Array(items) => items.iter().for_each(|item| self.value(name, item)),
             Value::Object(fields) => fields.iter().for_each(|(name, it)| self.value(name, it)),
             _ => {}
@@ -359,11 +406,11 @@ fn is_shell(word: &str) -> bool {
 }
 
 /// The place of the word that follows a program.
-fn place_after(program: &str) -> Place {
+fn place_after(program: &str, is_output_taken: bool) -> Place {
     let unversioned = program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
     if program == "." || RUNNERS.contains(&unversioned) {
         Place::Program
-    } else if TEXT_TOOLS.contains(&program) {
+    } else if TEXT_TOOLS.contains(&program) || (PRINTERS.contains(&program) && !is_output_taken) {
         Place::Text
     } else {
         Place::Argument
@@ -371,8 +418,7 @@ fn place_after(program: &str) -> Place {
 }
 
 fn without_keywords(command: &[Word]) -> &[Word] {
-    let is_keyword =
-        |word: &&Word| KEYWORDS.contains(&&*word.text) || BRANCH_KEYWORDS.contains(&&*word.text);
+    let is_keyword = |word: &&Word| KEYWORDS.contains(&&*word.text);
     &command[command.iter().take_while(is_keyword).count()..]
 }
 
@@ -417,7 +463,7 @@ mod tests {
     fn a_script_names_its_inputs_and_not_its_outputs() {
         let script =
             "psql <a.sql >> out.log; rm b.tmp && cd k8s && apply 'my app.yaml' | tee c.log";
-        assert_eq!(in_script(script), ["a.sql", "k8s/my app.yaml"]);
+        assert_eq!(in_script(script), ["a.sql", "k8s/my app.yaml", "a.sql", "my app.yaml"]);
     }
 
     #[test]
@@ -447,5 +493,7 @@ mod tests {
     fn a_tool_call_names_files_in_its_strings() {
         let arguments = r#"{"paths":["a.yaml"],"more":{"body":"b.json"},"count":1.5}"#.into();
         assert_eq!(files(Step { arguments, ..Step::default() }), ["a.yaml", "b.json"]);
+        let arguments = r#"{"command":"apply c.yaml"}"#.into();
+        assert_eq!(files(Step { arguments, ..Step::default() }), ["c.yaml"]);
     }
 }

@@ -16,6 +16,9 @@ pub(super) const TOP: &str = "(top)";
 /// Starts a path from the folder in which the step starts, whatever a script has entered since.
 pub(super) const START: &str = "(start)/";
 
+/// Stands for `&&` and for `||`, after which a command may not run.
+pub(super) const AND_OR: &str = "&&";
+
 /// Assignments may follow these words.
 const ASSIGNERS: [&str; 7] = ["declare", "env", "export", "local", "readonly", "sudo", "-i"];
 
@@ -187,7 +190,7 @@ pub(super) fn with_environment(text: &str) -> String {
 }
 
 /// Splits a script into the words of each command, without the targets of output redirections.
-/// It follows quotes, and expands nothing. Each parenthesis and `|` is a command of its own.
+/// It follows quotes, and expands nothing. Each parenthesis, `|` and [`AND_OR`] is a command of its own.
 pub(super) fn commands(script: &str) -> Vec<Vec<Word>> {
     let mut commands = Vec::new();
     let mut words = Vec::new();
@@ -225,7 +228,12 @@ pub(super) fn commands(script: &str) -> Vec<Vec<Word>> {
                     _ => {
                         is_output = false;
                         commands.push(std::mem::take(&mut words));
-                        if matches!(character, '(' | ')' | '|') {
+                        if matches!(character, '&' | '|')
+                            && characters.as_str().starts_with(character)
+                        {
+                            characters.next();
+                            commands.push(vec![Word::literal(AND_OR)]);
+                        } else if matches!(character, '(' | ')' | '|') {
                             commands.push(vec![Word::literal(&character.to_string())]);
                         }
                     }
