@@ -35,6 +35,8 @@ class Laptop:
         self.name = socket.gethostname()
         #: The MCP server writes the id of the ticket that it closed here.
         self.closed_ticket = folder / "closed-ticket"
+        #: Words that go before each command that is run.
+        self.wrapper: list[str] = []
         for each in (self.home, folder / "tmp", folder / "bin"):
             each.mkdir()
         (folder / "bin/deedbook").symlink_to(os.environ["DEEDBOOK"])
@@ -64,7 +66,7 @@ class Laptop:
         # Files, as a pipe would stay open for as long as any background process holds it.
         with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
             status = subprocess.call(
-                argv,
+                [*self.wrapper, *argv],
                 cwd=self.checkout,
                 env={**self._environment, **(environment or {})},
                 stdin=subprocess.DEVNULL,

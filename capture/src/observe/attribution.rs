@@ -24,6 +24,7 @@ const GRACE: Duration = Duration::from_secs(1);
 const RECORDING_INTERVAL: Duration = Duration::from_secs(30);
 /// They are also recorded once there are this many, which bounds the memory.
 const UNRECORDED_MAX: usize = 200_000;
+const LEFT_BEHIND: &str = "it left a process running";
 /// The classes of the calls that may change any file without a command.
 const OPEN_ENDED_CLASSES: [&str; 2] = ["mcp", "tool"];
 
@@ -207,9 +208,7 @@ impl Attribution {
 
     fn give(&mut self, owner: Owner, occurrence: Occurrence) {
         let number = match (owner, &occurrence) {
-            (Owner::Call(number), _) => {
-                self.calls.get(&number).filter(|open| !open.roots.is_empty()).map(|_| number)
-            }
+            (Owner::Call(number), _) => Some(number),
             (Owner::Agent | Owner::Shell, Occurrence::Changed(_, path)) => {
                 self.call_for(owner, path)
             }
@@ -222,6 +221,12 @@ impl Attribution {
             _ => false,
         };
         match number.and_then(|number| self.calls.get_mut(&number)) {
+            Some(open)
+                if is_unrecorded && matches!(owner, Owner::Call(_)) && open.roots.is_empty() =>
+            {
+                open.effects.blind_spots.insert(LEFT_BEHIND.to_owned());
+                self.unrecorded.add(occurrence);
+            }
             Some(open) => open.effects.add(occurrence),
             None if is_unrecorded => self.unrecorded.add(occurrence),
             None => self.of_command.add(occurrence),
@@ -303,7 +308,7 @@ impl Attribution {
         let mut effects = take(&mut open.effects);
         for process in self.processes.values_mut().filter(|it| it.owner == Owner::Call(number)) {
             process.owner = Owner::Nobody;
-            effects.blind_spots.insert("it left a process running".to_owned());
+            effects.blind_spots.insert(LEFT_BEHIND.to_owned());
         }
         let has_run = open.roots_ended.take().is_some();
         if has_run || !effects.is_empty() {

@@ -148,6 +148,6 @@ impl Service {
             }
         }
         // What stays in the spool goes with the next delivery.
-        self.recorder.deliver();
+        let _ = self.recorder.deliver();
     }
 }

@@ -15,6 +15,7 @@ use crate::{
     error::QueryError,
     model::{
         action::ActionRef,
+        marks,
         record::Record,
         scan::{Scan, Visit},
     },
@@ -26,7 +27,7 @@ fn can_touch(header: &Header) -> bool {
     match header.kind() {
         Kind::Proposal | Kind::Command | Kind::Result | Kind::Egress | Kind::Rollback => true,
         Kind::Context => !header.action.is_empty(),
-        _ => false,
+        _ => marks::is_observation(header),
     }
 }
 

@@ -196,6 +196,7 @@ impl Tags {
     /// All that can name a resource or settle whether it was touched.
     pub(crate) const TOUCHING: Self = Self(
         Self::of(&[Kind::Proposal, Kind::Command, Kind::Result, Kind::Egress, Kind::Rollback]).0
+            | Self::of(&[Kind::Validation]).0
             | 1 << Tag::NESTED_CALL.0,
     );
 
