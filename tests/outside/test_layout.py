@@ -102,7 +102,7 @@ class Crate:
 @pytest.mark.parametrize("folder", CRATES)
 def test_a_crate_depends_only_on_those_below_it(folder):
     manifest = tomllib.loads((ROOT / folder / "Cargo.toml").read_text())
-    ours = [name for name in manifest["dependencies"] if name.startswith("deedbook-")]
+    ours = [name for name in manifest.get("dependencies", ()) if name.startswith("deedbook-")]
     assert {name.removeprefix("deedbook-") for name in ours} <= CRATES[folder]
 
 

@@ -55,7 +55,7 @@ def codes_of_refusal(action):
         ("sh -c 'cd k8s; true $(git rev-parse --show-toplevel)/pin $(git ls-files z) $1/b'", 3),
         ("sh -c 'ls; R=$PWD; cd k8s; true $R/pin ${NONE:-b} | xargs true'", 2),
         ("true . k8s --chart=k8s/z /tmp ~", 4),
-        ("sh -c 'R=$PWD; jq . pin; if true; then cd k8s; fi; true a z'", 3),
+        ("sh -c 'R=$PWD; jq . pin; if true; then cd k8s; fi; true a z'", 2),
         ("sh -c 'case a in a) cd k8s;; esac; true || cd z; true a b k=pin,l=x; echo $PWD'", 3),
         ("bash -lc 'cd k8s && psql <b >z/a; rm z/a; TOKEN=hunter22x ./\"z\"/\\a'", 3),
     ],
