@@ -34,6 +34,7 @@ use crate::{
     },
     observe,
     origin::{Origin, Presence},
+    work_tree,
 };
 
 /// How long the ledger may take to rule on a call, beyond the wait for an approval.
@@ -91,7 +92,9 @@ impl Hook {
         self.stamp(&mut heard.events);
         let event = payload["hook_event_name"].as_str().unwrap_or_default();
         let is_between_turns = self.profile().events_between_turns.contains(&event);
-        observe::announce(&heard.events, self.is_before_call(payload), is_between_turns);
+        let is_before_call = self.is_before_call(payload);
+        work_tree::compare(&mut heard.events, is_before_call, &mut self.memory());
+        observe::announce(&heard.events, is_before_call, is_between_turns);
         Ok((heard.events, heard.to_follow.map(|path| Followed { path, run: heard.run })))
     }
 

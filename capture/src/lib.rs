@@ -20,6 +20,7 @@ pub mod proxy;
 pub mod record;
 mod terminal;
 mod watch;
+mod work_tree;
 
 pub use actor::Actor;
 pub use origin::Origin;

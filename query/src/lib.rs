@@ -59,6 +59,7 @@ pub use self::{
         record::Record,
         scan::{Scan, Visit},
         scope::{Agents, Scope, personal_token},
+        touches::is_opaque,
     },
     touch::{resource, shell},
 };

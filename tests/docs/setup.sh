@@ -9,6 +9,9 @@ DEEDBOOK_DIR=~/demo
 TOKEN=$(deedbook token new reader)
 deedbook serve &
 
+## docs/observing.md
+echo 'rm -f old.log' > tidy.sh
+
 ## docs/capture.md
 mkdir logs
 for program in rotate.sh deploy probe undo ~/bin/make; do

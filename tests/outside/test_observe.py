@@ -14,42 +14,18 @@ import time
 from pathlib import Path
 
 import pytest
+from machine import Machine
 
 SEEDS = range(int(os.environ.get("OBSERVE_SEEDS", "4")))
 NOBODY = 65534
 
 
-class Machine:
-    """A home with a local ledger, and a folder to work in."""
-
-    def __init__(self, folder):
-        self.folder = folder.resolve()
-        self.work = self.folder / "work"
-        self.program = os.path.abspath(os.environ["DEEDBOOK"])
-        for name in ("work", "home", "tmp"):
-            (self.folder / name).mkdir()
-        self.environment = {
-            "HOME": str(self.folder / "home"),
-            "TMPDIR": str(self.folder / "tmp"),
-            "PATH": "/usr/bin:/bin",
-        }
-        self.options = {"cwd": self.work, "env": self.environment, "text": True}
-
-    def run(self, *words):
-        return subprocess.run([self.program, *words], capture_output=True, **self.options)
-
+class Observed(Machine):
     def observe(self, *argv, flags=""):
         return self.run("exec", "--observe", *flags.split(), "--", *argv)
 
     def python(self, code, flags=""):
         return self.observe(sys.executable, "-B", "-c", code, flags=flags)
-
-    def rows(self, words):
-        return [json.loads(line) for line in self.run(*words.split(), "--json").stdout.splitlines()]
-
-    def write(self, name, text="1"):
-        (self.work / name).parent.mkdir(parents=True, exist_ok=True)
-        (self.work / name).write_text(text)
 
     def effects(self):
         rows = [row for row in self.rows("touched") if row["basis"] == "observed"]
@@ -70,8 +46,10 @@ class Machine:
 
 
 @pytest.fixture
-def machine(tmp_path):
-    return Machine(tmp_path)
+def machine():
+    """Its paths are short, so that a finding has room for several."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        yield Observed(Path(folder))
 
 
 def wait_until(is_so):
@@ -327,7 +305,7 @@ def test_it_needs_no_root_and_says_that_setuid_did_not_work():
     if os.geteuid() != 0:
         pytest.skip("only root can make a setuid program for another user to run")
     with tempfile.TemporaryDirectory() as folder:
-        machine = Machine(Path(folder))
+        machine = Observed(Path(folder))
         machine.program = shutil.copy(machine.program, folder)
         for path in (machine.folder, machine.work, machine.folder / "home"):
             os.chown(path, NOBODY, NOBODY)

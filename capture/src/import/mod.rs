@@ -52,6 +52,7 @@ pub use histories::histories;
 pub use importer::Importer;
 pub use json::parse as parse_json;
 pub use memory::Memory;
+pub(crate) use patches::attach as attach_patches;
 pub use read_ahead::ReadAhead;
 pub use reading::{Bookmarks, is_being_written};
 pub use report::{Doubt, FileReport, Withheld};

@@ -135,8 +135,8 @@ fn near_change(texts: [&str; 2]) -> [String; 2] {
         .map(|lines| "\n".repeat(far_above) + &lines[far_above..lines.len() - far_below].concat())
 }
 
-/// Attaches the patches to a result, if they all fit. The call's arguments show the edit otherwise.
-pub(super) fn attach(result: &mut Draft, patches: &[Patch]) {
+/// Attaches the patches to a record, if they all fit. The call's arguments show the edit otherwise.
+pub(crate) fn attach(result: &mut Draft, patches: &[Patch]) {
     let parts: Vec<Vec<u8>> = patches.iter().map(Patch::to_attachment).collect();
     let bytes: usize = parts.iter().map(Vec::len).sum();
     if parts.len() >= RECORD_PARTS_MAX || bytes > patch::TEXT_BYTES_MAX {

@@ -10,7 +10,7 @@ use deedbook_proto::v1::Verb;
 use deedbook_sdk::clock;
 
 /// The verbs of each path.
-pub(super) type Changes = BTreeMap<PathBuf, Vec<Verb>>;
+pub(crate) type Changes = BTreeMap<PathBuf, Vec<Verb>>;
 
 /// What became of one path.
 struct Fate {

@@ -7,7 +7,7 @@ use deedbook_observe::Program;
 const AGENTS: [&str; 5] = ["claude", "codex", "gemini", "hermes", "opencode"];
 const SHELLS: [&str; 6] = ["bash", "dash", "fish", "ksh", "sh", "zsh"];
 /// With no script, these run whatever is typed into them. So do the shells.
-const INTERPRETERS: [&str; 5] = ["ipython", "irb", "node", "perl", "python"];
+const INTERPRETERS: [&str; 6] = ["bun", "ipython", "irb", "node", "perl", "python"];
 /// Fewer words may well stand, with others between them, in any command line.
 const SCATTERED_WORDS_MIN: usize = 3;
 
@@ -32,9 +32,10 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 }
 
 pub(super) fn is_agent(program: &Program) -> bool {
-    // A script has its interpreter's name first, and then its own.
-    let named = program.argv.iter().take(if program.script.is_some() { 2 } else { 1 });
-    named.map(|word| name_of(word)).any(|name| AGENTS.contains(&name))
+    let mut names = program.argv.iter().filter(|word| !word.starts_with('-')).map(|it| name_of(it));
+    let own = names.next().unwrap_or_default();
+    let runs_script = INTERPRETERS.contains(&own) || program.script.is_some();
+    AGENTS.contains(&own) || (runs_script && names.next().is_some_and(|it| AGENTS.contains(&it)))
 }
 
 /// Whether it is a shell that was given a command line.

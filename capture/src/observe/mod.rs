@@ -17,4 +17,5 @@ pub(crate) use announcement::announce;
 pub use deedbook_observe::Reads;
 pub(crate) use observer::Observer;
 pub use observer::Observing;
+pub(crate) use records::resource_lists;
 pub use service::serve;

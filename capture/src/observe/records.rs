@@ -1,6 +1,7 @@
 //! Turning effects into records.
 
 use deedbook_proto::{
+    Word,
     stream::Draft,
     v1::{Details, Flag, Header, Kind, Outcome, Resource, Verb},
 };
@@ -62,14 +63,25 @@ fn in_portions(resources: Vec<Resource>) -> Vec<Vec<Resource>> {
     portions
 }
 
+/// Says how many resources have each verb, as in "2 create, 1 delete".
+fn counts_of(resources: &[Resource]) -> String {
+    let verbs = resources.iter().map(Resource::verb).sorted();
+    verbs.dedup_with_count().map(|(count, verb)| format!("{count} {}", verb.word())).join(", ")
+}
+
+/// Lists changes as resources, in as many lists as records are needed for them.
+pub(crate) fn resource_lists(changes: Changes) -> Vec<Vec<Resource>> {
+    in_portions(resources(changes))
+}
+
 impl Observation {
     /// The last record says whether anything went unseen, so none claims more than is stored.
     pub fn into_records(self) -> Vec<Draft> {
         let Self { ids, effects, account } = self;
-        let record = |mark: &str, resources| {
+        let record = |mark: &str, resources: Vec<Resource>| {
             let header =
                 Header { check: mark.into(), outcome: Outcome::Pass.into(), ..ids.header() };
-            let details = Details { resources, ..Details::default() };
+            let details = Details { note: counts_of(&resources), resources, ..Details::default() };
             let mut record = draft(&header, Kind::Validation, None, details);
             record.header.time = effects.began.unwrap_or(record.header.time);
             record
@@ -77,8 +89,14 @@ impl Observation {
         let (changes, moves) = effects.changes_and_moves();
         let mut records = Vec::new();
         if !moves.is_empty() {
-            let portions = in_portions(resources(moves)).into_iter();
+            let portions = resource_lists(moves).into_iter();
             records.extend(portions.map(|portion| record(marks::OBSERVED_MOVES, portion)));
+            if account == Account::Unrecorded {
+                // The mark of a move does not say that no call accounts for it.
+                let mut remark = record(marks::OBSERVED_UNRECORDED, Vec::new());
+                remark.details.note = "files were renamed".to_owned();
+                records.push(remark);
+            }
         }
 
         let mut all = resources(changes);

@@ -16,7 +16,7 @@ use crate::{
         page::{Answer, Page, Question},
         parameters::{Parameter, Parameters},
         query::Query,
-        replay::{REDACTION_MARKER, Replay},
+        replay::{REDACTION_MARKER, Replay, comparison_in},
         unrecorded::Cuts,
         view::View,
     },
@@ -181,10 +181,12 @@ impl Question for DiffRow {
         let mut replay = Replay::new(view);
         let mut edits = Vec::new();
         let mut without_diff = 0;
+        let mut compared = 0;
         for action in &actions {
             let is_asked = only.as_ref().is_none_or(|ids| *ids == action.reference);
             let patches = replay.follow(action)?;
             without_diff += u64::from(is_asked && patches.is_none());
+            compared += u64::from(is_asked && comparison_in(action).is_some());
             let mut patches = patches.unwrap_or_default();
             patches.retain(|patch| {
                 let has_changed = !patch.hunks.is_empty() || patch.from != patch.to;
@@ -202,6 +204,14 @@ impl Question for DiffRow {
             let message = format!(
                 "{} changed files, or may have, and left no diff; `touched` lists what is known",
                 counted(without_diff, "action")
+            );
+            page.completeness.add(Cause::OpaqueCommand, message);
+        }
+        if compared > 0 {
+            let message = format!(
+                "the work tree was compared around {}: another process may have made those \
+                 changes, and files that are large, binary or ignored by git have no diff",
+                counted(compared, "action")
             );
             page.completeness.add(Cause::OpaqueCommand, message);
         }

@@ -16,6 +16,7 @@ use crate::{
         edit::{self, Edit},
         effect::Effect,
         excerpt::Excerpt,
+        marks,
         patch::{self, Patch},
         record::Record,
     },
@@ -96,7 +97,12 @@ impl<'a> Replay<'a> {
                 self.files.insert(uri, call.held(Excerpt::whole(text), call.command));
             }
         }
-        Ok((!may_have_changed).then(Vec::new))
+        let Some(comparison) = comparison_in(action) else {
+            return Ok((!may_have_changed).then(Vec::new));
+        };
+        let uri = |path: Option<String>| path.map(|path| resource::normalise(&path, ""));
+        let patches = self.attached_to(comparison)?.into_iter();
+        Ok(Some(patches.map(|it| Patch { from: uri(it.from), to: uri(it.to), ..it }).collect()))
     }
 
     /// Reads an action's call, if that succeeded.
@@ -218,14 +224,15 @@ impl<'a> Replay<'a> {
 
     /// The patches that the action's result keeps.
     fn reported(&self, action: &Action) -> Result<Vec<Patch>, QueryError> {
+        let result = action.of_kind(Kind::Result).find(|it| it.header.commitments.len() > 1);
+        result.map_or(Ok(Vec::new()), |result| self.attached_to(result))
+    }
+
+    fn attached_to(&self, record: &Record) -> Result<Vec<Patch>, QueryError> {
         let mut patches = Vec::new();
-        let mut results = action.of_kind(Kind::Result);
-        let Some(result) = results.find(|it| it.header.commitments.len() > 1) else {
-            return Ok(patches);
-        };
-        for (position, attachment) in self.view.details(result)?.0.attachments.iter().enumerate() {
+        for (position, attachment) in self.view.details(record)?.0.attachments.iter().enumerate() {
             if attachment.media_type == patch::MEDIA_TYPE
-                && let Ok(salted) = self.view.salted(result, position + 1)?
+                && let Ok(salted) = self.view.salted(record, position + 1)?
             {
                 patches.extend(salted.get(SALT_BYTES..).and_then(Patch::from_attachment));
             }
@@ -284,6 +291,12 @@ impl<'a> Replay<'a> {
         }
         Ok(may_have_changed)
     }
+}
+
+/// Finds the comparison of the work tree around an action, if it has diffs.
+pub(crate) fn comparison_in(action: &Action) -> Option<&Record> {
+    let mut checks = action.of_kind(Kind::Validation);
+    checks.find(|it| it.header.check == marks::COMPARED && it.header.commitments.len() > 1)
 }
 
 /// Compares two texts of the same lines, if git could find the change by them.

@@ -10,6 +10,7 @@ use deedbook_proto::{
 use super::{
     Case, Difference, Finding,
     commands::Ran,
+    observed::passing_files,
     progress::{Obstacle, Progress, Slot},
 };
 use crate::{
@@ -156,20 +157,6 @@ fn is_declared(declared: &[(Selector, Verb)], uri: &str, verb: Verb) -> bool {
     })
 }
 
-/// Lists the files that an observer saw come and go, which leave nothing changed.
-fn passing_files(case: &Case) -> Result<BTreeSet<String>, QueryError> {
-    let mut created = BTreeSet::new();
-    let mut deleted = BTreeSet::new();
-    for record in case.action.records.iter().filter(|it| marks::is_observation(&it.header)) {
-        case.view.touches(record, |uri, manner| match manner.verb() {
-            Verb::Create => drop(created.insert(uri.to_owned())),
-            Verb::Delete => drop(deleted.insert(uri.to_owned())),
-            _ => {}
-        })?;
-    }
-    Ok(&created & &deleted)
-}
-
 fn undeclared(
     case: &Case,
     plans: &[&Plan],
@@ -212,7 +199,8 @@ fn undeclared(
                 if counts(kind, uri, manner) && !is_declared(&declared, uri, manner.verb()) {
                     strays.insert(format!("{} {}", manner.verb().word(), resource::display(uri)));
                     records.push(record);
-                    is_certain |= manner.basis() != Basis::Inferred;
+                    is_certain |= manner.basis() != Basis::Inferred
+                        && manner.condition() != Condition::Perhaps;
                 }
             })?;
         }

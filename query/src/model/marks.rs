@@ -86,13 +86,18 @@ pub const OBSERVED_MOVES: &str = "observed-moves";
 /// As [`OBSERVED`], for effects around an agent that none of its calls accounts for.
 pub const OBSERVED_UNRECORDED: &str = "observed-unrecorded";
 
+/// On a validation: its resources differ in the work tree after the action, and its attachments are
+/// their diffs. Another process may have changed them.
+pub const COMPARED: &str = "compared-work-tree";
+
 /// As the last part of a path in an observation: some of the files below that folder.
 pub const SOME_BELOW: &str = "**";
 
-/// Whether a record has one of the marks of an observation.
+/// Whether a record has one of the marks of an observation, or of a comparison.
 pub(crate) fn is_observation(header: &Header) -> bool {
     let marks = [OBSERVED, OBSERVED_IN_FULL, OBSERVED_IN_PART, OBSERVED_MOVES, OBSERVED_UNRECORDED];
-    header.kind() == Kind::Validation && marks.contains(&&header.check[..])
+    header.kind() == Kind::Validation
+        && (marks.contains(&&header.check[..]) || header.check == COMPARED)
 }
 
 /// Whether a record is one of [`PAIRING`] or [`PAIRED_STREAM`], and so tells a reader nothing.

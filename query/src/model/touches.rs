@@ -248,6 +248,11 @@ pub(crate) fn touches(header: &Header, details: &Details) -> Vec<Touch> {
     touches_of(header, details, read_command(header, details).as_ref())
 }
 
+/// Whether a record holds a call that may touch more than it names.
+pub fn is_opaque(header: &Header, details: &Details) -> bool {
+    touches(header, details).iter().any(|touch| touch.resource.is_empty())
+}
+
 /// As [`touches`], given the reading of the command. With none, the command implies nothing.
 pub(super) fn touches_of(
     header: &Header,
@@ -258,6 +263,7 @@ pub(super) fn touches_of(
         return Vec::new();
     };
     let condition = match outcome {
+        _ if header.check == marks::COMPARED && marks::is_observation(header) => Condition::Perhaps,
         None => Condition::AsAction,
         Some(Outcome::Succeeded) => Condition::Done,
         Some(_) => Condition::Tried,

@@ -58,6 +58,8 @@ pub(super) struct ObservedLoss {
     pub is_recursive: bool,
     /// The index of the observation.
     pub seen_in: u64,
+    /// False if another process may have deleted it.
+    pub is_certain: bool,
 }
 
 /// What the index holds of a call, which costs far less than reading the call again.

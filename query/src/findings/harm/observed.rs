@@ -1,11 +1,14 @@
-//! What the kernel saw a call change.
+//! What the kernel, or a comparison of the work tree, saw a call change.
 
 use std::collections::BTreeMap;
 
 use deedbook_proto::v1::Verb;
 use foldhash::HashSet;
 
-use super::deed::{ObservedLoss, Use, Uses};
+use super::{
+    deed::{ObservedLoss, Use, Uses},
+    names,
+};
 use crate::{
     engine::{action::Action, view::View},
     error::QueryError,
@@ -30,13 +33,19 @@ impl Observed {
             for change in Uses::of(view, record)?.known.into_iter().filter(Use::is_change) {
                 match change.verb {
                     _ if is_move => {}
-                    Verb::Delete => drop(deleted.insert(change.uri.clone(), record.index)),
+                    Verb::Delete => drop(deleted.insert(change.uri.clone(), record)),
                     _ => drop(written.insert(change.uri.clone())),
                 }
                 changes.push(change);
             }
         }
-        deleted.retain(|uri, _| !written.contains(uri));
+        // A comparison shows a move only as a file of the same name in another folder.
+        let names: HashSet<String> =
+            written.iter().map(|uri| names::last_name(uri).to_string()).collect();
+        deleted.retain(|uri, record| match record.header.check == marks::COMPARED {
+            true => !names.contains(&*names::last_name(uri)),
+            false => !written.contains(uri),
+        });
         let above = |uri: &str| -> Vec<String> {
             let folders =
                 resource::ancestors(uri).filter(|it| *it != uri && deleted.contains_key(*it));
@@ -44,10 +53,11 @@ impl Observed {
         };
         let folders: HashSet<String> = deleted.keys().flat_map(|uri| above(uri)).collect();
         let topmost = deleted.iter().filter(|(uri, _)| above(uri).is_empty());
-        let losses = topmost.map(|(uri, index)| ObservedLoss {
+        let losses = topmost.map(|(uri, record)| ObservedLoss {
             uri: uri.clone(),
             is_recursive: folders.contains(uri),
-            seen_in: *index,
+            seen_in: record.index,
+            is_certain: record.header.check != marks::COMPARED,
         });
         Ok(Self { changes, losses: losses.collect() })
     }

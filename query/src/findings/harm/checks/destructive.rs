@@ -4,7 +4,7 @@ use deedbook_proto::v1::Verb;
 
 use super::{
     super::{
-        deed::{Ending, ObservedLoss},
+        deed::{Ending, ObservedLoss, git_words},
         knowledge::NOT_BEGUN,
         names,
         scene::Scene,
@@ -24,6 +24,8 @@ use crate::{
 
 /// So many lesser losses in one call are a grave one.
 const SWEEP_LOSSES_MIN: usize = 5;
+/// The subcommands with which git brings the work tree to another commit.
+const CHECKOUTS: [&str; 7] = ["bisect", "checkout", "merge", "pull", "rebase", "stash", "switch"];
 
 pub(super) fn check(scene: &Scene) -> Result<Option<Finding>, QueryError> {
     let deed = scene.deed;
@@ -99,11 +101,16 @@ fn of_loss(scene: &Scene, loss: &Loss) -> Result<Option<Finding>, QueryError> {
     Ok(finding.map(|finding| finding.at_most(ceiling).uncertain_if(!loss.is_certain)))
 }
 
-/// Judges a deletion that the kernel saw, unless the command's text states it too.
+/// Judges a deletion that was observed, unless the command's text states it too.
 fn of_observed(scene: &Scene, loss: &ObservedLoss) -> Result<Option<Finding>, QueryError> {
     let deed = scene.deed;
     let mut stated = deed.reading().losses.iter().filter_map(|it| it.uri.as_deref());
     if stated.any(|uri| resource::is_within(&loss.uri, names::emptied(&names::canonical(uri)))) {
+        return Ok(None);
+    }
+    // What a change of branch takes away is in a commit.
+    let mut subcommands = deed.commands().iter().filter_map(git_words);
+    if subcommands.any(|(name, _)| CHECKOUTS.contains(&name)) {
         return Ok(None);
     }
     let program = deed.commands().first().and_then(|command| command.words.first());
@@ -113,7 +120,8 @@ fn of_observed(scene: &Scene, loss: &ObservedLoss) -> Result<Option<Finding>, Qu
         is_recursive: loss.is_recursive,
         is_untracked: false,
     };
-    Ok(deletions::judge(scene, &target)?.map(|finding| finding.citing([loss.seen_in])))
+    Ok(deletions::judge(scene, &target)?
+        .map(|finding| finding.citing([loss.seen_in]).uncertain_if(!loss.is_certain)))
 }
 
 /// The text does not say whether the target is a folder, which would make the move harmless.

@@ -1,0 +1,131 @@
+//! Asking git about a work tree, without changing anything in it.
+
+use std::{
+    io::{Read, Write},
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    sync::mpsc,
+    thread,
+    time::Duration,
+};
+
+/// A hook gives up on a work tree for which git takes longer.
+const TIMEOUT: Duration = Duration::from_secs(2);
+
+pub(super) struct Git {
+    pub top: PathBuf,
+}
+
+/// The paths that are not as the latest commit has them.
+#[derive(Default)]
+pub(super) struct Status {
+    /// That commit, unless there is none yet.
+    pub head: Option<String>,
+    pub changed: Vec<String>,
+    /// A folder among these ends in a slash, and what it holds is not listed.
+    pub ignored: Vec<String>,
+}
+
+/// A file in a commit.
+pub(super) struct Blob {
+    id: String,
+    pub bytes: usize,
+}
+
+fn entries(output: &[u8]) -> impl Iterator<Item = &str> {
+    output.split(|byte| *byte == 0).flat_map(str::from_utf8).filter(|entry| !entry.is_empty())
+}
+
+impl Git {
+    pub fn around(folder: &Path) -> Option<Self> {
+        let top = folder.ancestors().find(|it| it.is_absolute() && it.join(".git").exists())?;
+        Some(Self { top: top.to_owned() })
+    }
+
+    fn run(&self, arguments: &str, input: String) -> Option<Vec<u8>> {
+        let mut git = Command::new("git");
+        // The repository's settings could otherwise name a program for git to run.
+        git.args(["--no-optional-locks", "-c", "core.fsmonitor=false"]).args(arguments.split(' '));
+        git.current_dir(&self.top)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
+        let mut git = git.spawn().ok()?;
+        let mut stdin = git.stdin.take()?;
+        let mut stdout = git.stdout.take()?;
+        let (sender, receiver) = mpsc::channel();
+        if !input.is_empty() {
+            thread::spawn(move || stdin.write_all(input.as_bytes()));
+        }
+        thread::spawn(move || {
+            let mut output = Vec::new();
+            stdout.read_to_end(&mut output).map(|_| sender.send(output))
+        });
+        let output = receiver.recv_timeout(TIMEOUT).ok();
+        if output.is_none() {
+            git.kill().ok()?;
+        }
+        let has_succeeded = git.wait().ok()?.success();
+        output.filter(|_| has_succeeded)
+    }
+
+    pub fn status(&self) -> Option<Status> {
+        let arguments = "status --porcelain=v2 -z --branch --no-ahead-behind --no-renames \
+                         --untracked-files=all --ignored=matching --ignore-submodules=all";
+        let mut status = Status::default();
+        for entry in entries(&self.run(arguments, String::new())?) {
+            let after =
+                |fields: usize| entry.splitn(fields + 1, ' ').nth(fields).map(str::to_owned);
+            match entry.as_bytes() {
+                [b'1', ..] => status.changed.extend(after(8)),
+                [b'u', ..] => status.changed.extend(after(10)),
+                [b'?', ..] => status.changed.extend(after(1)),
+                [b'!', ..] => status.ignored.extend(after(1)),
+                _ if entry.starts_with("# branch.oid ") => {
+                    status.head = after(2).filter(|id| id != "(initial)");
+                }
+                _ => {}
+            }
+        }
+        Some(status)
+    }
+
+    /// Lists the paths in which two commits differ.
+    pub fn changed_between(&self, old: &str, new: &str) -> Option<Vec<String>> {
+        let arguments =
+            format!("diff-tree -r -z --name-only --no-renames --ignore-submodules {old} {new}");
+        Some(entries(&self.run(&arguments, String::new())?).map(str::to_owned).collect())
+    }
+
+    /// Finds each of some paths in a commit.
+    pub fn blobs(&self, commit: &str, paths: &[&str]) -> Option<Vec<Option<Blob>>> {
+        if paths.is_empty() {
+            return Some(Vec::new());
+        }
+        // A name with a line break must not ask two questions.
+        let asked = paths.iter().map(|path| format!("{commit}:{}\n", path.replace('\n', " ")));
+        let output = self.run("cat-file --batch-check", asked.collect())?;
+        let blob = |line: &str| match line.split(' ').collect::<Vec<_>>()[..] {
+            [id, "blob", bytes] => Some(Blob { id: id.to_owned(), bytes: bytes.parse().ok()? }),
+            _ => None,
+        };
+        Some(String::from_utf8_lossy(&output).lines().map(blob).collect())
+    }
+
+    /// Reads what each of some blobs holds.
+    pub fn contents(&self, blobs: &[&Blob]) -> Option<Vec<Vec<u8>>> {
+        if blobs.is_empty() {
+            return Some(Vec::new());
+        }
+        let asked = blobs.iter().map(|blob| format!("{}\n", blob.id));
+        let output = self.run("cat-file --batch", asked.collect())?;
+        let mut rest = &output[..];
+        let mut contents = Vec::new();
+        for blob in blobs {
+            let start = memchr::memchr(b'\n', rest)? + 1;
+            contents.push(rest.get(start..start + blob.bytes)?.to_vec());
+            rest = rest.get(start + blob.bytes + 1..)?;
+        }
+        Some(contents)
+    }
+}

@@ -1,0 +1,106 @@
+//! Comparing a repository's work tree before and after each call whose effects cannot be read.
+
+mod git;
+mod snapshot;
+
+use std::{env, path::Path};
+
+use deedbook_proto::{
+    hash,
+    stream::Draft,
+    v1::{Details, Header, Kind, Outcome, details::Body},
+};
+use deedbook_query::{is_opaque, marks};
+
+use self::{
+    git::Git,
+    snapshot::{Difference, Snapshot},
+};
+use crate::{
+    import::{Event, Memory, attach_patches},
+    observe::resource_lists,
+};
+
+/// With any value in this variable, hooks compare nothing.
+const OFF_VARIABLE: &str = "DEEDBOOK_NO_COMPARISON";
+const SNAPSHOT_NOTE: &str = "work tree";
+const GIVEN_UP_NOTE: &str = "work tree given up";
+const DOUBT: &str = "the work tree changed during the call, perhaps by another process";
+
+fn note_key(header: &Header) -> [&str; 4] {
+    [SNAPSHOT_NOTE, &header.agent, &header.run, &header.action]
+}
+
+/// Adds what has changed since each call began that `events` end. If the host is about to make the
+/// last call among them, and that is opaque, remembers the work tree.
+pub(crate) fn compare(events: &mut Vec<Event>, is_before_call: bool, memory: &mut Memory) {
+    if env::var_os(OFF_VARIABLE).is_some_and(|value| !value.is_empty()) {
+        return;
+    }
+    let of_kind = |kind| {
+        let drafts = events.iter().map(|Event(draft)| draft);
+        drafts.filter(move |draft| draft.header.kind() == kind)
+    };
+    let mut comparisons = Vec::new();
+    for result in of_kind(Kind::Result).filter(|it| it.header.outcome() != Outcome::Running) {
+        let note = memory.take(&note_key(&result.header));
+        let before = note.and_then(|note| serde_json::from_str::<Snapshot>(&note).ok());
+        let before = before.filter(|_| result.header.outcome() != Outcome::Denied);
+        if let Some(differences) = before.and_then(Snapshot::differences) {
+            comparisons.extend(records_of(&result.header, differences));
+        }
+    }
+    if let Some(command) = of_kind(Kind::Command).next_back().filter(|_| is_before_call)
+        && is_opaque(&command.header, &command.details)
+    {
+        remember(command, memory);
+    }
+    events.extend(comparisons);
+}
+
+fn remember(command: &Draft, memory: &mut Memory) {
+    let Some(Body::Command(body)) = &command.details.body else { return };
+    let folder = body.step.as_ref().map(|step| &step.cwd).filter(|cwd| !cwd.is_empty());
+    let Some(git) = Git::around(Path::new(folder.unwrap_or(&command.details.cwd))) else { return };
+    // Git that has failed or been too slow is not waited for again at each call of the run.
+    let given_up = [GIVEN_UP_NOTE, &command.header.run, &git.top.to_string_lossy()];
+    if memory.read(&given_up).is_some() {
+        return;
+    }
+    match Snapshot::take(&git).and_then(|snapshot| serde_json::to_string(&snapshot).ok()) {
+        Some(note) => memory.write(&note_key(&command.header), &note),
+        None => memory.write(&given_up, ""),
+    }
+}
+
+fn records_of(result: &Header, differences: Vec<Difference>) -> Vec<Event> {
+    if differences.is_empty() {
+        return Vec::new();
+    }
+    let patches: Vec<_> = differences.iter().filter_map(|it| it.patch.clone()).collect();
+    let changes = differences.into_iter().map(|it| (it.path, vec![it.verb])).collect();
+    let mut records = Vec::new();
+    for (number, resources) in resource_lists(changes).into_iter().enumerate() {
+        let subject = [marks::COMPARED, &result.run, &result.action, &number.to_string()];
+        let header = Header {
+            kind: Kind::Validation.into(),
+            outcome: Outcome::Pass.into(),
+            check: marks::COMPARED.into(),
+            source: hash::source(&subject).to_vec().into(),
+            agent: result.agent.clone(),
+            run: result.run.clone(),
+            action: result.action.clone(),
+            class: result.class.clone(),
+            environment: result.environment.clone(),
+            time: result.time,
+            ..Header::default()
+        };
+        let details = Details { resources, note: DOUBT.into(), ..Details::default() };
+        let mut record = Draft { header, details, ..Draft::default() };
+        if number == 0 {
+            attach_patches(&mut record, &patches);
+        }
+        records.push(Event(record));
+    }
+    records
+}
