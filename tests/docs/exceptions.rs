@@ -5,7 +5,7 @@ pub const NOT_RUN: &[(&str, &str)] = &[
     ("cargo ", "a test cannot build or test itself"),
     ("PIN_ADDITIONS=1 cargo ", "the same"),
     ("python -m deedbook.bundle", "it needs the Python SDK; tests/outside runs it"),
-    ("deedbook exec --observe -- claude", "it needs an agent; tests/agents runs it"),
+    ("deedbook exec --observe ", "it needs Linux; tests/outside and tests/agents run it"),
     ("docker ", "it needs Docker"),
     ("deedbook exec --key boxes.key", "it needs Docker"),
     ("deedbook init --dir /var/lib/deedbook", "it needs a cluster; tests/cluster has one"),

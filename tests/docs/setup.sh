@@ -10,7 +10,7 @@ TOKEN=$(deedbook token new reader)
 deedbook serve &
 
 ## docs/observing.md
-echo 'rm -f old.log' > tidy.sh
+deedbook init
 
 ## docs/capture.md
 mkdir logs
