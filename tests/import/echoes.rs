@@ -77,6 +77,7 @@ fn every_list_has_a_call_once_that_the_proxy_and_a_later_import_have() {
     assert_eq!(home.rows("runs --agent helper")[0]["actions"], 2);
     let original = echoes[0]["echo_of"].as_str().unwrap();
     home.ok(&format!("why {original}")).says(echoes[0]["ref"].as_str().unwrap());
+    home.ok("erase --run g --dry-run").says(echoes[0]["run"].as_str().unwrap());
     let token = home.token("reader --agent helper");
     let page = home.serve("").json("/v1/actions", &token);
     assert_eq!(agents(page["rows"].as_array().unwrap()), ["helper"; 2]);

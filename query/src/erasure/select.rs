@@ -16,9 +16,15 @@ use super::{
 };
 use crate::{
     answers::erasures::RunId,
-    engine::age::{Silences, has_content_left, older_size},
+    engine::{
+        age::{Silences, has_content_left, older_size},
+        echoes::Echoes,
+        filter::Filter,
+    },
     error::QueryError,
-    model::{governance::is_erasable_by_part, index::Term, record::Record, scan::Scan},
+    model::{
+        action::ActionRef, governance::is_erasable_by_part, index::Term, record::Record, scan::Scan,
+    },
     text::counted,
 };
 
@@ -212,6 +218,19 @@ impl Selection<'_> {
             let child = &first.run;
             self.plan.notes.push(format!(
                 "the runs that it started, such as `{child}`, keep their content; erase each by its own id"
+            ));
+        }
+        // No list shows such a run until its originals are erased.
+        let run_of = |action: ActionRef| RunId { agent: action.agent, run: action.run };
+        let echoes = Echoes::new(self.view).among(&Filter::all())?.into_iter();
+        let echoing: BTreeSet<RunId> = echoes
+            .map(|(echo, original)| (run_of(echo), run_of(original)))
+            .filter(|(echo, original)| runs.contains(original) && !runs.contains(echo))
+            .map(|(echo, _)| echo)
+            .collect();
+        for RunId { agent, run } in echoing {
+            self.plan.notes.push(format!(
+                "the run `{run}` of `{agent}` has echoes of its calls, and keeps their content; erase it by its own id"
             ));
         }
         runs.iter().try_for_each(|id| self.take_run(id))
