@@ -78,7 +78,11 @@ impl Name {
     }
 
     pub fn of_ids(ids: &[&str]) -> Self {
-        Self::of(&Vec::from_iter(ids.iter().copied().map(Piece::Id)))
+        if ids.iter().any(|id| has_fingerprint(id)) {
+            return Self::of(&Vec::from_iter(ids.iter().copied().map(Piece::Id)));
+        }
+        let digest = hash::source(ids);
+        Self { current: digest, former: digest }
     }
 
     /// The name of a record that belongs to this one, such as a call's result.

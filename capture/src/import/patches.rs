@@ -118,21 +118,26 @@ fn compare(path: &str, before: Option<&str>, after: Option<&str>) -> Option<Patc
     if before.into_iter().chain(after).any(|text| text.len() > patch::TEXT_BYTES_MAX) {
         return None;
     }
-    let [old, new] = near_change([before, after].map(Option::unwrap_or_default));
-    let [old, new] = [&old, &new].map(|text| redact::text(text));
+    let (lines_above, near) = near_change([before, after].map(Option::unwrap_or_default));
+    let [old, new] = near.each_ref().map(|text| redact::text(text));
+    if lines_above > 0 {
+        return Some(Patch {
+            is_exact: true,
+            ..Patch::between_parts(path, &old, &new, lines_above)
+        });
+    }
     Some(Patch::between(path, before.map(|_| &*old), after.map(|_| &*new)))
 }
 
-/// Empties the lines far above a change, which keeps the others' numbers, and drops those far below.
-fn near_change(texts: [&str; 2]) -> [String; 2] {
+/// Drops the lines far from a change, and counts those that were above it.
+fn near_change(texts: [&str; 2]) -> (usize, [String; 2]) {
     let [old, new] = texts.map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
     let above = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
     let from_end = old[above..].iter().rev().zip(new[above..].iter().rev());
     let below = from_end.take_while(|(a, b)| a == b).count();
     let far_above = above.saturating_sub(LINES_AROUND);
     let far_below = below.saturating_sub(LINES_AROUND);
-    [old, new]
-        .map(|lines| "\n".repeat(far_above) + &lines[far_above..lines.len() - far_below].concat())
+    (far_above, [old, new].map(|lines| lines[far_above..lines.len() - far_below].concat()))
 }
 
 /// Attaches the patches to a record, if they all fit. The call's arguments show the edit otherwise.

@@ -59,8 +59,9 @@ pub(super) fn disown_copy(call: Name, header: &Header) -> Event {
 /// Names the record that says which script made a call. A hook and a rollout name it alike, even
 /// where the rollout does not give the call's id.
 pub(super) fn tie_to_script(call: &Call) -> Option<Name> {
+    let caller = call.caller.as_ref()?;
     let gist = Name::of(&[Words(&call.gist())]);
-    Some(call.caller.as_ref()?.name.derived(&["ran", &hex::encode(gist.current)]))
+    Some(caller.name.derived(&["ran", &hex::encode(gist.current)]))
 }
 
 impl CallNames {

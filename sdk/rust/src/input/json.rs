@@ -17,18 +17,21 @@ pub fn outside_strings(json: &str) -> impl Iterator<Item = (usize, u8)> {
     let mut at = 0;
     std::iter::from_fn(move || {
         while *bytes.get(at)? == b'"' {
-            at += 1;
-            loop {
-                at += memchr::memchr2(b'"', b'\\', bytes.get(at..)?)? + 1;
-                if bytes[at - 1] == b'"' {
-                    break;
-                }
-                at += 1;
-            }
+            at += string_length(&bytes[at..])?;
         }
         at += 1;
         Some((at - 1, bytes[at - 1]))
     })
+}
+
+/// The length of the string that `json` starts with, and its quotes, unless it never ends.
+fn string_length(json: &[u8]) -> Option<usize> {
+    let inside = &json[1..];
+    let is_closing = |quote: &usize| {
+        let backslashes = inside[..*quote].iter().rev().take_while(|byte| **byte == b'\\');
+        backslashes.count().is_multiple_of(2)
+    };
+    Some(memchr::memchr_iter(b'"', inside).find(is_closing)? + 2)
 }
 
 /// The position of each bracket, and how deep the JSON nests after it, starting at `depth`.
@@ -89,6 +92,13 @@ pub fn json_fault(error: &serde_json::Error) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_string_ends_at_its_first_quote_that_is_not_escaped() {
+        let outside = |json| Vec::from_iter(outside_strings(json).map(|(_, byte)| byte));
+        assert_eq!(outside(r#"["", "\\", "\"]", "\\\"}"]"#), b"[, , , ]");
+        assert_eq!(outside(r#"[1, "never \" ends]"#), b"[1, ");
+    }
 
     #[test]
     fn brackets_in_strings_count_for_nothing() {

@@ -23,6 +23,9 @@ pub(super) fn find(text: &str, is_wanted: impl Fn(&Rule) -> bool, spans: &mut Ve
             tables::find(text, spans);
             continue;
         }
+        if rule.check == Check::Assignment && !may_assign_secret(text) {
+            continue;
+        }
         let Patterns { within, pattern } = candidate.patterns();
         match (rule.check, within) {
             (Check::Assignment, _) => find_assigned(text, pattern, spans),
@@ -79,6 +82,16 @@ fn find_matches(
         at = groups.get_match().end();
         spans.extend(checked(text, rule, &groups));
     }
+}
+
+/// Whether any `:` or `=` has a secret's name before it. That is far quicker to tell than where the
+/// rule's signs start and end.
+fn may_assign_secret(text: &str) -> bool {
+    memchr::memchr2_iter(b':', b'=', text.as_bytes()).any(|sign| {
+        let before = text[..sign].trim_end_matches(['\\', '"', '\'', ']', ' ', '\t']);
+        let name = names::name_before(text, before.len());
+        !name.is_empty() && names::kind_of(name).is_some()
+    })
 }
 
 fn find_assigned(text: &str, signs: &Regex, spans: &mut Vec<Span<'_>>) {

@@ -1,7 +1,11 @@
 //! Takes colour codes and the margins of `grep` and of a diff off lines, so that rules see them as
 //! in their file.
 
-use std::{iter::once, ops::Range, sync::LazyLock};
+use std::{
+    iter::{from_fn, once},
+    ops::Range,
+    sync::LazyLock,
+};
 
 use itertools::Itertools;
 use regex::bytes::Regex;
@@ -90,32 +94,67 @@ pub(super) fn without_colours(text: &str) -> Option<Stripped> {
     Some(Stripped::of(between)).filter(|plain| plain.text.len() < text.len())
 }
 
-/// Each line with its line end, which may be escaped, and without its number.
+/// The length of the first line with its line end, which may be escaped.
+fn first_line_length(text: &str) -> usize {
+    let bytes = text.as_bytes();
+    let end = |at: usize| match bytes[at..] {
+        [b'\n', ..] => Some(at + 1),
+        [b'\\', b'n', ..] => Some(at + 2),
+        _ => None,
+    };
+    memchr::memchr2_iter(b'\n', b'\\', bytes).find_map(end).unwrap_or(text.len())
+}
+
+/// Each line with its line end, and without its number.
 fn whole_lines(text: &str) -> impl Iterator<Item = Piece<'_>> {
-    let mut end = 0;
-    let lines = text.split_inclusive('\n').flat_map(|line| line.split_inclusive("\\n"));
-    lines.map(move |text| {
-        let start = end;
-        end += text.len();
-        without_number(Piece { start, text })
+    let mut rest = Piece { start: 0, text };
+    from_fn(move || {
+        let line = rest.slice(0..first_line_length(rest.text));
+        rest = rest.after(line.text.len());
+        (!line.text.is_empty()).then(|| without_number(line))
     })
 }
 
-/// Each line without what `grep` put before it. A path with no number could be a field's name, so
-/// it counts only if a line next to it has it too.
+/// What a line starts with that `grep` may have put there.
+#[derive(Clone, Copy, Default)]
+struct Start<'a> {
+    /// The length of a number, with any path before it.
+    numbered: Option<usize>,
+    path: Option<&'a str>,
+}
+
+impl<'a> Start<'a> {
+    fn of(line: &'a str) -> Self {
+        // Most lines are ruled out by their first word, and a hook then need not compile the patterns.
+        let mut first_word = line.bytes().take_while(|byte| !byte.is_ascii_whitespace()).skip(1);
+        if line.starts_with(['+', '-']) || !first_word.any(|byte| matches!(byte, b':' | b'-')) {
+            return Self::default();
+        }
+        Self {
+            numbered: NUMBERED.find(line.as_bytes()).map(|found| found.end()),
+            path: PATH.find(line.as_bytes()).map(|found| &line[..found.end() - 1]),
+        }
+    }
+}
+
+/// Each line, with the length of what `grep` put before it. A path with no number could be a
+/// field's name, so it counts only if a line next to it has it too.
 ///
 /// The lines are read anew for each pass, as a list of short ones takes many times their size.
-fn ungrepped_lines(text: &str) -> impl Iterator<Item = Piece<'_>> {
-    fn path(line: Piece<'_>) -> Option<&str> {
-        PATH.find(line.text.as_bytes()).map(|found| &line.text[..found.end() - 1])
-    }
-    let none = (Piece { start: 0, text: "" }, None);
-    let lines = whole_lines(text).map(|line| (line, path(line)));
-    once(none).chain(lines).chain(once(none)).tuple_windows().map(|(last, (line, own), next)| {
-        let shared = own.filter(|_| own == last.1 || own == next.1);
-        let numbered = NUMBERED.find(line.text.as_bytes()).map(|found| found.end());
-        line.after(numbered.or(shared.map(|path| path.len() + 1)).unwrap_or(0))
+fn grepped_lines(text: &str) -> impl Iterator<Item = (Piece<'_>, usize)> {
+    let mut lines = whole_lines(text).map(|line| (line, Start::of(line.text))).peekable();
+    let mut last_path = None;
+    from_fn(move || {
+        let (line, Start { numbered, path }) = lines.next()?;
+        let next_path = lines.peek().and_then(|(_, next)| next.path);
+        let shared = path.filter(|_| path == last_path || path == next_path);
+        last_path = path;
+        Some((line, numbered.or(shared.map(|path| path.len() + 1)).unwrap_or(0)))
     })
+}
+
+fn ungrepped_lines(text: &str) -> impl Iterator<Item = Piece<'_>> {
+    grepped_lines(text).map(|(line, margin)| line.after(margin))
 }
 
 /// What `text` shows behind its margins: nothing if it has none, and each side of a diff.
@@ -123,9 +162,10 @@ pub(super) fn strip(text: &str) -> impl Iterator<Item = Stripped> {
     let has_sign = |line: Piece| sign(line.text).0.is_some();
     let mut has_margins = false;
     let mut is_diff = false;
-    if whole_lines(text).nth(1).is_some() || whole_lines(text).any(has_sign) {
-        for (line, shown) in ungrepped_lines(text).zip(whole_lines(text)) {
-            has_margins |= line.start != shown.start;
+    if first_line_length(text) < text.len() || whole_lines(text).any(has_sign) {
+        for (line, margin) in grepped_lines(text) {
+            let line = line.after(margin);
+            has_margins |= margin > 0;
             is_diff |= line.text.starts_with("@@") || has_sign(line);
         }
     }

@@ -13,8 +13,25 @@ pub(super) fn is_capitals(text: &str) -> bool {
     !text.bytes().any(|byte| byte.is_ascii_lowercase())
 }
 
+/// The words that can end a secret's name, in any case.
+fn endings() -> impl Iterator<Item = &'static str> {
+    SECRET_ENDINGS.iter().chain(PASSWORD_ABBREVIATIONS).copied()
+}
+
+/// Whether a name's letters end in one of the [`endings`]. It rules most names out without a copy.
+fn has_telling_end(name: &str) -> bool {
+    let letters = name.bytes().rev().filter(u8::is_ascii_alphabetic);
+    let backwards = letters.map(|letter| letter.to_ascii_lowercase());
+    let last = backwards.clone().next();
+    let mut alike = endings().filter(|ending| ending.bytes().next_back() == last);
+    alike.any(|ending| ending.bytes().rev().eq(backwards.clone().take(ending.len())))
+}
+
 /// The kind of secret that a variable, field or flag of this name holds, if it holds one.
 pub(super) fn kind_of(name: &str) -> Option<&'static str> {
+    if !is_capitals(name) && name != "_auth" && !has_telling_end(name) {
+        return None;
+    }
     let lower = name.to_ascii_lowercase();
     let stem = lower.trim_end_matches(|c: char| !c.is_ascii_lowercase());
     let words: Vec<&str> = stem.split(['_', '-', '.']).filter(|word| !word.is_empty()).collect();
@@ -35,10 +52,18 @@ pub(super) fn kind_of(name: &str) -> Option<&'static str> {
     (is_secret && !is_harmless).then_some(if is_password { "password" } else { "secret" })
 }
 
-/// Whether the stem at `stem` may be part of a secret's name, as the `key` of most code is not. It
-/// errs toward yes, and spares a hook the compiling of rules that would find nothing.
+/// Whether the stem at `stem` may be part of a secret's name, as the `key` of most code and the
+/// `pass` of `passed` are not. It errs toward yes, and spares a hook the compiling of rules that
+/// would find nothing.
 pub(super) fn may_be_at(text: &str, stem: Range<usize>) -> bool {
     const REACH_BYTES: usize = 16;
+    let onward = text[stem.start..].bytes().take(NAME_BYTES_MAX);
+    let length = onward.take_while(u8::is_ascii_alphabetic).count();
+    let rest_of_word = &text.as_bytes()[stem.start..stem.start + length];
+    let is_rest = |part: &[u8]| part.eq_ignore_ascii_case(rest_of_word);
+    if !endings().any(|ending| ending.as_bytes().windows(length).any(is_rest)) {
+        return false;
+    }
     let found = &text[stem.clone()];
     if is_capitals(found) || !["key", "auth"].iter().any(|it| found.eq_ignore_ascii_case(it)) {
         return true;
@@ -71,4 +96,32 @@ pub(super) fn name_before(text: &str, end: usize) -> &str {
     // The `n` of an escaped line end is no part of it.
     let is_escape = text[..start].ends_with('\\') && text[start..end].starts_with(['n', 'r', 't']);
     &text[start + usize::from(is_escape)..end]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::rules::words::NAME_STEMS, *};
+
+    fn may_hold_name(text: &str) -> bool {
+        let lower = text.to_ascii_lowercase();
+        let mut stems = NAME_STEMS.iter().flat_map(|stem| lower.match_indices(stem));
+        stems.any(|(start, stem)| may_be_at(text, start..start + stem.len()))
+    }
+
+    #[test]
+    fn the_quick_checks_pass_every_name_of_a_secret() {
+        let in_capitals = SECRET_LAST_IN_CAPITALS.iter().map(|word| format!("db_{word}"));
+        let anywhere = SECRET_ANYWHERE_IN_CAPITALS.iter().map(|word| format!("{word}_db"));
+        let mut names = vec!["Pwd".to_owned(), "_auth".into(), "client-key-data".into()];
+        names.extend(in_capitals.chain(anywhere).map(|name| name.to_uppercase()));
+        for ending in endings() {
+            names.push(format!("db_{ending}"));
+            names.push(format!("Db.{}_2", ending.to_uppercase()));
+        }
+        for name in names {
+            assert!(kind_of(&name).is_some(), "{name}");
+            assert!(may_hold_name(&format!("a {name}: b")), "{name}");
+        }
+        assert!(!may_hold_name("3 passed, with 20 TOKENS in TokenUsage"));
+    }
 }

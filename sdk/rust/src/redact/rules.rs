@@ -5,7 +5,10 @@
 
 use std::{
     ops::Range,
-    sync::{LazyLock, OnceLock},
+    sync::{
+        LazyLock, OnceLock,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
 };
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
@@ -53,24 +56,35 @@ const RULES: &[Rule] = &include!(concat!(env!("OUT_DIR"), "/rules.rs"));
 
 static COMPILED: [OnceLock<Patterns>; RULES.len()] = [const { OnceLock::new() }; RULES.len()];
 
-/// Finds the literals of all rules in one pass.
-struct Literals {
-    searcher: AhoCorasick,
-    /// For each literal, the position of its rule. The stems of names come after them.
-    owners: Vec<usize>,
+/// A DFA searches some three times as fast, but takes longer to build than this much text takes to
+/// search without one. A hook seldom gets that far.
+const BYTES_BEFORE_DFA: usize = 512 << 10;
+
+/// For each literal, the position of its rule. The stems of names come after them.
+static OWNERS: LazyLock<Vec<usize>> = LazyLock::new(|| {
+    (0..RULES.len()).flat_map(|rule| RULES[rule].literals.iter().map(move |_| rule)).collect()
+});
+
+/// Returns what finds the literals of all rules in one pass over `text`.
+fn searcher_for(text: &str) -> &'static AhoCorasick {
+    static NFA: LazyLock<AhoCorasick> = LazyLock::new(|| searcher(AhoCorasickKind::ContiguousNFA));
+    static DFA: LazyLock<AhoCorasick> = LazyLock::new(|| searcher(AhoCorasickKind::DFA));
+    static BYTES_SEARCHED: AtomicUsize = AtomicUsize::new(0);
+    if BYTES_SEARCHED.load(Relaxed) >= BYTES_BEFORE_DFA {
+        return &DFA;
+    }
+    BYTES_SEARCHED.fetch_add(text.len(), Relaxed);
+    &NFA
 }
 
-static LITERALS: LazyLock<Literals> = LazyLock::new(|| {
-    let searcher = AhoCorasick::builder()
+fn searcher(kind: AhoCorasickKind) -> AhoCorasick {
+    AhoCorasick::builder()
         .ascii_case_insensitive(true)
-        // A DFA would take longer to build than a hook's texts take to search.
-        .kind(Some(AhoCorasickKind::ContiguousNFA))
+        .kind(Some(kind))
         .prefilter(false)
         .build(RULES.iter().flat_map(|rule| rule.literals).chain(words::NAME_STEMS))
-        .expect("a few short literals");
-    let owners = (0..RULES.len()).flat_map(|rule| RULES[rule].literals.iter().map(move |_| rule));
-    Literals { searcher, owners: owners.collect() }
-});
+        .expect("a few short literals")
+}
 
 /// The wanted rules that could match in `text`, in order. `is_name_at` says whether a stem may be
 /// part of a secret's name.
@@ -81,13 +95,15 @@ pub(super) fn candidates(
 ) -> impl Iterator<Item = Candidate> {
     let mut has_literal = [false; RULES.len()];
     let mut has_name = false;
-    for found in LITERALS.searcher.find_overlapping_iter(text) {
-        match LITERALS.owners.get(found.pattern().as_usize()) {
+    for found in searcher_for(text).find_overlapping_iter(text) {
+        match OWNERS.get(found.pattern().as_usize()) {
             Some(&owner) => has_literal[owner] = true,
             None => has_name = has_name || is_name_at(text, found.range()),
         }
     }
-    (RULES.iter().enumerate())
+    // Most texts are ids, with neither.
+    let rules = if has_name || has_literal.contains(&true) { RULES } else { &[] };
+    (rules.iter().enumerate())
         .filter(move |(position, rule)| {
             (has_literal[*position] || rule.literals.is_empty())
                 && (has_name || !rule.needs_name)

@@ -1,7 +1,7 @@
 //! Finds secrets in tables: below a heading that names them, or beside such a name.
 
 use super::{
-    lines::{Piece, lines},
+    lines::{Piece, lines, position},
     marker::Span,
     names, values,
 };
@@ -57,7 +57,7 @@ pub(super) fn find(text: &str, spans: &mut Vec<Span<'_>>) {
 
 /// Whether a line is only drawn, as `+---+` is.
 fn is_border(line: &str) -> bool {
-    line.contains(['-', '=', '─']) && !line.contains(|c: char| c.is_ascii_alphanumeric())
+    !line.bytes().any(|byte| byte.is_ascii_alphanumeric()) && line.contains(['-', '=', '─'])
 }
 
 fn kind_of_heading(heading: &str) -> Option<&'static str> {
@@ -77,7 +77,8 @@ fn is_name(cell: &str) -> bool {
 impl<'a> Row<'a> {
     /// Splits a line, by the `usual` separator if it has that.
     fn of(line: Piece<'a>, usual: Option<&'static str>) -> Option<Self> {
-        let separator = usual.into_iter().chain(SEPARATORS).find(|it| line.text.contains(it))?;
+        let mut separators = usual.into_iter().chain(SEPARATORS);
+        let separator = separators.find(|it| position(line.text, it).is_some())?;
         let mut cells: Vec<Piece> = Vec::new();
         let is_csv = matches!(separator, "," | ";");
         let mut is_in_quotes = false;
