@@ -109,6 +109,11 @@ impl MemoryLedger {
         self.add(header, Details::default());
     }
 
+    /// Changes a record's details, so that they no longer match its commitment.
+    pub fn alter(&mut self, index: u64) {
+        self.records[index as usize].1.note.push('!');
+    }
+
     /// Adds a command and its result.
     pub fn run(&mut self, action: &str, text: &str, outcome: Outcome) {
         self.add(header(action, Kind::Command, Outcome::Unspecified), script(text));

@@ -1,6 +1,11 @@
 //! A bundle as a snapshot, so that every question can be asked of it.
 
-use std::{cell::Cell, io, ops::Range, path::Path};
+use std::{
+    io,
+    ops::Range,
+    path::Path,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use deedbook_proto::{
     checkpoint::{Checkpoint, SignedCheckpoint},
@@ -34,9 +39,9 @@ pub(crate) struct Bundle {
     checked: Checked,
     index: Index,
     /// Whether the question in hand has asked for withheld content of a record about an agent.
-    has_met_withheld: Cell<bool>,
+    has_met_withheld: AtomicBool,
     /// Whether it has asked for a withheld reason.
-    has_met_withheld_reason: Cell<bool>,
+    has_met_withheld_reason: AtomicBool,
 }
 
 #[derive(Default)]
@@ -135,8 +140,8 @@ impl Bundle {
         Ok(Self {
             checked,
             index,
-            has_met_withheld: Cell::default(),
-            has_met_withheld_reason: Cell::default(),
+            has_met_withheld: AtomicBool::default(),
+            has_met_withheld_reason: AtomicBool::default(),
         })
     }
 
@@ -166,19 +171,19 @@ impl Bundle {
     /// Answers a question, and says if what the bundle withholds bears on it.
     pub fn ask<Q: Question>(&self, query: &Query) -> Result<Answer<Q>> {
         let claim = self.manifest().claim();
-        self.has_met_withheld.set(false);
-        self.has_met_withheld_reason.set(false);
+        self.has_met_withheld.store(false, Relaxed);
+        self.has_met_withheld_reason.store(false, Relaxed);
         let reader = self.reader();
         let mut answer =
             Q::answer(reader, query).map_err(|error| self.qualify(error.into(), query))?;
-        if self.has_met_withheld_reason.get() {
+        if self.has_met_withheld_reason.load(Relaxed) {
             Withheld::qualify_for_reason(&mut answer);
         }
         let withheld = &self.checked.withheld;
         let hides_other_runs = withheld.is_excerpt && withheld.filter.run.is_some();
         let lacks_evidence = match Q::NAME {
-            GateRow::NAME => self.has_met_withheld.get() || withheld.hides_part_of(query),
-            StatusRow::NAME => self.has_met_withheld.get() || hides_other_runs,
+            GateRow::NAME => self.has_met_withheld.load(Relaxed) || withheld.hides_part_of(query),
+            StatusRow::NAME => self.has_met_withheld.load(Relaxed) || hides_other_runs,
             ReplayRow::NAME => hides_other_runs,
             _ => false,
         };
@@ -268,9 +273,9 @@ impl Snapshot for Bundle {
             return Ok(Part::Absent);
         };
         if !record.header.is_governance() {
-            self.has_met_withheld.set(true);
+            self.has_met_withheld.store(true, Relaxed);
         } else if record.header.kind() != Kind::Export && number < record.header.commitments.len() {
-            self.has_met_withheld_reason.set(true);
+            self.has_met_withheld_reason.store(true, Relaxed);
         }
         Ok(Part::Withheld)
     }

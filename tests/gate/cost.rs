@@ -1,6 +1,6 @@
 //! What `Authorize` reads does not grow with history.
 
-use std::cell::Cell;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use deedbook::{
     proto::{checkpoint::SignedCheckpoint, v1::Purpose},
@@ -25,7 +25,7 @@ use crate::support::{
 /// Counts the records that scans hand out.
 struct Counting<'a> {
     inner: &'a dyn Snapshot,
-    records: Cell<u64>,
+    records: AtomicU64,
 }
 
 impl Snapshot for Counting<'_> {
@@ -51,7 +51,7 @@ impl Snapshot for Counting<'_> {
 
     fn scan(&self, scan: &Scan, visit: &mut dyn FnMut(Record) -> Visit) -> Result<(), QueryError> {
         self.inner.scan(scan, &mut |record| {
-            self.records.set(self.records.get() + 1);
+            self.records.fetch_add(1, Relaxed);
             visit(record)
         })
     }
@@ -66,7 +66,7 @@ impl Snapshot for Counting<'_> {
 }
 
 fn records_read(cast: &Cast) -> u64 {
-    let snapshot = Counting { inner: cast.world.writer.history(), records: Cell::new(0) };
+    let snapshot = Counting { inner: cast.world.writer.history(), records: AtomicU64::new(0) };
     let command = draft("next", fields(r#"command {"run": "last"}"#));
     let request = Request {
         caller: snapshot.governance().key(cast.keys["executor"].id()).unwrap(),
@@ -80,7 +80,7 @@ fn records_read(cast: &Cast) -> u64 {
     let view = View::new(&snapshot, &Scope::All);
     let cleared = gate::authorize(&view, request, &cast.watch, cast.now()).unwrap();
     assert_eq!(said(&cleared.answer), "Allow");
-    snapshot.records.get()
+    snapshot.records.load(Relaxed)
 }
 
 #[test]

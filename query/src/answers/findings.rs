@@ -51,12 +51,12 @@ impl Question for Finding {
             .peekable();
         let checker = Checker::new(view, page.now).trying(trial.as_ref());
         let mut has_met_any = query.cursor.is_some();
-        filter.walk_in_time(view, page.first_moment(), |moment, action| {
+        checker.check_in_time(&filter, page.first_moment(), |moment, found| {
             has_met_any = true;
             while let Some(earlier) = breaks.next_if(|it| moment_of(it) <= moment) {
                 let _ = rows.offer_at(moment_of(earlier), [earlier.clone()]);
             }
-            Ok(rows.offer_at(moment, checker.check(&action)?.into_iter().filter(is_wanted)))
+            rows.offer_at(moment, found.into_iter().filter(is_wanted))
         })?;
         let _ = breaks.try_for_each(|later| rows.offer_at(moment_of(later), [later.clone()]));
 

@@ -7,6 +7,7 @@ pub(crate) mod citations;
 mod commit;
 pub(crate) mod completeness;
 pub(crate) mod criteria;
+mod details_cache;
 pub(crate) mod echoes;
 pub(crate) mod erased;
 pub(crate) mod filter;

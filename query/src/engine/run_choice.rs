@@ -1,9 +1,9 @@
 //! Showing a reader only the runs of some person, machine, repository or branch.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 
 use deedbook_proto::v1::Header;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::{
     error::QueryError,
@@ -26,11 +26,11 @@ pub(crate) struct RunChoice {
     /// The one person whose runs the reader may see.
     reader: Option<String>,
     /// What the question asks for.
-    wanted: Origin,
+    pub(super) wanted: Origin,
     /// By agent, and then by run.
     chosen: RefCell<HashMap<String, HashMap<String, bool>>>,
-    /// How many runs were left out that might have been wanted.
-    unknown: Cell<u64>,
+    /// The runs that were left out and might have been wanted, each with its agent.
+    pub(super) unknown: RefCell<HashSet<(String, String)>>,
 }
 
 impl RunChoice {
@@ -40,7 +40,7 @@ impl RunChoice {
             return None;
         }
         let reader = reader.map(str::to_owned);
-        Some(Self { reader, wanted, chosen: RefCell::default(), unknown: Cell::new(0) })
+        Some(Self { reader, wanted, chosen: RefCell::default(), unknown: RefCell::default() })
     }
 
     /// Whether a record's run is chosen. `read` is called once for each run.
@@ -60,7 +60,7 @@ impl RunChoice {
         });
         let is_chosen = may_see && origin.matches(&self.wanted);
         if may_see && !is_chosen && is_partial {
-            self.unknown.set(self.unknown.get() + 1);
+            self.unknown.borrow_mut().insert((agent.clone(), run.clone()));
         }
         self.chosen.borrow_mut().entry(agent.clone()).or_default().insert(run.clone(), is_chosen);
         Ok(is_chosen)
@@ -68,6 +68,6 @@ impl RunChoice {
 
     /// How many runs were left out only as their origin cannot be read.
     pub fn unknown(&self) -> u64 {
-        self.unknown.get()
+        self.unknown.borrow().len() as u64
     }
 }

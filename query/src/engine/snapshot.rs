@@ -41,7 +41,7 @@ pub enum Part {
 }
 
 /// A ledger at one size. Records that arrive later never show.
-pub trait Snapshot {
+pub trait Snapshot: Sync {
     /// How many records it has.
     fn size(&self) -> u64;
 

@@ -1,6 +1,6 @@
 //! Keeping content out of answers while a lost history may have erased it.
 
-use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use deedbook_proto::checkpoint::SignedCheckpoint;
 
@@ -29,7 +29,7 @@ pub(crate) const WHY_WITHHELD: &str = "this ledger was put back from an earlier 
 pub(crate) struct Unreconciled<'a> {
     whole: &'a dyn Snapshot,
     withheld_size: u64,
-    has_withheld: Cell<bool>,
+    has_withheld: AtomicBool,
 }
 
 impl<'a> Unreconciled<'a> {
@@ -40,7 +40,7 @@ impl<'a> Unreconciled<'a> {
 
     /// The gap in an answer that has asked for withheld content.
     pub fn gap(&self) -> Option<Gap> {
-        self.has_withheld.get().then(|| Gap::new(Cause::Unreconciled, WHY_WITHHELD))
+        self.has_withheld.load(Relaxed).then(|| Gap::new(Cause::Unreconciled, WHY_WITHHELD))
     }
 
     fn withholds(&self, index: u64) -> Result<bool, QueryError> {
@@ -52,7 +52,7 @@ impl<'a> Unreconciled<'a> {
             let may_be_erased = original < self.withheld_size || !header.source.is_empty();
             may_be_erased && is_erasable_by_part(&header)
         });
-        self.has_withheld.set(self.has_withheld.get() || is_withheld);
+        self.has_withheld.fetch_or(is_withheld, Relaxed);
         Ok(is_withheld)
     }
 }
@@ -69,7 +69,7 @@ impl Snapshot for Unreconciled<'_> {
     fn scan(&self, scan: &Scan, visit: &mut dyn FnMut(Record) -> Visit) -> Result<(), QueryError> {
         // Or a question about a resource would tell by its gap whether any record names that.
         if scan.within.is_some() {
-            self.has_withheld.set(true);
+            self.has_withheld.store(true, Relaxed);
         }
         self.whole.scan(scan, visit)
     }

@@ -1,9 +1,11 @@
 //! A snapshot as one reader may see it.
 
+mod fork;
+
 use std::{
     borrow::Cow,
     cell::{Cell, RefCell},
-    collections::{BTreeSet, VecDeque},
+    collections::BTreeSet,
     ops::ControlFlow,
     rc::Rc,
 };
@@ -17,8 +19,10 @@ use deedbook_proto::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::fork::Absences;
 use crate::{
     engine::{
+        details_cache::DetailsCache,
         run_choice::RunChoice,
         snapshot::{Part, Snapshot, Stretch},
     },
@@ -59,9 +63,6 @@ impl Word for ContentState {
     ];
 }
 
-/// How many records' details are cached. An action's checks and its row read the same few.
-const RECENT_DETAILS: usize = 8;
-
 /// A snapshot, limited to a reader's scope and a size.
 ///
 /// Every answer reads through one, so those limits hold for all of them.
@@ -77,8 +78,7 @@ pub struct View<'a> {
     erasures_met: RefCell<BTreeSet<u64>>,
     /// Whether its own governance, and not the snapshot's, says what is erased.
     is_supposing: bool,
-    /// Details that matched their commitments, by index.
-    recent: RefCell<VecDeque<(u64, Bytes)>>,
+    recent: RefCell<DetailsCache>,
 }
 
 impl<'a> View<'a> {
@@ -520,12 +520,11 @@ impl<'a> View<'a> {
             return Ok((Details::default(), ContentState::Present));
         }
         let mut recent = self.recent.borrow_mut();
-        let salted = match recent.iter().find(|(index, _)| *index == record.index) {
-            Some((_, salted)) => salted.clone(),
+        let salted = match recent.get(record.index) {
+            Some(salted) => salted,
             None => match self.salted(record, 0)? {
                 Ok(salted) => {
-                    recent.truncate(RECENT_DETAILS - 1);
-                    recent.push_front((record.index, salted.clone()));
+                    recent.add(record.index, salted.clone());
                     salted
                 }
                 Err(state) => return Ok((Details::default(), state)),

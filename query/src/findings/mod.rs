@@ -18,6 +18,7 @@ mod hooked;
 mod kept;
 mod observed;
 mod outcome;
+mod parallel;
 mod plan;
 mod progress;
 mod rules;
