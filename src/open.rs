@@ -10,6 +10,7 @@ mod location;
 mod own_keys;
 mod sink;
 mod source;
+mod waiters;
 mod yielding;
 
 use std::{env, ffi::OsString, path::PathBuf};
@@ -93,4 +94,5 @@ impl OpenOptions {
             .ok_or_else(|| Error::invalid("there is no home folder").because(Reason::NoHomeFolder))
     }
 }
-pub(crate) use yielding::yielding_sink;
+pub use yielding::ClosingLedger;
+pub(crate) use yielding::{HeldLedger, yielding_sink};

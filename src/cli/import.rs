@@ -88,7 +88,9 @@ impl Import {
             follow_until: stop.as_deref(),
         };
         let start = import_findings::next_index(context);
-        let totals = import::import(&context.operator()?, request, &|event| reporter.tell(event))?;
+        // The findings are worked out while the ledger closes.
+        let (totals, _closing) =
+            import::import(&context.operator()?, request, &|event| reporter.tell(event))?;
         if let more @ 1.. = reporter.foreign_files.get().saturating_sub(FOREIGN_FILES_LISTED) {
             output::note(&format!("note: {more} more files in no known format were left alone"));
         }

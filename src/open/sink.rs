@@ -16,7 +16,7 @@ use deedbook_sdk::{
 use deedbook_store::ledger::{Ledger, LedgerOptions};
 use futures_util::future::BoxFuture;
 
-use super::{folder::Folder, yielding::announce_waiting};
+use super::{folder::Folder, waiters::announce_waiting};
 use crate::{Error, Result};
 
 struct OpenLedger(Arc<Ledger>);
@@ -40,13 +40,30 @@ impl InProcessLedger for OpenLedger {
     }
 }
 
-impl LedgerFolder for Folder {
-    fn connect(&self, timeout: Duration) -> BoxFuture<'_, Result<Sink>> {
-        Box::pin(connect(self, timeout))
+/// How a folder is written to.
+#[derive(Clone)]
+pub(super) enum Connection {
+    InProcess(Arc<Ledger>),
+    Server(Sink),
+}
+
+impl Connection {
+    pub fn into_sink(self) -> Sink {
+        match self {
+            Self::InProcess(ledger) => sink_of(ledger),
+            Self::Server(sink) => sink,
+        }
     }
 }
 
-async fn connect(folder: &Folder, timeout: Duration) -> Result<Sink> {
+impl LedgerFolder for Folder {
+    fn connect(&self, timeout: Duration) -> BoxFuture<'_, Result<Sink>> {
+        Box::pin(async move { connect(self, timeout).await.map(Connection::into_sink) })
+    }
+}
+
+/// Opens the ledger, or connects to its server. Waits up to `timeout` for any other writer.
+pub(super) async fn connect(folder: &Folder, timeout: Duration) -> Result<Connection> {
     folder.require_ledger()?;
     let server = Address::of_socket(&folder.socket_path());
     let started = Instant::now();
@@ -55,11 +72,11 @@ async fn connect(folder: &Folder, timeout: Duration) -> Result<Sink> {
     while started.elapsed() < timeout {
         if let Some(lock) = folder.try_writer_lock()? {
             let ledger = Ledger::open(folder, lock, LedgerOptions::default())?;
-            return Ok(sink_of(Arc::new(ledger)));
+            return Ok(Connection::InProcess(Arc::new(ledger)));
         }
         // A suspended server still takes connections, and would then keep them waiting in silence.
         if !is_holder_suspended(&folder.writer_lock_path()) && server.is_listening().await {
-            return Ok(Sink::at(&server));
+            return Ok(Connection::Server(Sink::at(&server)));
         }
         if waiting.is_none() {
             waiting = Some(announce_waiting(folder)?);

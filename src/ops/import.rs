@@ -23,7 +23,7 @@ use foldhash::{HashMap, HashSet};
 use super::operator::Operator;
 use crate::{
     Error, ErrorKind, Result,
-    open::{Location, own_key, yielding_sink},
+    open::{ClosingLedger, HeldLedger, Location, own_key, yielding_sink},
     runtime::block_on,
 };
 
@@ -33,7 +33,10 @@ const SPOOL_TIMEOUT: Duration = Duration::from_secs(5);
 const CACHE_FILE: &str = "run/imported.json";
 
 /// How many files are read at once, the one that is being stored among them.
-const FILES_IN_HAND: usize = 3;
+const FILES_IN_HAND_MIN: usize = 3;
+/// More are while they are small, so that no core is idle while the oldest is read.
+const FILES_IN_HAND_MAX: usize = 8;
+const BYTES_IN_HAND_MAX: u64 = 16 << 20;
 
 /// The formats that can be imported, for an error's next step.
 const FORMATS: &str = "it reads Claude Code, Codex, Gemini CLI, Copilot CLI, OpenCode, Cursor, pi, \
@@ -127,6 +130,7 @@ struct Import<'a> {
 
 /// A file whose turn is near.
 struct Upcoming {
+    bytes: u64,
     /// Taken before any reading, so that what is added during it shows as a change.
     stamp: Stamp,
     /// The report of its last import, if it has not changed since.
@@ -139,24 +143,37 @@ struct Upcoming {
 impl Upcoming {
     fn prepare(file: &Path, request: Request, cache: Option<&Cache>) -> Self {
         let stamp = Stamp::of(file);
+        let bytes = size_of_file(file);
         let cache = cache.filter(|_| !request.names(file));
         let unchanged = cache.and_then(|cache| cache.unchanged(file));
         if unchanged.is_some() {
-            return Self { stamp, unchanged, settled: None, reading: None };
+            return Self { bytes, stamp, unchanged, settled: None, reading: None };
         }
         let settled = cache.and_then(|_| Stamp::before_reading(file));
         // A file that is followed needs its bookmark, which stays on this thread.
         let reading = if request.follow_until.is_none() { ReadAhead::start(file) } else { None };
-        Self { stamp, unchanged, settled, reading }
+        Self { bytes, stamp, unchanged, settled, reading }
     }
 }
 
+fn size_of_file(file: &Path) -> u64 {
+    file.metadata().map_or(0, |metadata| metadata.len())
+}
+
+/// Whether the reading of another file may start.
+fn has_room_for(file: &Path, in_hand: &VecDeque<Upcoming>) -> bool {
+    let bytes = size_of_file(file) + in_hand.iter().map(|it| it.bytes).sum::<u64>();
+    in_hand.len() < FILES_IN_HAND_MIN || bytes <= BYTES_IN_HAND_MAX
+}
+
 /// Imports what is new in the transcripts. An error from `observe` ends the import.
+///
+/// All is stored when it returns. The ledger may still be closing, and can be read meanwhile.
 pub fn import(
     operator: &Operator,
     request: Request,
     observe: &dyn Fn(Event) -> Result<()>,
-) -> Result<Totals> {
+) -> Result<(Totals, ClosingLedger)> {
     let mut import = Import {
         operator,
         request,
@@ -166,8 +183,8 @@ pub fn import(
         bookmarks: Bookmarks::default(),
         totals: Totals::default(),
     };
-    block_on(import.run())?;
-    Ok(import.totals)
+    let closing = block_on(import.run())?;
+    Ok((import.totals, closing))
 }
 
 /// The error for an import that found files, but no transcript among them.
@@ -198,7 +215,7 @@ impl Request<'_> {
 }
 
 impl Import<'_> {
-    async fn run(&mut self) -> Result<()> {
+    async fn run(&mut self) -> Result<ClosingLedger> {
         let request = self.request;
         let mut files = Vec::new();
         for found in request.files() {
@@ -208,17 +225,19 @@ impl Import<'_> {
             }
         }
         if files.is_empty() && self.totals.refused_files > 0 {
-            return Ok(());
+            return Ok(ClosingLedger::default());
         }
         if files.is_empty() && request.follow_until.is_none() {
             (self.observe)(Event::NothingFound)?;
         }
-        self.pass(&files).await?;
-        if request.follow_until.is_some() {
-            self.follow().await?;
-            self.totals.was_interrupted = true;
+        let closing = self.pass(&files).await?;
+        if request.follow_until.is_none() {
+            return Ok(closing);
         }
-        Ok(())
+        drop(closing);
+        self.follow().await?;
+        self.totals.was_interrupted = true;
+        Ok(ClosingLedger::default())
     }
 
     /// Imports changes until it is stopped. The ledger is held only while there is something to
@@ -237,7 +256,7 @@ impl Import<'_> {
                 continue;
             }
             match self.pass(&changed).await {
-                Ok(()) => outage = None,
+                Ok(_) => outage = None,
                 Err(error) if error.kind() == ErrorKind::Unavailable => {
                     if outage.is_none() {
                         (self.observe)(Event::Outage(&error))?;
@@ -250,7 +269,7 @@ impl Import<'_> {
         outage.map_or(Ok(()), Err)
     }
 
-    async fn open_session(&self) -> Result<Session> {
+    async fn open_session(&self, held: &HeldLedger) -> Result<Session> {
         let location = self.operator.location();
         // A hook's account of an event says more, so it goes first if it can.
         if let Ok(target) = location.target()
@@ -266,7 +285,7 @@ impl Import<'_> {
         if folder.create_on_first_use()? {
             (self.observe)(Event::LedgerCreated(folder.path()))?;
         }
-        let sink = yielding_sink(&folder).await?;
+        let sink = yielding_sink(&folder, held).await?;
         let key = match self.request.key {
             Some(path) => location.key(Some(path)).await?,
             None => own_key(&folder, &sink, Role::Importer).await?,
@@ -275,10 +294,10 @@ impl Import<'_> {
     }
 
     /// Reads each of the files once.
-    async fn pass(&mut self, files: &[PathBuf]) -> Result<()> {
-        let mut session = self.open_session().await?;
-        let sizes = files.iter().filter_map(|file| file.metadata().ok());
-        (self.observe)(Event::PassStarted(sizes.map(|file| file.len()).sum()))?;
+    async fn pass(&mut self, files: &[PathBuf]) -> Result<ClosingLedger> {
+        let held = HeldLedger::default();
+        let mut session = self.open_session(&held).await?;
+        (self.observe)(Event::PassStarted(files.iter().map(|file| size_of_file(file)).sum()))?;
         let mut files = files.iter();
         let mut outcome = self.read_files(&mut session, &mut files).await;
         while let Ok(ControlFlow::Break(())) = outcome {
@@ -288,7 +307,7 @@ impl Import<'_> {
         }
         (self.observe)(Event::PassEnded)?;
         self.operator.warn_of_notices(&mut session);
-        outcome.map(drop)
+        outcome.map(|_| held.start_closing())
     }
 
     /// Reads files to their end, or breaks after one of which the ledger refused a batch.
@@ -316,13 +335,16 @@ impl Import<'_> {
         let mut flow = ControlFlow::Continue(());
         let mut in_hand = VecDeque::new();
         while !request.is_stopped() {
-            for file in files.clone().take(FILES_IN_HAND).skip(in_hand.len()) {
+            for file in files.clone().take(FILES_IN_HAND_MAX).skip(in_hand.len()) {
+                if !has_room_for(file, &in_hand) {
+                    break;
+                }
                 in_hand.push_back(Upcoming::prepare(file, request, cache.as_ref()));
             }
             let Some((file, upcoming)) = files.next().zip(in_hand.pop_front()) else { break };
-            let Upcoming { stamp, unchanged, settled, reading } = upcoming;
+            let Upcoming { bytes, stamp, unchanged, settled, reading } = upcoming;
             let outcome = if let Some(report) = unchanged {
-                let _ = advance(file.metadata().map_or(0, |metadata| metadata.len()));
+                let _ = advance(bytes);
                 Ok(report)
             } else if let Some(reading) = reading {
                 importer.import_read(file, reading, |bytes| _ = advance(bytes)).await

@@ -123,6 +123,13 @@ impl Ledger {
         error
     }
 
+    /// Does the part of closing that lets readers open the folder quickly: it seals a long tail.
+    pub fn seal_if_long(&self) {
+        if let Some(sequencer) = &mut *self.sequencer.lock() {
+            sequencer.seal_if_long();
+        }
+    }
+
     /// Stores what is queued and the demotions that are due, then lets go of the folder.
     pub fn close(&self) {
         if self.queue.is_open() {

@@ -222,6 +222,15 @@ impl Sequencer {
         }
     }
 
+    /// Seals a long tail, as closing would. A coordinator does this for its own writer.
+    pub fn seal_if_long(&mut self) {
+        if let (None, Ok(writer)) = (&self.shared.coordinator, &mut self.writer) {
+            // A failure is now the writer's, and is recovered from like any other.
+            let _ = seal_if_long(writer);
+            self.publish();
+        }
+    }
+
     /// Leaves the files in good order, and lets go of the folder.
     pub fn close(mut self) {
         if let Some(coordinator) = &self.shared.coordinator {
@@ -245,12 +254,17 @@ fn store_halt(writer: &mut Writer, pending: &mut Option<PendingHalt>) {
     }
 }
 
-/// Does a server's background jobs once, for a ledger that may never have a server.
-fn seal_erase_and_pack(writer: &mut Writer) -> Result<()> {
+fn seal_if_long(writer: &mut Writer) -> Result<()> {
     writer.flush()?;
     if writer.tail_records() >= SEALED_ON_CLOSE {
         writer.seal()?;
     }
+    Ok(())
+}
+
+/// Does a server's background jobs once, for a ledger that may never have a server.
+fn seal_erase_and_pack(writer: &mut Writer) -> Result<()> {
+    seal_if_long(writer)?;
     let started = Instant::now();
     let has_time = || started.elapsed() < CLOSING_TIMEOUT;
     writer.seal_erased()?;
