@@ -1,4 +1,4 @@
-//! Bytes that are shown one or two at a time: by `od` or `hexdump`, or as a list of numbers.
+//! Bytes that are shown other than as hex in their order: by `od`, `hexdump` or `xxd`, or as a list of numbers.
 
 use std::sync::LazyLock;
 
@@ -8,7 +8,7 @@ use super::decoded::Decoded;
 
 /// A line of a dump: its offset, and then its cells, which are group 1.
 static DUMP_LINE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?-u)\b[0-9a-f]{7,8}( [^\n]+)").expect("the pattern is valid"));
+    LazyLock::new(|| Regex::new(r"(?-u)\b[0-9a-f]{7,8}:?( [^\n]+)").expect("the pattern is valid"));
 /// The same without an offset, as `od -An -c` has it: only cells of four columns.
 static BARE_LINE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?m-u)^((?:   [ -~]|  \\[0a-z]| [0-3][0-7]{2})+)").expect("the pattern is valid")
@@ -49,14 +49,24 @@ fn decimals(cells: &[u8]) -> Vec<u8> {
     values.map(|value| value as u8).collect()
 }
 
-/// As `od` and `hexdump` show bytes unless told otherwise: in pairs, the second first.
-fn pairs(cells: &[u8]) -> Vec<u8> {
-    let pair_of = |word: &[u8]| match word.len() {
-        4 => number(word, 16),
-        6 => number(word, 8),
-        _ => None,
-    };
-    words(cells).map_while(pair_of).flat_map(|pair| (pair as u16).to_le_bytes()).collect()
+/// As `od` shows bytes unless told otherwise: in pairs, the second first.
+fn octal_pairs(cells: &[u8]) -> Vec<u8> {
+    let pairs = words(cells).take_while(|word| word.len() == 6).map_while(|word| number(word, 8));
+    pairs.flat_map(|pair| (pair as u16).to_le_bytes()).collect()
+}
+
+/// As `hexdump`, `od -x` and `xxd -e` show bytes: in groups, each from its last byte to its first.
+fn reversed_hex(cells: &[u8]) -> Vec<u8> {
+    /// What follows is the same as text.
+    const LINE_BYTES: usize = 16;
+    let groups = words(cells).map_while(|word| hex::decode(word).ok());
+    groups.flat_map(|group| group.into_iter().rev()).take(LINE_BYTES).collect()
+}
+
+/// As `xxd -b` shows bytes.
+fn bits(cells: &[u8]) -> Vec<u8> {
+    let values = words(cells).take_while(|word| word.len() == 8).map_while(|word| number(word, 2));
+    values.map(|value| value as u8).collect()
 }
 
 /// Decodes the lines of a dump as one text.
@@ -87,7 +97,7 @@ fn lists(bytes: &[u8]) -> Decoded {
 pub(super) fn readings(bytes: &[u8]) -> Vec<Decoded> {
     let mut readings = vec![lists(bytes), dump(bytes, &BARE_LINE, characters)];
     if DUMP_LINE.is_match(bytes) {
-        let readers: [CellReader; 3] = [characters, decimals, pairs];
+        let readers: [CellReader; 5] = [characters, decimals, octal_pairs, reversed_hex, bits];
         readings.extend(readers.map(|read| dump(bytes, &DUMP_LINE, read)));
     }
     readings.retain(|decoded| !decoded.bytes.is_empty());
