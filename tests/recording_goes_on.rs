@@ -181,11 +181,18 @@ fn an_import_beside_a_lost_index_doubles_nothing_and_brings_nothing_erased_back(
     fs::remove_file(home.path("ledger").join(INDEX)).unwrap();
     assert_eq!(home.rows("import s.jsonl")[0]["new_records"], 0);
 
+    fs::remove_file(home.path(LOG)).unwrap();
+    let report = home.run("import s.jsonl --json").exits(2).rows().remove(0);
+    assert_eq!(
+        [&report["new_records"], &report["withheld"]["cause"]],
+        [&json!(0), &json!("damage")]
+    );
+
     home.write(LOG, sound);
     home.ok("erase --text secret --reason request --yes");
     fs::remove_file(home.path(LOG)).unwrap();
     fs::remove_file(home.path("ledger").join(INDEX)).unwrap();
-    home.run("import s.jsonl").exits(2).says("damage hides which events were erased");
+    home.run("import s.jsonl").exits(2).says("damage hides which events were stored or erased");
     assert!(home.run("search secret --json").rows().is_empty());
 }
 

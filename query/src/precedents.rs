@@ -17,6 +17,7 @@ use crate::{
         record::Record,
         scan::Scan,
     },
+    time::HOUR,
 };
 
 /// How many hex digits end an id that an importer made of words.
@@ -80,7 +81,7 @@ fn erased_lines(view: &View, ids: &ActionId) -> Result<Vec<ErasedInput>, QueryEr
         let is_agents_clock_ahead = line.header.time > line.ledger_time;
         ErasedInput {
             record: Bytes::copy_from_slice(&line.hash()),
-            until: if is_agents_clock_ahead { i64::MAX } else { line.ledger_time },
+            until: if is_agents_clock_ahead { line.header.time + HOUR } else { line.ledger_time },
         }
     };
     Ok(lines.iter().map(input).collect())
@@ -105,9 +106,7 @@ fn may_be_redacted(
 /// The records of a run that release 0.1 may have named by redacted words, with the others of
 /// their actions, whose names follow from those.
 fn redacted(view: &View, ids: &ActionId) -> Result<Vec<FormerRecord>, QueryError> {
-    let terms = [Term::run(&ids.run), Term::agent(&ids.agent)];
-    let records =
-        view.collect(Scan::terms(&terms), usize::MAX, |it| is_of(ids, it) && is_former(it))?;
+    let records = former_records(view, &ids.agent, &ids.run)?;
     let mut indexes = HashSet::default();
     let mut actions = HashSet::default();
     let rests_on_words =
@@ -134,26 +133,29 @@ fn redacted_starts(
 ) -> Result<Vec<FormerRecord>, QueryError> {
     let is_users_kind = |kind: &[u8]| BUILT_IN_KINDS.split(' ').all(|it| it.as_bytes() != kind);
     let mut starts = Vec::new();
-    let mut runs = HashSet::default();
-    view.scan(Scan::terms(&[Term::agent(agent)]), |record| {
-        let header = &record.header;
+    view.scan(Scan::terms(&[Term::run_record(), Term::agent(agent)]), |start| {
+        let header = &start.header;
         if header.source.ends_with(KEYED_ENDING) {
             // The ledger has been upgraded, so release 0.1 stored nothing after this.
             return Ok(Break(()));
         }
-        let is_wanted =
-            stem(&header.run).is_some_and(|it| stems.contains(&(&header.agent[..], it)));
-        if is_wanted && is_former(&record) {
-            if header.kind() == Kind::Run {
-                starts.push(record.clone());
-            }
-            if !runs.contains(&header.run) && may_be_redacted(view, &record, is_users_kind)? {
-                runs.insert(header.run.clone());
+        if !stem(&header.run).is_some_and(|stem| stems.contains(&(&header.agent[..], stem))) {
+            return Ok(Continue(()));
+        }
+        for record in former_records(view, &header.agent, &header.run)? {
+            if may_be_redacted(view, &record, is_users_kind)? {
+                starts.push(outline(&start));
+                break;
             }
         }
         Ok(Continue(()))
     })?;
-    Ok(starts.iter().filter(|start| runs.contains(&start.header.run)).map(outline).collect())
+    Ok(starts)
+}
+
+fn former_records(view: &View, agent: &str, run: &str) -> Result<Vec<Record>, QueryError> {
+    let is_wanted = |it: &Record| it.header.agent == agent && it.header.run == run && is_former(it);
+    view.collect(Scan::terms(&[Term::run(run), Term::agent(agent)]), usize::MAX, is_wanted)
 }
 
 fn outline(record: &Record) -> FormerRecord {

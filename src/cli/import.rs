@@ -121,7 +121,7 @@ fn note_withheld(path: &str, withheld: Withheld) {
              to have them, give --store-withheld and then erase again"
         }
         Doubt::Damage => {
-            "damage hides which events were erased; run `deedbook repair`, \
+            "damage hides which events were stored or erased; run `deedbook repair`, \
              or give --store-withheld and then erase again"
         }
         Doubt::FormerRun => {

@@ -15,7 +15,7 @@ use crate::{
     log::{frame::Seal, names::CARRYOVER_FILE, tip::Tip},
 };
 
-/// The end of the sealed segments, and their governance records.
+/// The end of the sealed segments, their governance records, and the runs that they import.
 #[derive(Message)]
 pub(crate) struct Carryover {
     /// How many records those segments hold.
@@ -30,6 +30,12 @@ pub(crate) struct Carryover {
     signature: Vec<u8>,
     #[prost(message, repeated, tag = "5")]
     governance: Vec<GovernanceCopy>,
+    /// The term of each imported run that starts in those segments.
+    #[prost(fixed64, repeated, tag = "6")]
+    pub imported_runs: Vec<u64>,
+    /// When it was made. None of those records was stored later.
+    #[prost(sint64, tag = "7")]
+    pub time: i64,
 }
 
 #[derive(Message)]

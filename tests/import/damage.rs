@@ -7,7 +7,7 @@ use super::{
     sources::{PLAIN, export, span},
     statuses, turn,
 };
-use crate::support::home::Home;
+use crate::support::{eventually, home::Home};
 
 const SKIPPED: &str = "could not be recorded";
 
@@ -89,6 +89,59 @@ fn what_was_erased_of_a_skipped_line_does_not_return_with_the_mended_file() {
         assert_eq!(home.run("actions --json").rows().len(), 3);
         home.ok("import copy.jsonl");
     }
+}
+
+#[test]
+fn no_hook_brings_back_what_was_erased_of_a_skipped_line() {
+    let home = Home::empty();
+    let prompt = turn("user", "p", json!("tidy"));
+    let deletion = call("rm", "Bash", json!({"command": "rm /hr/Pebbleworth.pdf"}));
+    home.write("t.jsonl", format!("{prompt}{}\n", &deletion[..deletion.len() - 3]));
+    home.run("import t.jsonl").exits(2);
+    home.ok("erase --text Pebbleworth --reason request --yes");
+    home.write("t.jsonl", prompt + &deletion + &answer("rm", "", false));
+    let live = json!({"hook_event_name": "PreToolUse", "session_id": "s", "tool_name": "Bash", "tool_use_id": "live", "tool_input": {"command": "ls"}});
+    let end = json!({"hook_event_name": "SessionEnd", "session_id": "s", "transcript_path": home.path("t.jsonl")});
+    for event in [live, end] {
+        home.feed("hook claude-code", event.to_string().as_bytes()).exits(0);
+    }
+    let found = |text: &str| home.run(&format!("search {text} --json")).rows().len();
+    eventually("the gap's record", || found("withheld") > 0);
+    assert_eq!(found("Pebbleworth"), 0);
+    assert!(home.run("actions --json").rows().iter().map(|row| &row["action"]).eq(["live"]));
+}
+
+#[test]
+fn a_hook_records_a_damaged_line_of_its_transcript_as_an_import_does() {
+    let home = Home::empty();
+    let deletion = call("rm", "Bash", json!({"command": "rm /w/prod.toml"}));
+    let torn = format!("{}\n", &deletion[..deletion.len() - 3]);
+    let [prompt, read, output, ..] = session();
+    home.write("t.jsonl", [prompt, "\n".into(), torn, read, output].concat());
+    let end = json!({"hook_event_name": "SessionEnd", "session_id": "s", "transcript_path": home.path("t.jsonl")});
+    home.feed("hook claude-code", end.to_string().as_bytes()).exits(0);
+    eventually("the gap", || home.run("who /w/prod.toml").err.contains(SKIPPED));
+    home.run("import t.jsonl").exits(2);
+    assert_eq!(home.rows("search prod.toml").len(), 1);
+}
+
+#[test]
+fn a_skipped_line_loses_the_secrets_that_it_would_lose_whole() {
+    let home = Home::empty();
+    let outputs = [
+        "COPY users (id, password) FROM stdin;\n1\tswordfish\n\\.\nkept",
+        "$ cd \"x\"\nmysql -uroot -pswordfish app\nkept",
+        "db.example.com:5432:app:app:swordfish\nkept\\",
+    ];
+    let mut text = turn("user", "p", json!("tidy"));
+    for output in outputs {
+        let line = answer("c", output, false);
+        let end = line.find("kept").unwrap() + "kept".len() + usize::from(output.ends_with('\\'));
+        text += &format!("{}\n", &line[..end]);
+    }
+    home.write("t.jsonl", text);
+    home.run("import t.jsonl").exits(2);
+    assert_eq!([home.rows("search swordfish").len(), home.rows("search kept").len()], [0, 3]);
 }
 
 #[test]

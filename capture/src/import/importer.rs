@@ -66,7 +66,7 @@ impl<'a> Importer<'a> {
         progress: impl Fn(u64) -> ControlFlow<()>,
     ) -> Result<FileReport> {
         let mut reader = FileReader::open(path, bookmarks.as_deref_mut())?;
-        let mut precedents = Precedents::new(self.on_doubt);
+        let mut precedents = Precedents::of_file(self.on_doubt);
         let mut stored = 0;
         while let Some(events) = reader.next_batch(&progress) {
             stored += self.send(events, path, &mut precedents).await?;
@@ -81,7 +81,7 @@ impl<'a> Importer<'a> {
         reading: ReadAhead,
         progress: impl Fn(u64),
     ) -> Result<FileReport> {
-        let mut precedents = Precedents::new(self.on_doubt);
+        let mut precedents = Precedents::of_file(self.on_doubt);
         let mut stored = 0;
         loop {
             match reading.next_part()? {
@@ -104,7 +104,7 @@ impl<'a> Importer<'a> {
         for event in &mut events {
             self.origin.stamp(&mut event.0, presence);
         }
-        store_with(self.session, events, Some(precedents)).await
+        store_with(self.session, events, precedents).await
     }
 }
 

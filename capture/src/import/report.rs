@@ -54,7 +54,7 @@ pub struct Withheld {
 pub enum Doubt {
     /// It may come from a line that an earlier import skipped, and that was then erased.
     ErasedLine,
-    /// Damage has taken records that were erased, and the index that knew their events.
+    /// Damage has taken records that it may repeat, and the index that knew their events.
     Damage,
     /// Release 0.1 may have stored its run under an id that other redaction rules gave.
     FormerRun,

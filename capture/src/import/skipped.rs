@@ -1,9 +1,11 @@
 //! Records of what an importer could not take, by which later answers know that they may lack it.
 
-use std::collections::VecDeque;
+use std::{borrow::Cow, collections::VecDeque};
 
 use deedbook_proto::v1::{ContextDetails, Details, Header, Kind, details::Body};
 use deedbook_query::index::SKIPPED_INPUT;
+use deedbook_sdk::redact;
+use serde_json::Value;
 
 use super::{
     event::{self, Event, Place},
@@ -86,7 +88,42 @@ fn describe(cause: &str) -> String {
 }
 
 fn of_line(at: &Place, cause: &str, text: &str) -> Event {
-    record(name_of(at, text), &at.header(), &describe(cause), text)
+    record(name_of(at, text), &at.header(), &describe(cause), &redact_strings(text))
+}
+
+/// Redacts what lies between each two quotes of damaged JSON, with its escapes undone. Many rules
+/// go by lines and tabs, and would miss a secret as it is spelled there.
+fn redact_strings(json: &str) -> String {
+    let mut redacted = String::with_capacity(json.len());
+    let mut start = 0;
+    let mut plain = String::new();
+    let mut characters = json.char_indices().chain([(json.len(), '"')]);
+    while let Some((at, character)) = characters.next() {
+        match character {
+            '\\' if at + 1 < json.len() => match characters.next() {
+                Some((_, 'n')) => plain.push('\n'),
+                Some((_, 'r')) => plain.push('\r'),
+                Some((_, 't')) => plain.push('\t'),
+                Some((_, same @ ('"' | '\\' | '/'))) => plain.push(same),
+                Some((_, other)) => plain.extend(['\\', other]),
+                None => {}
+            },
+            '"' => {
+                match redact::json(&plain) {
+                    Cow::Borrowed(_) => redacted.push_str(&json[start..at]),
+                    Cow::Owned(changed) => {
+                        let quoted = Value::from(changed).to_string();
+                        redacted.push_str(&quoted[1..quoted.len() - 1]);
+                    }
+                }
+                redacted.push_str(json.get(at..=at).unwrap_or_default());
+                start = at + 1;
+                plain.clear();
+            }
+            _ => plain.push(character),
+        }
+    }
+    redacted
 }
 
 fn of_file(at: &Place) -> Event {

@@ -28,20 +28,18 @@ use super::{
 /// Stores the events that the ledger lacks, and counts them. The session's key must be an
 /// importer's.
 pub async fn store(session: &mut Session, events: Vec<Event>) -> Result<u64> {
-    store_with(session, events, None).await
+    store_with(session, events, &mut Precedents::of_delivery()).await
 }
 
-/// Does the same, and for the events of a file also heeds their `precedents`.
+/// Does the same for events whose `precedents` are kept from one call to the next.
 pub(super) async fn store_with(
     session: &mut Session,
     mut events: Vec<Event>,
-    mut precedents: Option<&mut Precedents>,
+    precedents: &mut Precedents,
 ) -> Result<u64> {
     key_ids(session, events.iter_mut().map(|Event(draft)| &mut draft.header).collect()).await?;
     let mut known = look_up(session, &events).await?;
-    if let Some(precedents) = &mut precedents {
-        precedents.sift(session, &mut events, &mut known).await?;
-    }
+    precedents.sift(session, &mut events, &mut known).await?;
     let mut stored = 0;
     loop {
         let pushed = session.all_or_none(|session| push_new(session, &events, &mut known))?;
@@ -53,9 +51,7 @@ pub(super) async fn store_with(
         // The ledger refuses a second record of an event, which another importer may have stored
         // since the lookup. Each round of this loop thus leaves fewer events to store.
         known = look_up(session, &events).await?;
-        if let Some(precedents) = &precedents {
-            precedents.complete(&mut known);
-        }
+        precedents.complete(&mut known);
         known.ask(session, pushed.iter().map(|(digest, _)| *digest)).await?;
         let is_ours =
             |(digest, hash): &(Hash, Bytes)| Some(known.records.get(digest)?.hash == hash);

@@ -9,10 +9,10 @@ use bytes::Bytes;
 use deedbook_proto::{
     Hash,
     error::Result,
-    v1::{Kind, Outcome},
+    v1::{ActionId, Kind, Outcome},
 };
 use deedbook_query::{
-    Scan,
+    Scan, Scope, View,
     index::{Tags, Term},
 };
 use foldhash::HashSet;
@@ -143,11 +143,18 @@ impl History {
         Ok(damaged.filter(|held| !has_index(held)).collect())
     }
 
-    /// The ledger time of the last erasure that may cover a record which is lost with its index.
-    /// Nothing then tells that record's event from a new one.
-    pub(crate) fn last_erasure_of_unindexed_loss(&self) -> io::Result<Option<i64>> {
-        let mut last = None;
+    /// The time up to which a new event of these runs may repeat a record that is lost with its
+    /// index. Nothing then tells the two apart.
+    pub(crate) fn doubted_until(&self, runs: &[ActionId]) -> Result<Option<i64>> {
+        let mut until = None;
         for held in self.damaged_without_index()? {
+            if let Some(carryover) = self.records.carryover()
+                && runs.iter().any(|ids| carryover.imported_runs.contains(&Term::run(&ids.run).0))
+            {
+                let next = View::new(self, &Scope::All).record(held.end)?;
+                until = until.max(Some(next.map_or(carryover.time, |next| next.ledger_time)));
+            }
+            // What was erased must not return in any run, such as a fork.
             for erasure in self.governance.erasures().filter(|it| it.index > held.start) {
                 let mut covers_loss = !erasure.body.runs.is_empty();
                 for erased in &erasure.body.parts {
@@ -157,11 +164,11 @@ impl History {
                     }
                 }
                 if covers_loss {
-                    last = last.max(Some(erasure.time));
+                    until = until.max(Some(erasure.time));
                 }
             }
         }
-        Ok(last)
+        Ok(until)
     }
 
     /// For each source, whether a record that has it is stored but damaged, as far as has been met.

@@ -5,8 +5,11 @@ use std::{
     ops::{ControlFlow, Range},
 };
 
-use deedbook_proto::error::Result;
-use deedbook_query::{Record, Scan, index::Term};
+use deedbook_proto::{error::Result, v1::Kind};
+use deedbook_query::{
+    Record, Scan,
+    index::{Tags, Term},
+};
 
 use super::{History, records::Records};
 use crate::{carryover::Carryover, segment::Segment};
@@ -64,7 +67,7 @@ impl Records {
 
 impl History {
     /// Brings the carryover up to the last sealed segment. Only the writer may call this.
-    pub(crate) fn update_carryover(&self) -> Result<()> {
+    pub(crate) fn update_carryover(&self, now: i64) -> Result<()> {
         let disk = &*self.files().disk;
         // A cluster's engines keep copies of their own.
         let is_shared = disk.rewrites().is_some();
@@ -79,6 +82,16 @@ impl History {
         if let Some(fault) = self.fault_in_governance()? {
             return Err(fault.into());
         }
+        let mut starts = Scan::terms(&[]);
+        starts.tags = Tags::of(&[Kind::Run]);
+        starts.indexes = carryover.end..tail.first;
+        self.records.scan(&starts, &mut |Record { header, .. }| {
+            if !header.source.is_empty() {
+                carryover.imported_runs.push(Term::run(&header.run).0);
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        carryover.time = now;
         carryover.extend(governance, tip, sealed.last_seal());
         Ok(carryover.store(disk)?)
     }

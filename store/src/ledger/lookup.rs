@@ -60,7 +60,7 @@ fn citations(view: &View, key: &Key, id: ActionId) -> Result<Citations> {
 fn find_precedents(history: &History, key: &Key, mut runs: Vec<ActionId>) -> Result<Precedents> {
     runs.retain(|ids| key.covers_run(&ids.run));
     let mut found = precedents::of_runs(&View::new(history, key.scope()), &runs)?;
-    if let Some(until) = history.last_erasure_of_unindexed_loss()? {
+    if let Some(until) = history.doubted_until(&runs)? {
         found.erased_inputs.push(ErasedInput { record: Bytes::new(), until });
     }
     Ok(found)

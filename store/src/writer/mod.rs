@@ -448,7 +448,7 @@ impl Writer {
 
     /// Copies what new records need of the sealed segments. It is derived, so a failure stops nothing.
     fn carry_over(&self) {
-        if let Err(error) = self.history.update_carryover() {
+        if let Err(error) = self.history.update_carryover((self.options.clock)()) {
             tracing::warn!(%error, "could not store the carryover");
         }
     }

@@ -8,6 +8,8 @@ use crate::import::{
         claude_code, codex, gemini, hermes, hermes_database::Database, hook_payloads::Host,
         opencode,
     },
+    item::Item,
+    joined::Joined,
     json,
     log::Log,
     reader::{Reader, Store},
@@ -104,12 +106,18 @@ impl Transcript {
             true => ([(0, 0), (0, size)], Extent::Whole),
             false => ([(0, head), (size - tail, tail)], Extent::Ends),
         };
+        let is_document = matches!(self, Self::Gemini(_)) && gemini::is_document(path);
+        let has_whole_lines = extent == Extent::Whole && !is_document;
         for (mut offset, length) in parts {
             let mut bytes = vec![0; length as usize];
             file.read_exact_at(&mut bytes, offset).ok()?;
             log.skip();
             for line in bytes.split_inclusive(|byte| *byte == b'\n') {
-                self.read_line(line, log);
+                if has_whole_lines && line.ends_with(b"\n") {
+                    self.read_line(line, log);
+                } else {
+                    self.read_if_sound(line, log);
+                }
                 offset += line.len() as u64;
                 after_line(offset, log);
             }
@@ -121,12 +129,39 @@ impl Transcript {
         Some(extent)
     }
 
-    /// Reads a line, unless it is no JSON, as when it is cut at either end.
+    /// Reads a whole line of a file that is read from its start. Like an import, it records what
+    /// is damaged.
     pub fn read_line(&mut self, line: &[u8], log: &mut Log) {
+        if line.starts_with(REQUEST_COPY) || line.trim_ascii().is_empty() {
+            return;
+        }
+        let line = String::from_utf8_lossy(line);
+        let item = Item::parse(String::new(), &line);
+        let joined = if item.value.is_err() { Joined::of(&line) } else { None };
+        let Some(mut joined) = joined else { return self.read_item(item, log) };
+        while let Some(piece) = joined.next_piece() {
+            self.read_item(Item::parse(String::new(), piece), log);
+        }
+    }
+
+    fn read_item(&mut self, item: Item, log: &mut Log) {
+        let cause = |error| format!("a line of the transcript: {error}");
+        match item.value {
+            Ok(value) => {
+                if let Err(error) = self.reader().read(&value, log) {
+                    log.skip_line(cause(error), &json::plain(&value));
+                }
+            }
+            Err(error) => log.skip_line(cause(error), &item.damaged_text),
+        }
+    }
+
+    /// Reads a line, unless it is no JSON, as when it is cut at either end.
+    fn read_if_sound(&mut self, line: &[u8], log: &mut Log) {
         if !line.starts_with(REQUEST_COPY)
             && let Ok(line) = json::parse(&String::from_utf8_lossy(line))
         {
-            // Hooks report the calls of a damaged line themselves.
+            // A follower records the damage.
             let _ = self.reader().read(&line, log);
         }
     }

@@ -1,11 +1,11 @@
-//! Keeps a file from repeating records that the ledger cannot find by their events' names.
+//! Keeps an import or a delivery from repeating records that the ledger cannot find by their events' names.
 
 use bytes::Bytes;
 use deedbook_proto::{
     Hash,
     error::Result,
     lookup::LOOKUP_ITEMS_MAX,
-    v1::{ActionId, ErasedInput, Flag, Header, Kind, Lookup},
+    v1::{self, ActionId, ErasedInput, Flag, Header, Kind, Lookup},
 };
 use deedbook_sdk::{Session, redact::Redactor};
 use foldhash::{HashMap, HashSet};
@@ -13,7 +13,9 @@ use foldhash::{HashMap, HashSet};
 use super::known::{Known, Stored};
 use crate::import::{
     event::Event,
+    name::{self, Name},
     report::{Doubt, Withheld},
+    skipped,
     source::Source,
 };
 
@@ -33,9 +35,20 @@ pub enum OnDoubt {
     Store,
 }
 
-/// What one reading of a file has learnt of the records that it may repeat.
+/// Where some events come from.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Input {
+    /// One reading of one file. A line that it skipped may belong to any of its runs.
+    #[default]
+    File,
+    /// Hooks or a receiver. Their runs have nothing in common, and nobody hears of what is withheld.
+    Delivery,
+}
+
+/// What one reading of a file, or one delivery, has learnt of the records that it may repeat.
 #[derive(Default)]
 pub(in crate::import) struct Precedents {
+    input: Input,
     on_doubt: OnDoubt,
     /// The file's runs, each with whether the ledger has been asked about it.
     runs: HashMap<RunId, bool>,
@@ -43,7 +56,8 @@ pub(in crate::import) struct Precedents {
     started: HashSet<RunId>,
     /// The runs that may be in the ledger under other ids.
     maybe_stored: HashSet<RunId>,
-    erased_inputs: Vec<ErasedInput>,
+    /// Each with its run, unless it counts against all.
+    erased_inputs: Vec<(Option<String>, ErasedInput)>,
     /// The records of release 0.1 whose names may not be found again, by their hashes.
     former_records: Vec<(Bytes, Header)>,
     /// The hashes of the records that are known to be of an event of the file.
@@ -70,9 +84,27 @@ fn is_alike(former: &Header, event: &Header) -> bool {
         && (former.kind() != Kind::Context || former.check == event.check)
 }
 
+/// The record by which answers know that a run lacks this event, and perhaps later ones.
+fn gap_before(source: &Source, event: &Header) -> Event {
+    let digest = name::derived(&source.own, &["withheld"]);
+    let Header { version, agent, run, time, .. } = event.clone();
+    let ids = Header { version, agent, run, time, ..Header::default() };
+    let from = "events that were withheld, as they may bring back erased content";
+    skipped::record(Name { current: digest, former: digest }, &ids, from, "")
+}
+
+async fn look_up(session: &mut Session, runs: &[ActionId]) -> Result<v1::Precedents> {
+    let lookup = Lookup { imported_runs: runs.to_vec(), ..Lookup::default() };
+    Ok(session.lookup(lookup).await?.precedents.unwrap_or_default())
+}
+
 impl Precedents {
-    pub fn new(on_doubt: OnDoubt) -> Self {
+    pub fn of_file(on_doubt: OnDoubt) -> Self {
         Self { on_doubt, ..Self::default() }
+    }
+
+    pub(super) fn of_delivery() -> Self {
+        Self { input: Input::Delivery, ..Self::default() }
     }
 
     /// What has been left out so far.
@@ -100,6 +132,7 @@ impl Precedents {
         }
         self.ask(session).await?;
         let mut is_kept = vec![true; events.len()];
+        let mut gaps = HashMap::default();
         for (position, source) in new {
             let header = &events[position].0.header;
             let is_ruled_out = known.rules_out(&source, header);
@@ -112,12 +145,19 @@ impl Precedents {
                 is_kept[position] = false;
                 if !is_ruled_out {
                     self.withheld.get_or_insert(Withheld { records: 0, cause }).records += 1;
+                    gaps.entry(run_of(header)).or_insert_with(|| gap_before(&source, header));
                 }
             }
         }
         let mut is_kept = is_kept.into_iter();
         events.retain(|_| is_kept.next().unwrap_or(true));
         self.complete(known);
+        if self.input == Input::Delivery {
+            let sources = gaps.values().filter_map(|it| Source::from_bytes(&it.0.header.source));
+            let names: Vec<Hash> = sources.map(|source| source.own).collect();
+            known.ask(session, names.into_iter()).await?;
+            events.extend(gaps.into_values());
+        }
         Ok(())
     }
 
@@ -131,7 +171,7 @@ impl Precedents {
             if latest_run.replace(&header.run) != Some(&header.run) {
                 self.runs.entry(run_of(header)).or_default();
             }
-            if header.kind() == Kind::Run {
+            if header.kind() == Kind::Run && self.input == Input::File {
                 self.started.insert(run_of(header));
             }
             let Some(source) = Source::from_bytes(&header.source) else { continue };
@@ -162,9 +202,17 @@ impl Precedents {
             runs.push(ids);
         }
         for some in runs.chunks(LOOKUP_ITEMS_MAX) {
-            let lookup = Lookup { imported_runs: some.to_vec(), ..Lookup::default() };
-            let found = session.lookup(lookup).await?.precedents.unwrap_or_default();
-            self.erased_inputs.extend(found.erased_inputs);
+            let found = look_up(session, some).await?;
+            if self.input == Input::File {
+                self.erased_inputs.extend(found.erased_inputs.into_iter().map(|it| (None, it)));
+            } else if !found.erased_inputs.is_empty() {
+                // The answer does not say which run each belongs to.
+                for ids in some {
+                    let inputs = look_up(session, std::slice::from_ref(ids)).await?.erased_inputs;
+                    self.erased_inputs
+                        .extend(inputs.into_iter().map(|it| (Some(ids.run.clone()), it)));
+                }
+            }
             let records = found.former_records.into_iter();
             self.former_records.extend(records.filter_map(|it| Some((it.hash, it.header?))));
         }
@@ -199,10 +247,11 @@ impl Precedents {
             return Some(Doubt::FormerRun);
         }
         // While the file has the skipped line as it was, no event comes from that line.
-        let may_hold_it = |it: &&ErasedInput| {
-            event.time <= it.until && !self.accounted_for.contains(&it.record[..])
-        };
-        let input = self.erased_inputs.iter().find(may_hold_it)?;
+        let (_, input) = self.erased_inputs.iter().find(|(run, input)| {
+            run.as_ref().is_none_or(|run| *run == event.run)
+                && event.time <= input.until
+                && !self.accounted_for.contains(&input.record[..])
+        })?;
         Some(if input.record.is_empty() { Doubt::Damage } else { Doubt::ErasedLine })
     }
 }
