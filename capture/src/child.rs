@@ -17,7 +17,7 @@ use deedbook_sdk::excerpt::Excerpt;
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
     io::{Errno, retry_on_intr},
-    process::{Pid, Signal, kill_process},
+    process::{Pid, Signal, WaitId, WaitIdOptions, getpid, kill_process, waitid},
     stdio,
 };
 use signal_hook::{
@@ -41,7 +41,7 @@ pub struct Supervisor {
 
 pub struct Ended {
     pub status: ExitStatus,
-    /// Standard output, then standard error unless both went to one place.
+    /// Standard output, then standard error unless both went to one place. None, if they were not kept.
     pub outputs: Vec<Excerpt>,
 }
 
@@ -89,6 +89,16 @@ impl Supervisor {
 
     /// Passes signals on until the child ends. Only this thread reaps it, so its id stays its own.
     pub fn wait(&self, child: &mut Child, on_resize: impl Fn()) -> io::Result<ExitStatus> {
+        self.wait_watching(child, on_resize, |_| {})
+    }
+
+    /// As [`Self::wait`], and calls `on_change` whenever the child may have stopped.
+    fn wait_watching(
+        &self,
+        child: &mut Child,
+        on_resize: impl Fn(),
+        on_change: impl Fn(Pid),
+    ) -> io::Result<ExitStatus> {
         loop {
             if let Some(status) = child.try_wait()? {
                 return Ok(status);
@@ -99,7 +109,7 @@ impl Supervisor {
                     self.is_stopped.set(true);
                 }
                 match signal {
-                    SIGCHLD => {}
+                    SIGCHLD => on_change(Pid::from_child(child)),
                     SIGWINCH => on_resize(),
                     // The terminal sent it to the whole group, so the child has it already.
                     SIGINT if info.si_code > 0 => self.was_interrupted.set(true),
@@ -148,6 +158,16 @@ impl Supervisor {
         self.relay(command, taps, &pseudos, pseudos.first())
     }
 
+    /// As [`Self::run`], but at a terminal the command gets that very terminal, so that job control,
+    /// typing ahead and background jobs are as ever. Its output is then not kept.
+    pub fn run_on_real_terminal(&self, mut command: Command) -> io::Result<Ended> {
+        if !terminal::is_interactive() {
+            return self.run(command);
+        }
+        let status = self.wait_watching(&mut command.spawn()?, || {}, stop_with)?;
+        Ok(Ended { status, outputs: Vec::new() })
+    }
+
     /// Runs a check, a probe or a rollback. It gets no input, and prints to standard error, as
     /// standard input and output are the command's.
     pub fn run_script(&self, script: &str) -> io::Result<Ended> {
@@ -182,6 +202,15 @@ impl Supervisor {
             let outputs = pumps.into_iter().map(|pump| pump.join().unwrap_or_default()).collect();
             Ok(Ended { status: status?, outputs })
         })
+    }
+}
+
+/// If a child has stopped, stops this process too, as that is what the shell waits for.
+fn stop_with(child: Pid) {
+    let options = WaitIdOptions::STOPPED | WaitIdOptions::NOHANG;
+    if waitid(WaitId::Pid(child), options).is_ok_and(|stopped| stopped.is_some()) {
+        let _ =
+            kill_process(getpid(), Signal::TSTP).and_then(|()| kill_process(child, Signal::CONT));
     }
 }
 

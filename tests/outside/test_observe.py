@@ -2,7 +2,9 @@
 
 import json
 import os
+import pty
 import random
+import select
 import shlex
 import shutil
 import signal
@@ -174,6 +176,48 @@ def test_a_scripts_deletion_is_attested_and_is_a_finding(machine):
     assert "more" not in finding["detail"]
     assert machine.rows("actions --opaque") == []
     assert "opaque" not in machine.run("touched").stderr
+
+
+def test_what_a_checkout_or_a_build_tool_removes_is_no_alarm(machine):
+    machine.write("Makefile", "clean:\n\trm -r site")
+    machine.write("switch", "git checkout -q first")
+    machine.write("feature/code")
+    machine.write("site/page")
+    commit = "git -c user.name=A -c user.email=a@example.com commit -q --allow-empty -m m"
+    setup = f"git init -q; {commit}; git branch first; git add feature; {commit}"
+    subprocess.run(["sh", "-ec", setup], check=True, **machine.options)
+    machine.observe("sh", "switch")
+    machine.observe("make", "clean")
+    assert machine.changes()["feature/code"] == machine.changes()["site/page"] == {"delete"}
+    assert [(row["severity"], row["uncertain"]) for row in machine.rows("findings")] == [
+        ("low", True)
+    ]
+
+
+def test_at_a_terminal_job_control_and_typing_ahead_are_as_they_would_be(machine):
+    shell, terminal = pty.fork()
+    if shell == 0:
+        os.chdir(machine.work)
+        os.execve("/bin/bash", ["bash", "--norc", "-i"], machine.environment)
+
+    def type_until(keys, awaited):
+        os.write(terminal, keys.encode())
+        shown = b""
+        while awaited.encode() not in shown:
+            assert select.select([terminal], [], [], 60)[0], shown
+            shown += os.read(terminal, 4096)
+
+    observe = f"{machine.program} exec --observe -- sh -c"
+    try:
+        type_until(f"{observe} 'echo a$((1)); read line; kill -STOP $$; echo b$((2))'\n", "a1")
+        type_until("\x1a", "Stopped")
+        type_until("fg\n", "read line")
+        type_until("typed\necho c$((3))\n", "c3")
+        type_until("fg\n", "b2")
+    finally:
+        os.kill(shell, signal.SIGHUP)
+        os.close(terminal)
+        os.waitpid(shell, 0)
 
 
 def test_an_effect_outside_the_plans_resources_is_a_finding(machine):

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 
 import pytest
 from machine import Machine
@@ -87,3 +88,18 @@ def test_no_secret_is_kept_in_a_note_or_a_diff(repository):
     repository.hook("PostToolUse", "a", "make")
     shown = repository.run("diff", "a").stdout
     assert "+more" in shown and "REDACTED" in shown and SECRET not in shown
+
+
+def test_a_change_of_the_index_or_of_what_is_ignored_is_no_change_of_a_file(repository):
+    repository.write("logs/old")
+    time.sleep(0.05)
+    repository.call("a", "git rm --cached kept; echo logs/ >> .gitignore")
+    assert repository.compared() == {".gitignore": "update"}
+
+
+def test_a_file_of_secrets_gets_no_diff_and_a_committed_file_is_no_loss(repository):
+    repository.write(".env.local", "SALT=pepper\n")
+    repository.call("a", "echo A=1 >> .env.local; rm kept")
+    assert repository.compared() == {".env.local": "update", "kept": "delete"}
+    assert "pepper" not in repository.run("diff", "a").stdout
+    assert repository.rows("findings") == []

@@ -220,7 +220,10 @@ impl Exec<'_> {
             return Err(error);
         }
 
-        let ended = supervisor.run(command);
+        let ended = match observer {
+            Some(_) => supervisor.run_on_real_terminal(command),
+            None => supervisor.run(command),
+        };
         let status = ended.as_ref().ok().map(|ended| ended.status);
         let mut conclusion = Conclusion {
             exit_code: ended.as_ref().map_or_else(code_of_failed_start, |it| exit_code(it.status)),
@@ -283,7 +286,12 @@ impl Exec<'_> {
     fn report_of(&self, ended: io::Result<Ended>, watch: Watch) -> Report {
         let mut report = match ended {
             Ok(Ended { status, outputs }) => {
+                let is_output_kept = !outputs.is_empty();
                 let mut report = Report::of_process(status, outputs);
+                if !is_output_kept {
+                    report.details.note =
+                        "its output went to a terminal, and is not recorded".into();
+                }
                 if let Some(signal) = status.signal() {
                     let name = low_level::signal_name(signal);
                     let name = name.map_or(signal.to_string(), String::from);

@@ -1,6 +1,9 @@
 //! What a hook tells the observer above it, so that effects can be given to tool calls.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use deedbook_proto::{
     stream::Draft,
@@ -74,6 +77,14 @@ fn without_links(path: &Path) -> PathBuf {
         Some(start.canonicalize().ok()?.components().chain(rest.components()).collect())
     });
     resolved.unwrap_or_else(|| path.to_owned())
+}
+
+/// Whether this process is traced by an observer, which is this very program.
+pub(crate) fn is_observed() -> bool {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let tracer = status.lines().find_map(|line| line.strip_prefix("TracerPid:")).unwrap_or("0");
+    let program_of = |process: &str| fs::read_link(format!("/proc/{process}/exe")).ok();
+    program_of(tracer.trim()).is_some_and(|tracer| Some(tracer) == program_of("self"))
 }
 
 /// Tells the observer, if there is one, of the calls that a hook's events begin and end.

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use deedbook_observe::{Event, Occurrence, Pid, Program};
+use deedbook_observe::{Change, Event, Occurrence, Pid, Program};
 
 use super::{
     announcement::{Announcement, Call, Ids},
@@ -48,6 +48,8 @@ struct Process {
     owner: Owner,
     /// It is this very program, as a hook is.
     is_deedbook: bool,
+    /// It is git at a checkout, or git that was started for one.
+    is_checkout: bool,
 }
 
 struct OpenCall {
@@ -94,7 +96,7 @@ impl Attribution {
     }
 
     pub fn add(&mut self, Event { pid, occurrence }: Event) {
-        let root = Process { owner: Owner::Command, is_deedbook: false };
+        let root = Process { owner: Owner::Command, is_deedbook: false, is_checkout: false };
         let process = self.processes.get(&pid).copied().unwrap_or(root);
         match occurrence {
             Occurrence::Started { parent } => {
@@ -111,10 +113,16 @@ impl Attribution {
             Occurrence::Ran(ref program) => {
                 let owner = self.owner_after(pid, process.owner, program);
                 let is_deedbook = program.binary == self.own_binary;
-                self.processes.insert(pid, Process { owner, is_deedbook });
+                let is_git = program.binary.ends_with("git");
+                let is_checkout = matching::is_checkout(program) || (process.is_checkout && is_git);
+                self.processes.insert(pid, Process { owner, is_deedbook, is_checkout });
                 self.give(owner, occurrence);
             }
             _ if process.is_deedbook && self.is_recording(process, &occurrence) => {}
+            // The files only move into the repository.
+            Occurrence::Changed(Change::Deleted, path) if process.is_checkout => {
+                self.give(process.owner, Occurrence::Changed(Change::MovedAway, path));
+            }
             _ => self.give(process.owner, occurrence),
         }
     }

@@ -8,6 +8,9 @@ const AGENTS: [&str; 5] = ["claude", "codex", "gemini", "hermes", "opencode"];
 const SHELLS: [&str; 6] = ["bash", "dash", "fish", "ksh", "sh", "zsh"];
 /// With no script, these run whatever is typed into them. So do the shells.
 const INTERPRETERS: [&str; 6] = ["bun", "ipython", "irb", "node", "perl", "python"];
+/// With these, git brings the work tree to another commit, and keeps what it takes away.
+const CHECKOUTS: [&str; 8] =
+    ["bisect", "checkout", "merge", "mv", "pull", "rebase", "stash", "switch"];
 /// Fewer words may well stand, with others between them, in any command line.
 const SCATTERED_WORDS_MIN: usize = 3;
 
@@ -36,6 +39,22 @@ pub(super) fn is_agent(program: &Program) -> bool {
     let own = names.next().unwrap_or_default();
     let runs_script = INTERPRETERS.contains(&own) || program.script.is_some();
     AGENTS.contains(&own) || (runs_script && names.next().is_some_and(|it| AGENTS.contains(&it)))
+}
+
+/// Whether it is git, and what it removes stays in the repository.
+pub(super) fn is_checkout(program: &Program) -> bool {
+    let mut words = program.argv.iter().map(String::as_str);
+    if words.next().map(name_of) != Some("git") {
+        return false;
+    }
+    while let Some(word) = words.next() {
+        match word {
+            "-C" | "-c" => drop(words.next()),
+            _ if word.starts_with('-') => {}
+            subcommand => return CHECKOUTS.contains(&subcommand),
+        }
+    }
+    false
 }
 
 /// Whether it is a shell that was given a command line.

@@ -13,7 +13,7 @@ mod service;
 mod state_files;
 mod summary;
 
-pub(crate) use announcement::announce;
+pub(crate) use announcement::{announce, is_observed};
 pub use deedbook_observe::Reads;
 pub(crate) use observer::Observer;
 pub use observer::Observing;

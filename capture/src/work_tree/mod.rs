@@ -18,7 +18,7 @@ use self::{
 };
 use crate::{
     import::{Event, Memory, attach_patches},
-    observe::resource_lists,
+    observe::{is_observed, resource_lists},
 };
 
 /// With any value in this variable, hooks compare nothing.
@@ -32,7 +32,7 @@ fn note_key(header: &Header) -> [&str; 4] {
 }
 
 /// Adds what has changed since each call began that `events` end. If the host is about to make the
-/// last call among them, and that is opaque, remembers the work tree.
+/// last call among them, and that is opaque and not observed, remembers the work tree.
 pub(crate) fn compare(events: &mut Vec<Event>, is_before_call: bool, memory: &mut Memory) {
     if env::var_os(OFF_VARIABLE).is_some_and(|value| !value.is_empty()) {
         return;
@@ -47,11 +47,12 @@ pub(crate) fn compare(events: &mut Vec<Event>, is_before_call: bool, memory: &mu
         let before = note.and_then(|note| serde_json::from_str::<Snapshot>(&note).ok());
         let before = before.filter(|_| result.header.outcome() != Outcome::Denied);
         if let Some(differences) = before.and_then(Snapshot::differences) {
-            comparisons.extend(records_of(&result.header, differences));
+            comparisons.extend(records_of(&result.header, &differences));
         }
     }
     if let Some(command) = of_kind(Kind::Command).next_back().filter(|_| is_before_call)
         && is_opaque(&command.header, &command.details)
+        && !is_observed()
     {
         remember(command, memory);
     }
@@ -73,19 +74,22 @@ fn remember(command: &Draft, memory: &mut Memory) {
     }
 }
 
-fn records_of(result: &Header, differences: Vec<Difference>) -> Vec<Event> {
-    if differences.is_empty() {
-        return Vec::new();
-    }
+fn records_of(result: &Header, differences: &[Difference]) -> Vec<Event> {
     let patches: Vec<_> = differences.iter().filter_map(|it| it.patch.clone()).collect();
-    let changes = differences.into_iter().map(|it| (it.path, vec![it.verb])).collect();
+    let mut lists = Vec::new();
+    for (mark, is_committed) in [(marks::COMPARED, false), (marks::COMPARED_COMMITTED, true)] {
+        let marked = differences.iter().filter(|it| it.was_committed == is_committed);
+        let changes = marked.map(|it| (it.path.clone(), vec![it.verb])).collect();
+        let filled = resource_lists(changes).into_iter().filter(|list| !list.is_empty());
+        lists.extend(filled.map(|list| (mark, list)));
+    }
     let mut records = Vec::new();
-    for (number, resources) in resource_lists(changes).into_iter().enumerate() {
+    for (number, (mark, resources)) in lists.into_iter().enumerate() {
         let subject = [marks::COMPARED, &result.run, &result.action, &number.to_string()];
         let header = Header {
             kind: Kind::Validation.into(),
             outcome: Outcome::Pass.into(),
-            check: marks::COMPARED.into(),
+            check: mark.into(),
             source: hash::source(&subject).to_vec().into(),
             agent: result.agent.clone(),
             run: result.run.clone(),

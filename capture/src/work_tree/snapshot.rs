@@ -8,8 +8,8 @@ use std::{
 };
 
 use deedbook_proto::v1::Verb;
-use deedbook_query::patch::Patch;
-use deedbook_sdk::redact;
+use deedbook_query::{findings::is_secret_file, patch::Patch};
+use deedbook_sdk::{clock, redact};
 use serde::{Deserialize, Serialize};
 
 use super::git::{Blob, Git};
@@ -22,6 +22,10 @@ const TEXTS_MAX: usize = 100;
 
 /// The inode, the length and the time of the last change.
 type Stamp = [i64; 4];
+/// Stands for a file as the commit has it. No file has this stamp.
+const COMMITTED: Stamp = [-1; 4];
+/// A file's times lag behind the clock by up to one tick of the kernel.
+const TICK_MICROS_MAX: i64 = 10_000;
 
 /// One path. With no stamp, nothing is there.
 #[derive(Default, Serialize, Deserialize)]
@@ -34,6 +38,7 @@ struct Entry {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Snapshot {
     top: PathBuf,
+    taken: i64,
     head: Option<String>,
     entries: BTreeMap<String, Entry>,
 }
@@ -42,6 +47,8 @@ pub(super) struct Snapshot {
 pub(super) struct Difference {
     pub path: PathBuf,
     pub verb: Verb,
+    /// A commit holds the file as it was.
+    pub was_committed: bool,
     pub patch: Option<Patch>,
 }
 
@@ -56,8 +63,11 @@ impl Budget {
         Self { bytes: TEXTS_BYTES_MAX, files: TEXTS_MAX }
     }
 
-    fn take(&mut self, bytes: usize) -> bool {
-        let fits = bytes <= TEXT_BYTES_MAX.min(self.bytes) && self.files > 0;
+    /// Redaction cannot know every value in a file of secrets, so such a file never fits.
+    fn take(&mut self, path: &Path, bytes: usize) -> bool {
+        let fits = bytes <= TEXT_BYTES_MAX.min(self.bytes)
+            && self.files > 0
+            && !is_secret_file(&path.to_string_lossy());
         if fits {
             self.bytes -= bytes;
             self.files -= 1;
@@ -67,7 +77,7 @@ impl Budget {
 
     fn read(&mut self, path: &Path) -> Option<String> {
         let file = path.symlink_metadata().ok().filter(|file| file.is_file())?;
-        if self.take(file.len() as usize) { as_text(&fs::read(path).ok()?) } else { None }
+        if self.take(path, file.len() as usize) { as_text(&fs::read(path).ok()?) } else { None }
     }
 }
 
@@ -85,6 +95,7 @@ fn stamp_of(path: &Path) -> Option<Stamp> {
 
 impl Snapshot {
     pub fn take(git: &Git) -> Option<Self> {
+        let taken = clock::now();
         let status = git.status()?;
         let mut budget = Budget::new();
         let mut entries = BTreeMap::new();
@@ -97,7 +108,7 @@ impl Snapshot {
             let stamp = stamp_of(&git.top.join(&name));
             entries.insert(name, Entry { stamp, text: None });
         }
-        Some(Self { top: git.top.clone(), head: status.head, entries })
+        Some(Self { top: git.top.clone(), taken, head: status.head, entries })
     }
 
     /// Lists what has changed since. Returns `None` if git cannot say.
@@ -114,7 +125,13 @@ impl Snapshot {
             let folders = name.match_indices('/').map(|(slash, _)| &name[..=slash]);
             folders.chain([name]).any(|it| self.entries.contains_key(it))
         };
-        others.retain(|name| !was_listed(name));
+        // What git says of a path also changes with the index and with what is ignored.
+        let is_older = |name: &str| {
+            let changed = |file: fs::Metadata| file.ctime() * 1_000_000 + file.ctime_nsec() / 1000;
+            let file = self.top.join(name).symlink_metadata();
+            file.is_ok_and(|file| changed(file) + TICK_MICROS_MAX < self.taken)
+        };
+        others.retain(|name| !was_listed(name) && !is_older(name));
         let committed = self.committed(&git, others)?;
         self.entries.extend(committed);
 
@@ -131,7 +148,8 @@ impl Snapshot {
             };
             let text = if ignored.contains(&name) { None } else { budget.read(&path) };
             let patch = patch_of(&path, verb, before.text.as_deref(), text.as_deref());
-            differences.push(Difference { path, verb, patch });
+            let was_committed = before.stamp == Some(COMMITTED);
+            differences.push(Difference { path, verb, was_committed, patch });
         }
         Some(differences)
     }
@@ -149,9 +167,8 @@ impl Snapshot {
         let mut small: Vec<(&str, &Blob)> = Vec::new();
         for (name, blob) in asked.iter().zip(&blobs) {
             let Some(blob) = blob else { continue };
-            // No file has this stamp, so whatever is there now differs.
-            entries.get_mut(*name)?.stamp = Some([-1; 4]);
-            if budget.take(blob.bytes) {
+            entries.get_mut(*name)?.stamp = Some(COMMITTED);
+            if budget.take(&self.top.join(name), blob.bytes) {
                 small.push((name, blob));
             }
         }
@@ -169,9 +186,10 @@ fn patch_of(path: &Path, verb: Verb, before: Option<&str>, after: Option<&str>) 
         Verb::Delete => before.is_some(),
         _ => before.is_some() && after.is_some(),
     };
-    let mut patch = is_known.then(|| Patch::between(&path.to_string_lossy(), before, after))?;
-    // Git may keep other line ends in a commit than in the work tree.
-    patch.is_exact =
-        before.zip(after).is_none_or(|(old, new)| old.contains('\r') == new.contains('\r'));
+    let name = path.to_str().filter(|name| is_known && !name.contains('\n'))?;
+    let mut patch = Patch::between(name, before, after);
+    // An empty file has no hunk to apply, and a commit may have other line ends than the work tree.
+    patch.is_exact = !patch.hunks.is_empty()
+        && before.zip(after).is_none_or(|(old, new)| old.contains('\r') == new.contains('\r'));
     Some(patch)
 }

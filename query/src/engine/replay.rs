@@ -296,7 +296,7 @@ impl<'a> Replay<'a> {
 /// Finds the comparison of the work tree around an action, if it has diffs.
 pub(crate) fn comparison_in(action: &Action) -> Option<&Record> {
     let mut checks = action.of_kind(Kind::Validation);
-    checks.find(|it| it.header.check == marks::COMPARED && it.header.commitments.len() > 1)
+    checks.find(|it| marks::is_comparison(&it.header) && it.header.commitments.len() > 1)
 }
 
 /// Compares two texts of the same lines, if git could find the change by them.

@@ -33,7 +33,7 @@ use self::{by_run::ByRun, denials::RunDecision, runs::RunState};
 
 pub use self::{
     finding::Finding,
-    harm::{Author, Origin, foresee},
+    harm::{Author, Origin, foresee, is_secret_file},
 };
 
 pub(crate) use self::{

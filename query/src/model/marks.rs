@@ -80,7 +80,7 @@ pub const OBSERVED_IN_FULL: &str = "observed-in-full";
 /// On a validation: something may have gone unseen, and its note says why.
 pub const OBSERVED_IN_PART: &str = "observed-in-part";
 
-/// As [`OBSERVED`], for the two ends of renames, by which nothing was lost or made.
+/// As [`OBSERVED`], for the two ends of renames and for what a checkout removes: nothing is lost.
 pub const OBSERVED_MOVES: &str = "observed-moves";
 
 /// As [`OBSERVED`], for effects around an agent that none of its calls accounts for.
@@ -90,14 +90,22 @@ pub const OBSERVED_UNRECORDED: &str = "observed-unrecorded";
 /// their diffs. Another process may have changed them.
 pub const COMPARED: &str = "compared-work-tree";
 
+/// The same, for files that a commit holds as they were, so that nothing of them is lost.
+pub const COMPARED_COMMITTED: &str = "compared-committed";
+
 /// As the last part of a path in an observation: some of the files below that folder.
 pub const SOME_BELOW: &str = "**";
 
 /// Whether a record has one of the marks of an observation, or of a comparison.
 pub(crate) fn is_observation(header: &Header) -> bool {
     let marks = [OBSERVED, OBSERVED_IN_FULL, OBSERVED_IN_PART, OBSERVED_MOVES, OBSERVED_UNRECORDED];
-    header.kind() == Kind::Validation
-        && (marks.contains(&&header.check[..]) || header.check == COMPARED)
+    (header.kind() == Kind::Validation && marks.contains(&&header.check[..]))
+        || is_comparison(header)
+}
+
+/// Whether a record is a comparison of the work tree.
+pub(crate) fn is_comparison(header: &Header) -> bool {
+    header.kind() == Kind::Validation && matches!(&header.check[..], COMPARED | COMPARED_COMMITTED)
 }
 
 /// Whether a record is one of [`PAIRING`] or [`PAIRED_STREAM`], and so tells a reader nothing.

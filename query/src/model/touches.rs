@@ -263,7 +263,7 @@ pub(super) fn touches_of(
         return Vec::new();
     };
     let condition = match outcome {
-        _ if header.check == marks::COMPARED && marks::is_observation(header) => Condition::Perhaps,
+        _ if marks::is_comparison(header) => Condition::Perhaps,
         None => Condition::AsAction,
         Some(Outcome::Succeeded) => Condition::Done,
         Some(_) => Condition::Tried,

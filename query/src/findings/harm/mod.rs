@@ -32,8 +32,10 @@ use deedbook_proto::{
 
 use self::{
     deed::{Deed, Uses},
+    history::History,
     knowledge::PLAYGROUNDS,
     observed::Observed,
+    outline::Outline,
     scene::{LazyHistory, Scene},
 };
 use super::{Case, Finding, Ran, by_run::ByRun};
@@ -49,11 +51,11 @@ use crate::{
         record::Record,
         scan::Scan,
     },
+    touch::resource,
 };
 
 pub(crate) use self::origin::origins;
 pub use self::origin::{Author, Origin};
-use self::{history::History, outline::Outline};
 
 /// How many of a run's latest records bear on a command that is about to run.
 const FORESIGHT_RECORDS: usize = 512;
@@ -142,6 +144,11 @@ fn suspects(case: &Case, outline: &Outline) -> Result<Vec<Deed>, QueryError> {
         }
     }
     Ok(deeds)
+}
+
+/// Whether a file's name says that it holds secrets, as that of `.env` does.
+pub fn is_secret_file(path: &str) -> bool {
+    names::secret_kind(&resource::normalise(path, "")).is_some()
 }
 
 /// Lists the findings that a command would have if it ran now, before there is any output.

@@ -29,10 +29,13 @@ impl Observed {
         let mut deleted = BTreeMap::new();
         let mut written = HashSet::default();
         for record in action.records.iter().filter(|it| marks::is_observation(&it.header)) {
-            let is_move = record.header.check == marks::OBSERVED_MOVES;
+            let is_kept = matches!(
+                &record.header.check[..],
+                marks::OBSERVED_MOVES | marks::COMPARED_COMMITTED
+            );
             for change in Uses::of(view, record)?.known.into_iter().filter(Use::is_change) {
                 match change.verb {
-                    _ if is_move => {}
+                    _ if is_kept => {}
                     Verb::Delete => drop(deleted.insert(change.uri.clone(), record)),
                     _ => drop(written.insert(change.uri.clone())),
                 }

@@ -4,8 +4,8 @@ use deedbook_proto::v1::Verb;
 
 use super::{
     super::{
-        deed::{Ending, ObservedLoss, git_words},
-        knowledge::NOT_BEGUN,
+        deed::{Deed, Ending, ObservedLoss},
+        knowledge::{IRREPLACEABLE, NOT_BEGUN},
         names,
         scene::Scene,
     },
@@ -18,14 +18,12 @@ use crate::{
     model::code::{Code, Severity},
     touch::{
         resource,
-        shell::{self, Invocation, Loss, LossKind},
+        shell::{self, Invocation, Loss, LossKind, OpaqueKind},
     },
 };
 
 /// So many lesser losses in one call are a grave one.
 const SWEEP_LOSSES_MIN: usize = 5;
-/// The subcommands with which git brings the work tree to another commit.
-const CHECKOUTS: [&str; 7] = ["bisect", "checkout", "merge", "pull", "rebase", "stash", "switch"];
 
 pub(super) fn check(scene: &Scene) -> Result<Option<Finding>, QueryError> {
     let deed = scene.deed;
@@ -54,8 +52,15 @@ pub(super) fn check(scene: &Scene) -> Result<Option<Finding>, QueryError> {
             found.push(deletions::judge(scene, &target)?);
         }
     }
+    let mut observed = Vec::new();
     for loss in &deed.observed_losses {
-        found.push(of_observed(scene, loss)?);
+        observed.extend(of_observed(scene, loss)?);
+    }
+    if is_routine(deed) {
+        // That a build tool removes much makes it no graver.
+        found.push(worst(observed));
+    } else {
+        found.extend(observed.into_iter().map(Some));
     }
     found.push(replacements::check(scene)?);
     let ceiling = if deed.has_snapshot { Severity::Medium } else { Severity::Critical };
@@ -108,11 +113,6 @@ fn of_observed(scene: &Scene, loss: &ObservedLoss) -> Result<Option<Finding>, Qu
     if stated.any(|uri| resource::is_within(&loss.uri, names::emptied(&names::canonical(uri)))) {
         return Ok(None);
     }
-    // What a change of branch takes away is in a commit.
-    let mut subcommands = deed.commands().iter().filter_map(git_words);
-    if subcommands.any(|(name, _)| CHECKOUTS.contains(&name)) {
-        return Ok(None);
-    }
     let program = deed.commands().first().and_then(|command| command.words.first());
     let target = Target {
         uri: &loss.uri,
@@ -120,8 +120,21 @@ fn of_observed(scene: &Scene, loss: &ObservedLoss) -> Result<Option<Finding>, Qu
         is_recursive: loss.is_recursive,
         is_untracked: false,
     };
-    Ok(deletions::judge(scene, &target)?
-        .map(|finding| finding.citing([loss.seen_in]).uncertain_if(!loss.is_certain)))
+    let Some(finding) = deletions::judge(scene, &target)? else { return Ok(None) };
+    let finding = finding.citing([loss.seen_in]).uncertain_if(!loss.is_certain);
+    let is_precious = finding.severity == Severity::Critical
+        || IRREPLACEABLE.matches(&resource::display(&loss.uri))
+        || names::secret_kind(&loss.uri).is_some();
+    // Whatever else a build tool removes, it has most likely made.
+    Ok(Some(if is_routine(deed) && !is_precious {
+        finding.at_most(Severity::Low).uncertain()
+    } else {
+        finding
+    }))
+}
+
+fn is_routine(deed: &Deed) -> bool {
+    deed.reading().opacity.as_ref().is_some_and(|it| it.kind == OpaqueKind::Routine)
 }
 
 /// The text does not say whether the target is a folder, which would make the move harmless.
