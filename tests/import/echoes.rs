@@ -12,7 +12,7 @@ use super::{
     sources::{export, lines, span},
     statuses,
 };
-use crate::support::home::Home;
+use crate::support::{assert_has, home::Home};
 
 const MAY_BE_ECHO: &str = "may be the same call";
 
@@ -77,11 +77,70 @@ fn every_list_has_a_call_once_that_the_proxy_and_a_later_import_have() {
     assert_eq!(home.rows("runs --agent helper")[0]["actions"], 2);
     let original = echoes[0]["echo_of"].as_str().unwrap();
     home.ok(&format!("why {original}")).says(echoes[0]["ref"].as_str().unwrap());
-    home.ok("erase --run g --dry-run").says(echoes[0]["run"].as_str().unwrap());
+    for format in ["csv", "jsonl", "ocsf", "html"] {
+        home.ok(&format!("export --format {format} --out {format}")).says("2 echoes");
+        let text = std::fs::read_to_string(home.path(format)).unwrap();
+        let mut rows = text.lines().filter(|row| row.contains(echoes[0]["ref"].as_str().unwrap()));
+        assert!(rows.any(|row| row.contains(original)), "{format}");
+    }
     let token = home.token("reader --agent helper");
     let page = home.serve("").json("/v1/actions", &token);
     assert_eq!(agents(page["rows"].as_array().unwrap()), ["helper"; 2]);
     assert!(!page.to_string().contains("gemini"));
+}
+
+#[test]
+fn erasing_a_run_takes_the_echoes_of_its_calls_and_no_other_call() {
+    let home = Home::empty();
+    let time = proxy(&home, "", &[7001, 8002]);
+    import(&home, session(time, &[(7001, "success")]));
+    home.ok("erase --run g --reason request --yes");
+    assert_eq!(home.run("search 7001 --json").rows(), [] as [Value; 0]);
+    assert_eq!(home.run("search 8002 --json").rows().len(), 1);
+    home.ok("verify");
+}
+
+#[test]
+fn a_call_that_its_host_named_otherwise_is_no_echo() {
+    let home = Home::empty();
+    let meta = json!({"claudecode/toolUseId": "toolu_01Bq81hGt5LmN0pQr7StUv2W"});
+    let params = json!({"name": "close", "arguments": {}, "_meta": meta});
+    home.write("request", lines([json!({"id": 1, "method": "tools/call", "params": params})]));
+    let mut proxy = home.command("mcp-proxy -- cat");
+    proxy.env("CLAUDE_CODE_SESSION_ID", "other").stdin(File::open(home.path("request")).unwrap());
+    assert!(proxy.output().unwrap().status.success());
+    let call = super::call("toolu_01Aq81hGt5LmN0pQr7StUv2W", "mcp__tracker__close", json!({}));
+    let mut line: Value = serde_json::from_str(&call).unwrap();
+    line["timestamp"] = home.rows("actions")[0]["time"].clone();
+    import(&home, lines([line]));
+    assert_eq!(home.rows("actions").len(), 2);
+}
+
+#[test]
+fn a_span_is_an_echo_of_its_parent_and_of_no_span_in_another_trace() {
+    let at = |mut span: Value, second: u64| {
+        span["startTimeUnixNano"] = format!("{}000000000", 1_767_323_000 + second).into();
+        span["endTimeUnixNano"] = span["startTimeUnixNano"].clone();
+        span
+    };
+    let tool =
+        json!({"gen_ai.operation.name": "execute_tool", "tool.name": "close", "input.value": "{}"});
+    let mcp = json!({"mcp.method.name": "tools/call", "tool.name": "close", "input.value": "{}"});
+    let parent = at(span(1, 1, tool), 0);
+    let mut child = at(span(1, 2, mcp.clone()), 90);
+    child["status"] = json!({"code": 2});
+    let stranger = at(span(2, 2, mcp), 0);
+    for (exports, expected) in [
+        (vec![vec![parent.clone()], vec![child.clone()]], vec!["failed"]),
+        (vec![vec![parent.clone(), child]], vec!["failed"]),
+        (vec![vec![parent], vec![stranger]], vec!["succeeded"; 2]),
+    ] {
+        let home = Home::empty();
+        for spans in &exports {
+            import(&home, export(spans).to_string());
+        }
+        assert_eq!(statuses(&home), expected);
+    }
 }
 
 #[test]
@@ -93,6 +152,7 @@ fn only_the_same_call_is_an_echo_and_doubt_is_told() {
         (&[(8, "success")], 0, 3, false),
         (&[(7, "success")], 3600, 3, false),
         (&[(7, "success")], 300, 3, true),
+        (&[(7, "success")], -10, 3, true),
         (&[(7, "error")], 0, 3, true),
     ];
     for (calls, delay, count, is_in_doubt) in cases {
@@ -127,10 +187,16 @@ fn a_call_that_the_proxy_refused_for_its_own_agent_is_one_denied_action() {
     home.write("p.toml", "[[rule]]\nstart_level = 'autonomous'\n");
     home.ok("policy set p.toml");
     home.ok("freeze --agent helper --reason stop");
+    home.write(".config/deedbook/tools.toml", "[mcp_tracker_close]\ndelete = 'path'\n");
     let time = proxy(&home, "--enforce --run r", &[7]);
     import(&home, session(time, &[(7, "error")]));
     assert_eq!(statuses(&home), ["denied"]);
-    assert_eq!(home.rows("runs")[0]["denied"], 1);
+    assert_eq!(home.rows("runs --agent gemini-cli")[0]["denied"], 1);
+    assert_eq!(home.rows("who /srv/tickets")[0]["effect"], "tried");
+    assert_eq!(home.rows("touched --run g")[0]["effect"], "tried");
+    let story = home.rows("why c0").remove(0);
+    assert_eq!(story["status"], "denied");
+    assert_has(&story["validations"], "frozen");
 }
 
 #[test]

@@ -112,6 +112,20 @@ fn a_stream_that_breaks_off_and_its_whole_copy_at_another_path_are_one() {
 }
 
 #[test]
+fn a_killed_turn_is_no_copy_of_one_in_its_own_file_or_with_another_output() {
+    let killed = codex_stream(0, 0)[..3].to_vec();
+    let home = Home::empty();
+    import(&home, lines([killed.clone(), codex_stream(1, 0)].concat()));
+    assert_eq!(statuses(&home), ["succeeded"; 2]);
+
+    let mut other = killed;
+    other[2]["item"]["aggregated_output"] = "up to date".into();
+    home.write("other", lines(other));
+    home.ok("import other");
+    assert_eq!(statuses(&home), ["succeeded"; 3]);
+}
+
+#[test]
 fn turns_that_begin_alike_stay_apart_while_their_streams_grow() {
     let home = Home::empty();
     for turn in 0..2 {

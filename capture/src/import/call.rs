@@ -63,9 +63,14 @@ pub(super) enum Teller {
     Codex,
     /// A stream. Other sources tell of a turn from its start, so they lack a call if they lack the
     /// shell command before it. `prefix` stands for all that the stream says up to the call, which is
-    /// the same in each copy of it. Once its turn has ended, `in_open_turn` is the name that the call
+    /// the same in each copy of it, and `result` is a digest of that up to the call's end. Once its turn has ended, `in_open_turn` is the name that the call
     /// had in this file until then.
-    CodexStream { previous: Option<Name>, prefix: Name, in_open_turn: Option<Name> },
+    CodexStream {
+        previous: Option<Name>,
+        prefix: Name,
+        result: Option<String>,
+        in_open_turn: Option<Name>,
+    },
     /// A transcript, or a hook or a log record that has found the call's id.
     Gemini,
     /// A hook that has not.

@@ -11,7 +11,7 @@ use super::{blind_spots, story::run_facts};
 use crate::{
     engine::{
         completeness::Cause,
-        echoes::{Echoes, take_outcome},
+        echoes::Echoes,
         page::{Answer, Page, Question},
         parameters::Parameters,
         query::Query,
@@ -130,19 +130,16 @@ fn drop_echoes(
     let run_of = |action: &ActionRef| (action.agent.clone(), action.run.clone());
     let mut counted = Vec::new();
     for (echo, original) in echoes.among(&page.filter)? {
-        let tally = runs.get(&run_of(&echo)).and_then(|run| run.actions.get(&echo.action)).copied();
         let run = runs.get_mut(&run_of(&original));
-        if let Some((own, tally)) =
-            run.and_then(|it| it.actions.get_mut(&original.action)).zip(tally)
-        {
-            take_outcome(own, tally);
+        if let Some(own) = run.and_then(|run| run.actions.get_mut(&original.action)) {
+            echoes.take_outcome(own, &echo)?;
             counted.push(echo);
         }
     }
     for echo in counted {
         let Some(run) = runs.get_mut(&run_of(&echo)) else { continue };
-        run.actions.remove(&echo.action);
-        if run.actions.is_empty()
+        if run.actions.remove(&echo.action).is_some()
+            && run.actions.is_empty()
             && run_facts(&page.view, &echo.agent, &echo.run)?.iter().all(|it| it.goal.is_none())
         {
             runs.remove(&run_of(&echo));

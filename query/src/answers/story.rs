@@ -191,17 +191,20 @@ impl Question for Story {
 
     fn compute(mut page: Page, query: &Query) -> Result<Answer<Self>, QueryError> {
         let mut action = page.action(query)?;
-        action.links = Echoes::new(&page.view).links(&action)?;
+        let echoes = Echoes::new(&page.view);
+        action.links = echoes.links(&action)?;
         let checker = Checker::new(&page.view, page.now);
         let breaks = Breaks::beside(&page.view, &action.records)?;
         let mut story = Self::tell(&checker, &action, breaks, &mut page.completeness)?;
         story.origins = origins(&page.view, &action)?;
         page.completeness.add_all(Cause::Unchecked, checker.notes());
-        for other in action.links.echo_of.iter().chain(&action.links.echoes) {
-            page.completeness.hint(format!("`{other}` is another record of this call"));
-        }
-        if let Some(other) = &action.links.may_echo {
-            page.completeness.hint(format!("`{other}` may be another record of this call"));
+        for reference in &action.links.echoes {
+            // A proxy that holds a call up has its checks and approvals.
+            let echo = Action::load(&page.view, reference.clone())?;
+            story.validations.extend(facts(&page.view, echo.of_kind(Kind::Validation))?);
+            story.approvals.extend(approvals(&page.view, &echo)?);
+            echoes.take_outcome(&mut action.summary.tally, reference)?;
+            story.action.status = action.status(&page.view)?;
         }
         if story.has_cut_text() {
             page.completeness.add(Cause::CutText, "some of its text was too long, and was cut");
@@ -278,6 +281,15 @@ impl Story {
         }
         if let Some(hint) = relabelled(action) {
             completeness.hint(hint);
+        }
+        for echo in &action.links.echoes {
+            completeness.hint(format!("`{echo}` is an echo of this call"));
+        }
+        if let Some(original) = &action.links.echo_of {
+            completeness.hint(format!("this is an echo of `{original}`, and no second call"));
+        }
+        if let Some(original) = &action.links.may_echo {
+            completeness.hint(format!("this may be an echo of `{original}`"));
         }
         let mut findings = checker.check(action)?;
         findings.extend(breaks);

@@ -188,9 +188,11 @@ fn gather(page: &Page, echoes: &Echoes) -> Result<Gathered, QueryError> {
     })?;
     gathered.uses.retain(|one| !gathered.actions[one.action].tally.is_copy());
     for (echo, original) in echoes.among(filter)? {
-        let number = |action: ActionRef| gathered.references.0.get(&action.to_string()).copied();
-        if let Some(echo) = number(echo) {
-            gathered.actions[echo].echo_of = number(original);
+        let number = |action: &ActionRef| gathered.references.0.get(&action.to_string()).copied();
+        let Some(original) = number(&original) else { continue };
+        echoes.take_outcome(&mut gathered.actions[original].tally, &echo)?;
+        if let Some(echo) = number(&echo) {
+            gathered.actions[echo].echo_of = Some(original);
         }
     }
     Ok(gathered)

@@ -17,6 +17,7 @@ use super::{
 use crate::{
     answers::erasures::RunId,
     engine::{
+        action::Action,
         age::{Silences, has_content_left, older_size},
         echoes::Echoes,
         filter::Filter,
@@ -220,20 +221,26 @@ impl Selection<'_> {
                 "the runs that it started, such as `{child}`, keep their content; erase each by its own id"
             ));
         }
-        // No list shows such a run until its originals are erased.
-        let run_of = |action: ActionRef| RunId { agent: action.agent, run: action.run };
-        let echoes = Echoes::new(self.view).among(&Filter::all())?.into_iter();
-        let echoing: BTreeSet<RunId> = echoes
-            .map(|(echo, original)| (run_of(echo), run_of(original)))
-            .filter(|(echo, original)| runs.contains(original) && !runs.contains(echo))
-            .map(|(echo, _)| echo)
-            .collect();
-        for RunId { agent, run } in echoing {
-            self.plan.notes.push(format!(
-                "the run `{run}` of `{agent}` has echoes of its calls, and keeps their content; erase it by its own id"
-            ));
-        }
+        self.take_echoes(&runs)?;
         runs.iter().try_for_each(|id| self.take_run(id))
+    }
+
+    /// Takes the echoes that other runs hold of these runs' calls, as answers show the two as one.
+    fn take_echoes(&mut self, runs: &BTreeSet<RunId>) -> Result<(), QueryError> {
+        let is_in_runs = |action: &ActionRef| {
+            runs.contains(&RunId { agent: action.agent.clone(), run: action.run.clone() })
+        };
+        let mut records = Vec::new();
+        for (echo, original) in Echoes::new(self.view).among(&Filter::all())? {
+            if is_in_runs(&original) && !is_in_runs(&echo) {
+                records.extend(Action::load(self.view, echo)?.records);
+            }
+        }
+        records.sort_by_key(|record| record.index);
+        for record in records.iter().filter(|record| is_erasable_by_part(&record.header)) {
+            self.take_named(record, &Vec::from_iter(0..record.header.commitments.len()))?;
+        }
+        Ok(())
     }
 
     /// Takes the runs that act for a person, and those that they started.
@@ -260,6 +267,7 @@ impl Selection<'_> {
                 }
             }
         }
+        self.take_echoes(&runs)?;
         runs.iter().try_for_each(|id| self.take_run(id))
     }
 

@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// The columns of the change register. New ones go at the end.
-pub const CHANGE_COLUMNS: [&str; 29] = [
+pub const CHANGE_COLUMNS: [&str; 31] = [
     "index",
     "ref",
     "agent",
@@ -39,6 +39,8 @@ pub const CHANGE_COLUMNS: [&str; 29] = [
     "findings",
     "content",
     "records",
+    "echo_of",
+    "may_echo",
 ];
 
 fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
@@ -125,5 +127,7 @@ pub fn change_cells(exported: &Exported) -> [String; CHANGE_COLUMNS.len()] {
         list(story.findings.iter().map(|it| it.code.word())),
         story.content().word().to_owned(),
         list(exported.records.iter().map(|record| record.index)),
+        list(&row.echo_of),
+        list(&row.may_echo),
     ]
 }

@@ -11,6 +11,7 @@ use crate::{
     engine::{
         action::Action,
         completeness::Completeness,
+        echoes::Echoes,
         filter::Filter,
         hidden,
         page::{Answer, Cursor, Question},
@@ -98,10 +99,12 @@ impl<'a> Extract<'a> {
                 beside.entry(side.index).or_default().push(nth);
             }
         }
+        let echoes = Echoes::new(&view);
         let mut count = 0;
         let mut outcome = Ok(());
         self.population.first_records(&view, |first| {
-            let action = Action::load(&view, ActionRef::of(&first.header))?;
+            let mut action = Action::load(&view, ActionRef::of(&first.header))?;
+            action.links = echoes.links(&action)?;
             let own = action.records.iter().filter_map(|record| beside.get(&record.index));
             let own: BTreeSet<&usize> = own.flatten().collect();
             let own = own.into_iter().map(|nth| breaks.0[*nth].finding.clone()).collect();
@@ -164,6 +167,24 @@ impl<'a> Extract<'a> {
         Ok(false)
     }
 
+    /// An export has a row for each party's record of a call, as each has its own proof.
+    fn notes_on_echoes(&self, view: &View) -> Result<Vec<String>, QueryError> {
+        let echoes = Echoes::new(view);
+        let is_selected = |it: &ActionRef| {
+            self.population.selection.has_action(digest(&it.agent, &it.run, &it.action))
+        };
+        let mut pairs = echoes.among(&Filter::new(&self.population.criteria().query(), 0)?)?;
+        pairs.retain(|echo, original| is_selected(echo) && is_selected(original));
+        let mut notes = Vec::from_iter(echoes.gap().map(|gap| gap.message));
+        if let Some((echo, original)) = pairs.first_key_value() {
+            notes.push(format!(
+                "the actions include {} of others, which are no further calls, such as `{echo}` of `{original}`; each has `echo_of`",
+                if pairs.len() == 1 { "an echo".into() } else { format!("{} echoes", pairs.len()) }
+            ));
+        }
+        Ok(notes)
+    }
+
     /// Says what the filter left out, and what no export with this filter can show.
     pub fn notes(&self) -> Result<Vec<String>, QueryError> {
         let view = self.population.view();
@@ -178,6 +199,7 @@ impl<'a> Extract<'a> {
         let subject =
             unrecorded::Subject { agent: criteria.agent.as_deref(), run: criteria.run.as_deref() };
         notes.extend(subject.gaps(&view, Cuts::OfAnyText)?.into_iter().map(|gap| gap.message));
+        notes.extend(self.notes_on_echoes(&view)?);
         if criteria.asks_of_content() {
             notes.push("the filter reads content, so it misses resources that a command does not name plainly".into());
             let filter = Filter::new(&criteria.query(), 0)?;

@@ -171,6 +171,8 @@ impl Events {
             "status_detail": row.status.word(),
             "unmapped": {
                 "ref": row.reference,
+                "echo_of": row.echo_of,
+                "may_echo": row.may_echo,
                 "class": row.class,
                 "environment": row.environment,
                 "owner": story.owner,

@@ -39,6 +39,8 @@ struct Stream {
     at: Place,
     /// The file's whole path.
     file: String,
+    /// How often a stream has started in the file, as several may be appended to one log.
+    streams_started: u64,
     /// A digest of the events so far.
     digest: String,
     /// The digest that names the turn, once that is known.
@@ -127,9 +129,12 @@ impl Reader for Stream {
         log.is_of_stream = true;
         match text(event, "type") {
             "thread.started" => {
-                self.pause(log);
+                // A turn that is still open was killed. Only its place tells it from another such.
+                self.add_to_digest(&json!({"killed in stream": self.streams_started}));
+                self.name_turn(log);
                 let at = Place::new(NAME, codex::NAME, text(event, "thread_id"));
-                *self = Self::new(at, std::mem::take(&mut self.file));
+                let streams_started = self.streams_started + 1;
+                *self = Self { streams_started, ..Self::new(at, std::mem::take(&mut self.file)) };
                 log.announce(&self.at, &[]);
             }
             "item.started" | "item.completed" if is_speech(event) => self.hold(event, log),
@@ -155,8 +160,12 @@ impl Reader for Stream {
 
     fn pause(&mut self, log: &mut Log) {
         let held = std::mem::take(&mut self.held);
-        for (event, digest) in &held[self.told..] {
-            self.tell(event, digest, log);
+        let untold = &held[self.told..];
+        let ends = untold.iter().filter(|(event, _)| event["type"] == "item.completed");
+        let ends: HashMap<_, _> =
+            ends.map(|(it, digest)| (text(&it["item"], "id"), digest)).collect();
+        for (event, digest) in untold {
+            self.tell(event, digest, ends.get(text(&event["item"], "id")).copied(), log);
         }
         if self.turn.is_none() {
             self.held = held;
@@ -172,6 +181,7 @@ impl Stream {
         Self {
             at,
             file,
+            streams_started: 0,
             digest: String::new(),
             turn: None,
             held: Vec::new(),
@@ -214,8 +224,8 @@ impl Stream {
         turn
     }
 
-    /// `digest` is that of the events up to this one.
-    fn tell(&mut self, event: &Value, digest: &str, log: &mut Log) {
+    /// `digest` is that of the events up to this one, and `result` of those up to its item's end.
+    fn tell(&mut self, event: &Value, digest: &str, result: Option<&String>, log: &mut Log) {
         let item = &event["item"];
         let Some((tool, input)) = request_in(event) else {
             if std::mem::take(&mut self.has_acted) {
@@ -230,7 +240,7 @@ impl Stream {
         self.has_acted = true;
         let number = text(item, "id");
         let id = self.running.remove(number).unwrap_or_else(|| {
-            let call = self.named(Call::new(number, &tool, &input), digest);
+            let call = self.named(Call::new(number, &tool, &input), digest, result);
             log.call(&self.at, &call);
             call.id
         });
@@ -242,8 +252,9 @@ impl Stream {
     }
 
     /// Names a call by its turn. While that has not ended, its place in this file has to do.
-    fn named(&mut self, mut call: Call, digest: &str) -> Call {
-        let mut name = self.at.digest(&["call in file", &self.file, digest]);
+    fn named(&mut self, mut call: Call, digest: &str, result: Option<&String>) -> Call {
+        let stream = self.streams_started.to_string();
+        let mut name = self.at.digest(&["call in file", &self.file, &stream, digest]);
         let in_open_turn = self.turn.is_some().then_some(name);
         if let Some(turn) = &self.turn {
             call.superseded_by.push(self.name_of_turn(turn));
@@ -256,6 +267,7 @@ impl Stream {
         call.teller = Some(Teller::CodexStream {
             previous: self.previous,
             prefix: self.at.digest(&["call after", digest]),
+            result: result.cloned(),
             in_open_turn,
         });
         if call.class == "shell" {

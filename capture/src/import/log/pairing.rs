@@ -67,22 +67,27 @@ fn series(of: Name, parts: &[&str]) -> Name {
 
 /// Lets a call of a stream find itself in another copy of that stream, if one of the two breaks off
 /// within the turn. Whole turns are told apart by their names.
-fn relate_to_copies(command: &mut Source, prefix: Name, ending: &str, in_open_turn: Option<Name>) {
+fn relate_to_copies(
+    command: &mut Source,
+    prefix: Name,
+    result: Option<&str>,
+    in_open_turn: Option<Name>,
+) {
+    const ANY: &str = "any";
     if let Some(name) = in_open_turn {
         command.add(Relation::GrownFrom, name);
     }
-    let has_turn_ended = in_open_turn.is_some();
+    let own = if in_open_turn.is_some() { WHOLE_TURN } else { OPEN_TURN };
+    let wanted = result.unwrap_or(ANY);
     let mut add = |relation, parts: [&str; 2]| command.add(relation, series(prefix, &parts));
-    add(Relation::ListedIn, [if has_turn_ended { WHOLE_TURN } else { OPEN_TURN }, ending]);
-    for other in ENDINGS {
-        add(Relation::Excludes, [WHOLE_TURN, other]);
-        if other == ending || ending == UNKNOWN {
-            if !has_turn_ended {
-                add(Relation::Copies, [WHOLE_TURN, other]);
-            }
-            add(Relation::Copies, [OPEN_TURN, other]);
-        }
+    add(Relation::ListedIn, [own, result.unwrap_or(UNKNOWN)]);
+    add(Relation::ListedIn, [own, ANY]);
+    add(Relation::Excludes, [WHOLE_TURN, ANY]);
+    if own == OPEN_TURN {
+        add(Relation::Excludes, [WHOLE_TURN, wanted]);
+        add(Relation::Copies, [WHOLE_TURN, wanted]);
     }
+    add(Relation::Copies, [OPEN_TURN, wanted]);
     add(Relation::Completes, [OPEN_TURN, UNKNOWN]);
 }
 
@@ -111,8 +116,8 @@ impl Pairing {
             Outcome::Failed | Outcome::Denied => ENDINGS[1],
             _ => UNKNOWN,
         };
-        if let Teller::CodexStream { previous, prefix, in_open_turn } = self.teller {
-            relate_to_copies(command, prefix, ending, in_open_turn);
+        if let Teller::CodexStream { previous, prefix, ref result, in_open_turn } = self.teller {
+            relate_to_copies(command, prefix, result.as_deref(), in_open_turn);
             if let Some(previous) = previous {
                 command.add(Relation::Follows, previous);
             }

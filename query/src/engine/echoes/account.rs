@@ -18,15 +18,17 @@ use crate::{
 
 /// Two actions that are this near in time ran together, but for the error of their clocks.
 const TOGETHER_MICROS: i64 = 2_000_000;
-/// Some hosts date a call by the end of its batch.
+/// Some hosts date a call by the end of its batch, and a server has a clock of its own.
 const NEAR_MICROS: i64 = 30_000_000;
 /// Clocks that differ by more are taken to tell of two calls.
 const POSSIBLE_MICROS: i64 = 15 * 60_000_000;
+/// A shorter id, such as `call_0`, may come again in another run.
+const UNIQUE_ID_BYTES: usize = 16;
 
 /// Why two actions are taken for one call, the best reason first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Evidence {
-    /// The host gave the proxy the call's id.
+    /// The host gave the proxy the call's id, or one span is the other's parent.
     Id,
     /// They ran at the same time, with the same input or in one trace.
     Time,
@@ -54,6 +56,8 @@ pub(super) struct Account {
     has_several_calls: bool,
     host_action: Option<ActionRef>,
     trace: Option<String>,
+    span_id: Option<String>,
+    parent_span_id: Option<String>,
     machine: Option<String>,
 }
 
@@ -118,6 +122,8 @@ impl Account {
             has_several_calls: action.of_kind(Kind::Command).count() > 1,
             host_action: label(marks::HOST_ACTION_LABEL).and_then(ActionRef::parse),
             trace: trace.map(String::from),
+            span_id: label("span").map(String::from),
+            parent_span_id: label("parent_span").map(String::from),
             machine: view.origin(agent, run)?.origin.machine,
         }))
     }
@@ -143,51 +149,77 @@ impl Account {
             (Status::Unknown, _) | (_, Status::Unknown) => true,
             // To its host, the proxy's refusal is an error like any other.
             (Status::Failed, Status::Denied) => true,
+            // A framework may hand a server's error on as text.
+            (Status::Succeeded, Status::Failed) => evidence == Evidence::Id,
             (other, own) => other == own,
         };
         Some(if do_outcomes_agree && !self.has_several_calls { evidence } else { Evidence::Weak })
     }
 
     fn evidence_of_call(&self, earlier: &Self) -> Option<Evidence> {
-        let mut is_in_named_run = false;
-        if let Some(named) = &self.host_action {
-            if named.agent != earlier.reference.agent {
-                return None;
-            }
-            // The proxy may know only a subagent's parent, or a session from before `/clear`.
-            is_in_named_run = earlier.reference.run.starts_with(&named.run);
-            let is_id_unique = is_in_named_run || named.action.len() >= 16;
-            if named.action == earlier.reference.action && is_id_unique {
-                return Some(Evidence::Id);
-            }
+        let is_in_one_trace = self.trace.is_some() && self.trace == earlier.trace;
+        let is_child = self.parent_span_id.is_some() && self.parent_span_id == earlier.span_id;
+        if is_in_one_trace && is_child {
+            return Some(Evidence::Id);
         }
-        // A call that its host refused never went on its way.
-        if earlier.status == Status::Denied && self.status != Status::Denied {
+        let Some(named) = &self.host_action else {
+            return self.evidence_of_likeness(earlier, is_in_one_trace);
+        };
+        let ActionRef { agent, run, action } = &earlier.reference;
+        // The proxy may know only a subagent's parent, or a session from before `/clear`.
+        let is_in_named_run = named.agent == *agent && run.starts_with(&named.run);
+        let is_id_unique = is_in_named_run || named.action.len() >= UNIQUE_ID_BYTES;
+        if named.agent == *agent && named.action == *action && is_id_unique {
+            Some(Evidence::Id)
+        } else if !is_in_named_run {
+            None
+        } else if earlier.stored_undated.is_some() && self.has_input_of(earlier) {
+            Some(Evidence::Run).filter(|_| self.may_follow(earlier))
+        } else {
+            // Its id is another call's, or else one that its importer had to make up.
+            self.evidence_of_likeness(earlier, is_in_one_trace).map(|_| Evidence::Weak)
+        }
+    }
+
+    fn has_input_of(&self, other: &Self) -> bool {
+        self.input.is_some() && self.input == other.input
+    }
+
+    /// A call that its host refused never went on its way.
+    fn may_follow(&self, earlier: &Self) -> bool {
+        earlier.status != Status::Denied || self.status == Status::Denied
+    }
+
+    /// What the inputs, the times and the places of two actions show, where no id ties them.
+    fn evidence_of_likeness(&self, earlier: &Self, is_in_one_trace: bool) -> Option<Evidence> {
+        let has_same_input = self.has_input_of(earlier);
+        let is_comparable = |it: &Self| it.input.is_some() && !it.is_redacted;
+        let has_other_input = !has_same_input && is_comparable(self) && is_comparable(earlier);
+        if has_other_input || !self.may_follow(earlier) {
             return None;
         }
         let is_within = |most| self.distance(earlier).is_some_and(|distance| distance <= most);
-        let is_in_one_trace = self.trace.is_some() && self.trace == earlier.trace;
+        let is_server = self.vantage() == Vantage::McpServer;
+        if is_in_one_trace && is_within(if is_server { NEAR_MICROS } else { TOGETHER_MICROS }) {
+            return Some(Evidence::Time);
+        }
         let machines = self.machine.as_ref().zip(earlier.machine.as_ref());
-        let is_elsewhere = machines.is_some_and(|(own, other)| own != other)
-            && self.vantage() != Vantage::McpServer
-            && !is_in_one_trace;
-        match self.input.zip(earlier.input) {
-            Some((own, other)) if own == other => {}
-            Some(_) if !self.is_redacted && !earlier.is_redacted => return None,
-            _ if is_elsewhere || !is_within(TOGETHER_MICROS) => return None,
-            _ if is_in_one_trace => return Some(Evidence::Time),
-            _ => return Some(Evidence::Weak),
+        let is_on_two_machines = machines.is_some_and(|(own, other)| own != other) && !is_server;
+        let is_in_two_traces = self.trace.is_some() && earlier.trace.is_some() && !is_in_one_trace;
+        if is_on_two_machines || is_in_two_traces {
+            // A container has a host name of its own, and a server may start a trace of its own.
+            return (has_same_input && is_within(TOGETHER_MICROS)).then_some(Evidence::Weak);
+        }
+        if !has_same_input {
+            return is_within(TOGETHER_MICROS).then_some(Evidence::Weak);
         }
         let start = self.span.map(|(start, _)| start);
-        if is_within(NEAR_MICROS) {
-            // A container has a host name of its own.
-            Some(if is_elsewhere { Evidence::Weak } else { Evidence::Time })
-        } else if is_in_named_run && earlier.stored_undated.is_some() {
-            Some(Evidence::Run)
-        } else {
-            let may_be_then = earlier.span.is_none() && earlier.stored_undated >= start;
-            let is_possible = may_be_then || is_within(POSSIBLE_MICROS);
-            (is_possible && !is_elsewhere).then_some(Evidence::Weak)
+        let is_dated_by_batch =
+            earlier.span.is_some_and(|(at, end)| at == end && Some(at) >= start);
+        if is_within(if is_dated_by_batch { NEAR_MICROS } else { TOGETHER_MICROS }) {
+            return Some(Evidence::Time);
         }
+        let may_be_then = earlier.span.is_none() && earlier.stored_undated >= start;
+        (may_be_then || is_within(POSSIBLE_MICROS)).then_some(Evidence::Weak)
     }
 }

@@ -9,9 +9,11 @@ mod account;
 
 use std::{
     cell::{OnceCell, RefCell},
+    collections::BTreeMap,
     ops::ControlFlow,
 };
 
+use deedbook_proto::v1::Kind;
 use foldhash::{HashMap, HashSet};
 
 use self::account::{Account, Evidence};
@@ -26,7 +28,7 @@ use crate::{
     error::QueryError,
     model::{
         action::{ActionRef, Status},
-        index::Term,
+        index::{Tags, Term},
         record::Record,
         scan::Scan,
         tally::Tally,
@@ -162,17 +164,6 @@ fn pair(accounts: &[(usize, &Account)]) -> HashMap<usize, Links> {
     links
 }
 
-/// Gives an action the outcome of its echo, if that says more.
-pub(crate) fn take_outcome(own: &mut Tally, echo: Tally) {
-    let says_more = match own.status() {
-        Status::Unknown => echo.status() != Status::Unknown,
-        _ => echo.status() == Status::Denied,
-    };
-    if says_more {
-        *own = echo;
-    }
-}
-
 /// Finds echoes for one answer, and remembers them.
 pub(crate) struct Echoes<'a> {
     view: &'a View<'a>,
@@ -260,28 +251,48 @@ impl<'a> Echoes<'a> {
             return Ok(None);
         }
         action.links = self.links(&action)?;
-        for reference in &action.links.echoes {
-            let echo = Action::load(self.view, reference.clone())?;
-            if is_listed(&echo)? {
-                take_outcome(&mut action.summary.tally, echo.summary.tally);
-            }
+        for echo in &action.links.echoes {
+            self.take_outcome(&mut action.summary.tally, echo)?;
         }
         Ok(Some(action))
     }
 
-    /// Lists the echoes of the filter's agent and run, each with its original.
-    pub fn among(&self, filter: &Filter) -> Result<Vec<(ActionRef, ActionRef)>, QueryError> {
-        let terms = [vec![Term::relayed()], filter.of_any_label().terms()].concat();
-        let mut echoes = Vec::new();
-        self.view.scan(Scan::terms(&terms), |record| {
-            if filter.passes_ids(&record)
-                && let Some(original) = self.links_of_call(&record)?.echo_of
-            {
-                echoes.push((ActionRef::of(&record.header), original));
+    /// Gives an action the outcome of its echo, if it has none, or the echo was refused or failed.
+    pub fn take_outcome(&self, own: &mut Tally, echo: &ActionRef) -> Result<(), QueryError> {
+        let echo = Action::load(self.view, echo.clone())?.summary.tally;
+        let says_more = match (own.status(), echo.status()) {
+            (_, Status::Unknown) => false,
+            (Status::Unknown, _) => true,
+            (Status::Failed, Status::Denied) | (Status::Succeeded, Status::Failed) => true,
+            _ => false,
+        };
+        if says_more {
+            *own = echo;
+        }
+        Ok(())
+    }
+
+    /// Finds each echo with its original, if either is of the filter's agent and run.
+    pub fn among(&self, filter: &Filter) -> Result<BTreeMap<ActionRef, ActionRef>, QueryError> {
+        let mut originals = BTreeMap::new();
+        if !self.is_needed()? {
+            return Ok(originals);
+        }
+        let mut terms = filter.of_any_label().terms();
+        if terms.is_empty() {
+            terms.push(Term::relayed());
+        }
+        let tags = Tags::of(&[Kind::Proposal, Kind::Command]);
+        self.view.scan(Scan { tags, ..Scan::terms(&terms) }, |record| {
+            if filter.passes_ids(&record) && Vantage::of(&record.header).is_some() {
+                let own = ActionRef::of(&record.header);
+                let links = self.links_of_call(&record)?;
+                originals.extend(links.echoes.into_iter().map(|echo| (echo, own.clone())));
+                originals.extend(links.echo_of.map(|original| (own, original)));
             }
             Ok(ControlFlow::Continue(()))
         })?;
-        Ok(echoes)
+        Ok(originals)
     }
 
     /// Says so if an action that was met may be an echo.

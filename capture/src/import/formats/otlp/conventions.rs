@@ -140,6 +140,9 @@ impl Signal {
             ("span", self.id.clone()),
             ("service", self.service.clone()),
         ];
+        if self.is_mcp() {
+            call.labels.push(("parent_span", self.parent.clone()));
+        }
         let result = self.any(&RESULT);
         let mut ending = langchain_ending(result).unwrap_or_else(|| Ending::of_fields(result));
         match &self.failure {

@@ -319,9 +319,12 @@ impl Exports {
 
     fn span(&mut self, role: Role, lineage: &[&Signal], log: &mut Log) {
         let span = lineage[0];
-        // The agent, its MCP client and the server may each report one call.
+        // The agent, its MCP client and the server may each report one call. One that alone has its
+        // failure is kept, as an echo.
         let is_same_call = |above: &&Signal| {
-            above.role() == Some(Role::Tool) && above.tool().ends_with(span.tool())
+            above.role() == Some(Role::Tool)
+                && above.tool().ends_with(span.tool())
+                && (span.failure.is_none() || above.failure.is_some())
         };
         if role == Role::Tool && span.is_mcp() && lineage[1..].iter().any(is_same_call) {
             return;
