@@ -136,16 +136,19 @@ impl Tabular for AgentRow {
 
 impl Tabular for RunRow {
     const HEADINGS: &[&str] =
-        &["STARTED (UTC)", "RUN", "ACTIONS", "FAILED", "DENIED", "COST", "GOAL"];
+        &["STARTED (UTC)", "RUN", "ACTIONS", "FAILED", "DENIED", "TOKENS", "COST", "GOAL"];
     const ENDS_IN_PROSE: bool = true;
 
     fn cells(&self) -> Vec<String> {
         let counts = [self.actions, self.failed, self.denied].map(|count| count.to_string());
         let cost = self.cost_micros.map(|micros| format!("${:.2}", micros as f64 / 1e6));
+        let stated = [self.input_tokens, self.output_tokens].into_iter().flatten();
+        let tokens = stated.reduce(u64::saturating_add).map(|count| count.to_string());
         [when(self.first), self.run.clone()]
             .into_iter()
             .chain(counts)
-            .chain([or_dash(cost.as_deref()), or_dash(self.goal.as_deref())])
+            .chain([or_dash(tokens.as_deref()), cost.unwrap_or_else(|| "unknown".into())])
+            .chain([or_dash(self.goal.as_deref())])
             .collect()
     }
 

@@ -63,6 +63,18 @@ fn tokens_of_no_stated_cost_count_at_the_rules_prices() {
 }
 
 #[test]
+fn a_cost_that_nobody_states_is_unknown_and_a_cap_says_what_it_cannot_count() {
+    let home = capped("");
+    home.ok("policy check policy.toml").says("cannot be enforced on a run that states neither");
+    let usage = json!({"input_tokens": 1_200, "output_tokens": 34});
+    let transcript = claude_code(usage, Value::Null);
+    home.write("s.jsonl", transcript.iter().map(|line| format!("{line}\n")).collect::<String>());
+    home.ok("import s.jsonl");
+    home.ok("runs").says("1234").says("unknown");
+    assert_eq!(home.rows("runs")[0]["cost_micros"], Value::Null);
+}
+
+#[test]
 fn a_call_that_ran_past_the_cap_is_a_finding() {
     let home = capped("");
     let mut transcript = claude_code(json!({"output_tokens": 20_000}), Value::Null);

@@ -254,7 +254,17 @@ impl Policy {
                 "line {line}: this rule never applies, as the rule on line {earlier} matches first"
             ))
         };
-        self.rules.iter().enumerate().filter_map(hidden).collect()
+        let uncounted = |(line, rule): &(usize, Rule)| {
+            let caps_cost = rule.max_cost_usd.or(rule.max_run_cost_usd).is_some();
+            (caps_cost && rule.max_run_actions.is_none()).then(|| {
+                format!(
+                    "line {line}: a cap on cost cannot be enforced on a run that states neither a \
+                     cost nor tokens; `max_run_actions` also limits such a run"
+                )
+            })
+        };
+        let hidden = self.rules.iter().enumerate().filter_map(hidden);
+        hidden.chain(self.rules.iter().filter_map(uncounted)).collect()
     }
 
     pub(crate) fn starts_any_autonomous(&self) -> bool {
