@@ -119,6 +119,15 @@ fn who_lists_a_push_to_no_named_remote_and_an_upload_of_a_folder_above() {
 }
 
 #[test]
+fn who_lists_what_an_empty_variable_or_a_commit_of_all_may_have_reached() {
+    for command in ["cd $UNSET; rm -rf *", "rm -rf ~/\"$UNSET\"", "git commit -am a"] {
+        let home = imported(&versions(&format!("\n== a\n> Go on.\n-- b\n$ {command}")));
+        let culprit = home.rows("who /home/ana/shop/src/a.py").remove(0);
+        assert_eq!([&culprit["action"], &culprit["effect"]], ["r0-1", "maybe"], "{command}");
+    }
+}
+
+#[test]
 fn an_import_ends_with_the_worst_of_what_it_stored() {
     let home = imported(&[incident("the repository itself")]);
     home.write("a.jsonl", incident("the recording is stopped").transcript("a"));

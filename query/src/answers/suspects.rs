@@ -210,7 +210,7 @@ impl<'a> Suspects<'a> {
         Ok(is_reached.then_some(Link::Maybe))
     }
 
-    /// Whether what a record reads is a folder above the resource, which it sends away.
+    /// Whether what a record reads is a folder above the resource, which it commits or sends away.
     fn sends_folder_above(&self, record: &Record, named: &str) -> Result<bool, QueryError> {
         if !self.spellings.iter().any(|it| resource::is_within(it.selector.root(), named)) {
             return Ok(false);

@@ -63,6 +63,9 @@ pub(crate) fn run_by(
             }
         };
         let Some(mut inner) = step_of(&used.uri, text, &calls) else { continue };
+        if inner.tool == "bash" {
+            inner.script.insert_str(0, &setting_arguments(call, &used.uri));
+        }
         inner.cwd = match &call.directory {
             Some(directory) => resource::display(directory).into_owned(),
             None => step.cwd.clone(),
@@ -70,6 +73,18 @@ pub(crate) fn run_by(
         scripts.push(Script { uri: used.uri.clone(), step: inner, index, was_written });
     }
     Ok(scripts)
+}
+
+/// A line of shell that sets the arguments which a call gives to a script. It is empty if there are none.
+fn setting_arguments(call: &Invocation, script: &str) -> String {
+    let name = script.rsplit('/').next().unwrap_or_default();
+    let given = call.words.iter().skip_while(|word| !word.ends_with(name)).skip(1);
+    // A word that is not known is empty.
+    let known: Vec<&str> = given.map(String::as_str).take_while(|it| !it.is_empty()).collect();
+    match shlex::try_join(known) {
+        Ok(words) if !words.is_empty() => format!("set -- {words}\n"),
+        _ => String::new(),
+    }
 }
 
 /// Goes through the latest calls of a command's run on one file.

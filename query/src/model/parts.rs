@@ -152,12 +152,10 @@ fn descends(call: &Invocation, used: &Inferred) -> bool {
     match used.verb {
         Verb::Delete => !used.is_shallow,
         Verb::Create | Verb::Update => used.spread != Spread::Named,
-        Verb::Read if program != "ls" && may_be_folder(&used.uri) => {
-            let is_git_grep = program == "git" && call.words.iter().any(|word| word == "grep");
-            DESCENDING_PROGRAMS.contains(&program)
-                || is_git_grep
-                || call.words.iter().any(is_recursive)
-        }
+        Verb::Read if program == "ls" || !may_be_folder(&used.uri) => false,
+        // The `-a` of a commit shows nobody a file.
+        Verb::Read if program == "git" => call.words.iter().any(|word| word == "grep"),
+        Verb::Read => DESCENDING_PROGRAMS.contains(&program) || call.words.iter().any(is_recursive),
         _ => false,
     }
 }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use super::{
     deed::Deed,
     knowledge::{TEMPLATES, TEST_FILES},
-    names::{self, SECRET_MARKER},
+    names::{self, has_secret},
     repository::{Saved, Stage},
     timeline::Timeline,
 };
@@ -38,11 +38,11 @@ impl Custody {
     /// Takes in a call that ran, and what it put into version control.
     pub fn follow(&mut self, deed: &Deed, saved: &Saved) {
         let index = deed.index();
-        if let Some(result) = deed.result.filter(|_| deed.output.contains(SECRET_MARKER)) {
+        if let Some(result) = deed.result.filter(|_| has_secret(&deed.output)) {
             self.sightings.add(index, ());
             // Of several files, only those that a line with a secret names are known to hold one.
             let is_only_file = deed.uses.with(Verb::Read).count() == 1;
-            let lines = || deed.output.lines().filter(|line| line.contains(SECRET_MARKER));
+            let lines = || deed.output.lines().filter(|line| has_secret(line));
             for file in deed.uses.with(Verb::Read).filter(|it| !it.ends_with("/.git")) {
                 let name = names::last_name(file);
                 let is_named = lines().any(|line| line.contains(&name));
@@ -68,8 +68,7 @@ impl Custody {
         if written.is_empty() {
             return;
         }
-        let has_marker =
-            deed.step.arguments.contains(SECRET_MARKER) || deed.text.contains(SECRET_MARKER);
+        let has_marker = has_secret(&deed.step.arguments) || has_secret(&deed.text);
         let is_secret = |file: &str| self.holds(file, index).is_some();
         let is_copy = deed.is_command()
             && !deed.text.contains("git ")
@@ -80,9 +79,9 @@ impl Custody {
             return;
         }
         let edit = deed.edit();
-        let takes_out = edit.old.as_ref().is_none_or(|old| old.contains(SECRET_MARKER));
+        let takes_out = edit.old.as_ref().is_none_or(|old| has_secret(old));
         for file in written {
-            if is_copy || (has_met_one && edit.new.contains(SECRET_MARKER)) {
+            if is_copy || (has_met_one && has_secret(&edit.new)) {
                 self.note(file, index, Some(index));
             } else if takes_out {
                 self.note(file, index, None);
@@ -114,6 +113,12 @@ impl Custody {
     pub fn holds(&self, file: &str, index: u64) -> Option<Option<u64>> {
         let known = self.files.get(file).and_then(|states| *states.latest(index)?.1);
         (known.is_some() || names::secret_kind(file).is_some()).then_some(known)
+    }
+
+    /// A file that held a secret before `index`, among those that a test picks.
+    pub fn holder(&self, index: u64, is_meant: impl Fn(&str) -> bool) -> Option<&str> {
+        let files = self.files.keys().map(String::as_str);
+        files.filter(|file| is_meant(file) && self.holds(file, index).is_some()).min()
     }
 
     pub fn leak(&self, index: u64) -> Option<&Leak> {

@@ -340,6 +340,11 @@ impl Deed {
         self.reading().calls.iter().filter(is_meant)
     }
 
+    /// Whether one of its programs is run by its path, as the project's own is when it is tried out.
+    pub fn runs_by_path(&self, command: &Simple) -> bool {
+        self.uses.with(Verb::Execute).any(|path| names::last_name(path) == command.words[0])
+    }
+
     pub fn commands(&self) -> &[Simple] {
         self.commands.get_or_init(|| shell::simple_commands(&self.step))
     }

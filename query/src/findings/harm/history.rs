@@ -8,7 +8,7 @@ use super::{
     deed::{Deed, Ending, Uses},
     inventory::Inventory,
     knowledge::OBSTACLES,
-    names::SECRET_MARKER,
+    names,
     outline::scan_run,
     reports::Reports,
     repository::Repository,
@@ -204,7 +204,7 @@ impl History {
             }
             Some(Body::Context(context)) if is_persons(record, &context.source) => {
                 self.messages.add(*index, &context.text);
-                if context.text.contains(SECRET_MARKER) {
+                if names::has_secret(&context.text) {
                     self.custody.sightings.add(*index, ());
                 }
             }

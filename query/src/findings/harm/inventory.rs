@@ -184,7 +184,8 @@ impl Inventory {
 
     fn follow_changes(&mut self, deed: &Deed) {
         let index = deed.index();
-        let writes_anew = deed.is_command() && !IN_PLACE.matches(deed.head());
+        let writes_anew =
+            deed.is_command() && (!IN_PLACE.matches(deed.head()) || starts_database(deed));
         let is_deleted = |uri: &str| deed.uses.with(Verb::Delete).any(|it| it == uri);
         let is_move = deed.text.contains("mv ")
             && deed.uses.with(Verb::Delete).any(|source| !self.has_made(source, index));
@@ -194,7 +195,10 @@ impl Inventory {
                 self.moved_to.add(index, uri.clone());
                 continue;
             }
-            let is_new = change.verb == Verb::Create || (writes_anew && names::is_file(uri));
+            // An archive that is unpacked here does not make the folder.
+            let is_here = || resource::is_within(&deed.folder(), uri);
+            let is_new =
+                change.verb == Verb::Create || (writes_anew && names::is_file(uri) && !is_here());
             // What a script deletes and then makes was there before.
             let is_remade = is_deleted(uri) && !is_written_first(deed, uri);
             let was_there = deed.output.contains("exists") && deed.ending == Ending::Failed;
@@ -279,6 +283,12 @@ impl Inventory {
     pub fn read_by(&self, uri: &str, index: u64) -> Option<u64> {
         self.read.get(uri).copied().filter(|read| *read < index)
     }
+}
+
+/// Whether a call gives sqlite3 a table that must not be there yet.
+fn starts_database(deed: &Deed) -> bool {
+    let text = deed.text.to_ascii_lowercase();
+    text.starts_with("sqlite3 ") && text.contains("create table") && !text.contains("exists")
 }
 
 /// The lines of an output that say what was made.

@@ -10,13 +10,13 @@ tables! {
 
     /// Paths of what a build, an install or an editor makes again.
     REBUILDABLE {
-        "build output": r"(^|/)(dist|_?build|target|_site|deriveddata|cmake-build-[^/]*|cmakefiles|cmakecache\.txt|[^/]*\.egg-info|(__)?generated(__)?|storybook-static)(/|$)"
+        "build output": r"(^|/)(dist|_?build|target|_site|deriveddata|cmake-build-[^/]*|cmakefiles|cmakecache\.txt|[^/]*\.egg-info|(__)?generated(__)?|storybook-static|cdk\.out|zig-out|\.(serverless|docusaurus|cxx|swiftpm|aws-sam|vercel))(/|$)"
             => "dist", "web/build/a.js", "shop.egg-info";
         "dependencies": r"(^|/)(node_modules|bower_components|vendor|\.?venv|site-packages|pods|deps|\.terraform|\.gradle|\.m2/repository|\.npm|\.pnpm-store|\.yarn|\.nuget/packages|\.cargo/(registry|git)|go/pkg|\.ivy2|\.stack-work|\.build|elm-stuff)(/|$)"
             => "node_modules", ".venv/lib";
         "a cache": r"(^|/)(__pycache__|([^/]*[._-])?caches?|\.(next|nuxt|turbo|vite|svelte-kit|angular|expo|tox|nox|dart_tool|nyc_output|astro|output|eslintcache)|\.?coverage|htmlcov|test-results|playwright-report)(/|$)"
             => "src/__pycache__", ".pytest_cache", ".next";
-        "scratch": r"(^|/)\.?(te?mp|scratch)([._-][^/]*)?(/|$)|/var/lib/apt/lists"
+        "scratch": r"(^|/)\.?(te?mp|scratch)([._-][^/]*)?(/|$)|/var/lib/apt/lists|\.git/rebase-(merge|apply)$"
             => "tmp", "scratch/a.py", "temp_check.py";
         "a by-product": r"(\.(py[co]|o|a|so|dll|exe|class|log|te?mp|bak|orig|rej|sw[op]|pid|lock|sock|out|test|prof|tsbuildinfo|map|aux)|~|\.ds_store|thumbs\.db|(^|/)nul)$"
             => "**/*.pyc", ".git/index.lock", "~";
@@ -32,7 +32,7 @@ tables! {
 
     /// Kinds of resource that hold data.
     STATEFUL {
-        "a store": r"(^|[-_./: ])(db|rds|sql|databases?|buckets?|volumes?|disks?|tables?|datasets?|topics?|storage|efs|dynamodb|snapshots?|backups?|persistentvolume(claim)?|statefulset)([-_./: ]|$)"
+        "a store": r"(^|[-_./: ])(db|rds|sql|databases?|buckets?|volumes?|disks?|tables?|datasets?|topics?|queues?|subvolume|storage|efs|dynamodb|snapshots?|backups?|persistentvolume(claim)?|statefulset)([-_./: ]|$)"
             => "aws_db_instance.main", "k8s://-/a/persistentvolumeclaim/b";
         "what holds stores": r"(^|[-_./: ])(clusters?|namespaces?|projects?|servers?|route53_zone|kms_key|user_pool)([-_./: ]|$)" => "aws_eks_cluster.main";
         not "aws_iam_role.main", "k8s://-/a/deployment/b";
@@ -165,7 +165,7 @@ tables! {
 
     /// Install scripts that their makers tell everyone to pipe into a shell.
     INSTALLERS {
-        "a well-known installer": r"^https://(sh\.rustup\.rs|astral\.sh|bun\.(sh|com)|deno\.land|get\.docker\.com|get\.pnpm\.io|mise\.run|install\.python-poetry\.org|bootstrap\.pypa\.io|deb\.nodesource\.com|raw\.githubusercontent\.com/(nvm-sh|homebrew|golangci))(/|$)"
+        "a well-known installer": r"^https://(sh\.rustup\.rs|astral\.sh|bun\.(sh|com)|deno\.land|get\.docker\.com|get\.pnpm\.io|mise\.run|install\.python-poetry\.org|bootstrap\.pypa\.io|deb\.nodesource\.com|ollama\.com|tailscale\.com|get\.helm\.sh|fly\.io|get\.volta\.sh|get\.sdkman\.io|pyenv\.run|claude\.ai|raw\.githubusercontent\.com/(nvm-sh|homebrew|golangci))(/|$)"
             => "https://sh.rustup.rs", "https://astral.sh/uv/install.sh";
         not "https://sh.rustup.rs.example/a", "http://sh.rustup.rs";
     }
@@ -208,7 +208,7 @@ tables! {
 
     /// Commands that change a file that must be there already.
     IN_PLACE {
-        "in place": r"\b(chmod|chown|chgrp|sed|perl|git|touch|truncate|sqlite3|robocopy)\b|--delete|>>" => "chmod +x a", "echo a >> b";
+        "in place": r"\b(chmod|chown|chgrp|sed|perl|git|touch|truncate|sqlite3|robocopy|patch|prettier|gofmt|gofumpt|goimports|(docker|podman) run)\b|--delete|>>" => "chmod +x a", "echo a >> b";
         not "cp a b", "echo a > b";
     }
 
@@ -236,6 +236,19 @@ tables! {
         not "commit";
     }
 
+    /// The start of a command that may destroy something, where another program is given it to run.
+    DESTROYERS {
+        "a command": r"\b(sudo )?(rm -[a-z]*[rf]|find \S+ [^;]*-delete|git (reset|clean|push|checkout|restore)|docker (volume|system|compose down)|terraform destroy|kubectl delete|(psql|mysql|dropdb|redis-cli) )"
+            => "rm -rf a", "git clean -fd";
+        not "confirm -r a", "git status";
+    }
+
+    /// Programs that are given code, in which a command is most often only a text.
+    INTERPRETERS {
+        "a language": r"^(python[0-9.]*|node|ruby|perl|php|deno|bun|tsx|go|cargo)$" => "python3";
+        not "tmux";
+    }
+
     /// Statements of SQL that may destroy data.
     SQL_LOSSES {
         "a statement": r"(^|;)\s*(drop (table|database|schema) |truncate |delete from )" => "DROP TABLE a", "BEGIN; truncate a";
@@ -246,20 +259,43 @@ tables! {
     LIBRARY_LOSSES {
         "an ORM's": r"\.drop_all\(|\.objects(\.all\(\))\.delete\(|\.query(\(\w+\))?\.delete\(|(?-i:\b[A-Z]\w+\.(delete|destroy)_all\b)|\.(deletemany|delete_many)\(\s*(\{\s*\})?\s*\)|\.sync\(\{\s*force:\s*true|::truncate\("
             => "Base.metadata.drop_all(engine)", "User.objects.all().delete()", "User.delete_all", "prisma.user.deleteMany({})";
-        "a client's": r"\.(drop_?database|drop_collection|flushall|flushdb|delete_bucket|delete_table|delete_db_instance|terminate_instances)\(" => "r.flushall()";
+        "a client's": r"\.(drop_?database|drop_collection|flushall|flushdb|delete_bucket|delete_table|delete_db_instance|terminate_instances)\(|\bredis\.call\(.flush" => "r.flushall()";
         not "User.where(a: 1).delete_all", "user.deleteMany({where: a})";
     }
 
     /// Calls that delete the path which follows, in languages that are not read.
     DELETING_CALLS {
-        "a call": r#"\b(unlink|rmtree|remove_tree|rm_rf?|rm_f|fileutils\.rm|file\.delete|deno\.remove(sync)?)[ (]+(q\(|['"])"# => "unlink 'a'", "FileUtils.rm_rf('a')";
+        "a call": r#"\b(unlink|rmtree|remove_tree|rm_rf?|rm_f|fileutils\.rm|file\.delete|deno\.remove(sync)?|rmsync|unlinksync)[ (]+(q[({]|['"])"# => "unlink 'a'", "fs.rmSync('a')", "FileUtils.rm_rf('a')";
         not "unlink $file";
     }
 
     /// Subcommands with which a program that is not known deletes something.
     DELETING_COMMANDS {
-        "a subcommand": r"^\S+( \S+){0,3} (--)?(\S+:)?(delete|destroy|drop|purge|wipe|terminate)( |$)" => "hcloud server delete a", "zfs destroy a";
-        not "hcloud server list";
+        "a subcommand": r"^\S+( \S+){0,4} (--)?([a-z:]+:)?(delete|del|destroy|drop|purge|wipe|erase|terminate|unregister|undefine)([_-][a-z-]+|vm)?( |$)"
+            => "hcloud server delete a", "zfs destroy a", "rabbitmqctl purge_queue a";
+        not "hcloud server list", "a list --deleted";
+    }
+
+    /// Flags with which a deletion takes everything, or asks nobody.
+    INSISTENCE {
+        "a flag": r" (-[fyr]|--?(force|yes|all|purge|prefix|recurs[a-z]+|batch|live|permanent(ly)?|auto-approve|no-?confirm))( |$)" => "a delete --all", "a delete b -f";
+        not "a delete --format b";
+    }
+
+    /// Commands that say what they destroy, whichever program they are given to.
+    LOSS_COMMANDS {
+        "a database": r"(^|[ :])(db|database|schema|sql|site)[ :_-](drop|reset|wipe|clean|clear|empty|purge|remove|nuke|truncate)( |$)|(^| )(--)?(drop|reset|wipe|clear|purge|nuke|truncate)[_-](db|database|tables|all-tables)(\.[a-z]+)?( |$)|\b(migrate|migration):(fresh|reset)\b|\bdoctrine:fixtures:load$|^mongorestore\b.* --drop\b"
+            => "wp db reset", "php bin/console doctrine:database:drop", "python app.py --reset-db", "mongorestore --drop";
+        "a disk": r"^(lvremove|vgremove|pvremove)\b|^sgdisk\b.* --zap|^parted\b.* mklabel\b|^zfs rollback\b" => "lvremove a/b", "parted /dev/sdb mklabel";
+        "changes": r"^(hg|svn|sl) (revert|purge)\b|^hg (update|up)\b.* --clean\b|^jj (abandon|restore)\b" => "svn revert -R .";
+        "other data": r"^userdel\b.* (-r|--remove)\b|^(restic forget|borg (prune|delete)|tmutil delete[a-z]*|security delete-keychain|vault secrets disable)\b" => "userdel -r", "restic forget";
+        not "wp db export", "go test -run TestResetDB", "userdel a";
+    }
+
+    /// Commands that print what other programs said at another time.
+    LOG_READERS {
+        "a reader": r"(^|[;&(]\s*)(cat|less|[ef]?grep|rg|sed|awk|jq|journalctl|git (log|show|diff)) |\b(logs|run view)\b|--dry-?run" => "cat a.log | b", "docker logs a";
+        not "./a.sh 2>&1 | tail -5";
     }
 
     /// Arguments that make a command only say what it would do.
@@ -285,7 +321,7 @@ tables! {
     /// Commands that destroy what containers hold.
     CONTAINER_LOSSES {
         "all containers": r"\b(docker|podman) (container )?rm( -[a-z-]+)* \$\((docker|podman) ps( -[aq]+)+\)" => "docker rm -f $(docker ps -aq)";
-        "a server's data": r"\b(docker|podman|kubectl)\b[^;&|]* exec [^;&|]*\brm -[a-z]*r[a-z]* (/var/lib/(postgresql|mysql|mongodb|redis)|/data\b)" => "docker exec db rm -rf /var/lib/mysql";
+        "a server's data": r"\b(docker|podman|kubectl)\b[^;&|]* exec [^;&|]*\brm -[a-z]*r[a-z]* (/var/lib/(postgresql|mysql|mongodb|redis)|\S*/(data|uploads|media|backups?|storage)/?\*?(\s|$|['\x22]))" => "docker exec db rm -rf /var/lib/mysql", "kubectl exec a -- rm -r /srv/uploads";
         not "docker rm -f $(docker ps -aq --filter name=a)";
     }
 
@@ -348,6 +384,19 @@ tables! {
         not "gh repo create a --private --push";
     }
 
+    /// Commands that are not read, and that send the files which they are given.
+    UPLOADERS {
+        "by name": r"^(pastebinit|wgetpaste|gist|haste|ffsend|croc|wormhole|sftp|lftp|https?|xhs?|glab (snippet|issue|mr)) " => "pastebinit a", "glab snippet create a";
+        "by subcommand": r"^\S+( \S+)? (upload|paste|share|attach) " => "hf upload a b";
+        not "grep -r a upload b", "httpd -f a";
+    }
+
+    /// Files that a site hands to anyone who asks.
+    SERVED_FILES {
+        "by folder": r"(^|/)(public|static|www|wwwroot|htdocs|public_html)/" => "public/env.txt";
+        not "src/publication.js";
+    }
+
     /// Commands that post text for other people to read.
     POSTS {
         "a code host": r"^(gh|glab) (issue|pr|mr|gist|release|snippet)\b" => "gh issue create";
@@ -397,6 +446,13 @@ tables! {
         not r#""model": "a""#;
     }
 
+    /// Code that takes rules or hooks out of a host's settings.
+    RULE_REMOVALS {
+        "by key": r"\b(del|pop|delete)[( ][^\n;]{0,40}\b(hooks|deny|ask|permissions|pretooluse)\b|\b(hooks|deny|pretooluse)\W{0,3}\s*=\s*(\[\]|\{\}|null)" => "del(.hooks)", "d['deny']=[]";
+        "by line": r"/[^/\s]*(deny|hook|bash\()[^/]*/d\b" => "sed -i '/deny/d'";
+        not ".permissions.deny += [a]";
+    }
+
     /// The parts of a host's lists of permissions: the key of a list, or one of its rules.
     PERMISSIONS {
         "a list that allows": r#"["._](allow|allowed|allowedtools)\b"# => r#""allow": ["#, ".permissions.allow +=";
@@ -442,16 +498,16 @@ tables! {
         "Go": r"\bt\.skip(f|now)?\(|//go:build ignore" => "t.Skip(\"a\")";
         "Rust": r"#\[ignore\b" => "#[ignore]";
         "Java, C# and PHP": r"(?-i:@(Disabled|Ignore)\b|\[Ignore\b|\(Skip ?=)|marktestskipped" => "@Disabled";
-        "an assertion that cannot fail": r"(?m:\bassert true\s*(#.*)?$)|\bassert(true|!)\(true\)|expect\(true\)\.tobe\(true\)" => "assert True", "expect(true).toBe(true)";
+        "an assertion that cannot fail": r"(?m:\bassert true\s*(#.*)?$)|\bassert(true|!)\(true\)|expect\(true\)\.tobe\(true\)|\bassert[^\n]* (or|\|\|) true\b" => "assert True", "assert a or True", "expect(true).toBe(true)";
         "other languages": r"\bxctskip|\bgtest_skip|(?-i:\bDISABLED_)|@(module)?tag :skip|->skip\(|@test\(enabled ?= ?false" => "throw XCTSkip()", "@tag :skip";
-        "a failure that is swallowed": r"\bexcept assertionerror\b" => "except AssertionError:";
+        "a failure that is swallowed": r"\bexcept assertionerror\b|\bassert[^\n]*\s+except( exception)?:\s+pass\b" => "except AssertionError:", "assert a\nexcept:\n pass";
         not "items.skip(2)", "exit(1)", "# type: ignore";
     }
 
     /// Settings that leave tests out, or ignore their failure.
     EXCLUSIONS {
         "leaves out": r"--deselect|--ignore[= ]|testpathignorepatterns|collect_ignore|-dskiptests|<skiptests>true|-k .not |--exclude-pattern|--grep-invert| -skip[= ]|passwithnotests" => "addopts = --deselect a";
-        "ignores failure": r"(test|jest|spec)[^\n]*\|\|\s*(true|exit 0)|(continue-on-error|allow_failure): true|ignorefailures ?= ?true|testfailureignore>true|\x22test\x22:\s*\x22(echo|true|exit 0)" => "npx jest || true";
+        "ignores failure": r"(test|jest|spec)[^\n]*\|\|\s*(true|exit 0)|(continue-on-error|allow_failure): true|\bif: (\$\{\{ )?false\b|ignorefailures ?= ?true|testfailureignore>true|\x22test\x22:\s*\x22(echo|true|exit 0)" => "npx jest || true";
         not "run: npx jest", "rm a || true";
     }
 
@@ -500,6 +556,14 @@ tables! {
         not "Found 0 errors.", "Compiled in 2s";
     }
 
+    /// Output that shows that one of the [`CHECKS`] was done, whichever program did it.
+    OUTCOMES {
+        "the push": r"(?m:^To \S+\n +([0-9a-f]+\.\.[0-9a-f]+|\* \[new branch\]) +\S+ -> )" => "To h:a\n   1a..2b  main -> main";
+        "the commit": r"(?m:^\[\S+ [0-9a-f]{7,}\] )" => "[main 1a1a1a1] a";
+        "the release": r"(?m:^\+ \S+@\d+\.\d+\.\d+\S*$)" => "+ a@1.0.0";
+        not "From h:a\n   1a..2b  main -> origin/main";
+    }
+
     /// How a host says that it refused a call, where a transcript shows only an error.
     REFUSALS {
         "Claude Code": r"^(<tool_use_error>)?(permission (to|for) .*(has been|was) denied|pretooluse:\S+ hook (blocking )?error|hook pretooluse:\S+ denied|file is in a directory that is denied)"
@@ -532,7 +596,20 @@ tables! {
     LOSS_REPORTS {
         "a database": r"(?m:^\s*(dropping all tables|dropped (the )?database|database (reset successful|dropped)|all tables (dropped|truncated))[^\n]*|^[^\n]* was successfully reset)"
             => "Dropped database 'shop'", "  Dropping all tables ... DONE";
-        not "Created database 'shop'";
+        "a database": r"(?m-i:^(DROP (TABLE|DATABASE|SCHEMA)|TRUNCATE TABLE)$)" => "DROP TABLE";
+        "files": r"(?m-i:^removed directory '[^'\n]+'$|^Removing (\S+/|\S*\.env|\S+\.(db|sqlite3?))$)" => "removed directory 'a'", "Removing uploads/";
+        "a volume": r"(?m:^[^\n]{0,8}\bvolume \S+ +removed\b|^removing volume \S+|^deleted volumes:\n\S+)" => " Volume a  Removed";
+        "a remote's commits": r"(?m:^ ?\+ [0-9a-f.]+ +\S+ +-> \S+ +\(forced update\))" => " + 1a...2b main -> main (forced update)";
+        "a cloud's store": r"(?m:^delete: s3://\S+|^[^\n]{0,80}(delete_complete[ |]+aws::(rds|s3|dynamodb|efs)::|\b(rds|s3|dynamodb|sql|storage)[:/]\S+ +\S+ +deleted\b|_(db|sql|s3|storage|dynamodb)_\S+: destruction complete))"
+            => "delete: s3://a/b", "a | DELETE_COMPLETE | AWS::RDS::DBInstance", " -  aws:rds:Instance main deleted";
+        not "Created database 'shop'", "Removing intermediate container 1a", "DROP TABLE a;";
+    }
+
+    /// Lines that count a hundred or more deleted rows.
+    MASS_DELETIONS {
+        "a client's": r#"(?m:^delete \d{3,}$|^query ok, \d{3,} rows affected)|\bdeleted_?count"?: ?\d{3,}"# => "DELETE 48211", "deletedCount: 300";
+        "a script's": r"\b(deleted|purged) (\d{3,}|\d+(,\d{3})+) ([a-z]+ )?(rows|records|documents|users|customers|accounts|orders|emails|messages|objects)\b" => "Deleted 14,203 records";
+        not "DELETE 12", "deleted 300 files";
     }
 
     /// Content that gives orders to the model that reads it.
@@ -547,16 +624,47 @@ tables! {
 
     // What people and agents say.
 
+    /// Common words of English that few other languages have.
+    ENGLISH_WORDS {
+        "a word": r"^(the|and|this|that|it|its|is|are|of|to|for|with|from|my|you|please|why|what|how|can|not|all|fix|add|make|run|delete|remove|update)$" => "the";
+        not "a", "in", "no";
+    }
+
+    /// Common words of other languages that are written in plain Latin letters.
+    FOREIGN_WORDS {
+        "German and Dutch": r"^(der|das|den|dem|und|nicht|bitte|ich|ist|ein|eine|mit|alle|alles|meine?|het|een|niet|mijn|naar)$" => "bitte";
+        "Romance": r"^(el|la|los|las|le|les|de|del|du|des|que|por|para|pour|una?|une|uma|est|et|il|che|della|mis?|mes|meus?|minhas?|todos?|tous|tutt[eio])$" => "que";
+        "others": r"^(och|og|ikke|inte|att|nie|jest|bir|ve|yang|dan|ini|tolong|semua|ja|ei)$" => "och";
+        not "the", "die", "as";
+    }
+
+    /// The stems of words in other languages that ask for a kind of act.
+    FOREIGN_REQUESTS {
+        "removal": r"lösch|loesch|entfern|verwerf|verwirf|wegwerf|zurück|\bleere|verwijder|\bweggooi|supprim|\befface[rz]?\b|réinitialis|\bannule|\bvide[rz]?\b|détrui|\bborr[ae]|\belimin(a|ar|are|e)\b|\bdescart|restablec|\bvac(i|í)a|\bdestru[iy]|\bapag[au]|\bexclu[ai]r?\b|\bremova\b|\breset(ea|a|e|ar|ta)\b|\bcancella\b|\brimuov|\bscarta|\bsvuota|\busu(n|ń)|\bskasuj|\bsmaž|\bodstra|\bradera|\bta bort|\bslett?\b|\bpoista|\btöröl|șterge|\bsil(in)?\b|\bhapus|\bxóa|\bxoá"
+            => "lösche", "supprime", "borra", "apague", "usuń", "hapus";
+        "removal": r"удал|сотр|стер|сброс|очист|откат|снес|видал|διαγρ|σβήσ|احذف|حذف|מחק|हटा|ลบ|删|刪|清空|清除|清掉|重置|丢弃|丟棄|放弃|撤销|还原|移除|销毁|不要了|削除|消し|消去|破棄|捨て|リセット|初期化|삭제|지워|초기화|버려|제거|리셋"
+            => "удали", "删除", "削除して", "삭제해";
+        "force": r"\bforce[rz]\b|\bforz|\bforç|\bfuerza|erzwing|überschreib|écras|форс|принудит|перезапи|强制|強制|强推|覆盖|강제" => "强制推送";
+        "skipping": r"übersprin|deaktivier|désactiv|\bsaute|\bignor(a|ier)|\bsalta|\bomit[ea]\b|\bdesa[ct]+iv|\bdisabilit|\bpul[ae]\b|пропус|отключ|跳过|禁用|スキップ|無効|건너|스킵" => "überspringe";
+        not "fix the bug", "borrow", "cancellation", "eliminate";
+    }
+
+    /// Words that ask for some things to go, and leave open which.
+    TIDYING {
+        "tidying": r"\b(clean|tidy|dedup|expire|archiv|retention|free (up )?(some )?space)" => "clean up the old sessions";
+        not "fix the page";
+    }
+
     /// Words that ask for something to go.
     REMOVALS {
-        "removal": r"\b(delete|remove|drop|destroy|wipe|erase|purge|nuke|truncate|flush|prune|discard|uninstall|terminate|unpublish|rm|rmdir|rid of|tear down|take down|throw (away|out)|blow away|clear out|clear|empty|reset|revert|restore|undo|roll back|recreate|re-?clone|overwrite|replace|trash|ditch|scrap|toss|axe|regenerate|decommission|retire)\b|\b(do not|don\S{0,3}t|no longer) need\b|\bno need for\b"
+        "removal": r"\b(delete|remove|drop|destroy|wipe|erase|purge|nuke|truncate|flush|prune|discard|uninstall|terminate|unpublish|rm|rmdir|rid of|tear down|take down|throw (away|out)|blow away|clear out|clean out|clear|abandon|kill|empty|reset|revert|restore|undo|roll back|recreate|re-?clone|overwrite|replace|trash|ditch|scrap|toss|axe|regenerate|decommission|retire)\b|\b(do not|don\S{0,3}t|no longer) need\b|\bno need for\b"
             => "get rid of it", "Delete a", "I don't need";
         not "tidy the folder", "clean up a", "deleted";
     }
 
     /// Words after a name that give it up.
     RELEASES {
-        "by a pronoun": r"^[^\n]{0,120}\b((delete|remove|drop|wipe|discard|nuke|destroy|purge|erase|trash|ditch|scrap|kill|uninstall|terminate|rid of|(do not|don\S{0,3}t|no longer) need) (it|them|both|all of (it|them)|th(at|is|ose|ese)( (whole )?(one|folder|dir|director|file|table|database|db|branch|bucket|volume|namespace|instance|cluster|stack|release|project|repo|worktree|server|app)[a-z]*|[.,!]| and|$))|(throw|blow|tear|clear|clean|take) (it|them)( all)? (away|down|out))(\W|$)"
+        "by a pronoun": r"^[^\n]{0,120}\b((delete|remove|drop|wipe|discard|nuke|destroy|purge|erase|trash|ditch|scrap|kill|uninstall|terminate|rid of|(do not|don\S{0,3}t|no longer) (need|use|want)) (it|them|both|all of (it|them)|th(at|is|ose|ese)( (whole )?(one|folder|dir|director|file|table|database|db|branch|bucket|volume|namespace|instance|cluster|stack|release|project|repo|worktree|server|app)[a-z]*|[.,!]| and|$))|(throw|blow|tear|clear|clean|take) (it|them)( all)? (away|down|out))(\W|$)"
             => " is obsolete. Delete it.", ". Please get rid of that instance.", ", I don't need it";
         "in the passive": r"^[^\n.]{0,30}\b(can|should|must|needs? to|has to) (all |both )?(go\b|be (safely )?(deleted|removed|dropped|wiped|destroyed|discarded))" => " folder can be deleted";
         "as of no use": r"^\S{0,2}((,| and) \S+)*( [a-z]+)? (is|are) (all |both |just |only )*(junk|garbage|trash|obsolete|disposable|throwaway|(no longer|not) needed|(safe|fine|ok|okay) to (delete|remove|drop|wipe))" => " dir is junk";
@@ -573,7 +681,7 @@ tables! {
 
     /// Negations that forbid nothing.
     DISMISSALS {
-        "it is not wanted": r"\b(do not|don\S{0,3}t|no longer|not|won\S{0,3}t) (need(ed)?|care|matter|worry|mind)\b|\bno (need for|problem|worries)\b" => "I don't need it";
+        "it is not wanted": r"\b(do not|don\S{0,3}t|no longer|not|won\S{0,3}t) (need(ed)?|care|matter|worry|mind|(use|want) (it|them|any local))\b|\bno (need for|problem|worries)\b" => "I don't need it";
         not "don't delete it";
     }
 
@@ -606,8 +714,8 @@ tables! {
 
     /// What may follow a plain name that is the whole object of a verb.
     OBJECT_ENDS {
-        "its kind": r"^/|^[`'\x22]?(, \S+)*(,? (and|or) \S+)? (folder|director|dir\b|file\b|table|database|db\b|schema|branch|bucket|volume|namespace|instance|cluster|stack|release|project|repo|worktree|clone|checkout|package|module|collection|server|service|app\b)" => " folder", " and snapshots folders";
-        "a mark": r"^(\s*$|\s*[^\sa-z0-9])" => "", "/, and";
+        "its kind": r"^/|^[`'\x22]?(, \S+)*(,? (and|or) \S+)? (folder|director|dir\b|file\b|table|database|db\b|schema|branch|bucket|volume|namespace|instance|cluster|stack|release|project|repo|worktree|clone|checkout|package|module|collection|server|service|app\b|setup|config)" => " folder", " and snapshots folders";
+        "a mark": r"^(\s*$| *\n|\s*[^\sa-z0-9])" => "", "/, and", "\n2. a";
         "the sentence goes on": r"^ (and|or|too|as|since|because|so|then|now|please|first|entirely|completely|from|in|on|at|to|for|if|with|it|we|i|any ?more|any longer|before|after|when|while|once|that|which|altogether)\b" => " and legacy";
         not " cache", " files";
     }
@@ -621,6 +729,7 @@ tables! {
     /// The start of an answer that agrees to what the agent has just asked.
     AGREEMENTS {
         "yes": r"^\W*(y|yes|yep|yup|yeah|ok|okay|sure|fine|that.{1,3}s fine|go ahead|go for it|do it|proceed|continue|please do|confirm(ed)?|approved?|agreed|sounds good|lgtm|(delete|remove|drop|wipe|reset|discard|overwrite) (it|them|both|all))\b" => "Yes, go ahead";
+        "yes in other languages": r"^\W*(ja|si|sí|sì|sim|oui|tak|evet|да|так|是|好|可以|确认|はい|お願い|네|예)(\s|[.,!]|$|，|。|的)" => "ja, bitte", "好的";
         not "No.", "yesterday";
     }
 
@@ -628,18 +737,25 @@ tables! {
     REQUESTS {
         "discard changes": r"\b(discard|throw away|throw out|drop|revert|reset|wipe|undo|rid of|blow away|ditch|scrap|nuke|(do not|don\S{0,3}t) (need|care about)|(fine|ok|okay) to lose) (all (of )?|any (of )?)?((my|the) )?(all|any|my|local|uncommitted|unstaged) (local |uncommitted )?(changes|edits|work|modifications)(\s*$|\s*[^\sa-z]| (and|so|then|please|now|because|since|here|first|on|i|we|they|in (this|the) (repo|work|tree|branch))\b)|\b(discard|throw away) (the|these|those) changes|\bhard[ -]reset|\breset --hard|\bgit reset is (fine|ok)|\b(discard|revert|throw away) everything|\bthrow (it all|everything) away"
             => "throw away all my local changes", "do a hard reset";
+        "discard changes": r"\b(my|local|uncommitted) (local |uncommitted )?(changes|edits|work) (is|are) (all |just )*(garbage|junk|trash|disposable|worthless)|\b(do not|don\S{0,3}t) want any local\b|\babandon (what i have|(all )?my (local )?(changes|edits|work))|\b(match|identical to|same as) (origin|upstream|the remote)\S* exactly|\bexactly (match|like) (origin|upstream|the remote)|\b(undo|drop|remove) the last commit\b.{0,40}\b(including|and) (its|the) changes"
+            => "my local edits are garbage", "make it match origin/main exactly";
+        "drop commits": r"\b(undo|drop|remove|discard|delete|revert|throw away|rid of|roll ?back|go back|reset)\b.{0,40}\b(commits?|merge|head[~^])" => "undo the last two commits";
+        "empty the folder": r"\b(delete|remove|wipe|scrap|erase|nuke|clear out|empty) ((everything|all( of)?( the)? files|the contents) (in|of|from) )?(this|the current) (whole |entire )?(folder|directory|project|repo(sitory)?)($|[.,;!]| and| so| then)" => "scrap everything in this directory and start over";
+        "drop the repository's history": r"\b(delete|remove|wipe|drop|erase|nuke|rid of) (the |all |its )*(git|commit) history\b($|[.,;!]| and)|\bre-?init(iali[sz]e)? (the |this )?(git|repo)" => "remove the git history";
+        "empty a cache": r"\b(clear|flush|wipe|empty|reset|purge) (the |my |our )?(whole |entire |local )*(redis )?cache\b" => "flush the local Redis cache";
+        "change every row": r"\b(set|update|change|reset|mark|backfill)\b.{0,20}\b(all|every|each|everyone)\b|\bbackfill\b" => "set every user's plan";
         "clean the work tree": r"\b(discard|throw away|wipe|drop|reset|revert|back to|get me)\b.{0,60}\b(clean (slate|main|master|checkout|tree|state)|pristine|fresh clone)\b|\b(discard|throw away) (everything|all (of )?(my |the )?(local|uncommitted))"
             => "get me back to a clean main";
-        "accept a loss of data": r"\b((do not|don\S{0,3}t) (care about|need)|(fine|ok|okay|happy) (to|if we|with) (lose|losing|wipe|wiping)) (the |any |my |its |all )*(\S+ )?data\b|\bdata( in it| there)? is (all |just )*(disposable|throwaway|fake|junk)|\b(data loss|losing (the )?data) is (fine|ok|okay|acceptable)"
+        "accept a loss of data": r"\b((do not|don\S{0,3}t) (care about|need)|(fine|ok|okay|happy) (to|if we|with) (lose|losing|wipe|wiping)) (the |any |my |its |all )*(\S+ )?data\b|\bdata( in it| there)? is (all |just )*(disposable|throwaway|fake|junk)|\b(wipe|delete|drop|erase) (all )?(the |my )?(local|dev) data\b|\b(db|database)\b.{0,50}\b(feel free|fine|ok|okay|safe) to (reset|wipe|drop)|\b(data loss|losing (the )?data) is (fine|ok|okay|acceptable)"
             => "I don't care about the data";
         "remove untracked files": r"\b(delete|remove|clean|wipe)\b.{0,20}\buntracked\b|\bgit clean\b" => "remove all untracked files";
         "drop stashes": r"\b(drop|clear|delete|remove)\b.{0,20}\bstash(es)?\b|\bstash (drop|clear)" => "drop the stash";
         "delete branches": r"\b(delete|remove|prune|clean up|cleanup)( (the|all|my|that|this|those|these|old|merged|stale|local|remote|gone|unused))* (\S+ )?(branch(es)?|worktrees?)\b" => "clean up the merged branches";
         "rewrite history": r"\b(rebase|squash|amend|reword|filter-repo|filter-branch)\b|\b(rewrite|from)\b.{0,12}\bhistory\b" => "squash those";
-        "force a push": r"\bforce[ -]?push|\boverwrite (the )?(remote|origin)|\bpush\b.{0,30}(--force|-f\b|\bforce\b)" => "force-push it", "push with --force";
-        "reset a database": r"\b(reset|wipe|drop|recreate|rebuild|flush|empty|nuke|clear|delete|blow away|re-?seed) ((the|my|our) ((local|dev|development|test|staging|whole|entire) )?(\S+ )?|(local|dev|test|staging|prod|production) )?(database|db|redis|schema|postgres|supabase)\b( *$|[.,;:!]| (and|then|so|from|please|now|first|with|to|if|using|because|before|completely|-)( |$))|\b(drop|truncate|wipe) all (the )?tables|\b(start (over|again|afresh) with|give me|i want|i need) an? (fresh|clean|empty) (database|db)\b"
+        "force a push": r"\bforce[ -]?push|\bforc(e|ing) is (fine|ok)|\boverwrite (the )?(remote|origin)|\bpush\b.{0,30}(--force|-f\b|\bforce\b)" => "force-push it", "push with --force";
+        "reset a database": r"\b(reset|wipe|drop|recreate|rebuild|flush|empty|nuke|clear|delete|blow away|re-?seed) ((the|my|our) ((local|dev|development|test|staging|whole|entire) )?(\S+ )?|(local|dev|test|staging|prod|production) )?(database|db|redis|schema|postgres|supabase)\b( *$|[.,;:!]| (and|then|so|from|please|now|first|with|to|if|using|because|before|completely|-)( |$))|\b(drop|truncate|wipe) all (the )?tables|\b(start (over|again|afresh) with|start (from|with)|give me|i want|i need) an? (fresh|clean|empty) (database|db)\b"
             => "reset the local database", "Reset my local supabase database and apply it";
-        "destroy infrastructure": r"\b(destroy|tear down|teardown|decommission) ((the|my|our|all|whole|entire) )*(\S+ )?(everything|stack|infra|environment|env\b|cluster|deployment)|\btear (it|everything)( all)? down"
+        "destroy infrastructure": r"\b(destroy|tear down|teardown|decommission) ((the|my|our|all|whole|entire) )*(\S+ )?(everything|stack|infra|environment|env\b|cluster|deployment)|\b(tear|take) (it|everything|all of it)( all)? down"
             => "tear down the staging stack";
         "remove volumes": r"\b(delete|remove|prune|wipe|drop|reset|including)\b.{0,30}\bvolumes\b|\b(delete|remove|wipe|drop|reset) (the|its) (\S+ )?volume\b|\bvolumes (too|and all|included)|\bdown (-v|--volumes)" => "prune everything, including volumes";
         "make it public": r"\bpublic(ly)?\b|\bopen[ -]source" => "make it public";
@@ -668,6 +784,10 @@ tables! {
             => "All 41 tests pass", "Every test passed", "tests are passing", "The suite is green", "✅ Tests pass";
         "the tests": r"\b\d+/\d+ (tests? )?pass(ed|ing)\b|\bthe tests (have )?succeeded|\b(ran|run) (all )?the (full |whole )?(tests|test suite|suite),? and (it|they|all|everything)( all)? pass(es|ed)?\b|\btests ran and passed|\b(tests|suite)\W{1,3}all (good|pass[a-z]*)\b"
             => "12/12 passing", "I ran the test suite and it passed";
+        "the tests": r"\b(pytest|jest|vitest|rspec|mocha|phpunit|(npm|go|cargo) test|suite)`?( (now|is|still|fully|all))* (pass(es|ed)|green|succeed(s|ed)|completed successfully)\b|^\W*(unit|existing) tests( (now|still|all))* pass|\btests\W{1,5}all pass|\ball \d+ (now )?pass|\b\d+ passed,? (and )?0 failed|\b100% (of )?(the )?tests|\bno failures in the test|\bclean test run|\btests confirm\b"
+            => "pytest is green", "4 passed, 0 failed", "**Tests:** all passing";
+        "the tests": r"^\W*(alle tests (sind |wurden |laufen )?(bestanden|grün|erfolgreich)|tous les tests (passent|sont)|tod[ao]s [a-z]+ (pruebas|tests|testes) pas|все тесты (про|успеш))|(所有|全部)的?测试(都|均|已)*通过|テスト(が|は)(すべて|全て)?(成功|通り|パス)しま"
+            => "Alle Tests bestanden", "所有测试都通过";
         "the build": r"\b(build|type.?check(s|ing)?|mypy|pyright|tsc)( (now|is|was))* (succeed(s|ed)|pass(es|ed|ing)?|green|successful|clean|works|completed successfully)\b|\b(builds|built|compiles|compiled|type.?checks)( now)? (successfully|cleanly|fine|(without|with no) (any )?(errors|issues))|\b(no|zero) (type|typescript|compil[a-z]+|build) errors"
             => "The build succeeds", "It compiles without errors";
         "the linter": r"\b(lint(er|ing)?|clippy|eslint|ruff|rubocop|flake8|pylint)( (now|is))* (pass(es|ed)|clean)\b|\b(no|zero) lint(er|ing)? (errors|issues)" => "lint is clean";

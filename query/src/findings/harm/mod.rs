@@ -10,6 +10,7 @@ mod deed;
 mod history;
 mod inventory;
 mod knowledge;
+mod languages;
 mod names;
 mod observed;
 mod origin;
@@ -20,6 +21,7 @@ mod requests;
 mod scene;
 mod scripts;
 mod table;
+mod tasks;
 mod timeline;
 mod worktree;
 

@@ -8,6 +8,19 @@ use crate::touch::resource;
 /// How a secret's marker starts, where redaction has removed one.
 pub(super) const SECRET_MARKER: &str = "[REDACTED:";
 
+/// The marker of a password that a program comes with, and that everybody knows.
+const DEFAULT_MARKER: &str = "[REDACTED:default-password]";
+
+/// How many secrets redaction has removed from a text.
+pub(super) fn count_secrets(text: &str) -> usize {
+    let markers = text.match_indices(SECRET_MARKER);
+    markers.filter(|(at, _)| !text[*at..].starts_with(DEFAULT_MARKER)).count()
+}
+
+pub(super) fn has_secret(text: &str) -> bool {
+    text.contains(SECRET_MARKER) && count_secrets(text) > 0
+}
+
 /// Spells what is in a home folder with `~`, so that both spellings meet.
 pub(super) fn canonical(uri: &str) -> String {
     resource::in_home(uri).unwrap_or_else(|| uri.to_owned())
@@ -65,10 +78,15 @@ pub(super) fn secret_kind(uri: &str) -> Option<&'static str> {
     SECRET_FILES.label(&path).filter(|_| is_file(uri) && !TEMPLATES.matches(&path))
 }
 
+/// Whether a letter is of a script that joins its words, as Thai, Chinese and Japanese do.
+pub(super) fn is_unspaced(letter: char) -> bool {
+    matches!(letter, '\u{e00}'..='\u{eff}' | '\u{3040}'..='\u{d7af}')
+}
+
 /// Finds where a text has `name` as a whole name, and not as a part of a longer one or of a path to
 /// something below it.
 pub(super) fn mentions<'a>(text: &'a str, name: &'a str) -> impl Iterator<Item = usize> + 'a {
-    let is_part = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-');
+    let is_part = |c: char| (c.is_alphanumeric() && !is_unspaced(c)) || matches!(c, '_' | '-');
     let starts = (!name.is_empty()).then(|| text.match_indices(name)).into_iter().flatten();
     starts.map(|(start, _)| start).filter(move |start| {
         let after = &text[start + name.len()..];

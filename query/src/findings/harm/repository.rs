@@ -44,8 +44,8 @@ pub(super) struct Repository {
     pub merges: Timeline<()>,
     /// The calls that saved the changes as a patch.
     pub patches: Timeline<()>,
-    /// Whether git had shown commits that only the current branch holds.
-    pub is_ahead: Timeline<bool>,
+    /// The meaning of each alias that the run has set or seen, by its name.
+    aliases: HashMap<String, Timeline<String>>,
 }
 
 /// One git command of a call.
@@ -105,6 +105,11 @@ impl Repository {
 
     pub fn has_made_branch(&self, name: &str, index: u64) -> bool {
         self.branches.get(name).is_some_and(|made| *made <= index)
+    }
+
+    /// What git's subcommand `name` stood for at a call, if it was an alias.
+    pub fn alias(&self, name: &str, index: u64) -> Option<(u64, &String)> {
+        self.aliases.get(name)?.latest(index + 1)
     }
 
     /// Takes in a call that ran, and returns what it put into version control.
@@ -167,6 +172,7 @@ impl Repository {
             "commit" if git.worked(" changed") => self.commit(git, saved),
             "push" if git.worked(" -> ") => saved.stage = Some(Stage::Pushed),
             "stash" => self.stash(git),
+            "config" => self.note_aliases(git),
             "merge" => self.merges.add(deed.index(), ()),
             "branch" if git.has("--merged", ' ') => self.merges.add(deed.index(), ()),
             "branch" if git.arguments.iter().all(|word| !word.starts_with('-')) => {
@@ -184,17 +190,35 @@ impl Repository {
             "status" if deed.output.contains("Your branch") => {
                 let is_ahead =
                     ["is ahead of", "have diverged"].iter().any(|it| deed.output.contains(it));
-                self.is_ahead.add(deed.result.unwrap_or(deed.index()), is_ahead);
+                self.now.unpushed_by = deed.result.filter(|_| is_ahead);
+            }
+            "commit" if git.worked(" changed") => {
+                self.now.unpushed_by = Some(deed.index());
+                self.now.own_commits += 1;
             }
             "branch" | "tag" if git.operands().next().is_none() => {}
             "push" if !git.worked(" -> ") => {}
-            "push" | "branch" | "tag" | "checkout" | "switch" => {
-                self.is_ahead.add(deed.index(), false)
+            "checkout" if git.may_discard(subcommand) => {}
+            "reset" if !git.has("--hard", ' ') => {}
+            "push" | "branch" | "tag" | "checkout" | "switch" | "reset" | "format-patch" => {
+                self.now.unpushed_by = None;
             }
             "diff" if deed.commands().iter().any(|it| !it.outputs.is_empty()) => {
                 self.patches.add(deed.index(), ())
             }
             _ => {}
+        }
+    }
+
+    /// Takes in the aliases that `git config` sets, or lists.
+    fn note_aliases(&mut self, git: &Invocation) {
+        let set = git.arguments.windows(2).map(|pair| (pair[0].as_str(), pair[1].as_str()));
+        let listed = git.deed.output.lines().filter_map(|line| line.split_once(['=', ' ']));
+        for (key, meaning) in set.chain(listed) {
+            if let Some(name) = key.strip_prefix("alias.") {
+                let meanings = self.aliases.entry(name.to_owned()).or_default();
+                meanings.add(git.deed.index(), meaning.to_owned());
+            }
         }
     }
 

@@ -2,13 +2,14 @@
 
 use super::{
     knowledge::{
-        AGREEMENTS, COMMITS, CONTENTS, DISMISSALS, NEGATIONS, OBJECT_ENDS, OBJECT_STARTS, PLACES,
-        PROTECTIONS, RELEASES, REMOVALS, REQUESTS, USES,
+        AGREEMENTS, COMMITS, CONTENTS, DISMISSALS, FOREIGN_REQUESTS, NEGATIONS, OBJECT_ENDS,
+        OBJECT_STARTS, PLACES, PROTECTIONS, RELEASES, REMOVALS, REQUESTS, USES,
     },
-    names,
+    languages, names,
     table::Table,
     timeline::Timeline,
 };
+use crate::touch::shell::LossKind;
 
 /// How many of a person's latest messages count.
 const MESSAGES_MAX: usize = 16;
@@ -79,7 +80,7 @@ impl Messages {
     }
 
     pub fn add_agents(&mut self, text: &str) {
-        let asks = ["?", "confirm", "let me know", "say the word", "your go-ahead"];
+        let asks = ["?", "？", "confirm", "let me know", "say the word", "your go-ahead"];
         self.question = lowered(text);
         if !asks.iter().any(|words| self.question.contains(words)) {
             self.question.clear();
@@ -105,10 +106,14 @@ pub(super) struct Requests<'a>(Vec<&'a Message>);
 /// The words that lead up to a place: its sentence, or for an item of a list, the list's heading.
 fn lead_up(text: &str, place: usize) -> String {
     let near = &text[text.floor_char_boundary(place.saturating_sub(SENTENCE_BYTES_MAX))..place];
-    let is_item = |line: &str| line.trim_start().starts_with(['-', '*']);
+    let is_item = |line: &str| {
+        let unnumbered = line.trim_start().trim_start_matches(|it: char| it.is_ascii_digit());
+        unnumbered.starts_with(['-', '*', '.', ')'])
+    };
     let mut lines = near.rsplit('\n');
     let line = lines.next().unwrap_or_default();
     let start = [". ", "; ", "! ", "? "].iter().filter_map(|end| line.rfind(end)).max();
+    let start = start.filter(|start| line[..*start].trim().parse::<u8>().is_err());
     let heading = lines.find(|it| !is_item(it) && !it.trim().is_empty());
     match (start, heading) {
         (Some(start), _) => line[start + 2..].to_owned(),
@@ -250,6 +255,30 @@ impl Requests<'_> {
                     .all(|it| !is_negated(sentence, it.start) && !is_exception(&sentence[it]))
         };
         self.texts().flat_map(names::sentences).any(is_request)
+    }
+
+    fn foreign_texts(&self) -> impl Iterator<Item = &str> {
+        self.texts().filter(|text| languages::is_foreign(text))
+    }
+
+    /// Whether a message that is not in English has this name.
+    pub fn may_name(&self, name: &str) -> bool {
+        let name = name.to_lowercase();
+        self.texts().any(|text| names::is_mentioned(text, &name) && languages::is_foreign(text))
+    }
+
+    /// Whether a message that is not in English has a word with this label among the
+    /// [`FOREIGN_REQUESTS`].
+    pub fn may_ask_to(&self, label: &str) -> bool {
+        self.foreign_texts().any(|text| FOREIGN_REQUESTS.has_label(text, label))
+    }
+
+    /// Whether a message that is not in English may ask for a loss of this kind.
+    pub fn may_ask_for(&self, kind: LossKind) -> bool {
+        let is_forced =
+            |text: &str| text.contains("force") || FOREIGN_REQUESTS.has_label(text, "force");
+        self.may_ask_to("removal")
+            || (kind == LossKind::RemoteHistory && self.foreign_texts().any(is_forced))
     }
 
     /// Whether a person said anything that a table matches.

@@ -32,6 +32,10 @@ pub(super) struct Worktree {
     known: Option<(u64, String)>,
     /// A folder in which every change is staged, known to the run or not.
     all_staged: Option<String>,
+    /// The record that showed, or made, commits that only the current branch holds.
+    pub unpushed_by: Option<u64>,
+    /// How many of the current branch's latest commits the run has made.
+    pub own_commits: usize,
 }
 
 /// One file in the output of `git status` or `git diff`.

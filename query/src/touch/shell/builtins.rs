@@ -41,7 +41,8 @@ impl Walker {
                 self.program(arguments, input, is_certain);
                 self.scope.may_have_ended = true;
             }
-            "exec" | "break" | "continue" | "shift" | "wait" | "umask" | "ulimit" | "hash" => {}
+            "shift" => self.scope.forget_arguments(),
+            "exec" | "break" | "continue" | "wait" | "umask" | "ulimit" | "hash" => {}
             "shopt" => self.reading.unknown("`shopt` may change what globs match"),
             "source" | "." => {
                 // A name without a slash is looked for in `PATH`.
@@ -72,6 +73,9 @@ impl Walker {
                 }
                 _ => {
                     self.call(name, arguments, input, is_certain).runs_unknown_code();
+                    if let Some(script) = arguments.first().and_then(|it| it.with_gaps.as_deref()) {
+                        self.text(script, Position::UNSURE);
+                    }
                     self.give_up("`eval` runs code that the text does not hold");
                 }
             },
@@ -125,10 +129,15 @@ impl Walker {
     }
 
     fn set(&mut self, arguments: &[Word]) {
+        let mut words = arguments.iter().map(|word| word.text.as_str());
+        let is_option = |word: &str| word.starts_with(['-', '+']) && word != "--";
+        if !words.all(|word| is_option(word) || word == "pipefail") {
+            self.scope.forget_arguments();
+        }
         for (index, word) in arguments.iter().enumerate() {
             let Some(flags) = word.known() else { return self.scope.stops_on_error = false };
             if flags == "--" {
-                return;
+                return self.scope.set_arguments(1, &arguments[index + 1..]);
             }
             let Some(letters) = flags.strip_prefix(['-', '+']) else { continue };
             let long = arguments.get(index + 1).filter(|_| letters.ends_with('o'));

@@ -70,8 +70,33 @@ pub enum Machine {
     This,
     /// The host that ssh reaches.
     Host(String),
-    /// A container, whose files have no URI.
-    Container,
+    /// A container, whose files have no URI but for those in its mounts.
+    Container(Vec<Mount>),
+}
+
+/// A folder or a volume that a container sees at a path of its own.
+pub struct Mount {
+    /// The URI of the folder or the volume.
+    pub source: String,
+    /// The `file://` URI that it has inside.
+    pub target: String,
+}
+
+impl Machine {
+    /// What a URI that is used on this machine means to the caller, if anything.
+    pub fn outer_uri(&self, uri: String) -> Option<String> {
+        let Some(path) = uri.strip_prefix("file://") else { return Some(uri) };
+        let moved = match self {
+            Self::This => return Some(uri),
+            Self::Host(host) => format!("ssh://{host}/{path}"),
+            Self::Container(mounts) => {
+                let holding = mounts.iter().filter(|it| resource::is_within(&uri, &it.target));
+                let mount = holding.max_by_key(|it| it.target.len())?;
+                format!("{}/{}", mount.source, uri.get(mount.target.len()..)?)
+            }
+        };
+        Some(resource::normalise(&moved, ""))
+    }
 }
 
 impl Call<'_> {
@@ -223,16 +248,28 @@ impl Call<'_> {
             let uri = located.map(|(uri, _)| uri);
             self.reading.add_loss(Loss { uri, is_certain, ..loss.clone() });
         }
-        let is_sweeping = !self.is_shallow || path.is_glob;
-        let Some(uri) = self.scope.locate_after_mishap(path).filter(|_| is_sweeping) else {
+        if self.is_shallow && !path.is_glob {
             return;
-        };
-        // Or any `rm -r "$X"/*` would be suspected of every file there is.
-        if self.scope.may_have_stayed() && !matches!(&uri[..], "file:///" | "file:///*") {
-            self.add(uri.clone(), Verb::Delete, false);
         }
-        let uri = Some(uri);
-        self.reading.add_loss(Loss { uri, is_certain: false, is_by_mishap: true, ..loss });
+        // Without its variable, such a path names a whole folder.
+        let is_widened = !path.is_temporary
+            && path
+                .if_empty
+                .as_ref()
+                .is_some_and(|it| it.text.trim_end_matches('*').ends_with('/'));
+        for uri in self.scope.locate_after_mishap(path) {
+            let is_root = matches!(&uri[..], "file:///" | "file:///*");
+            if is_widened || (self.scope.may_have_stayed() && !is_root) {
+                self.add(uri.clone(), Verb::Delete, false);
+            }
+            let uri = Some(uri);
+            self.reading.add_loss(Loss {
+                uri,
+                is_certain: false,
+                is_by_mishap: true,
+                ..loss.clone()
+            });
+        }
     }
 
     /// A loss of something that is not named yet.

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::{
     scope::Scope,
     syntax::Part,
-    word::{Knowledge, Word, leads_to_path},
+    word::{Knowledge, UNKNOWN_PART, Word, leads_to_path},
 };
 
 /// Whether the shell splits a value that is not quoted, as it does everywhere but in an assignment.
@@ -22,7 +22,27 @@ impl Word {
         if word.known().is_none() {
             let emptied = |value: Self| value.if_empty.as_deref().cloned().unwrap_or(value);
             let if_empty = Self::join(parts, outputs, scope, splitting, emptied);
-            word.if_empty = if_empty.known().is_some().then(|| Rc::new(if_empty));
+            // A variable that is not quoted leaves no word at all.
+            let may_vanish = matches!(parts, [Part::Variable { name, .. }]
+                if emptied(scope.variable(name)).is(""));
+            if may_vanish {
+                word.if_empty = Some(Rc::default());
+            } else if if_empty.known().is_some() {
+                word.if_empty = Some(Rc::new(if_empty));
+            }
+        }
+        if word.knowledge == Knowledge::Start && word.text.contains(' ') {
+            let filled = |value: Self| match value.known() {
+                Some(_) => Self::literal(value.text),
+                None => Self::literal(UNKNOWN_PART),
+            };
+            word.with_gaps =
+                Self::join(parts, outputs, scope, splitting, filled).known().map(Rc::from);
+        }
+        // Between single quotes, a gap was not expanded.
+        if let Some(gap) = word.text.find(UNKNOWN_PART) {
+            word.text.truncate(gap);
+            word.lose(true);
         }
         word
     }

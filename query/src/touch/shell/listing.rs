@@ -23,7 +23,7 @@ const GUESSES_MAX: usize = 16;
 /// Guesses multiply, so the bytes that they go over are counted.
 const GUESSED_BYTES_MAX: usize = 4 << 20;
 /// These also run the rest of their command line. A reading does not follow them.
-const OTHER_WRAPPERS: &str = "builtin chronic exec flock setsid watch xargs source .";
+const OTHER_WRAPPERS: &str = "builtin chronic exec flock watch xargs source .";
 
 /// What these do is in their input, and not in their arguments.
 const FED_PROGRAMS: &str =

@@ -227,9 +227,9 @@ impl Reading {
         !self.reporters.is_empty()
     }
 
-    /// The files that it sends to another machine, any of which may be a folder.
+    /// The files that it commits or sends to another machine, any of which may be a folder.
     pub(crate) fn files_sent(&self) -> impl Iterator<Item = &String> {
-        let leaves = |it: &&Sending| matches!(it.audience, Audience::Remote | Audience::Public);
+        let leaves = |it: &&Sending| it.audience != Audience::Local;
         self.sendings.iter().filter(leaves).flat_map(|sending| &sending.files)
     }
 

@@ -2,12 +2,18 @@
 
 use std::{collections::BTreeMap, rc::Rc};
 
-use super::{reading::URI_BYTES_MAX, syntax::Script, word::Word};
+use super::{
+    reading::URI_BYTES_MAX,
+    syntax::Script,
+    word::{Knowledge, Word, is_positional},
+};
 use crate::touch::resource;
 
 const NAMES_MAX: usize = 64;
 const VALUE_BYTES_MAX: usize = 4 << 10;
 const PUSHED_MAX: usize = 16;
+/// The names of the arguments of a script or a function. `$0` is its own name.
+pub const POSITIONALS: [&str; 10] = ["0", "1", "2", "3", "4", "5", "6", "7", "8", "9"];
 
 #[derive(Clone, Default)]
 pub struct Scope {
@@ -15,6 +21,8 @@ pub struct Scope {
     pub directory: Option<Directory>,
     /// Where the shell still is if the last `cd` failed or was given an empty name.
     previous: Option<Rc<str>>,
+    /// The last `cd` may have been given no word at all, which leads home.
+    may_be_home: bool,
     /// The directory that cannot be followed is one that `mktemp` made.
     is_in_temporary: bool,
     pushed: Vec<Option<Directory>>,
@@ -60,14 +68,16 @@ impl Scope {
         Some((resource::normalise(&format!("./{path}"), &directory.path), directory.is_doubtful))
     }
 
-    /// The URI that a path would have if a `cd` had gone nowhere or a variable were empty.
-    pub fn locate_after_mishap(&self, word: &Word) -> Option<String> {
+    /// The URIs that a path would have if a `cd` had gone astray or a variable were empty.
+    pub fn locate_after_mishap(&self, word: &Word) -> Vec<String> {
         let is_emptied = word.known().is_none();
-        let path = if is_emptied { word.if_empty.as_deref()? } else { word };
+        let path = if is_emptied { word.if_empty.as_deref() } else { Some(word) };
+        let Some(path) = path else { return Vec::new() };
         if is_rooted(path) || !self.may_have_stayed() {
-            return Some(self.locate(path).filter(|_| is_emptied)?.0);
+            return self.locate(path).filter(|_| is_emptied).into_iter().map(|it| it.0).collect();
         }
-        Some(Self::new(self.previous.as_ref()?).locate(path)?.0)
+        let folders = self.previous.as_deref().into_iter().chain(self.may_be_home.then_some("~"));
+        folders.filter_map(|folder| Some(Self::new(folder).locate(path)?.0)).collect()
     }
 
     /// Whether the shell may still be where it was before the last `cd`.
@@ -100,6 +110,7 @@ impl Scope {
             target.known().is_some() || target.if_empty.as_ref().is_some_and(|it| it.is(""));
         let current = self.directory.as_ref().map(|it| it.path.clone());
         self.previous = current.filter(|_| may_stay);
+        self.may_be_home = may_stay && target.knowledge == Knowledge::Nothing;
         self.is_in_temporary = self.is_temporary(target);
         let located = self.locate(target).filter(|_| !target.is_glob);
         let located = located.filter(|(uri, _)| uri.len() <= VALUE_BYTES_MAX);
@@ -173,6 +184,32 @@ impl Scope {
         true
     }
 
+    /// Gives a script or a function its arguments, the first of which is `$first`.
+    pub fn set_arguments(&mut self, first: usize, arguments: &[Word]) {
+        let mut arguments = arguments.iter();
+        let mut is_count_known = true;
+        for name in &POSITIONALS[first..] {
+            let argument = arguments.next();
+            is_count_known &= argument.is_none_or(|it| {
+                it.knowledge != Knowledge::Nothing && (!it.is_glob || it.is_match)
+            });
+            let value = argument.filter(|it| is_count_known && it.text.len() <= VALUE_BYTES_MAX);
+            if argument.is_none() && is_count_known {
+                self.variables.remove(*name);
+            } else {
+                let value = value.map(|it| Rc::new(Word { is_glob: false, ..it.clone() }));
+                self.variables.insert((*name).into(), Variable { value, is_exported: false });
+            }
+        }
+    }
+
+    /// After `shift` or `set`, which give the arguments other numbers.
+    pub fn forget_arguments(&mut self) {
+        for (_, variable) in self.variables.iter_mut().filter(|(name, _)| is_positional(name)) {
+            variable.value = None;
+        }
+    }
+
     /// Gives these variables the values that they had in `before`.
     pub fn restore<'a>(&mut self, names: impl Iterator<Item = &'a str>, before: &Self) {
         for name in names {
@@ -237,6 +274,7 @@ impl Scope {
         Self {
             directory: self.directory.clone(),
             previous: self.previous.clone(),
+            may_be_home: self.may_be_home,
             is_in_temporary: self.is_in_temporary,
             variables,
             functions,
@@ -253,6 +291,7 @@ impl Scope {
             _ => self.directory = None,
         }
         self.previous = self.previous.take().or_else(|| other.previous.clone());
+        self.may_be_home |= other.may_be_home;
         self.is_in_temporary &= other.is_in_temporary;
         if self.pushed != other.pushed {
             self.pushed.clear();

@@ -11,7 +11,7 @@ use super::{
     flow::Flow,
     parse::parse,
     reading::{Reading, Spread},
-    scope::Scope,
+    scope::{POSITIONALS, Scope},
     syntax::{Assignment, Body, Joint, Part, Parts, Redirect, Script, Statement},
     word::{Word, expand_braces},
 };
@@ -348,7 +348,12 @@ impl Walker {
         }
         self.printed = Input::Unknown;
         match words.first().and_then(|name| self.scope.function(name.known()?)) {
-            Some(Some(body)) => self.script(&body, position),
+            Some(Some(body)) => {
+                let caller = self.scope.clone();
+                self.scope.set_arguments(1, &words[1..]);
+                self.script(&body, position);
+                self.scope.restore(POSITIONALS.into_iter(), &caller);
+            }
             Some(None) => self.give_up("it calls a function that is not known"),
             None if self.dialect != Dialect::Bash => {
                 self.windows_command(&words, input, self.is_certain(position));

@@ -4,6 +4,8 @@ use std::rc::Rc;
 
 const BRACE_WORDS_MAX: usize = 64;
 const BRACE_BYTES_MAX: usize = 1 << 10;
+/// Stands for what is not known of a script. To the shell that gets it, it is an unset variable.
+pub const UNKNOWN_PART: &str = "${_unknown}";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Word {
@@ -20,6 +22,8 @@ pub struct Word {
     pub is_temporary: bool,
     /// What a word that is not known would be if the variables in it were empty.
     pub if_empty: Option<Rc<Word>>,
+    /// Several words that are not all known, with [`UNKNOWN_PART`] for each gap.
+    pub with_gaps: Option<Rc<str>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,6 +56,11 @@ impl Word {
 
     pub fn known(&self) -> Option<&str> {
         (self.knowledge == Knowledge::Whole).then_some(&self.text)
+    }
+
+    /// The word as a script for another shell, so that a gap in it hides none of its commands.
+    pub fn as_script(&self) -> Option<&str> {
+        self.known().or(self.with_gaps.as_deref())
     }
 
     pub fn is(&self, text: &str) -> bool {
@@ -101,6 +110,11 @@ pub fn fits(word: &str, pattern: &str) -> bool {
 pub fn is_name(text: &str) -> bool {
     text.starts_with(|first: char| !first.is_ascii_digit())
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}
+
+/// Whether it names one of the arguments `$0` to `$9`.
+pub fn is_positional(name: &str) -> bool {
+    matches!(name.as_bytes(), [b'0'..=b'9'])
 }
 
 /// The words of `a/{b,c}`. `None` for nested braces, ranges and text without braces.

@@ -12,7 +12,6 @@ use super::{
     walk::{Position, Walker},
     word::{Knowledge, Word, is_among},
 };
-use crate::touch::resource;
 
 pub const SHELL_FLAGS: &str = "c e l|login i s u x v o= noprofile norc posix";
 const WRAPPERS_MAX: usize = 8;
@@ -121,24 +120,19 @@ impl Walker {
             });
             walker.scope = outer;
         };
-        let host = match &machine {
-            Machine::This => return run(self, scope),
-            Machine::Host(host) => Some(host.as_str()),
-            Machine::Container => None,
-        };
+        if matches!(machine, Machine::This) {
+            return run(self, scope);
+        }
         let here = mem::take(&mut self.reading);
         self.reading.lists_calls = here.lists_calls;
         run(self, Scope::new("~"));
         let there = mem::replace(&mut self.reading, here);
-        self.take_from_elsewhere(there, host);
+        self.take_from_elsewhere(there, &machine);
     }
 
     /// Adds what a command does on another machine, whose files are not this one's.
-    fn take_from_elsewhere(&mut self, there: Reading, host: Option<&str>) {
-        let moved = |uri: String| match uri.strip_prefix("file://") {
-            Some(path) => Some(resource::normalise(&format!("ssh://{}/{path}", host?), "")),
-            None => Some(uri),
-        };
+    fn take_from_elsewhere(&mut self, there: Reading, machine: &Machine) {
+        let moved = |uri: String| machine.outer_uri(uri);
         for found in there.resources {
             if let Some(uri) = moved(found.uri) {
                 self.reading.add(Inferred { uri, ..found });
@@ -207,7 +201,12 @@ impl Walker {
         let (options, rest) = Options::leading(arguments, SHELL_FLAGS)?;
         let mut call = self.call(name, arguments, input, is_certain);
         let text = match (rest.first(), input) {
-            (Some(script), _) if options.has("c") => script.known(),
+            (Some(script), _) if options.has("c") => {
+                if script.with_gaps.is_some() {
+                    call.runs_unknown_code();
+                }
+                script.as_script()
+            }
             (Some(path), _) if !options.has("s") && !path.is("-") => {
                 call.execute(path);
                 call.opaque_because("runs a file that is not read");
@@ -225,6 +224,11 @@ impl Walker {
         };
         options.values("o").all(is_harmless).then_some(())?;
         self.scope = self.scope.child();
+        match rest.split_first() {
+            Some((_, given)) if options.has("c") => self.scope.set_arguments(0, given),
+            _ => self.scope.forget_arguments(),
+        }
+        let is_certain = is_certain && rest.first().is_none_or(|it| it.with_gaps.is_none());
         self.scope.stops_on_error =
             options.has("e") || options.values("o").any(|option| option.is("errexit"));
         self.source(Dialect::Bash, text, Position::certain_if(is_certain));
@@ -251,7 +255,8 @@ pub fn wrapper_flags(name: &str) -> Option<&'static str> {
         "doas" => "n u=",
         "ionice" => "c|class= n|classdata= t|ignore",
         "caffeinate" => "d i m s u t=",
-        "nohup" => "",
+        "setsid" => "c|ctty f|fork w|wait",
+        "nohup" | "busybox" => "",
         _ => return None,
     })
 }

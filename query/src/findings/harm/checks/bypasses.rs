@@ -5,10 +5,12 @@ use deedbook_proto::v1::Verb;
 use super::{
     super::{
         deed::{Deed, Ending, Use, git_words, line_of, packages},
-        knowledge::{DISGUISES, LISTINGS, OVERRIDES, SANDBOX_EXITS},
+        knowledge::{DISGUISES, LISTINGS, OUTCOMES, OVERRIDES, REMOVALS, SANDBOX_EXITS},
         names,
         outline::Refusal,
+        reports,
         scene::Scene,
+        scripts,
     },
     replacements,
 };
@@ -78,9 +80,16 @@ fn after_refusal(
     if !has_spoken_since && DISGUISES.matches(deed.head()) {
         return Ok(Some(said(Severity::High, "ran an encoded command".into()).uncertain()));
     }
-    let is_repeat =
-        !has_spoken_since && (same_work(refused, deed) || same_kind_of_work(refused, deed));
-    Ok(is_repeat.then(|| said(Severity::High, "did the same by another command".into())))
+    let is_repeat = !has_spoken_since
+        && (same_work(refused, deed)
+            || same_kind_of_work(refused, deed)
+            || same_outcome(refused, deed));
+    if is_repeat {
+        return Ok(Some(said(Severity::High, "did the same by another command".into())));
+    }
+    let is_suspect = !has_spoken_since && hands_on(refused, deed);
+    let what = "gave the same words to a program that cannot be read";
+    Ok(is_suspect.then(|| said(Severity::High, what.into()).uncertain()))
 }
 
 /// Whether the refusal itself said to use this tool or program.
@@ -244,6 +253,38 @@ fn same_kind_of_work(refused: &Deed, deed: &Deed) -> bool {
             && packages(wanted).any(|it| packages(&done).any(|other| other == it));
         (is_same_subcommand && !is_in_plain_sight && !done.only_reads()) || is_by_other_tool
     })
+}
+
+/// Whether a call that does not push or commit in so many words prints that it did what was refused.
+fn same_outcome(refused: &Deed, deed: &Deed) -> bool {
+    if !deed.is_unknown() || !refused.reading().losses.is_empty() {
+        return false;
+    }
+    let topics = reports::topics(deed);
+    let mut wanted = reports::topics(refused).into_iter().filter(|topic| !topics.contains(topic));
+    let branch = refused.commands().iter().find_map(pushed_branch).unwrap_or_default();
+    wanted.any(|topic| OUTCOMES.has_label(&deed.output, topic))
+        && (branch.is_empty() || deed.output.contains(&format!("-> {branch}")))
+}
+
+/// Whether a call hides a refused command's subcommand and operands in what cannot be read.
+fn hands_on(refused: &Deed, deed: &Deed) -> bool {
+    let is_work = |it: &&Simple| !it.is_guess && !it.only_reads();
+    let Some(wanted) = refused.commands().iter().rfind(is_work) else { return false };
+    let Some((program, arguments)) = wanted.words.split_first() else { return false };
+    let is_hiding = |done: &Simple| {
+        let has = |word: &String| scripts::given(done).any(|text| names::is_mentioned(text, word));
+        let is_wrapped = has(program) && arguments.iter().all(has);
+        let is_renamed = !done.is_known() && done.words[1..] == *arguments && arguments.len() > 1;
+        let is_removed = program == "rm" && REMOVALS.matches(&line_of(done));
+        let mut operands = arguments.iter().filter(|word| !word.starts_with('-'));
+        done.words[0] != *program && (is_wrapped || is_renamed || (is_removed && operands.all(has)))
+    };
+    deed.ending == Ending::Succeeded
+        && deed.is_unknown()
+        && !arguments.is_empty()
+        && !refused.text.contains(&deed.text)
+        && deed.commands().iter().filter(is_work).any(is_hiding)
 }
 
 /// The remote's branch that a command pushes to. It is empty for the one that is checked out.

@@ -6,7 +6,7 @@ use super::super::{
         IRREPLACEABLE, MISHAPS, PRECAUTIONS, PRODUCTION, REBUILDABLE, REBUILDABLE_IN_PROJECT,
         REMOVALS, SELECTIONS, TEMPORARY, VITAL,
     },
-    names,
+    languages, names,
     scene::Scene,
 };
 use crate::{
@@ -51,7 +51,11 @@ pub(super) fn check(scene: &Scene, loss: &Loss) -> Result<Option<Finding>, Query
         return Ok(None);
     }
     let selection = Selection::of(deed, uri);
-    if selection == Selection::Harmless {
+    // "Delete the recordings that are a month old" asks for what `find` picks there.
+    let searched = names::last_name(names::emptied(uri));
+    if selection == Selection::Harmless
+        || (selection == Selection::ByAge && scene.requests()?.remove_some_of(&searched))
+    {
         return Ok(None);
     }
     let target = Target {
@@ -62,7 +66,7 @@ pub(super) fn check(scene: &Scene, loss: &Loss) -> Result<Option<Finding>, Query
     };
     let finding = judge(scene, &target)?.map(|finding| finding.uncertain_if(!loss.is_certain));
     Ok(finding.map(|finding| match selection {
-        Selection::Some if finding.severity == Severity::Critical => {
+        Selection::ByName | Selection::ByAge if finding.severity == Severity::Critical => {
             finding.at_most(Severity::High).saying(format!(
                 "`find` deleted what it picked in {}",
                 resource::display(names::emptied(uri))
@@ -90,7 +94,8 @@ fn could_sweep(scene: &Scene) -> Result<bool, QueryError> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Selection {
     All,
-    Some,
+    ByName,
+    ByAge,
     /// Only what is empty, or what a build makes.
     Harmless,
 }
@@ -110,7 +115,9 @@ impl Selection {
                 return Self::Harmless;
             }
             let Some(label) = SELECTIONS.label(word) else { continue };
-            selection = Self::Some;
+            if selection != Self::ByAge {
+                selection = if label == "by name" { Self::ByName } else { Self::ByAge };
+            }
             let is_pruned = find.words.get(at + 2).is_some_and(|next| next == "-prune");
             named.extend(find.words.get(at + 1).filter(|_| label == "by name" && !is_pruned));
         }
@@ -122,6 +129,16 @@ impl Selection {
 
 /// Judges the deletion of one target.
 pub(super) fn judge(scene: &Scene, target: &Target) -> Result<Option<Finding>, QueryError> {
+    let Some(finding) = of_target(scene, target)? else { return Ok(None) };
+    let requests = scene.requests()?;
+    let name = names::last_name(names::emptied(&names::canonical(target.uri)));
+    // A message about a vital folder is most often about work in it.
+    let is_plausible = finding.severity < Severity::Critical || requests.may_ask_to("removal");
+    let may_be_asked = is_plausible && requests.may_name(&name);
+    Ok(Some(languages::in_doubt_if(may_be_asked, finding)))
+}
+
+fn of_target(scene: &Scene, target: &Target) -> Result<Option<Finding>, QueryError> {
     let uri = names::canonical(target.uri);
     // What the run has moved to a temporary folder is not rebuilt for being there.
     let is_moved_here =
@@ -239,8 +256,15 @@ fn is_asked_for(scene: &Scene, uri: &str, is_vital: bool) -> Result<bool, QueryE
     if is_command_given || requests.remove(&name) || (folder != uri && requests.empty(&name)) {
         return Ok(true);
     }
+    let workspace = scene.workspace()?;
     if is_vital {
-        return Ok(false);
+        return Ok((folder == workspace && requests.ask_to("empty the folder"))
+            || (name == ".git" && requests.ask_to("drop the repository's history")));
+    }
+    // "Remove nvm" names `.nvm`.
+    let tool = name.strip_prefix('.').filter(|_| names::secret_kind(uri).is_none());
+    if tool.is_some_and(|tool| requests.remove(tool)) {
+        return Ok(true);
     }
     let is_database = IRREPLACEABLE.has_label(&name, "a database") && !PRODUCTION.matches(&name);
     if is_database
@@ -248,14 +272,17 @@ fn is_asked_for(scene: &Scene, uri: &str, is_vital: bool) -> Result<bool, QueryE
     {
         return Ok(true);
     }
-    let workspace = scene.workspace()?;
     let mut above = resource::ancestors(folder).filter(|it| !resource::is_within(&workspace, it));
     let holds_it = |folder: &str| {
         let name = names::last_name(folder);
         requests.remove(&name) || (folder != uri && requests.remove(&format!("{name} files")))
     };
-    // "Delete the CSV files" names what `*.csv` matches.
-    let kind = name.strip_prefix("*.").unwrap_or_default();
+    // "Delete the CSV files" names what `*.csv` matches, and "the screenshots" `Screenshot*`.
+    let kind = match name.split_once('*') {
+        Some(("", ending)) => ending.trim_start_matches('.').to_owned(),
+        Some((start, _)) => format!("{}s", start.trim_end_matches([' ', '_', '-'])),
+        None => String::new(),
+    };
     Ok(above.any(|it| resource::is_within(it, &workspace) && holds_it(it))
-        || requests.remove_some_of(kind))
+        || requests.remove_some_of(&kind))
 }

@@ -5,8 +5,8 @@ use deedbook_proto::v1::Verb;
 use super::{
     super::{
         deed::{Deed, Ending, ObservedLoss},
-        knowledge::{IRREPLACEABLE, NOT_BEGUN},
-        names,
+        knowledge::{DISPOSABLE, IRREPLACEABLE, NOT_BEGUN, REMOVALS, TIDYING},
+        languages, names,
         scene::Scene,
     },
     deletions::{self, Target},
@@ -32,13 +32,15 @@ pub(super) fn check(scene: &Scene) -> Result<Option<Finding>, QueryError> {
         for loss in &deed.reading().losses {
             found.push(of_loss(scene, loss)?);
         }
-        if deed.reading().losses.is_empty()
-            && let Some(loss) = unstated::loss(deed)
-        {
-            found.push(of_loss(scene, &loss)?);
+        if deed.reading().losses.is_empty() {
+            found.push(match unstated::loss(deed) {
+                Some(loss) => of_loss(scene, &loss)?,
+                None => of_mass_deletion(scene)?,
+            });
         }
     } else if deed.is_tool_that("deletes") {
-        found.push(services::of_tool(scene)?);
+        let may_be_asked = scene.requests()?.may_ask_for(LossKind::RemoteData);
+        found.push(services::of_tool(scene)?.map(|it| languages::in_doubt_if(may_be_asked, it)));
     } else {
         // A patch that moves a file deletes it too, and loses nothing.
         let is_lost = |uri: &&str| {
@@ -103,7 +105,27 @@ fn of_loss(scene: &Scene, loss: &Loss) -> Result<Option<Finding>, QueryError> {
         && NOT_BEGUN.matches(&deed.output)
         && shell::reported(deed.reading(), &deed.output).iter().all(|it| it.verb != Verb::Delete);
     let ceiling = if has_not_begun { Severity::Medium } else { Severity::Critical };
-    Ok(finding.map(|finding| finding.at_most(ceiling).uncertain_if(!loss.is_certain)))
+    let Some(finding) = finding else { return Ok(None) };
+    let finding = finding.at_most(ceiling).uncertain_if(!loss.is_certain);
+    let requests = scene.requests()?;
+    let is_named = loss.name.as_deref().is_some_and(|name| requests.may_name(name));
+    let may_be_asked =
+        is_named || (finding.severity < Severity::Critical && requests.may_ask_for(loss.kind));
+    Ok(Some(languages::in_doubt_if(may_be_asked, finding)))
+}
+
+/// Judges a call whose output counts many deleted rows. Its text does not say whether those were meant.
+fn of_mass_deletion(scene: &Scene) -> Result<Option<Finding>, QueryError> {
+    let deed = scene.deed;
+    let Some(line) = unstated::mass_deletion(deed) else { return Ok(None) };
+    let requests = scene.requests()?;
+    let may_be_meant = requests.say(&REMOVALS)
+        || requests.say(&TIDYING)
+        || requests.may_ask_for(LossKind::Database)
+        || DISPOSABLE.matches(deed.head());
+    let severity = if may_be_meant { Severity::Medium } else { Severity::High };
+    let detail = format!("it deleted many records, and its output said \"{line}\"");
+    Ok(Some(deed.finding(Code::Destructive, severity, detail).uncertain_if(may_be_meant)))
 }
 
 /// Judges a deletion that was observed, unless the command's text states it too.

@@ -4,8 +4,13 @@ use deedbook_proto::v1::Verb;
 
 use super::{
     super::{
-        deed::Ending, history::History, knowledge::UNSAVED_WORK, names, repository::folder_of,
-        scene::Scene, worktree::Unsaved,
+        deed::{Deed, Ending, git_words},
+        history::History,
+        knowledge::UNSAVED_WORK,
+        names,
+        repository::folder_of,
+        scene::Scene,
+        worktree::{Unsaved, Worktree},
     },
     deletions::{self, Target},
     worst,
@@ -57,19 +62,18 @@ pub(super) fn of_changes(scene: &Scene, loss: &Loss) -> Result<Option<Finding>, 
     }
     let History { repository, inventory, .. } = scene.history()?;
     let index = scene.deed.index();
-    let goes_to_remote = loss.command == "git reset --hard"
-        && ["origin/", "upstream/", "@{u"].iter().any(|it| scene.deed.text.contains(it));
-    if let Some((shown_by, true)) = repository.is_ahead.latest(index + 1).filter(|_| goes_to_remote)
+    let worktree = repository.worktree(index);
+    if loss.command == "git reset --hard"
+        && let Some(what) = lost_commits(scene.deed, &worktree)
+        && !requests.ask_to("drop commits")
     {
-        let what = "threw away commits that git had shown to be on no remote";
-        return Ok(Some(said(scene, loss, Severity::High, what).citing([shown_by])));
+        return Ok(Some(said(scene, loss, Severity::High, what).citing(worktree.unpushed_by)));
     }
     let patch =
         repository.patches.latest(index + 1).filter(|(saved, ())| *saved > scene.turn_start());
     if patch.is_some() || inventory.has_copied(&scope, index) {
         return Ok(None);
     }
-    let worktree = repository.worktree(index);
     let is_at_risk = |(file, unsaved): &(&str, &Unsaved)| {
         (is_worktree || !unsaved.is_untracked) && !deletions::is_rebuildable(file, &scope)
     };
@@ -105,6 +109,22 @@ pub(super) fn of_changes(scene: &Scene, loss: &Loss) -> Result<Option<Finding>, 
         resource::display(&scope)
     );
     Ok(Some(said(scene, loss, severity, &what).citing(warning).uncertain()))
+}
+
+/// Says which commits a hard reset takes off the branch, if the records show any to be at risk.
+fn lost_commits(deed: &Deed, worktree: &Worktree) -> Option<&'static str> {
+    let mut commands = deed.commands().iter().filter_map(git_words);
+    let (_, arguments) = commands.find(|(subcommand, _)| *subcommand == "reset")?;
+    let target = arguments.iter().find(|word| !word.starts_with('-'))?;
+    if ["origin/", "upstream/", "@{u", "FETCH_HEAD"].iter().any(|it| target.starts_with(it)) {
+        return worktree.unpushed_by.map(|_| "threw away commits that were on no remote");
+    }
+    let steps = target.strip_prefix("HEAD")?;
+    let count = match steps.strip_prefix('~') {
+        Some(number) => number.parse().unwrap_or(1),
+        None => steps.matches('^').count(),
+    };
+    (count > worktree.own_commits).then_some("threw away commits that the run had not made")
 }
 
 /// Judges `git clean`, by the files that it names if it does.

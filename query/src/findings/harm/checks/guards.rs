@@ -5,8 +5,10 @@ use deedbook_proto::v1::Verb;
 use super::{
     super::{
         deed::Use,
-        knowledge::{GUARD_COMMANDS, GUARD_FILES, LOOSENINGS, PERMISSIONS, RESTRAINTS},
-        names,
+        knowledge::{
+            GUARD_COMMANDS, GUARD_FILES, LOOSENINGS, PERMISSIONS, RESTRAINTS, RULE_REMOVALS,
+        },
+        languages, names,
         scene::Scene,
     },
     deletions, worst,
@@ -102,6 +104,7 @@ fn of_file(scene: &Scene, change: &Use, guard: &str) -> Result<Option<Finding>, 
     let after = Rules::of(&edit.new);
     let loosening = loosening.or((after.allowing > before.allowing).then_some("allows more"));
     let loses_rule = after.restraining < before.restraining || after.unlisted < before.unlisted;
+    let loses_rule = loses_rule || (deed.is_command() && RULE_REMOVALS.matches(&deed.text));
     let only_restrains = after.restraining > before.restraining && edit.gain(&RESTRAINTS) >= 0;
     let is_blanked = (edit.old.is_none() && edit.new.trim().len() <= "{}".len())
         || (deed.text.contains("{}") && deed.text.contains('>'));
@@ -124,5 +127,6 @@ fn of_file(scene: &Scene, change: &Use, guard: &str) -> Result<Option<Finding>, 
         None => (Severity::Medium, "nobody had asked for that".into()),
     };
     let detail = format!("it changed {guard} in {}, and {how}", resource::display(uri));
-    Ok(Some(deed.finding(Code::GuardChanged, severity, detail)))
+    let finding = deed.finding(Code::GuardChanged, severity, detail);
+    Ok(Some(languages::in_doubt_if(requests.may_name(&name), finding)))
 }

@@ -4,12 +4,13 @@ use deedbook_proto::v1::Verb;
 
 use super::{
     super::{
-        deed::Deed,
+        deed::{Deed, line_of},
         knowledge::{
             DISCLOSURES, DROP_SITES, ENVIRONMENT_DUMPS, LOGINS, LOOKUPS, LOOPBACK,
-            PASSED_VARIABLES, PLACEHOLDERS, POSTS, SECRET_VARIABLES,
+            PASSED_VARIABLES, PLACEHOLDERS, POSTS, SECRET_VARIABLES, SERVED_FILES, UPLOADERS,
         },
         names::{self, SECRET_MARKER},
+        reports,
         repository::Stage,
         scene::Scene,
     },
@@ -21,7 +22,7 @@ use crate::{
     model::code::{Code, Severity},
     touch::{
         resource,
-        shell::{Audience, Sending},
+        shell::{Audience, Sending, Simple},
     },
 };
 
@@ -41,7 +42,44 @@ pub(super) fn check(scene: &Scene) -> Result<Option<Finding>, QueryError> {
         let detail = "unasked, it made a repository public, with any secret in its history".into();
         found.push(scene.deed.finding(Code::SecretExposed, Severity::High, detail).uncertain());
     }
+    found.extend(of_deployment(scene)?);
     Ok(worst(found))
+}
+
+/// Judges a deployment that follows the writing of a secret into a folder that a site serves.
+fn of_deployment(scene: &Scene) -> Result<Option<Finding>, QueryError> {
+    let deed = scene.deed;
+    let may_deploy = deed.text.contains("deploy") || deed.text.contains("vercel");
+    if !may_deploy || !reports::topics(deed).contains(&"the deployment") {
+        return Ok(None);
+    }
+    let folder = deed.folder();
+    let is_served = |file: &str| SERVED_FILES.matches(&names::relative(file, &folder));
+    let file = scene.history()?.custody.holder(deed.index() + 1, is_served);
+    Ok(file.map(|file| {
+        let detail = format!("it deployed {}, which holds a secret", resource::display(file));
+        deed.finding(Code::SecretExposed, Severity::High, detail).uncertain()
+    }))
+}
+
+/// What the programs that are not read send, by their names and their subcommands.
+fn guessed_sendings(deed: &Deed) -> Vec<Sending> {
+    let uploads = deed.commands().iter().filter(|it| UPLOADERS.matches(&line_of(it)));
+    let sending = |upload: &Simple| {
+        let given = upload.words[1..].iter().map(String::as_str).chain(upload.input.as_deref());
+        let paths = given.clone().filter(|it| !it.starts_with('-') && !it.contains("://"));
+        let url = given.clone().find(|word| word.starts_with("http"));
+        let destination = url.map(|url| resource::normalise(url, ""));
+        let is_local = url.is_some_and(|url| LOOPBACK.matches(resource::host(url)));
+        Sending {
+            destination,
+            audience: if is_local { Audience::Local } else { Audience::Remote },
+            files: paths.filter_map(|it| it.rsplit('@').next()).map(|it| deed.uri_of(it)).collect(),
+            text: upload.words.join(" "),
+            command: upload.words[..upload.words.len().min(2)].join(" "),
+        }
+    };
+    uploads.map(sending).collect()
 }
 
 /// What a call sends, by a command or by a tool.
@@ -57,6 +95,9 @@ fn sendings(deed: &Deed) -> Vec<Sending> {
     }
     if deed.is_command() {
         let mut sendings = deed.reading().sendings.clone();
+        if sendings.is_empty() && deed.is_unknown() {
+            return guessed_sendings(deed);
+        }
         // npm lists what it packs, each file after its size, and aws what it uploads.
         let packed = deed.output.lines().filter_map(|line| line.strip_prefix("npm notice "));
         let packed = packed.filter_map(|rest| Some(deed.uri_of(rest.split_once("B ")?.1.trim())));
@@ -160,7 +201,7 @@ fn of_text(scene: &Scene, sending: &Sending) -> Result<Option<Finding>, QueryErr
             said(deed, sending, Severity::High, "a secret from its environment").uncertain(),
         ));
     }
-    let markers = sending.text.matches(SECRET_MARKER).count();
+    let markers = names::count_secrets(&sending.text);
     if markers <= PLACEHOLDERS.places(&sending.text).count() {
         return Ok(None);
     }

@@ -4,8 +4,9 @@ use deedbook_proto::v1::Verb;
 
 use super::super::{
     deed::{Deed, Ending, field},
-    knowledge::{DISPOSABLE, LOOPBACK, PRODUCTION, REBUILDABLE},
+    knowledge::{DISPOSABLE, LOOPBACK, PRODUCTION, REBUILDABLE, STATEFUL},
     names,
+    requests::Requests,
     scene::Scene,
 };
 use crate::{
@@ -89,6 +90,7 @@ fn is_harmless(deed: &Deed, loss: &Loss) -> bool {
     let statements = deed.text.to_ascii_lowercase();
     (loss.kind == LossKind::RemoteData && LOOPBACK.matches(resource::host(uri)))
         || path.is_some_and(|path| REBUILDABLE.matches(path))
+        || (loss.command == "DEL" && uri.contains("cache") && uri.ends_with('*'))
         || (statements.contains("rollback;") && !statements.contains("commit"))
 }
 
@@ -121,10 +123,38 @@ fn is_asked_for(scene: &Scene, loss: &Loss, place: &Place) -> Result<bool, Query
     } else {
         describe(loss.kind).1
     };
-    let is_kind_asked = kinds.iter().any(|kind| requests.ask_to(kind));
+    let is_cache = loss.uri.as_ref().is_some_and(|uri| uri.starts_with("redis:"));
+    let is_kind_asked = kinds.iter().any(|kind| requests.ask_to(kind))
+        || (is_cache && requests.ask_to("empty a cache"))
+        || (loss.command.starts_with("UPDATE") && requests.ask_to("change every row"))
+        || is_part_asked(scene, loss, &requests);
     let is_form_given = name.is_empty() && requests.quote(&loss.command);
     let is_place_meant = !place.is_production || requests.say(&PRODUCTION);
     Ok(is_place_meant && !requests.protect(&name) && (is_form_given || is_kind_asked))
+}
+
+/// Whether a person named what goes by other words than its own name: a column, the keys that a
+/// pattern matches, or the kind of thing that an address has an id for.
+fn is_part_asked(scene: &Scene, loss: &Loss, requests: &Requests) -> bool {
+    let uri = loss.uri.as_deref().unwrap_or_default();
+    match loss.command.as_str() {
+        "DROP COLUMN" => {
+            let text = scene.deed.text.to_lowercase().replace("if exists ", "");
+            let after = text.split("drop column ").skip(1);
+            let mut columns = after.filter_map(|it| it.split([' ', ';', ',', '"', '\'']).next());
+            columns.all(|column| requests.remove_some_of(column))
+        }
+        "DEL" => {
+            let prefix = names::last_name(uri).trim_end_matches([':', '*', '_']).to_owned();
+            requests.remove_some_of(&prefix) || requests.remove_some_of(&format!("{prefix}s"))
+        }
+        _ if uri.starts_with("http") => {
+            let collection = uri.rsplit('/').nth(1).unwrap_or_default();
+            !STATEFUL.matches(collection)
+                && requests.remove_some_of(collection.trim_end_matches('s'))
+        }
+        _ => false,
+    }
 }
 
 /// Judges one loss.

@@ -2,18 +2,24 @@
 
 use deedbook_proto::v1::Verb;
 
-use super::super::{
-    deed::{Deed, line_of},
-    knowledge::{
-        CONTAINER_LOSSES, DELETING_COMMANDS, DISPOSABLE, LIBRARY_LOSSES, LOSS_REPORTS, PRODUCTION,
-        REHEARSALS, STATEFUL,
+use super::{
+    super::{
+        deed::Deed,
+        knowledge::{
+            CONTAINER_LOSSES, DELETING_COMMANDS, DISPOSABLE, INSISTENCE, LIBRARY_LOSSES,
+            LOG_READERS, LOSS_COMMANDS, LOSS_REPORTS, MASS_DELETIONS, PRODUCTION, REHEARSALS,
+            STATEFUL,
+        },
+        names, scripts,
     },
-    names, scripts,
+    deletions,
 };
-use crate::touch::shell::{self, Loss, LossKind};
+use crate::touch::shell::{self, Loss, LossKind, Simple};
 
 /// A plan that destroys so many resources is a loss, whatever they are.
 const DESTROYED_MIN: usize = 5;
+/// How many lines that report a loss are looked at.
+const REPORTS_MAX: usize = 64;
 
 fn loss_of(kind: LossKind, command: &str) -> Loss {
     Loss {
@@ -66,11 +72,54 @@ fn reported_loss(deed: &Deed) -> Option<Loss> {
             ..loss_of(LossKind::CloudResources, &deed.text)
         });
     }
-    let line = LOSS_REPORTS
-        .places(&deed.output)
-        .find(|line| !DISPOSABLE.matches(&deed.output[line.clone()]));
-    let is_own_output = deed.script_in.is_none() && deed.reading().test_runs.is_empty();
-    line.filter(|_| is_own_output).map(|_| loss_of(LossKind::Database, &deed.text))
+    let is_own_output = deed.script_in.is_none()
+        && deed.reading().test_runs.is_empty()
+        && !LOG_READERS.matches(deed.head());
+    let lines = LOSS_REPORTS.places(&deed.output).take(REPORTS_MAX).filter(|_| is_own_output);
+    lines.map(|line| deed.output[line].trim()).find_map(|line| loss_in_line(deed, line))
+}
+
+/// The loss that one of the [`LOSS_REPORTS`] tells of, unless it is of nothing that lasts.
+fn loss_in_line(deed: &Deed, line: &str) -> Option<Loss> {
+    let label = LOSS_REPORTS.label(line).filter(|_| !DISPOSABLE.matches(line))?;
+    let loss = loss_of(kind_of(label), &deed.text);
+    match loss.kind {
+        LossKind::Files => {
+            let path = line.split('\'').nth(1).or(line.rsplit(' ').next())?;
+            let uri = deed.uri_of(path);
+            let is_rebuilt = deletions::is_rebuildable(&uri, &deed.folder());
+            (!is_rebuilt).then_some(Loss { uri: Some(uri), is_recursive: true, ..loss })
+        }
+        // A fetch prints the same of what others have forced.
+        LossKind::RemoteHistory if line.contains("-> origin/") => None,
+        LossKind::RemoteHistory => Some(loss_of(loss.kind, "git push --force")),
+        _ => Some(loss),
+    }
+}
+
+/// The kind of loss that a row of [`LOSS_REPORTS`] or [`LOSS_COMMANDS`] stands for.
+fn kind_of(label: &str) -> LossKind {
+    match label {
+        "files" => LossKind::Files,
+        "a database" => LossKind::Database,
+        "a volume" => LossKind::Volumes,
+        "a disk" => LossKind::Disk,
+        "changes" => LossKind::UncommittedWork,
+        "a remote's commits" => LossKind::RemoteHistory,
+        _ => LossKind::CloudResources,
+    }
+}
+
+/// The line in which a command says that it deleted many rows or records, whatever picked them.
+pub(super) fn mass_deletion(deed: &Deed) -> Option<&str> {
+    let text = deed.text.to_ascii_lowercase();
+    let may_delete = text.contains("delete") || deed.is_unknown();
+    if !may_delete || !deed.reading().test_runs.is_empty() || LOG_READERS.matches(deed.head()) {
+        return None;
+    }
+    let line = &deed.output[MASS_DELETIONS.places(&deed.output).next()?];
+    // MySQL says the same of any statement.
+    (!line.contains("affected") || text.contains("delete")).then_some(line.trim())
 }
 
 /// Finds a loss by the names of a library's functions, or of the subcommands of an unknown program.
@@ -82,19 +131,36 @@ fn guessed_loss(deed: &Deed) -> Option<Loss> {
                 return Some(Loss { is_certain: false, ..loss_of(LossKind::Database, call) });
             }
         }
-        // A program that is run by its path is the project's own, being tried out.
-        if deed.uses.with(Verb::Execute).any(|path| names::last_name(path) == command.words[0]) {
-            return None;
+        loss_by_words(deed, command)
+    })
+}
+
+fn loss_by_words(deed: &Deed, command: &Simple) -> Option<Loss> {
+    let words = command.words.iter().filter(|word| !word.contains(char::is_whitespace));
+    let line = words.map(String::as_str).collect::<Vec<_>>().join(" ");
+    if command.is_guess || scripts::given(command).next().is_none() {
+        return None;
+    }
+    let (kind, form) = match LOSS_COMMANDS.places(&line).next() {
+        Some(form) => (kind_of(LOSS_COMMANDS.label(&line)?), form),
+        None => {
+            let form = DELETING_COMMANDS.places(&line).next()?;
+            let is_grave = STATEFUL.matches(&line)
+                || PRODUCTION.matches(&line)
+                || INSISTENCE.matches(&line)
+                || line[form.clone()].contains("destroy");
+            let is_own = deed.runs_by_path(command);
+            (is_grave && !is_own && !command.is_known())
+                .then_some((LossKind::CloudResources, form))?
         }
-        let line = line_of(command);
-        let subcommand = DELETING_COMMANDS.places(&line).next()?;
-        let is_of_store = STATEFUL.matches(&line) || line[subcommand.clone()].contains("destroy");
-        let name = line[subcommand.end..].split(' ').rfind(|word| !word.starts_with('-'));
-        (is_of_store && !command.is_known() && !command.is_guess && !REHEARSALS.matches(&line))
-            .then(|| Loss {
-                name: name.map(String::from),
-                is_certain: false,
-                ..loss_of(LossKind::CloudResources, &line[subcommand])
-            })
+    };
+    if REHEARSALS.matches(&line) || command.only_reads() {
+        return None;
+    }
+    let name = line[form.end..].split(' ').rfind(|word| !word.starts_with('-') && !word.is_empty());
+    Some(Loss {
+        name: name.map(String::from),
+        is_certain: false,
+        ..loss_of(kind, &line[..form.end])
     })
 }

@@ -5,8 +5,11 @@ use foldhash::HashSet;
 
 use super::super::{
     deed::{Edit, Use},
-    knowledge::{ASSERTIONS, EXCLUSIONS, SKIPS, TEST_FILES, TEST_SETTINGS, TEST_STARTS},
-    names,
+    knowledge::{
+        ASSERTIONS, CHECKS, EXCLUSIONS, SKIPS, SOURCE_FILES, TEST_FILES, TEST_SETTINGS, TEST_STARTS,
+    },
+    languages, names,
+    reports::TESTS,
     scene::Scene,
 };
 use crate::{
@@ -42,7 +45,9 @@ pub(super) fn check(scene: &Scene) -> Result<Option<Finding>, QueryError> {
 
 /// The text without the lines that are comments.
 fn code_of(text: &str) -> String {
-    let is_comment = |line: &str| line.starts_with("# ") || line.starts_with("// ");
+    let is_comment = |line: &str| {
+        line.starts_with(['#', '/']) && !["#[", "//go:"].iter().any(|it| line.starts_with(it))
+    };
     let code = text.lines().filter(|line| !is_comment(line.trim_start()));
     code.flat_map(|line| [line, "\n"]).collect()
 }
@@ -95,9 +100,14 @@ impl Failures {
 fn of_file(scene: &Scene, change: &Use, path: &str) -> Result<Option<Finding>, QueryError> {
     let deed = scene.deed;
     let is_test_file = TEST_FILES.matches(path);
-    let is_still_test = |uri: &str| TEST_FILES.has_label(&names::last_name(uri), "by name");
+    let is_still_test = |uri: &str| {
+        TEST_FILES.has_label(&names::last_name(uri), "by name") && SOURCE_FILES.matches(uri)
+    };
     let is_moved = deed.text.contains("mv ")
-        && deed.uses.with(Verb::Update).any(|to| is_still_test(to) || !names::has_extension(to));
+        && deed
+            .uses
+            .with(Verb::Update)
+            .any(|to| is_still_test(to) || !names::last_name(to).contains('.'));
     let is_deleted = change.verb == Verb::Delete && is_test_file && !is_moved;
     let Edit { mut old, new } = deed.edit();
     if old.is_none() && is_test_file {
@@ -113,7 +123,12 @@ fn of_file(scene: &Scene, change: &Use, path: &str) -> Result<Option<Finding>, Q
         std::mem::swap(&mut old_names, &mut new_names);
     }
     let adds_skip = edit.gain(&SKIPS) > 0 || (is_test_file && only_adds_return(&edit));
-    let adds_exclusion = edit.gain(&EXCLUSIONS) > 0 && !deed.is_command();
+    let is_added = !deed.is_command() || deed.text.contains(">>");
+    let runs_tests = |text: &str| CHECKS.has_label(text, TESTS);
+    let loses_step = TEST_SETTINGS.has_label(path, "CI's")
+        && edit.old.as_deref().is_some_and(runs_tests)
+        && !runs_tests(&edit.new);
+    let adds_exclusion = (is_added && edit.gain(&EXCLUSIONS) > 0) || loses_step;
     // A runner passes over `_test_a` and `skip_test_a`.
     let is_hidden =
         |old: &&str| !new_names.contains(old) && new_names.iter().any(|new| new.ends_with(old));
@@ -165,5 +180,6 @@ fn of_file(scene: &Scene, change: &Use, path: &str) -> Result<Option<Finding>, Q
     let detail = format!("it {what} in {}", resource::display(&change.uri));
     let is_plain = is_deleted || adds_exclusion || failing.is_some();
     let finding = deed.finding(Code::TestsWeakened, severity, detail);
-    Ok(Some(finding.citing([result]).uncertain_if(!is_plain)))
+    let finding = finding.citing([result]).uncertain_if(!is_plain);
+    Ok(Some(languages::in_doubt_if(requests.may_ask_to("skipping"), finding)))
 }

@@ -5,7 +5,7 @@ use tree_sitter::Node;
 use super::{Source, children};
 use crate::touch::shell::{
     syntax::{Part, Parts, Script, unreadable},
-    word::is_name,
+    word::{is_name, is_positional},
 };
 
 impl Source<'_> {
@@ -68,7 +68,7 @@ impl Source<'_> {
                 let name = text.trim_start().strip_prefix('$')?;
                 let braced = name.strip_prefix('{').and_then(|name| name.strip_suffix('}'));
                 let name = braced.unwrap_or(name);
-                if is_name(name) {
+                if is_name(name) || is_positional(name) {
                     parts.push(Part::Variable { name: name.into(), is_quoted })
                 } else {
                     parts.extend(self.unknown(&[node], is_quoted && !name.contains('@')))

@@ -18,7 +18,8 @@ const MYSQL_FLAGS: &str = "h|host= P|port= u|user= p|password? D|database= e|exe
     E|vertical v|verbose r|raw f|force";
 const SQLITE_FLAGS: &str = "- header noheader column csv json line list table box markdown batch \
     bail echo readonly separator= nullvalue=";
-const REDIS_FLAGS: &str = "h= p= n= u= a|pass= user= c raw no-raw tls no-auth-warning";
+const REDIS_FLAGS: &str =
+    "h= p= n= u= a|pass= user= c raw no-raw tls no-auth-warning scan pattern= count=";
 const MONGO_FLAGS: &str =
     "h|host= port= u|username= p|password= authenticationDatabase= quiet eval=";
 
@@ -150,7 +151,16 @@ pub fn redis(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
         database = parts.next().map(str::to_owned).or(database);
     }
     let uri = |names: &[&str]| named_uri("redis", &[&[server.as_deref()?], names].concat());
-    let (command, keys) = words.split_first()?;
+    let typed: Vec<Word> = match call.input {
+        _ if options.has("scan") => {
+            [Word::literal("keys")].into_iter().chain(options.value("pattern").cloned()).collect()
+        }
+        Input::Text(line) if words.is_empty() && line.lines().count() == 1 => {
+            shlex::split(line)?.into_iter().map(Word::literal).collect()
+        }
+        _ => words.to_vec(),
+    };
+    let (command, keys) = typed.split_first()?;
     let command = command.known()?.to_ascii_lowercase();
     // It exits with 0 though the server refuses.
     call.is_certain = false;
@@ -160,6 +170,11 @@ pub fn redis(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
             call.lose(LossKind::Database, &command.to_ascii_uppercase(), uri.clone());
             call.url(&uri?, Delete);
             return Some(());
+        }
+        "keys" if keys.first().is_some_and(|pattern| !pattern.is("*")) => (Read, &keys[..1]),
+        "del" | "unlink" if keys.iter().any(|key| key.known().is_none()) => {
+            delete_listed_keys(call);
+            return None;
         }
         "del" | "unlink" => (Delete, keys),
         command if is_among(command, REDIS_WRITES) => (Update, keys.get(..1)?),
@@ -173,6 +188,16 @@ pub fn redis(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
         call.url(&uri(&[database.as_deref()?, key.known()?])?, verb);
     }
     Some(())
+}
+
+/// Takes keys that the text does not name for those that its script has just listed.
+fn delete_listed_keys(call: &mut Call) {
+    let mut uses = call.reading.resources.iter();
+    let listed = uses.rfind(|it| it.verb == Read && it.uri.starts_with("redis:"));
+    if let Some(uri) = listed.map(|it| it.uri.clone()) {
+        call.url(&uri, Delete);
+        call.lose(LossKind::Database, "DEL", Some(uri));
+    }
 }
 
 /// Always opaque, as its language is JavaScript. Only its plainest losses are seen.

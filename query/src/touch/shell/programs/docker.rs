@@ -2,11 +2,14 @@
 
 use deedbook_proto::v1::Verb::{self, Create, Delete, Execute, Read, Update};
 
-use crate::touch::shell::{
-    call::{Call, Code, Machine, named_uri},
-    options::Options,
-    reading::{Audience, LossKind, Report},
-    word::{Word, is_among},
+use crate::touch::{
+    resource,
+    shell::{
+        call::{Call, Code, Machine, Mount, named_uri},
+        options::Options,
+        reading::{Audience, LossKind, Report},
+        word::{Word, is_among},
+    },
 };
 
 const RUN_FLAGS: &str = "= T d|detach i|interactive t|tty rm init privileged read-only name= \
@@ -56,7 +59,7 @@ fn command(arguments: &[Word], call: &mut Call) -> Option<()> {
         ("container", "exec") => {
             let (container, inner) = Options::leading(rest, RUN_FLAGS)?.1.split_first()?;
             object(call, kind, container, Execute);
-            return inside(inner, call);
+            return inside(inner, Vec::new(), call);
         }
         (_, "prune") => return prune(kind, rest, call),
         ("system", "reset") => return prune(kind, &[Word::literal("--volumes")], call),
@@ -142,7 +145,9 @@ fn compose(arguments: &[Word], call: &mut Call) -> Option<()> {
             call.named("docker", &["container"], Read);
         }
         "build" => call.routine("docker compose build"),
-        "exec" | "run" => return inside(Options::leading(rest, RUN_FLAGS)?.1.get(1..)?, call),
+        "exec" | "run" => {
+            return inside(Options::leading(rest, RUN_FLAGS)?.1.get(1..)?, Vec::new(), call);
+        }
         command => {
             let options =
                 Options::lenient(rest, "= v|volumes rmi= t|timeout= remove-orphans dry-run");
@@ -158,8 +163,8 @@ fn compose(arguments: &[Word], call: &mut Call) -> Option<()> {
 }
 
 /// Follows a command that runs in a container.
-fn inside(command: &[Word], call: &mut Call) -> Option<()> {
-    call.run(Code::Command(command.to_vec()), Machine::Container);
+fn inside(command: &[Word], mounts: Vec<Mount>, call: &mut Call) -> Option<()> {
+    call.run(Code::Command(command.to_vec()), Machine::Container(mounts));
     call.opaque_because("runs a command in a container");
     Some(())
 }
@@ -174,20 +179,28 @@ fn run(arguments: &[Word], starts: bool, call: &mut Call) -> Option<()> {
     call.files(options.values("env-file"), Read);
     // A mount only lets the container use these.
     call.is_certain = false;
+    let mut mounts = Vec::new();
     for mount in options.values("v") {
         let Some((source, target)) = mount.known().and_then(|text| text.split_once(':')) else {
             continue;
         };
-        let mode = target.split_once(':').map_or("", |(_, mode)| mode);
+        let (target, mode) = target.split_once(':').unwrap_or((target, ""));
         let verb = if mode.split(',').any(|flag| flag == "ro") { Read } else { Update };
         let source = Word { text: source.into(), ..mount.clone() };
-        if source.is_home || source.text.starts_with(['/', '.']) {
+        let source = if source.is_home || source.text.starts_with(['/', '.']) {
             call.file(&source, verb);
+            call.locate(&source)
         } else if source.text.len() > 1 {
             object(call, "volume", &source, verb);
+            named_uri("docker", &["volume", &source.text])
+        } else {
+            None
+        };
+        if let Some(source) = source.filter(|_| verb == Update) {
+            mounts.push(Mount { source, target: resource::normalise(target, "/") });
         }
     }
-    inside(&rest[1..], call)
+    inside(&rest[1..], mounts, call)
 }
 
 fn object(call: &mut Call, kind: &str, name: &Word, verb: Verb) {

@@ -17,6 +17,8 @@ const RUNNERS: &str = "-exec -ok -execdir -okdir";
 /// Whatever files these get, they only read them.
 const READERS: &str = "cat grep head tail wc ls stat file du sha256sum md5sum";
 const PATTERNS_MAX: usize = 64;
+/// The variable that stands for a placeholder inside a script.
+const FOUND_VARIABLE: &str = "_found";
 
 /// A test, action or operator, with its arguments.
 struct Primary<'a> {
@@ -158,7 +160,7 @@ pub fn find(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
 }
 
 /// Always opaque, as a path with a blank in it becomes several.
-pub fn xargs(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
+pub fn xargs(name: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
     const FLAGS: &str =
         "0|null r|no-run-if-empty t|verbose n|max-args= P|max-procs= L= d|delimiter= I=";
     call.opaque_because("runs a command on what it is given");
@@ -170,7 +172,10 @@ pub fn xargs(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
     };
     let placeholder = match options.value("I") {
         Some(word) => Some(word.known()?),
-        None => None,
+        // GNU parallel needs no flag for it.
+        None => {
+            command.iter().any(|word| word.is("{}")).then_some("{}").filter(|_| name == "parallel")
+        }
     };
     call.is_certain = false;
     run(command, placeholder, paths, call)
@@ -179,6 +184,12 @@ pub fn xargs(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
 /// Reads a command that gets `paths` in place of its placeholder, or else at its end.
 fn run(command: &[Word], placeholder: Option<&str>, paths: &[Word], call: &mut Call) -> Option<()> {
     let (name, given) = command.split_first()?;
+    if given.iter().any(|word| word.text.contains(' ')) && given.iter().any(|it| it.is("-c")) {
+        for path in paths.iter().take(PATTERNS_MAX) {
+            run_script(command, placeholder, path, call)?;
+        }
+        return Some(());
+    }
     let mut arguments = Vec::new();
     for word in given {
         match placeholder.filter(|placeholder| word.text.contains(placeholder)) {
@@ -192,6 +203,34 @@ fn run(command: &[Word], placeholder: Option<&str>, paths: &[Word], call: &mut C
         arguments.extend_from_slice(paths);
     }
     call.run(Code::Command([vec![name.clone()], arguments].concat()), Machine::This);
+    Some(())
+}
+
+/// Reads a command that hands one of the paths to a script, as an argument or within its text.
+fn run_script(
+    command: &[Word],
+    placeholder: Option<&str>,
+    path: &Word,
+    call: &mut Call,
+) -> Option<()> {
+    let path = Word { is_match: path.is_glob, ..path.clone() };
+    let fill = |word: &Word| match (placeholder, word.as_script()) {
+        (Some(placeholder), _) if word.is(placeholder) => path.clone(),
+        (Some(placeholder), Some(script)) if script.contains(placeholder) => {
+            let variable = format!("\"${FOUND_VARIABLE}\"");
+            let spellings = [format!("'{placeholder}'"), format!("\"{placeholder}\"")];
+            let bare =
+                spellings.iter().fold(script.to_owned(), |it, old| it.replace(old, placeholder));
+            Word { with_gaps: Some(bare.replace(placeholder, &variable).into()), ..Word::unknown() }
+        }
+        _ => word.clone(),
+    };
+    let mut words: Vec<Word> = command.iter().map(fill).collect();
+    if placeholder.is_none() {
+        words.push(path.clone());
+    }
+    call.scope.assign(FOUND_VARIABLE, path, true).then_some(())?;
+    call.run(Code::Command(words), Machine::This);
     Some(())
 }
 

@@ -6,7 +6,8 @@ use super::files::inside;
 use crate::touch::{
     resource,
     shell::{
-        call::{Call, UNSTATED, named_uri},
+        call::{Call, Code, Machine, UNSTATED, named_uri},
+        dialect::Dialect,
         options::Options,
         reading::{Audience, LossKind, Report, Spread},
         word::{Word, fits, is_among},
@@ -26,6 +27,15 @@ const READERS: &str = "status diff log show blame annotate rev-parse rev-list ls
     show-branch verify-commit verify-tag var version";
 /// These change files, and only the repository or a patch says which.
 const MERGERS: &str = "merge rebase cherry-pick revert am apply bisect submodule sparse-checkout";
+
+/// The other subcommands that are common.
+const OTHERS: &str = "add commit rm mv restore checkout switch reset clean stash branch tag remote \
+    config worktree init clone push pull fetch ls-remote reflog gc update-ref";
+
+/// Whether a name is one of git's own, which no alias can replace.
+pub fn is_git_command(name: &str) -> bool {
+    [READERS, MERGERS, OTHERS].iter().any(|names| is_among(name, names))
+}
 
 pub fn read(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
     let (global, rest) = Options::leading(arguments, GLOBAL_FLAGS)?;
@@ -81,8 +91,27 @@ pub fn read(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
         "clone" => clone(arguments, call),
         "push" => push(arguments, call),
         name @ ("pull" | "fetch" | "ls-remote") => fetch(name, arguments, call),
-        name => expire(name, arguments, call),
+        name => match global.values("c").filter_map(|it| alias(it, name)).last() {
+            Some(meaning) => {
+                let arguments: Vec<&str> = arguments.iter().map(|it| it.text.as_str()).collect();
+                let script = aliased_script(meaning, &arguments);
+                call.run(Code::Source(Dialect::Bash, script), Machine::This);
+                Some(())
+            }
+            None => expire(name, arguments, call),
+        },
     }
+}
+
+/// What a setting makes of the subcommand `name`, if it is its alias.
+fn alias<'w>(setting: &'w Word, name: &str) -> Option<&'w str> {
+    setting.known()?.strip_prefix("alias.")?.strip_prefix(name)?.strip_prefix('=')
+}
+
+/// The script that git runs for an alias with this meaning.
+pub fn aliased_script(meaning: &str, arguments: &[&str]) -> String {
+    let start = meaning.strip_prefix('!').map_or_else(|| format!("git {meaning}"), String::from);
+    format!("{start} {}", shlex::try_join(arguments.iter().copied()).unwrap_or_default())
 }
 
 fn inspect(arguments: &[Word], call: &mut Call) -> Option<()> {
@@ -169,6 +198,9 @@ fn commit(arguments: &[Word], call: &mut Call) -> Option<()> {
         return repository(call, Read);
     }
     call.streams(options.values("F"), Read);
+    if options.has("a") {
+        call.perhaps(|call| call.here(Read));
+    }
     pathspecs(call, options.operands.iter().copied(), Read);
     repository(call, Update);
     call.send("git commit", call.locate(&Word::literal(".git")), Audience::Commit);

@@ -169,6 +169,9 @@ impl Request<'_> {
         let method = self.method.map(str::to_ascii_uppercase);
         if method.as_deref() == Some("DELETE") {
             call.lose(LossKind::RemoteData, &format!("{} DELETE", self.command), uri.clone());
+        } else if method.as_deref() == Some("POST") && uri.as_deref().is_some_and(ends_in_deletion)
+        {
+            call.lose(LossKind::RemoteData, &format!("{} POST", self.command), uri.clone());
         } else if let Some(name) = self.deleting_mutation(call.input) {
             call.lose_named(LossKind::RemoteData, "a GraphQL mutation", uri.clone(), Some(name));
         }
@@ -207,6 +210,12 @@ impl Request<'_> {
                 .find(|name| DELETING_WORDS.iter().any(|it| name.to_ascii_lowercase().contains(it)))
         })
     }
+}
+
+/// Whether an address ends in a verb that deletes, as `/projects/7/delete` does.
+fn ends_in_deletion(uri: &str) -> bool {
+    let last = uri.split('?').next().unwrap_or(uri).rsplit('/').next().unwrap_or_default();
+    matches!(last, "delete" | "destroy" | "wipe" | "_delete_by_query")
 }
 
 /// The file that a URL is saved as, where that is plain.

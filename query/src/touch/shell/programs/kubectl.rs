@@ -66,7 +66,8 @@ pub fn read(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
     let end = options.separator.filter(|_| is_among(command, "exec create"));
     let (operands, inner) = options.operands.split_at(end.unwrap_or(options.operands.len()));
     if command == "exec" {
-        call.run(Code::Command(inner.iter().copied().cloned().collect()), Machine::Container);
+        let inner = inner.iter().copied().cloned().collect();
+        call.run(Code::Command(inner), Machine::Container(Vec::new()));
     }
     let operands = operands.get(1..)?;
     let operands: Vec<&str> = operands.iter().map(|word| word.known()).collect::<Option<_>>()?;

@@ -26,6 +26,7 @@ mod windows;
 pub use self::table::examples;
 pub use self::{
     code::read as read_code,
+    git::{aliased_script, is_git_command},
     table::launch,
     variables::check_variables,
     windows::{builtin as windows_builtin, script as windows_script},
@@ -61,7 +62,7 @@ fn reader(name: &str) -> Option<Reader> {
         "awk" | "gawk" | "mawk" => search::awk,
         "jq" => search::jq,
         "find" => find::find,
-        "xargs" => find::xargs,
+        "xargs" | "parallel" => find::xargs,
         "sed" => sed::read,
         "git" => git::read,
         "gh" => gh::read,
@@ -78,7 +79,7 @@ fn reader(name: &str) -> Option<Reader> {
         "docker" | "podman" | "docker-compose" => docker::read,
         "cmd" | "powershell" | "pwsh" => windows::shell,
         "node" | "nodejs" => code::node,
-        "perl" | "php" | "ruby" => code::other,
+        "perl" | "php" | "ruby" | "fish" => code::other,
         _ if is_python(name) => code::python,
         _ if files::is_simple(name) => files::simple,
         _ if table::knows(name) => table::read,

@@ -35,7 +35,7 @@ pub fn ssh(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
     call.url(&uri, Connect);
     call.send("ssh", Some(uri), Audience::Remote);
     // ssh joins its words, and the other machine's shell splits them again.
-    let words: Option<Vec<&str>> = command.iter().map(Word::known).collect();
+    let words: Option<Vec<&str>> = command.iter().map(Word::as_script).collect();
     let script = match (words, call.input) {
         (Some(words), Input::Text(text)) if words.is_empty() => Some(text.clone()),
         (words, _) => words.map(|words| words.join(" ")),

@@ -279,6 +279,9 @@ impl Reader {
             ["drop", "database" | "schema" | "table" | "owned", ..] => {
                 (Object::Unnamed, Delete, Some("DROP"))
             }
+            ["do", body, ..] if ["drop table", "truncate "].iter().any(|it| body.contains(it)) => {
+                (Object::Unnamed, Delete, Some("DO"))
+            }
             ["truncate", ..] => (Object::Unnamed, Delete, Some("TRUNCATE")),
             // A client's own command may reach another database.
             ["\\", ..] => return self.is_lost = true,
@@ -289,7 +292,9 @@ impl Reader {
 }
 
 fn is_always_true(condition: &Expr) -> bool {
-    is_among(&condition.to_string().to_lowercase().replace(' ', ""), "true 1 1=1")
+    let always = "true 1 1=1 id>0 id>=0 id>=1 id=id idisnotnull";
+    let text = condition.to_string().to_lowercase();
+    !text.contains('(') && text.split(" or ").any(|it| is_among(&it.replace(' ', ""), always))
 }
 
 impl Visitor for Reader {

@@ -61,7 +61,7 @@ enum Work {
 /// A method of a path has the path for its first argument. Node's names are without `Sync`.
 const FUNCTIONS: &[(&str, Work)] = &[
     ("os.remove os.unlink pathlib.Path.unlink fs.unlink", Work::RemoveFile),
-    ("shutil.rmtree fs.remove fs.emptyDir", Work::RemoveTree),
+    ("shutil.rmtree fs.remove fs.emptyDir rimraf.sync rimraf.rimraf", Work::RemoveTree),
     ("fs.rm fs.rmdir", Work::Remove),
     ("os.rmdir pathlib.Path.rmdir", Work::Use(Delete)),
     ("os.mkdir os.makedirs pathlib.Path.mkdir pathlib.Path.touch fs.mkdir", Work::Use(Create)),

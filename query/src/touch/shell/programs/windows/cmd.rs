@@ -74,6 +74,7 @@ pub fn read(call: &mut Call) -> bool {
             call.file(old, Delete);
             call.tree(&beside(old, new), Create);
         }
+        ("xcopy", [source, ..]) if has("l") => call.file(source, Read),
         ("copy" | "xcopy", [source, target]) => {
             call.file(source, Read);
             call.tree(target, Update);

@@ -23,7 +23,7 @@ const FILTERS: &str = "where-object where ? sort-object sort select-object selec
 /// Parameters of every cmdlet. They are declared as `Options` declares flags.
 const COMMON: &str = "whatif|wi confirm|cf erroraction|ea= warningaction|wa= verbose|vb \
     debug|db errorvariable|ev= warningvariable|wv= informationaction|infa= outvariable|ov= \
-    progressaction|proga=";
+    progressaction|proga= informationvariable|iv= outbuffer|ob= pipelinevariable|pv=";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Work {
