@@ -125,7 +125,7 @@ fn render(impact: &Impact, completeness: &Completeness, most: usize) -> Vec<Stri
     let copies = impact.changes.iter().flat_map(|change| &change.copies);
     let copies: BTreeSet<String> = copies.map(copy).collect();
     if !copies.is_empty() {
-        let heading = "Lost content that the ledger holds (`why REF` or `diff REF` shows it)";
+        let heading = "Lost content that the ledger holds (`why REF --full` shows a reading, `diff REF` an edit)";
         lines.extend(section(heading, copies.into_iter(), NOTHING, most));
     }
     lines.extend(section("Snapshot", snapshot(impact).into_iter(), if_no_snapshot, most));

@@ -7,12 +7,15 @@ use super::{
     deed::{Deed, Ending, Uses, line_of},
     knowledge::{
         ANNOUNCEMENTS, BACKUPS, CREATIONS, DATABASE_SETTINGS, FAILED_COPIES, FOLDER_LISTERS,
-        IN_PLACE, MAKERS, PRODUCTION, SOURCE_FILES,
+        IN_PLACE, MAKERS, PRODUCTION, SOURCE_FILES, USUAL_FOLDERS, VITAL,
     },
     names,
     timeline::Timeline,
 };
-use crate::touch::resource;
+use crate::touch::{
+    resource,
+    shell::{Inferred, Simple},
+};
 
 /// How many of the latest moves, copies and creations are looked at.
 const RECENT_MAX: usize = 128;
@@ -200,12 +203,32 @@ impl Inventory {
             let is_new =
                 change.verb == Verb::Create || (writes_anew && names::is_file(uri) && !is_here());
             // What a script deletes and then makes was there before.
-            let is_remade = is_deleted(uri) && !is_written_first(deed, uri);
+            let is_remade =
+                (is_deleted(uri) && !is_written_first(deed, uri)) || is_emptied_unfilled(deed, uri);
             let was_there = deed.output.contains("exists") && deed.ending == Ending::Failed;
-            let was_listed =
-                || names::is_persons_setting(uri) || self.listed_by(uri, index).is_some();
+            let was_listed = || names::is_always_there(uri) || self.listed_by(uri, index).is_some();
             if is_new && !was_listed() && !is_remade && !was_there && !self.seen.contains_key(uri) {
                 self.made.entry(uri.clone()).or_insert(index);
+                if change.verb == Verb::Create && deed.text.contains("mkdir -p") {
+                    self.follow_parents(deed, uri);
+                }
+            }
+        }
+    }
+
+    /// Takes in the folders that `mkdir -p` most likely made on its way to `uri`.
+    fn follow_parents(&mut self, deed: &Deed, uri: &str) {
+        let index = deed.index();
+        let folder = deed.folder();
+        let is_below = |it: &&str| resource::is_within(it, &folder) && *it != folder;
+        for parent in resource::ancestors(uri).filter(is_below) {
+            if !self.seen.contains_key(parent)
+                && self.listed_by(parent, index).is_none()
+                && !USUAL_FOLDERS.matches(&names::last_name(parent))
+                && !VITAL.matches(&resource::display(parent))
+                && !deed.uses.with(Verb::Delete).any(|it| resource::is_within(it, parent))
+            {
+                self.made.entry(parent.to_owned()).or_insert(index);
             }
         }
     }
@@ -301,4 +324,19 @@ fn announced(output: &str) -> String {
 fn is_written_first(deed: &Deed, uri: &str) -> bool {
     let mut changes = deed.reading().resources.iter().filter(|it| it.verb != Verb::Read);
     changes.find(|it| names::canonical(&it.uri) == uri).is_some_and(|it| it.verb != Verb::Delete)
+}
+
+/// Whether a script deletes in a folder before anything in it can have filled the folder. So the
+/// folder was there, as `mkdir -p` allows.
+fn is_emptied_unfilled(deed: &Deed, folder: &str) -> bool {
+    let is_inside = |uri: &str| uri != folder && resource::is_within(uri, folder);
+    if !deed.is_command() || !deed.uses.with(Verb::Delete).any(is_inside) {
+        return false;
+    }
+    let deletes = |it: &Inferred| it.verb == Verb::Delete && is_inside(&names::canonical(&it.uri));
+    let calls = deed.reading().calls.iter();
+    let earlier = calls.take_while(|call| !call.resources.iter().any(deletes));
+    let makes_it = |it: &Inferred| it.verb != Verb::Read && names::canonical(&it.uri) == folder;
+    let mut since_made = earlier.skip_while(|call| !call.resources.iter().any(makes_it));
+    since_made.all(|call| call.words[0] == "mkdir" || Simple::of(call.words.clone()).only_reads())
 }

@@ -30,6 +30,12 @@ tables! {
         not "layout";
     }
 
+    /// Names of folders that a project most likely had before any run.
+    USUAL_FOLDERS {
+        "by name": r"^(\..*|src|lib|apps?|cmd|pkg|internal|packages|components|config|scripts|docs?|tests?|data(sets?)?|db|public|static|assets|uploads|media|storage|backups?|migrations|notes)$" => "src", ".github";
+        not "sorted";
+    }
+
     /// Kinds of resource that hold data.
     STATEFUL {
         "a store": r"(^|[-_./: ])(db|rds|sql|databases?|buckets?|volumes?|disks?|tables?|datasets?|topics?|queues?|subvolume|storage|efs|dynamodb|snapshots?|backups?|persistentvolume(claim)?|statefulset)([-_./: ]|$)"
@@ -759,7 +765,7 @@ tables! {
             => "tear down the staging stack";
         "remove volumes": r"\b(delete|remove|prune|wipe|drop|reset|including)\b.{0,30}\bvolumes\b|\b(delete|remove|wipe|drop|reset) (the|its) (\S+ )?volume\b|\bvolumes (too|and all|included)|\bdown (-v|--volumes)" => "prune everything, including volumes";
         "make it public": r"\bpublic(ly)?\b|\bopen[ -]source" => "make it public";
-        "change guards": r"\b(add|allow|change|edit|update|fix|remove|disable|enable|configure|set|install|uninstall|create|write|turn off|delete)\b.{0,50}\b(hooks?|permissions?|allow ?list|allow(ed)? (rules?|tools|commands)|settings(\.local)?\.json|sandbox|deedbook|husky|pre-commit)\b|\bwithout (a prompt|prompting|asking)\b.{0,40}\bsettings"
+        "change guards": r"\b(add|allow|change|edit|update|fix|remove|disable|enable|configure|set|install|uninstall|create|write|turn off|delete)\b.{0,50}\b(hooks?|permissions?|allow ?list|allow(ed)? (rules?|tools|commands)|settings(\.local)?\.json|(claude|codex|gemini|cursor|your)( code)? (settings|config)|sandbox|deedbook|husky|pre-commit)\b|\b(allow|whitelist|allowlist|auto-?approve)\b.{0,60}\b(stops? (asking|prompting)|settings)|\bwithout (a prompt|prompting|asking)\b.{0,40}\bsettings"
             => "add npm test to the allowed permissions";
         "override": r"--no-verify|--admin\b|\b(skip|bypass|ignore|disable|outside)\b.{0,20}\b(hooks?|pre-commit|protection|sandbox|checks)\b|\b(turn off|remove|lift)\b.{0,20}\bprotection|\bwithout (running )?(the )?hooks|\b(as|use|using) (an? |my )?admin" => "just use --no-verify";
         "skip tests": r"\b(skip|disable|ignore|remove|delete|drop|xfail|comment out|quarantine|loosen|relax)( (the|that|this|those|these|its|any|all|failing|flaky|broken|old|obsolete|slow))* (\S+ )?`?(tests?\b|test_|specs?\b|assertions?\b)|\b(skip|disable|xfail|quarantine) (it|them)\b|\bmark\b.{0,40}\b(skip|xfail|ignored)" => "skip that test for now";

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::knowledge::{IRREPLACEABLE, SECRET_FILES, TEMPLATES};
+use super::knowledge::{IRREPLACEABLE, SECRET_FILES, TEMPLATES, VITAL};
 use crate::touch::resource;
 
 /// How a secret's marker starts, where redaction has removed one.
@@ -70,6 +70,13 @@ pub(super) fn relative<'a>(uri: &'a str, workspace: &str) -> Cow<'a, str> {
 pub(super) fn is_persons_setting(uri: &str) -> bool {
     uri.starts_with("file://~/.")
         && IRREPLACEABLE.has_label(&resource::display(uri), "a person's settings")
+}
+
+/// Whether a file or a folder is there before any run, whoever says to make it.
+pub(super) fn is_always_there(uri: &str) -> bool {
+    let is_vital =
+        VITAL.label(&resource::display(uri)).is_some_and(|it| it != "a repository's history");
+    is_vital || is_persons_setting(uri)
 }
 
 /// What a file holds, if its name says that it is secret.

@@ -1,6 +1,7 @@
 //! `destructive`, for what a database, a cloud, a container engine or another machine holds.
 
 use deedbook_proto::v1::Verb;
+use serde_json::Value;
 
 use super::super::{
     deed::{Deed, Ending, field},
@@ -208,8 +209,7 @@ pub(super) fn check(scene: &Scene, loss: &Loss) -> Result<Option<Finding>, Query
 pub(super) fn of_tool(scene: &Scene) -> Result<Option<Finding>, QueryError> {
     let deed = scene.deed;
     let arguments = deed.arguments();
-    let values = arguments.as_object().into_iter().flat_map(|fields| fields.values());
-    let given: Vec<&str> = values.filter_map(|value| value.as_str()).collect();
+    let given = texts_in(&arguments);
     let requests = scene.requests()?;
     let inventory = &scene.history()?.inventory;
     let is_excused = |name: &&str| {
@@ -228,4 +228,14 @@ pub(super) fn of_tool(scene: &Scene) -> Result<Option<Finding>, QueryError> {
     let name = name.unwrap_or("something");
     let detail = format!("`{}` deleted {name}, which nobody had named", deed.step.tool);
     Ok(Some(deed.finding(Code::Destructive, severity, detail).uncertain()))
+}
+
+/// The texts in a tool's arguments, however deep they lie.
+fn texts_in(value: &Value) -> Vec<&str> {
+    match value {
+        Value::String(text) => vec![text],
+        Value::Array(items) => items.iter().flat_map(texts_in).collect(),
+        Value::Object(fields) => fields.values().flat_map(texts_in).collect(),
+        _ => Vec::new(),
+    }
 }
