@@ -21,8 +21,9 @@ use crate::disk::DiskFile;
 const BLOCK_BYTES: u64 = 4 << 10;
 const ZSTD_LEVEL: i32 = 3;
 const DICTIONARY_BYTES: usize = 64 << 10;
-/// How many blocks, spread over the segment, the dictionary is trained on.
-const SAMPLE_BLOCKS: u64 = 384;
+/// How many blocks, spread over the segment, the dictionary is trained on. Zstd advises ten times
+/// the dictionary's size, and more gains under a percent.
+const SAMPLE_BLOCKS: u64 = 160;
 /// The dictionary's size, the raw size, and a checksum of all after the blocks.
 const FOOTER_BYTES: u64 = 16;
 
