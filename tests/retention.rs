@@ -16,6 +16,7 @@ use crate::{
     support::{
         cast::{Cast, DAY, column},
         home::Home,
+        world::line,
     },
 };
 
@@ -123,6 +124,20 @@ fn an_action_that_a_wrong_ledger_clock_dated_is_a_finding_and_stays_in_its_perio
         let rule = PeriodRule::EitherTime;
         let chosen = Population::select(reader, cast.size(), &period, rule, Others::Shown);
         assert_eq!(chosen.unwrap().count(), 3, "{days}");
+    }
+}
+
+#[test]
+fn the_findings_of_a_period_say_that_they_leave_out_a_backdated_command() {
+    let home = Home::with_keys(&["executor"]);
+    let backdated = json!({"kind": "command", "argv": ["ship"], "time": "2020-01-01T00:00:00Z"});
+    home.record("executor", [line("a", backdated)]).exits(0);
+    home.ok("export --format bundle --since 1h --out q.bundle");
+    for source in ["", "--bundle q.bundle"] {
+        home.run(&format!("findings --since 1h {source}")).says("leaves out 1 command");
+    }
+    for filter in ["", "--since 2019-01-01", "--until 2019-01-01", "--since 1h --class other"] {
+        assert!(!home.ok(&format!("findings {filter}")).err.contains("leaves out"), "{filter}");
     }
 }
 

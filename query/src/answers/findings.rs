@@ -1,21 +1,54 @@
 //! `findings`: all that is wrong among the chosen actions and their streams.
 
+use std::ops::{ControlFlow, Range};
+
+use deedbook_proto::v1::Kind;
+
 use crate::{
     engine::{
         chronology::Moment,
         completeness::Cause,
+        filter::Filter,
         page::{Answer, Page, Question},
         parameters::{Parameter, Parameters},
         query::Query,
         unrecorded::Cuts,
+        view::View,
     },
     error::QueryError,
     findings::{Breaks, Checker, Finding},
+    model::{index::Tags, scan::Scan},
     text::counted,
 };
 
 fn moment_of(finding: &Finding) -> Moment {
     Moment { time: finding.time.as_microsecond(), index: finding.index }
+}
+
+/// Counts the commands that the ledger stored in a filter's period, and that are dated outside it.
+/// A wrong clock must not hide their findings in silence.
+fn dated_elsewhere(view: &View, filter: &Filter) -> Result<u64, QueryError> {
+    let mut stored: Option<Range<u64>> = None;
+    let mut was_in_period = false;
+    view.ledger_times(|index, time| {
+        let is_in_period = filter.passes_time(time);
+        if is_in_period {
+            stored.get_or_insert(index..index).end = u64::MAX;
+        } else if was_in_period && let Some(stored) = &mut stored {
+            stored.end = index;
+        }
+        was_in_period = is_in_period;
+    })?;
+    let Some(indexes) = stored else { return Ok(0) };
+    let others = filter.at_any_time();
+    let mut count = 0;
+    view.scan(Scan { indexes, tags: Tags::of(&[Kind::Command]), ..Scan::terms(&[]) }, |record| {
+        let is_elsewhere =
+            filter.passes_time(record.ledger_time) && !filter.passes_time(record.time());
+        count += u64::from(is_elsewhere && others.passes_record(&record));
+        Ok(ControlFlow::Continue(()))
+    })?;
+    Ok(count)
 }
 
 impl Question for Finding {
@@ -70,6 +103,17 @@ impl Question for Finding {
                 counted(elsewhere, "break")
             );
             page.completeness.add(Cause::AbsentRecords, message);
+        }
+        if filter.asks_of_time()
+            && query.cursor.is_none()
+            && let count @ 1.. = dated_elsewhere(view, &filter)?
+        {
+            let message = format!(
+                "this leaves out {} that the ledger stored in the period, as the producer's clock \
+                 gave another time; ask with no period to check those too",
+                counted(count, "command")
+            );
+            page.completeness.add(Cause::Unchecked, message);
         }
         if trial.is_none() && view.governance().controls().policy(view.size()).is_none() {
             page.completeness.hint("no policy is set, so only the checks that need none were made");
