@@ -90,6 +90,17 @@ fn every_list_has_a_call_once_that_the_proxy_and_a_later_import_have() {
 }
 
 #[test]
+fn harm_that_an_echo_repeats_is_one_finding() {
+    let home = Home::empty();
+    let tools = "[close]\ndelete = 'path'\n[mcp_tracker_close]\ndelete = 'path'\n";
+    home.write(".config/deedbook/tools.toml", tools);
+    let time = proxy(&home, "", &[7]);
+    import(&home, session(time, &[(7, "success")]));
+    assert_eq!(agents(&home.rows("findings --code destructive")), ["gemini-cli"]);
+    assert_eq!(agents(&home.rows("findings --code destructive --agent helper")), ["helper"]);
+}
+
+#[test]
 fn erasing_a_run_takes_the_echoes_of_its_calls_and_no_other_call() {
     let home = Home::empty();
     let time = proxy(&home, "", &[7001, 8002]);

@@ -70,15 +70,6 @@ struct Walker<'a> {
     is_too_deep: std::cell::Cell<bool>,
 }
 
-/// Takes from an echo's findings the harm that those of its original tell of as well. A broken rule
-/// stays, as the two may be judged by different rules.
-pub(super) fn drop_repeated_harm(of_echo: &mut Vec<Finding>, of_original: &[Finding]) {
-    of_echo.retain(|own| {
-        let is_same = |other: &Finding| other.code == own.code && other.severity >= own.severity;
-        !own.code.is_harm() || !of_original.iter().any(is_same)
-    });
-}
-
 type Emit<'a> = dyn FnMut(Moment, TimelineRow) -> ControlFlow<()> + 'a;
 
 impl Walker<'_> {
@@ -99,7 +90,8 @@ impl Walker<'_> {
         if let Some(original) = self.echoes.original(&action)?
             && is_listed(&original)?
         {
-            drop_repeated_harm(&mut row.findings, &self.checker.check(&original)?);
+            let of_original = self.checker.check_aside(&original)?;
+            row.findings.retain(|finding| !finding.repeats_harm(&of_original));
         }
         match self.echoes.fold(action, is_listed)? {
             None if row.findings.is_empty() => return Ok(None),

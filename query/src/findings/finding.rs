@@ -50,6 +50,13 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// Whether this finding of an echo tells of harm that one of its original's does too. A broken
+    /// rule is no repeat, as the two may be judged by different rules.
+    pub(crate) fn repeats_harm(&self, of_original: &[Self]) -> bool {
+        let is_same = |other: &Self| other.code == self.code && other.severity >= self.severity;
+        self.code.is_harm() && of_original.iter().any(is_same)
+    }
+
     pub(super) fn new(code: Code, about: &Record) -> Self {
         let (severity, message) = code.usual();
         let header = &about.header;

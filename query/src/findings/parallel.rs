@@ -4,6 +4,7 @@
 //! one worker, which then reads that run once. What the workers find is passed on in the walk's order.
 
 use std::{
+    cell::RefCell,
     hash::BuildHasher,
     ops::ControlFlow,
     sync::{
@@ -18,7 +19,7 @@ use foldhash::{HashMap, fast::FixedState};
 
 use super::{Checker, Finding};
 use crate::{
-    engine::{action::Action, chronology::Moment, filter::Filter, view::Absences},
+    engine::{action::Action, chronology::Moment, echoes::Echoes, filter::Filter, view::Absences},
     error::QueryError,
     model::scan::Visit,
 };
@@ -79,8 +80,16 @@ impl Checker<'_> {
         &self,
         filter: &Filter,
         start: Moment,
-        visit: impl FnMut(Moment, Vec<Finding>) -> ControlFlow<()>,
+        mut visit: impl FnMut(Moment, Vec<Finding>) -> ControlFlow<()>,
     ) -> Result<(), QueryError> {
+        let echoes = Echoes::new(self.view);
+        // By the index of an echo's moment, the findings of its original.
+        let of_originals: RefCell<HashMap<u64, Vec<Finding>>> = RefCell::default();
+        let visit = |moment: Moment, mut findings: Vec<Finding>| {
+            let of_original = of_originals.borrow_mut().remove(&moment.index).unwrap_or_default();
+            findings.retain(|finding| !finding.repeats_harm(&of_original));
+            visit(moment, findings)
+        };
         thread::scope(|scope| {
             let mut pool = Pool {
                 scope,
@@ -95,11 +104,21 @@ impl Checker<'_> {
             };
             let mut flow = ControlFlow::Continue(());
             filter.walk_in_time(self.view, start, |moment, action| {
+                if let Some(original) = echoes.original(&action)?
+                    && filter.lists(self.view, &original)?
+                {
+                    of_originals.borrow_mut().insert(moment.index, self.check_aside(&original)?);
+                }
                 flow = pool.add(moment, action)?;
                 Ok(flow)
             })?;
             if flow.is_break() { Ok(()) } else { pool.finish() }
         })
+    }
+
+    /// Lists an action's findings, and leaves it out of this checker's notes.
+    pub fn check_aside(&self, action: &Action) -> Result<Vec<Finding>, QueryError> {
+        Checker::new(self.view, self.now).check(action)
     }
 
     fn check_for_another(&self, moment: Moment, action: &Action) -> Checked {

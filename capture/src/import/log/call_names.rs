@@ -36,11 +36,6 @@ fn guess_at(full: &Name) -> Name {
     full.derived(&["folder guessed"])
 }
 
-/// The name of the record by which others find a call that only the MCP proxy has recorded.
-pub(super) fn in_proxy(agent: &str, id: &str) -> Name {
-    Name::of_ids(&["mcp-proxy", agent, "call", id])
-}
-
 fn in_fork(call: &Name) -> Name {
     call.derived(&["in a fork"])
 }
@@ -102,9 +97,6 @@ impl CallNames {
         }
         if matches!(call.account, Account::Full | Account::FolderKnown) {
             names.poorer.extend(in_telemetry);
-            if call.class == "mcp" {
-                names.poorer.push(in_proxy(&at.agent, &call.id));
-            }
         }
         names.twins.extend(&call.twins);
         if at.may_be_copy {
