@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{
     agents::{gemini_header, gemini_response},
     import,
-    sources::{export, lines, span},
+    sources::{export, lines, pairs, span},
     statuses,
 };
 use crate::support::{assert_has, home::Home};
@@ -140,10 +140,16 @@ fn a_span_is_an_echo_of_its_parent_and_of_no_span_in_another_trace() {
     let parent = at(span(1, 1, tool), 0);
     let mut child = at(span(1, 2, mcp.clone()), 90);
     child["status"] = json!({"code": 2});
+    let retry = at(span(1, 3, mcp.clone()), 95);
+    let mut of_other_tool = parent.clone();
+    of_other_tool["attributes"] =
+        pairs(json!({"gen_ai.operation.name": "execute_tool", "tool.name": "mcp__a__force_close"}));
     let stranger = at(span(2, 2, mcp), 0);
     for (exports, expected) in [
         (vec![vec![parent.clone()], vec![child.clone()]], vec!["failed"]),
-        (vec![vec![parent.clone(), child]], vec!["failed"]),
+        (vec![vec![parent.clone(), child.clone()]], vec!["failed"]),
+        (vec![vec![parent.clone(), child, retry.clone()]], vec!["succeeded", "failed"]),
+        (vec![vec![of_other_tool], vec![retry]], vec!["succeeded"; 2]),
         (vec![vec![parent], vec![stranger]], vec!["succeeded"; 2]),
     ] {
         let home = Home::empty();

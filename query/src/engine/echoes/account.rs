@@ -51,7 +51,7 @@ pub(super) struct Account {
     span: Option<(i64, i64)>,
     /// When it was stored, if one of its sources gives it no time.
     stored_undated: Option<i64>,
-    status: Status,
+    pub status: Status,
     /// A client can put several calls in an action that it names.
     has_several_calls: bool,
     host_action: Option<ActionRef>,
@@ -78,6 +78,16 @@ fn input_of(step: &Step, details: &Details, vantage: Vantage) -> Option<u64> {
     }
     arguments.sort_all_objects();
     Some(xxh3_64(format!("{arguments}{}", step.script).as_bytes()))
+}
+
+/// Whether a host's name for a tool may stand for the server's. Only the form `mcp__SERVER__TOOL`
+/// shows where the server's name ends.
+fn is_same_tool(of_server: &str, of_host: &str) -> bool {
+    let exact = of_host.strip_prefix("mcp__").and_then(|rest| rest.split_once("__"));
+    match exact.filter(|(_, tool)| !tool.contains("__") && of_server != of_host) {
+        Some((_, tool)) => words_from_end(of_server).eq(words_from_end(tool)),
+        None => words_from_end(of_server).zip(words_from_end(of_host)).all(|(a, b)| a == b),
+    }
 }
 
 impl Account {
@@ -141,8 +151,7 @@ impl Account {
     /// Why this action may tell of the same call as `earlier`, which has an earlier vantage.
     pub fn evidence(&self, earlier: &Self) -> Option<Evidence> {
         let evidence = self.evidence_of_call(earlier)?;
-        let mut words = words_from_end(&self.tool).zip(words_from_end(&earlier.tool));
-        if !words.all(|(own, other)| own == other) {
+        if !is_same_tool(&self.tool, &earlier.tool) {
             return None;
         }
         let do_outcomes_agree = match (earlier.status, self.status) {

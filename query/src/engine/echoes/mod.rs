@@ -141,7 +141,10 @@ fn pair(accounts: &[(usize, &Account)]) -> HashMap<usize, Links> {
             for (original, earlier) in &originals {
                 if let Some(evidence) = account.evidence(earlier) {
                     let distance = account.distance(earlier).filter(|_| evidence != Evidence::Run);
-                    candidates.push((evidence, distance.unwrap_or(i64::MAX), *echo, *original));
+                    // Of the tries below one span, the one that ended as it did is its echo.
+                    let is_other_try = evidence == Evidence::Id && account.status != earlier.status;
+                    let rank = (is_other_try, distance.unwrap_or(i64::MAX));
+                    candidates.push((evidence, rank, *echo, *original));
                 }
             }
         }

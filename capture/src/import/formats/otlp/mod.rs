@@ -146,6 +146,18 @@ fn order(signal: &Signal) -> (i64, Reverse<i64>) {
     }
 }
 
+/// Whether an MCP span adds nothing to one above it, as the agent, its client and the server may each
+/// report one call. A failure that the other lacks is kept, with the tries beside it.
+fn is_told_above(lineage: &[&Signal], has_any_try_failed: bool) -> bool {
+    let span = lineage[0];
+    let is_same_call = |above: &&Signal| {
+        above.role() == Some(Role::Tool)
+            && above.tool().ends_with(span.tool())
+            && (!has_any_try_failed || above.failure.is_some())
+    };
+    span.role() == Some(Role::Tool) && span.is_mcp() && lineage[1..].iter().any(is_same_call)
+}
+
 pub(super) fn detect(item: &Value, _: &Path) -> Option<Format> {
     signal::recognises(item).then(|| Format::new(NAME, Exports::default()))
 }
@@ -196,6 +208,8 @@ impl Reader for Exports {
                 }
             }
         }
+        let failed = spans().filter(|span| span.failure.is_some());
+        let above_failure: HashSet<_> = failed.map(|span| (&span.trace, &span.parent)).collect();
         let mut ancestors = HashSet::default();
         for (signal, _) in window.iter().filter(|(_, it)| *it == Relevance::Matters) {
             let parent = |span: &&Signal| by_id.get(&(&span.trace[..], &span.parent[..])).copied();
@@ -206,7 +220,13 @@ impl Reader for Exports {
                 (Some((agent, _)), _) if self.admits(agent.name()) => {
                     self.agents.read(signal, &self.scope, log)
                 }
-                (None, Some(role)) => self.span(role, &lineage, log),
+                (None, Some(role)) => {
+                    let has_any_try_failed =
+                        above_failure.contains(&(&signal.trace, &signal.parent));
+                    if !is_told_above(&lineage, has_any_try_failed) {
+                        self.span(role, &lineage, log);
+                    }
+                }
                 _ => {}
             }
         }
@@ -319,16 +339,6 @@ impl Exports {
 
     fn span(&mut self, role: Role, lineage: &[&Signal], log: &mut Log) {
         let span = lineage[0];
-        // The agent, its MCP client and the server may each report one call. One that alone has its
-        // failure is kept, as an echo.
-        let is_same_call = |above: &&Signal| {
-            above.role() == Some(Role::Tool)
-                && above.tool().ends_with(span.tool())
-                && (span.failure.is_none() || above.failure.is_some())
-        };
-        if role == Role::Tool && span.is_mcp() && lineage[1..].iter().any(is_same_call) {
-            return;
-        }
         let service = Some(&span.service[..])
             .filter(|name| !name.is_empty() && !name.starts_with("unknown_service"));
         let agent = self.name(lineage, role, &AGENT, service.unwrap_or("unknown"));
