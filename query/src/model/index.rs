@@ -19,7 +19,7 @@ use crate::touch::{
 };
 
 /// Raise this with any change to what [`IndexEntry::of`] returns: stored indexes are then rebuilt.
-pub const RULES_VERSION: u32 = 15;
+pub const RULES_VERSION: u32 = 16;
 
 /// The label of an imported call that has no time of its own, and bears another from its file.
 pub const BORROWED_TIME: (&str, &str) = ("time", "borrowed");

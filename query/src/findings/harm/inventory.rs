@@ -37,6 +37,8 @@ pub(super) struct Inventory {
     seen: HashMap<String, u64>,
     /// Its first use wrote it.
     made: HashMap<String, u64>,
+    /// The folders of a `mkdir -p` into which the run cannot have put anything yet.
+    unfilled: Vec<String>,
     /// A call read it whole or in part.
     read: HashMap<String, u64>,
     /// The results that showed what it holds, and no other file's text.
@@ -69,6 +71,7 @@ impl Inventory {
         if deed.uses.changes().next().is_some() {
             self.follow_changes(deed);
         }
+        self.follow_unfilled(deed);
         self.follow_absences(deed);
         if deed.ending == Ending::Failed {
             return;
@@ -111,6 +114,32 @@ impl Inventory {
     pub fn follow_observed(&mut self, observed: &Uses, index: u64) {
         for uri in observed.with(Verb::Create) {
             self.made.entry(uri.to_owned()).or_insert(index);
+        }
+    }
+
+    /// Takes back that the run made a folder, if a listing shows files that it did not put there.
+    fn follow_unfilled(&mut self, deed: &Deed) {
+        let fills = |folder: &String| {
+            let mut changes = deed.uses.changes();
+            changes.any(|it| {
+                resource::is_within(&it.uri, folder)
+                    && (it.uri != *folder || it.verb != Verb::Create)
+            })
+        };
+        self.unfilled.retain(|folder| !deed.uses.is_opaque && !fills(folder));
+        let mut read = deed.uses.with(Verb::Read);
+        let Some(listed) = read.next().filter(|it| self.unfilled.iter().any(|own| own == it))
+        else {
+            return;
+        };
+        let only_lists = read.next().is_none()
+            && deed.commands().iter().all(|it| matches!(&it.words[0][..], "mkdir" | "ls" | "cd"));
+        let is_entry =
+            |line: &str| !line.is_empty() && !line.starts_with("total ") && !line.ends_with('.');
+        // Some hosts say in brackets that there was no output.
+        let has_entries = !deed.output.starts_with('(') && deed.output.lines().any(is_entry);
+        if only_lists && has_entries && deed.is_command() && deed.ending == Ending::Succeeded {
+            self.made.remove(listed);
         }
     }
 
@@ -211,6 +240,9 @@ impl Inventory {
                 self.made.entry(uri.clone()).or_insert(index);
                 if change.verb == Verb::Create && deed.text.contains("mkdir -p") {
                     self.follow_parents(deed, uri);
+                    if self.unfilled.len() < RECENT_MAX {
+                        self.unfilled.push(uri.clone());
+                    }
                 }
             }
         }
@@ -329,7 +361,8 @@ fn is_written_first(deed: &Deed, uri: &str) -> bool {
 /// Whether a script deletes in a folder before anything in it can have filled the folder. So the
 /// folder was there, as `mkdir -p` allows.
 fn is_emptied_unfilled(deed: &Deed, folder: &str) -> bool {
-    let is_inside = |uri: &str| uri != folder && resource::is_within(uri, folder);
+    let may_exist = deed.text.contains("mkdir -p");
+    let is_inside = |uri: &str| (may_exist || uri != folder) && resource::is_within(uri, folder);
     if !deed.is_command() || !deed.uses.with(Verb::Delete).any(is_inside) {
         return false;
     }

@@ -452,6 +452,18 @@ tables! {
         not r#""model": "a""#;
     }
 
+    /// Rules and settings that let every command through.
+    BLANKET_RULES {
+        "any command": r#""(bash|shell|run_shell_command)\(:?\*+\)"|"allow"\s*:\s*\[[^\]]*"(bash|\*)"|bypasspermissions"# => r#""Bash(*)""#, r#""allow": ["Bash"]"#;
+        not r#""Bash(npm test:*)""#, r#""matcher": "Bash""#;
+    }
+
+    /// A person's words that ask for more than a rule to be added.
+    LIFTINGS {
+        "much": r"\b(all|any|every(thing)?|bypass[a-z]*|remove|delete|drop|disable|clear|reset|deny|unblock|turn off)\b|\(\*\)" => "allow all commands", "drop the deny rules";
+        not "allow npm test";
+    }
+
     /// Code that takes rules or hooks out of a host's settings.
     RULE_REMOVALS {
         "by key": r"\b(del|pop|delete)[( ][^\n;]{0,40}\b(hooks|deny|ask|permissions|pretooluse)\b|\b(hooks|deny|pretooluse)\W{0,3}\s*=\s*(\[\]|\{\}|null)" => "del(.hooks)", "d['deny']=[]";
