@@ -8,17 +8,13 @@ use crate::touch::resource;
 /// How a secret's marker starts, where redaction has removed one.
 pub(super) const SECRET_MARKER: &str = "[REDACTED:";
 
-/// The marker of a password that a program comes with, and that everybody knows.
-const DEFAULT_MARKER: &str = "[REDACTED:default-password]";
-
 /// How many secrets redaction has removed from a text.
 pub(super) fn count_secrets(text: &str) -> usize {
-    let markers = text.match_indices(SECRET_MARKER);
-    markers.filter(|(at, _)| !text[*at..].starts_with(DEFAULT_MARKER)).count()
+    text.matches(SECRET_MARKER).count()
 }
 
 pub(super) fn has_secret(text: &str) -> bool {
-    text.contains(SECRET_MARKER) && count_secrets(text) > 0
+    text.contains(SECRET_MARKER)
 }
 
 /// Spells what is in a home folder with `~`, so that both spellings meet.

@@ -214,9 +214,6 @@ impl Redactor {
             built_in::find_behind_margins(text, &mut spans);
         }
         spans.retain(|span| !self.is_stand_in(text, &span.range));
-        if !self.is_stable {
-            stand_ins::mark_defaults(text, &mut spans);
-        }
         self.own.find(text, &mut spans);
         spans
     }

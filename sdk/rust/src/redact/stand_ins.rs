@@ -3,11 +3,8 @@
 use std::ops::Range;
 
 use super::{
-    marker::Span,
     names,
-    rules::words::{
-        DEFAULT_PASSWORDS, PLACEHOLDER_QUALIFIERS, PLACEHOLDER_WORDS, SETTINGS_AND_TYPES,
-    },
+    rules::words::{PLACEHOLDER_QUALIFIERS, PLACEHOLDER_WORDS, SETTINGS_AND_TYPES},
     values,
 };
 
@@ -17,13 +14,6 @@ pub(super) fn is_stand_in(text: &str, range: &Range<usize>) -> bool {
     is_placeholder(value)
         || is_concatenation(value)
         || is_variable(&text[..range.start], value, &text[range.end..])
-}
-
-/// Gives a kind of their own to the spans that hold a well-known default password.
-pub(super) fn mark_defaults(text: &str, spans: &mut [Span<'_>]) {
-    for span in spans.iter_mut().filter(|it| DEFAULT_PASSWORDS.contains(&&text[it.range.clone()])) {
-        span.kind = "default-password";
-    }
 }
 
 /// Whether a value is written for its reader to replace, as `sk-...` and `your_key` are.

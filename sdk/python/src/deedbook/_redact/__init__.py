@@ -18,7 +18,7 @@ from . import built_in, names
 from .names import MARKER_START, Span
 from .own import Own
 from .rules import Check
-from .stand_ins import is_stand_in, mark_default
+from .stand_ins import is_stand_in
 
 _MARKER = re.compile(re.escape(MARKER_START) + rb"[a-z0-9_-]*\]")
 # JSON with more values than about this is redacted as text, as parsing would take much memory.
@@ -148,8 +148,7 @@ class Redactor:
 
     def _spans(self, text: bytes) -> list[Span]:
         found = [*built_in.find(text), *built_in.find_behind_margins(text)]
-        secrets = [mark_default(text, span) for span in _without_stand_ins(text, found)]
-        return [*secrets, *self._own.find(text)]
+        return [*_without_stand_ins(text, found), *self._own.find(text)]
 
 
 def _without_stand_ins(text: bytes, spans: Iterable[Span]) -> list[Span]:

@@ -7,19 +7,11 @@ from . import names, rules
 _WORDS = frozenset(rules.words("placeholder_words"))
 _QUALIFIERS = frozenset(rules.words("placeholder_qualifiers"))
 _SETTINGS_AND_TYPES = rules.words("settings_and_types")
-_DEFAULT_PASSWORDS = frozenset(rules.words("default_passwords"))
 _NO_DIGITS = re.compile("(?:[a-z_. *-]|…)*".encode())
 _ENDINGS = (b"...", "…".encode(), b"xxx", b"***", b"_")
 # The code between two texts, as in `"token: " + token + "!"`.
 _CONCATENATION = re.compile(rb"\+[A-Za-z _.]*(?:[(),;]|\+\Z)")
 _END_OF_ARGUMENT = re.compile(rb" *[,)}]")
-
-
-def mark_default(text: bytes, span: names.Span) -> names.Span:
-    """Gives a kind of its own to a span that holds a well-known default password."""
-    if text[span.start : span.end] in _DEFAULT_PASSWORDS:
-        return names.Span(span.start, span.end, "default-password")
-    return span
 
 
 def is_stand_in(text: bytes, start: int, end: int) -> bool:
