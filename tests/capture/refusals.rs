@@ -204,7 +204,7 @@ fn the_proxy_passes_on_only_the_call_that_was_approved() {
     };
     let mut wire = Wire::start(&home, &format!("--key executor {PROD} --enforce"));
     wire.client_writes(&login("hunter23"));
-    assert_has(&wire.client_reads()["error"], "plan-mismatch");
+    assert_has(&wire.client_reads()["error"], "secret-changed");
     wire.client_writes(
         &r#"{"id":2,"method":"tools/call","method":"ping","params":{"name":"wipe"}}"#,
     );

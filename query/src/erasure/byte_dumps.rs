@@ -6,9 +6,13 @@ use regex::bytes::Regex;
 
 use super::decoded::Decoded;
 
-/// A line of a dump: its offset, and then its cells, which are group 1.
-static DUMP_LINE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?-u)\b[0-9a-f]{7,8}:?( [^\n]+)").expect("the pattern is valid"));
+/// A line of a dump: its offset, and then its cells, which are group 1. In JSON it ends at a `\n`
+/// that is no cell.
+static DUMP_LINE: LazyLock<Regex> = LazyLock::new(|| {
+    let cells = r" (?:  \\\\?[0a-z]|[^\n\\]|\\[^n\n])+";
+    Regex::new(&format!(r"(?-u)(?:\b|\\n)[0-9a-f]{{7,8}}:?({cells})"))
+        .expect("the pattern is valid")
+});
 /// The same without an offset, as `od -An -c` has it: only cells of four columns.
 static BARE_LINE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?m-u)^((?:   [ -~]|  \\[0a-z]| [0-3][0-7]{2})+)").expect("the pattern is valid")
@@ -40,7 +44,9 @@ fn characters(cells: &[u8]) -> Vec<u8> {
         [b' ', digits @ ..] => number(digits, 8)?.try_into().ok(),
         _ => None,
     };
-    cells.chunks_exact(4).map_while(byte_of).collect()
+    // JSON's escapes would widen a cell.
+    let cells = String::from_utf8_lossy(cells).replace(r"\\", r"\").replace(r#"\""#, "\"");
+    cells.as_bytes().chunks_exact(4).map_while(byte_of).collect()
 }
 
 /// As `od -t u1` shows bytes, and most languages do.

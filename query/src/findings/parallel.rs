@@ -82,7 +82,9 @@ impl Checker<'_> {
         start: Moment,
         mut visit: impl FnMut(Moment, Vec<Finding>) -> ControlFlow<()>,
     ) -> Result<(), QueryError> {
-        let echoes = Echoes::new(self.view);
+        // The walk runs ahead of the page, so what it cannot read must not count against that.
+        let ahead = self.view.fork(0)();
+        let echoes = Echoes::new(&ahead);
         // By the index of an echo's moment, the findings of its original.
         let of_originals: RefCell<HashMap<u64, Vec<Finding>>> = RefCell::default();
         let visit = |moment: Moment, mut findings: Vec<Finding>| {
@@ -105,9 +107,10 @@ impl Checker<'_> {
             let mut flow = ControlFlow::Continue(());
             filter.walk_in_time(self.view, start, |moment, action| {
                 if let Some(original) = echoes.original(&action)?
-                    && filter.lists(self.view, &original)?
+                    && filter.lists(&ahead, &original)?
                 {
-                    of_originals.borrow_mut().insert(moment.index, self.check_aside(&original)?);
+                    let findings = Checker::new(&ahead, self.now).check(&original)?;
+                    of_originals.borrow_mut().insert(moment.index, findings);
                 }
                 flow = pool.add(moment, action)?;
                 Ok(flow)

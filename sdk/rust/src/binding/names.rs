@@ -438,8 +438,10 @@ mod tests {
 
     /// Keeps the names with a dot, which stand for the files that exist.
     fn files(step: Step) -> Vec<String> {
-        let paths = in_step(&step).into_iter().map(|named| named.path);
-        paths.filter(|path| path.contains('.') && !path.contains(['=', '-'])).collect()
+        let mut paths: Vec<String> = in_step(&step).into_iter().map(|named| named.path).collect();
+        paths.retain(|path| path.contains('.') && !path.contains(['=', '-']));
+        paths.dedup();
+        paths
     }
 
     fn in_script(script: &str) -> Vec<String> {
