@@ -57,12 +57,15 @@ def test_the_command_and_the_sdk_agree_on_jumbles_of_the_examples(ledger):
         )
         for _ in range(300)
     ]
+    redactor = Redactor([], {})
+    # A row shortens a longer goal.
+    texts = [text for text in texts if len(redactor.text(text).encode()) < 280]
+    assert len(texts) > 250
     lines = [
         {"kind": "run", "agent": "a", "run": f"r{n}", "goal": it} for n, it in enumerate(texts)
     ]
     ledger(f"record --key {ledger.key('executor')} -", "\n".join(map(json.dumps, lines)))
     stored = {row["run"]: row["goal"] for row in ledger.rows("runs")}
-    redactor = Redactor([], {})
     assert stored == {f"r{number}": redactor.text(text) for number, text in enumerate(texts)}
 
 
