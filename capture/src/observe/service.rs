@@ -135,6 +135,9 @@ impl Service {
                 observation =
                     Observation { ids: self.ids.clone(), account: Account::Partial, ..observation };
             }
+            if self.has_lost_record {
+                observation.effects.blind_spots.insert("an earlier record was lost".to_owned());
+            }
             let blind_spots = observation.effects.blind_spots.iter();
             self.warnings
                 .extend(blind_spots.map(|why| format!("not all could be observed: {why}")));
