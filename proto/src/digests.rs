@@ -9,6 +9,9 @@ pub const PARTIAL_FIELDS: [&str; 2] = ["argv", "arguments"];
 /// Ends the name for all that a word might mean to a proposer which lacked one of its variables. An
 /// executor that has the variable states the one file, under the word itself.
 pub const GUESSED_ENDING: &str = " (any value)";
+/// Ends the name for what git ignores in a folder. That differs between checkouts, so no plan binds
+/// it. A command states it, and a change since the proposal needs a grant that accepts it.
+pub const IGNORED_ENDING: &str = " (ignored by git)";
 /// Starts the digest of a file that anyone may see.
 pub const PLAIN_PREFIX: &str = "sha256:";
 

@@ -296,7 +296,7 @@ fn the_working_folder_is_bound_but_for_its_logs_and_a_ledger_in_it() {
 }
 
 #[test]
-fn what_git_ignores_may_differ_from_the_plan_and_must_not_change_after_the_approval() {
+fn what_git_ignores_may_differ_from_the_plan_and_must_not_change_after_the_proposal() {
     let home = home();
     home.write("repo/.gitignore", "cache/\n*.xml");
     home.write("repo/cache/of-the-proposer", "1");
@@ -306,10 +306,12 @@ fn what_git_ignores_may_differ_from_the_plan_and_must_not_change_after_the_appro
     for action in ["unenforced", "changed"] {
         propose_and_approve(&home, action, command);
     }
-    home.ok(&format!("exec --key agent {WHOSE} --action checked --propose -- {command}"));
+    home.ok(&format!("exec --key agent {WHOSE} --action swapped --propose -- {command}"));
     home.write("repo/cache/of-the-proposer", "2");
     std::thread::sleep(std::time::Duration::from_millis(20));
-    approve(&home, "checked");
+    approve(&home, "swapped");
+    enforced(&home, "swapped", command).exits(125).says("input-changed");
+    propose_and_approve(&home, "checked", command);
 
     let flags = format!("--key executor {WHOSE} --check 'date +%N > repo/report.xml'");
     home.ok(&format!("exec {flags} --action checked --enforce -- {command}"));

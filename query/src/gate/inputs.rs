@@ -3,7 +3,7 @@
 //! A plan should bind each such input by a digest, but its proposer may have left that out.
 
 use deedbook_proto::{
-    digests::key_of_tag,
+    digests::{IGNORED_ENDING, key_of_tag},
     v1::{Input, Step, Verb},
 };
 
@@ -40,9 +40,9 @@ impl Inputs<'_> {
     }
 
     /// The files that are not as `planned` states, with those of which it states nothing.
-    pub fn unplanned_files(&self, planned: &Step) -> Files {
+    pub fn unplanned_files(&self, plan: &Plan, planned: &Step) -> Files {
         let mut files = step::changed_files(self.step, planned);
-        for input in self.files() {
+        for input in self.files().filter(|input| !self.is_ignored_and_unchanged(input, plan)) {
             let found = self.step.digests.get(&input.name);
             if found != planned.digests.get(&input.name) {
                 let digest = found.map_or(step::NO_DIGEST, String::as_str);
@@ -59,8 +59,9 @@ impl Inputs<'_> {
         planned: &Step,
         grant: &Decision,
     ) -> Result<Option<String>, QueryError> {
-        let unplanned = self.unplanned_files(planned);
-        let is_bound = |name: &String| planned.digests.contains_key(name);
+        let unplanned = self.unplanned_files(plan, planned);
+        let is_bound =
+            |name: &String| planned.digests.contains_key(name) || name.ends_with(IGNORED_ENDING);
         if unplanned.keys().any(is_bound) {
             let accepted = self.case.accepted_files(plan, grant)?;
             let mut bound = unplanned.iter().filter(|(name, _)| is_bound(name));
@@ -72,6 +73,9 @@ impl Inputs<'_> {
         let reported = reported.map(|(_, files)| files).unwrap_or_default();
         let is_covered = |input: &Input| match self.step.digests.get(&input.name) {
             Some(_) if is_bound(&input.name) => true,
+            None if input.name.ends_with(IGNORED_ENDING) => {
+                self.is_ignored_and_unchanged(input, plan)
+            }
             Some(now) if reported.get(&input.name) == Some(now) => true,
             _ => !self.is_newer(input, grant.record) || self.is_own_work(input),
         };
@@ -93,11 +97,18 @@ impl Inputs<'_> {
         self.stated.iter().filter(|input| input.changed != 0)
     }
 
-    fn is_newer(&self, input: &Input, grant: &Record) -> bool {
+    /// Whether an input is what git ignores in a folder, and is older than the plan. Its age at the
+    /// grant would not do, as it may be swapped while the approver reads.
+    fn is_ignored_and_unchanged(&self, input: &Input, plan: &Plan) -> bool {
+        let first = plan.proposals.first().map_or(plan.record, |(record, _)| *record);
+        input.name.ends_with(IGNORED_ENDING) && !self.is_newer(input, first)
+    }
+
+    fn is_newer(&self, input: &Input, record: &Record) -> bool {
         let offset = self.case.checker.now.saturating_sub(self.asked_at);
         let offset = if offset.unsigned_abs() > TRANSIT_MICROS_MAX { offset } else { 0 };
         input.changed.saturating_add(offset).saturating_add(FILE_CLOCK_LAG_MICROS)
-            > grant.ledger_time
+            > record.ledger_time
     }
 
     /// Whether the file last changed during a command of this action whose text says that it

@@ -2,7 +2,10 @@
 
 use std::cell::RefCell;
 
-use deedbook_proto::v1::{CommandDetails, Details, Header, Kind, Outcome, details::Body};
+use deedbook_proto::{
+    digests::IGNORED_ENDING,
+    v1::{CommandDetails, Details, Header, Kind, Outcome, details::Body},
+};
 use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -105,7 +108,8 @@ impl Waiting {
         let mut files = Files::new();
         if let Some((report, reported)) = case.reported_files(plan, u64::MAX)? {
             let steps = plan.readable_steps();
-            if reported.keys().any(|name| steps.iter().any(|it| it.digests.contains_key(name))) {
+            let is_bound = |name: &String| steps.iter().any(|it| it.digests.contains_key(name));
+            if reported.keys().any(|name| is_bound(name) || name.ends_with(IGNORED_ENDING)) {
                 request = request.max(report.index);
             }
             files = reported;

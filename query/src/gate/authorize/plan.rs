@@ -121,7 +121,7 @@ impl<'a> Hearing<'a> {
             let message = format!("its plan has no digest of `{name}`, so propose it again");
             self.object(Objection::PlanOutdated, message);
         }
-        self.files = inputs.unplanned_files(planned);
+        self.files = inputs.unplanned_files(plan, planned);
         for grant in self.grants.clone() {
             if let Some(name) = inputs.uncovered_file(plan, planned, grant)? {
                 let message = format!("`{name}` is not as it was approved");

@@ -22,7 +22,7 @@ from .format1 import keyed
 
 _MARKER_START = "[REDACTED:"
 # Ends the name for what git ignores in a folder. That differs between checkouts, so no plan binds
-# it. A command states it, and it must not have changed since the approval.
+# it. A command states it, and a change since the proposal needs a grant that accepts it.
 _IGNORED_ENDING = " (ignored by git)"
 
 

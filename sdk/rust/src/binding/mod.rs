@@ -18,7 +18,7 @@ use std::{
 
 use deedbook_proto::{
     Hash,
-    digests::{PARTIAL_FIELDS, REDACTED_ARGUMENTS, REDACTED_COMMAND},
+    digests::{IGNORED_ENDING, PARTIAL_FIELDS, REDACTED_ARGUMENTS, REDACTED_COMMAND},
     error::Result,
     hash,
     v1::{Hidden, Input, Step},
@@ -31,9 +31,6 @@ use folders::Part;
 use names::Named;
 
 const MARKER_START: &str = "[REDACTED:";
-/// Ends the name for what git ignores in a folder. That differs between checkouts, so no plan binds
-/// it. A command states it, and it must not have changed since the approval.
-const IGNORED_ENDING: &str = " (ignored by git)";
 
 /// The files and the hidden values of one step, as they are at one moment.
 #[derive(Clone, Debug, Default)]
