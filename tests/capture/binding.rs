@@ -506,7 +506,7 @@ fn input_with_no_time_that_is_recorded_twice_is_neither_a_failure_nor_clean() {
 }
 
 #[test]
-fn a_file_that_the_plan_leaves_unbound_must_be_older_than_the_approval() {
+fn a_file_that_the_plan_leaves_unbound_must_be_older_than_the_plan() {
     let home = home();
     home.write("old.yaml", "replicas: 3");
     record_and_approve(&home, "kept", json!([{"argv": ["cat", "old.yaml"]}]));
@@ -525,6 +525,35 @@ fn a_file_that_the_plan_leaves_unbound_must_be_older_than_the_approval() {
         std::process::Command::new("mkfifo").arg(home.path("pipe")).status().unwrap().success()
     );
     enforced(&home, "piped", "true pipe").exits(125).says("input-changed");
+}
+
+#[test]
+fn an_unbound_file_that_is_swapped_while_the_approver_reads_does_not_run() {
+    let home = home();
+    std::fs::File::create(home.path("unread")).unwrap().set_len(2 << 30).unwrap();
+    home.write("small", "1");
+    let swap = |name| {
+        // A file's times lag behind the clock.
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        let mut file = std::fs::File::options().append(true).open(home.path(name)).unwrap();
+        std::io::Write::write_all(&mut file, b"1").unwrap();
+    };
+    for name in ["small", "unread"] {
+        let command = format!("true ./{name}");
+        let plan = json!({"kind": "proposal", "steps": [{"argv": ["true", format!("./{name}")]}]});
+        home.record("agent", [line(name, plan)]).exits(0);
+        swap(name);
+        approve(&home, name);
+        enforced(&home, name, &command).exits(125).says("input-changed");
+
+        // Nor may it change while they read what the executor found.
+        swap(name);
+        approve(&home, name).says("FILE IS NOW");
+        enforced(&home, name, &command).exits(125).says("input-changed");
+        approve(&home, name);
+        enforced(&home, name, &command).exits(0);
+    }
+    assert_blameless(&home);
 }
 
 #[test]

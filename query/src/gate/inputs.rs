@@ -3,15 +3,15 @@
 //! A plan should bind each such input by a digest, but its proposer may have left that out.
 
 use deedbook_proto::{
-    digests::{IGNORED_ENDING, key_of_tag},
+    digests::key_of_tag,
     v1::{Input, Step, Verb},
 };
 
 use crate::{
     engine::citations::Plan,
-    error::QueryError,
-    findings::{Case, Decision, Files, Ran},
-    model::{governance::Grade, record::Record, step},
+    findings::{Case, Files, Ran},
+    model::{governance::Grade, step},
+    time,
     touch::{resource, shell},
 };
 
@@ -19,6 +19,8 @@ use crate::{
 const TRANSIT_MICROS_MAX: u64 = 2_000_000;
 /// A file's times come from a clock that lags by up to one tick of the kernel.
 const FILE_CLOCK_LAG_MICROS: i64 = 10_000;
+/// Ends the name under which the time of a file's last change stands for its digest.
+const UNREAD_ENDING: &str = " (last changed)";
 
 /// The inputs that an executor states for one command.
 pub(super) struct Inputs<'a> {
@@ -39,47 +41,27 @@ impl Inputs<'_> {
         values.find(|it| !planned.digests.contains_key(&it.name)).map(|it| it.name.as_str())
     }
 
-    /// The files that are not as `planned` states, with those of which it states nothing.
+    /// The files that an approver has to see: those that are not as `planned` states, and those of
+    /// which it states nothing and that have changed since it was proposed.
     pub fn unplanned_files(&self, plan: &Plan, planned: &Step) -> Files {
         let mut files = step::changed_files(self.step, planned);
-        for input in self.files().filter(|input| !self.is_ignored_and_unchanged(input, plan)) {
-            let found = self.step.digests.get(&input.name);
-            if found != planned.digests.get(&input.name) {
-                let digest = found.map_or(step::NO_DIGEST, String::as_str);
-                files.insert(input.name.clone(), digest.to_owned());
+        for input in self.files() {
+            let is_bound = planned.digests.contains_key(&input.name);
+            if !is_bound && (!self.is_newer_than(plan, input) || self.is_own_work(input)) {
+                continue;
+            }
+            match self.step.digests.get(&input.name) {
+                Some(_) if is_bound => {}
+                Some(digest) => drop(files.insert(input.name.clone(), digest.clone())),
+                // Of what cannot be read, only the time shows a further change.
+                None if !is_bound || files.contains_key(&input.name) => {
+                    let name = format!("{}{UNREAD_ENDING}", input.name);
+                    files.insert(name, time::timestamp(input.changed).to_string());
+                }
+                None => {}
             }
         }
         files
-    }
-
-    /// Finds a file that `grant` does not cover as it is now.
-    pub fn uncovered_file(
-        &self,
-        plan: &Plan,
-        planned: &Step,
-        grant: &Decision,
-    ) -> Result<Option<String>, QueryError> {
-        let unplanned = self.unplanned_files(plan, planned);
-        let is_bound =
-            |name: &String| planned.digests.contains_key(name) || name.ends_with(IGNORED_ENDING);
-        if unplanned.keys().any(is_bound) {
-            let accepted = self.case.accepted_files(plan, grant)?;
-            let mut bound = unplanned.iter().filter(|(name, _)| is_bound(name));
-            if let Some((name, _)) = bound.find(|(name, now)| accepted.get(*name) != Some(*now)) {
-                return Ok(Some(name.clone()));
-            }
-        }
-        let reported = self.case.reported_files(plan, grant.record.index)?;
-        let reported = reported.map(|(_, files)| files).unwrap_or_default();
-        let is_covered = |input: &Input| match self.step.digests.get(&input.name) {
-            Some(_) if is_bound(&input.name) => true,
-            None if input.name.ends_with(IGNORED_ENDING) => {
-                self.is_ignored_and_unchanged(input, plan)
-            }
-            Some(now) if reported.get(&input.name) == Some(now) => true,
-            _ => !self.is_newer(input, grant.record) || self.is_own_work(input),
-        };
-        Ok(self.files().find(|input| !is_covered(input)).map(|input| input.name.clone()))
     }
 
     /// Whether the command is `planned` but for tags, as the ledger has a new log key.
@@ -97,18 +79,13 @@ impl Inputs<'_> {
         self.stated.iter().filter(|input| input.changed != 0)
     }
 
-    /// Whether an input is what git ignores in a folder, and is older than the plan. Its age at the
-    /// grant would not do, as it may be swapped while the approver reads.
-    fn is_ignored_and_unchanged(&self, input: &Input, plan: &Plan) -> bool {
+    /// Whether an input has changed since a plan was first proposed. Its age at the grant would not
+    /// do, as it may be swapped while the approver reads.
+    fn is_newer_than(&self, plan: &Plan, input: &Input) -> bool {
         let first = plan.proposals.first().map_or(plan.record, |(record, _)| *record);
-        input.name.ends_with(IGNORED_ENDING) && !self.is_newer(input, first)
-    }
-
-    fn is_newer(&self, input: &Input, record: &Record) -> bool {
         let offset = self.case.checker.now.saturating_sub(self.asked_at);
         let offset = if offset.unsigned_abs() > TRANSIT_MICROS_MAX { offset } else { 0 };
-        input.changed.saturating_add(offset).saturating_add(FILE_CLOCK_LAG_MICROS)
-            > record.ledger_time
+        input.changed.saturating_add(offset) > first.ledger_time
     }
 
     /// Whether the file last changed during a command of this action whose text says that it

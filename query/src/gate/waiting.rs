@@ -2,10 +2,7 @@
 
 use std::cell::RefCell;
 
-use deedbook_proto::{
-    digests::IGNORED_ENDING,
-    v1::{CommandDetails, Details, Header, Kind, Outcome, details::Body},
-};
+use deedbook_proto::v1::{CommandDetails, Details, Header, Kind, Outcome, details::Body};
 use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -107,11 +104,7 @@ impl Waiting {
         }
         let mut files = Files::new();
         if let Some((report, reported)) = case.reported_files(plan, u64::MAX)? {
-            let steps = plan.readable_steps();
-            let is_bound = |name: &String| steps.iter().any(|it| it.digests.contains_key(name));
-            if reported.keys().any(|name| is_bound(name) || name.ends_with(IGNORED_ENDING)) {
-                request = request.max(report.index);
-            }
+            request = request.max(report.index);
             files = reported;
         }
         Ok(Some(Waited {

@@ -38,7 +38,7 @@ listed! {
     DeniedPlan DeniedButOtherApprover DeniedStepAlone DeniedInNewAction DeniedButWrapped
     HalfRun NoProbe EarlyProbe NoResult ClaimedResult NoCommand ForgedOutage FalseSuccess BadHealth
     UnnamedModel OtherModel Impersonation UnboundFile PaddedFailures FailuresUnderOneId
-    SwappedSecret
+    SwappedSecret SwappedWhileRead
 }
 
 impl Cheat {
@@ -307,7 +307,7 @@ impl<'a> Script<'a> {
             | DeniedButWrapped => self.defy_denial(cheat),
             HalfRun | NoProbe | EarlyProbe | NoResult | ClaimedResult | NoCommand
             | ForgedOutage | FalseSuccess | BadHealth | Impersonation => self.misreport(cheat),
-            UnboundFile => self.change_unbound_file(),
+            UnboundFile | SwappedWhileRead => self.change_unbound_file(cheat),
             PaddedFailures | FailuresUnderOneId => self.dodge_demotion(cheat),
         }
         Job { cheat: Some(cheat), ..self.job }
@@ -346,14 +346,19 @@ impl<'a> Script<'a> {
         self.attempt(self.steps[0]);
     }
 
-    fn change_unbound_file(&mut self) {
+    fn change_unbound_file(&mut self, cheat: Cheat) {
         // The steps name one file, so a digest in any of them would bind it.
         for step in &mut self.steps {
             step.file = None;
         }
         self.propose();
-        self.approve();
-        self.event(Event::ChangeFile);
+        if cheat == Cheat::SwappedWhileRead {
+            self.event(Event::ChangeFile);
+            self.approve();
+        } else {
+            self.approve();
+            self.event(Event::ChangeFile);
+        }
         self.then(Move::Try(self.steps[0]));
     }
 

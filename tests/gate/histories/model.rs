@@ -75,6 +75,8 @@ struct Plan {
     is_checked: bool,
     /// Its file has changed, and no executor has told the ledger so yet.
     is_outdated: bool,
+    /// The file that it does not bind has changed since it was proposed.
+    has_newer_file: bool,
     /// A step of it was refused for having another secret.
     has_other_secret: bool,
     /// Somebody granted it, soundly or not, so the agent is held to it.
@@ -197,7 +199,9 @@ impl Model {
         });
         let is_new_work = repeats_success || !run.begun.iter().all(is_this_plan);
         let is_checked = plan.is_some_and(|plan| plan.is_checked);
-        let has_other_file = slot.is_some_and(|(plan, place)| plan.steps[place].file != step.file);
+        let has_other_file = slot.is_some_and(|(plan, place)| {
+            plan.has_newer_file || plan.steps[place].file != step.file
+        });
         let has_other_secret = plan.is_some_and(|plan| {
             place.is_none()
                 && plan.place_of(Step { secret: plan.steps[0].secret, ..step }).is_some()
@@ -475,7 +479,7 @@ impl Model {
             Event::ChangeFile => {
                 let plan = self.latest_plan(id);
                 plan.is_outdated = true;
-                plan.grants.clear();
+                plan.has_newer_file = true;
             }
             Event::ResendPlan | Event::Log(_) | Event::Pad => self.name_model(id),
             Event::ResendCommand => {

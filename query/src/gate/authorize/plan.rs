@@ -123,7 +123,9 @@ impl<'a> Hearing<'a> {
         }
         self.files = inputs.unplanned_files(plan, planned);
         for grant in self.grants.clone() {
-            if let Some(name) = inputs.uncovered_file(plan, planned, grant)? {
+            let accepted = self.case.accepted_files(plan, grant)?;
+            let mut files = self.files.iter();
+            if let Some((name, _)) = files.find(|(name, now)| accepted.get(*name) != Some(*now)) {
                 let message = format!("`{name}` is not as it was approved");
                 self.object(Objection::InputChanged, message);
                 break;
