@@ -22,11 +22,6 @@ use crate::{
 
 /// How many hex digits end an id that an importer made of words.
 const FINGERPRINT_DIGITS: usize = 16;
-/// What the built-in rules of release 0.1 put in their markers.
-const BUILT_IN_KINDS: &str = "anthropic-key api-key authorization aws-access-key cookie \
-    deedbook-token digitalocean-token docker-token fly-token github-token gitlab-token google-key \
-    huggingface-token jwt npm-token openai-key password private-key pypi-token secret sendgrid-key \
-    slack-token stripe-key tailscale-key url-password url-signature vault-token webhook";
 
 /// Finds the precedents for an import into these runs.
 pub fn of_runs(view: &View, runs: &[ActionId]) -> Result<Precedents, QueryError> {
@@ -87,20 +82,13 @@ fn erased_lines(view: &View, ids: &ActionId) -> Result<Vec<ErasedInput>, QueryEr
     Ok(lines.iter().map(input).collect())
 }
 
-/// Whether a record's details are gone, or have a marker of a kind that `counts`.
-fn may_be_redacted(
-    view: &View,
-    record: &Record,
-    counts: fn(&[u8]) -> bool,
-) -> Result<bool, QueryError> {
+/// Whether a record's details are gone, or have a marker. Any kind may be a user's pattern's.
+fn may_be_redacted(view: &View, record: &Record) -> Result<bool, QueryError> {
     if record.header.commitments.is_empty() {
         return Ok(false);
     }
     let Ok(details) = view.salted(record, 0)? else { return Ok(true) };
-    Ok(memchr::memmem::find_iter(&details, REDACTION_MARKER).any(|start| {
-        let rest = &details[start + REDACTION_MARKER.len()..];
-        rest.split(|byte| *byte == b']').next().is_some_and(counts)
-    }))
+    Ok(memchr::memmem::find(&details, REDACTION_MARKER.as_bytes()).is_some())
 }
 
 /// The records of a run that release 0.1 may have named by redacted words, with the others of
@@ -112,7 +100,7 @@ fn redacted(view: &View, ids: &ActionId) -> Result<Vec<FormerRecord>, QueryError
     let rests_on_words =
         |it: &&Record| names_its_words(&it.header) || stem(&it.header.action).is_some();
     for record in records.iter().filter(rests_on_words) {
-        if may_be_redacted(view, record, |_| true)? {
+        if may_be_redacted(view, record)? {
             indexes.insert(record.index);
             if record.header.kind() == Kind::Command {
                 actions.insert(&record.header.action);
@@ -131,7 +119,6 @@ fn redacted_starts(
     agent: &str,
     stems: &HashSet<(&str, &str)>,
 ) -> Result<Vec<FormerRecord>, QueryError> {
-    let is_users_kind = |kind: &[u8]| BUILT_IN_KINDS.split(' ').all(|it| it.as_bytes() != kind);
     let mut starts = Vec::new();
     view.scan(Scan::terms(&[Term::run_record(), Term::agent(agent)]), |start| {
         let header = &start.header;
@@ -143,7 +130,7 @@ fn redacted_starts(
             return Ok(Continue(()));
         }
         for record in former_records(view, &header.agent, &header.run)? {
-            if may_be_redacted(view, &record, is_users_kind)? {
+            if may_be_redacted(view, &record)? {
                 starts.push(outline(&start));
                 break;
             }

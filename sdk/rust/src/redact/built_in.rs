@@ -90,7 +90,7 @@ fn may_assign_secret(text: &str) -> bool {
     memchr::memchr2_iter(b':', b'=', text.as_bytes()).any(|sign| {
         let before = text[..sign].trim_end_matches(['\\', '"', '\'', ']', ' ', '\t']);
         let name = names::name_before(text, before.len());
-        !name.is_empty() && names::kind_of(name).is_some()
+        !name.is_empty() && names::stable_kind_of(name).is_some()
     })
 }
 
@@ -117,7 +117,7 @@ fn checked(text: &str, rule: &Rule, groups: &Captures) -> Option<Span<'static>> 
     let found = text.get(range.clone())?;
     match rule.check {
         Check::Flag => {
-            let kind = names::kind_of(found)?;
+            let kind = names::stable_kind_of(found)?;
             let range = values::value_at(text, whole.end()).range;
             values::could_be_argument(&text[range.clone()]).then_some(Span { range, kind })
         }

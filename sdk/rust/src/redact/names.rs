@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::rules::words::{
-    COUNTING_WORDS, HARMLESS_BEFORE, HARMLESS_LAST, PASSWORD_ABBREVIATIONS,
+    COUNTING_WORDS, HARMLESS_BEFORE, HARMLESS_LAST, HASH_ENDINGS, PASSWORD_ABBREVIATIONS,
     SECRET_ANYWHERE_IN_CAPITALS, SECRET_ENDINGS, SECRET_LAST_IN_CAPITALS,
 };
 
@@ -18,18 +18,28 @@ fn endings() -> impl Iterator<Item = &'static str> {
     SECRET_ENDINGS.iter().chain(PASSWORD_ABBREVIATIONS).copied()
 }
 
-/// Whether a name's letters end in one of the [`endings`]. It rules most names out without a copy.
-fn has_telling_end(name: &str) -> bool {
+/// Whether a name's letters end in one of `endings`. It rules most names out without a copy.
+fn ends_in(name: &str, endings: impl Iterator<Item = &'static str>) -> bool {
     let letters = name.bytes().rev().filter(u8::is_ascii_alphabetic);
     let backwards = letters.map(|letter| letter.to_ascii_lowercase());
     let last = backwards.clone().next();
-    let mut alike = endings().filter(|ending| ending.bytes().next_back() == last);
+    let mut alike = endings.filter(|ending| ending.bytes().next_back() == last);
     alike.any(|ending| ending.bytes().rev().eq(backwards.clone().take(ending.len())))
 }
 
 /// The kind of secret that a variable, field or flag of this name holds, if it holds one.
 pub(super) fn kind_of(name: &str) -> Option<&'static str> {
-    if !is_capitals(name) && name != "_auth" && !has_telling_end(name) {
+    stable_kind_of(name).or_else(|| names_hash(name).then_some("password"))
+}
+
+/// Whether a field of this name holds the hash of a password.
+pub(super) fn names_hash(name: &str) -> bool {
+    ends_in(name, HASH_ENDINGS.iter().copied())
+}
+
+/// As [`kind_of`], for the stable rules, which know no hashes.
+pub(super) fn stable_kind_of(name: &str) -> Option<&'static str> {
+    if !is_capitals(name) && name != "_auth" && !ends_in(name, endings()) {
         return None;
     }
     let lower = name.to_ascii_lowercase();
@@ -61,7 +71,8 @@ pub(super) fn may_be_at(text: &str, stem: Range<usize>) -> bool {
     let length = onward.take_while(u8::is_ascii_alphabetic).count();
     let rest_of_word = &text.as_bytes()[stem.start..stem.start + length];
     let is_rest = |part: &[u8]| part.eq_ignore_ascii_case(rest_of_word);
-    if !endings().any(|ending| ending.as_bytes().windows(length).any(is_rest)) {
+    let mut all_endings = endings().chain(HASH_ENDINGS.iter().copied());
+    if !all_endings.any(|ending| ending.as_bytes().windows(length).any(is_rest)) {
         return false;
     }
     let found = &text[stem.clone()];
@@ -85,7 +96,7 @@ pub(super) fn is_count(name: &str) -> bool {
 /// The kind of secret that follows `word`, if that is a flag such as `--password`.
 pub(super) fn kind_of_flag(word: &str) -> Option<&'static str> {
     let name = word.strip_prefix("--")?;
-    if name.contains(|c: char| c == '=' || c.is_whitespace()) { None } else { kind_of(name) }
+    if name.contains(|c: char| c == '=' || c.is_whitespace()) { None } else { stable_kind_of(name) }
 }
 
 /// The name that ends at `end`.
@@ -114,7 +125,7 @@ mod tests {
         let anywhere = SECRET_ANYWHERE_IN_CAPITALS.iter().map(|word| format!("{word}_db"));
         let mut names = vec!["Pwd".to_owned(), "_auth".into(), "client-key-data".into()];
         names.extend(in_capitals.chain(anywhere).map(|name| name.to_uppercase()));
-        for ending in endings() {
+        for ending in endings().chain(HASH_ENDINGS.iter().copied()) {
             names.push(format!("db_{ending}"));
             names.push(format!("Db.{}_2", ending.to_uppercase()));
         }

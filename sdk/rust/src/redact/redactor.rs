@@ -200,6 +200,9 @@ impl Redactor {
         }
         let mut spans = self.spans(text);
         spans.extend(values::of_field(name, text).filter(|it| !self.is_stand_in(text, &it.range)));
+        if !self.is_stable && names::names_hash(name) && values::looks_secret(text) {
+            spans.push(Span { range: 0..text.len(), kind: "password" });
+        }
         let Cow::Owned(redacted) = replace(text, spans) else {
             return !self.is_stable && values::is_digits(text) && self.named_number(name, text);
         };

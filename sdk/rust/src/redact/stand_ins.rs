@@ -47,5 +47,5 @@ fn is_variable(before: &str, value: &str, after: &str) -> bool {
         || before.ends_with(":= ")
         || before.ends_with(" = ") && names::is_capitals(value)
         || before.ends_with(' ') && after.trim_start_matches(' ').starts_with([',', ')', '}']);
-    is_in_code && values::is_word(value) && names::kind_of(value).is_some()
+    is_in_code && values::is_word(value) && names::stable_kind_of(value).is_some()
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{
     marker::{MARKER_START, Span},
-    names::{is_capitals, kind_of, name_before},
+    names::{is_capitals, name_before, stable_kind_of},
     rules::words::NOT_VALUES,
 };
 
@@ -122,7 +122,7 @@ pub(super) fn is_code(name: &str, value: &str) -> bool {
 /// The secret that the `sign`, an `=` or `:` with its spaces, assigns to a secret-looking name.
 pub(super) fn assigned(text: &str, sign: Range<usize>) -> Option<Span<'static>> {
     let name = name_before(text, sign.start);
-    let kind = kind_of(name)?;
+    let kind = stable_kind_of(name)?;
     let Value { range, is_quoted } = value_at(text, sign.end);
     let value = &text[range.clone()];
     let is_tight = &text[sign] == "=";
@@ -151,7 +151,7 @@ pub(super) fn of_field(name: &str, text: &str) -> Option<Span<'static>> {
             (text.find(' ').map_or(0, |scheme| scheme + 1), "authorization")
         }
         "cookie" | "set-cookie" => (0, "cookie"),
-        _ => (0, kind_of(name)?),
+        _ => (0, stable_kind_of(name)?),
     };
     could_be_secret(&text[start..]).then_some(Span { range: start..text.len(), kind })
 }

@@ -55,8 +55,10 @@ class Redactor:
             start, kind = encoded.find(b" ") + 1, "authorization"
         elif name.lower() in ("cookie", "set-cookie"):
             kind = "cookie"
+        elif names.names_hash(name.encode()) and names.looks_secret(encoded):
+            kind = "password"
         else:
-            kind = names.kind_of(name.encode())
+            kind = names.stable_kind_of(name.encode())
         spans = self._spans(encoded)
         if kind and names.could_be_secret(encoded[start:]):
             spans += _without_stand_ins(encoded, [Span(start, len(encoded), kind)])
@@ -109,7 +111,7 @@ class Redactor:
             ]
             if flag_kind and names.could_be_argument(word) and not is_stand_in(word, 0, len(word)):
                 spans.append(Span(0, len(word), flag_kind))
-            flag_kind = names.kind_of(word[2:]) if re.fullmatch(rb"--[^\s=]*", word) else None
+            flag_kind = names.stable_kind_of(word[2:]) if re.fullmatch(rb"--[^\s=]*", word) else None
             redacted.append(_replace(word, spans))
             at += len(word) + 1
         return redacted

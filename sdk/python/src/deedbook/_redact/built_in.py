@@ -75,7 +75,7 @@ def _checked(text: bytes, rule: Rule, match: Any) -> Span | None:
     start, end = match.span(1 if rule.pattern.groups and match.start(1) >= 0 else 0)
     found = text[start:end]
     if rule.check is Check.FLAG:
-        kind = names.kind_of(found)
+        kind = names.stable_kind_of(found)
         if not kind:
             return None
         start, end = names.value_at(text, match.end())

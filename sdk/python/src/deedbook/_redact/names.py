@@ -10,6 +10,7 @@ MARKER_START = b"[REDACTED:"
 
 _ENDINGS = rules.words("secret_endings")
 _PASSWORD_ABBREVIATIONS = rules.words("password_abbreviations")
+_HASH_ENDINGS = rules.words("hash_endings")
 _LAST_IN_CAPITALS = rules.words("secret_last_in_capitals")
 _ANYWHERE_IN_CAPITALS = frozenset(rules.words("secret_anywhere_in_capitals"))
 _HARMLESS_LAST = rules.words("harmless_last")
@@ -52,9 +53,19 @@ def is_capitals(text: bytes) -> bool:
     return text == text.upper()
 
 
-@functools.lru_cache(4096)
 def kind_of(name: bytes) -> str | None:
     """The kind of secret that a variable, field or flag of this name holds, if it holds one."""
+    return stable_kind_of(name) or ("password" if names_hash(name) else None)
+
+
+def names_hash(name: bytes) -> bool:
+    """Whether a field of this name holds the hash of a password."""
+    return name.lower().translate(None, _NOT_LOWER).endswith(_HASH_ENDINGS)
+
+
+@functools.lru_cache(4096)
+def stable_kind_of(name: bytes) -> str | None:
+    """As `kind_of`, for the stable rules, which know no hashes."""
     words = re.findall(rb"[^_.-]+", name.lower().rstrip(_NOT_LOWER))
     if not words:
         return None
@@ -160,7 +171,7 @@ def is_code(name: bytes, value: bytes) -> bool:
 def assigned(text: bytes, sign_start: int, sign_end: int) -> Span | None:
     """The secret that an `=` or `:`, with its spaces, assigns to a secret-looking name."""
     name = _name_before(text, sign_start)
-    kind = kind_of(name)
+    kind = stable_kind_of(name)
     if not kind:
         return None
     start, end = value_at(text, sign_end)

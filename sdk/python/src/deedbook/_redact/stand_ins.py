@@ -25,7 +25,7 @@ def is_stand_in(text: bytes, start: int, end: int) -> bool:
         or (text.endswith(b" = ", 0, start) and names.is_capitals(value))
         or (text.endswith(b" ", 0, start) and _END_OF_ARGUMENT.match(text, end))
     )
-    return bool(is_in_code and re.fullmatch(rb"[A-Za-z_]*", value) and names.kind_of(value))
+    return bool(is_in_code and re.fullmatch(rb"[A-Za-z_]*", value) and names.stable_kind_of(value))
 
 
 def _is_placeholder(value: bytes) -> bool:
