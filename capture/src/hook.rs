@@ -23,6 +23,7 @@ use deedbook_sdk::{
 };
 use serde_json::Value;
 
+pub use crate::work_tree::Comparison;
 use crate::{
     blocked::Tries,
     deliver::Target,
@@ -34,7 +35,6 @@ use crate::{
     },
     observe,
     origin::{Origin, Presence},
-    work_tree,
 };
 
 /// How long the ledger may take to rule on a call, beyond the wait for an approval.
@@ -57,6 +57,16 @@ pub struct Hook {
     pub recording: Recording,
 }
 
+/// What comes of one event of a host.
+pub struct Heard {
+    /// The events that importing its transcript would give.
+    pub events: Vec<Event>,
+    /// Gives the events of what a call has changed in its work tree.
+    pub comparison: Comparison,
+    /// The transcript to follow, if the host may yet write more about it.
+    pub followed: Option<Followed>,
+}
+
 /// The ledger's yes to a call.
 struct Allowed {
     /// The command as it was last described.
@@ -73,11 +83,13 @@ impl Hook {
 
     /// Turns what the host said into the events that importing its transcript would give.
     pub fn events(&self, payload: &Value) -> Result<Vec<Event>> {
-        self.hear(payload).map(|(events, _)| events)
+        let Heard { mut events, comparison, .. } = self.hear(payload)?;
+        events.extend(comparison.finish());
+        Ok(events)
     }
 
-    /// The same, with the transcript to follow if the host may yet write more about it.
-    pub fn hear(&self, payload: &Value) -> Result<(Vec<Event>, Option<Followed>)> {
+    /// The same, with what is still to be done about them.
+    pub fn hear(&self, payload: &Value) -> Result<Heard> {
         let transcript = self.profile().transcript(payload);
         let cwd = Path::new(payload["cwd"].as_str().unwrap_or_default());
         let mut listener = Listener {
@@ -93,9 +105,13 @@ impl Hook {
         let event = payload["hook_event_name"].as_str().unwrap_or_default();
         let is_between_turns = self.profile().events_between_turns.contains(&event);
         let is_before_call = self.is_before_call(payload);
-        work_tree::compare(&mut heard.events, is_before_call, &mut self.memory());
+        if is_before_call && heard.events.iter().any(|Event(it)| it.header.class == "mcp") {
+            self.origin.remember(&mut self.memory());
+        }
+        let comparison = Comparison::start(&heard.events, is_before_call, self.memory());
         observe::announce(&heard.events, is_before_call, is_between_turns);
-        Ok((heard.events, heard.to_follow.map(|path| Followed { path, run: heard.run })))
+        let followed = heard.to_follow.map(|path| Followed { path, run: heard.run });
+        Ok(Heard { events: heard.events, comparison, followed })
     }
 
     /// What earlier hooks have left for later ones.

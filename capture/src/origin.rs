@@ -18,7 +18,9 @@ use deedbook_sdk::{
     origin::{self, Checkout, fitted},
 };
 
-use crate::actor::stated;
+use crate::{actor::stated, import::Memory};
+
+const MACHINE_NOTE: [&str; 1] = ["machine"];
 
 /// The variables that move agents' folders, each with that folder within the one that it names.
 const HOME_VARIABLES: [(&str, &str); 8] = [
@@ -79,7 +81,7 @@ fn variable(name: &str) -> Option<String> {
 }
 
 /// Makes a record that the run in `ids` goes on here, in this process's working folder.
-pub(crate) fn of_run_here(ids: &Header, outcome: Outcome) -> Draft {
+pub(crate) fn of_run_here(ids: &Header, outcome: Outcome, origin: &Origin) -> Draft {
     let header = Header {
         outcome: outcome.into(),
         action: String::new(),
@@ -92,11 +94,23 @@ pub(crate) fn of_run_here(ids: &Header, outcome: Outcome) -> Draft {
         details.labels.insert("cwd".into(), cwd.to_string_lossy().into_owned());
     }
     let mut record = draft(&header, Kind::Run, Some(Body::Run(RunDetails::default())), details);
-    Origin::default().stamp(&mut record, Presence::Live);
+    origin.stamp(&mut record, Presence::Live);
     record
 }
 
 impl Origin {
+    /// Leaves a hook's name for this machine to the proxies that its host starts.
+    pub(crate) fn remember(&self, memory: &mut Memory) {
+        let machine = stated(self.machine.clone()).or_else(origin::machine);
+        memory.write(&MACHINE_NOTE, &machine.unwrap_or_default());
+    }
+
+    /// Names the machine as its hooks do, so that their account of a call and a proxy's are paired.
+    pub(crate) fn of_hooks(memory: &Memory) -> Self {
+        let machine = variable("DEEDBOOK_MACHINE").or_else(|| memory.read(&MACHINE_NOTE));
+        Self { person: None, machine }
+    }
+
     /// Completes a run's own record, unless that is of its end. What its source says stays.
     pub(crate) fn stamp(&self, draft: &mut Draft, presence: Presence) {
         let is_end = draft.header.outcome() == Outcome::Ended;

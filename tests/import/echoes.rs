@@ -108,6 +108,7 @@ fn erasing_a_run_takes_the_echoes_of_its_calls_and_no_other_call() {
     home.ok("erase --run g --reason request --yes");
     assert_eq!(home.run("search 7001 --json").rows(), [] as [Value; 0]);
     assert_eq!(home.run("search 8002 --json").rows().len(), 1);
+    assert_eq!(agents(&home.run("actions --json").rows()), ["gemini-cli", "helper"]);
     home.ok("verify");
 }
 
@@ -264,4 +265,36 @@ fn calls_are_paired_one_to_one_across_blocks() {
     let rows = home.rows("actions");
     assert_eq!(rows.len() as u64, CALLS);
     assert!(rows.iter().map(|row| row["echoes"][0].as_str().unwrap()).all_unique());
+}
+
+#[test]
+fn an_echo_that_is_erased_alone_is_said_to_be_in_doubt() {
+    let home = Home::empty();
+    let time = proxy(&home, "--run relayed", &[7]);
+    import(&home, session(time, &[(7, "success")]));
+    home.ok("erase --run relayed --reason request --yes");
+    home.run("actions").says(MAY_BE_ECHO);
+}
+
+#[test]
+fn a_proxy_names_its_machine_as_the_hooks_there_do() {
+    let home = Home::empty();
+    home.ok("init");
+    home.ok("key new relay --role executor --agent helper --out relay");
+    let call = json!({"hook_event_name": "BeforeTool", "session_id": "g", "tool_name": "mcp_tracker_close",
+        "tool_input": {"ticket": 7, "path": "/srv/tickets"}});
+    home.feed("hook gemini --machine laptop-7", call.to_string().as_bytes()).exits(0);
+    proxy(&home, "--key relay", &[7]);
+    assert_eq!(home.rows("runs --agent helper")[0]["machine"], "laptop-7");
+}
+
+#[test]
+fn a_call_of_the_first_releases_proxy_is_an_echo() {
+    let home = Home::with_keys(&["executor"]);
+    let time = Timestamp::now();
+    let call = json!({"kind": "command", "agent": "helper", "run": "r", "action": "a", "class": "mcp",
+        "environment": "", "tool": "close", "arguments": {"ticket": 7, "path": "/srv/tickets"}, "time": time});
+    home.record("executor", [call]).exits(0);
+    import(&home, session(time, &[(7, "success")]));
+    assert_eq!(agents(&home.rows("actions")), ["gemini-cli"]);
 }

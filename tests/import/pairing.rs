@@ -160,6 +160,26 @@ fn answers_say_when_a_paired_stream_may_be_of_a_turn_that_the_rollout_lacks() {
 }
 
 #[test]
+fn a_failed_turn_that_is_paired_stays_in_doubt_whatever_other_streams_count() {
+    let rollout = |turns: usize| {
+        let info = json!({"total_token_usage": {"input_tokens": turns}});
+        let count = wrapped("event_msg", json!({"type": "token_count", "info": info}));
+        codex_rollout(&vec![0; turns]) + &lines([count])
+    };
+    let mut failed = codex_stream(2, 0);
+    failed[2]["item"]["aggregated_output"] = "up to date".into();
+    failed[3] = json!({"type": "turn.failed"});
+    let home = Home::empty();
+    for source in [rollout(2), lines(failed), lines(codex_stream(0, 0))] {
+        import(&home, source);
+    }
+    home.ok("actions").says(MAY_BE_ONE);
+    import(&home, rollout(3));
+    assert_eq!(statuses(&home), ["succeeded"; 3]);
+    assert_eq!(home.ok("actions").err, "");
+}
+
+#[test]
 fn a_stream_counts_no_tokens_of_a_forks_parent_unless_it_says_that_it_may() {
     const IN_DOUBT: &str = "known only from streams";
     let claude_stream = |session: &str, own: u64, in_all: u64| {

@@ -358,7 +358,7 @@ impl Exec<'_> {
 /// Says whose a run is and where it goes on, unless another party has begun it.
 fn start_run_if_new(recorder: &Recorder, ids: &Header) -> Result<()> {
     if !recorder.has_run(ids)? {
-        recorder.keep(origin::of_run_here(ids, Outcome::Started))?;
+        recorder.keep(origin::of_run_here(ids, Outcome::Started, &origin::Origin::default()))?;
     }
     Ok(())
 }

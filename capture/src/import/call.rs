@@ -70,6 +70,8 @@ pub(super) enum Teller {
         prefix: Name,
         result: Option<String>,
         in_open_turn: Option<Name>,
+        /// Whether its turn ends with a count of tokens, as one that fails or breaks off does not.
+        is_counted: bool,
     },
     /// A transcript, or a hook or a log record that has found the call's id.
     Gemini,

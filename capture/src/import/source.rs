@@ -47,6 +47,8 @@ pub(super) enum Relation {
     Guesses = 16,
     /// The other is this command, as its own file gave it before it grew. To pair those is no guess.
     GrownFrom = 17,
+    /// As [`Self::Guesses`], for a guess that no count of tokens can confirm.
+    GuessesUncounted = 18,
 }
 
 /// Derives from a command's name that of the record which is stored in its place, if it
@@ -61,7 +63,7 @@ pub(super) struct Source {
 }
 
 impl Relation {
-    const ALL: [Self; 17] = [
+    const ALL: [Self; 18] = [
         Self::Alias,
         Self::Replaces,
         Self::Joins,
@@ -79,6 +81,7 @@ impl Relation {
         Self::Excludes,
         Self::Guesses,
         Self::GrownFrom,
+        Self::GuessesUncounted,
     ];
 
     pub const TO_SERIES: [Self; 7] = [

@@ -3,11 +3,13 @@
 use std::{
     io::{Read, Write},
     path::{Path, PathBuf},
-    process::{Command, Stdio},
+    process::{Child, Stdio},
     sync::mpsc,
     thread,
     time::Duration,
 };
+
+use deedbook_sdk::git;
 
 /// A hook gives up on a work tree for which git takes longer.
 const TIMEOUT: Duration = Duration::from_secs(2);
@@ -36,23 +38,13 @@ fn entries(output: &[u8]) -> impl Iterator<Item = &str> {
     output.split(|byte| *byte == 0).flat_map(str::from_utf8).filter(|entry| !entry.is_empty())
 }
 
-impl Git {
-    pub fn around(folder: &Path) -> Option<Self> {
-        let top = folder.ancestors().find(|it| it.is_absolute() && it.join(".git").exists())?;
-        Some(Self { top: top.to_owned() })
-    }
+/// A git that has been started, and may wait for its input. Dropping it stops it.
+struct Running(Child);
 
-    fn run(&self, arguments: &str, input: String) -> Option<Vec<u8>> {
-        let mut git = Command::new("git");
-        // The repository's settings could otherwise name a program for git to run.
-        git.args(["--no-optional-locks", "-c", "core.fsmonitor=false"]).args(arguments.split(' '));
-        git.current_dir(&self.top)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null());
-        let mut git = git.spawn().ok()?;
-        let mut stdin = git.stdin.take()?;
-        let mut stdout = git.stdout.take()?;
+impl Running {
+    fn finish(mut self, input: String) -> Option<Vec<u8>> {
+        let mut stdin = self.0.stdin.take()?;
+        let mut stdout = self.0.stdout.take()?;
         let (sender, receiver) = mpsc::channel();
         if !input.is_empty() {
             thread::spawn(move || stdin.write_all(input.as_bytes()));
@@ -61,19 +53,36 @@ impl Git {
             let mut output = Vec::new();
             stdout.read_to_end(&mut output).map(|_| sender.send(output))
         });
-        let output = receiver.recv_timeout(TIMEOUT).ok();
-        if output.is_none() {
-            git.kill().ok()?;
-        }
-        let has_succeeded = git.wait().ok()?.success();
-        output.filter(|_| has_succeeded)
+        let output = receiver.recv_timeout(TIMEOUT).ok()?;
+        self.0.wait().ok()?.success().then_some(output)
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+impl Git {
+    pub fn around(folder: &Path) -> Option<Self> {
+        Some(Self { top: git::work_tree(folder)?.to_owned() })
+    }
+
+    fn start(&self, arguments: &str) -> Option<Running> {
+        let mut git = git::command(&self.top, arguments);
+        git.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().ok().map(Running)
+    }
+
+    fn run(&self, arguments: &str) -> Option<Vec<u8>> {
+        self.start(arguments)?.finish(String::new())
     }
 
     pub fn status(&self) -> Option<Status> {
         let arguments = "status --porcelain=v2 -z --branch --no-ahead-behind --no-renames \
                          --untracked-files=all --ignored=matching --ignore-submodules=all";
         let mut status = Status::default();
-        for entry in entries(&self.run(arguments, String::new())?) {
+        for entry in entries(&self.run(arguments)?) {
             let after =
                 |fields: usize| entry.splitn(fields + 1, ' ').nth(fields).map(str::to_owned);
             match entry.as_bytes() {
@@ -94,31 +103,45 @@ impl Git {
     pub fn changed_between(&self, old: &str, new: &str) -> Option<Vec<String>> {
         let arguments =
             format!("diff-tree -r -z --name-only --no-renames --ignore-submodules {old} {new}");
-        Some(entries(&self.run(&arguments, String::new())?).map(str::to_owned).collect())
+        Some(entries(&self.run(&arguments)?).map(str::to_owned).collect())
     }
 
+    /// Starts the two programs that read a commit, so that they are ready when they are needed.
+    pub fn readers(&self) -> Option<(BlobFinder, BlobReader)> {
+        let finder = BlobFinder(self.start("cat-file --batch-check")?);
+        Some((finder, BlobReader(self.start("cat-file --batch")?)))
+    }
+}
+
+pub(super) struct BlobFinder(Running);
+
+impl BlobFinder {
     /// Finds each of some paths in a commit.
-    pub fn blobs(&self, commit: &str, paths: &[&str]) -> Option<Vec<Option<Blob>>> {
+    pub fn blobs(self, commit: &str, paths: &[&str]) -> Option<Vec<Option<Blob>>> {
         if paths.is_empty() {
             return Some(Vec::new());
         }
         // A name with a line break must not ask two questions.
         let asked = paths.iter().map(|path| format!("{commit}:{}\n", path.replace('\n', " ")));
-        let output = self.run("cat-file --batch-check", asked.collect())?;
+        let output = self.0.finish(asked.collect())?;
         let blob = |line: &str| match line.split(' ').collect::<Vec<_>>()[..] {
             [id, "blob", bytes] => Some(Blob { id: id.to_owned(), bytes: bytes.parse().ok()? }),
             _ => None,
         };
         Some(String::from_utf8_lossy(&output).lines().map(blob).collect())
     }
+}
 
+pub(super) struct BlobReader(Running);
+
+impl BlobReader {
     /// Reads what each of some blobs holds.
-    pub fn contents(&self, blobs: &[&Blob]) -> Option<Vec<Vec<u8>>> {
+    pub fn contents(self, blobs: &[&Blob]) -> Option<Vec<Vec<u8>>> {
         if blobs.is_empty() {
             return Some(Vec::new());
         }
         let asked = blobs.iter().map(|blob| format!("{}\n", blob.id));
-        let output = self.run("cat-file --batch", asked.collect())?;
+        let output = self.0.finish(asked.collect())?;
         let mut rest = &output[..];
         let mut contents = Vec::new();
         for blob in blobs {

@@ -3,7 +3,11 @@
 mod git;
 mod snapshot;
 
-use std::{env, path::Path};
+use std::{
+    env,
+    path::Path,
+    thread::{self, JoinHandle},
+};
 
 use deedbook_proto::{
     hash,
@@ -31,32 +35,54 @@ fn note_key(header: &Header) -> [&str; 4] {
     [SNAPSHOT_NOTE, &header.agent, &header.run, &header.action]
 }
 
-/// Adds what has changed since each call began that `events` end. If the host is about to make the
-/// last call among them, and that is opaque and not observed, remembers the work tree.
-pub(crate) fn compare(events: &mut Vec<Event>, is_before_call: bool, memory: &mut Memory) {
-    if env::var_os(OFF_VARIABLE).is_some_and(|value| !value.is_empty()) {
-        return;
-    }
-    let of_kind = |kind| {
-        let drafts = events.iter().map(|Event(draft)| draft);
-        drafts.filter(move |draft| draft.header.kind() == kind)
-    };
-    let mut comparisons = Vec::new();
-    for result in of_kind(Kind::Result).filter(|it| it.header.outcome() != Outcome::Running) {
-        let note = memory.take(&note_key(&result.header));
-        let before = note.and_then(|note| serde_json::from_str::<Snapshot>(&note).ok());
-        let before = before.filter(|_| result.header.outcome() != Outcome::Denied);
-        if let Some(differences) = before.and_then(Snapshot::differences) {
-            comparisons.extend(records_of(&result.header, &differences));
+/// Looks at a work tree on a thread of its own, so that a hook can spool its events meanwhile.
+#[must_use = "the call must not begin before the work tree has been looked at"]
+#[derive(Default)]
+pub struct Comparison(Option<JoinHandle<Vec<Event>>>);
+
+impl Comparison {
+    /// Starts to find what has changed since each call began that `events` end. If the host is about
+    /// to make the last call among them, and that is opaque and not observed, it also remembers the
+    /// work tree.
+    pub(crate) fn start(events: &[Event], is_before_call: bool, mut memory: Memory) -> Self {
+        if env::var_os(OFF_VARIABLE).is_some_and(|value| !value.is_empty()) {
+            return Self::default();
         }
+        let of_kind = |kind| {
+            let drafts = events.iter().map(|Event(draft)| draft);
+            drafts.filter(move |draft| draft.header.kind() == kind)
+        };
+        let mut ended = Vec::new();
+        for result in of_kind(Kind::Result).filter(|it| it.header.outcome() != Outcome::Running) {
+            let note = memory.take(&note_key(&result.header));
+            let before = note.and_then(|note| serde_json::from_str::<Snapshot>(&note).ok());
+            if let Some(before) = before.filter(|_| result.header.outcome() != Outcome::Denied) {
+                ended.push((result.header.clone(), before));
+            }
+        }
+        let next = of_kind(Kind::Command).next_back().filter(|command| {
+            is_before_call && is_opaque(&command.header, &command.details) && !is_observed()
+        });
+        let next = next.cloned();
+        if ended.is_empty() && next.is_none() {
+            return Self::default();
+        }
+        Self(Some(thread::spawn(move || {
+            let mut records = Vec::new();
+            for (result, before) in ended {
+                records.extend(records_of(&result, &before.differences().unwrap_or_default()));
+            }
+            if let Some(command) = next {
+                remember(&command, &mut memory);
+            }
+            records
+        })))
     }
-    if let Some(command) = of_kind(Kind::Command).next_back().filter(|_| is_before_call)
-        && is_opaque(&command.header, &command.details)
-        && !is_observed()
-    {
-        remember(command, memory);
+
+    /// Waits for it, and returns the records of what has changed.
+    pub fn finish(self) -> Vec<Event> {
+        self.0.and_then(|thread| thread.join().ok()).unwrap_or_default()
     }
-    events.extend(comparisons);
 }
 
 fn remember(command: &Draft, memory: &mut Memory) {

@@ -5,6 +5,7 @@ use std::{
     fs,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    thread,
 };
 
 use deedbook_proto::v1::Verb;
@@ -12,7 +13,7 @@ use deedbook_query::{findings::is_secret_file, patch::Patch};
 use deedbook_sdk::{clock, redact};
 use serde::{Deserialize, Serialize};
 
-use super::git::{Blob, Git};
+use super::git::{Blob, BlobFinder, BlobReader, Git};
 
 /// The text of a larger file is not kept.
 const TEXT_BYTES_MAX: usize = 64 << 10;
@@ -114,7 +115,10 @@ impl Snapshot {
     /// Lists what has changed since. Returns `None` if git cannot say.
     pub fn differences(mut self) -> Option<Vec<Difference>> {
         let git = Git { top: self.top.clone() };
-        let now = git.status()?;
+        let (now, readers) = thread::scope(|scope| {
+            let readers = scope.spawn(|| git.readers());
+            git.status().zip(readers.join().ok()?)
+        })?;
         let mut others: BTreeSet<String> =
             now.changed.into_iter().chain(now.ignored.clone()).collect();
         if let Some((old, new)) = self.head.as_ref().zip(now.head.as_ref()).filter(|(a, b)| a != b)
@@ -132,7 +136,7 @@ impl Snapshot {
             file.is_ok_and(|file| changed(file) + TICK_MICROS_MAX < self.taken)
         };
         others.retain(|name| !was_listed(name) && !is_older(name));
-        let committed = self.committed(&git, others)?;
+        let committed = self.committed(readers, others)?;
         self.entries.extend(committed);
 
         let ignored = BTreeSet::from_iter(now.ignored);
@@ -155,10 +159,14 @@ impl Snapshot {
     }
 
     /// Describes paths that were as the commit has them, if it has them.
-    fn committed(&self, git: &Git, names: BTreeSet<String>) -> Option<BTreeMap<String, Entry>> {
+    fn committed(
+        &self,
+        (finder, reader): (BlobFinder, BlobReader),
+        names: BTreeSet<String>,
+    ) -> Option<BTreeMap<String, Entry>> {
         let asked: Vec<&str> = names.iter().map(String::as_str).collect();
         let blobs = match &self.head {
-            Some(head) => git.blobs(head, &asked)?,
+            Some(head) => finder.blobs(head, &asked)?,
             None => Vec::new(),
         };
         let mut entries: BTreeMap<_, _> =
@@ -172,7 +180,7 @@ impl Snapshot {
                 small.push((name, blob));
             }
         }
-        let contents = git.contents(&small.iter().map(|(_, blob)| *blob).collect::<Vec<_>>())?;
+        let contents = reader.contents(&small.iter().map(|(_, blob)| *blob).collect::<Vec<_>>())?;
         for ((name, _), bytes) in small.iter().zip(contents) {
             entries.get_mut(*name)?.text = as_text(&bytes);
         }

@@ -140,6 +140,11 @@ impl Spending {
         Ok(is_fork || has_both && !self.fullest(view)?.is_some_and(is_streamed))
     }
 
+    /// Whether a transcript or a hook has counted the run's tokens since a record was stored.
+    pub fn is_counted_after(&self, record: &Record) -> bool {
+        self.latest.as_ref().is_some_and(|latest| latest.index > record.index)
+    }
+
     /// The sum of the turns that are on record, if a stream states more than that. The rest was used
     /// by a fork's parent, or in turns that the ledger lacks.
     fn own_tokens(&self, view: &View) -> Result<Option<Tokens>, QueryError> {

@@ -45,8 +45,9 @@ pub(crate) struct Subject<'a> {
     pub run: Option<&'a str>,
 }
 
-/// Whether the ledger has the transcript of a record's run as far as the run's streams go.
-fn covers_streams(view: &View, ids: &Header) -> Result<bool, QueryError> {
+/// Whether the ledger has as much of a run's transcript as a record that it holds a guess calls for.
+fn is_guess_settled(view: &View, guess: &Record) -> Result<bool, QueryError> {
+    let ids = &guess.header;
     let mut spending = Spending::default();
     let terms = [Term::run(&ids.run), Term::action("")];
     view.scan(Scan::terms(&terms), |record| {
@@ -55,7 +56,11 @@ fn covers_streams(view: &View, ids: &Header) -> Result<bool, QueryError> {
         }
         Ok(ControlFlow::Continue(()))
     })?;
-    spending.covers_streams(view)
+    match &ids.check[..] {
+        marks::PAIRED_STREAM => spending.covers_streams(view),
+        marks::PAIRED_UNCOUNTED => Ok(spending.is_counted_after(guess)),
+        _ => Ok(true),
+    }
 }
 
 impl Subject<'_> {
@@ -70,10 +75,7 @@ impl Subject<'_> {
             );
             gaps.push(Gap::new(Cause::SkippedInput, message));
         }
-        let is_in_doubt = |record: &Record| {
-            Ok(record.header.check == marks::PAIRED_STREAM
-                && !covers_streams(view, &record.header)?)
-        };
+        let is_in_doubt = |record: &Record| Ok(!is_guess_settled(view, record)?);
         if let Some(runs) = self.runs_with(view, Term::paired_stream(), is_in_doubt)? {
             let message = format!(
                 "in {runs}, calls of a stream were paired by what they do, so two turns that begin \

@@ -11,7 +11,7 @@ pub use super::touches::{Basis, Manner, Touch};
 use super::{
     marks,
     touches::{has_cut_command, read_command, sweep, touches_of},
-    vantage::{Vantage, call_in, last_word},
+    vantage::{ERASED_WORD, Vantage, call_in, last_word},
 };
 use crate::touch::{
     resource,
@@ -19,7 +19,7 @@ use crate::touch::{
 };
 
 /// Raise this with any change to what [`IndexEntry::of`] returns: stored indexes are then rebuilt.
-pub const RULES_VERSION: u32 = 16;
+pub const RULES_VERSION: u32 = 17;
 
 /// The label of an imported call that has no time of its own, and bears another from its file.
 pub const BORROWED_TIME: (&str, &str) = ("time", "borrowed");
@@ -145,7 +145,7 @@ impl Term {
         Self::new(b'0' + vantage as u8, word.as_bytes())
     }
 
-    /// A record of [`marks::PAIRED_STREAM`].
+    /// A record of [`marks::PAIRED_STREAM`] or [`marks::PAIRED_UNCOUNTED`].
     pub(crate) fn paired_stream() -> Self {
         Self::new(b'k', b"paired stream")
     }
@@ -302,11 +302,12 @@ impl IndexEntry {
         if header.check == SKIPPED_INPUT {
             entry.terms.push(Term::skipped());
         }
-        if header.check == marks::PAIRED_STREAM {
+        if matches!(&header.check[..], marks::PAIRED_STREAM | marks::PAIRED_UNCOUNTED) {
             entry.terms.push(Term::paired_stream());
         }
-        if let Some(details) = details {
-            entry.add_content(header, details);
+        match details {
+            Some(details) => entry.add_content(header, details),
+            None => entry.add_erased_call(header),
         }
         entry
     }
@@ -314,6 +315,20 @@ impl IndexEntry {
     /// The term of the record's run. Governance has none.
     pub(crate) fn run(&self) -> Option<Term> {
         self.terms.get(1).copied()
+    }
+
+    /// Lists a call that has no content any more, if it may be an echo or have one.
+    fn add_erased_call(&mut self, header: &Header) {
+        let may_be_relayed = matches!(&header.class[..], "mcp" | "tool");
+        let vantage = Vantage::of(header).filter(|it| *it != Vantage::Caller || may_be_relayed);
+        if let Some(vantage) = vantage {
+            self.add_call(vantage, ERASED_WORD);
+        }
+    }
+
+    fn add_call(&mut self, vantage: Vantage, word: &str) {
+        self.terms.push(Term::call(vantage, word));
+        self.terms.extend((vantage != Vantage::Caller).then(Term::relayed));
     }
 
     fn add_content(&mut self, header: &Header, details: &Details) {
@@ -325,8 +340,7 @@ impl IndexEntry {
         if let Some((vantage, step)) = Vantage::of(header).zip(call_in(details))
             && !step.tool.is_empty()
         {
-            self.terms.push(Term::call(vantage, last_word(&step.tool)));
-            self.terms.extend((vantage != Vantage::Caller).then(Term::relayed));
+            self.add_call(vantage, last_word(&step.tool));
         }
         if !details.cuts.is_empty() {
             self.terms.push(Term::cut());

@@ -37,6 +37,9 @@ pub const PAIRING: &str = "pairing";
 /// The same, and a call of a stream in this run was paired by what it does.
 pub const PAIRED_STREAM: &str = "paired-stream";
 
+/// The same, and the call's turn states no tokens that a transcript's could be compared with.
+pub const PAIRED_UNCOUNTED: &str = "paired-uncounted";
+
 /// On a command or its proposal: the MCP proxy recorded the call on its way.
 pub const MCP_PROXY: &str = "mcp-proxy";
 
@@ -108,9 +111,9 @@ pub(crate) fn is_comparison(header: &Header) -> bool {
     header.kind() == Kind::Validation && matches!(&header.check[..], COMPARED | COMPARED_COMMITTED)
 }
 
-/// Whether a record is one of [`PAIRING`] or [`PAIRED_STREAM`], and so tells a reader nothing.
+/// Whether a record is marked as one of pairing, and so tells a reader nothing.
 pub(crate) fn is_pairing(header: &Header) -> bool {
-    matches!(&header.check[..], PAIRING | PAIRED_STREAM)
+    matches!(&header.check[..], PAIRING | PAIRED_STREAM | PAIRED_UNCOUNTED)
         && header.kind() == Kind::Context
         && !header.source.is_empty()
 }

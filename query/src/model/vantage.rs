@@ -9,13 +9,17 @@ use super::marks;
 pub(crate) enum Vantage {
     /// The agent, or its host.
     Caller,
+    /// An MCP call that a program recorded as it made it, or else the proxy of release 0.1, which
+    /// left no mark.
+    Unmarked,
     Proxy,
     McpClient,
     McpServer,
 }
 
 impl Vantage {
-    pub const ALL: [Self; 4] = [Self::Caller, Self::Proxy, Self::McpClient, Self::McpServer];
+    pub const ALL: [Self; 5] =
+        [Self::Caller, Self::Unmarked, Self::Proxy, Self::McpClient, Self::McpServer];
 
     /// `None` for a record that is no call. A call that the proxy refused has only a proposal.
     pub fn of(header: &Header) -> Option<Self> {
@@ -24,11 +28,17 @@ impl Vantage {
             (Kind::Command | Kind::Proposal, marks::MCP_PROXY) => Some(Self::Proxy),
             (Kind::Command, marks::MCP_CLIENT) => Some(Self::McpClient),
             (Kind::Command, marks::MCP_SERVER) => Some(Self::McpServer),
+            (Kind::Command, "") if header.class == "mcp" && header.source.is_empty() => {
+                Some(Self::Unmarked)
+            }
             (Kind::Command, _) => Some(Self::Caller),
             _ => None,
         }
     }
 }
+
+/// Stands for the [`last_word`] of a tool whose name has been erased.
+pub(crate) const ERASED_WORD: &str = "";
 
 /// The step of a command, or the first of a proposal.
 pub(crate) fn call_in(details: &Details) -> Option<&Step> {

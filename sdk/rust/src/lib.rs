@@ -6,6 +6,7 @@ mod binding;
 pub mod clock;
 pub mod excerpt;
 pub mod files;
+pub mod git;
 pub mod input;
 mod invocation;
 pub mod keys;

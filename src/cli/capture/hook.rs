@@ -216,7 +216,7 @@ fn record(context: &Context, flags: &HookFlags, host: Host) -> Result<Exit> {
         }
     }
     let payload = payload?;
-    let (events, followed) = hook.hear(&payload)?;
+    let hook::Heard { events, comparison, followed } = hook.hear(&payload)?;
     if let Some(followed) = followed {
         // Without one, the next hook between turns reads the transcript's end.
         let _ = follow::start(&hook, &followed);
@@ -226,7 +226,12 @@ fn record(context: &Context, flags: &HookFlags, host: Host) -> Result<Exit> {
         deliver::finish_in_background(context, &target);
         return warn_of_holdup(&hook, &payload, &target);
     }
-    let target = keep(context, &hook, events)?;
+    let mut kept = keep(context, &hook, events);
+    let changes = comparison.finish();
+    if !changes.is_empty() {
+        kept = kept.and(keep(context, &hook, changes));
+    }
+    let target = kept?;
     Redactor::of_process().map_err(|error| error.at("only the event's ids are kept"))?;
     flags.check_key(context).map_err(|error| error.at("the event waits in the spool"))?;
     deliver::start_courier(context, &target)?;

@@ -56,6 +56,8 @@ struct Stream {
     previous: Option<Name>,
     /// The next reasoning belongs to a new response.
     has_acted: bool,
+    /// The items that are being told are of a turn that has completed.
+    is_counted: bool,
 }
 
 pub(super) fn detect(item: &Value, path: &Path) -> Option<Format> {
@@ -146,7 +148,9 @@ impl Reader for Stream {
             }
             "turn.completed" | "turn.failed" => {
                 self.add_to_digest(event);
+                self.is_counted = event["type"] == "turn.completed";
                 let turn = self.name_turn(log);
+                self.is_counted = false;
                 log.mark(&self.at, self.name_of_turn(&turn));
                 self.turn = None;
                 self.previous = None;
@@ -190,6 +194,7 @@ impl Stream {
             running: HashMap::default(),
             previous: None,
             has_acted: false,
+            is_counted: false,
         }
     }
 
@@ -269,6 +274,7 @@ impl Stream {
             prefix: self.at.digest(&["call after", digest]),
             result: result.cloned(),
             in_open_turn,
+            is_counted: self.is_counted,
         });
         if call.class == "shell" {
             self.previous = Some(name);

@@ -116,7 +116,12 @@ impl Pairing {
             Outcome::Failed | Outcome::Denied => ENDINGS[1],
             _ => UNKNOWN,
         };
-        if let Teller::CodexStream { previous, prefix, ref result, in_open_turn } = self.teller {
+        if let Teller::CodexStream { previous, prefix, ref result, in_open_turn, is_counted } =
+            self.teller
+        {
+            if !is_counted {
+                command.add(Relation::GuessesUncounted, series(prefix, &["uncounted"]));
+            }
             relate_to_copies(command, prefix, result.as_deref(), in_open_turn);
             if let Some(previous) = previous {
                 command.add(Relation::Follows, previous);

@@ -21,6 +21,10 @@ use crate::import::{
 
 const OWN_SERIES: [Relation; 2] = [Relation::ListedIn, Relation::ListedIfPaired];
 const OTHERS_SERIES: [Relation; 2] = [Relation::Seeks, Relation::Improves];
+const GUESSES: [(Relation, &str); 2] = [
+    (Relation::Guesses, marks::PAIRED_STREAM),
+    (Relation::GuessesUncounted, marks::PAIRED_UNCOUNTED),
+];
 
 fn place(series: &Hash, position: usize) -> Hash {
     name::derived(series, &[&position.to_string()])
@@ -88,14 +92,12 @@ fn partner(known: &Known, call: &Source) -> Option<(Relation, ActionId)> {
 pub(super) fn list(known: &mut Known, call: &Source, command: &Header) -> Vec<Event> {
     let mut header = command.clone();
     let mut names = Vec::new();
-    let mut guess = None;
+    let mut is_guess = false;
     let mut series = Vec::from_iter(call.related(Relation::ListedIn));
     let action = match known.related(call, Relation::Replaces) {
         Some(same_id) => Some(same_id.ids.clone()),
         None => copy(known, call).or_else(|| partner(known, call)).map(|(how, ids)| {
-            if known.related(call, Relation::GrownFrom).is_none_or(|it| it.ids != ids) {
-                guess = call.related(Relation::Guesses).next().copied();
-            }
+            is_guess = known.related(call, Relation::GrownFrom).is_none_or(|it| it.ids != ids);
             series.extend(call.related(Relation::ListedIfPaired));
             if how == Relation::Improves {
                 known.improved.insert(call.own, ids.clone());
@@ -129,7 +131,11 @@ pub(super) fn list(known: &mut Known, call: &Source, command: &Header) -> Vec<Ev
         Event::new(Name { current: digest, former: digest }, header, Kind::Context, details.clone())
     };
     let mut records = Vec::from_iter(names.into_iter().map(|name| record(name, &header)));
-    header.check = marks::PAIRED_STREAM.into();
-    records.extend(guess.map(|name| record(name, &header)));
+    if is_guess {
+        for (relation, mark) in GUESSES {
+            header.check = mark.into();
+            records.extend(call.related(relation).next().map(|name| record(*name, &header)));
+        }
+    }
     records
 }

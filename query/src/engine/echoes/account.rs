@@ -59,13 +59,16 @@ pub(super) struct Account {
     span_id: Option<String>,
     parent_span_id: Option<String>,
     machine: Option<String>,
+    /// The erasure that took its content.
+    erasure: Option<u64>,
 }
 
 /// A digest of a call's arguments, however its producer has laid them out.
 fn input_of(step: &Step, details: &Details, vantage: Vantage) -> Option<u64> {
     // The proxy sees all arguments, while other sources may leave them out.
-    let is_left_out =
-        step.arguments.is_empty() && step.script.is_empty() && vantage != Vantage::Proxy;
+    let is_left_out = step.arguments.is_empty()
+        && step.script.is_empty()
+        && !matches!(vantage, Vantage::Proxy | Vantage::Unmarked);
     if is_left_out || !details.cuts.is_empty() {
         return None;
     }
@@ -91,14 +94,18 @@ fn is_same_tool(of_server: &str, of_host: &str) -> bool {
 }
 
 impl Account {
-    /// `None` if the action's call cannot be read.
+    /// `None` if the action's call cannot be read, and has not been erased.
     pub fn of(view: &View, action: &Action) -> Result<Option<Self>, QueryError> {
         let mut vantages = Vec::new();
         let mut stored_undated = None;
         let mut fullest = None;
+        let mut erasure = None;
         for record in &action.records {
             let Some(vantage) = Vantage::of(&record.header) else { continue };
             let (details, _) = view.shown_details(record)?;
+            if call_in(&details).is_none() {
+                erasure = erasure.or(view.erased_by(record, 0));
+            }
             let is_dated = !is_undated(&record.header, Some(&details));
             if !is_dated {
                 stored_undated = Some(record.ledger_time);
@@ -112,8 +119,14 @@ impl Account {
         }
         vantages.sort();
         vantages.dedup();
-        let Some((vantage, is_dated, details)) = fullest else { return Ok(None) };
-        let Some(step) = call_in(&details) else { return Ok(None) };
+        let erasure = erasure.filter(|_| fullest.is_none());
+        let (vantage, is_dated, details) = match fullest {
+            Some(fullest) => fullest,
+            None if erasure.is_some() => (vantages[0], true, Details::default()),
+            None => return Ok(None),
+        };
+        let no_step = Step::default();
+        let step = call_in(&details).unwrap_or(&no_step);
 
         let is_timed = |it: &&Record| it.header.time != 0 && it.header.kind() != Kind::Context;
         let times = || action.records.iter().filter(is_timed).map(Record::time);
@@ -124,7 +137,7 @@ impl Account {
             reference: action.reference.clone(),
             vantages,
             tool: step.tool.clone(),
-            input: input_of(step, &details, vantage),
+            input: input_of(step, &details, vantage).filter(|_| erasure.is_none()),
             is_redacted: step.arguments.contains(REDACTION_MARKER),
             span: times().min().zip(times().max()).filter(|_| is_dated),
             stored_undated,
@@ -135,6 +148,7 @@ impl Account {
             span_id: label("span").map(String::from),
             parent_span_id: label("parent_span").map(String::from),
             machine: view.origin(agent, run)?.origin.machine,
+            erasure,
         }))
     }
 
@@ -201,7 +215,9 @@ impl Account {
 
     /// What the inputs, the times and the places of two actions show, where no id ties them.
     fn evidence_of_likeness(&self, earlier: &Self, is_in_one_trace: bool) -> Option<Evidence> {
-        let has_same_input = self.has_input_of(earlier);
+        // An erasure takes a call's echoes with it, and leaves only their times to go by.
+        let is_erased_together = self.erasure.is_some() && self.erasure == earlier.erasure;
+        let has_same_input = self.has_input_of(earlier) || is_erased_together;
         let is_comparable = |it: &Self| it.input.is_some() && !it.is_redacted;
         let has_other_input = !has_same_input && is_comparable(self) && is_comparable(earlier);
         if has_other_input || !self.may_follow(earlier) {
@@ -229,6 +245,7 @@ impl Account {
             return Some(Evidence::Time);
         }
         let may_be_then = earlier.span.is_none() && earlier.stored_undated >= start;
-        (may_be_then || is_within(POSSIBLE_MICROS)).then_some(Evidence::Weak)
+        let is_possible = may_be_then || is_within(POSSIBLE_MICROS);
+        (is_possible && !is_erased_together).then_some(Evidence::Weak)
     }
 }

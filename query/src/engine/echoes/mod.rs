@@ -32,7 +32,7 @@ use crate::{
         record::Record,
         scan::Scan,
         tally::Tally,
-        vantage::{Vantage, call_in, last_word},
+        vantage::{ERASED_WORD, Vantage, call_in, last_word},
     },
 };
 
@@ -173,8 +173,8 @@ pub(crate) struct Echoes<'a> {
     /// Whether any call was recorded on its way.
     is_needed: OnceCell<bool>,
     by_word: RefCell<HashMap<String, Calls>>,
-    /// The first action that was met which may be an echo, and of which.
-    doubt: OnceCell<(ActionRef, ActionRef)>,
+    /// Names the first action that was met which may be an echo.
+    doubt: OnceCell<String>,
 }
 
 impl<'a> Echoes<'a> {
@@ -197,8 +197,11 @@ impl<'a> Echoes<'a> {
 
     fn links_of_call(&self, call: &Record) -> Result<Links, QueryError> {
         let (details, _) = self.view.shown_details(call)?;
-        let Some(step) = call_in(&details) else { return Ok(Links::default()) };
-        let word = last_word(&step.tool);
+        let word = match call_in(&details) {
+            Some(step) => last_word(&step.tool),
+            None if self.view.is_erased(call, 0) => ERASED_WORD,
+            None => return Ok(Links::default()),
+        };
         let mut by_word = self.by_word.borrow_mut();
         let calls = match by_word.get_mut(word) {
             Some(calls) => calls,
@@ -207,7 +210,13 @@ impl<'a> Echoes<'a> {
         let reference = ActionRef::of(&call.header);
         let links = calls.links(self.view, &reference)?;
         if let Some(other) = &links.may_echo {
-            self.doubt.get_or_init(|| (reference, other.clone()));
+            self.doubt.get_or_init(|| format!("`{reference}` may be the same call as `{other}`, and counts as another; `actions` marks \
+             each such action"));
+        } else if word == ERASED_WORD
+            && links.echo_of.is_none()
+            && Vantage::of(&call.header) != Some(Vantage::Caller)
+        {
+            self.doubt.get_or_init(|| format!("`{reference}` is erased, so it may be the same call as another, and count twice"));
         }
         Ok(links)
     }
@@ -300,11 +309,6 @@ impl<'a> Echoes<'a> {
 
     /// Says so if an action that was met may be an echo.
     pub fn gap(self) -> Option<Gap> {
-        let (echo, original) = self.doubt.into_inner()?;
-        let message = format!(
-            "`{echo}` may be the same call as `{original}`, and counts as another; `actions` marks \
-             each such action"
-        );
-        Some(Gap::new(Cause::Unchecked, message))
+        Some(Gap::new(Cause::Unchecked, self.doubt.into_inner()?))
     }
 }

@@ -12,11 +12,11 @@ use sha2::{Digest, Sha256};
 
 use super::{
     disk::{as_text, change_time, file_digest},
-    folders::{self, Matcher, Part, Selection, work_tree},
+    folders::{self, Matcher, Part, Selection},
     names::Named,
     words::{TOP, UNKNOWN},
 };
-use crate::redact;
+use crate::{git::work_tree, redact};
 
 /// A larger file is not read, so only its age can show a change.
 const FILE_BYTES_MAX: u64 = 1 << 30;

@@ -6,7 +6,6 @@ use std::{
     fs, io,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
 };
 
 use glob::Pattern;
@@ -14,6 +13,7 @@ use sha2::{Digest, Sha256};
 use walkdir::{DirEntry, WalkDir};
 
 use super::disk::{as_text, change_time, file_digest};
+use crate::git::{self, work_tree};
 
 /// A larger folder is not read, so only its age can show a change.
 const BYTES_MAX: u64 = 64 << 20;
@@ -89,17 +89,10 @@ impl Selection {
     }
 }
 
-pub(super) fn work_tree(folder: &Path) -> Option<&Path> {
-    folder.ancestors().find(|folder| folder.join(".git").exists())
-}
-
 /// Asks git what it ignores within a folder. If git cannot say, or ignores the folder whole, that is nothing.
 fn ignored_in(folder: &Path) -> BTreeSet<PathBuf> {
-    // The repository's settings could otherwise name a program for git to run.
-    let arguments =
-        "-c core.fsmonitor=false ls-files -z --others --ignored --exclude-standard --directory";
-    let mut git = Command::new("git");
-    git.args(arguments.split(' ')).current_dir(folder).stdin(Stdio::null());
+    let mut git =
+        git::command(folder, "ls-files -z --others --ignored --exclude-standard --directory");
     let listing = git.output().map(|output| output.stdout).unwrap_or_default();
     let names = listing.split(|byte| *byte == 0).map(|name| Path::new(OsStr::from_bytes(name)));
     names.filter(|name| name.file_name().is_some()).map(|name| folder.join(name)).collect()

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::input;
+use crate::{git, input};
 
 const FILE_BYTES_MAX: u64 = 1 << 20;
 
@@ -61,8 +61,7 @@ pub(super) fn users_email() -> Option<String> {
 impl Checkout {
     /// Finds the working tree that holds a folder.
     pub fn around(folder: &Path) -> Option<Self> {
-        let mut tops = folder.ancestors().filter(|top| top.is_absolute());
-        let top = tops.find(|top| top.join(".git").exists())?;
+        let top = git::work_tree(folder)?;
         let own_folder = match read(&top.join(".git")) {
             Some(link) => top.join(link.strip_prefix("gitdir:")?.trim()),
             None => top.join(".git"),
