@@ -119,7 +119,7 @@ fn compare(path: &str, before: Option<&str>, after: Option<&str>) -> Option<Patc
         return None;
     }
     let (lines_above, near) = near_change([before, after].map(Option::unwrap_or_default));
-    let [old, new] = near.each_ref().map(|text| redact::text(text));
+    let [old, new] = near.map(redact::text);
     if lines_above > 0 {
         return Some(Patch {
             is_exact: true,
@@ -130,14 +130,20 @@ fn compare(path: &str, before: Option<&str>, after: Option<&str>) -> Option<Patc
 }
 
 /// Drops the lines far from a change, and counts those that were above it.
-fn near_change(texts: [&str; 2]) -> (usize, [String; 2]) {
-    let [old, new] = texts.map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-    let above = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
-    let from_end = old[above..].iter().rev().zip(new[above..].iter().rev());
-    let below = from_end.take_while(|(a, b)| a == b).count();
-    let far_above = above.saturating_sub(LINES_AROUND);
-    let far_below = below.saturating_sub(LINES_AROUND);
-    (far_above, [old, new].map(|lines| lines[far_above..lines.len() - far_below].concat()))
+fn near_change([old, new]: [&str; 2]) -> (usize, [&str; 2]) {
+    let is_same = |(a, b): &(u8, u8)| a == b;
+    let above = old.bytes().zip(new.bytes()).take_while(is_same).count();
+    let start = memchr::memrchr_iter(b'\n', &old.as_bytes()[..above]).nth(LINES_AROUND);
+    let start = start.map_or(0, |line_end| line_end + 1);
+
+    let most_below = old.len().min(new.len()) - above;
+    let from_end = old.bytes().rev().zip(new.bytes().rev());
+    let below = from_end.take(most_below).take_while(is_same).count();
+    let end = memchr::memchr_iter(b'\n', &old.as_bytes()[old.len() - below..]).nth(LINES_AROUND);
+    let far_below = end.map_or(0, |line_end| below - line_end - 1);
+
+    let lines_above = memchr::memchr_iter(b'\n', &old.as_bytes()[..start]).count();
+    (lines_above, [old, new].map(|text| &text[start..text.len() - far_below]))
 }
 
 /// Attaches the patches to a record, if they all fit. The call's arguments show the edit otherwise.
