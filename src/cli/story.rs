@@ -378,6 +378,12 @@ pub(super) fn render(story: &Story, length: Length) -> Vec<String> {
             FactText::default().named("by", &fact.source).quoting(fact.text.clone())
         }
     });
+    // A page that the call itself fetched is its result, and was not known before.
+    let is_own_reply = |fact: &&Fact<Context>| {
+        let follows_call = story.commands.first().is_some_and(|call| call.index < fact.index);
+        follows_call && fact.text.is_some() && story.results.iter().any(|it| it.output == fact.text)
+    };
+    let reads = Vec::from_iter(reads.into_iter().filter(|fact| !is_own_reply(fact)));
     screen.section("Had read", no_reasons, reads, |fact| read(fact, length));
     screen.section("Plan", no_plan, &story.proposals, plan);
     screen.section("Checks", no_controls, &story.validations, |fact| {

@@ -187,6 +187,8 @@ fn what_is_now_stored_in_another_form_is_not_added_to_a_ledger_of_the_first_rele
     let story = home.rows("why new").remove(0);
     let read = story["context"].as_array().unwrap().last().unwrap();
     assert_eq!([&read["text"], &read["trusted"]], [&json!("hits"), &json!(false)]);
+    // The agent had not read it when it made the call.
+    assert_eq!(home.ok("why new").out.matches("hits").count(), 1);
 }
 
 #[test]
