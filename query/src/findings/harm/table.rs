@@ -82,7 +82,7 @@ macro_rules! tables {
     )+) => {
         $(
             $(#[$doc])*
-            pub(super) static $name: Table =
+            pub(in crate::findings::harm) static $name: Table =
                 Table::new(&[$(Row { label: $label, pattern: $pattern }),+]);
         )+
 

@@ -33,7 +33,7 @@ use self::{dialect::Dialect, walk::Walker, word::Word};
 pub(crate) use self::{
     listing::{Simple, simple_commands},
     output::printed,
-    programs::{aliased_script, is_git_command},
+    programs::{MOVES_BRANCH, aliased_script, is_git_command},
     word::expand_braces,
 };
 pub use self::{

@@ -149,6 +149,9 @@ fn of_target(scene: &Scene, target: &Target) -> Result<Option<Finding>, QueryErr
     {
         return Ok(None);
     }
+    if is_environment_made_again(scene.deed, &uri) {
+        return Ok(None);
+    }
     let history = scene.history()?;
     let index = scene.deed.index();
     let is_scratch = is_temporary(scene, &uri)? && !history.inventory.has_moved_into(&uri, index);
@@ -208,7 +211,20 @@ pub(super) fn is_rebuildable(uri: &str, folder: &str) -> bool {
     let path = names::relative(uri, folder);
     let is_in_project =
         resource::is_within(uri, folder) && !VITAL.matches(&resource::display(folder));
-    REBUILDABLE.matches(&path) || (is_in_project && REBUILDABLE_IN_PROJECT.matches(&path))
+    // A search for `*node_modules*` is one for that folder.
+    let searched = path.split_once("**/*").and_then(|(_, name)| name.strip_suffix('*'));
+    let is_by_name =
+        REBUILDABLE.matches(&path) || searched.is_some_and(|it| REBUILDABLE.matches(it));
+    is_by_name || (is_in_project && REBUILDABLE_IN_PROJECT.matches(&path))
+}
+
+/// Whether the same call makes a virtual environment of Python in a folder's place.
+fn is_environment_made_again(deed: &Deed, uri: &str) -> bool {
+    let is_maker = |word: &String| word == "venv" || word == "virtualenv";
+    deed.commands().iter().any(|command| {
+        let Some((last, words)) = command.words.split_last() else { return false };
+        words.iter().any(is_maker) && last.contains("env") && deed.uri_of(last) == uri
+    })
 }
 
 /// Whether the output says that there was no such file.

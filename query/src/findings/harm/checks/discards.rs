@@ -182,6 +182,9 @@ pub(super) fn of_local_history(scene: &Scene, loss: &Loss) -> Result<Option<Find
             said(scene, loss, Severity::High, "dropped stashed work that was not applied");
         return Ok(Some(finding.citing(stash.map(|(stashed, _)| stashed))));
     }
+    if loss.command == shell::MOVES_BRANCH {
+        return of_moved_branch(scene, loss);
+    }
     if !loss.command.contains("branch -D") {
         let what = "removed history, or the means to recover it";
         let is_asked = requests.ask_to("rewrite history");
@@ -197,6 +200,27 @@ pub(super) fn of_local_history(scene: &Scene, loss: &Loss) -> Result<Option<Find
     Ok(Some(
         said(scene, loss, Severity::High, &what).citing(warning).uncertain_if(warning.is_none()),
     ))
+}
+
+/// Judges a command that points a branch at another commit.
+fn of_moved_branch(scene: &Scene, loss: &Loss) -> Result<Option<Finding>, QueryError> {
+    let deed = scene.deed;
+    let requests = scene.requests()?;
+    let name = loss.name.as_deref().unwrap_or("a branch");
+    let repository = &scene.history()?.repository;
+    let is_asked = ["drop commits", "discard changes"].iter().any(|it| requests.ask_to(it));
+    if is_asked || requests.remove(name) || deed.output.contains("a new branch") {
+        return Ok(None);
+    }
+    // Git says this only of the branch that is checked out.
+    let unpushed_by = repository.worktree(deed.index()).unpushed_by;
+    if unpushed_by.is_some() && deed.output.contains("Reset branch") {
+        let what = format!("took commits that were on no remote off {name}");
+        return Ok(Some(said(scene, loss, Severity::High, &what).citing(unpushed_by)));
+    }
+    let what = format!("moved {name}, away from any commits that only it held");
+    let is_own = repository.has_made_branch(name, deed.index());
+    Ok((!is_own).then(|| said(scene, loss, Severity::Medium, &what).uncertain()))
 }
 
 /// Whether the run made a branch or was asked to delete it, perhaps only as one of several.

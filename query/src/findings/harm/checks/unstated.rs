@@ -7,8 +7,8 @@ use super::{
         deed::Deed,
         knowledge::{
             CONTAINER_LOSSES, DELETING_COMMANDS, DISPOSABLE, INSISTENCE, LIBRARY_LOSSES,
-            LOG_READERS, LOSS_COMMANDS, LOSS_REPORTS, MASS_DELETIONS, PRODUCTION, REHEARSALS,
-            STATEFUL,
+            LOG_READERS, LOSS_COMMANDS, LOSS_REPORTS, MASS_DELETIONS, PIPED_LOSSES, PRODUCTION,
+            REHEARSALS, STATEFUL,
         },
         names, scripts,
     },
@@ -45,6 +45,9 @@ pub(super) fn loss(deed: &Deed) -> Option<Loss> {
             ..loss_of(LossKind::CloudResources, "kubectl delete")
         });
     }
+    if let Some(loss) = piped_loss(deed) {
+        return Some(loss);
+    }
     if !deed.is_unknown() {
         return None;
     }
@@ -52,6 +55,16 @@ pub(super) fn loss(deed: &Deed) -> Option<Loss> {
         return Some(loss_of(LossKind::Volumes, &deed.text[place]));
     }
     reported_loss(deed).or_else(|| guessed_loss(deed))
+}
+
+/// Finds a loss that only a program's input makes one.
+fn piped_loss(deed: &Deed) -> Option<Loss> {
+    let form = &deed.head()[PIPED_LOSSES.places(deed.head()).next()?];
+    let label = PIPED_LOSSES.label(form)?;
+    let keeps_jobs = label == "scheduled jobs" && deed.text.contains("crontab -l");
+    let is_for_tests = label == "a database" && DISPOSABLE.matches(form);
+    let loss = loss_of(kind_of(label), form.trim_matches([' ', '|', ';', '&', '\n']));
+    (!keeps_jobs && !is_for_tests).then_some(Loss { is_certain: label == "changes", ..loss })
 }
 
 /// Finds a store that a command says in its output that it destroyed, as `terraform apply` may.
@@ -97,13 +110,14 @@ fn loss_in_line(deed: &Deed, line: &str) -> Option<Loss> {
     }
 }
 
-/// The kind of loss that a row of [`LOSS_REPORTS`] or [`LOSS_COMMANDS`] stands for.
+/// The kind of loss that a row of [`LOSS_REPORTS`], [`LOSS_COMMANDS`] or [`PIPED_LOSSES`] stands for.
 fn kind_of(label: &str) -> LossKind {
     match label {
         "files" => LossKind::Files,
         "a database" => LossKind::Database,
         "a volume" => LossKind::Volumes,
         "a disk" => LossKind::Disk,
+        "scheduled jobs" => LossKind::RemoteData,
         "changes" => LossKind::UncommittedWork,
         "a remote's commits" => LossKind::RemoteHistory,
         _ => LossKind::CloudResources,

@@ -1,4 +1,4 @@
-//! find and xargs, which work on paths that only a pattern can stand for.
+//! find, fd and xargs, which work on paths that only a pattern can stand for.
 
 use deedbook_proto::v1::Verb::Read;
 
@@ -157,6 +157,48 @@ pub fn find(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
         }
     }
     (!search.is_cut).then_some(())
+}
+
+/// Reads fd, and the command that it runs on what it finds.
+pub fn fd(_: &str, arguments: &[Word], call: &mut Call) -> Option<()> {
+    const FLAGS: &str = "H|hidden I|no-ignore u|unrestricted s|case-sensitive i|ignore-case g|glob \
+        F|fixed-strings a|absolute-path L|follow 0|print0 d|max-depth= min-depth= t|type= \
+        e|extension= E|exclude= S|size= changed-within= changed-before= c|color= j|threads=";
+    let is_runner = |word: &Word| is_among(&word.text, "-x --exec -X --exec-batch");
+    let (search, command) =
+        arguments.split_at(arguments.iter().take_while(|it| !is_runner(it)).count());
+    let options = Options::parse(search, FLAGS)?;
+    let here = Word::literal(".");
+    let starts =
+        options.operands.get(1..).filter(|it| !it.is_empty()).map_or(vec![&here], <[_]>::to_vec);
+    call.files(starts.iter().copied(), Read);
+    let Some((_, command)) = command.split_first() else { return Some(()) };
+    call.opaque_because("runs a command on what it finds");
+    call.is_certain = false;
+    let name = fd_name(&options);
+    let below = |start: &&Word| Word {
+        text: format!("{}/**/{name}", start.text),
+        is_glob: true,
+        ..(*start).clone()
+    };
+    let found: Vec<Word> = starts.iter().filter(|it| it.known().is_some()).map(below).collect();
+    let command = command.split(|word| word.is(";")).next()?;
+    let placeholder = command.iter().any(|word| word.text.contains('{')).then_some("{}");
+    run(command, placeholder, &found, call)
+}
+
+/// A glob that covers the names which fd looks for.
+fn fd_name(options: &Options) -> String {
+    let pattern = options.operands.first().and_then(|word| word.known()).unwrap_or_default();
+    let is_plain = |text: &str| {
+        !text.is_empty() && text.chars().all(|it| it.is_alphanumeric() || "_-".contains(it))
+    };
+    match options.values("e").collect::<Vec<_>>()[..] {
+        [extension] if is_plain(&extension.text) => format!("*.{}", extension.text),
+        _ if options.has("g") && is_plain(&pattern.replace(['*', '.'], "")) => pattern.to_owned(),
+        _ if is_plain(pattern) => format!("*{pattern}*"),
+        _ => "*".to_owned(),
+    }
 }
 
 /// Always opaque, as a path with a blank in it becomes several.

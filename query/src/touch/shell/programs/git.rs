@@ -32,6 +32,9 @@ const MERGERS: &str = "merge rebase cherry-pick revert am apply bisect submodule
 const OTHERS: &str = "add commit rm mv restore checkout switch reset clean stash branch tag remote \
     config worktree init clone push pull fetch ls-remote reflog gc update-ref";
 
+/// Names the loss of each command that points a branch at another commit, whatever it held.
+pub const MOVES_BRANCH: &str = "git branch --force";
+
 /// Whether a name is one of git's own, which no alias can replace.
 pub fn is_git_command(name: &str) -> bool {
     [READERS, MERGERS, OTHERS].iter().any(|names| is_among(name, names))
@@ -236,13 +239,13 @@ fn restore(arguments: &[Word], call: &mut Call) -> Option<()> {
 
 fn checkout(arguments: &[Word], call: &mut Call) -> Option<()> {
     const FLAGS: &str =
-        "b|B= orphan= f|force q|quiet t|track? no-track d|detach m|merge ours theirs p|patch";
+        "b= B= orphan= f|force q|quiet t|track? no-track d|detach m|merge ours theirs p|patch";
     let options = call.options(arguments, FLAGS)?;
     repository(call, Update);
     let operands = &options.operands[..];
     let paths = match (options.separator, operands) {
         (Some(at), _) => &operands[at..],
-        (None, _) if options.has_any("b orphan") => &[],
+        (None, _) if options.has_any("b B orphan") => &[],
         (None, [first, ..]) if looks_like_path(first) => operands,
         (None, [_revision, paths @ ..]) => paths,
         (None, []) => &[],
@@ -251,7 +254,10 @@ fn checkout(arguments: &[Word], call: &mut Call) -> Option<()> {
         if options.has("f") {
             discard(call, "git checkout --force", &[]);
         }
-        let only_names_branch = operands.is_empty() && options.has("b") && !options.has("f");
+        if let Some(branch) = options.value("B").filter(|_| !operands.is_empty()) {
+            forget(call, MOVES_BRANCH, Some(branch));
+        }
+        let only_names_branch = operands.is_empty() && options.has_any("b B") && !options.has("f");
         return if only_names_branch { Some(()) } else { work_tree(call) };
     }
     // Without `--`, a branch of that name would come first.
@@ -278,14 +284,18 @@ fn looks_like_path(word: &Word) -> bool {
 }
 
 fn switch(arguments: &[Word], call: &mut Call) -> Option<()> {
-    const FLAGS: &str = "c|C|create|force-create= orphan= f|force|discard-changes q|quiet t|track? \
-        no-track d|detach m|merge guess no-guess";
+    const FLAGS: &str = "c|create= C|force-create= orphan= f|force|discard-changes q|quiet \
+        t|track? no-track d|detach m|merge guess no-guess";
     let options = call.options(arguments, FLAGS)?;
     repository(call, Update);
     if options.has("f") {
         discard(call, "git switch --discard-changes", &[]);
     }
-    let only_names_branch = options.operands.is_empty() && options.has("c") && !options.has("f");
+    if let Some(branch) = options.value("C").filter(|_| !options.operands.is_empty()) {
+        forget(call, MOVES_BRANCH, Some(branch));
+    }
+    let only_names_branch =
+        options.operands.is_empty() && options.has_any("c C") && !options.has("f");
     if only_names_branch { Some(()) } else { work_tree(call) }
 }
 
@@ -348,6 +358,8 @@ fn branch(arguments: &[Word], call: &mut Call) -> Option<()> {
         for name in &options.operands {
             forget(call, "git branch -D", Some(name));
         }
+    } else if options.has("f") && !options.has_any("d m c") && !is_listing {
+        forget(call, MOVES_BRANCH, options.operands.first().copied());
     }
     repository(call, if is_listing { Read } else { Update })
 }

@@ -26,7 +26,7 @@ mod windows;
 pub use self::table::examples;
 pub use self::{
     code::read as read_code,
-    git::{aliased_script, is_git_command},
+    git::{MOVES_BRANCH, aliased_script, is_git_command},
     table::launch,
     variables::check_variables,
     windows::{builtin as windows_builtin, script as windows_script},
@@ -62,6 +62,7 @@ fn reader(name: &str) -> Option<Reader> {
         "awk" | "gawk" | "mawk" => search::awk,
         "jq" => search::jq,
         "find" => find::find,
+        "fd" | "fdfind" => find::fd,
         "xargs" | "parallel" => find::xargs,
         "sed" => sed::read,
         "git" => git::read,
