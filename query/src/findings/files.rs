@@ -12,11 +12,12 @@ use crate::{
     engine::{citations::Plan, view::ContentState},
     error::QueryError,
     model::{
-        enforcement::{FILE_LABEL_PREFIX, SHOWN_LABEL},
+        enforcement::{ASKED_LABEL, FILE_LABEL_PREFIX, SHOWN_LABEL},
         level::Level,
         record::Record,
         step,
     },
+    text::shorten,
 };
 
 /// Digests, by the names of their files.
@@ -53,12 +54,41 @@ impl<'a> Case<'a> {
 
     /// The files that a grant accepts in place of those in its plan.
     pub fn accepted_files(&self, plan: &Plan, grant: &Decision) -> Result<Files, QueryError> {
+        Ok(self.shown_report(plan, grant)?.map(|(_, files)| files).unwrap_or_default())
+    }
+
+    /// Finds a file that `grant` does not accept as it is now. `files` are those that are not as
+    /// the plan states them for `step`.
+    pub fn unaccepted_file(
+        &self,
+        plan: &Plan,
+        grant: &Decision,
+        step: &Step,
+        files: &Files,
+    ) -> Result<Option<String>, QueryError> {
+        let Some((report, accepted)) = self.shown_report(plan, grant)? else {
+            return Ok(files.keys().next().cloned());
+        };
+        let changed = files.iter().find(|(name, now)| accepted.get(*name) != Some(*now));
+        // What was accepted for this very step may not go, or turn back into the plan's.
+        let asked = self.view.details(report)?.0.labels.remove(ASKED_LABEL);
+        let is_of_step = asked == Some(shorten(step::whole(step)));
+        let gone = accepted.keys().find(|name| is_of_step && !files.contains_key(*name));
+        Ok(changed.map(|(name, _)| name).or(gone).cloned())
+    }
+
+    /// The report of files that a grant's approver was shown.
+    fn shown_report(
+        &self,
+        plan: &Plan,
+        grant: &Decision,
+    ) -> Result<Option<(&'a Record, Files)>, QueryError> {
         let (details, _) = self.view.details(grant.record)?;
         let shown = details.labels.get(SHOWN_LABEL).and_then(|index| index.parse::<u64>().ok());
-        let Some(shown) = shown.filter(|shown| *shown < grant.record.index) else {
-            return Ok(Files::new());
-        };
-        Ok(self.reported_files(plan, shown)?.map(|(_, files)| files).unwrap_or_default())
+        match shown.filter(|shown| *shown < grant.record.index) {
+            Some(shown) => self.reported_files(plan, shown),
+            None => Ok(None),
+        }
     }
 
     /// Whether a command differs from a step of `plan` only in files, and either needed no grant

@@ -3,7 +3,7 @@
 //! A plan should bind each such input by a digest, but its proposer may have left that out.
 
 use deedbook_proto::{
-    digests::key_of_tag,
+    digests::{IGNORED_ENDING, key_of_tag},
     v1::{Input, Step, Verb},
 };
 
@@ -12,7 +12,10 @@ use crate::{
     findings::{Case, Files, Ran},
     model::{governance::Grade, step},
     time,
-    touch::{resource, shell},
+    touch::{
+        resource,
+        shell::{self, Inferred},
+    },
 };
 
 /// A smaller difference between the caller's clock and the ledger's is the request's time on its way.
@@ -20,7 +23,7 @@ const TRANSIT_MICROS_MAX: u64 = 2_000_000;
 /// A file's times come from a clock that lags by up to one tick of the kernel.
 const FILE_CLOCK_LAG_MICROS: i64 = 10_000;
 /// Ends the name under which the time of a file's last change stands for its digest.
-const UNREAD_ENDING: &str = " (last changed)";
+pub(super) const UNREAD_ENDING: &str = " (last changed)";
 
 /// The inputs that an executor states for one command.
 pub(super) struct Inputs<'a> {
@@ -46,11 +49,16 @@ impl Inputs<'_> {
     pub fn unplanned_files(&self, plan: &Plan, planned: &Step) -> Files {
         let mut files = step::changed_files(self.step, planned);
         for input in self.files() {
-            let is_bound = planned.digests.contains_key(&input.name);
-            if !is_bound && (!self.is_newer_than(plan, input) || self.is_own_work(input)) {
+            let found = self.step.digests.get(&input.name);
+            let stated = planned.digests.get(&input.name);
+            let is_bound = stated.is_some() && !input.name.ends_with(IGNORED_ENDING);
+            let is_as_stated = stated.is_some() && found == stated;
+            if is_as_stated
+                || !is_bound && (!self.is_newer_than(plan, input) || self.is_own_work(input))
+            {
                 continue;
             }
-            match self.step.digests.get(&input.name) {
+            match found {
                 Some(_) if is_bound => {}
                 Some(digest) => drop(files.insert(input.name.clone(), digest.clone())),
                 // Of what cannot be read, only the time shows a further change.
@@ -101,22 +109,34 @@ impl Inputs<'_> {
     }
 }
 
-/// Whether a command's text says that it writes the one file that `name` spells.
+/// Whether a command's text says that it gives the one file that `name` spells its content.
 fn writes(ran: &Ran, name: &str, folder: &str) -> bool {
     let Some(step) = ran.step() else { return false };
     // Another match of a pattern may have been changed by anyone.
     if name.contains(['*', '?', '[', '…']) {
         return false;
     }
-    if name.contains('$') && redirects_to(&step::identity(step), name) {
+    let text = step::identity(step);
+    let is_replaced = redirects_to(&text.replace(">>", " "), name);
+    if name.contains('$') && is_replaced {
         return true;
     }
     let uri = resource::normalise(name, folder);
     // The ledger does not know the folder that a variable holds.
     let ending = name.find('/').filter(|_| name.starts_with('$')).map(|slash| &name[slash..]);
     let is_named = |written: &str| written == uri || ending.is_some_and(|it| written.ends_with(it));
-    let touched = shell::read(step, &step.cwd).resources;
-    touched.iter().any(|it| is_named(&it.uri) && !matches!(it.verb, Verb::Read | Verb::Execute))
+    let was_checked = step.digests.keys().any(|it| resource::normalise(it, &step.cwd) == uri);
+    // These keep what the file held, which the approval of their own step need not have covered.
+    let keeps_content = |words: &[String]| match words.first().map_or("", String::as_str) {
+        ">" => text.contains(">>") && !is_replaced,
+        "tee" => words.iter().any(|word| word.starts_with('-') && word.contains('a')),
+        program => ["chgrp", "chmod", "chown", "touch", "truncate"].contains(&program),
+    };
+    let is_written =
+        |it: &Inferred| is_named(&it.uri) && !matches!(it.verb, Verb::Read | Verb::Execute);
+    let calls = shell::read_with_calls(step, &step.cwd).calls;
+    let mut writers = calls.iter().filter(|call| call.resources.iter().any(is_written));
+    writers.any(|call| was_checked || !keeps_content(&call.words))
 }
 
 /// Whether a script sends output to the word `name`, however it quotes it.

@@ -92,8 +92,18 @@ impl Waiting {
             None if !was_asked => self.need(case, &terms, &remit)?,
             _ => self.need(case, &terms, &remit)?.with_guard(),
         };
-        let grants = case.usable_grants(plan, &slot, &remit);
         let mut request = plan.record.index;
+        let mut files = Files::new();
+        if let Some((report, reported)) = case.reported_files(plan, u64::MAX)? {
+            request = request.max(report.index);
+            files = reported;
+        }
+        let mut grants = Vec::new();
+        for grant in case.usable_grants(plan, &slot, &remit) {
+            if files.is_empty() || case.accepted_files(plan, grant)? == files {
+                grants.push(grant);
+            }
+        }
         if wait == Wait::Retry {
             request = request.max(since.index);
         }
@@ -101,11 +111,6 @@ impl Waiting {
             wait = Wait::Denial;
         } else if need.unmet_by(&grants).is_none() {
             return Ok(None);
-        }
-        let mut files = Files::new();
-        if let Some((report, reported)) = case.reported_files(plan, u64::MAX)? {
-            request = request.max(report.index);
-            files = reported;
         }
         Ok(Some(Waited {
             request,

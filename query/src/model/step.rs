@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use deedbook_proto::{
-    digests::{GUESSED_ENDING, PARTIAL_FIELDS, REDACTED_ARGUMENTS, REDACTED_COMMAND, key_of_tag},
+    digests::{
+        GUESSED_ENDING, IGNORED_ENDING, PARTIAL_FIELDS, REDACTED_ARGUMENTS, REDACTED_COMMAND,
+        key_of_tag,
+    },
     v1::{Details, Step},
 };
 use schemars::JsonSchema;
@@ -127,6 +130,11 @@ pub(crate) fn is_file(name: &str) -> bool {
     !is_hidden_value(name) && !PARTIAL_FIELDS.contains(&name)
 }
 
+/// The digests that a command must match. What git ignores may differ between checkouts.
+fn bound(planned: &Step) -> impl Iterator<Item = (&String, &String)> {
+    planned.digests.iter().filter(|(name, _)| !name.ends_with(IGNORED_ENDING))
+}
+
 fn is_hidden_value(name: &str) -> bool {
     name == REDACTED_COMMAND || name == REDACTED_ARGUMENTS
 }
@@ -154,7 +162,7 @@ pub(crate) fn differs_only_in_hidden_values(ran: &Step, planned: &Step) -> bool 
 /// The files that `planned` binds and `ran` found otherwise, each with the digest that it found.
 pub(crate) fn changed_files(ran: &Step, planned: &Step) -> BTreeMap<String, String> {
     let mut changed = BTreeMap::new();
-    for (name, digest) in planned.digests.iter().filter(|(name, _)| is_file(name)) {
+    for (name, digest) in bound(planned).filter(|(name, _)| is_file(name)) {
         let found = match ran.digests.get(name) {
             None if name.ends_with(GUESSED_ENDING) || is_bare_operand(name, planned) => continue,
             found => found.map_or(NO_DIGEST, String::as_str),
@@ -255,7 +263,7 @@ pub(crate) fn differences(planned: &Step, ran: &Step) -> Vec<Difference> {
     if !is_in_place(ran, planned) {
         differences.push(differ("cwd", &planned.cwd, &ran.cwd));
     }
-    for (name, digest) in &planned.digests {
+    for (name, digest) in bound(planned) {
         let own = ran.digests.get(name).map_or("", String::as_str);
         if own != digest {
             differences.push(differ(&format!("digest of {name}"), digest, own));

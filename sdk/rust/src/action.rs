@@ -11,7 +11,7 @@ use deedbook_proto::{
 };
 
 use crate::{
-    binding::{Binding, as_planned},
+    binding::Binding,
     excerpt::Excerpt,
     invocation::Invocation,
     recorder::{Recorder, draft, reference, step_of, unstarted},
@@ -202,7 +202,7 @@ impl Action {
         } else {
             self.describe_with(Binding::default())?
         };
-        let step = as_planned(step_of(&mut described.command).cloned().unwrap_or_default());
+        let step = step_of(&mut described.command).cloned().unwrap_or_default();
         // Any other new proposal would take the place of one that may have been approved.
         if (needs_plan && cited.proposal.is_empty()) || self.has_outgrown_plan(&cited, &step) {
             let stored = self.recorder.send(self.proposal_of(described.command.clone()))?;
@@ -246,7 +246,7 @@ impl Action {
     }
 
     fn proposal_of(&self, mut command: Draft) -> Draft {
-        let mut step = as_planned(step_of(&mut command).cloned().unwrap_or_default());
+        let mut step = step_of(&mut command).cloned().unwrap_or_default();
         if !self.invocation.binds_cwd {
             step.cwd.clear();
         }

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use tokio::runtime::Runtime;
 
 use crate::{
-    binding::{Binding, as_planned},
+    binding::Binding,
     clock,
     excerpt::short,
     keys::Identity,
@@ -78,7 +78,7 @@ pub fn step_of(command: &mut Draft) -> Option<&mut Step> {
 pub fn proposal_of(command: &Draft) -> Draft {
     let mut plan = ProposalDetails::default();
     if let Some(Body::Command(command)) = &command.details.body {
-        plan.steps.extend(command.step.clone().map(as_planned));
+        plan.steps.extend(command.step.clone());
     }
     let body = Some(Body::Proposal(plan));
     let mut proposal = draft(&command.header, Kind::Proposal, body, Details::default());

@@ -149,8 +149,7 @@ fn an_unbound_file_that_is_swapped_while_the_approver_reads_does_not_run() {
     std::fs::File::create(home.path("unread")).unwrap().set_len(2 << 30).unwrap();
     home.write("small", "1");
     let swap = |name| {
-        // A file's times lag behind the clock.
-        std::thread::sleep(std::time::Duration::from_millis(20));
+        let_a_tick_pass();
         let mut file = std::fs::File::options().append(true).open(home.path(name)).unwrap();
         std::io::Write::write_all(&mut file, b"1").unwrap();
     };
@@ -198,4 +197,102 @@ fn a_retry_of_a_command_that_changes_its_own_file_is_no_fault() {
     approve(&home, "d");
     enforced(&home, "d", "./migrate data.db").exits(0);
     assert_blameless(&home);
+}
+
+/// Waits until a file's times, which lag behind the clock, are later than all that is on record.
+fn let_a_tick_pass() {
+    std::thread::sleep(std::time::Duration::from_millis(20));
+}
+
+#[test]
+fn a_step_that_keeps_a_files_content_does_not_vouch_for_a_swap() {
+    let home = home();
+    for (number, first) in ["touch run", "echo >> run", "tee -a run < /dev/null", "chmod +x run"]
+        .into_iter()
+        .enumerate()
+    {
+        let action = number.to_string();
+        home.write("run", "approved");
+        record_and_approve(&home, &action, json!([{"script": first}, {"argv": ["cat", "run"]}]));
+        home.write("run", "swapped");
+        home.run(&format!(
+            "exec --key executor {WHOSE} --action {action} --enforce -- sh -c '{first}'"
+        ));
+        enforced(&home, &action, "cat run").exits(125);
+    }
+    let steps = ["chmod +x run", "echo 1 > made; echo 2 >> made", "cat run made"];
+    record_and_approve(&home, "honest", steps.map(|script| json!({"script": script})).into());
+    for script in steps {
+        enforced(&home, "honest", &format!("sh -c '{script}'")).exits(0);
+    }
+}
+
+#[test]
+fn an_older_folder_that_is_moved_into_place_is_a_change_and_a_new_neighbour_is_none() {
+    let home = home();
+    let whole = home.path("k/live/conf/v").display().to_string();
+    for (number, name) in [&whole[..], "k/live/conf/v", "k/*/conf/v"].into_iter().enumerate() {
+        let action = number.to_string();
+        home.write("k/live/conf/v", "approved");
+        home.write("old/conf/v", "other");
+        record_and_approve(&home, &action, json!([{"script": format!("cat {name}")}]));
+        std::fs::remove_dir_all(home.path("k/live")).unwrap();
+        std::fs::rename(home.path("old"), home.path("k/live")).unwrap();
+        enforced(&home, &action, &format!("sh -c 'cat {name}'")).exits(125).says("input-changed");
+    }
+    record_and_approve(&home, "beside", json!([{"argv": ["cat", "k/live/conf/v"]}]));
+    home.write("k/live/conf/notes", "1");
+    enforced(&home, "beside", "cat k/live/conf/v").exits(0);
+}
+
+#[test]
+fn a_file_that_was_accepted_may_not_go_or_turn_back() {
+    let home = home();
+    for (action, is_removed) in [("reverted", false), ("removed", true)] {
+        home.write("a.yaml", "planned");
+        if is_removed {
+            record_and_approve(&home, action, json!([{"argv": ["true", "a.yaml"]}]));
+        } else {
+            propose_and_approve(&home, action, "true a.yaml");
+        }
+        home.write("a.yaml", "mended");
+        enforced(&home, action, "true a.yaml").exits(125);
+        // A grant that was not shown the file ends no wait.
+        home.record("approver", [line(action, json!({"kind": "approval", "decision": "granted"}))])
+            .exits(0);
+        approve(&home, action);
+        home.write("a.yaml", "planned");
+        if is_removed {
+            std::fs::remove_file(home.path("a.yaml")).unwrap();
+        }
+        enforced(&home, action, "true a.yaml").exits(125).says("input-changed");
+        approve(&home, action);
+        enforced(&home, action, "true a.yaml").exits(0);
+    }
+}
+
+#[test]
+fn a_new_log_is_no_change_to_what_git_ignores_and_a_removed_file_is_one() {
+    let home = home();
+    for (name, text) in
+        [(".gitignore", "*.log\n*.local"), ("a.local", "1"), ("conf/b.local", "1"), ("conf/c", "1")]
+    {
+        home.write(&format!("repo/{name}"), text);
+    }
+    let mut git = std::process::Command::new("git");
+    assert!(git.arg("init").arg(home.path("repo")).env_clear().output().unwrap().status.success());
+    for action in ["logged", "removed"] {
+        propose_and_approve(&home, action, "true build repo");
+    }
+    home.write("repo/deploy.log", "1");
+    enforced(&home, "logged", "true build repo").exits(0);
+    std::fs::remove_file(home.path("repo/conf/b.local")).unwrap();
+    enforced(&home, "removed", "true build repo").exits(125).says("input-changed");
+
+    for name in ["a.local", "deploy.log"] {
+        std::fs::remove_file(home.path("repo").join(name)).unwrap();
+    }
+    propose_and_approve(&home, "first", "true build repo");
+    home.write("repo/deploy.log", "1");
+    enforced(&home, "first", "true build repo").exits(0);
 }

@@ -7,7 +7,7 @@ use crate::{
     engine::citations::Plan,
     error::QueryError,
     findings::{Need, Obstacle, approvers},
-    gate::inputs::Inputs,
+    gate::inputs::{Inputs, UNREAD_ENDING},
     model::{enforcement::Objection, level::Level, step},
 };
 
@@ -123,10 +123,14 @@ impl<'a> Hearing<'a> {
         }
         self.files = inputs.unplanned_files(plan, planned);
         for grant in self.grants.clone() {
-            let accepted = self.case.accepted_files(plan, grant)?;
-            let mut files = self.files.iter();
-            if let Some((name, _)) = files.find(|(name, now)| accepted.get(*name) != Some(*now)) {
-                let message = format!("`{name}` is not as it was approved");
+            if let Some(name) = self.case.unaccepted_file(plan, grant, self.step, &self.files)? {
+                let message = match name.strip_suffix(UNREAD_ENDING) {
+                    Some(name) => format!(
+                        "`{name}` has changed, and cannot be read whole, so the executor \
+                         has to wait for the approval with it as it is"
+                    ),
+                    None => format!("`{name}` is not as it was approved"),
+                };
                 self.object(Objection::InputChanged, message);
                 break;
             }

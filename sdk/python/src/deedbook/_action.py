@@ -19,7 +19,7 @@ from _deedbook_schema import record_pb2 as pb
 from _deedbook_schema import sink_pb2
 from typing_extensions import Self, Unpack
 
-from ._binding import Binding, Question, as_planned
+from ._binding import Binding, Question
 from ._errors import DeedbookError, Invalid, NotAllowed, Refused, SpoolError, Unavailable
 from ._producer import Producer
 from ._sink import log
@@ -139,8 +139,7 @@ class Action(Subject):
         )
         plan = pb.ProposalDetails(
             steps=[
-                as_planned(self._bind(step, with_files=place == 0).step)
-                for place, step in enumerate(steps)
+                self._bind(step, with_files=place == 0).step for place, step in enumerate(steps)
             ],
             rationale=text((self._command.rationale or "") if rationale is None else rationale),
             alternatives=[text(each) for each in alternatives],
@@ -376,9 +375,7 @@ class Action(Subject):
         bound = self._bind(step)
         # A check may have changed a file since the implied plan, on which nobody has decided.
         is_undecided = cited.proposal == self._proposal and not cited.approvals
-        if not has_plan or (
-            is_undecided and self._implied_step not in (None, as_planned(bound.step))
-        ):
+        if not has_plan or (is_undecided and self._implied_step not in (None, bound.step)):
             self._imply_plan(bound.step)
             return bound, sink_pb2.Citations()
         return bound, cited
@@ -490,7 +487,6 @@ class Action(Subject):
         return self._command.rationale is not None and not self._proposal
 
     def _imply_plan(self, step: pb.Step | None) -> None:
-        step = as_planned(step) if step else None
         header = pb.Header(kind=pb.KIND_PROPOSAL, context=self._known_context())
         details = self._details(self._command.resources)
         details.proposal.rationale = text(self._command.rationale or "")

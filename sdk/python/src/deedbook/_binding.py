@@ -106,15 +106,6 @@ class Binding:
         self.inputs.append(sink_pb2.Input(name=name))
 
 
-def as_planned(step: pb.Step) -> pb.Step:
-    """A command's step, as a plan states it."""
-    planned = pb.Step()
-    planned.CopyFrom(step)
-    for name in filter(_is_ignored, step.digests):
-        del planned.digests[name]
-    return planned
-
-
 def _is_ignored(name: str) -> bool:
     return name.endswith(_IGNORED_ENDING)
 

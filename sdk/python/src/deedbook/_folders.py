@@ -14,8 +14,8 @@ from typing import NamedTuple
 _BYTES_MAX = 64 << 20
 _FILES_MAX = 20_000
 # These belong to the whole machine, and change all the time for reasons of its own.
-_SHARED_FOLDERS = {"/", "/dev", "/home", "/proc", "/run", "/sys", "/tmp", "/usr", "/var"}
-_SHARED_FOLDERS |= {"/var/tmp"}
+SHARED_FOLDERS = {"/", "/dev", "/home", "/proc", "/run", "/sys", "/tmp", "/usr", "/var"}
+SHARED_FOLDERS |= {"/var/tmp"}
 # The parts of a ledger that change as it records a command and its approval.
 _LEDGER_PARTS = {"aside", "catalog", "index", "keys", "run", "segments", "spool", "witnessed"}
 
@@ -62,10 +62,11 @@ class Selection(NamedTuple):
 def own_files(folder: str, *, takes_ignored: bool) -> Selection | None:
     """Returns None for a folder that is nobody's own, such as `/tmp`, or has no such part."""
     real = os.path.realpath(folder)
-    if real in _SHARED_FOLDERS:
+    if real in SHARED_FOLDERS:
         return None
     ignored = _ignored_in(folder) if work_tree(Path(real)) else frozenset()
-    if takes_ignored and not ignored:
+    top_logs = {it for it in ignored if it.parent == Path(folder) and it.name.endswith(".log")}
+    if takes_ignored and ignored == set(filter(Path.is_file, top_logs)):
         return None
     is_home = "HOME" in os.environ and os.path.realpath(os.environ["HOME"]) == real
     return Selection(
@@ -108,13 +109,19 @@ def all_within(top: Path) -> list[Path]:
 def digest(folder: str, selection: Selection) -> tuple[str | None, int]:
     """Hashes the selected files, if they can be read, and says when one last changed."""
     files: list[str] = []
-    size = changed = 0
+    size = changed = on_the_way = 0
     for inner, entry in _walk(folder, "", frozenset(), selection):
+        # Only these show that a file has gone, or that an older one took its place.
+        own = os.lstat(os.path.join(folder, inner))
+        if stat.S_ISLNK(own.st_mode) or stat.S_ISDIR(own.st_mode):
+            on_the_way = max(on_the_way, own.st_ctime_ns)
         if selection.has(folder, inner):
             changed = max(changed, entry.st_ctime_ns)
             if stat.S_ISREG(entry.st_mode) and len(files) <= _FILES_MAX:
                 size += entry.st_size
                 files.append(inner)
+    if changed:
+        changed = max(changed, on_the_way)
     if size <= _BYTES_MAX and len(files) <= _FILES_MAX:
         hasher = hashlib.sha256()
         with contextlib.suppress(OSError):

@@ -145,7 +145,16 @@ def _change_times(folder: str, name: str) -> Iterator[int]:
     for part in PurePosixPath(name).parts:
         reached = os.path.join(reached, part)
         found = os.lstat(reached)
-        # A folder such as /tmp changes all the time, for reasons of its own.
-        is_subfolder = not name.startswith("/") and part != ".."
-        if is_subfolder or stat.S_ISLNK(found.st_mode):
+        if stat.S_ISLNK(found.st_mode):
             yield found.st_ctime_ns
+        elif part != ".." and not Path(folder).is_relative_to(reached):
+            yield _latest_move(reached, found)
+
+
+def _latest_move(path: str, found: os.stat_result) -> int:
+    """When a folder may last have been moved into place, which also changes the one above."""
+    parent = os.path.realpath(os.path.dirname(path))
+    # A folder such as /tmp changes all the time, and so tells nothing.
+    if found.st_ctime_ns == found.st_mtime_ns and parent in _folders.SHARED_FOLDERS:
+        return 0
+    return min(found.st_ctime_ns, os.stat(parent).st_ctime_ns)

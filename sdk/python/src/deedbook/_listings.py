@@ -8,7 +8,7 @@ from ._words import Word
 # These take the names that another command has found.
 _TAKERS = {"xargs", "parallel", "read", "mapfile", "readarray", "-exec", "-execdir", "cpio", "-T"}
 # What these do does not depend on what their operands hold.
-CONTENT_BLIND = {"chmod", "chown", "du", "ls", "mkdir", "rm", "rmdir", "tee", "touch", "truncate"}
+CONTENT_BLIND = {"chown", "du", "ls", "mkdir", "rm", "rmdir", "tee", "touch", "truncate"}
 # With one of these, `git` or `grep` prints names.
 _LISTING_FLAGS = {"--name-only", "-rl", "-lr"}
 

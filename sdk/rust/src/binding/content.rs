@@ -3,8 +3,10 @@
 use std::{
     borrow::Cow,
     cell::OnceCell,
-    env, fs, io,
-    os::unix::ffi::OsStrExt,
+    env,
+    fs::{self, Metadata},
+    io,
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Component, Path, PathBuf},
 };
 
@@ -150,13 +152,26 @@ fn last_change(folder: &Path, name: &Path) -> i64 {
     for component in name.components() {
         reached.push(component);
         let Ok(metadata) = reached.symlink_metadata() else { continue };
-        // A folder such as /tmp changes all the time, for reasons of its own.
-        let is_subfolder = name.is_relative() && matches!(component, Component::Normal(_));
-        if is_subfolder || metadata.is_symlink() {
+        if metadata.is_symlink() {
             latest = latest.max(change_time(&metadata));
+        } else if matches!(component, Component::Normal(_)) && !folder.starts_with(&reached) {
+            latest = latest.max(latest_move(&reached, &metadata));
         }
     }
     latest
+}
+
+/// The latest time at which a folder may have been moved into place. That changes both it and the
+/// folder above, while a new file in either changes only one.
+fn latest_move(path: &Path, metadata: &Metadata) -> i64 {
+    let Some(parent) = path.parent().and_then(|it| it.canonicalize().ok()) else { return 0 };
+    let is_of_entries =
+        (metadata.ctime(), metadata.ctime_nsec()) == (metadata.mtime(), metadata.mtime_nsec());
+    // A folder such as /tmp changes all the time, and so tells nothing.
+    if is_of_entries && folders::is_shared(&parent) {
+        return 0;
+    }
+    change_time(metadata).min(parent.metadata().map_or(i64::MAX, |it| change_time(&it)))
 }
 
 /// Reads a file. `label` is the flag or the field whose value it is, if any.

@@ -52,11 +52,16 @@ impl Selection {
     /// Returns `None` for a folder that is nobody's own, such as `/tmp`, or has no such part.
     pub fn of_own_files(folder: &Path, home: Option<&Path>, part: Part) -> Option<Self> {
         let real = folder.canonicalize().ok()?;
-        if SHARED_FOLDERS.iter().any(|shared| real == Path::new(shared)) {
+        if is_shared(&real) {
             return None;
         }
         let ignored = if work_tree(&real).is_some() { ignored_in(folder) } else { BTreeSet::new() };
-        if part == Part::Ignored && ignored.is_empty() {
+        let is_top_log = |it: &PathBuf| {
+            it.parent() == Some(folder)
+                && it.is_file()
+                && it.as_os_str().as_bytes().ends_with(b".log")
+        };
+        if part == Part::Ignored && ignored.iter().all(is_top_log) {
             return None;
         }
         let is_home = home.and_then(|home| home.canonicalize().ok()) == Some(real);
@@ -87,6 +92,10 @@ impl Selection {
             Self::All | Self::OwnFiles { .. } => true,
         }
     }
+}
+
+pub(super) fn is_shared(folder: &Path) -> bool {
+    SHARED_FOLDERS.iter().any(|shared| folder == Path::new(shared))
 }
 
 /// Asks git what it ignores within a folder. If git cannot say, or ignores the folder whole, that is nothing.
@@ -129,13 +138,25 @@ pub(super) fn digest(
     let entries = entries
         .filter_entry(|entry| entry.file_name() != ".git" && selection.may_lead_on(entry))
         .flatten();
-    for entry in entries.filter(|entry| selection.has(entry, folder)) {
+    // Only the links and folders on the way show that a file has gone, or that an older one took its place.
+    let mut on_the_way = 0;
+    for entry in entries {
+        if entry.path_is_symlink() || entry.file_type().is_dir() {
+            on_the_way =
+                entry.path().symlink_metadata().map_or(0, |it| change_time(&it)).max(on_the_way);
+        }
+        if !selection.has(&entry, folder) {
+            continue;
+        }
         let Ok(metadata) = entry.metadata() else { continue };
         *changed = change_time(&metadata).max(*changed);
         if metadata.is_file() && files.len() <= FILES_MAX {
             bytes += metadata.len();
             files.push(entry.into_path());
         }
+    }
+    if *changed != 0 {
+        *changed = on_the_way.max(*changed);
     }
     if bytes > BYTES_MAX || files.len() > FILES_MAX {
         return Err(io::ErrorKind::FileTooLarge.into());

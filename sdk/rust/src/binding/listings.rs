@@ -6,8 +6,8 @@ use super::words::Word;
 const TAKERS: [&str; 9] =
     ["xargs", "parallel", "read", "mapfile", "readarray", "-exec", "-execdir", "cpio", "-T"];
 /// What these do does not depend on what their operands hold.
-pub(super) const CONTENT_BLIND: [&str; 10] =
-    ["chmod", "chown", "du", "ls", "mkdir", "rm", "rmdir", "tee", "touch", "truncate"];
+pub(super) const CONTENT_BLIND: [&str; 9] =
+    ["chown", "du", "ls", "mkdir", "rm", "rmdir", "tee", "touch", "truncate"];
 /// With one of these, `git` or `grep` prints names.
 const LISTING_FLAGS: [&str; 3] = ["--name-only", "-rl", "-lr"];
 

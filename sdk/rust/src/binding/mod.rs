@@ -168,12 +168,6 @@ fn is_ignored(name: &str) -> bool {
     name.ends_with(IGNORED_ENDING)
 }
 
-/// A command's step, as a plan states it.
-pub(crate) fn as_planned(mut step: Step) -> Step {
-    step.digests.retain(|name, _| !is_ignored(name));
-    step
-}
-
 /// Lists the keys, strings and whole numbers of a JSON text, in an order that no writer changes.
 fn texts_of_json(json: &str) -> Vec<String> {
     fn add(value: &Value, texts: &mut Vec<String>) {
