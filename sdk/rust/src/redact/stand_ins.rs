@@ -22,6 +22,10 @@ fn is_placeholder(value: &str) -> bool {
     if SETTINGS_AND_TYPES.contains(&&lower[..]) || matches!(value, "PASSWORD" | "PASS" | "TOKEN") {
         return true;
     }
+    // Only the start of a password's hash, as in `$2b$12$...`.
+    if value.starts_with('$') && (value.ends_with("$...") || value.contains("$<")) {
+        return true;
+    }
     // An unquoted value ends at the space of `<your key>`.
     let lower = lower.trim_start_matches('<');
     if !lower.chars().all(|c| c.is_ascii_lowercase() || "_-. *…".contains(c)) {

@@ -111,7 +111,9 @@ class Redactor:
             ]
             if flag_kind and names.could_be_argument(word) and not is_stand_in(word, 0, len(word)):
                 spans.append(Span(0, len(word), flag_kind))
-            flag_kind = names.stable_kind_of(word[2:]) if re.fullmatch(rb"--[^\s=]*", word) else None
+            flag_kind = (
+                names.stable_kind_of(word[2:]) if re.fullmatch(rb"--[^\s=]*", word) else None
+            )
             redacted.append(_replace(word, spans))
             at += len(word) + 1
         return redacted

@@ -11,13 +11,15 @@ _NO_DIGITS = re.compile("(?:[a-z_. *-]|…)*".encode())
 _ENDINGS = (b"...", "…".encode(), b"xxx", b"***", b"_")
 # The code between two texts, as in `"token: " + token + "!"`.
 _CONCATENATION = re.compile(rb"\+[A-Za-z _.]*(?:[(),;]|\+\Z)")
+# Only the start of a password's hash, as in `$2b$12$...`.
+_START_OF_HASH = re.compile(rb"(?s)(?=\$).*\$(?:\.\.\.\Z|<)")
 _END_OF_ARGUMENT = re.compile(rb" *[,)}]")
 
 
 def is_stand_in(text: bytes, start: int, end: int) -> bool:
     """Whether what a built-in rule found there is no secret after all."""
     value = text[start:end]
-    if _is_placeholder(value) or _CONCATENATION.match(value):
+    if _is_placeholder(value) or _CONCATENATION.match(value) or _START_OF_HASH.match(value):
         return True
     # A variable that holds the secret, as in `fields["password"] = userPassword`.
     is_in_code = (
