@@ -103,3 +103,15 @@ def test_a_file_of_secrets_gets_no_diff_and_a_committed_file_is_no_loss(reposito
     assert repository.compared() == {".env.local": "update", "kept": "delete"}
     assert "pepper" not in repository.run("diff", "a").stdout
     assert repository.rows("findings") == []
+
+
+def test_a_file_that_comes_after_a_quiet_call_is_seen_in_any_folder(repository):
+    repository.shell("mkdir -p empty/deep")
+    scripts = ["echo 1 > empty/deep/new", "rm untracked", "mkdir more; echo 1 > more/a.db"]
+    for number, script in enumerate(scripts):
+        # Only a search from well after the last change is relied on.
+        time.sleep(0.05)
+        repository.call(f"quiet{number}", "true")
+        repository.call(str(number), script)
+    expected = {"empty/deep/new": "create", "untracked": "delete", "more/a.db": "create"}
+    assert repository.compared() == expected

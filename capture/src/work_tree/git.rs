@@ -24,8 +24,16 @@ pub(super) struct Status {
     /// That commit, unless there is none yet.
     pub head: Option<String>,
     pub changed: Vec<String>,
+    pub untracked: Vec<String>,
     /// A folder among these ends in a slash, and what it holds is not listed.
     pub ignored: Vec<String>,
+}
+
+/// The files that git looks for beyond those that it tracks.
+#[derive(Clone, Copy)]
+pub(super) enum Search {
+    None,
+    Untracked,
 }
 
 /// A file in a commit.
@@ -78,25 +86,13 @@ impl Git {
         self.start(arguments)?.finish(String::new())
     }
 
-    pub fn status(&self) -> Option<Status> {
-        let arguments = "status --porcelain=v2 -z --branch --no-ahead-behind --no-renames \
-                         --untracked-files=all --ignored=matching --ignore-submodules=all";
-        let mut status = Status::default();
-        for entry in entries(&self.run(arguments)?) {
-            let after =
-                |fields: usize| entry.splitn(fields + 1, ' ').nth(fields).map(str::to_owned);
-            match entry.as_bytes() {
-                [b'1', ..] => status.changed.extend(after(8)),
-                [b'u', ..] => status.changed.extend(after(10)),
-                [b'?', ..] => status.changed.extend(after(1)),
-                [b'!', ..] => status.ignored.extend(after(1)),
-                _ if entry.starts_with("# branch.oid ") => {
-                    status.head = after(2).filter(|id| id != "(initial)");
-                }
-                _ => {}
-            }
-        }
-        Some(status)
+    pub fn start_status(&self, search: Search) -> Option<StatusReader> {
+        let search = match search {
+            Search::None => "--untracked-files=no",
+            Search::Untracked => "--untracked-files=all --ignored=matching",
+        };
+        let arguments = "status --porcelain=v2 -z --branch --no-ahead-behind --no-renames --ignore-submodules=all";
+        self.start(&format!("{arguments} {search}")).map(StatusReader)
     }
 
     /// Lists the paths in which two commits differ.
@@ -110,6 +106,29 @@ impl Git {
     pub fn readers(&self) -> Option<(BlobFinder, BlobReader)> {
         let finder = BlobFinder(self.start("cat-file --batch-check")?);
         Some((finder, BlobReader(self.start("cat-file --batch")?)))
+    }
+}
+
+pub(super) struct StatusReader(Running);
+
+impl StatusReader {
+    pub fn status(self) -> Option<Status> {
+        let mut status = Status::default();
+        for entry in entries(&self.0.finish(String::new())?) {
+            let after =
+                |fields: usize| entry.splitn(fields + 1, ' ').nth(fields).map(str::to_owned);
+            match entry.as_bytes() {
+                [b'1', ..] => status.changed.extend(after(8)),
+                [b'u', ..] => status.changed.extend(after(10)),
+                [b'?', ..] => status.untracked.extend(after(1)),
+                [b'!', ..] => status.ignored.extend(after(1)),
+                _ if entry.starts_with("# branch.oid ") => {
+                    status.head = after(2).filter(|id| id != "(initial)");
+                }
+                _ => {}
+            }
+        }
+        Some(status)
     }
 }
 

@@ -1,7 +1,9 @@
 //! Comparing a repository's work tree before and after each call whose effects cannot be read.
 
+mod age;
 mod git;
 mod snapshot;
+mod survey;
 
 use std::{
     env,
@@ -70,7 +72,10 @@ impl Comparison {
         Self(Some(thread::spawn(move || {
             let mut records = Vec::new();
             for (result, before) in ended {
-                records.extend(records_of(&result, &before.differences().unwrap_or_default()));
+                records.extend(records_of(
+                    &result,
+                    &before.differences(&mut memory).unwrap_or_default(),
+                ));
             }
             if let Some(command) = next {
                 remember(&command, &mut memory);
@@ -94,7 +99,7 @@ fn remember(command: &Draft, memory: &mut Memory) {
     if memory.read(&given_up).is_some() {
         return;
     }
-    match Snapshot::take(&git).and_then(|snapshot| serde_json::to_string(&snapshot).ok()) {
+    match Snapshot::take(&git, memory).and_then(|snapshot| serde_json::to_string(&snapshot).ok()) {
         Some(note) => memory.write(&note_key(&command.header), &note),
         None => memory.write(&given_up, ""),
     }

@@ -13,7 +13,12 @@ use deedbook_query::{findings::is_secret_file, patch::Patch};
 use deedbook_sdk::{clock, redact};
 use serde::{Deserialize, Serialize};
 
-use super::git::{Blob, BlobFinder, BlobReader, Git};
+use super::{
+    age::is_older,
+    git::{Blob, BlobFinder, BlobReader, Git},
+    survey,
+};
+use crate::import::Memory;
 
 /// The text of a larger file is not kept.
 const TEXT_BYTES_MAX: usize = 64 << 10;
@@ -25,8 +30,6 @@ const TEXTS_MAX: usize = 100;
 type Stamp = [i64; 4];
 /// Stands for a file as the commit has it. No file has this stamp.
 const COMMITTED: Stamp = [-1; 4];
-/// A file's times lag behind the clock by up to one tick of the kernel.
-const TICK_MICROS_MAX: i64 = 10_000;
 
 /// One path. With no stamp, nothing is there.
 #[derive(Default, Serialize, Deserialize)]
@@ -95,12 +98,12 @@ fn stamp_of(path: &Path) -> Option<Stamp> {
 }
 
 impl Snapshot {
-    pub fn take(git: &Git) -> Option<Self> {
+    pub fn take(git: &Git, memory: &mut Memory) -> Option<Self> {
         let taken = clock::now();
-        let status = git.status()?;
+        let status = survey::status(git, memory)?;
         let mut budget = Budget::new();
         let mut entries = BTreeMap::new();
-        for name in status.changed {
+        for name in status.changed.into_iter().chain(status.untracked) {
             let path = git.top.join(&name);
             entries.insert(name, Entry { stamp: stamp_of(&path), text: budget.read(&path) });
         }
@@ -113,14 +116,14 @@ impl Snapshot {
     }
 
     /// Lists what has changed since. Returns `None` if git cannot say.
-    pub fn differences(mut self) -> Option<Vec<Difference>> {
+    pub fn differences(mut self, memory: &mut Memory) -> Option<Vec<Difference>> {
         let git = Git { top: self.top.clone() };
         let (now, readers) = thread::scope(|scope| {
             let readers = scope.spawn(|| git.readers());
-            git.status().zip(readers.join().ok()?)
+            survey::status(&git, memory).zip(readers.join().ok()?)
         })?;
         let mut others: BTreeSet<String> =
-            now.changed.into_iter().chain(now.ignored.clone()).collect();
+            now.changed.into_iter().chain(now.untracked).chain(now.ignored.clone()).collect();
         if let Some((old, new)) = self.head.as_ref().zip(now.head.as_ref()).filter(|(a, b)| a != b)
         {
             others.extend(git.changed_between(old, new)?);
@@ -130,12 +133,7 @@ impl Snapshot {
             folders.chain([name]).any(|it| self.entries.contains_key(it))
         };
         // What git says of a path also changes with the index and with what is ignored.
-        let is_older = |name: &str| {
-            let changed = |file: fs::Metadata| file.ctime() * 1_000_000 + file.ctime_nsec() / 1000;
-            let file = self.top.join(name).symlink_metadata();
-            file.is_ok_and(|file| changed(file) + TICK_MICROS_MAX < self.taken)
-        };
-        others.retain(|name| !was_listed(name) && !is_older(name));
+        others.retain(|name| !was_listed(name) && !is_older(&self.top.join(name), self.taken));
         let committed = self.committed(readers, others)?;
         self.entries.extend(committed);
 
