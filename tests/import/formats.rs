@@ -197,3 +197,24 @@ fn lines_of_a_second_format_are_named_and_not_passed_over() {
     assert_eq!(report["skipped_lines"], second.lines().count());
     home.run("import t.jsonl").says("line 8: it is of the format codex");
 }
+
+#[test]
+fn a_harness_that_states_a_runs_cost_has_it_shown() {
+    let step = json!({"step_id": 1, "source": "agent", "message": "done",
+        "metrics": {"prompt_tokens": 100, "completion_tokens": 5, "cost_usd": 0.25}});
+    let stats = json!({"tokens_sent": 100, "tokens_received": 5, "instance_cost": 0.25});
+    let metrics = json!({"accumulated_cost": 0.25,
+        "accumulated_token_usage": {"prompt_tokens": 100, "completion_tokens": 5}});
+    let event = json!({"id": 1, "source": "agent", "action": "run", "args": {"command": "ls"}});
+    for trajectory in [
+        json!({"schema_version": "ATIF-v1.5", "agent": {"name": "a"}, "steps": [step]}),
+        json!({"trajectory": [{"action": "ls"}], "history": [], "info": {"model_stats": stats}}),
+        json!({"instance_id": "i", "instruction": "", "history": [event], "metrics": metrics}),
+    ] {
+        let home = Home::empty();
+        import(&home, format!("{trajectory}\n"));
+        let run = home.rows("runs").remove(0);
+        let used = ["input_tokens", "output_tokens", "cost_micros"].map(|it| run[it].clone());
+        assert_eq!(used, [100, 5, 250_000], "{trajectory}");
+    }
+}

@@ -20,6 +20,7 @@ use crate::import::{
         fingerprint,
     },
     reader::{Format, Reader},
+    usage::Usage,
 };
 
 struct Trajectory;
@@ -84,10 +85,16 @@ fn read_run(trajectory: &Value, parent_run: &str, log: &mut Log) -> Result<()> {
                 log.think(&at, text(step, "reasoning_content"));
                 log.think(&at, &said);
                 read_calls(step, results, &at, log);
+                let metrics = &step["metrics"];
+                let usage = Usage::summed(metrics, &["prompt_tokens"], &["completion_tokens"]);
+                log.spend(&at, "", usage.costing(&metrics["cost_usd"]));
             }
             _ => {}
         }
     }
+    let totals = &trajectory["final_metrics"];
+    let usage = Usage::summed(totals, &["total_prompt_tokens"], &["total_completion_tokens"]);
+    log.spent_in_all(&at, usage.costing(&totals["total_cost_usd"]));
     blocks(&trajectory["subagent_trajectories"])
         .iter()
         .try_for_each(|child| read_run(child, &at.run, log))

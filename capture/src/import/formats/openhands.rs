@@ -19,6 +19,7 @@ use crate::import::{
         fingerprint,
     },
     reader::{Format, Reader, file_name},
+    usage::Usage,
 };
 
 const NAME: &str = "openhands";
@@ -66,6 +67,13 @@ fn recognises(item: &Value) -> bool {
         || V1_KINDS.contains(&text(item, "kind")) && item["source"].is_string()
 }
 
+/// Reads the running totals of one model.
+fn usage(metrics: &Value) -> Usage {
+    let tokens = &metrics["accumulated_token_usage"];
+    Usage::summed(tokens, &["prompt_tokens"], &["completion_tokens"])
+        .costing(&metrics["accumulated_cost"])
+}
+
 fn refused_by_person(note: &str) -> Ending {
     Ending::refused(Decision::by_person(Outcome::Denied, note), note)
 }
@@ -101,6 +109,7 @@ impl Reader for Events {
                 self.event(event, log);
             }
         }
+        log.spent_in_all(&self.at, usage(&item["metrics"]));
         Ok(!history.is_empty())
     }
 }
@@ -174,6 +183,9 @@ impl Events {
         if let Some(model) = metadata["model_response"]["model"].as_str() {
             model.clone_into(&mut self.at.model);
         }
+        let models = event["value"]["usage_to_metrics"].as_object().into_iter().flatten();
+        let total = models.map(|(_, it)| usage(it)).fold(Usage::default(), Usage::plus);
+        log.spent_in_all(&self.at, total);
         self.call(call, &[text(given, "thought")], log);
     }
 
@@ -234,6 +246,9 @@ impl Events {
                 {
                     model.clone_into(&mut self.at.model);
                 }
+                let models = event["value"]["usage_to_metrics"].as_object().into_iter().flatten();
+                let total = models.map(|(_, it)| usage(it)).fold(Usage::default(), Usage::plus);
+                log.spent_in_all(&self.at, total);
             }
             "ActionEvent" => {
                 let input = if event["action"].is_object() {

@@ -16,6 +16,7 @@ use crate::import::{
     log::Log,
     name::{Piece::Words, fingerprint},
     reader::{Format, Reader, file_name},
+    usage::Usage,
 };
 
 const NAME: &str = "swe-agent";
@@ -108,6 +109,9 @@ impl Reader for Trajectory {
                 log.result(&at, &call.id, ending);
             }
         }
+        let totals = &item["info"]["model_stats"];
+        let usage = Usage::summed(totals, &["tokens_sent"], &["tokens_received"]);
+        log.spent_in_all(&at, usage.costing(&totals["instance_cost"]));
         Ok(true)
     }
 }

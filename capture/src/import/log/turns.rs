@@ -86,6 +86,9 @@ impl Log {
 
     /// Notes what the source says that the whole run has used so far.
     pub fn spent_in_all(&mut self, at: &Place, usage: Usage) {
+        if usage == Usage::default() {
+            return;
+        }
         let turn = self.turn(at);
         let step = turn.total().step();
         turn.stated = turn.stated.at_least(usage);
