@@ -229,3 +229,26 @@ fn a_commit_leads_to_the_call_that_made_it_and_not_to_one_that_names_it() {
     home.run("why --commit 9999999").exits(2).says("no recorded output shows");
     home.run("why --commit main").exits(2).says("hexadecimal");
 }
+
+#[test]
+fn git_takes_back_patches_to_a_file_that_the_run_made_or_read() {
+    let home = Home::empty();
+    let patch = |id, body: &str| {
+        let text = format!("*** Begin Patch\n{body}*** End Patch");
+        call(id, "apply_patch", json!({"patch": text})) + &answer(id, "Success", false)
+    };
+    let transcript = [
+        patch("make", "*** Add File: /w/made\n+a\n+b\n"),
+        patch("grow", "*** Update File: /w/made\n@@\n-b\n+c\n"),
+        call("look", "Bash", json!({"command": "cat /w/read"})),
+        answer("look", "1\n2\n3\n4\n5\n6\n7\n8\n9\n", false),
+        patch("edit", "*** Update File: /w/read\n@@\n-5\n+five\n"),
+    ];
+    import(&home, turn("user", "p", json!("tidy")) + &transcript.concat());
+    home.write("w/made", "a\nc\n");
+    home.write("w/read", "1\n2\n3\n4\nfive\n6\n7\n8\n9\n");
+    let run = home.rows("runs")[0]["run"].as_str().unwrap().to_owned();
+    assert!(takes_back(&home, &format!("--run {run}")));
+    assert!(!home.path("w/made").exists());
+    assert!(fs::read_to_string(home.path("w/read")).unwrap().contains("\n5\n"));
+}

@@ -161,7 +161,17 @@ impl<'a> Replay<'a> {
 
     fn follow_patch(&mut self, call: &Call, patch: Patch) -> Patch {
         let uri = patch.path().to_owned();
-        let before = self.files.remove(&uri);
+        let mut before = self.files.remove(&uri);
+        let is_in_place = |old: &&Held| patch.from == patch.to && !old.excerpt.text.is_empty();
+        let old = before.as_ref().filter(is_in_place);
+        if let Some(excerpt) = old.and_then(|old| edit::after_hunks(&patch.hunks, &old.excerpt))
+            && let Some(old) = before.take()
+        {
+            let placed = placed(&uri, &old.excerpt, &excerpt);
+            let placed = placed.map(|it| Patch { is_exact: old.is_exact, ..it });
+            self.files.insert(uri, Held { excerpt, is_current: false, ..old });
+            return placed.unwrap_or(patch);
+        }
         let held = match patch.added_text() {
             Some(text) => Held { is_exact: true, ..call.held(Excerpt::whole(text), call.command) },
             None => call.held(Excerpt::default(), call.command),

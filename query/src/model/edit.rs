@@ -188,3 +188,22 @@ fn add_hunk(patch: &mut Patch, lines: &[&str]) {
 pub fn text_after(arguments: &Value, before: Option<&str>) -> Option<String> {
     Edit::read(arguments)?.apply(before)
 }
+
+/// Works out what the hunks of such a patch make of some lines, if each fits in just one place.
+pub(crate) fn after_hunks(hunks: &str, before: &Excerpt) -> Option<Excerpt> {
+    // The line break before them makes a hunk match only whole lines.
+    let side = |hunk: &str, other: char| {
+        let lines = hunk.lines().skip(1).filter(|line| !line.starts_with(other));
+        format!("\n{}", text_of(lines.filter_map(|line| line.get(1..))))
+    };
+    let mut text = format!("\n{}", before.text);
+    let lacks_last_break = !text.ends_with('\n');
+    text.extend(lacks_last_break.then_some('\n'));
+    for hunk in hunks.split("\n@@") {
+        let old = side(hunk, '+');
+        let start = text.find(&old).filter(|first| text.rfind(&old) == Some(*first))?;
+        text.replace_range(start..start + old.len(), &side(hunk, '-'));
+    }
+    let text = text.strip_suffix('\n').filter(|_| lacks_last_break).unwrap_or(&text);
+    Some(Excerpt { text: text.get(1..)?.to_owned(), ..*before })
+}
