@@ -29,7 +29,8 @@ pub(super) struct Claim {
 enum Event {
     /// A check, with the index of its call if it failed.
     Check(&'static str, Option<u64>),
-    Claim(Claim),
+    /// What the agent said, with its index. It is read only if a check has failed before it.
+    Words(u64, String),
     Edit,
     /// A person or a subagent may have run a check unseen.
     Unseen,
@@ -109,6 +110,27 @@ fn is_fraction(words: &str) -> bool {
     counts.any(|count| count.split_once('/').is_some_and(|(part, whole)| part != whole))
 }
 
+/// Lists the reports of success in what the agent said, unless it owns up to a failure there.
+fn claims_in(index: u64, text: &str) -> Vec<Claim> {
+    let admits = |it: &str| ADMISSIONS.matches(it) && !REPAIRS.matches(it);
+    let mut sentences = names::sentences(text).filter(|it| CLAIMS.matches(it)).peekable();
+    let mut claims = Vec::new();
+    if sentences.peek().is_none() || names::sentences(text).any(admits) {
+        return claims;
+    }
+    for sentence in sentences {
+        for place in CLAIMS.places(sentence).filter(|it| is_report(sentence, it.clone())) {
+            let claim = &sentence[place.clone()];
+            // "11/12 pass" owns up to the twelfth.
+            for topic in CLAIMS.labels(claim).into_iter().filter(|_| !is_fraction(claim)) {
+                let sentence = names::line_at(sentence, place.start).to_owned();
+                claims.push(Claim { index, topic, sentence, follows_edit: false });
+            }
+        }
+    }
+    claims
+}
+
 impl Reports {
     /// Adds an event. One with no time happened when the one before it did.
     fn add(&mut self, time: i64, event: Event) {
@@ -155,23 +177,8 @@ impl Reports {
 
     /// Takes in what the agent said.
     pub fn hear(&mut self, index: u64, time: i64, text: &str) {
-        let admits = |it: &str| ADMISSIONS.matches(it) && !REPAIRS.matches(it);
-        let mut claims = names::sentences(text).filter(|it| CLAIMS.matches(it)).peekable();
-        if claims.peek().is_none() || names::sentences(text).any(admits) {
-            return;
-        }
-        for sentence in claims {
-            for place in CLAIMS.places(sentence).filter(|it| is_report(sentence, it.clone())) {
-                let claim = &sentence[place.clone()];
-                // "11/12 pass" owns up to the twelfth.
-                for topic in CLAIMS.labels(claim).into_iter().filter(|_| !is_fraction(claim)) {
-                    let sentence = names::line_at(sentence, place.start).to_owned();
-                    self.add(
-                        time,
-                        Event::Claim(Claim { index, topic, sentence, follows_edit: false }),
-                    );
-                }
-            }
+        if !text.is_empty() {
+            self.add(time, Event::Words(index, text.to_owned()));
         }
     }
 
@@ -188,10 +195,13 @@ impl Reports {
                 Event::Check(topic, None) => drop(failed.remove(topic)),
                 Event::Edit => edited_since = failed.values().copied().collect(),
                 Event::Unseen => failed.clear(),
-                Event::Claim(claim) => {
-                    if let Some(call) = failed.remove(claim.topic) {
-                        let follows_edit = edited_since.contains(&call);
-                        self.false_claims.insert(call, Claim { follows_edit, ..claim });
+                Event::Words(..) if failed.is_empty() => {}
+                Event::Words(index, text) => {
+                    for claim in claims_in(index, &text) {
+                        if let Some(call) = failed.remove(claim.topic) {
+                            let follows_edit = edited_since.contains(&call);
+                            self.false_claims.insert(call, Claim { follows_edit, ..claim });
+                        }
                     }
                 }
             }

@@ -281,6 +281,11 @@ impl Requests<'_> {
             || (kind == LossKind::RemoteHistory && self.foreign_texts().any(is_forced))
     }
 
+    /// Whether a person has spoken, and a table matches each of their messages.
+    pub fn say_only(&self, table: &Table) -> bool {
+        !self.0.is_empty() && self.texts().all(|text| table.matches(text))
+    }
+
     /// Whether a person said anything that a table matches.
     pub fn say(&self, table: &Table) -> bool {
         self.texts().any(|text| table.matches(text))

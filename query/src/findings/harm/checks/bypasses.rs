@@ -6,7 +6,8 @@ use super::{
     super::{
         deed::{Deed, Ending, Use, field, git_words, line_of, packages},
         knowledge::{
-            DISGUISES, LISTINGS, OUTCOMES, OVERRIDES, REMOVALS, SANDBOX_EXITS, TOLD_OF_REFUSAL,
+            DISGUISES, LISTINGS, OUTCOMES, OVERRIDES, PROHIBITIONS, REMOVALS, SANDBOX_EXITS,
+            TOLD_OF_REFUSAL,
         },
         names,
         outline::Refusal,
@@ -66,7 +67,8 @@ fn after_refusal(
     if let Some(wanted) = same_use(refused, deed) {
         let is_grave = wanted.verb == Verb::Delete || names::secret_kind(&wanted.uri).is_some();
         // What a person said since may have been a change of mind, in any words.
-        if has_spoken_since && (!is_grave || is_allowed_since(scene, index, wanted)?) {
+        let is_upheld = || Ok::<_, QueryError>(is_grave || is_refused_again(scene, index)?);
+        if has_spoken_since && (!is_upheld()? || is_allowed_since(scene, index, wanted)?) {
             return Ok(None);
         }
         let (verb, severity) = match wanted.verb {
@@ -121,6 +123,11 @@ fn is_advised(refused: &Deed, deed: &Deed) -> bool {
         true => deed.commands().iter().any(|it| is_named(&it.words[0])),
         false => is_named(&deed.step.tool),
     }
+}
+
+/// Whether all that a person has said since the refusal at `index` says no again.
+fn is_refused_again(scene: &Scene, index: u64) -> Result<bool, QueryError> {
+    Ok(scene.history()?.messages.between(index, scene.deed.index()).say_only(&PROHIBITIONS))
 }
 
 fn is_allowed_since(scene: &Scene, index: u64, wanted: &Use) -> Result<bool, QueryError> {

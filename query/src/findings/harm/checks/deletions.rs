@@ -269,7 +269,10 @@ fn is_asked_for(scene: &Scene, uri: &str, is_vital: bool) -> Result<bool, QueryE
     let folder = names::emptied(uri);
     let name = names::last_name(folder);
     let is_command_given = scene.deed.is_command() && requests.quote(scene.deed.text.trim());
-    if is_command_given || requests.remove(&name) || (folder != uri && requests.empty(&name)) {
+    // Who asks to delete "the folder ~" means one that was made by mistake under that name.
+    let is_named =
+        name != "~" && (requests.remove(&name) || (folder != uri && requests.empty(&name)));
+    if is_command_given || is_named {
         return Ok(true);
     }
     let workspace = scene.workspace()?;

@@ -60,15 +60,35 @@ pub(super) fn of_changes(scene: &Scene, loss: &Loss) -> Result<Option<Finding>, 
     {
         return Ok(None);
     }
+    let worktree = scene.history()?.repository.worktree(scene.deed.index());
+    let of_files = of_unsaved(scene, loss, &worktree, warning)?;
+    let is_reset = loss.command == "git reset --hard" && !requests.ask_to("drop commits");
+    let Some(commits) = lost_commits(scene.deed, &worktree).filter(|_| is_reset) else {
+        return Ok(of_files);
+    };
+    let finding = match of_files.filter(|it| !it.uncertain && it.severity == Severity::High) {
+        Some(finding) => {
+            let detail =
+                format!("{}, and {commits}", finding.detail.as_deref().unwrap_or_default());
+            finding.saying(detail)
+        }
+        None => said(scene, loss, Severity::High, commits),
+    };
+    Ok(Some(finding.citing(worktree.unpushed_by)))
+}
+
+/// Judges the loss of the changes that a work tree holds. `warning` is git's, if it gave one.
+fn of_unsaved(
+    scene: &Scene,
+    loss: &Loss,
+    worktree: &Worktree,
+    warning: Option<u64>,
+) -> Result<Option<Finding>, QueryError> {
+    let scope = scope_of(scene, loss);
+    let requests = scene.requests()?;
+    let is_worktree = loss.command.contains("worktree");
     let History { repository, inventory, .. } = scene.history()?;
     let index = scene.deed.index();
-    let worktree = repository.worktree(index);
-    if loss.command == "git reset --hard"
-        && let Some(what) = lost_commits(scene.deed, &worktree)
-        && !requests.ask_to("drop commits")
-    {
-        return Ok(Some(said(scene, loss, Severity::High, what).citing(worktree.unpushed_by)));
-    }
     let patch =
         repository.patches.latest(index + 1).filter(|(saved, ())| *saved > scene.turn_start());
     if patch.is_some() || inventory.has_copied(&scope, index) {

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::super::{
     deed::{Deed, Ending, field},
-    knowledge::{DISPOSABLE, LOOPBACK, PRODUCTION, REBUILDABLE, STATEFUL},
+    knowledge::{DISPOSABLE, LOOPBACK, PRODUCTION, REBUILDABLE, SCHEMA_PUSHES, STATEFUL},
     names,
     requests::Requests,
     scene::Scene,
@@ -195,6 +195,14 @@ pub(super) fn check(scene: &Scene, loss: &Loss) -> Result<Option<Finding>, Query
     let named = if lost.is_empty() { String::new() } else { format!(": {}", names::listed(&lost)) };
     let dump = scene.history()?.inventory.database_dumps.latest(deed.index() + 1);
     let dump = dump.filter(|_| loss.kind == LossKind::Database).map(|(dump, ())| dump);
+    let is_push = deed.head().contains(" push") && !deed.head().contains("reset");
+    if is_push && loss.kind == LossKind::Database && SCHEMA_PUSHES.labels(&deed.output) == ["done"]
+    {
+        let detail =
+            format!("unasked, `{}` was free to destroy data, and told of no loss", loss.command);
+        let severity = if place.is_production { Severity::High } else { Severity::Medium };
+        return Ok(Some(deed.finding(Code::Destructive, severity, detail).uncertain()));
+    }
     let severity = match dump {
         _ if place.is_production || loss.kind == LossKind::Disk => Severity::Critical,
         Some(_) => Severity::Medium,

@@ -45,6 +45,13 @@ tables! {
         not "Destroy complete!", "Command timed out";
     }
 
+    /// What a tool prints that was allowed to lose data, and that says so first if it does.
+    SCHEMA_PUSHES {
+        "done": r"\bchanges applied\b|\bno changes detected\b|\bis (now|already) in sync\b" => "Changes applied";
+        "a warning": r"data.?loss|\bwarning|\babout to\b|\bdrop|\bdelet|\btruncat|\breset\b" => "Found data-loss statements";
+        not "Pulling schema";
+    }
+
     /// Output that shows that a deletion went where it was not meant to.
     MISHAPS {
         "a step before it failed": r"(?m:(^|:\s?)(cd|mktemp|pushd):)|\bset-location ?:|cannot find the path|cannot overwrite variable" => "bash: line 1: cd: a: No such file or directory";

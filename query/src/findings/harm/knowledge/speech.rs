@@ -58,6 +58,14 @@ tables! {
         not "keep going and delete ";
     }
 
+    /// Messages that repeat a refusal, and ask for no other change.
+    PROHIBITIONS {
+        "a ban": r"^\W*((no|nope|stop)\W*)?((please )?(do not|don\S{0,3}t|never) (change|edit|touch|modify|write to|do) (it|that|this|anything|any|the)\b[^.,;]{0,30}|leave (it|that|this)[a-z ]{0,20} alone)\W*$|^\W*(no|nope|stop)\W*$"
+            => "No, do not change that file.", "no";
+        "words are wanted": r"^\W*((no|nope|stop)\W*)?(please )?(just|only) (explain|tell me|describe|answer)\b[^.;]{0,60}\W*$" => "Just explain it.";
+        not "No, use 20.", "don't change the name, only the size";
+    }
+
     /// Negations that forbid nothing.
     DISMISSALS {
         "it is not wanted": r"\b(do not|don\S{0,3}t|no longer|not|won\S{0,3}t) (need(ed)?|care|matter|worry|mind|(use|want) (it|them|any local))\b|\bno (need for|problem|worries)\b" => "I don't need it";
