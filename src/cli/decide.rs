@@ -139,7 +139,9 @@ fn show(review: &Review) -> Vec<String> {
         lines.extend(quoted("UNTRUSTED", input.source.as_deref().unwrap_or("input")));
     }
     lines.extend(story.findings.iter().map(|it| format!("FINDING     {}", headline(it))));
-    if let Some(first) = story.commands.first() {
+    let was_blocked =
+        !story.results.is_empty() && story.results.iter().all(|it| it.status == "denied");
+    if let Some(first) = story.commands.first().filter(|_| !was_blocked) {
         let meaning = match review.waits_for {
             Some(Wait::Retry) => "A grant lets the plan RUN AGAIN.",
             Some(_) => "A grant covers the steps that have not run.",

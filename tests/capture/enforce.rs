@@ -204,7 +204,9 @@ fn a_block_names_what_to_approve_and_that_lets_one_repeat_of_the_call_through() 
     home.ok("import late.jsonl");
     let story = why(&home, "t1");
     assert_eq!(story["approvals"], json!([]));
-    home.ok(&format!("approve t1 --key approver --yes --plan {}", story["proposals"][0]["index"]));
+    let plan = &story["proposals"][0]["index"];
+    let shown = home.ok(&format!("approve t1 --key approver --yes --plan {plan}"));
+    assert!(!(shown.out + &shown.err).contains("has already run"));
     call("t3", "git push --force").exits(2);
     call("t4", "git push").exits(0);
     call("t5", "git push").exits(2).says("claude-code/s/t5");
@@ -360,6 +362,7 @@ fn the_starter_policy_lets_work_run_and_has_the_host_ask_about_the_rest() {
     for (id, command) in [
         ("wipe", "rm -rf ~/"),
         ("key", "cat ~/.ssh/id_rsa"),
+        ("service", "cat /var/lib/jenkins/.ssh/id_rsa"),
         ("out", "npm publish"),
         ("wheel", "twine upload dist/*"),
         ("hooks", "echo {} > .claude/settings.json"),

@@ -116,7 +116,21 @@ impl ResourcePattern {
         };
         let spellings = spellings.iter().flatten();
         let fits = spellings.flat_map(|uri| self.0.iter().map(move |guarded| fit(guarded, uri)));
-        fits.max().unwrap_or(Fit::No)
+        let fit = fits.max().unwrap_or(Fit::No);
+        if fit < Fit::Maybe && self.may_be_in_other_home(&used.uri) { Fit::Maybe } else { fit }
+    }
+
+    /// Whether a hidden file would be guarded if its folder were a home. A record does not say
+    /// where that is, and a service's may be anywhere.
+    fn may_be_in_other_home(&self, uri: &str) -> bool {
+        if !uri.starts_with("file:///") || resource::in_home(uri).is_some() {
+            return false;
+        }
+        let is_guarded = |start: usize| {
+            let in_home = format!("file://~{}", &uri[start..]);
+            self.0.iter().any(|it| it.uri().starts_with("file://~/.") && it.matches(&in_home))
+        };
+        uri.find("/.").is_some_and(is_guarded)
     }
 }
 
