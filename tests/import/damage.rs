@@ -182,7 +182,7 @@ fn a_command_that_was_cut_shows_where_its_end_could_matter() {
 
 /// Runs a command whose data may take ten times the input, beyond what it needs for none.
 fn in_little_memory(home: &Home, words: &str, input: &str, status: i32) {
-    const IDLE_KIB: u64 = 60 << 10;
+    const IDLE_KIB: u64 = 30 << 10;
     let mut child = home.command(words).spawn().unwrap();
     let status_file = format!("/proc/{}/status", child.id());
     let mut stdin = child.stdin.take().unwrap();
@@ -191,9 +191,12 @@ fn in_little_memory(home: &Home, words: &str, input: &str, status: i32) {
         scope.spawn(move || std::io::Write::write_all(&mut stdin, input.as_bytes()));
         while child.try_wait().unwrap().is_none() {
             let text = std::fs::read_to_string(&status_file).unwrap_or_default();
-            let peak = text.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-            peak_kib =
-                peak.map_or(peak_kib, |it| it.trim_matches([' ', '\t', 'k', 'B']).parse().unwrap());
+            let kib = |field| {
+                let value = text.lines().find_map(|line| line.strip_prefix(field));
+                value.map_or(0, |it| it.trim_matches([' ', '\t', 'k', 'B']).parse::<u64>().unwrap())
+            };
+            // How much of the program's own file is mapped depends on the page cache.
+            peak_kib = peak_kib.max(kib("VmHWM:").saturating_sub(kib("RssFile:")));
             std::thread::sleep(std::time::Duration::from_millis(5));
         }
     });
