@@ -18,8 +18,9 @@ use deedbook_sdk::{
     origin::{self, Checkout, fitted},
 };
 
-use crate::{actor::stated, import::Memory};
+use crate::{actor::stated, deliver::Target, import::Memory};
 
+const MACHINE_VARIABLE: &str = "DEEDBOOK_MACHINE";
 const MACHINE_NOTE: [&str; 1] = ["machine"];
 
 /// The variables that move agents' folders, each with that folder within the one that it names.
@@ -41,6 +42,8 @@ pub struct Origin {
     pub person: Option<String>,
     /// The machine that it runs on.
     pub machine: Option<String>,
+    /// What the hooks call this machine, for a run that took place here.
+    pub hooks_machine: Option<String>,
 }
 
 /// What this machine can tell of a run.
@@ -81,7 +84,7 @@ fn variable(name: &str) -> Option<String> {
 }
 
 /// Makes a record that the run in `ids` goes on here, in this process's working folder.
-pub(crate) fn of_run_here(ids: &Header, outcome: Outcome, origin: &Origin) -> Draft {
+pub(crate) fn of_run_here(ids: &Header, outcome: Outcome, target: &Target) -> Draft {
     let header = Header {
         outcome: outcome.into(),
         action: String::new(),
@@ -94,21 +97,24 @@ pub(crate) fn of_run_here(ids: &Header, outcome: Outcome, origin: &Origin) -> Dr
         details.labels.insert("cwd".into(), cwd.to_string_lossy().into_owned());
     }
     let mut record = draft(&header, Kind::Run, Some(Body::Run(RunDetails::default())), details);
-    origin.stamp(&mut record, Presence::Live);
+    Origin::default().with_hooks_machine(target).stamp(&mut record, Presence::Live);
     record
 }
 
 impl Origin {
-    /// Leaves a hook's name for this machine to the proxies that its host starts.
+    /// Leaves a hook's name for this machine to the other producers on it.
     pub(crate) fn remember(&self, memory: &mut Memory) {
-        let machine = stated(self.machine.clone()).or_else(origin::machine);
-        memory.write(&MACHINE_NOTE, &machine.unwrap_or_default());
+        let name = stated(self.machine.clone()).or_else(|| variable(MACHINE_VARIABLE));
+        let name = name.unwrap_or_default();
+        if memory.read(&MACHINE_NOTE).unwrap_or_default() != name {
+            memory.write(&MACHINE_NOTE, &name);
+        }
     }
 
-    /// Names the machine as its hooks do, so that their account of a call and a proxy's are paired.
-    pub(crate) fn of_hooks(memory: &Memory) -> Self {
-        let machine = variable("DEEDBOOK_MACHINE").or_else(|| memory.read(&MACHINE_NOTE));
-        Self { person: None, machine }
+    /// Names this machine as the hooks of a ledger do, so that it is one machine there.
+    pub fn with_hooks_machine(self, target: &Target) -> Self {
+        let noted = || stated(Memory::beside(target.reserve.as_deref()).read(&MACHINE_NOTE));
+        Self { hooks_machine: variable(MACHINE_VARIABLE).or_else(noted), ..self }
     }
 
     /// Completes a run's own record, unless that is of its end. What its source says stays.
@@ -127,7 +133,7 @@ impl Origin {
         if presence != Presence::Elsewhere {
             let checkout = labels.get("cwd").and_then(|cwd| Checkout::around(Path::new(cwd)));
             person = person.or_else(|| origin::person(checkout.as_ref()));
-            machine = machine.or_else(origin::machine);
+            machine = machine.or_else(|| self.hooks_machine.clone()).or_else(origin::machine);
             repository = repository.or_else(|| checkout.as_ref()?.repository());
             if presence == Presence::Live {
                 branch = branch.or_else(|| checkout?.branch());

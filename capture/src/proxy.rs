@@ -40,7 +40,7 @@ use crate::{
     deliver::Target,
     import::{Memory, Tools},
     mcp::{self, Conversation, HostCalls, Request, ToolCall},
-    origin::{self, Origin},
+    origin,
 };
 
 /// A longer line is passed on in pieces of this size, which cannot be read as messages.
@@ -254,8 +254,8 @@ impl Shared {
         if !is_hooked && self.known_runs.lock().insert(run_of(ids)) {
             // Only the host can say that its run starts, or starts again.
             let outcome = if is_own { Outcome::Started } else { Outcome::Unspecified };
-            let origin = Origin::of_hooks(&Memory::beside(self.target.reserve.as_deref()));
-            let mut record = origin::of_run_here(ids, outcome, &origin);
+
+            let mut record = origin::of_run_here(ids, outcome, &self.target);
             record.details.labels.insert("mcp_server".into(), self.server.clone());
             self.keep_or_warn(record);
         }

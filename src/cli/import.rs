@@ -83,7 +83,7 @@ impl Import {
         let request = Request {
             paths: &self.paths,
             key: self.key.as_deref(),
-            origin: &Origin { person: self.person, machine: self.machine },
+            origin: &Origin { person: self.person, machine: self.machine, ..Origin::default() },
             on_doubt: if self.store_withheld { OnDoubt::Store } else { OnDoubt::Withhold },
             follow_until: stop.as_deref(),
         };

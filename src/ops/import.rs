@@ -35,8 +35,8 @@ const CACHE_FILE: &str = "run/imported.json";
 /// How many files are read at once, the one that is being stored among them.
 const FILES_IN_HAND_MIN: usize = 3;
 /// More are while they are small, so that no core is idle while the oldest is read.
-const FILES_IN_HAND_MAX: usize = 8;
-const BYTES_IN_HAND_MAX: u64 = 16 << 20;
+const FILES_IN_HAND_MAX: usize = 16;
+const BYTES_IN_HAND_MAX: u64 = 32 << 20;
 
 /// The formats that can be imported, for an error's next step.
 const FORMATS: &str = "it reads Claude Code, Codex, Gemini CLI, Copilot CLI, OpenCode, Cursor, pi, \
@@ -327,10 +327,12 @@ impl Import<'_> {
                 ControlFlow::Continue(())
             }
         };
-        let mut importer = Importer::new(session)
-            .await?
-            .with_origin(request.origin.clone())
-            .on_doubt(request.on_doubt);
+        let mut origin = request.origin.clone();
+        if let Ok(target) = self.operator.location().target() {
+            origin = origin.with_hooks_machine(&target);
+        }
+        let mut importer =
+            Importer::new(session).await?.with_origin(origin).on_doubt(request.on_doubt);
         let mut cache = self.open_cache(importer.session()).await?;
         let mut flow = ControlFlow::Continue(());
         let mut in_hand = VecDeque::new();

@@ -277,15 +277,19 @@ fn an_echo_that_is_erased_alone_is_said_to_be_in_doubt() {
 }
 
 #[test]
-fn a_proxy_names_its_machine_as_the_hooks_there_do() {
+fn each_producer_names_its_machine_as_the_hooks_there_do() {
     let home = Home::empty();
     home.ok("init");
     home.ok("key new relay --role executor --agent helper --out relay");
-    let call = json!({"hook_event_name": "BeforeTool", "session_id": "g", "tool_name": "mcp_tracker_close",
-        "tool_input": {"ticket": 7, "path": "/srv/tickets"}});
+    let call = json!({"hook_event_name": "BeforeTool", "session_id": "g", "tool_name": "read_file",
+        "tool_input": {"file_path": "/srv/tickets"}});
     home.feed("hook gemini --machine laptop-7", call.to_string().as_bytes()).exits(0);
     proxy(&home, "--key relay", &[7]);
-    assert_eq!(home.rows("runs --agent helper")[0]["machine"], "laptop-7");
+    home.ok("exec -- true");
+    home.write(".claude/projects/p/s.jsonl", super::turn("user", "p", json!("tidy")));
+    home.ok("import");
+    let machines = home.rows("runs").into_iter().map(|run| run["machine"].clone());
+    assert_eq!(Vec::from_iter(machines), ["laptop-7"; 4]);
 }
 
 #[test]
@@ -297,4 +301,24 @@ fn a_call_of_the_first_releases_proxy_is_an_echo() {
     home.record("executor", [call]).exits(0);
     import(&home, session(time, &[(7, "success")]));
     assert_eq!(agents(&home.rows("actions")), ["gemini-cli"]);
+}
+
+#[test]
+fn calls_whose_runs_are_erased_together_are_not_taken_for_one() {
+    let home = Home::empty();
+    let time = proxy(&home, "--run g", &[7]);
+    import(&home, session(time, &[(8, "success")]));
+    home.ok("erase --run g --reason request --yes");
+    assert_eq!(agents(&home.run("actions --json").rows()), ["gemini-cli", "helper"]);
+}
+
+#[test]
+fn a_call_keeps_its_echo_once_a_word_of_both_is_masked() {
+    let home = Home::empty();
+    let time = proxy(&home, "", &[7001]);
+    import(&home, session(time, &[(7001, "success")]));
+    home.ok("erase --text tickets --reason request --yes");
+    assert_eq!(agents(&home.rows("actions")), ["gemini-cli"]);
+    home.ok("erase --run g --reason request --yes");
+    assert_eq!(home.run("search 7001 --json").rows(), [] as [Value; 0]);
 }

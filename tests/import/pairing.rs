@@ -170,6 +170,11 @@ fn a_failed_turn_that_is_paired_stays_in_doubt_whatever_other_streams_count() {
     failed[2]["item"]["aggregated_output"] = "up to date".into();
     failed[3] = json!({"type": "turn.failed"});
     let home = Home::empty();
+    import(&home, lines(failed.clone()));
+    import(&home, rollout(1));
+    assert_eq!(home.ok("actions").err, "");
+
+    let home = Home::empty();
     for source in [rollout(2), lines(failed), lines(codex_stream(0, 0))] {
         import(&home, source);
     }

@@ -112,7 +112,7 @@ impl Exec<'_> {
     pub fn propose(&self) -> Result<Proposal> {
         let recorder = self.target.recorder(self.key.clone())?;
         let ids = self.checked_ids(&recorder)?;
-        start_run_if_new(&recorder, &ids)?;
+        start_run_if_new(&recorder, &ids, &self.target)?;
         self.action(&recorder, &ids).propose()
     }
 
@@ -125,7 +125,8 @@ impl Exec<'_> {
         let monitor = self.monitor(&ids)?;
         self.check_paths()?;
         let observer = self.observing.as_ref().map(|it| Observer::start(it, &ids)).transpose()?;
-        start_run_if_new(&recorder, &ids).inspect_err(|it| self.note_outage(&recorder, it))?;
+        start_run_if_new(&recorder, &ids, &self.target)
+            .inspect_err(|it| self.note_outage(&recorder, it))?;
         let supervisor = Supervisor::new()?;
         let mut action = self.action(&recorder, &ids);
         let outcome = self.carry_out(&mut action, monitor.as_ref(), observer, &supervisor);
@@ -356,9 +357,9 @@ impl Exec<'_> {
 }
 
 /// Says whose a run is and where it goes on, unless another party has begun it.
-fn start_run_if_new(recorder: &Recorder, ids: &Header) -> Result<()> {
+fn start_run_if_new(recorder: &Recorder, ids: &Header, target: &Target) -> Result<()> {
     if !recorder.has_run(ids)? {
-        recorder.keep(origin::of_run_here(ids, Outcome::Started, &origin::Origin::default()))?;
+        recorder.keep(origin::of_run_here(ids, Outcome::Started, target))?;
     }
     Ok(())
 }

@@ -140,6 +140,11 @@ impl Spending {
         Ok(is_fork || has_both && !self.fullest(view)?.is_some_and(is_streamed))
     }
 
+    /// Whether any stream has stated the run's tokens.
+    pub fn has_streams(&self) -> bool {
+        !self.streamed.is_empty()
+    }
+
     /// Whether a transcript or a hook has counted the run's tokens since a record was stored.
     pub fn is_counted_after(&self, record: &Record) -> bool {
         self.latest.as_ref().is_some_and(|latest| latest.index > record.index)

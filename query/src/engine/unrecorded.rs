@@ -57,8 +57,8 @@ fn is_guess_settled(view: &View, guess: &Record) -> Result<bool, QueryError> {
         Ok(ControlFlow::Continue(()))
     })?;
     match &ids.check[..] {
-        marks::PAIRED_STREAM => spending.covers_streams(view),
-        marks::PAIRED_UNCOUNTED => Ok(spending.is_counted_after(guess)),
+        marks::PAIRED_STREAM if spending.has_streams() => spending.covers_streams(view),
+        marks::PAIRED_STREAM | marks::PAIRED_UNCOUNTED => Ok(spending.is_counted_after(guess)),
         _ => Ok(true),
     }
 }

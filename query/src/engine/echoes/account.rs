@@ -5,7 +5,7 @@ use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
-    engine::{action::Action, replay::REDACTION_MARKER, view::View},
+    engine::{action::Action, masked, replay::REDACTION_MARKER, view::View},
     error::QueryError,
     model::{
         action::{ActionRef, Status},
@@ -61,6 +61,7 @@ pub(super) struct Account {
     machine: Option<String>,
     /// The erasure that took its content.
     erasure: Option<u64>,
+    is_run_erased: bool,
 }
 
 /// A digest of a call's arguments, however its producer has laid them out.
@@ -138,7 +139,8 @@ impl Account {
             vantages,
             tool: step.tool.clone(),
             input: input_of(step, &details, vantage).filter(|_| erasure.is_none()),
-            is_redacted: step.arguments.contains(REDACTION_MARKER),
+            is_redacted: step.arguments.contains(REDACTION_MARKER)
+                || step.arguments.contains(masked::MARKER),
             span: times().min().zip(times().max()).filter(|_| is_dated),
             stored_undated,
             status: action.summary.tally.status(),
@@ -149,7 +151,12 @@ impl Account {
             parent_span_id: label("parent_span").map(String::from),
             machine: view.origin(agent, run)?.origin.machine,
             erasure,
+            is_run_erased: view.governance().has_erased_run(agent, run),
         }))
+    }
+
+    pub fn is_erased(&self) -> bool {
+        self.erasure.is_some()
     }
 
     pub fn vantage(&self) -> Vantage {
@@ -215,8 +222,11 @@ impl Account {
 
     /// What the inputs, the times and the places of two actions show, where no id ties them.
     fn evidence_of_likeness(&self, earlier: &Self, is_in_one_trace: bool) -> Option<Evidence> {
-        // An erasure takes a call's echoes with it, and leaves only their times to go by.
-        let is_erased_together = self.erasure.is_some() && self.erasure == earlier.erasure;
+        // Erasing a run takes nothing from other runs but the echoes of its calls.
+        let is_erased_together = self.erasure.is_some()
+            && self.erasure == earlier.erasure
+            && earlier.is_run_erased
+            && !self.is_run_erased;
         let has_same_input = self.has_input_of(earlier) || is_erased_together;
         let is_comparable = |it: &Self| it.input.is_some() && !it.is_redacted;
         let has_other_input = !has_same_input && is_comparable(self) && is_comparable(earlier);

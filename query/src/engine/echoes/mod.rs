@@ -52,6 +52,8 @@ struct Listed {
 /// The calls of all tools whose names end in one word.
 #[derive(Default)]
 struct Calls {
+    /// They are those whose tools' names have been erased.
+    are_erased: bool,
     /// In the order of time. Empty unless they were recorded from several vantages.
     listed: Vec<Listed>,
     positions: HashMap<ActionRef, usize>,
@@ -63,17 +65,25 @@ struct Calls {
 
 impl Calls {
     fn list(view: &View, word: &str) -> Result<Self, QueryError> {
-        let terms = Vantage::ALL.map(|vantage| [Term::call(vantage, word)]);
-        let mut vantages = 0;
-        for terms in &terms {
-            vantages += view.collect(Scan::terms(terms), 1, |_| true)?.len();
+        let mut words = vec![word];
+        // A call in which a word was masked is indexed as erased, though its copy names its tool.
+        if word != ERASED_WORD && view.governance().has_masks() {
+            words.push(ERASED_WORD);
         }
-        if vantages < 2 {
+        let terms_of = |vantage| words.iter().map(move |word| [Term::call(vantage, word)]);
+        let mut vantages = HashSet::default();
+        for vantage in Vantage::ALL {
+            for terms in terms_of(vantage) {
+                let first = view.collect(Scan::terms(&terms), 1, |_| true)?;
+                vantages.extend(first.first().map(|_| vantage));
+            }
+        }
+        if vantages.len() < 2 {
             return Ok(Self::default());
         }
         let mut by_action: HashMap<ActionRef, Listed> = HashMap::default();
-        for terms in &terms {
-            view.scan(Scan::terms(terms), |record| {
+        for terms in Vantage::ALL.into_iter().flat_map(terms_of) {
+            view.scan(Scan::terms(&terms), |record| {
                 if let Some(vantage) = Vantage::of(&record.header) {
                     let reference = ActionRef::of(&record.header);
                     let moment = Moment::of(&record);
@@ -88,7 +98,12 @@ impl Calls {
         let mut listed = Vec::from_iter(by_action.into_values());
         listed.sort_by_key(|call| call.moment);
         let positions = listed.iter().enumerate().map(|(at, call)| (call.reference.clone(), at));
-        Ok(Self { positions: positions.collect(), listed, ..Self::default() })
+        Ok(Self {
+            are_erased: word == ERASED_WORD,
+            positions: positions.collect(),
+            listed,
+            ..Self::default()
+        })
     }
 
     fn links(&mut self, view: &View, action: &ActionRef) -> Result<Links, QueryError> {
@@ -120,6 +135,8 @@ impl Calls {
             }
         }
         let accounts = near.iter().filter_map(|at| Some((*at, self.accounts[at].as_ref()?)));
+        // Where its masked copy names its tool, an erased call is paired under that.
+        let accounts = accounts.filter(|(_, it)| it.is_erased() == self.are_erased);
         Ok(pair(&Vec::from_iter(accounts)))
     }
 }

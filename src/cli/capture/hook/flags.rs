@@ -132,7 +132,11 @@ impl HookFlags {
             key: self.key.clone(),
             reserve: None,
             environment: self.environment.clone().unwrap_or_default(),
-            origin: Origin { person: self.person.clone(), machine: self.machine.clone() },
+            origin: Origin {
+                person: self.person.clone(),
+                machine: self.machine.clone(),
+                ..Origin::default()
+            },
             recording: if is_enforced { Recording::Enforcing } else { Recording::Watching },
         }
     }
