@@ -114,7 +114,7 @@ def test_a_file_is_stated_as_its_plan_has_it_whoever_knows_of_a_secret(ledger, r
     assert "sha256:" not in str(ledger.why("d")) and ledger.rows("findings") == []
 
 
-def test_both_producers_leave_what_git_ignores_out_of_a_plan(ledger, run):
+def test_both_producers_state_what_git_ignores_apart(ledger, run):
     subprocess.run(["git", "init", "-q", "repo"], check=True)
     Path("repo/.gitignore").write_text("*.xml")
     Path("repo/old.xml").write_text("1")
@@ -124,7 +124,7 @@ def test_both_producers_leave_what_git_ignores_out_of_a_plan(ledger, run):
     action.propose()
     decide(ledger, "approve", action)
     theirs, ours = (plan["steps"][0]["digests"] for plan in ledger.why("d")["proposals"])
-    assert ours == theirs and list(ours) == ["repo"]
+    assert ours == theirs and list(ours) == ["repo", "repo (ignored by git)"]
     action.authorize(["tests"])
     Path("repo/report.xml").write_text("1")
     with action:

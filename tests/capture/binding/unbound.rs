@@ -257,9 +257,6 @@ fn a_file_that_was_accepted_may_not_go_or_turn_back() {
         }
         home.write("a.yaml", "mended");
         enforced(&home, action, "true a.yaml").exits(125);
-        // A grant that was not shown the file ends no wait.
-        home.record("approver", [line(action, json!({"kind": "approval", "decision": "granted"}))])
-            .exits(0);
         approve(&home, action);
         home.write("a.yaml", "planned");
         if is_removed {
@@ -269,6 +266,18 @@ fn a_file_that_was_accepted_may_not_go_or_turn_back() {
         approve(&home, action);
         enforced(&home, action, "true a.yaml").exits(0);
     }
+}
+
+#[test]
+fn a_grant_that_was_not_shown_a_file_does_not_spoil_one_that_was() {
+    let home = home();
+    record_and_approve(&home, "d", json!([{"argv": ["true", "a.yaml"]}]));
+    home.write("a.yaml", "1");
+    enforced(&home, "d", "true a.yaml").exits(125);
+    home.record("approver", [line("d", json!({"kind": "approval", "decision": "granted"}))])
+        .exits(0);
+    approve(&home, "d");
+    enforced(&home, "d", "true a.yaml").exits(0);
 }
 
 #[test]

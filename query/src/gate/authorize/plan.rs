@@ -71,7 +71,7 @@ impl<'a> Hearing<'a> {
         if need.count > 0
             && let Some(planned) = plan.readable_steps().get(slot.place)
         {
-            self.check_inputs(plan, planned)?;
+            self.check_inputs(plan, planned, &need)?;
         }
         match need.unmet_by(&self.grants) {
             None => {}
@@ -114,26 +114,33 @@ impl<'a> Hearing<'a> {
         }
     }
 
-    /// Checks that the grants cover each input as it is now.
-    fn check_inputs(&mut self, plan: &Plan, planned: &Step) -> Result<(), QueryError> {
+    /// Checks that enough grants cover each input as it is now.
+    fn check_inputs(&mut self, plan: &Plan, planned: &Step, need: &Need) -> Result<(), QueryError> {
         let inputs = self.inputs();
         if let Some(name) = inputs.unbound_value(planned) {
             let message = format!("its plan has no digest of `{name}`, so propose it again");
             self.object(Objection::PlanOutdated, message);
         }
         self.files = inputs.unplanned_files(plan, planned);
-        for grant in self.grants.clone() {
-            if let Some(name) = self.case.unaccepted_file(plan, grant, self.step, &self.files)? {
-                let message = match name.strip_suffix(UNREAD_ENDING) {
-                    Some(name) => format!(
-                        "`{name}` has changed, and cannot be read whole, so the executor \
-                         has to wait for the approval with it as it is"
-                    ),
-                    None => format!("`{name}` is not as it was approved"),
-                };
-                self.object(Objection::InputChanged, message);
-                break;
+        let mut covering = Vec::new();
+        let mut uncovered = None;
+        for grant in &self.grants {
+            match self.case.unaccepted_file(plan, grant, self.step, &self.files)? {
+                Some(name) => uncovered = Some(name),
+                None => covering.push(*grant),
             }
+        }
+        if need.unmet_by(&covering).is_none() {
+            self.grants = covering;
+        } else if let Some(name) = uncovered {
+            let message = match name.strip_suffix(UNREAD_ENDING) {
+                Some(name) => format!(
+                    "`{name}` has changed, and cannot be read whole, so the executor has to wait \
+                     for the approval with it as it is"
+                ),
+                None => format!("`{name}` is not as it was approved"),
+            };
+            self.object(Objection::InputChanged, message);
         }
         Ok(())
     }
