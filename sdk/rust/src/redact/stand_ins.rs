@@ -23,7 +23,14 @@ fn is_placeholder(value: &str) -> bool {
         return true;
     }
     // Only the start of a password's hash, as in `$2b$12$...`.
-    if value.starts_with('$') && (value.ends_with("$...") || value.contains("$<")) {
+    if value.starts_with('$')
+        && (value.ends_with("$...") || value.ends_with("xxxxxxxx") || value.contains("$<"))
+    {
+        return true;
+    }
+    // A variable that is escaped for a shell, or for Compose.
+    if (value.starts_with("\\$") || value.starts_with("$${")) && values::is_placeholder(&value[1..])
+    {
         return true;
     }
     // An unquoted value ends at the space of `<your key>`.

@@ -12,7 +12,7 @@ _ENDINGS = (b"...", "…".encode(), b"xxx", b"***", b"_")
 # The code between two texts, as in `"token: " + token + "!"`.
 _CONCATENATION = re.compile(rb"\+[A-Za-z _.]*(?:[(),;]|\+\Z)")
 # Only the start of a password's hash, as in `$2b$12$...`.
-_START_OF_HASH = re.compile(rb"(?s)(?=\$).*\$(?:\.\.\.\Z|<)")
+_START_OF_HASH = re.compile(rb"(?s)(?=\$).*(?:\$\.\.\.\Z|x{8}\Z|\$<)")
 _END_OF_ARGUMENT = re.compile(rb" *[,)}]")
 
 
@@ -20,6 +20,9 @@ def is_stand_in(text: bytes, start: int, end: int) -> bool:
     """Whether what a built-in rule found there is no secret after all."""
     value = text[start:end]
     if _is_placeholder(value) or _CONCATENATION.match(value) or _START_OF_HASH.match(value):
+        return True
+    # A variable that is escaped for a shell, or for Compose.
+    if value.startswith((b"\\$", b"$${")) and names.is_placeholder(value[1:]):
         return True
     # A variable that holds the secret, as in `fields["password"] = userPassword`.
     is_in_code = (
