@@ -115,3 +115,24 @@ def test_a_file_that_comes_after_a_quiet_call_is_seen_in_any_folder(repository):
         repository.call(str(number), script)
     expected = {"empty/deep/new": "create", "untracked": "delete", "more/a.db": "create"}
     assert repository.compared() == expected
+
+
+def test_files_that_arrive_in_a_moved_folder_or_give_way_to_one_are_seen(repository):
+    repository.shell("mkdir src; echo 1 > src/a; git add src; git commit -m more")
+    time.sleep(0.05)
+    repository.call("a", "git mv src lib; rm untracked; mkdir untracked; echo 1 > untracked/in")
+    assert repository.compared() == {
+        "src/a": "delete",
+        "lib/a": "create",
+        "untracked": "delete",
+        "untracked/in": "create",
+    }
+
+
+def test_a_file_that_the_user_has_just_ignored_gets_no_diff(repository):
+    time.sleep(0.05)
+    repository.call("quiet", "true")
+    repository.shell("mkdir -p ~/.config/git; echo untracked > ~/.config/git/ignore")
+    repository.call("a", "echo private > untracked")
+    assert repository.compared() == {"untracked": "update"}
+    assert "private" not in repository.run("diff", "a").stdout

@@ -95,6 +95,12 @@ impl Git {
         self.start(&format!("{arguments} {search}")).map(StatusReader)
     }
 
+    /// The user's own list of what to ignore, if the settings name one.
+    pub fn excludes_file(&self) -> Option<PathBuf> {
+        let output = self.run("config -z --path core.excludesFile")?;
+        entries(&output).next().map(|path| self.top.join(path))
+    }
+
     /// Lists the paths in which two commits differ.
     pub fn changed_between(&self, old: &str, new: &str) -> Option<Vec<String>> {
         let arguments =

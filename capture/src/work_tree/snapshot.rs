@@ -14,7 +14,7 @@ use deedbook_sdk::{clock, redact};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    age::is_older,
+    age::{is_older, was_in_place},
     git::{Blob, BlobFinder, BlobReader, Git},
     survey,
 };
@@ -30,6 +30,8 @@ const TEXTS_MAX: usize = 100;
 type Stamp = [i64; 4];
 /// Stands for a file as the commit has it. No file has this stamp.
 const COMMITTED: Stamp = [-1; 4];
+/// Stands for any folder.
+const FOLDER: Stamp = [0; 4];
 
 /// One path. With no stamp, nothing is there.
 #[derive(Default, Serialize, Deserialize)]
@@ -94,7 +96,7 @@ fn as_text(bytes: &[u8]) -> Option<String> {
 fn stamp_of(path: &Path) -> Option<Stamp> {
     let file = path.symlink_metadata().ok()?;
     let stamp = [file.ino() as i64, file.len() as i64, file.ctime(), file.ctime_nsec()];
-    Some(if file.is_dir() { Stamp::default() } else { stamp })
+    Some(if file.is_dir() { FOLDER } else { stamp })
 }
 
 impl Snapshot {
@@ -133,7 +135,7 @@ impl Snapshot {
             folders.chain([name]).any(|it| self.entries.contains_key(it))
         };
         // What git says of a path also changes with the index and with what is ignored.
-        others.retain(|name| !was_listed(name) && !is_older(&self.top.join(name), self.taken));
+        others.retain(|name| !was_listed(name) && !was_in_place(&self.top, name, self.taken));
         let committed = self.committed(readers, others)?;
         self.entries.extend(committed);
 
@@ -145,11 +147,19 @@ impl Snapshot {
             let verb = match (before.stamp, stamp_of(&path)) {
                 (old, new) if old == new => continue,
                 (None, _) => Verb::Create,
-                (_, None) => Verb::Delete,
+                (_, None | Some(FOLDER)) => Verb::Delete,
                 _ => Verb::Update,
             };
             let text = if ignored.contains(&name) { None } else { budget.read(&path) };
             let patch = patch_of(&path, verb, before.text.as_deref(), text.as_deref());
+            // It only may have been moved here, and holds what it did.
+            if verb == Verb::Update
+                && text.is_some()
+                && text == before.text
+                && is_older(&path, self.taken)
+            {
+                continue;
+            }
             let was_committed = before.stamp == Some(COMMITTED);
             differences.push(Difference { path, verb, was_committed, patch });
         }

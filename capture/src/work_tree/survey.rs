@@ -5,8 +5,8 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs,
-    path::Path,
+    env, fs,
+    path::{Path, PathBuf},
 };
 
 use deedbook_sdk::clock;
@@ -30,6 +30,8 @@ struct Survey {
     /// Each folder that was searched, with the folders and the [`IGNORE_FILE`] in it. A folder's path
     /// ends in a slash, and that of the top is empty.
     folders: BTreeMap<String, Vec<String>>,
+    /// The files of git's own that bear on what is ignored, each with whether it was there.
+    settings: Vec<(PathBuf, bool)>,
 }
 
 /// Asks git for a work tree's status. Returns `None` if it cannot say.
@@ -48,12 +50,15 @@ pub(super) fn status(git: &Git, memory: &mut Memory) -> Option<Status> {
         }
     }
     let taken = clock::now();
-    let status = git.start_status(Search::Untracked)?.status()?;
+    let running = git.start_status(Search::Untracked)?;
+    let settings = settings_files(git).map(|file| (file.clone(), file.exists())).collect();
+    let status = running.status()?;
     let survey = Survey {
         taken,
         untracked: status.untracked.clone(),
         ignored: status.ignored.clone(),
         folders: last.folders_now(&git.top, &status.ignored),
+        settings,
     };
     memory.write(&key, &serde_json::to_string(&survey).ok()?);
     Some(status)
@@ -64,10 +69,13 @@ impl Survey {
         let ignore_files =
             self.folders.values().flatten().filter(|name| name.ends_with(IGNORE_FILE));
         let names = self.folders.keys().chain(ignore_files).map(String::as_str);
-        let excluded = top.join(".git/info/exclude");
+        let is_unchanged = |(file, was_there): &(PathBuf, bool)| match file.canonicalize() {
+            Ok(real) => *was_there && is_older(&real, self.taken),
+            Err(_) => !was_there,
+        };
         // A linked work tree has no index here, and so is searched each time.
         names.chain([".git/index"]).all(|name| is_older(&top.join(name), self.taken))
-            && (is_older(&excluded, self.taken) || !excluded.exists())
+            && self.settings.iter().all(is_unchanged)
     }
 
     /// Lists the folders that git searches, and reads only those that have changed.
@@ -85,6 +93,21 @@ impl Survey {
         }
         folders
     }
+}
+
+/// The files outside the work tree that say what is ignored, or name a file that does.
+fn settings_files(git: &Git) -> impl Iterator<Item = PathBuf> {
+    let home = dirs::home_dir().unwrap_or_default();
+    let settings =
+        env::var_os("XDG_CONFIG_HOME").map_or_else(|| home.join(".config"), PathBuf::from);
+    let usual = [
+        git.top.join(".git/info/exclude"),
+        git.top.join(".git/config"),
+        home.join(".gitconfig"),
+        settings.join("git/config"),
+        settings.join("git/ignore"),
+    ];
+    usual.into_iter().chain(git.excludes_file())
 }
 
 /// The paths of the folders and the [`IGNORE_FILE`] in a folder. Git does not search another repository.
