@@ -239,16 +239,21 @@ fn git_takes_back_patches_to_a_file_that_the_run_made_or_read() {
     };
     let transcript = [
         patch("make", "*** Add File: /w/made\n+a\n+b\n"),
-        patch("grow", "*** Update File: /w/made\n@@\n-b\n+c\n"),
+        patch("grow", "*** Update File: /w/made\n@@\n+a\n"),
+        patch("anchored", "*** Update File: /w/made\n*** Move to: /w/moved\n@@ b\n-a\n+c\n"),
         call("look", "Bash", json!({"command": "cat /w/read"})),
-        answer("look", "1\n2\n3\n4\n5\n6\n7\n8\n9\n", false),
-        patch("edit", "*** Update File: /w/read\n@@\n-5\n+five\n"),
+        answer(
+            "look",
+            "Wall time: 0 seconds\nProcess exited with code 0\nOutput:\n1\n2\n3\n4\n5\n6\n7\n8\n9\n",
+            false,
+        ),
+        patch("edit", "*** Update File: /w/read\n@@\n-2\n+two\n"),
     ];
     import(&home, turn("user", "p", json!("tidy")) + &transcript.concat());
-    home.write("w/made", "a\nc\n");
-    home.write("w/read", "1\n2\n3\n4\nfive\n6\n7\n8\n9\n");
+    home.write("w/moved", "a\nb\nc\n");
+    home.write("w/read", "1\ntwo\n3\n4\n5\n6\n7\n8\n9\n");
     let run = home.rows("runs")[0]["run"].as_str().unwrap().to_owned();
     assert!(takes_back(&home, &format!("--run {run}")));
-    assert!(!home.path("w/made").exists());
-    assert!(fs::read_to_string(home.path("w/read")).unwrap().contains("\n5\n"));
+    assert!(!home.path("w/made").exists() && !home.path("w/moved").exists());
+    assert!(fs::read_to_string(home.path("w/read")).unwrap().starts_with("1\n2\n"));
 }

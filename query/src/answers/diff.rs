@@ -51,6 +51,7 @@ pub struct DiffRow {
 /// Shows each file that was created and then edited as created with its last text. Git would
 /// leave it behind if it took both changes back from one patch.
 fn fold_into_creations(replay: &Replay, edits: &mut Vec<(&Action, Patch)>) {
+    give_last_names(edits);
     let mut counts: HashMap<String, usize> = HashMap::default();
     for (_, patch) in edits.iter() {
         *counts.entry(patch.path().to_owned()).or_default() += 1;
@@ -73,6 +74,26 @@ fn fold_into_creations(replay: &Replay, edits: &mut Vec<(&Action, Patch)>) {
         }
         true
     });
+}
+
+/// Puts each change to a file that was created and then moved under the name that it ends with.
+fn give_last_names(edits: &mut [(&Action, Patch)]) {
+    // For each file that was created, by its present name, the positions of its changes.
+    let mut created: HashMap<String, Vec<usize>> = HashMap::default();
+    for (position, (_, patch)) in edits.iter().enumerate() {
+        let earlier = patch.from.as_ref().map_or(Some(Vec::new()), |from| created.remove(from));
+        if let Some((mut positions, to)) = earlier.zip(patch.to.clone()) {
+            positions.push(position);
+            created.insert(to, positions);
+        }
+    }
+    for (name, positions) in created {
+        for position in positions {
+            let patch = &mut edits[position].1;
+            patch.from = patch.from.as_ref().map(|_| name.clone());
+            patch.to = Some(name.clone());
+        }
+    }
 }
 
 /// Lists the actions of a run and of the runs that it started, in the order of time.

@@ -13,7 +13,8 @@ use crate::{
     error::QueryError,
     model::{
         action::Status,
-        edit::{self, Edit},
+        apply_patch::{self, Hunk},
+        edit::Edit,
         effect::Effect,
         excerpt::Excerpt,
         marks,
@@ -142,8 +143,8 @@ impl<'a> Replay<'a> {
         };
         let mut asked = Vec::new();
         if let Some(text) = call.arguments["patch"].as_str() {
-            for patch in edit::patches_in(text).into_iter().map(with_uris) {
-                asked.push(self.follow_patch(call, patch));
+            for change in apply_patch::changes_in(text) {
+                asked.push(self.follow_patch(call, with_uris(change.patch), &change.hunks));
             }
         } else if let [(uri, verb @ (Verb::Create | Verb::Update))] = &call.named[..]
             && let Some(edit) = Edit::read(&call.arguments)
@@ -159,16 +160,19 @@ impl<'a> Replay<'a> {
         Ok(reported.into_iter().map(with_uris).collect())
     }
 
-    fn follow_patch(&mut self, call: &Call, patch: Patch) -> Patch {
+    fn follow_patch(&mut self, call: &Call, patch: Patch, hunks: &[Hunk]) -> Patch {
         let uri = patch.path().to_owned();
-        let mut before = self.files.remove(&uri);
-        let is_in_place = |old: &&Held| patch.from == patch.to && !old.excerpt.text.is_empty();
-        let old = before.as_ref().filter(is_in_place);
-        if let Some(excerpt) = old.and_then(|old| edit::after_hunks(&patch.hunks, &old.excerpt))
+        let mut before = self.files.remove(patch.from.as_ref().unwrap_or(&uri));
+        let is_edited = |old: &&Held| {
+            patch.from.is_some() && patch.to.is_some() && !old.excerpt.text.is_empty()
+        };
+        let old = before.as_ref().filter(is_edited);
+        if let Some(excerpt) = old.and_then(|old| apply_patch::apply(hunks, &old.excerpt))
             && let Some(old) = before.take()
         {
             let placed = placed(&uri, &old.excerpt, &excerpt);
-            let placed = placed.map(|it| Patch { is_exact: old.is_exact, ..it });
+            let placed =
+                placed.map(|it| Patch { from: patch.from.clone(), is_exact: old.is_exact, ..it });
             self.files.insert(uri, Held { excerpt, is_current: false, ..old });
             return placed.unwrap_or(patch);
         }

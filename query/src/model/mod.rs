@@ -1,6 +1,7 @@
 //! What one record or one action means: governance, policy, outcomes and index entries.
 
 pub(crate) mod action;
+pub(crate) mod apply_patch;
 pub(crate) mod code;
 pub mod edit;
 pub(crate) mod effect;

@@ -44,8 +44,24 @@ static FAILURE: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(&pattern.replace(r"\d", "[0-9]")).ok()
 });
 
-/// What a command printed, without the labels that Gemini CLI puts around it.
+/// What a command printed, without the labels that Codex puts above it, or Gemini CLI around it.
 pub(crate) fn printed(output: String) -> String {
+    const CODEX_LABELS: [&str; 7] = [
+        "Chunk ID: ",
+        "Exit code: ",
+        "Wall time: ",
+        "Process exited with ",
+        "Process running with ",
+        "Original token count: ",
+        "Total output lines: ",
+    ];
+    let is_label = |line: &str| CODEX_LABELS.iter().any(|label| line.starts_with(label));
+    if is_label(&output)
+        && let Some((labels, text)) = output.split_once("\nOutput:\n")
+        && labels.lines().all(is_label)
+    {
+        return text.to_owned();
+    }
     let opened = output.trim_start_matches("<untrusted_context>").trim_start();
     let Some(text) = opened.strip_prefix("Output: ") else { return output };
     let ends =
