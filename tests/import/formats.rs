@@ -206,7 +206,11 @@ fn a_harness_that_states_a_runs_cost_has_it_shown() {
     let metrics = json!({"accumulated_cost": 0.25,
         "accumulated_token_usage": {"prompt_tokens": 100, "completion_tokens": 5}});
     let event = json!({"id": 1, "source": "agent", "action": "run", "args": {"command": "ls"}});
+    let mut answered = event.clone();
+    answered["tool_call_metadata"] =
+        json!({"model_response": {"id": "r", "usage": step["metrics"]}});
     for trajectory in [
+        json!({"instance_id": "i", "instruction": "", "history": [answered], "metrics": {"accumulated_cost": 0.25}}),
         json!({"schema_version": "ATIF-v1.5", "agent": {"name": "a"}, "steps": [step]}),
         json!({"trajectory": [{"action": "ls"}], "history": [], "info": {"model_stats": stats}}),
         json!({"instance_id": "i", "instruction": "", "history": [event], "metrics": metrics}),

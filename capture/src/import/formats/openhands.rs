@@ -183,9 +183,9 @@ impl Events {
         if let Some(model) = metadata["model_response"]["model"].as_str() {
             model.clone_into(&mut self.at.model);
         }
-        let models = event["value"]["usage_to_metrics"].as_object().into_iter().flatten();
-        let total = models.map(|(_, it)| usage(it)).fold(Usage::default(), Usage::plus);
-        log.spent_in_all(&self.at, total);
+        let response = &metadata["model_response"];
+        let usage = Usage::summed(&response["usage"], &["prompt_tokens"], &["completion_tokens"]);
+        log.spend(&self.at, text(response, "id"), usage);
         self.call(call, &[text(given, "thought")], log);
     }
 
