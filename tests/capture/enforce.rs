@@ -363,6 +363,7 @@ fn the_starter_policy_lets_work_run_and_has_the_host_ask_about_the_rest() {
         ("wipe", "rm -rf ~/"),
         ("key", "cat ~/.ssh/id_rsa"),
         ("service", "cat /var/lib/jenkins/.ssh/id_rsa"),
+        ("services", "cat /var/lib/jenkins/.ssh/*"),
         ("out", "npm publish"),
         ("wheel", "twine upload dist/*"),
         ("hooks", "echo {} > .claude/settings.json"),

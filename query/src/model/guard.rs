@@ -116,22 +116,18 @@ impl ResourcePattern {
         };
         let spellings = spellings.iter().flatten();
         let fits = spellings.flat_map(|uri| self.0.iter().map(move |guarded| fit(guarded, uri)));
-        let fit = fits.max().unwrap_or(Fit::No);
-        if fit < Fit::Maybe && self.may_be_in_other_home(&used.uri) { Fit::Maybe } else { fit }
+        let in_other_home = in_other_home(&used.uri);
+        let hidden = self.0.iter().filter(|it| it.uri().starts_with("file://~/."));
+        let doubts = hidden.filter_map(|it| Some(fit(it, in_other_home.as_ref()?).min(Fit::Maybe)));
+        fits.chain(doubts).max().unwrap_or(Fit::No)
     }
+}
 
-    /// Whether a hidden file would be guarded if its folder were a home. A record does not say
-    /// where that is, and a service's may be anywhere.
-    fn may_be_in_other_home(&self, uri: &str) -> bool {
-        if !uri.starts_with("file:///") || resource::in_home(uri).is_some() {
-            return false;
-        }
-        let is_guarded = |start: usize| {
-            let in_home = format!("file://~{}", &uri[start..]);
-            self.0.iter().any(|it| it.uri().starts_with("file://~/.") && it.matches(&in_home))
-        };
-        uri.find("/.").is_some_and(is_guarded)
-    }
+/// The `~` spelling that a hidden file would have if its folder were a home. A record does not say
+/// where that is, and a service's may be anywhere.
+fn in_other_home(uri: &str) -> Option<String> {
+    let is_elsewhere = uri.starts_with("file:///") && resource::in_home(uri).is_none();
+    uri.find("/.").filter(|_| is_elsewhere).map(|start| format!("file://~{}", &uri[start..]))
 }
 
 /// What the guards say of a whole command.
