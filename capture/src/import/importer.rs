@@ -9,11 +9,10 @@ use deedbook_proto::{
 use deedbook_sdk::Session;
 
 use super::{
-    event::Event,
     read_ahead::{Part, ReadAhead},
     reading::{Bookmarks, FileEnd, FileReader},
     report::FileReport,
-    store::{OnDoubt, Precedents, store_with},
+    store::{Events, OnDoubt, Precedents, store_with},
     tools::Tools,
 };
 use crate::origin::{Origin, Presence};
@@ -69,7 +68,7 @@ impl<'a> Importer<'a> {
         let mut precedents = Precedents::of_file(self.on_doubt);
         let mut stored = 0;
         while let Some(events) = reader.next_batch(&progress) {
-            stored += self.send(events, path, &mut precedents).await?;
+            stored += self.send(events.into(), path, &mut precedents).await?;
         }
         outcome(reader.finish(bookmarks), stored, &precedents)
     }
@@ -96,13 +95,13 @@ impl<'a> Importer<'a> {
 
     async fn send(
         &mut self,
-        mut events: Vec<Event>,
+        mut events: Events,
         path: &Path,
         precedents: &mut Precedents,
     ) -> Result<u64> {
         let presence = Presence::of_file(path);
-        for event in &mut events {
-            self.origin.stamp(&mut event.0, presence);
+        for draft in events.of_runs() {
+            self.origin.stamp(draft, presence);
         }
         store_with(self.session, events, precedents).await
     }

@@ -11,8 +11,8 @@ use std::{
 use deedbook_proto::error::{Error, Result};
 
 use super::{
-    event::Event,
     reading::{FileEnd, FileReader},
+    store::Events,
 };
 
 /// A larger file waits for its turn, so that memory holds the long lines of only one.
@@ -23,7 +23,7 @@ const STACK_BYTES: usize = 8 << 20;
 /// What the thread hands over.
 pub(super) enum Part {
     /// Events, and how many bytes they were read from.
-    Batch(Vec<Event>, u64),
+    Batch(Events, u64),
     End(FileEnd),
 }
 
@@ -58,7 +58,7 @@ fn read(path: &Path, parts: &SyncSender<Result<Part>>) -> Result<(), SendError<(
         ControlFlow::Continue(())
     };
     while let Some(events) = reader.next_batch(count) {
-        send(Ok(Part::Batch(events, bytes.take())))?;
+        send(Events::redacted_early(events).map(|events| Part::Batch(events, bytes.take())))?;
     }
     send(Ok(Part::End(reader.finish(None))))
 }

@@ -10,39 +10,77 @@ use deedbook_proto::{
     error::{Error, ErrorKind, Result},
     hash,
     lookup::LOOKUP_ITEMS_MAX,
-    v1::{ActionId, Header, Lookup},
+    stream::Draft,
+    v1::{ActionId, Header, Kind, Lookup},
 };
 use deedbook_sdk::{Session, redact::Redactor};
 use foldhash::HashMap;
 use itertools::Itertools;
 
 use self::known::{Known, Stored};
-pub use self::precedents::OnDoubt;
-pub(super) use self::precedents::Precedents;
 use super::{
     event::Event,
     name::{Scheme, has_fingerprint, with_fingerprint},
     source::{Relation, Source},
 };
 
+pub use self::precedents::OnDoubt;
+pub(super) use self::precedents::Precedents;
+
+/// Events to store.
+pub(super) struct Events {
+    all: Vec<Event>,
+    /// The content of the calls and the results among them has been redacted.
+    are_calls_redacted: bool,
+}
+
+/// Calls and results hold most of the text, and nothing is added to them once they are read.
+fn is_of_call(draft: &Draft) -> bool {
+    matches!(draft.header.kind(), Kind::Command | Kind::Result)
+}
+
+impl From<Vec<Event>> for Events {
+    fn from(all: Vec<Event>) -> Self {
+        Self { all, are_calls_redacted: false }
+    }
+}
+
+impl Events {
+    /// Does most of the redaction now, so that the one thread which stores has less to do.
+    pub fn redacted_early(mut all: Vec<Event>) -> Result<Self> {
+        let redactor = Redactor::of_process()?;
+        for Event(draft) in all.iter_mut().filter(|Event(draft)| is_of_call(draft)) {
+            redactor.content(draft);
+        }
+        Ok(Self { all, are_calls_redacted: true })
+    }
+
+    /// The records of the runs themselves.
+    pub fn of_runs(&mut self) -> impl Iterator<Item = &mut Draft> {
+        let drafts = self.all.iter_mut().map(|Event(draft)| draft);
+        drafts.filter(|draft| draft.header.kind() == Kind::Run)
+    }
+}
+
 /// Stores the events that the ledger lacks, and counts them. The session's key must be an
 /// importer's.
 pub async fn store(session: &mut Session, events: Vec<Event>) -> Result<u64> {
-    store_with(session, events, &mut Precedents::of_delivery()).await
+    store_with(session, events.into(), &mut Precedents::of_delivery()).await
 }
 
 /// Does the same for events whose `precedents` are kept from one call to the next.
 pub(super) async fn store_with(
     session: &mut Session,
-    mut events: Vec<Event>,
+    mut batch: Events,
     precedents: &mut Precedents,
 ) -> Result<u64> {
+    let events = &mut batch.all;
     key_ids(session, events.iter_mut().map(|Event(draft)| &mut draft.header).collect()).await?;
-    let mut known = look_up(session, &events).await?;
-    precedents.sift(session, &mut events, &mut known).await?;
+    let mut known = look_up(session, events).await?;
+    precedents.sift(session, events, &mut known).await?;
     let mut stored = 0;
     loop {
-        let pushed = session.all_or_none(|session| push_new(session, &events, &mut known))?;
+        let pushed = session.all_or_none(|session| push_new(session, &batch, &mut known))?;
         let refusal = match session.send().await {
             Ok(receipt) => return Ok(stored + u64::from(receipt.new_records)),
             Err(error) if error.kind() == ErrorKind::Invalid => error,
@@ -50,7 +88,7 @@ pub(super) async fn store_with(
         };
         // The ledger refuses a second record of an event, which another importer may have stored
         // since the lookup. Each round of this loop thus leaves fewer events to store.
-        known = look_up(session, &events).await?;
+        known = look_up(session, &batch.all).await?;
         precedents.complete(&mut known);
         known.ask(session, pushed.iter().map(|(digest, _)| *digest)).await?;
         let is_ours =
@@ -79,9 +117,10 @@ fn source_of(Event(draft): &Event) -> Result<Source> {
 /// Pushes the events that are new, and returns the digest and the record's hash of each.
 fn push_new(
     session: &mut Session,
-    events: &[Event],
+    batch: &Events,
     known: &mut Known,
 ) -> Result<Vec<(Hash, Bytes)>> {
+    let events = &batch.all;
     let sources: Vec<Source> = events.iter().map(source_of).try_collect()?;
     let mut unlisted = HashMap::default();
     for (source, Event(draft)) in sources.iter().zip(events) {
@@ -97,11 +136,21 @@ fn push_new(
                 && known.record(call).is_none()
             {
                 for place in series::list(known, call, command) {
-                    pushed.extend(push_if_new(session, &source_of(&place)?, &place, known)?);
+                    pushed.extend(push_if_new(
+                        session,
+                        &source_of(&place)?,
+                        &place,
+                        known,
+                        Session::push,
+                    )?);
                 }
             }
         }
-        pushed.extend(push_if_new(session, source, event, known)?);
+        let push = match batch.are_calls_redacted && is_of_call(&event.0) {
+            true => Session::push_with_redacted_content,
+            false => Session::push,
+        };
+        pushed.extend(push_if_new(session, source, event, known, push)?);
     }
     Ok(pushed)
 }
@@ -111,6 +160,7 @@ fn push_if_new(
     source: &Source,
     Event(draft): &Event,
     known: &mut Known,
+    push: fn(&mut Session, Draft) -> Result<Hash>,
 ) -> Result<Option<(Hash, Bytes)>> {
     if known.record(source).is_some() || known.rules_out(source, &draft.header) {
         return Ok(None);
@@ -119,7 +169,7 @@ fn push_if_new(
     known.resolve(source, &mut draft.header);
     let Header { agent, run, action, .. } = &draft.header;
     let ids = ActionId { agent: agent.clone(), run: run.clone(), action: action.clone() };
-    let hash = Bytes::copy_from_slice(&session.push(draft)?);
+    let hash = Bytes::copy_from_slice(&push(session, draft)?);
     known.records.insert(source.own, Stored { hash: hash.clone(), ids });
     Ok(Some((source.own, hash)))
 }

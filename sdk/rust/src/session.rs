@@ -132,6 +132,13 @@ impl Session {
         Ok(self.stream.push(draft, rand::random)?)
     }
 
+    /// As [`Self::push`], for a record that [`Redactor::content`] of this process has been through.
+    pub fn push_with_redacted_content(&mut self, mut draft: Draft) -> Result<Hash> {
+        Redactor::of_process()?.header(&mut draft.header);
+        self.note_seen(&mut draft);
+        Ok(self.stream.push(draft, rand::random)?)
+    }
+
     /// Runs `work`, and forgets the records that it pushed if it fails.
     pub fn all_or_none<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let before = self.stream.clone();
@@ -141,9 +148,13 @@ impl Session {
     /// Redacts a record, and notes in it how much of the ledger its producer has seen.
     fn stamped(&self, mut draft: Draft) -> Result<Draft> {
         Redactor::of_process()?.draft(&mut draft);
+        self.note_seen(&mut draft);
+        Ok(draft)
+    }
+
+    fn note_seen(&self, draft: &mut Draft) {
         let known = self.known.as_ref().map_or(0, |known| known.claim().size);
         draft.header.seen = draft.header.seen.max(known);
-        Ok(draft)
     }
 
     pub(crate) fn sign(&mut self) -> Vec<Batch> {

@@ -16,6 +16,11 @@ impl Redactor {
         if !draft.header.is_governance() {
             self.header(&mut draft.header);
         }
+        self.content(draft);
+    }
+
+    /// Redacts a record's details and attachments, and leaves its header.
+    pub fn content(&self, draft: &mut Draft) {
         draft.details.visit_texts(&mut |text| self.field(text));
         // A zero byte marks a binary file, which a marker would break.
         for bytes in draft.attachments.iter_mut().filter(|bytes| !bytes.contains(&0)) {
