@@ -254,7 +254,6 @@ impl Shared {
         if !is_hooked && self.known_runs.lock().insert(run_of(ids)) {
             // Only the host can say that its run starts, or starts again.
             let outcome = if is_own { Outcome::Started } else { Outcome::Unspecified };
-
             let mut record = origin::of_run_here(ids, outcome, &self.target);
             record.details.labels.insert("mcp_server".into(), self.server.clone());
             self.keep_or_warn(record);

@@ -257,3 +257,16 @@ fn git_takes_back_patches_to_a_file_that_the_run_made_or_read() {
     assert!(!home.path("w/made").exists() && !home.path("w/moved").exists());
     assert!(fs::read_to_string(home.path("w/read")).unwrap().starts_with("1\n2\n"));
 }
+
+#[test]
+fn a_patch_that_only_names_its_file_leaves_no_exact_diff_of_it() {
+    let home = Home::empty();
+    let patch = |id, body: &str| {
+        let text = format!("*** Begin Patch\n{body}*** End Patch");
+        call(id, "apply_patch", json!({"patch": text})) + &answer(id, "Success", false)
+    };
+    let named = "*** Update File: /w/a\n";
+    let made = patch("make", "*** Add File: /w/a\n+1\n") + &patch("unseen", named);
+    import(&home, made + &patch("edit", &format!("{named}@@\n-1\n+2\n")));
+    assert_eq!(home.rows("diff edit")[0]["exact"], false);
+}

@@ -112,7 +112,7 @@ impl Exec<'_> {
     pub fn propose(&self) -> Result<Proposal> {
         let recorder = self.target.recorder(self.key.clone())?;
         let ids = self.checked_ids(&recorder)?;
-        start_run_if_new(&recorder, &ids, &self.target)?;
+        start_run_if_new(&recorder, &ids, self.target)?;
         self.action(&recorder, &ids).propose()
     }
 
@@ -125,7 +125,7 @@ impl Exec<'_> {
         let monitor = self.monitor(&ids)?;
         self.check_paths()?;
         let observer = self.observing.as_ref().map(|it| Observer::start(it, &ids)).transpose()?;
-        start_run_if_new(&recorder, &ids, &self.target)
+        start_run_if_new(&recorder, &ids, self.target)
             .inspect_err(|it| self.note_outage(&recorder, it))?;
         let supervisor = Supervisor::new()?;
         let mut action = self.action(&recorder, &ids);

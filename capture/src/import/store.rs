@@ -1,5 +1,6 @@
 //! Stores events, and none of them twice.
 
+mod batch;
 mod known;
 mod precedents;
 mod series;
@@ -11,56 +12,21 @@ use deedbook_proto::{
     hash,
     lookup::LOOKUP_ITEMS_MAX,
     stream::Draft,
-    v1::{ActionId, Header, Kind, Lookup},
+    v1::{ActionId, Header, Lookup},
 };
 use deedbook_sdk::{Session, redact::Redactor};
 use foldhash::HashMap;
 use itertools::Itertools;
 
+pub(super) use self::batch::Events;
 use self::known::{Known, Stored};
+pub use self::precedents::OnDoubt;
+pub(super) use self::precedents::Precedents;
 use super::{
     event::Event,
     name::{Scheme, has_fingerprint, with_fingerprint},
     source::{Relation, Source},
 };
-
-pub use self::precedents::OnDoubt;
-pub(super) use self::precedents::Precedents;
-
-/// Events to store.
-pub(super) struct Events {
-    all: Vec<Event>,
-    /// The content of the calls and the results among them has been redacted.
-    are_calls_redacted: bool,
-}
-
-/// Calls and results hold most of the text, and nothing is added to them once they are read.
-fn is_of_call(draft: &Draft) -> bool {
-    matches!(draft.header.kind(), Kind::Command | Kind::Result)
-}
-
-impl From<Vec<Event>> for Events {
-    fn from(all: Vec<Event>) -> Self {
-        Self { all, are_calls_redacted: false }
-    }
-}
-
-impl Events {
-    /// Does most of the redaction now, so that the one thread which stores has less to do.
-    pub fn redacted_early(mut all: Vec<Event>) -> Result<Self> {
-        let redactor = Redactor::of_process()?;
-        for Event(draft) in all.iter_mut().filter(|Event(draft)| is_of_call(draft)) {
-            redactor.content(draft);
-        }
-        Ok(Self { all, are_calls_redacted: true })
-    }
-
-    /// The records of the runs themselves.
-    pub fn of_runs(&mut self) -> impl Iterator<Item = &mut Draft> {
-        let drafts = self.all.iter_mut().map(|Event(draft)| draft);
-        drafts.filter(|draft| draft.header.kind() == Kind::Run)
-    }
-}
 
 /// Stores the events that the ledger lacks, and counts them. The session's key must be an
 /// importer's.
@@ -146,7 +112,7 @@ fn push_new(
                 }
             }
         }
-        let push = match batch.are_calls_redacted && is_of_call(&event.0) {
+        let push = match batch.is_redacted(event) {
             true => Session::push_with_redacted_content,
             false => Session::push,
         };

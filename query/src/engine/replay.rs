@@ -163,10 +163,9 @@ impl<'a> Replay<'a> {
     fn follow_patch(&mut self, call: &Call, patch: Patch, hunks: &[Hunk]) -> Patch {
         let uri = patch.path().to_owned();
         let mut before = self.files.remove(patch.from.as_ref().unwrap_or(&uri));
-        let is_edited = |old: &&Held| {
-            patch.from.is_some() && patch.to.is_some() && !old.excerpt.text.is_empty()
-        };
-        let old = before.as_ref().filter(is_edited);
+        // Codex's stream names the file, and has no hunks.
+        let is_edit = patch.from.is_some() && patch.to.is_some() && !patch.hunks.is_empty();
+        let old = before.as_ref().filter(|old| is_edit && !old.excerpt.text.is_empty());
         if let Some(excerpt) = old.and_then(|old| apply_patch::apply(hunks, &old.excerpt))
             && let Some(old) = before.take()
         {

@@ -125,7 +125,8 @@ fn writes(ran: &Ran, name: &str, folder: &str) -> bool {
     // The ledger does not know the folder that a variable holds.
     let ending = name.find('/').filter(|_| name.starts_with('$')).map(|slash| &name[slash..]);
     let is_named = |written: &str| written == uri || ending.is_some_and(|it| written.ends_with(it));
-    let was_checked = step.digests.keys().any(|it| resource::normalise(it, &step.cwd) == uri);
+    let is_stated = step.digests.keys().any(|it| resource::normalise(it, &step.cwd) == uri);
+    let was_checked = is_stated && ran.permit.is_some();
     // These keep what the file held, which the approval of their own step need not have covered.
     let keeps_content = |words: &[String]| match words.first().map_or("", String::as_str) {
         ">" => text.contains(">>") && !is_replaced,

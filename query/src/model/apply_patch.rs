@@ -87,8 +87,13 @@ pub(crate) fn changes_in(text: &str) -> Vec<FileChange<'_>> {
 /// below the last, and one with no old lines to the end. `None` if these lines do not show that.
 pub(crate) fn apply(hunks: &[Hunk], before: &Excerpt) -> Option<Excerpt> {
     let lines: Vec<&str> = before.text.split_terminator('\n').collect();
+    // Searched as one text, since comparing line by line takes quadratic time on lines that repeat.
+    let joined = |lines: &[&str]| format!("\n{}\n", lines.join("\n"));
+    let text = joined(&lines);
+    let breaks = Vec::from_iter(memchr::memchr_iter(b'\n', text.as_bytes()));
     let find = |wanted: &[&str], from: usize| {
-        Some(from + lines.get(from..)?.windows(wanted.len()).position(|it| it == wanted)?)
+        let start = *breaks.get(from)?;
+        breaks.binary_search(&(start + text[start..].find(&joined(wanted))?)).ok()
     };
     let mut after: Vec<&str> = Vec::new();
     let mut appended = Vec::new();

@@ -226,14 +226,18 @@ impl<'a> Echoes<'a> {
         };
         let reference = ActionRef::of(&call.header);
         let links = calls.links(self.view, &reference)?;
+        let is_relayed = Vantage::of(&call.header) != Some(Vantage::Caller);
         if let Some(other) = &links.may_echo {
-            self.doubt.get_or_init(|| format!("`{reference}` may be the same call as `{other}`, and counts as another; `actions` marks \
-             each such action"));
-        } else if word == ERASED_WORD
-            && links.echo_of.is_none()
-            && Vantage::of(&call.header) != Some(Vantage::Caller)
-        {
-            self.doubt.get_or_init(|| format!("`{reference}` is erased, so it may be the same call as another, and count twice"));
+            self.doubt.get_or_init(|| {
+                format!(
+                    "`{reference}` may be the same call as `{other}`, and counts as another; \
+                     `actions` marks each such action"
+                )
+            });
+        } else if word == ERASED_WORD && is_relayed && links.echo_of.is_none() {
+            self.doubt.get_or_init(|| {
+                format!("`{reference}` is erased, so it may be the same call as another")
+            });
         }
         Ok(links)
     }
