@@ -21,17 +21,22 @@ build=(make -s -f Build.mk "-j$(nproc)")
 calls=$(grep -o 'libc::SYS_[a-z_0-9]*, Call' "$table" |
     sed 's/libc::SYS_/?/; s/, Call//' | paste -sd,)
 alone "$deedbook" init >/dev/null
-for round in 1 2 3 4 5; do
-    for way in plain observed strace; do
+# A shared machine's speed drifts by more than observing costs, so there are many rounds, and each way leads in turn.
+ways=(plain observed strace plain observed)
+for round in $(seq 21); do
+    for way in "${ways[@]:round % 3:3}"; do
         find . -name '*.[oa]' -delete
-        TIMEFORMAT="$round $way: %R s"
+        TIMEFORMAT="$way %R"
         case $way in
         plain) time alone "${build[@]}" ;;
         observed) time alone "$deedbook" exec --observe -- "${build[@]}" ;;
         strace) time alone strace -f --seccomp-bpf -o "$scratch/trace" -e "trace=execve,$calls" "${build[@]}" ;;
         esac
     done
-done
+done 2>&1 | sort -k1,1 -k2n | awk '
+    NR % 21 == 1 { least = $2 }
+    NR % 21 == 11 { median = $2 }
+    NR % 21 == 0 { printf "%s: median %.2f s, from %.2f to %.2f\n", $1, median, least, $2 }'
 
 mkdir "$scratch/repository"
 cd "$scratch/repository"
