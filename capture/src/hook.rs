@@ -33,7 +33,7 @@ use crate::{
         self, BLOCKED, Event, Memory,
         hooks::{self, Host, Listener},
     },
-    observe,
+    machine_name, observe,
     origin::{Origin, Presence},
 };
 
@@ -105,7 +105,7 @@ impl Hook {
         let event = payload["hook_event_name"].as_str().unwrap_or_default();
         let is_between_turns = self.profile().events_between_turns.contains(&event);
         let is_before_call = self.is_before_call(payload);
-        self.origin.remember(&mut self.memory());
+        machine_name::remember(&self.origin, &mut self.memory());
         let comparison = Comparison::start(&heard.events, is_before_call, self.memory());
         observe::announce(&heard.events, is_before_call, is_between_turns);
         let followed = heard.to_follow.map(|path| Followed { path, run: heard.run });

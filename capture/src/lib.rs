@@ -13,6 +13,7 @@ pub mod hook;
 pub mod hosts;
 pub mod import;
 pub mod install;
+pub mod machine_name;
 mod mcp;
 pub mod observe;
 mod origin;

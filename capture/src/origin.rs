@@ -18,10 +18,7 @@ use deedbook_sdk::{
     origin::{self, Checkout, fitted},
 };
 
-use crate::{actor::stated, deliver::Target, import::Memory};
-
-const MACHINE_VARIABLE: &str = "DEEDBOOK_MACHINE";
-const MACHINE_NOTE: [&str; 1] = ["machine"];
+use crate::actor::stated;
 
 /// The variables that move agents' folders, each with that folder within the one that it names.
 const HOME_VARIABLES: [(&str, &str); 8] = [
@@ -84,7 +81,7 @@ fn variable(name: &str) -> Option<String> {
 }
 
 /// Makes a record that the run in `ids` goes on here, in this process's working folder.
-pub(crate) fn of_run_here(ids: &Header, outcome: Outcome, target: &Target) -> Draft {
+pub(crate) fn of_run_here(ids: &Header, outcome: Outcome, origin: &Origin) -> Draft {
     let header = Header {
         outcome: outcome.into(),
         action: String::new(),
@@ -97,26 +94,11 @@ pub(crate) fn of_run_here(ids: &Header, outcome: Outcome, target: &Target) -> Dr
         details.labels.insert("cwd".into(), cwd.to_string_lossy().into_owned());
     }
     let mut record = draft(&header, Kind::Run, Some(Body::Run(RunDetails::default())), details);
-    Origin::default().with_hooks_machine(target).stamp(&mut record, Presence::Live);
+    origin.stamp(&mut record, Presence::Live);
     record
 }
 
 impl Origin {
-    /// Leaves a hook's name for this machine to the other producers on it.
-    pub(crate) fn remember(&self, memory: &mut Memory) {
-        let name = stated(self.machine.clone()).or_else(|| variable(MACHINE_VARIABLE));
-        let name = name.unwrap_or_default();
-        if memory.read(&MACHINE_NOTE).unwrap_or_default() != name {
-            memory.write(&MACHINE_NOTE, &name);
-        }
-    }
-
-    /// Names this machine as the hooks of a ledger do, so that it is one machine there.
-    pub fn with_hooks_machine(self, target: &Target) -> Self {
-        let noted = || stated(Memory::beside(target.reserve.as_deref()).read(&MACHINE_NOTE));
-        Self { hooks_machine: variable(MACHINE_VARIABLE).or_else(noted), ..self }
-    }
-
     /// Completes a run's own record, unless that is of its end. What its source says stays.
     pub(crate) fn stamp(&self, draft: &mut Draft, presence: Presence) {
         let is_end = draft.header.outcome() == Outcome::Ended;

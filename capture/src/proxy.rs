@@ -39,8 +39,9 @@ use crate::{
     child::{Supervisor, Tap, exit_code, write_all},
     deliver::Target,
     import::{Memory, Tools},
+    machine_name,
     mcp::{self, Conversation, HostCalls, Request, ToolCall},
-    origin,
+    origin::{self, Origin},
 };
 
 /// A longer line is passed on in pieces of this size, which cannot be read as messages.
@@ -254,7 +255,8 @@ impl Shared {
         if !is_hooked && self.known_runs.lock().insert(run_of(ids)) {
             // Only the host can say that its run starts, or starts again.
             let outcome = if is_own { Outcome::Started } else { Outcome::Unspecified };
-            let mut record = origin::of_run_here(ids, outcome, &self.target);
+            let origin = machine_name::with_that_of_hooks(Origin::default(), &self.target);
+            let mut record = origin::of_run_here(ids, outcome, &origin);
             record.details.labels.insert("mcp_server".into(), self.server.clone());
             self.keep_or_warn(record);
         }

@@ -12,6 +12,7 @@ use std::{
 use deedbook_capture::import::{
     Bookmarks, Cache, Importer, ReadAhead, Stamp, histories, is_being_written, transcripts_in,
 };
+use deedbook_capture::machine_name;
 pub use deedbook_capture::{
     Origin,
     import::{Doubt, FileReport, OnDoubt, Withheld},
@@ -329,7 +330,7 @@ impl Import<'_> {
         };
         let mut origin = request.origin.clone();
         if let Ok(target) = self.operator.location().target() {
-            origin = origin.with_hooks_machine(&target);
+            origin = machine_name::with_that_of_hooks(origin, &target);
         }
         let mut importer =
             Importer::new(session).await?.with_origin(origin).on_doubt(request.on_doubt);

@@ -21,8 +21,9 @@ use crate::{
     actor::{Actor, check_may_write},
     child::{Ended, Supervisor, exit_code},
     deliver::{LOCK_TIMEOUT, Target},
+    machine_name,
     observe::{Observer, Observing},
-    origin,
+    origin::{self, Origin},
     watch::Watch,
 };
 
@@ -359,7 +360,8 @@ impl Exec<'_> {
 /// Says whose a run is and where it goes on, unless another party has begun it.
 fn start_run_if_new(recorder: &Recorder, ids: &Header, target: &Target) -> Result<()> {
     if !recorder.has_run(ids)? {
-        recorder.keep(origin::of_run_here(ids, Outcome::Started, target))?;
+        let origin = machine_name::with_that_of_hooks(Origin::default(), target);
+        recorder.keep(origin::of_run_here(ids, Outcome::Started, &origin))?;
     }
     Ok(())
 }
