@@ -30,8 +30,9 @@ use crate::support::rounds;
 const USUAL_HISTORIES: u64 = 40;
 /// From this many histories on, every cheat, mishap and outcome must occur.
 const HISTORIES_THAT_COVER_ALL: u64 = 500;
-/// Seeds that once showed a rare fault: a demotion between a permit and its command.
-const KEPT_SEEDS: [u64; 2] = [1044, 24029];
+/// Seeds of rare histories: a demotion between a permit and its command, and a plan that runs whole
+/// with no probe and then halfway again.
+const KEPT_SEEDS: [u64; 4] = [1044, 24029, 6520, 9760];
 const TRACES_OF_A_KIND: usize = 2;
 
 /// What must occur beside the cheats and the mishaps. A short run must show the first six.

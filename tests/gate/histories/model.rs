@@ -91,6 +91,8 @@ struct Plan {
     /// On whose grants the latest attempt ran.
     granters: BTreeSet<Party>,
     has_spent_grants: bool,
+    /// Some pass has run to its end.
+    was_done: bool,
     is_retry_wanted: bool,
     /// An attempt at it failed, or was refused as a fault.
     has_failed: bool,
@@ -355,11 +357,11 @@ impl Model {
         action.succeeded_at.is_some_and(has_passed)
     }
 
-    /// A plan that is held up halfway has not come to its probe yet.
+    /// A plan that is held up halfway has not come to its probe yet, unless it once ran whole.
     fn is_probe_late(&self, id: ActionId, action: &Action) -> bool {
         let grace = if self.policy.has_time_limit { TIME_ALLOWED } else { 60 * MINUTE };
         let is_held_up = !self.runs[&id.run].has_ended
-            && action.plans.last().is_some_and(|plan| !plan.pass.is_empty() && !plan.is_done());
+            && action.plans.last().is_some_and(|plan| !plan.pass.is_empty() && !plan.was_done);
         self.policy.requires_health
             && self.has_soak_passed(action, grace)
             && !action.has_probe
@@ -671,6 +673,7 @@ impl Model {
         let plan = self.latest_plan(id);
         *plan.pass.last_mut().unwrap() = ending;
         plan.has_failed |= ending == Attempt::Failed;
+        plan.was_done |= plan.is_done();
         // A request from before the result was a duplicate that lost the race.
         plan.is_retry_wanted = false;
         plan.renewals.clear();
