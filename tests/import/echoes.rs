@@ -322,3 +322,12 @@ fn a_call_keeps_its_echo_once_a_word_of_both_is_masked() {
     home.ok("erase --run g --reason request --yes");
     assert_eq!(home.run("search 7001 --json").rows(), [] as [Value; 0]);
 }
+
+#[test]
+fn erasing_a_run_names_a_call_that_only_may_be_its_echo() {
+    let home = Home::empty();
+    let time = proxy(&home, "", &[7001]);
+    import(&home, session(time - SignedDuration::from_mins(5), &[(7001, "success")]));
+    home.ok("erase --run g --reason request --yes").says(MAY_BE_ECHO).says("helper/");
+    assert_eq!(home.run("search 7001 --json").rows().len(), 1);
+}

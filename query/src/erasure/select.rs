@@ -231,9 +231,18 @@ impl Selection<'_> {
             runs.contains(&RunId { agent: action.agent.clone(), run: action.run.clone() })
         };
         let mut records = Vec::new();
-        for (echo, original) in Echoes::new(self.view).among(&Filter::all())? {
+        let echoes = Echoes::new(self.view);
+        for (echo, original) in echoes.among(&Filter::all())? {
             if is_in_runs(&original) && !is_in_runs(&echo) {
                 records.extend(Action::load(self.view, echo)?.records);
+            }
+        }
+        for (echo, original) in echoes.into_possible() {
+            if is_in_runs(&original) && !is_in_runs(&echo) {
+                self.plan.notes.push(format!(
+                    "`{echo}` may be the same call as `{original}`, and keeps its content; \
+                     erase it by its own run"
+                ));
             }
         }
         records.sort_by_key(|record| record.index);

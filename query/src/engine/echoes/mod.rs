@@ -192,6 +192,8 @@ pub(crate) struct Echoes<'a> {
     by_word: RefCell<HashMap<String, Calls>>,
     /// Names the first action that was met which may be an echo.
     doubt: OnceCell<String>,
+    /// Each action that was met which may be an echo, and of which.
+    possible: RefCell<BTreeMap<ActionRef, ActionRef>>,
 }
 
 impl<'a> Echoes<'a> {
@@ -201,6 +203,7 @@ impl<'a> Echoes<'a> {
             is_needed: OnceCell::new(),
             by_word: RefCell::default(),
             doubt: OnceCell::new(),
+            possible: RefCell::default(),
         }
     }
 
@@ -228,6 +231,7 @@ impl<'a> Echoes<'a> {
         let links = calls.links(self.view, &reference)?;
         let is_relayed = Vantage::of(&call.header) != Some(Vantage::Caller);
         if let Some(other) = &links.may_echo {
+            self.possible.borrow_mut().insert(reference.clone(), other.clone());
             self.doubt.get_or_init(|| {
                 format!(
                     "`{reference}` may be the same call as `{other}`, and counts as another; \
@@ -326,6 +330,11 @@ impl<'a> Echoes<'a> {
             Ok(ControlFlow::Continue(()))
         })?;
         Ok(originals)
+    }
+
+    /// Lists each action that was met which may be an echo, with its original if it is one.
+    pub fn into_possible(self) -> BTreeMap<ActionRef, ActionRef> {
+        self.possible.into_inner()
     }
 
     /// Says so if an action that was met may be an echo.
