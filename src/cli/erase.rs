@@ -180,6 +180,9 @@ fn explanation(cause: Obstacle) -> &'static str {
         Obstacle::Clock => {
             "it is past the maximum only if the clock was right while the ledger stored nothing; check the date, and give --trust-clock"
         }
+        Obstacle::Echo => {
+            "this is of another run, and may be an echo of an erased call; look at it, and erase it by --run or --record"
+        }
         _ => "see docs/erasure.md",
     }
 }

@@ -328,6 +328,11 @@ fn erasing_a_run_names_a_call_that_only_may_be_its_echo() {
     let home = Home::empty();
     let time = proxy(&home, "", &[7001]);
     import(&home, session(time - SignedDuration::from_mins(5), &[(7001, "success")]));
-    home.ok("erase --run g --reason request --yes").says(MAY_BE_ECHO).says("helper/");
-    assert_eq!(home.run("search 7001 --json").rows().len(), 1);
+    let erase = "erase --run g --reason request --yes";
+    home.run(erase).exits(3).says(MAY_BE_ECHO).says("helper/").says("it STAYS in record");
+    let left = home.run("search 7001 --json").rows();
+    assert_eq!(left.len(), 1);
+
+    home.ok(&format!("erase --run {} --reason request --yes", left[0]["run"].as_str().unwrap()));
+    home.ok(erase);
 }

@@ -39,6 +39,8 @@ pub enum Obstacle {
     Likely,
     /// It is past the maximum retention only if the clock did not jump while the ledger was silent.
     Clock,
+    /// It is another run's record of what may be a call of the erased run.
+    Echo,
 }
 
 /// A place where what an erasure selects stays, or may.

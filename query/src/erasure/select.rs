@@ -239,15 +239,37 @@ impl Selection<'_> {
         }
         for (echo, original) in echoes.into_possible() {
             if is_in_runs(&original) && !is_in_runs(&echo) {
-                self.plan.notes.push(format!(
-                    "`{echo}` may be the same call as `{original}`, and keeps its content; \
-                     erase it by its own run"
-                ));
+                self.name_possible_echo(echo, &original)?;
             }
         }
         records.sort_by_key(|record| record.index);
         for record in records.iter().filter(|record| is_erasable_by_part(&record.header)) {
             self.take_named(record, &Vec::from_iter(0..record.header.commitments.len()))?;
+        }
+        Ok(())
+    }
+
+    /// Lists the content that is left of a call that may be an echo. It is not taken, because it
+    /// may as well be another party's own.
+    fn name_possible_echo(
+        &mut self,
+        echo: ActionRef,
+        original: &ActionRef,
+    ) -> Result<(), QueryError> {
+        let note = format!(
+            "`{echo}` may be the same call as `{original}`, and keeps its content; \
+             erase it by its own run"
+        );
+        let mut records = Action::load(self.view, echo)?.records;
+        records.retain(|record| {
+            is_erasable_by_part(&record.header)
+                && (0..record.header.commitments.len()).any(|part| self.is_left(record, part))
+        });
+        for record in &records {
+            self.stays(Obstacle::Echo, record);
+        }
+        if !records.is_empty() {
+            self.plan.notes.push(note);
         }
         Ok(())
     }
